@@ -1,0 +1,1 @@
+//! Virtual STM32 boards and stand-ins for ST's programs.
