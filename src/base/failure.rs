@@ -1,0 +1,115 @@
+//! Why a call was refused, or what was seen not to happen.
+
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::Value;
+
+/// The stable `error_kind` of a result.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    // The request.
+    UnknownArguments,
+    InvalidArgument,
+    NotAllowed,
+    Cancelled,
+    Internal,
+    // This machine.
+    BadSetting,
+    ToolMissing,
+    ToolFailed,
+    Timeout,
+    FileMissing,
+    FileUnusable,
+    PortUnavailable,
+    NoConsole,
+    // The probe.
+    NoProbe,
+    SeveralProbes,
+    SerialNotFound,
+    WrongProbe,
+    ProbeNotOpenable,
+    ProbeBusy,
+    ProbeHeld,
+    UsbComm,
+    TcpCmd,
+    OldFirmware,
+    NoStlinkServer,
+    // The target.
+    TargetCmd,
+    NoTarget,
+    ApAccess,
+    ApClosed,
+    HeldInReset,
+    NotHalted,
+    ResetFailed,
+    UnknownDevice,
+    NotGenuine,
+    DeviceChanged,
+    FalseData,
+    ReadFailed,
+    ReadRefused,
+    Unsupported,
+    // Images and flash.
+    ImageInvalid,
+    ImageMisplaced,
+    ProtectedArea,
+    AddressMissing,
+    FlashBoot,
+    BackupFailed,
+    EraseFailed,
+    DownloadFailed,
+    WriteFailed,
+    VerifyMismatch,
+    // The program.
+    NotStarted,
+    Fault,
+    Lockup,
+    UnhandledInterrupt,
+    Halted,
+    ResetLoop,
+}
+
+/// A failure with its cause, what to do about it, and any fields that belong in the result.
+#[derive(Debug, Clone)]
+pub struct Failure {
+    pub kind: ErrorKind,
+    pub message: String,
+    pub next_step: Option<String>,
+    pub details: Vec<(&'static str, Value)>,
+}
+
+impl Failure {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), next_step: None, details: Vec::new() }
+    }
+
+    pub fn cancelled() -> Self {
+        Self::new(ErrorKind::Cancelled, "the call was cancelled")
+    }
+
+    #[must_use]
+    pub fn next(mut self, step: impl Into<String>) -> Self {
+        self.next_step = Some(step.into());
+        self
+    }
+
+    #[must_use]
+    pub fn with(mut self, field: &'static str, value: impl Into<Value>) -> Self {
+        self.details.push((field, value.into()));
+        self
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.next_step {
+            Some(step) => write!(f, "{}. {step}", self.message.trim_end_matches('.')),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+impl std::error::Error for Failure {}

@@ -1,0 +1,42 @@
+//! Vocabulary that every layer shares: failures, addresses, names and user files.
+
+mod failure;
+pub mod files;
+mod names;
+mod span;
+
+pub use failure::{ErrorKind, Failure};
+pub use names::{DeviceId, Interface, ProbeSerial, nearest};
+pub use span::{Span, hex, parse_address};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks past poisoning: a panic costs one call, and the data behind our locks stays usable.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Compiles a regular expression that is written in the source, once.
+macro_rules! pattern {
+    ($source:literal) => {{
+        static COMPILED: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| regex::Regex::new($source).expect("a valid literal"));
+        &*COMPILED
+    }};
+}
+pub(crate) use pattern;
+
+/// Removes terminal colour and cursor codes.
+pub fn strip_ansi(text: &str) -> std::borrow::Cow<'_, str> {
+    pattern!(r"\x1b\[[0-?]*[ -/]*[@-~]").replace_all(text, "")
+}
+
+/// The last `count` lines that are not blank, each cut to a readable length.
+pub fn last_lines(text: &str, count: usize) -> String {
+    let lines: Vec<String> = text
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .map(|line| line.trim_end().chars().take(200).collect())
+        .collect();
+    lines[lines.len().saturating_sub(count)..].join("\n")
+}

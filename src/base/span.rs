@@ -1,0 +1,126 @@
+//! Addresses and ranges of the target's 32-bit address space.
+
+use std::fmt;
+
+/// An address or word as results write it.
+pub fn hex(value: u32) -> String {
+    format!("0x{value:08X}")
+}
+
+/// Reads `0x` hex, or decimal with no leading zero: `08000000` is more likely hex than meant.
+pub fn parse_address(text: &str) -> Option<u32> {
+    let text = text.trim().replace('_', "");
+    let (digits, radix) = match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
+        Some(digits) => (digits, 16),
+        None if text.len() > 1 && text.starts_with('0') => return None,
+        None => (text.as_str(), 10),
+    };
+    let plain = digits.chars().all(|c| c.is_digit(radix));
+    u32::from_str_radix(digits, radix).ok().filter(|_| plain)
+}
+
+/// `len` bytes from `start`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Span {
+    pub start: u32,
+    pub len: u32,
+}
+
+impl Span {
+    pub const fn new(start: u32, len: u32) -> Self {
+        Self { start, len }
+    }
+
+    pub const fn word(address: u32) -> Self {
+        Self::new(address, 4)
+    }
+
+    /// From `start` up to `end`, which is clipped to the address space.
+    pub fn between(start: u32, end: u64) -> Self {
+        let len = end.min(1 << 32).saturating_sub(start.into());
+        Self::new(start, u32::try_from(len).unwrap_or(u32::MAX))
+    }
+
+    /// One past the last byte, which can be 2^32.
+    pub fn end(self) -> u64 {
+        u64::from(self.start) + u64::from(self.len)
+    }
+
+    pub fn last(self) -> u32 {
+        self.start.saturating_add(self.len.saturating_sub(1))
+    }
+
+    pub fn contains(self, address: u32) -> bool {
+        address >= self.start && u64::from(address) < self.end()
+    }
+
+    pub fn covers(self, other: Span) -> bool {
+        other.start >= self.start && other.end() <= self.end()
+    }
+
+    pub fn intersection(self, other: Span) -> Option<Span> {
+        let common = Span::between(self.start.max(other.start), self.end().min(other.end()));
+        (common.len > 0).then_some(common)
+    }
+
+    pub fn overlaps(self, other: Span) -> bool {
+        self.intersection(other).is_some()
+    }
+
+    /// Widened at both ends to multiples of `unit`.
+    pub fn aligned(self, unit: u32) -> Span {
+        let unit = unit.max(1);
+        Span::between(self.start - self.start % unit, self.end().next_multiple_of(unit.into()))
+    }
+
+    /// Sorts spans and joins those that are at most `gap` bytes apart.
+    pub fn merge(spans: impl IntoIterator<Item = Span>, gap: u32) -> Vec<Span> {
+        let mut sorted: Vec<Span> = spans.into_iter().filter(|span| span.len > 0).collect();
+        sorted.sort();
+        let mut merged: Vec<Span> = Vec::new();
+        for span in sorted {
+            match merged.last_mut() {
+                Some(last) if u64::from(span.start) <= last.end() + u64::from(gap) => {
+                    *last = Span::between(last.start, last.end().max(span.end()));
+                }
+                _ => merged.push(span),
+            }
+        }
+        merged
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", hex(self.start), hex(self.last()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_are_hex_or_plain_decimal() {
+        assert_eq!(parse_address(" 0X0800_0000 "), Some(0x0800_0000));
+        assert_eq!(parse_address("1024"), Some(1024));
+        assert_eq!(parse_address("0"), Some(0));
+        for bad in ["08000000", "0x", "0x100000000", "-4", "+4", "0x+4", "ff", ""] {
+            assert_eq!(parse_address(bad), None, "{bad}");
+        }
+    }
+
+    #[test]
+    fn spans_reach_the_top_of_the_address_space() {
+        let top = Span::new(0xFFFF_FFFD, 3);
+        assert_eq!(top.aligned(4), Span::word(0xFFFF_FFFC));
+        assert!(top.contains(u32::MAX));
+        assert_eq!(top.last(), u32::MAX);
+    }
+
+    #[test]
+    fn merging_bridges_only_small_gaps() {
+        let spans = [Span::new(20, 4), Span::new(0, 4), Span::new(8, 4), Span::new(9, 1)];
+        assert_eq!(Span::merge(spans, 4), [Span::new(0, 12), Span::new(20, 4)]);
+    }
+}

@@ -1,0 +1,187 @@
+//! A GDB process. It is given no ELF and no text from the caller, only numbers.
+
+use std::collections::VecDeque;
+use std::fmt::Write;
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Split};
+use tokio::process::{ChildStdin, ChildStdout, Command};
+use tokio::time::timeout;
+
+use super::mi::{Record, Value};
+use crate::base::{ErrorKind, Failure, Span, hex, last_lines, parse_address};
+use crate::clt::process::{Child, Fate, Output};
+
+const TRANSFER_SIZE: usize = 16 << 10;
+const LINES_KEPT: usize = 20;
+const PARTING_WAIT: Duration = Duration::from_secs(1);
+
+const SETUP: [&str; 8] = [
+    // Set after connecting, it would leave an interrupt unsent.
+    "-gdb-set mi-async on",
+    "-gdb-set confirm off",
+    "-gdb-set architecture arm",
+    "-gdb-set osabi none",
+    "-gdb-set remotetimeout 10",
+    // GDB follows pointers unasked. These replace the server's map, so it cannot program flash either.
+    "-gdb-set mem inaccessible-by-default off",
+    "-interpreter-exec console \"mem 0x40000000 0x60000000 wo\"",
+    "-interpreter-exec console \"mem 0xA0000000 0xE0000000 wo\"",
+];
+
+pub struct Gdb {
+    child: Child,
+    input: ChildStdin,
+    lines: Split<BufReader<ChildStdout>>,
+    stderr: Output,
+    token: u32,
+    connected: bool,
+    running: bool,
+    said: VecDeque<String>,
+}
+
+impl Gdb {
+    pub fn start(mut command: Command) -> Result<Self, Failure> {
+        command.args(["-q", "-nx", "-iex", "set auto-load off", "--interpreter=mi3"]);
+        command.env("DEBUGINFOD_URLS", "").stdin(Stdio::piped());
+        let mut child = Child::spawn(command, Fate::EndsWithUs)?;
+        let (input, output) = child.take_stdin().zip(child.take_stdout()).ok_or_else(ended)?;
+        let (lines, stderr) = (BufReader::new(output).split(b'\n'), child.collect_output());
+        Ok(Self { child, input, lines, stderr, token: 0, connected: false, running: false, said: VecDeque::new() })
+    }
+
+    /// Connecting halts the core.
+    pub async fn connect(&mut self, port: u16) -> Result<(), Failure> {
+        for setting in SETUP {
+            self.command(setting).await?;
+        }
+        self.command(&format!("-target-select extended-remote 127.0.0.1:{port}")).await?;
+        self.connected = true;
+        Ok(())
+    }
+
+    /// Asks for a reset. The reply reads much the same whether or not it worked.
+    pub async fn reset(&mut self) -> Result<(), Failure> {
+        self.command("-interpreter-exec console \"monitor reset\"").await?;
+        self.forget_registers().await
+    }
+
+    /// Makes the next register read go to the target.
+    pub async fn forget_registers(&mut self) -> Result<(), Failure> {
+        self.command("-interpreter-exec console \"maintenance flush register-cache\"").await.map(drop)
+    }
+
+    pub async fn register(&mut self, name: &'static str) -> Result<u32, Failure> {
+        let reply = self.command(&format!("-data-evaluate-expression \"(unsigned int) ${name}\"")).await?;
+        reply.text("value").and_then(parse_address).ok_or_else(|| refused(format!("GDB gave no value for {name}")))
+    }
+
+    pub async fn set_register(&mut self, name: &'static str, value: u32) -> Result<(), Failure> {
+        self.command(&format!("-data-evaluate-expression \"${name} = {}\"", hex(value))).await.map(drop)
+    }
+
+    pub async fn write(&mut self, address: u32, bytes: &[u8]) -> Result<(), Failure> {
+        for (chunk, start) in bytes.chunks(TRANSFER_SIZE).zip((address..=u32::MAX).step_by(TRANSFER_SIZE)) {
+            let mut command = format!("-data-write-memory-bytes {} ", hex(start));
+            for byte in chunk {
+                let _ = write!(command, "{byte:02x}");
+            }
+            self.command(&command).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn read(&mut self, span: Span) -> Result<Vec<u8>, Failure> {
+        let mut bytes = Vec::with_capacity(span.len as usize);
+        while bytes.len() < span.len as usize {
+            let start = span.start + bytes.len() as u32;
+            let count = TRANSFER_SIZE.min(span.len as usize - bytes.len());
+            let reply = self.command(&format!("-data-read-memory-bytes {} {count}", hex(start))).await?;
+            // A partly readable range comes back as shorter blocks, with no error.
+            let block = reply.get("memory").and_then(|blocks| blocks.items().first()?.1.text("contents"));
+            let byte = |pair: &[u8]| u8::from_str_radix(std::str::from_utf8(pair).ok()?, 16).ok();
+            let block: Option<Vec<u8>> = block.and_then(|digits| digits.as_bytes().chunks(2).map(byte).collect());
+            let short = || refused(format!("GDB could not read all of {}", Span::new(start, count as u32)));
+            bytes.extend(block.filter(|block| block.len() == count).ok_or_else(short)?);
+        }
+        Ok(bytes)
+    }
+
+    pub async fn word(&mut self, address: u32) -> Result<u32, Failure> {
+        Ok(self.read(Span::word(address)).await?.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte)))
+    }
+
+    /// Lets the core run and stays attached.
+    pub async fn resume(&mut self) -> Result<(), Failure> {
+        self.command("-exec-continue").await.map(drop)
+    }
+
+    /// Leaves the target, which resumes it. A running core has to be halted for a moment first.
+    pub async fn detach(&mut self) -> Result<(), Failure> {
+        if self.running && self.command("-exec-interrupt").await.is_ok() {
+            while self.running {
+                self.next_record().await?;
+            }
+        }
+        self.command("-target-detach").await?;
+        self.connected = false;
+        Ok(())
+    }
+
+    pub async fn quit(&mut self) {
+        if self.connected {
+            let _ = timeout(PARTING_WAIT, self.detach()).await;
+        }
+        let _ = timeout(PARTING_WAIT, self.input.write_all(b"-gdb-exit\n")).await;
+        self.child.stop(PARTING_WAIT / 2).await;
+    }
+
+    /// Its latest messages, for a result to quote.
+    pub fn output(&self) -> String {
+        last_lines(&self.said.iter().cloned().chain([self.stderr.text()]).collect::<Vec<_>>().join("\n"), LINES_KEPT)
+    }
+
+    async fn command(&mut self, text: &str) -> Result<Value, Failure> {
+        self.token += 1;
+        self.input.write_all(format!("{}{text}\n", self.token).as_bytes()).await.map_err(|_| ended())?;
+        loop {
+            match self.next_record().await? {
+                Record::Result { token, class, fields } if token == Some(self.token) => {
+                    return match class.as_str() {
+                        "error" => Err(refused(format!("GDB: {}", fields.text("msg").unwrap_or("error")))),
+                        _ => Ok(fields),
+                    };
+                }
+                _ => {}
+            }
+        }
+    }
+
+    async fn next_record(&mut self) -> Result<Record, Failure> {
+        loop {
+            let line = self.lines.next_segment().await.ok().flatten().ok_or_else(ended)?;
+            let Some(record) = Record::parse(&line) else { continue };
+            match &record {
+                Record::Result { class, .. } | Record::Event { class, .. } if class == "running" => self.running = true,
+                Record::Event { class, .. } if class == "stopped" || class == "thread-group-exited" => {
+                    self.running = false
+                }
+                Record::Stream(text) => {
+                    self.said.push_back(text.clone());
+                    self.said.drain(..self.said.len().saturating_sub(LINES_KEPT));
+                }
+                _ => {}
+            }
+            return Ok(record);
+        }
+    }
+}
+
+fn refused(message: String) -> Failure {
+    Failure::new(ErrorKind::ToolFailed, message).next("Read gdb_output and gdb_server_output, then call board_state.")
+}
+
+fn ended() -> Failure {
+    refused("GDB ended unexpectedly".into())
+}

@@ -1,0 +1,67 @@
+//! The fields that a connect prints. Any may be absent or repeated; the first counts.
+
+use super::{hex_number, known, labelled};
+use crate::base::{DeviceId, pattern};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct FlashSize {
+    pub kib: u32,
+    /// Taken from the programmer's database, not read from the chip.
+    pub is_default: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Banner {
+    pub serial: Option<String>,
+    pub firmware: Option<String>,
+    pub board: Option<String>,
+    pub voltage: Option<f64>,
+    pub swd_khz: Option<u32>,
+    pub jtag_khz: Option<u32>,
+    pub connect_mode: Option<String>,
+    pub device_id: Option<DeviceId>,
+    pub revision: Option<String>,
+    pub device_name: Option<String>,
+    pub cpu: Option<String>,
+    pub flash_size: Option<FlashSize>,
+}
+
+impl Banner {
+    pub(super) fn parse(text: &str) -> Self {
+        let field = |labels: &[&str]| {
+            text.lines()
+                .filter_map(labelled)
+                .filter(|(label, _)| labels.contains(label))
+                .find_map(|(_, value)| known(value))
+        };
+        let khz = |label| field(&[label])?.split_whitespace().next()?.parse().ok();
+        Self {
+            serial: field(&["ST-LINK SN"]),
+            firmware: field(&["ST-LINK FW"]),
+            board: field(&["Board"]),
+            // The decimal sign follows the locale.
+            voltage: field(&["Voltage"]).and_then(|volts| volts.trim_end_matches('V').replace(',', ".").parse().ok()),
+            swd_khz: khz("SWD freq"),
+            jtag_khz: khz("JTAG freq"),
+            connect_mode: field(&["Connect mode"]),
+            device_id: field(&["Device ID"]).and_then(|id| u16::try_from(hex_number(&id)?).ok()).map(DeviceId),
+            revision: field(&["Revision ID"]),
+            device_name: field(&["Device name"]),
+            cpu: field(&["Device CPU"]),
+            flash_size: field(&["Flash size", "NVM size"]).and_then(|size| flash_size(&size)),
+        }
+    }
+
+    /// True only if the probe measured the target's supply and found none.
+    pub fn is_unpowered(&self) -> bool {
+        self.voltage.is_some_and(|volts| volts < 1.0)
+    }
+}
+
+fn flash_size(text: &str) -> Option<FlashSize> {
+    let found = pattern!(r"^([0-9]+(?:[.,][0-9]+)?) ?([KM])Bytes").captures(text)?;
+    let kib = found[1].replace(',', ".").parse::<f64>().ok()? * if &found[2] == "M" { 1024.0 } else { 1.0 };
+    // A failed read of the size register shows as 63.999 MBytes.
+    let sound = kib.fract() == 0.0 && (1.0..=16_384.0).contains(&kib);
+    sound.then(|| FlashSize { kib: kib as u32, is_default: text.contains("(default)") })
+}

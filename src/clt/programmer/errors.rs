@@ -1,0 +1,134 @@
+//! The programmer's error lines as causes, each with a next step that fits the evidence.
+
+use super::Transcript;
+use crate::base::{ErrorKind, Failure, Interface};
+
+const CAUSES: [(&str, ErrorKind); 26] = [
+    ("No debug probe detected", ErrorKind::NoProbe),
+    ("Serial number not found", ErrorKind::SerialNotFound),
+    ("DEV_NO_STLINK", ErrorKind::ProbeNotOpenable),
+    ("DEV_CONNECT_ERR", ErrorKind::ProbeBusy),
+    ("DEV_USB_COMM_ERR", ErrorKind::UsbComm),
+    ("DEV_TCP_CMD_ERR", ErrorKind::TcpCmd),
+    ("DEV_TARGET_CMD_ERR", ErrorKind::TargetCmd),
+    ("DEV_AP_ACCESS_ERROR", ErrorKind::ApAccess),
+    ("DEV_TARGET_HELD_UNDER_RESET", ErrorKind::HeldInReset),
+    ("DEV_TARGET_NOT_HALTED", ErrorKind::NotHalted),
+    ("DEV_TARGET_RESET_ERR", ErrorKind::ResetFailed),
+    ("Unable to read device id from ROM table", ErrorKind::ResetFailed),
+    ("No STM32 target found", ErrorKind::NoTarget),
+    ("Cannot connect to access port", ErrorKind::ApClosed),
+    ("Old ST-LINK firmware", ErrorKind::OldFirmware),
+    ("Cannot identify the device", ErrorKind::UnknownDevice),
+    ("unknown or unsupported device", ErrorKind::UnknownDevice),
+    ("Database cannot be found", ErrorKind::UnknownDevice),
+    ("failed to read the requested memory", ErrorKind::ReadFailed),
+    ("Data read failed", ErrorKind::ReadFailed),
+    ("are not supported for", ErrorKind::Unsupported),
+    ("File does not exist", ErrorKind::FileMissing),
+    ("You must enter the write address", ErrorKind::AddressMissing),
+    ("failed to erase memory", ErrorKind::EraseFailed),
+    ("failed to download ", ErrorKind::DownloadFailed),
+    ("Data mismatch found", ErrorKind::VerifyMismatch),
+];
+
+/// Lines that name a cause only when no line of [`CAUSES`] is there.
+const VAGUE_CAUSES: [(&str, ErrorKind); 4] = [
+    ("Unable to get core ID", ErrorKind::NoTarget),
+    ("Download verification failed", ErrorKind::VerifyMismatch),
+    ("Failed to download data", ErrorKind::WriteFailed),
+    ("-bit data failed", ErrorKind::WriteFailed),
+];
+
+/// The first cause and the line that names it. Some error lines appear in good runs and name none.
+pub fn classify(errors: &[String]) -> Option<(ErrorKind, &str)> {
+    let first_in = |causes: &[(&str, ErrorKind)]| {
+        errors.iter().find_map(|line| Some((causes.iter().find(|(text, _)| line.contains(text))?.1, line.as_str())))
+    };
+    first_in(&CAUSES).or_else(|| first_in(&VAGUE_CAUSES))
+}
+
+/// Why a run that was to `task` did not. Output that names no known cause is quoted.
+pub fn explain(transcript: &Transcript, task: &str, interface: Interface) -> Failure {
+    let Some((kind, line)) = classify(&transcript.errors) else {
+        return Failure::new(
+            ErrorKind::ToolFailed,
+            format!("ST's programmer did not {task}, and named no known cause"),
+        )
+        .next("Read programmer_output, and run `stlink-witness --check`.")
+        .with("programmer_output", transcript.tail());
+    };
+    let mut errors: Vec<&str> = Vec::new();
+    for error in &transcript.errors {
+        if errors.len() < 6 && !errors.contains(&error.as_str()) {
+            errors.push(error);
+        }
+    }
+    let line = line.split(" If your product").next().unwrap_or(line);
+    let failure = Failure::new(kind, format!("ST's programmer could not {task}: {line}")).with("errors", errors);
+    match kind {
+        ErrorKind::NoTarget => no_target(failure, transcript, interface),
+        _ => failure.next(remedy(kind)),
+    }
+}
+
+/// No power, no JTAG, a closed port and a wrong port all print the same lines.
+fn no_target(failure: Failure, transcript: &Transcript, interface: Interface) -> Failure {
+    let banner = &transcript.banner;
+    if let Some(volts) = banner.voltage.filter(|_| banner.is_unpowered()) {
+        let failure = failure.with("hint", format!("The probe measures {volts:.2} V at the target."));
+        return failure.with("target_voltage", volts).next("Power the board, and check the probe's VDD wire.");
+    }
+    let supply = banner.voltage.map(|volts| format!(" The target is at {volts:.2} V.")).unwrap_or_default();
+    let (cause, step) = if interface == Interface::Jtag {
+        (
+            "Not every probe and board has JTAG: an on-board STLINK-V3E answers this way.",
+            "Call again with interface \"swd\".",
+        )
+    } else if banner.board.as_deref().is_some_and(|board| board.contains("N6")) {
+        (
+            "An STM32N6 keeps its debug port closed in flash boot.",
+            "Set BOOT1 high (development boot) and power-cycle the board.",
+        )
+    } else {
+        (
+            "Its program may have taken the SWD pins or be asleep with debug off; or the SWD wires are not connected.",
+            "Call board_state, which can get in by resetting the target. If that fails too, check SWDIO, SWCLK and NRST.",
+        )
+    };
+    failure.with("hint", format!("{cause}{supply}")).next(step)
+}
+
+fn remedy(kind: ErrorKind) -> &'static str {
+    match kind {
+        ErrorKind::NoProbe => "Plug the probe in. On Linux it needs ST's udev rules, then a replug.",
+        ErrorKind::SerialNotFound => {
+            "Call list_probes for the serials attached. A probe whose firmware is too old also gives this; STLinkUpgrade updates it."
+        }
+        ErrorKind::ProbeNotOpenable => "Give this user the probe's USB device: install ST's udev rules and replug it.",
+        ErrorKind::ProbeBusy => "Close whatever has the probe open (an IDE, a GDB server, OpenOCD), or replug it.",
+        ErrorKind::UsbComm => "Replug the probe: its USB link is wedged, as after a GDB server is killed.",
+        ErrorKind::TcpCmd => "Cut the probe's USB power, by unplugging it or at its hub. Nothing else frees it.",
+        ErrorKind::TargetCmd => {
+            "Call again. If it lasts, replug the probe, and power or remove any second probe on the lines."
+        }
+        ErrorKind::ApAccess => "Power-cycle the board: the core sleeps, or its boot pins changed while it was powered.",
+        ErrorKind::ApClosed => {
+            "Check access_port. An STM32N6 needs development boot and a power cycle; a closed H5 stays closed."
+        }
+        ErrorKind::HeldInReset => "Find what holds NRST low: a button, a supervisor chip or another probe.",
+        ErrorKind::NotHalted => "Check that NRST is wired to the probe, then power-cycle the board.",
+        ErrorKind::ResetFailed => "Call board_state, which connects under reset if it has to.",
+        ErrorKind::OldFirmware => "Update the probe with STLinkUpgrade, which comes with ST's tools.",
+        ErrorKind::UnknownDevice => {
+            "Call board_state. If it reports the same, update STM32CubeProgrammer: it does not know this part."
+        }
+        ErrorKind::ReadFailed => {
+            "Check that the whole range exists on this part, and call read_option_bytes to see whether flash is read-protected."
+        }
+        ErrorKind::Unsupported => "This part has no such feature; nothing needs fixing.",
+        ErrorKind::EraseFailed => "Call read_option_bytes: a write-protected sector or read protection gives this.",
+        ErrorKind::DownloadFailed => "Check the supply and that the range is flash, then write again.",
+        _ => "Call again. If it lasts, report it with the `errors` field.",
+    }
+}

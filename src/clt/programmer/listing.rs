@@ -1,0 +1,76 @@
+//! The output of `-l`. A serial shows both as a probe and beside its port, so sections matter.
+
+use super::{known, labelled, plain_text, transcript};
+use crate::base::{ProbeSerial, pattern};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ListedProbe {
+    pub serial: ProbeSerial,
+    pub firmware: Option<String>,
+    pub board: Option<String>,
+    /// How many there are, not which to use.
+    pub access_ports: Option<u8>,
+}
+
+impl ListedProbe {
+    /// A probe that could not be opened is listed all the same, with junk or nothing in its fields.
+    pub fn is_readable(&self) -> bool {
+        self.firmware.is_some()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ListedPort {
+    pub name: String,
+    pub location: String,
+    pub serial: Option<ProbeSerial>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Listing {
+    pub probes: Vec<ListedProbe>,
+    pub ports: Vec<ListedPort>,
+    pub errors: Vec<String>,
+}
+
+impl Listing {
+    /// `None` unless the output has a probe section, so that a crash does not read as no probes.
+    pub fn parse(output: &str) -> Option<Self> {
+        let text = plain_text(output);
+        if !pattern!(r"STLink Interface|ST-Link Probe [0-9]|No ST-Link detected").is_match(&text) {
+            return None;
+        }
+        let mut listing = Self { errors: transcript::errors(&text), ..Self::default() };
+        let (mut in_probe, mut port_owner) = (false, None);
+        for line in text.lines().map(str::trim) {
+            if line.starts_with("=====") || line.starts_with("-----") {
+                (in_probe, port_owner) = (false, None);
+            }
+            let Some((label, value)) = labelled(line) else { continue };
+            match (label, listing.probes.last_mut().filter(|_| in_probe)) {
+                _ if label.starts_with("ST-Link Probe") => {
+                    in_probe = true;
+                    let serial = ProbeSerial::as_listed("");
+                    listing.probes.push(ListedProbe { serial, firmware: None, board: None, access_ports: None });
+                }
+                ("ST-LINK SN", Some(probe)) => probe.serial = ProbeSerial::as_listed(value),
+                ("ST-LINK FW", Some(probe)) => probe.firmware = known(value),
+                ("Board Name", Some(probe)) => probe.board = known(value),
+                ("Access Port Number", Some(probe)) => probe.access_ports = value.parse().ok(),
+                ("ST-LINK SN", None) => port_owner = known(value).map(|serial| ProbeSerial::as_listed(&serial)),
+                ("Port", _) => listing.ports.push(ListedPort {
+                    name: value.into(),
+                    location: value.into(),
+                    serial: port_owner.take(),
+                }),
+                ("Location", _) => listing.ports.last_mut().into_iter().for_each(|port| port.location = value.into()),
+                _ => {}
+            }
+        }
+        Some(listing)
+    }
+
+    pub fn port_of(&self, serial: &ProbeSerial) -> Option<&ListedPort> {
+        self.ports.iter().find(|port| port.serial.as_ref() == Some(serial))
+    }
+}

@@ -1,0 +1,79 @@
+//! A programmer process and its output so far.
+
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+use tokio::process::{ChildStdout, Command};
+use tokio::time::timeout;
+
+use crate::base::Failure;
+use crate::clt::process::{Child, Fate, Output};
+
+const OUTPUT_LIMIT: usize = 8 << 20;
+
+pub struct Running {
+    child: Child,
+    stdout: Option<ChildStdout>,
+    stderr: Output,
+    bytes: Vec<u8>,
+}
+
+impl Running {
+    pub fn start(command: Command) -> Result<Self, Failure> {
+        let mut child = Child::spawn(command, Fate::EndsWithUs)?;
+        let stdout = child.take_stdout();
+        #[cfg(target_os = "linux")]
+        if let Some(pipe) = &stdout {
+            // See `read_until`.
+            let _ = nix::fcntl::fcntl(pipe, nix::fcntl::FcntlArg::F_SETPIPE_SZ(4096));
+        }
+        Ok(Self { stderr: child.collect_output(), child, stdout, bytes: Vec::new() })
+    }
+
+    /// Reads little more than up to `text`. The pipe is small, so a programmer with 12 KB still
+    /// to print cannot get past that until reading goes on: this is how a chain is paused.
+    pub async fn read_until(&mut self, text: &str) -> bool {
+        while !String::from_utf8_lossy(&self.bytes).contains(text) {
+            if !self.read_some(256).await {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Waits for the end of the process.
+    pub async fn finish(&mut self) {
+        let Self { child, stdout, bytes, .. } = self;
+        tokio::select! {
+            () = async { while read_into(stdout, bytes, 1 << 16).await {} } => {}
+            _ = child.wait() => {}
+        }
+        // A daemon that it started can keep the pipe open.
+        let _ = timeout(Duration::from_secs(1), async { while self.read_some(1 << 16).await {} }).await;
+        self.child.wait().await;
+    }
+
+    /// Ends it. Most runs are short, and one that finishes leaves the probe in a known state.
+    pub async fn abort(&mut self) {
+        let _ = timeout(Duration::from_millis(500), self.finish()).await;
+        self.child.stop(Duration::ZERO).await;
+    }
+
+    pub fn output(&self) -> String {
+        format!("{}\n{}", String::from_utf8_lossy(&self.bytes), self.stderr.text())
+    }
+
+    async fn read_some(&mut self, most: usize) -> bool {
+        read_into(&mut self.stdout, &mut self.bytes, most).await
+    }
+}
+
+async fn read_into(stdout: &mut Option<ChildStdout>, bytes: &mut Vec<u8>, most: usize) -> bool {
+    let Some(stdout) = stdout else { return false };
+    let mut chunk = vec![0; most];
+    let count = stdout.read(&mut chunk).await.unwrap_or(0);
+    if bytes.len() < OUTPUT_LIMIT {
+        bytes.extend_from_slice(&chunk[..count]);
+    }
+    count > 0
+}

@@ -1,0 +1,44 @@
+//! ST's daemon for sharing a probe. It is never connected to: any connection counts as a client.
+
+use std::env::consts::EXE_SUFFIX;
+use std::ffi::OsStr;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
+
+const ESTABLISHED: &str = "01";
+const LISTENING: &str = "0A";
+
+/// Where ST's GDB server would find the daemon.
+pub fn program(search_path: &OsStr) -> Option<PathBuf> {
+    let folders = std::env::split_paths(search_path).chain([PathBuf::from("/usr/local/bin")]);
+    folders.map(|folder| folder.join(format!("stlink-server{EXE_SUFFIX}"))).find(|path| path.is_file())
+}
+
+pub fn is_listening(port: u16) -> bool {
+    match socket_table() {
+        Some(table) => listening_ports(&table).contains(&port),
+        None => TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_err(),
+    }
+}
+
+/// `None` where the system does not tell.
+pub fn has_clients(port: u16) -> Option<bool> {
+    Some(ports_in_state(&socket_table()?, ESTABLISHED).contains(&port))
+}
+
+/// The listening ports in the text of Linux's `/proc/net/tcp`.
+pub fn listening_ports(table: &str) -> Vec<u16> {
+    ports_in_state(table, LISTENING)
+}
+
+fn ports_in_state(table: &str, state: &str) -> Vec<u16> {
+    let local_port = |row: &str| match row.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, local, _, found, ..] if found == state => u16::from_str_radix(local.rsplit(':').next()?, 16).ok(),
+        _ => None,
+    };
+    table.lines().filter_map(local_port).collect()
+}
+
+fn socket_table() -> Option<String> {
+    std::fs::read_to_string("/proc/net/tcp").ok()
+}

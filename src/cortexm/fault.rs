@@ -1,0 +1,130 @@
+//! Exception numbers and the fault status registers.
+
+use std::fmt;
+
+use crate::base::hex;
+
+/// An exception number, as IPSR and ICSR hold it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Exception(pub u32);
+
+impl Exception {
+    /// The exception being handled, from ICSR or xPSR; `None` in thread mode.
+    pub fn active(status: u32) -> Option<Self> {
+        Some(Self(status & 0x1FF)).filter(|exception| exception.0 != 0)
+    }
+
+    pub fn is_fault(self) -> bool {
+        (3..=7).contains(&self.0)
+    }
+}
+
+impl fmt::Display for Exception {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.0 {
+            2 => "NMI",
+            3 => "HardFault",
+            4 => "MemManage",
+            5 => "BusFault",
+            6 => "UsageFault",
+            7 => "SecureFault",
+            11 => "SVCall",
+            12 => "DebugMonitor",
+            14 => "PendSV",
+            15 => "SysTick",
+            number @ 16.. => return write!(f, "IRQ {}", number - 16),
+            number => return write!(f, "exception {number}"),
+        })
+    }
+}
+
+/// One set bit of CFSR or HFSR.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct FaultBit {
+    pub category: &'static str,
+    pub name: &'static str,
+    pub meaning: &'static str,
+}
+
+const CFSR_BITS: [(u32, &str, &str); 18] = [
+    (0, "IACCVIOL", "instruction fetch from memory that may not be executed"),
+    (1, "DACCVIOL", "data access that the MPU forbids"),
+    (3, "MUNSTKERR", "MPU violation while unstacking on exception return"),
+    (4, "MSTKERR", "MPU violation while stacking on exception entry"),
+    (5, "MLSPERR", "MPU violation while saving floating-point state"),
+    (8, "IBUSERR", "bus error on an instruction fetch"),
+    (9, "PRECISERR", "bus error on a data access"),
+    (10, "IMPRECISERR", "bus error on a buffered write, reported some instructions late"),
+    (11, "UNSTKERR", "bus error while unstacking on exception return"),
+    (12, "STKERR", "bus error while stacking on exception entry"),
+    (13, "LSPERR", "bus error while saving floating-point state"),
+    (16, "UNDEFINSTR", "undefined instruction"),
+    (17, "INVSTATE", "execution outside Thumb state, as after a call to an even address"),
+    (18, "INVPC", "invalid exception return"),
+    (19, "NOCP", "coprocessor instruction while the FPU is off or absent"),
+    (20, "STKOF", "stack pointer passed its limit"),
+    (24, "UNALIGNED", "unaligned access"),
+    (25, "DIVBYZERO", "division by zero"),
+];
+
+const HFSR_BITS: [(u32, &str, &str); 3] = [
+    (1, "VECTTBL", "bus error while reading the vector table"),
+    (30, "FORCED", "another fault was escalated to HardFault"),
+    (31, "DEBUGEVT", "breakpoint instruction with no debugger attached: an assert, or semihosting"),
+];
+
+/// The fault status of a mainline core. The bits stay set until firmware clears them or a reset.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct FaultRegisters {
+    pub cfsr: u32,
+    pub hfsr: u32,
+    pub mmfar: u32,
+    pub bfar: u32,
+}
+
+impl FaultRegisters {
+    pub fn bits(self) -> Vec<FaultBit> {
+        let category = |bit: u32| ["MemManage", "BusFault", "UsageFault", "UsageFault"][bit as usize / 8];
+        let configurable = CFSR_BITS
+            .into_iter()
+            .filter(|(bit, ..)| self.cfsr >> bit & 1 == 1)
+            .map(|(bit, name, meaning)| FaultBit { category: category(bit), name, meaning });
+        let hard = HFSR_BITS
+            .into_iter()
+            .filter(|(bit, ..)| self.hfsr >> bit & 1 == 1)
+            .map(|(_, name, meaning)| FaultBit { category: "HardFault", name, meaning });
+        configurable.chain(hard).collect()
+    }
+
+    /// MMFAR means nothing without MMARVALID.
+    pub fn memmanage_address(self) -> Option<u32> {
+        (self.cfsr >> 7 & 1 == 1).then_some(self.mmfar)
+    }
+
+    /// BFAR means nothing without BFARVALID.
+    pub fn bus_address(self) -> Option<u32> {
+        (self.cfsr >> 15 & 1 == 1).then_some(self.bfar)
+    }
+
+    /// The first cause in a few words, if a fault is recorded.
+    pub fn diagnosis(self) -> Option<String> {
+        let first = *self.bits().first()?;
+        let address = self.memmanage_address().or(self.bus_address());
+        let at = address.map(|address| format!(" at {}", hex(address))).unwrap_or_default();
+        Some(format!("{}{at} ({})", first.meaning, first.name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fault_address_counts_only_with_its_valid_bit() {
+        let precise = FaultRegisters { cfsr: 0x8200, hfsr: 1 << 30, mmfar: 0x1234, bfar: 0x3000_0000 };
+        assert_eq!(precise.diagnosis().unwrap(), "bus error on a data access at 0x30000000 (PRECISERR)");
+        let imprecise = FaultRegisters { cfsr: 0x400, ..precise };
+        assert_eq!((imprecise.bus_address(), imprecise.memmanage_address()), (None, None));
+        assert_eq!(FaultRegisters { cfsr: 0, hfsr: 0, ..precise }.diagnosis(), None);
+    }
+}

@@ -1,0 +1,126 @@
+//! The Cortex-M debug and fault registers, as pure decoders.
+
+mod fault;
+
+pub use fault::{Exception, FaultRegisters};
+
+use crate::base::Span;
+
+pub const DWT_PCSR: u32 = 0xE000_101C;
+pub const CPUID: u32 = 0xE000_ED00;
+pub const ICSR: u32 = 0xE000_ED04;
+pub const VTOR: u32 = 0xE000_ED08;
+pub const CCR: u32 = 0xE000_ED14;
+/// Its low byte is the priority of DebugMonitor, which a system reset sets to zero.
+pub const SHPR3: u32 = 0xE000_ED20;
+/// CFSR, HFSR, DFSR, MMFAR and BFAR, in that order.
+pub const FAULT_REGISTERS: Span = Span::new(0xE000_ED28, 20);
+pub const DFSR: u32 = 0xE000_ED30;
+pub const DHCSR: u32 = 0xE000_EDF0;
+pub const DEMCR: u32 = 0xE000_EDFC;
+
+/// Turns on the unit that PC samples come from.
+pub const DEMCR_TRCENA: u32 = 1 << 24;
+pub const CCR_DATA_CACHE: u32 = 1 << 16;
+pub const DFSR_BREAKPOINT: u32 = 1 << 1;
+pub const DFSR_VECTOR_CATCH: u32 = 1 << 3;
+pub const XPSR_THUMB: u32 = 1 << 24;
+
+/// Where the architecture puts SRAM. Not all of it is populated.
+pub const SRAM_REGION: Span = Span::new(0x2000_0000, 0x2000_0000);
+
+/// A CPUID value that names a real Cortex-M core.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Cpu {
+    pub cpuid: u32,
+    pub name: &'static str,
+}
+
+impl Cpu {
+    /// `None` for any other word, which is how a link that returns false data shows itself.
+    pub fn from_cpuid(cpuid: u32) -> Option<Self> {
+        let name = match (cpuid >> 24, cpuid >> 4 & 0xFFFF) {
+            (0x41, 0xCC20) => "Cortex-M0",
+            (0x41, 0xCC60) => "Cortex-M0+",
+            (0x41, 0xCC21) => "Cortex-M1",
+            (0x41, 0xCD20) => "Cortex-M23",
+            (0x41, 0xFC23) => "Cortex-M3",
+            (0x41, 0xFC24) => "Cortex-M4",
+            (0x41, 0xFC27) => "Cortex-M7",
+            (0x41, 0xFD21) => "Cortex-M33",
+            (0x41, 0xFD31) => "Cortex-M35P",
+            (0x41, 0xFD22) => "Cortex-M55",
+            (0x41, 0xFD23) => "Cortex-M85",
+            (0x63, 0xFD24) => "Cortex-M52",
+            _ => return None,
+        };
+        Some(Self { cpuid, name })
+    }
+
+    /// Baseline cores have no fault status registers and no DebugMonitor.
+    pub fn is_mainline(self) -> bool {
+        self.cpuid >> 16 & 0xF == 0xF
+    }
+}
+
+/// What a core is doing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CoreState {
+    Running,
+    Sleeping,
+    Halted,
+    LockedUp,
+    NotSeenRunning,
+}
+
+impl CoreState {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Sleeping => "sleeping",
+            Self::Halted => "halted",
+            Self::LockedUp => "locked up",
+            Self::NotSeenRunning => "not seen running",
+        }
+    }
+}
+
+/// Debug Halting Control and Status (Armv7-M ARM, C1.6.2). Anyone's read clears bits 24 and 25.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Dhcsr(pub u32);
+
+impl Dhcsr {
+    pub fn state(self) -> CoreState {
+        let set = |bit: u32| self.0 >> bit & 1 == 1;
+        match () {
+            () if set(19) => CoreState::LockedUp,
+            () if set(17) => CoreState::Halted,
+            () if set(18) => CoreState::Sleeping,
+            () if set(24) => CoreState::Running,
+            () => CoreState::NotSeenRunning,
+        }
+    }
+
+    pub fn reset_since_last_read(self) -> bool {
+        self.0 >> 25 & 1 == 1
+    }
+}
+
+/// DWT_PCSR reads zero while it is off, and all ones when it has no address to give.
+pub fn is_pc_sample(word: u32) -> bool {
+    word != 0 && word != u32::MAX
+}
+
+/// The registers that show whether a halted core has just come out of reset.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct HaltedCore {
+    pub pc: u32,
+    pub lr: u32,
+    pub xpsr: u32,
+}
+
+impl HaltedCore {
+    pub fn is_at_reset_vector(self, vector: u32) -> bool {
+        self.pc == vector & !1 && Exception::active(self.xpsr).is_none()
+    }
+}

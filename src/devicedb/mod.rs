@@ -1,0 +1,193 @@
+//! What is known about a part, and how each value is known.
+
+mod board_file;
+mod family;
+mod measured;
+pub mod vendor;
+
+pub use board_file::{BoardFile, ReadEffectEntry};
+pub use family::{Alias, ResetFlags};
+pub use measured::BootPins;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use crate::base::{DeviceId, Span, hex, locked};
+
+/// How a value is known. Only the built-in table can make `Measured`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Provenance {
+    Measured,
+    VendorDb,
+    UserStated,
+    Assumed,
+}
+
+impl Provenance {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Measured => "measured",
+            Self::VendorDb => "vendor-db",
+            Self::UserStated => "user-stated",
+            Self::Assumed => "assumed",
+        }
+    }
+
+    pub fn of<T>(self, value: T) -> Sourced<T> {
+        Sourced { value, provenance: self }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Sourced<T> {
+    pub value: T,
+    pub provenance: Provenance,
+}
+
+/// How a part's flash is erased and programmed.
+#[derive(Debug, Clone, Default)]
+pub struct FlashGeometry {
+    /// Counts and sizes of sectors from the base. Only measured parts have them: ST's database has errors here.
+    pub sectors: &'static [(u32, u32)],
+    pub largest_sector: Option<u32>,
+    pub write_unit: Option<u32>,
+    pub erased_value: Option<u8>,
+}
+
+/// Memory that must never be taken for main flash.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SpecialArea {
+    pub name: &'static str,
+    pub span: Span,
+}
+
+/// Everything known about one device ID.
+#[derive(Debug, Clone)]
+pub struct Part {
+    pub id: DeviceId,
+    /// The name to show: the board file's, else the series, else `generic`.
+    pub name: String,
+    /// Such as `STM32F4`; empty if unknown.
+    pub series: String,
+    pub access_port: Sourced<u8>,
+    pub ram_load_base: Option<Sourced<u32>>,
+    pub vector_table_addr: Option<Sourced<u32>>,
+    pub flash_base: Option<Sourced<u32>>,
+    pub external_loader: Option<Sourced<String>>,
+    pub requires_signing: Option<Sourced<bool>>,
+    pub debug_closes_on_run: Option<Sourced<bool>>,
+    pub note: Option<String>,
+    /// Why the database's addresses were not used.
+    pub vendor_database_refused: Option<String>,
+    pub geometry: FlashGeometry,
+    pub special_areas: Vec<SpecialArea>,
+    /// Set on parts that always start in a boot ROM and cannot be connected to under reset.
+    pub boot_pins: Option<BootPins>,
+}
+
+impl Part {
+    pub fn flash_alias(&self) -> Option<Alias> {
+        family::flash_alias(&self.series)
+    }
+
+    /// An address as main flash has it, whichever view of flash it lies in.
+    pub fn fold(&self, address: u32) -> u32 {
+        self.flash_alias().map_or(address, |alias| alias.fold(address))
+    }
+
+    pub fn reset_flags(&self) -> Option<ResetFlags> {
+        family::reset_flags(self.id, &self.series)
+    }
+
+    /// The base of flash that the core can read with no loader.
+    pub fn internal_flash_base(&self) -> Option<u32> {
+        self.flash_base.filter(|_| self.external_loader.is_none()).map(|base| base.value)
+    }
+
+    /// Whether `address` is in code that ST put on the chip.
+    pub fn is_boot_rom(&self, address: u32) -> bool {
+        match self.boot_pins {
+            Some(_) => matches!(address >> 24, 0x08 | 0x18),
+            None => matches!(address >> 20, 0x1FF | 0x0BF | 0x0FF),
+        }
+    }
+
+    fn unknown(id: DeviceId, series: String) -> Self {
+        Self {
+            id,
+            name: "generic".into(),
+            access_port: Provenance::Assumed.of(family::access_port(id, &series)),
+            series,
+            ram_load_base: None,
+            vector_table_addr: None,
+            flash_base: None,
+            external_loader: None,
+            requires_signing: None,
+            debug_closes_on_run: None,
+            note: None,
+            vendor_database_refused: None,
+            geometry: FlashGeometry::default(),
+            special_areas: Vec::new(),
+            boot_pins: None,
+        }
+    }
+
+    fn seeded(device: vendor::Device) -> Self {
+        let mut part = Self::unknown(device.id, device.series.clone());
+        match device.ram_banks().as_slice() {
+            banks @ [_, _, ..] => {
+                let banks: Vec<String> = banks.iter().copied().map(hex).collect();
+                part.vendor_database_refused = Some(format!(
+                    "ST's database names separate SRAM banks ({}); a board file can say which to use",
+                    banks.join(", ")
+                ));
+            }
+            bank => {
+                part.name = device.series.clone();
+                part.ram_load_base = bank.first().map(|&base| Provenance::VendorDb.of(base));
+                part.vector_table_addr = part.ram_load_base;
+                part.flash_base = device.flash_base().map(|base| Provenance::VendorDb.of(base));
+            }
+        }
+        part.geometry = device.geometry;
+        part.special_areas = device.special_areas;
+        part
+    }
+}
+
+/// The board file over the measured table over ST's database, which is read on demand.
+#[derive(Debug)]
+pub struct Devices {
+    pub board_file: BoardFile,
+    vendor_folder: Option<PathBuf>,
+    known: Mutex<BTreeMap<DeviceId, Arc<Part>>>,
+}
+
+impl Devices {
+    pub fn new(board_file: BoardFile, vendor_folder: Option<PathBuf>) -> Self {
+        Self { board_file, vendor_folder, known: Mutex::default() }
+    }
+
+    pub fn vendor_folder(&self) -> Option<&Path> {
+        self.vendor_folder.as_deref()
+    }
+
+    /// `device_name` is the programmer's, and tells the series of a part that no table has.
+    pub fn part(&self, id: DeviceId, device_name: Option<&str>) -> Arc<Part> {
+        let mut known = locked(&self.known);
+        let look_up = || {
+            let mut part = Part::unknown(id, family::series_of(device_name.unwrap_or_default()));
+            match self.vendor_folder().and_then(|folder| vendor::find(folder, id)) {
+                Some(Ok(device)) => part = Part::seeded(device),
+                Some(Err(problem)) => part.vendor_database_refused = Some(problem),
+                None => {}
+            }
+            measured::apply(&mut part);
+            self.board_file.apply(&mut part);
+            part.special_areas.extend(family::special_areas(&part.series));
+            Arc::new(part)
+        };
+        known.entry(id).or_insert_with(look_up).clone()
+    }
+}
