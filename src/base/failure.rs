@@ -63,6 +63,15 @@ pub enum ErrorKind {
     DownloadFailed,
     WriteFailed,
     VerifyMismatch,
+    // Variables.
+    UnknownSymbol,
+    AmbiguousSymbol,
+    NoFixedAddress,
+    OptimisedOut,
+    NoType,
+    Stripped,
+    NullPointer,
+    OtherVariant,
     // The program.
     NotStarted,
     Fault,

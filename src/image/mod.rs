@@ -144,6 +144,11 @@ impl Image {
         tables.find(|table| self.has_code_at(fold(table.reset & !1)))
     }
 
+    /// The whole file, if it is an ELF.
+    pub fn elf(&self) -> Option<&[u8]> {
+        (self.format == Format::Elf).then_some(&self.elf)
+    }
+
     /// Source places of `addresses`; empty unless this is an ELF.
     pub fn places(&self, addresses: &[u32]) -> Vec<Place> {
         if self.format == Format::Elf { places::look_up(&self.elf, addresses) } else { Vec::new() }

@@ -1,0 +1,160 @@
+//! What bytes mean once their type is known.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::number::Number;
+use super::path::{Step, extended};
+use super::types::Enumerators;
+use crate::base::hex;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Value {
+    Scalar(Scalar),
+    /// `items` is shorter than `len` if the bytes ran out, or the array is huge.
+    Array {
+        items: Vec<Value>,
+        len: u32,
+    },
+    /// A struct, union or class. Members of anonymous members appear as its own.
+    Record(Vec<(String, Value)>),
+    /// A Rust enum: which variant it is, and that variant's fields.
+    Variant {
+        which: Scalar,
+        fields: Box<Value>,
+    },
+    /// No value, and why.
+    Unknown(&'static str),
+}
+
+/// One thing that can be shown in a cell, compared, or seen to change.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Scalar {
+    Number(Number),
+    Bool(bool),
+    Character(Number),
+    Pointer(u32),
+    Enum {
+        number: Number,
+        names: Enumerators,
+    },
+    /// A position in `names`, which is not the tag in memory.
+    Variant {
+        index: usize,
+        names: Arc<[String]>,
+    },
+    /// A whole `char` array.
+    Text(Vec<u8>),
+    /// The bytes of a type that is not decoded, such as a complex number.
+    Bytes(Vec<u8>),
+}
+
+impl Scalar {
+    /// A word or a register's field, with the names of its values if it has any.
+    pub fn word(value: u32, names: impl IntoIterator<Item = (String, u32)>) -> Self {
+        let names: Enumerators = names.into_iter().map(|(name, value)| (name, Number::Natural(value.into()))).collect();
+        let number = Number::Natural(value.into());
+        if names.is_empty() { Self::Number(number) } else { Self::Enum { number, names } }
+    }
+
+    /// For limits and plots. None for text and undecoded bytes.
+    pub fn number(&self) -> Option<Number> {
+        match *self {
+            Self::Number(number) | Self::Character(number) | Self::Enum { number, .. } => Some(number),
+            Self::Bool(value) => Some(Number::Natural(value.into())),
+            Self::Pointer(address) => Some(Number::Natural(address.into())),
+            Self::Variant { index, .. } => Some(Number::Natural(index as u128)),
+            Self::Text(_) | Self::Bytes(_) => None,
+        }
+    }
+
+    pub fn to_json(&self) -> serde_json::Value {
+        match self {
+            Self::Number(number) => number.to_json(),
+            Self::Bool(value) => (*value).into(),
+            _ => self.to_string().into(),
+        }
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Bool(value) => value.fmt(f),
+            Self::Character(number) => match number.as_u32().and_then(char::from_u32) {
+                // From 128 to 255, a C `char` is only part of a character.
+                Some(c) if !c.is_control() && !('\u{80}'..='\u{FF}').contains(&c) => write!(f, "'{c}' ({number})"),
+                _ => number.fmt(f),
+            },
+            Self::Pointer(address) => f.write_str(&hex(*address)),
+            Self::Enum { number, names } => {
+                let name = names.iter().find(|(_, value)| value == number).map_or("unnamed", |(name, _)| name);
+                write!(f, "{name} ({number})")
+            }
+            Self::Variant { index, names } => f.write_str(names.get(*index).map_or("", String::as_str)),
+            Self::Text(bytes) => {
+                // What lies after the first NUL is shown too: it may be a ring buffer.
+                let end = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+                bytes[..end].utf8_chunks().try_for_each(|chunk| {
+                    f.write_str(&chunk.valid().replace('\0', "\\0"))?;
+                    chunk.invalid().iter().try_for_each(|byte| write!(f, "\\x{byte:02X}"))
+                })
+            }
+            Self::Bytes(bytes) => {
+                f.write_str("bytes")?;
+                bytes.iter().try_for_each(|byte| write!(f, " {byte:02X}"))
+            }
+        }
+    }
+}
+
+impl Value {
+    /// Every scalar inside, each named by a path that starts with `path`.
+    pub fn scalars(&self, path: &str) -> Vec<(String, Scalar)> {
+        let mut scalars = Vec::new();
+        self.gather(path.to_owned(), &mut scalars);
+        scalars
+    }
+
+    fn gather(&self, path: String, scalars: &mut Vec<(String, Scalar)>) {
+        match self {
+            Self::Scalar(scalar) => scalars.push((path, scalar.clone())),
+            Self::Array { items, .. } => {
+                (0..).zip(items).for_each(|(at, item)| item.gather(extended(&path, &Step::Index(at)), scalars));
+            }
+            Self::Record(members) => {
+                for (name, member) in members {
+                    member.gather(extended(&path, &Step::Member(name.clone())), scalars);
+                }
+            }
+            Self::Variant { which, fields } => {
+                let inside = extended(&path, &Step::Member(which.to_string()));
+                scalars.push((path, which.clone()));
+                fields.gather(inside, scalars);
+            }
+            Self::Unknown(_) => {}
+        }
+    }
+
+    /// The one scalar that this is or wraps, as an atomic or a cell does. For a Rust enum, its variant.
+    pub fn scalar(&self) -> Option<&Scalar> {
+        match self {
+            Self::Scalar(scalar) | Self::Variant { which: scalar, .. } => Some(scalar),
+            Self::Record(members) => {
+                let mut filled = members.iter().filter(|(_, member)| !member.is_empty());
+                filled.next().filter(|_| filled.next().is_none())?.1.scalar()
+            }
+            Self::Array { .. } | Self::Unknown(_) => None,
+        }
+    }
+
+    pub fn member(&self, name: &str) -> Option<&Value> {
+        let Self::Record(members) = self else { return None };
+        members.iter().find(|(own, _)| own == name).map(|(_, value)| value)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        matches!(self, Self::Record(members) if members.iter().all(|(_, member)| member.is_empty()))
+    }
+}
