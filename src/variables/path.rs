@@ -91,7 +91,11 @@ fn parse_name(rest: &mut &str) -> Option<Name> {
     if eat(rest, "@") {
         name.address = Some(parse_address(&word(rest)?)?);
     }
-    (!name.last.starts_with(|c: char| c.is_ascii_digit())).then_some(name)
+    // Rust's `crate::` does not say which crate, so it stands for any.
+    if name.scopes.first().is_some_and(|first| first == "crate") {
+        name.scopes.remove(0);
+    }
+    (!name.last.starts_with(|c: char| c.is_ascii_digit() || c == '$')).then_some(name)
 }
 
 fn eat(rest: &mut &str, token: &str) -> bool {

@@ -33,21 +33,23 @@ pub struct Symbols {
 impl Symbols {
     pub fn load(file: &Elf<'_>) -> Self {
         let sections = file.elf_section_table();
-        let allocated = |section: &elf::SectionHeader32<Le>| section.sh_flags(Le).0 & elf::SHF_ALLOC.0 != 0;
-        let memory = sections.iter().filter(|s| allocated(s)).map(|s| Span::new(s.sh_addr(Le), s.sh_size(Le)));
+        let has = |section: &elf::SectionHeader32<Le>, flag: elf::SectionFlags| section.sh_flags(Le).0 & flag.0 != 0;
+        let memory =
+            sections.iter().filter(|s| has(s, elf::SHF_ALLOC)).map(|s| Span::new(s.sh_addr(Le), s.sh_size(Le)));
         let mut symbols = Self { memory: Span::merge(memory, 0), ..Self::default() };
         let mut source_file = None;
         for symbol in file.symbols() {
             let Some(name) = symbol.name().ok().filter(|name| name.len() <= NAME_LIMIT) else { continue };
-            let placed = match symbol.section() {
-                SymbolSection::Section(index) => sections.section(index).is_ok_and(allocated),
-                section => section == SymbolSection::Absolute && symbol.is_global(),
-            };
+            let section = symbol.section_index().and_then(|index| sections.section(index).ok());
+            let in_section_with = |flag| section.is_some_and(|section| has(section, flag));
+            let placed =
+                in_section_with(elf::SHF_ALLOC) || symbol.section() == SymbolSection::Absolute && symbol.is_global();
+            // Linker scripts give their names no kind, nor does an older GCC its zeroed statics.
+            let unmarked = symbol.is_global() || in_section_with(elf::SHF_WRITE);
             match symbol.kind() {
                 SymbolKind::File => source_file = Some(Arc::from(name.replace('\\', "/"))),
                 SymbolKind::Text => drop(symbols.functions.insert(name.to_owned())),
-                // A linker script's or an assembler's names have no kind.
-                kind if placed && (kind == SymbolKind::Data || kind == SymbolKind::Unknown && symbol.is_global()) => {
+                kind if placed && (kind == SymbolKind::Data || kind == SymbolKind::Unknown && unmarked) => {
                     let span = Span::new(symbol.address() as u32, symbol.size() as u32);
                     symbols.add(name, span, source_file.clone().filter(|_| symbol.is_local()));
                 }
