@@ -3,5 +3,8 @@ pub mod clt;
 pub mod cortexm;
 pub mod devicedb;
 pub mod effects;
+pub mod flash;
 pub mod image;
+pub mod probe;
 pub mod settings;
+pub mod verify;

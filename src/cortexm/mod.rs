@@ -120,6 +120,11 @@ pub struct HaltedCore {
 }
 
 impl HaltedCore {
+    /// As a reset leaves it. So does a program that has made no call yet, so this is no proof.
+    pub fn looks_fresh(self) -> bool {
+        self.lr == u32::MAX && Exception::active(self.xpsr).is_none()
+    }
+
     pub fn is_at_reset_vector(self, vector: u32) -> bool {
         self.pc == vector & !1 && Exception::active(self.xpsr).is_none()
     }

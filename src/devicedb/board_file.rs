@@ -76,6 +76,10 @@ impl BoardFile {
         self.devices.keys().copied()
     }
 
+    pub fn access_ports(&self) -> impl Iterator<Item = u8> + '_ {
+        self.devices.values().map(|entry| entry.access_port)
+    }
+
     /// Each value that the entry gives replaces the part's; the others keep their provenance.
     pub(super) fn apply(&self, part: &mut Part) {
         let Some(entry) = self.devices.get(&part.id).cloned() else { return };

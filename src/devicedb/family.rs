@@ -3,7 +3,8 @@
 use super::SpecialArea;
 use crate::base::{DeviceId, Span, pattern};
 
-const FLASH: u32 = 0x0800_0000;
+/// Where nearly every STM32 has its flash.
+pub const FLASH: u32 = 0x0800_0000;
 
 /// The series in a device name, such as `STM32L4` in `STM32L43xxx/STM32L44xxx`.
 pub fn series_of(device_name: &str) -> String {

@@ -18,6 +18,9 @@ impl BootPins {
     }
 }
 
+/// What an H7 gives at every address while it sleeps with its debug clocks off.
+pub const ASLEEP_WORD: u32 = 0x0101_0001;
+
 const KIB: u32 = 1024;
 
 struct Entry {

@@ -6,8 +6,8 @@ mod measured;
 pub mod vendor;
 
 pub use board_file::{BoardFile, ReadEffectEntry};
-pub use family::{Alias, ResetFlags};
-pub use measured::BootPins;
+pub use family::{Alias, FLASH as USUAL_FLASH_BASE, ResetFlags};
+pub use measured::{ASLEEP_WORD, BootPins};
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -100,9 +100,16 @@ impl Part {
         family::reset_flags(self.id, &self.series)
     }
 
-    /// The base of flash that the core can read with no loader.
-    pub fn internal_flash_base(&self) -> Option<u32> {
-        self.flash_base.filter(|_| self.external_loader.is_none()).map(|base| base.value)
+    /// Where the vector table is that a reset normally starts from; `None` if a boot ROM runs first.
+    pub fn boot_address(&self) -> Option<u32> {
+        let internal = self.flash_base.filter(|_| self.external_loader.is_none());
+        self.boot_pins.is_none().then(|| internal.map_or(family::FLASH, |base| base.value & !3))
+    }
+
+    /// What erased flash reads as.
+    pub fn blank(&self) -> u8 {
+        let erases_to_zero = matches!(self.series.as_str(), "STM32L0" | "STM32L1") && self.external_loader.is_none();
+        self.geometry.erased_value.unwrap_or(if erases_to_zero { 0x00 } else { 0xFF })
     }
 
     /// Whether `address` is in code that ST put on the chip.

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::base::{Interface, ProbeSerial, Span, hex};
 use crate::settings::DEFAULT_SERVER_PORT;
@@ -56,6 +57,14 @@ pub enum Step {
 impl Step {
     pub fn word(address: u32) -> Self {
         Self::Read(Span::word(address))
+    }
+
+    /// A generous bound on the time that its data takes to cross a real probe.
+    pub fn transfer_time(&self) -> Duration {
+        match self {
+            Self::Upload(span, _) => Duration::from_millis(u64::from(span.len) / 32),
+            _ => Duration::ZERO,
+        }
     }
 
     fn arguments(&self) -> Vec<OsString> {

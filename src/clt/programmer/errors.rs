@@ -56,7 +56,7 @@ pub fn explain(transcript: &Transcript, task: &str, interface: Interface) -> Fai
             format!("ST's programmer did not {task}, and named no known cause"),
         )
         .next("Read programmer_output, and run `stlink-witness --check`.")
-        .with("programmer_output", transcript.tail());
+        .with("programmer_output", transcript.tail(8));
     };
     let mut errors: Vec<&str> = Vec::new();
     for error in &transcript.errors {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Banner, classify, hex_number, labelled, plain_text};
 use crate::base::{ErrorKind, Span, last_lines, pattern};
+use crate::cortexm::CPUID;
 
 /// The output of one `-r32`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -80,10 +81,15 @@ impl Transcript {
         self.words_at(address).first().copied()
     }
 
+    /// Whether a chain that opens and closes with a read of CPUID got to its end.
+    pub fn is_bracketed(&self) -> bool {
+        self.words_at(CPUID).len() >= 2
+    }
+
     /// The end of the output, for a result to quote.
-    pub fn tail(&self) -> String {
+    pub fn tail(&self, lines: usize) -> String {
         let is_noise = |line: &&str| line.starts_with("Info :") || line.trim_start().starts_with("-----");
-        last_lines(&self.text.lines().filter(|line| !is_noise(line)).collect::<Vec<_>>().join("\n"), 8)
+        last_lines(&self.text.lines().filter(|line| !is_noise(line)).collect::<Vec<_>>().join("\n"), lines)
     }
 }
 

@@ -1,0 +1,11 @@
+//! Changing flash without losing what was in it: where an image may go, backups, and the write.
+
+mod backup;
+mod neighbours;
+mod placement;
+mod region;
+mod write;
+
+pub use placement::{Placed, place};
+pub use region::Region;
+pub use write::{compare, erase, write};

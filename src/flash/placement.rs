@@ -1,0 +1,173 @@
+//! Where an image goes in flash, and the refusals that come before anything is erased.
+
+use serde_json::{Value, json};
+
+use super::{Region, backup};
+use crate::base::{ErrorKind, Failure, Span, hex};
+use crate::cortexm::SRAM_REGION;
+use crate::devicedb::{Provenance, USUAL_FLASH_BASE};
+use crate::image::{Format, Image};
+use crate::probe::{Identity, Journal};
+
+const RANGES_SHOWN: usize = 16;
+/// The first bytes of an image that ST's signing tool has put its header on.
+const SIGNED_HEADER: &[u8] = b"STM2";
+
+/// An image whose every byte lies in main flash.
+#[derive(Debug)]
+pub struct Placed {
+    pub image: Image,
+    pub region: Region,
+    /// One of our backups: its blank bytes are to be left erased, not programmed.
+    pub is_backup: bool,
+}
+
+/// `writing` adds the rules that guard against a write to a wrong place; a comparison needs none.
+pub fn place(
+    image: Image,
+    address: Option<u32>,
+    identity: &Identity,
+    writing: bool,
+    journal: &Journal,
+) -> Result<Placed, Failure> {
+    let region = Region::of(identity);
+    let is_backup = backup::is_backup_of(&image, region.part.id)?;
+    let image = match image.format {
+        Format::Bin => place_binary(image, address, &region, writing, journal)?,
+        Format::Elf | Format::Hex => {
+            if writing && !is_backup {
+                check_bounds_are_known(identity, &region)?;
+            }
+            fold_alias(image, &region, journal)?
+        }
+    };
+    journal.note("image_size_bytes", image.bytes.len());
+    if image.format != Format::Bin {
+        note_runs(&image, &region, journal);
+    }
+    for span in image.bytes.spans() {
+        let stray = if region.span().contains(region.part.fold(span.start)) { span.last() } else { span.start };
+        region.admit(span, &image.section_at(stray).map_or("the data".into(), |name| format!("section {name}")))?;
+    }
+    Ok(Placed { image, region, is_backup })
+}
+
+fn place_binary(
+    image: Image,
+    address: Option<u32>,
+    region: &Region,
+    writing: bool,
+    journal: &Journal,
+) -> Result<Image, Failure> {
+    let base = region.base;
+    if address.is_none() && writing && base.provenance != Provenance::Measured {
+        let message = format!(
+            "a .bin carries no address, and this part's flash base is {}, not measured",
+            base.provenance.label()
+        );
+        return Err(Failure::new(ErrorKind::AddressMissing, message)
+            .next(format!("Give `address` (probably \"{}\"), or flash the ELF or HEX file.", hex(base.value))));
+    }
+    let start = address.unwrap_or(base.value);
+    journal.note("address", hex(start));
+    let image = fold_alias(image.moved(|offset| offset.wrapping_add(start))?, region, journal)?;
+    let Some(span) = image.bytes.spans().next().filter(|_| writing && !region.is_external()) else { return Ok(image) };
+
+    let vectors = image.vectors_at(span.start);
+    let entry = vectors.map(|table| table.reset & !1);
+    if entry.is_some_and(|entry| span.contains(entry) || span.contains(region.part.fold(entry))) {
+        return Ok(image);
+    }
+    let is_program =
+        vectors.is_some_and(|table| SRAM_REGION.contains(table.initial_sp - 1) || table.initial_sp >> 24 == 0x10);
+    let problem = match entry.filter(|_| is_program) {
+        Some(entry) => format!("its reset vector {} lies outside {span}: it is linked for another address", hex(entry)),
+        None => "it does not start with a vector table".into(),
+    };
+    if address.is_none() {
+        return Err(Failure::new(
+            ErrorKind::ImageMisplaced,
+            format!("this .bin would not boot, as {problem}; nothing was erased"),
+        )
+        .next("Give the `address` that it is meant for, or flash the ELF or HEX file."));
+    }
+    if is_program || span.start == base.value {
+        journal.note("vector_warning", format!("This .bin will not run from here: {problem}."));
+    }
+    Ok(image)
+}
+
+/// The addresses inside a file can be checked only against a flash whose bounds are known.
+fn check_bounds_are_known(identity: &Identity, region: &Region) -> Result<(), Failure> {
+    let base = region.base;
+    let usual = Span::new(USUAL_FLASH_BASE, 0x1_0000).contains(base.value);
+    let problem = match base.provenance {
+        _ if region.is_external() => "its flash is external".into(),
+        _ if identity.banner.flash_size.is_none() => "the connect reports no flash size".into(),
+        Provenance::Assumed => "its flash base is not known".into(),
+        Provenance::VendorDb | Provenance::UserStated if !usual => {
+            format!("its flash base, {}, is unusual and not measured", hex(base.value))
+        }
+        _ => return Ok(()),
+    };
+    Err(Failure::new(
+        ErrorKind::Unsupported,
+        format!("an ELF or HEX file cannot be checked against this part's flash: {problem}"),
+    )
+    .next("Convert it (objcopy -O binary) and give the .bin with `address`."))
+}
+
+fn fold_alias(image: Image, region: &Region, journal: &Journal) -> Result<Image, Failure> {
+    let used = region.part.flash_alias().filter(|alias| image.bytes.spans().any(|span| alias.window.overlaps(span)));
+    let Some(alias) = used else { return Ok(image) };
+    let view = format!(
+        "Addresses from {} are a second view of the flash at {}",
+        hex(alias.window.start),
+        hex(USUAL_FLASH_BASE)
+    );
+    journal.note("alias_note", format!("{view}, and were checked as such."));
+    if alias.writable { Ok(image) } else { image.moved(|address| alias.fold(address)) }
+}
+
+pub(super) fn ranges(spans: &[Span]) -> Value {
+    let shown = spans.iter().take(RANGES_SHOWN).map(|span| json!({"address": hex(span.start), "bytes": span.len}));
+    shown
+        .chain(spans.get(RANGES_SHOWN..).filter(|rest| !rest.is_empty()).map(|rest| json!({"not_shown": rest.len()})))
+        .collect()
+}
+
+fn note_runs(image: &Image, region: &Region, journal: &Journal) {
+    let spans: Vec<Span> = image.bytes.spans().collect();
+    journal.note("runs", ranges(&spans));
+    let gaps: Vec<Span> =
+        spans.windows(2).map(|pair| Span::between(pair[0].last() + 1, pair[1].start.into())).collect();
+    if !gaps.is_empty() {
+        journal.note("gaps", ranges(&gaps));
+        journal.note(
+            "gaps_note",
+            "Gaps are not compared or filled. Where one shares a sector with the image it is erased.",
+        );
+    }
+    journal.note("flash_base_provenance", region.base.provenance.label());
+    let size_from = if region.size.is_some() { "the chip" } else { "not known; bounded by what can be read" };
+    let flash = region.span();
+    journal.note(
+        "flash_range_checked",
+        json!({"low": hex(flash.start), "high": hex(flash.last()), "size_from": size_from}),
+    );
+}
+
+impl Placed {
+    /// What it takes, if anything more than a reset, for this image to boot.
+    pub fn boot_step(&self) -> &'static str {
+        let is_signed = self.image.bytes.runs().first().is_some_and(|run| run.bytes.starts_with(SIGNED_HEADER));
+        match self.region.part.requires_signing {
+            Some(required) if required.value && is_signed => "To boot it, set BOOT1 low and reset the board.",
+            Some(required) if required.value => {
+                "The boot ROM needs ST's header, which this file lacks. Run `STM32_SigningTool_CLI -bin IN.bin -nk -t fsbl \
+                 -hv 2.3 -align -o OUT.bin`, write OUT.bin, then set BOOT1 low and reset."
+            }
+            _ => "It was not seen running: call reset_target, or give start: true next time.",
+        }
+    }
+}

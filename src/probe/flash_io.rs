@@ -1,0 +1,197 @@
+//! Reading memory in bulk, and erasing and programming flash.
+
+use std::fs::File;
+use std::time::Duration;
+
+use super::lease::Owed;
+use super::locks::unusable;
+use super::restart::halted_core;
+use super::target::resetting_chain;
+use super::{Sealed, Target};
+use crate::base::{ErrorKind, Failure};
+use crate::clt::process::{Child, Fate};
+use crate::clt::programmer::{Mode, Step, Transcript};
+use crate::cortexm::{CPUID, CoreState, DHCSR, Dhcsr};
+use crate::effects::ClearedRead;
+use crate::image::{self, Run, Sparse};
+
+const UPLOAD_FILE: &str = "upload.bin";
+const DOWNLOAD_FILE: &str = "download.hex";
+const WRITE_LOG: &str = "write.log";
+const WRITE_LIMIT: Duration = Duration::from_secs(300);
+const FLASH_CHANGED: &str = "flash: erased or written";
+const LOADER_RAN: &str = "RAM: lost, as ST's flash loader runs there";
+
+/// How memory is got at.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    /// Beside the running program.
+    Live,
+    /// With the core stopped by a reset. Erasing internal flash beside a running program fails.
+    UnderReset,
+    /// External flash, through the part's loader.
+    Loader,
+}
+
+/// Bytes read from the target over a sound link.
+#[derive(Debug, Clone)]
+pub struct ReadBack {
+    pub bytes: Sparse,
+    /// The core slept, and memory can then read as zeros.
+    pub asleep: bool,
+    pub(super) _sealed: Sealed,
+}
+
+/// What the programmer said of an erase or write. Only a read-back tells what happened.
+#[derive(Debug, Clone)]
+pub struct Attempt {
+    pub complaint: Option<Failure>,
+    pub erased_sectors: Vec<(u32, u32)>,
+    pub output: String,
+}
+
+impl Target {
+    /// One launch a span: what a chain does after a failed upload is not known.
+    pub async fn upload(&mut self, access: Access, reads: Vec<ClearedRead>) -> Result<ReadBack, Failure> {
+        let (mut runs, mut asleep) = (Vec::new(), false);
+        for span in reads.iter().map(ClearedRead::span) {
+            let path = self.folder().join(UPLOAD_FILE);
+            let (mode, steps) = self.chain(access, Step::Upload(span, UPLOAD_FILE)).await?;
+            // A file left by an earlier run must not pass for this one's.
+            drop(self.clear_the_way().await?);
+            if std::fs::remove_file(&path).is_err() && path.exists() {
+                return Err(unusable(format!("cannot remove {}", path.display())));
+            }
+            let transcript = self.launch(mode, &steps, None).await?;
+            if let Some(base) = self.identity.part.boot_address().filter(|_| access == Access::UnderReset) {
+                self.note_reset(halted_core(&transcript), transcript.word_at(base + 4));
+            }
+            let whole = |bytes: &Vec<u8>| {
+                bytes.len() == span.len as usize && transcript.upload_claimed && transcript.is_bracketed()
+            };
+            let bytes = std::fs::read(&path).ok().filter(whole);
+            let _ = std::fs::remove_file(&path);
+            let bytes = bytes.ok_or_else(|| self.explain(&transcript, &format!("read {span}")))?;
+            runs.push(Run { address: span.start, bytes });
+            asleep |= transcript.word_at(DHCSR).is_some_and(|word| Dhcsr(word).state() == CoreState::Sleeping);
+        }
+        let changing =
+            |_| Failure::new(ErrorKind::FalseData, "two reads of the same memory differ").next("Call again.");
+        Ok(ReadBack { bytes: Sparse::from_runs(runs).map_err(changing)?, asleep, _sealed: Sealed })
+    }
+
+    /// Erases every sector that `bytes` touch and programs them, from a private file.
+    pub async fn download(&mut self, access: Access, bytes: &Sparse) -> Result<Attempt, Failure> {
+        drop(self.clear_the_way().await?);
+        let path = self.folder().join(DOWNLOAD_FILE);
+        std::fs::write(&path, image::hex::write(bytes, None))
+            .map_err(|error| unusable(format!("cannot write {}: {error}", path.display())))?;
+        let (mut attempt, transcript) = self.change_flash(access, Step::Download(DOWNLOAD_FILE), "write flash").await?;
+        if !transcript.download_claimed {
+            attempt.complaint.get_or_insert_with(|| self.explain(&transcript, "finish the write"));
+        }
+        Ok(attempt)
+    }
+
+    /// Erases these sectors, or with `None` all of flash.
+    pub async fn erase(&mut self, access: Access, sectors: Option<Vec<u32>>) -> Result<Attempt, Failure> {
+        Ok(self.change_flash(access, sectors.map_or(Step::EraseAll, Step::EraseSectors), "erase flash").await?.0)
+    }
+
+    /// Whether this call has launched an erase or a write.
+    pub fn has_changed_flash(&self) -> bool {
+        self.journal().entries().changes.iter().any(|change| change == FLASH_CHANGED)
+    }
+
+    /// Runs to its end whatever becomes of the call or of this process, and keeps the probe's lock.
+    async fn change_flash(&mut self, access: Access, step: Step, task: &str) -> Result<(Attempt, Transcript), Failure> {
+        let (route, log) = (self.identity.route, self.folder().join(WRITE_LOG));
+        let (mode, mut steps) = self.chain(access, step.clone()).await?;
+        steps.truncate(steps.iter().position(|other| *other == step).map_or(0, |at| at + 1));
+        let (mut command, _share) = self.programmer_command(route, mode, &steps).await?;
+        let lock = self.state().lock.as_ref().map(|lock| lock.share());
+        // A pipe would break with our death, and take the write with it.
+        let streams = File::create(&log).and_then(|file| Ok((file.try_clone()?, file, lock.transpose()?)));
+        let (stdout, stderr, lock) =
+            streams.map_err(|error| unusable(format!("cannot write {}: {error}", log.display())))?;
+        command.stdout(stdout).stderr(stderr);
+        if let Some(lock) = lock {
+            command.stdin(lock);
+        }
+
+        let mut child = Child::spawn(command, Fate::OutlivesUs)?;
+        self.journal().changed(FLASH_CHANGED);
+        self.journal().changed(LOADER_RAN);
+        let started = tokio::time::Instant::now();
+        let ended = tokio::select! {
+            ended = tokio::time::timeout(WRITE_LIMIT, child.wait()) => ended.is_ok(),
+            () = self.station.closing.cancelled() => {
+                self.state().owed = None;
+                return Err(Failure::new(ErrorKind::Cancelled, "the server is ending; the write goes on by itself"));
+            }
+        };
+        child.stop(Duration::ZERO).await;
+        self.errand.allow(started.elapsed());
+        let transcript = Transcript::parse(&String::from_utf8_lossy(&std::fs::read(&log).unwrap_or_default()));
+        self.record(mode, &transcript);
+        self.state().owed = Some(Owed::Report);
+
+        let complaint = match ended {
+            true => transcript.error_kind().map(|_| self.explain(&transcript, task)),
+            false => Some(
+                Failure::new(
+                    ErrorKind::Timeout,
+                    format!("ST's programmer did not {task} in {} s", WRITE_LIMIT.as_secs()),
+                )
+                .next("Replug the probe and write again."),
+            ),
+        };
+        let complained = complaint.is_some();
+        Ok((
+            Attempt {
+                complaint,
+                erased_sectors: transcript.erases.clone(),
+                output: transcript.tail(if complained { 8 } else { 2 }),
+            },
+            transcript,
+        ))
+    }
+
+    /// The connect and chain that carry out `step`.
+    async fn chain(&mut self, access: Access, step: Step) -> Result<(Mode, Vec<Step>), Failure> {
+        let cpuid = Step::word(CPUID);
+        Ok(match access {
+            Access::Live => (Mode::HotPlug, vec![cpuid.clone(), Step::word(DHCSR), step, cpuid]),
+            Access::Loader => (Mode::HotPlug, vec![self.loader().await?, cpuid.clone(), step, cpuid]),
+            Access::UnderReset => {
+                let reset_vector = self.identity.part.boot_address().map(|base| Step::word(base + 4));
+                (Mode::UnderReset, resetting_chain(&[step, cpuid].into_iter().chain(reset_vector).collect::<Vec<_>>()))
+            }
+        })
+    }
+
+    /// After a flash boot the N6's loader hangs the core, for reads too, so the pins come first.
+    async fn loader(&mut self) -> Result<Step, Failure> {
+        let part = self.part();
+        let name = part.external_loader.as_ref().map_or("", |loader| loader.value.as_str());
+        let path = self.station.install()?.tools.external_loader(name)?;
+        self.release_first().await;
+        if let Some(pins) = part.boot_pins.filter(|_| !self.boot_pins_checked) {
+            let development = self.is_development_boot(pins).await?;
+            self.journal().note_some("boot_mode", development.map(|yes| if yes { "development" } else { "flash" }));
+            if development != Some(true) {
+                let seen =
+                    if development.is_some() { "the board is in flash boot" } else { "the boot pins cannot be read" };
+                let message = format!("{seen}, where ST's flash loader would hang the core; the loader was not run");
+                return Err(Failure::new(ErrorKind::FlashBoot, message)
+                    .next("Set BOOT1 high (development boot), power-cycle the board and call again."));
+            }
+            self.boot_pins_checked = true;
+        }
+        // The loader takes the core over. Whether the programmer resets it for that is not recorded.
+        self.journal().halted(super::Seen::Unknown);
+        self.journal().reset(super::Seen::Unknown);
+        self.journal().changed(LOADER_RAN);
+        Ok(Step::Loader(path))
+    }
+}

@@ -1,0 +1,240 @@
+//! A call's turn at one probe.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::OwnedMutexGuard;
+
+use super::console::Console;
+use super::hold::Hold;
+use super::locks::{ProbeLock, UsbShare};
+use super::station::Install;
+use super::{Errand, Identity, Journal, Listed, Seen, Station};
+use crate::base::{ErrorKind, Failure, Interface, ProbeSerial, locked};
+use crate::clt::programmer::{Connect, Mode, Running, Step, Transcript};
+use crate::settings::Settings;
+
+/// A call that has queued for longer than its time less this would only time out at the probe.
+const LEAST_WORKING_TIME: Duration = Duration::from_secs(5);
+
+/// What is owed to a core that a call has halted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Owed {
+    Resume,
+    /// After a flash write, starting the program is the caller's choice.
+    Report,
+}
+
+/// What is kept about a probe between calls.
+pub(super) struct ProbeState {
+    pub serial: ProbeSerial,
+    pub identity: Option<Arc<Identity>>,
+    pub hold: Option<Hold>,
+    pub console: Console,
+    pub lock: Option<ProbeLock>,
+    pub owed: Option<Owed>,
+}
+
+impl ProbeState {
+    pub fn new(serial: ProbeSerial) -> Self {
+        Self { serial, identity: None, hold: None, console: Console::default(), lock: None, owed: None }
+    }
+}
+
+/// The way to a core.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Route {
+    pub interface: Interface,
+    pub access_port: u8,
+}
+
+pub struct Lease {
+    pub(super) station: Arc<Station>,
+    pub(super) errand: Arc<Errand>,
+    pub(super) listed: Option<Listed>,
+    turn: Option<OwnedMutexGuard<ProbeState>>,
+}
+
+impl Station {
+    /// Waits for the probe. With no serial, lists the probes and takes the only one.
+    pub async fn lease(self: &Arc<Self>, errand: &Arc<Errand>, serial: Option<ProbeSerial>) -> Result<Lease, Failure> {
+        let (serial, listed) = match serial {
+            Some(serial) => (serial, None),
+            None => {
+                let listed = self.list(errand).await?;
+                (listed.sole_probe()?, Some(listed))
+            }
+        };
+        errand.journal.note("probe_serial", serial.as_str());
+        if !serial.is_selectable() {
+            errand
+                .journal
+                .note("serial_note", "This serial is not hex, so the probe was used as the only one attached.");
+        }
+        let mut lease = self.wait_for(errand, &serial).await?;
+        lease.listed = listed;
+        Ok(lease)
+    }
+
+    pub(super) async fn wait_for(
+        self: &Arc<Self>,
+        errand: &Arc<Errand>,
+        serial: &ProbeSerial,
+    ) -> Result<Lease, Failure> {
+        let patience = errand.time_left().saturating_sub(LEAST_WORKING_TIME);
+        let turn = errand.within(patience, self.queue(serial).lock_owned()).await?.ok_or_else(|| {
+            Failure::new(ErrorKind::ProbeBusy, format!("earlier calls on probe {serial} are still running"))
+                .next("Call again when they have returned.")
+        })?;
+        let mut lease = Lease::resumed(self.clone(), errand.clone(), turn);
+        if lease.state().hold.as_mut().is_some_and(Hold::has_ended) {
+            lease.drop_hold().await;
+            lease.journal().note("hold_note", "The GDB server that held this probe had ended by itself.");
+        }
+        Ok(lease)
+    }
+}
+
+impl Lease {
+    pub(super) fn resumed(station: Arc<Station>, errand: Arc<Errand>, turn: OwnedMutexGuard<ProbeState>) -> Self {
+        Self { station, errand, listed: None, turn: Some(turn) }
+    }
+
+    pub fn serial(&self) -> &ProbeSerial {
+        &self.turn.as_ref().expect("kept until the drop").serial
+    }
+
+    pub fn journal(&self) -> &Journal {
+        &self.errand.journal
+    }
+
+    pub fn errand(&self) -> Arc<Errand> {
+        self.errand.clone()
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.station.settings
+    }
+
+    pub(super) fn state(&mut self) -> &mut ProbeState {
+        self.turn.as_mut().expect("kept until the drop")
+    }
+
+    /// Where ST's programs run and our private copies lie. The probe's lock covers it.
+    pub(super) fn folder(&self) -> PathBuf {
+        self.station.settings.run_folder.join(self.serial().file_stem())
+    }
+
+    /// Everything that has to be had before one of ST's programs may open the probe.
+    pub(super) async fn clear_the_way(&mut self) -> Result<(Arc<Install>, UsbShare), Failure> {
+        self.journal().reached_for_target();
+        self.errand.check_cancelled()?;
+        let install = self.station.install()?;
+        if self.state().lock.is_none() {
+            self.state().lock = Some(ProbeLock::take(&self.folder(), self.serial(), &self.errand).await?);
+        }
+        Ok((install, self.station.share_usb(&self.errand).await?))
+    }
+
+    /// The programmer's command for a chain, to be run while the share is kept.
+    pub(super) async fn programmer_command(
+        &mut self,
+        route: Route,
+        mode: Mode,
+        steps: &[Step],
+    ) -> Result<(tokio::process::Command, UsbShare), Failure> {
+        match mode {
+            Mode::HotPlug => self.check_hold_allows(route.interface)?,
+            Mode::ResetPulse | Mode::UnderReset => self.release_first().await,
+        }
+        let (install, share) = self.clear_the_way().await?;
+        let connect = Connect {
+            serial: self.serial().clone(),
+            interface: route.interface,
+            mode,
+            access_port: route.access_port,
+            clock_khz: self.station.settings.swd_khz.filter(|_| route.interface == Interface::Swd),
+            shared: self.station.sharing_port(),
+        };
+        let mut command = install.command(&install.tools.programmer, &self.folder());
+        command.args(connect.arguments(steps));
+        Ok((command, share))
+    }
+
+    /// Runs a chain. `pause_at` is text that shows the core halted: the console is marked there.
+    pub(super) async fn run_programmer(
+        &mut self,
+        route: Route,
+        mode: Mode,
+        steps: &[Step],
+        pause_at: Option<&str>,
+    ) -> Result<Transcript, Failure> {
+        let (command, _share) = self.programmer_command(route, mode, steps).await?;
+        let transfer = steps.iter().map(Step::transfer_time).sum();
+        let (errand, limit) = (self.errand.clone(), self.station.settings.tool_timeout + transfer);
+        errand.allow(transfer);
+        let mut run = Running::start(command)?;
+        let console = &mut self.state().console;
+        let whole_run = async {
+            if let Some(text) = pause_at {
+                run.read_until(text).await;
+                console.mark_start().await;
+            }
+            run.finish().await;
+        };
+        let outcome = errand.answer_from("ST's programmer", limit, whole_run).await;
+        if outcome.is_err() {
+            run.abort().await;
+        }
+        let transcript = Transcript::parse(&run.output());
+        self.record(mode, &transcript);
+        outcome.map(|()| transcript)
+    }
+
+    /// Journals what a run may have done to the core.
+    pub(super) fn record(&mut self, mode: Mode, transcript: &Transcript) {
+        use ErrorKind::{NoProbe, OldFirmware, ProbeBusy, ProbeNotOpenable, SerialNotFound};
+        let banner = &transcript.banner;
+        let never_opened = banner.serial.is_none()
+            && matches!(
+                transcript.error_kind(),
+                Some(NoProbe | SerialNotFound | ProbeNotOpenable | ProbeBusy | OldFirmware)
+            );
+        let resetting = mode != Mode::HotPlug || banner.connect_mode.as_deref().is_some_and(|said| said != "Hot Plug");
+        // A resetting connect that fails has pulsed the reset line all the same.
+        if resetting && !never_opened {
+            self.journal().reset(Seen::Unknown);
+            self.journal().halted(Seen::Unknown);
+            self.journal().note("connect_mode", mode.name());
+        }
+        if transcript.registers.contains_key("PC") {
+            self.journal().halted(Seen::Yes);
+            self.state().owed.get_or_insert(Owed::Resume);
+        }
+        self.journal().note_some("interface_clock_khz", banner.swd_khz.or(banner.jtag_khz));
+    }
+
+    pub(super) async fn tidy(mut self) {
+        if self.state().hold.as_ref().is_some_and(|hold| !hold.kept) {
+            self.drop_hold().await;
+        }
+        if let Some(owed) = self.state().owed.take() {
+            let after = self.core_after(owed == Owed::Resume).await;
+            self.journal().note("core_after", after.map_or("not read", |state| state.name()));
+        }
+        match self.station.held_by(self.serial()) {
+            Some(holder) => {
+                self.journal().note("gdb_server_held", true);
+                self.journal().note("held_by", holder);
+            }
+            None => self.state().lock = None,
+        }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        locked(&self.errand.returned).extend(self.turn.take());
+    }
+}

@@ -1,0 +1,66 @@
+//! Listing probes, and choosing one when the caller did not.
+
+use std::ops::Deref;
+
+use super::{Errand, Station};
+use crate::base::{ErrorKind, Failure, Interface, ProbeSerial};
+use crate::clt::programmer::{self, Listing, Running, Transcript};
+
+/// A listing made in this call.
+#[derive(Debug, Clone)]
+pub struct Listed(Listing);
+
+impl Deref for Listed {
+    type Target = Listing;
+
+    fn deref(&self) -> &Listing {
+        &self.0
+    }
+}
+
+impl Listed {
+    /// What the programmer complained of, if it names a cause.
+    pub fn trouble(&self) -> Option<Failure> {
+        let transcript = Transcript { errors: self.errors.clone(), ..Transcript::default() };
+        transcript.error_kind().map(|_| programmer::explain(&transcript, "open every probe", Interface::Swd))
+    }
+
+    /// The probe to use when none was named. An unreadable one counts: it may be the one meant.
+    pub(super) fn sole_probe(&self) -> Result<ProbeSerial, Failure> {
+        match self.probes.as_slice() {
+            [probe] if probe.is_readable() || probe.serial.is_selectable() => Ok(probe.serial.clone()),
+            [] | [_] => Err(self.trouble().unwrap_or_else(|| {
+                Failure::new(ErrorKind::NoProbe, "no ST-LINK probe is attached")
+                    .next("Plug it in. On Linux it needs ST's udev rules, then a replug.")
+            })),
+            probes => {
+                let serials: Vec<&str> = probes.iter().map(|probe| probe.serial.as_str()).collect();
+                let step = match probes.iter().any(|probe| probe.is_readable() && !probe.serial.is_selectable()) {
+                    true => "Give probe_serial. A probe whose serial is not hex works only as the sole probe attached.",
+                    false => "Give probe_serial; list_probes shows which board each is on.",
+                };
+                let message =
+                    format!("{} probes are attached ({}) and none was named", serials.len(), serials.join(", "));
+                Err(Failure::new(ErrorKind::SeveralProbes, message).next(step))
+            }
+        }
+    }
+}
+
+impl Station {
+    /// Neither halts nor resets any target.
+    pub async fn list(&self, errand: &Errand) -> Result<Listed, Failure> {
+        let install = self.install()?;
+        let _alone = self.take_usb(errand).await?;
+        let mut command = install.command(&install.tools.programmer, &self.settings.run_folder);
+        command.args(programmer::listing_arguments(self.sharing_port().is_some()));
+        let mut run = Running::start(command)?;
+        if let Err(failure) = errand.answer_from("ST's programmer", self.settings.tool_timeout, run.finish()).await {
+            run.abort().await;
+            return Err(failure);
+        }
+        let output = run.output();
+        let unrecognised = || programmer::explain(&Transcript::parse(&output), "list the probes", Interface::Swd);
+        Listing::parse(&output).map(Listed).ok_or_else(unrecognised)
+    }
+}

@@ -1,0 +1,115 @@
+//! Locks that hold between processes. The system drops them when their last holder ends.
+
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard};
+
+use super::{Errand, Station};
+use crate::base::{ErrorKind, Failure, ProbeSerial};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+const PROBE_WAIT: Duration = Duration::from_secs(10);
+/// Every other call queues behind a waiting listing, so it may not use up their time.
+const LISTING_WAIT: Duration = Duration::from_secs(20);
+const HOLD_MARK: &str = ", which keeps a GDB server on it";
+
+/// This process's claim on a probe.
+#[derive(Debug)]
+pub(super) struct ProbeLock {
+    file: File,
+    /// Apart from the lock file, which Windows would not let others read.
+    holder_file: PathBuf,
+}
+
+impl ProbeLock {
+    pub async fn take(folder: &Path, serial: &ProbeSerial, errand: &Errand) -> Result<Self, Failure> {
+        let lock = Self { file: open(&folder.join("lock"))?, holder_file: folder.join("holder") };
+        let holder = || std::fs::read_to_string(&lock.holder_file).unwrap_or_default();
+        // A hold lasts until someone releases it, so it is not worth waiting for.
+        let attempt = || attempt(lock.file.try_lock()).or_else(|| holder().ends_with(HOLD_MARK).then_some(Ok(false)));
+        if errand.within(PROBE_WAIT, poll(attempt)).await?.transpose()? == Some(true) {
+            lock.sign(&errand.caller, false);
+            return Ok(lock);
+        }
+        let holder = Some(holder()).filter(|holder| !holder.is_empty()).unwrap_or_else(|| "another process".into());
+        Err(Failure::new(ErrorKind::ProbeBusy, format!("probe {serial} is in use by {holder}"))
+            .next("Call again when that has finished, or have that client call release_probe.")
+            .with("held_by", holder))
+    }
+
+    pub fn sign(&self, caller: &str, holding: bool) {
+        let text = format!("process {} for {caller}{}", std::process::id(), if holding { HOLD_MARK } else { "" });
+        // Without it another process is told less, and still kept out.
+        let _ = std::fs::write(&self.holder_file, text);
+    }
+
+    /// A handle that keeps the lock for as long as a child has it open.
+    pub fn share(&self) -> std::io::Result<File> {
+        self.file.try_clone()
+    }
+}
+
+/// Leave to use the USB bus beside other launches.
+pub(super) struct UsbShare {
+    _here: OwnedRwLockReadGuard<()>,
+    _elsewhere: File,
+}
+
+/// Leave to use the USB bus alone.
+pub(super) struct UsbAlone {
+    _here: OwnedRwLockWriteGuard<()>,
+    _elsewhere: File,
+}
+
+impl Station {
+    pub(super) async fn share_usb(&self, errand: &Errand) -> Result<UsbShare, Failure> {
+        let file = open(&self.settings.run_folder.join("listing.lock"))?;
+        let both = async { (self.usb.clone().read_owned().await, poll(|| attempt(file.try_lock_shared())).await) };
+        let (here, locked) = errand.within(Duration::MAX, both).await?.ok_or_else(|| {
+            Failure::new(ErrorKind::ProbeBusy, "a probe listing did not end in time").next("Call again.")
+        })?;
+        locked.map(|_| UsbShare { _here: here, _elsewhere: file })
+    }
+
+    pub(super) async fn take_usb(&self, errand: &Errand) -> Result<UsbAlone, Failure> {
+        let file = open(&self.settings.run_folder.join("listing.lock"))?;
+        let both = async { (self.usb.clone().write_owned().await, poll(|| attempt(file.try_lock())).await) };
+        let (here, locked) = errand.within(LISTING_WAIT, both).await?.ok_or_else(|| {
+            Failure::new(ErrorKind::ProbeBusy, "probes cannot be listed while one is in use, and one still is")
+                .next("Give probe_serial, which needs no listing, or call again later.")
+        })?;
+        locked.map(|_| UsbAlone { _here: here, _elsewhere: file })
+    }
+}
+
+fn open(path: &Path) -> Result<File, Failure> {
+    let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+    let file = folder.and_then(|()| File::options().read(true).write(true).create(true).truncate(false).open(path));
+    file.map_err(|error| unusable(format!("cannot open {}: {error}", path.display())))
+}
+
+/// `None` while someone else has the lock.
+fn attempt(outcome: Result<(), TryLockError>) -> Option<Result<bool, Failure>> {
+    match outcome {
+        Ok(()) => Some(Ok(true)),
+        Err(TryLockError::WouldBlock) => None,
+        Err(TryLockError::Error(error)) => Some(Err(unusable(format!("cannot lock a file: {error}")))),
+    }
+}
+
+/// For what the system offers no way to await.
+pub(super) async fn poll<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
+    loop {
+        match attempt() {
+            Some(outcome) => return outcome,
+            None => tokio::time::sleep(POLL_INTERVAL).await,
+        }
+    }
+}
+
+pub(super) fn unusable(message: String) -> Failure {
+    Failure::new(ErrorKind::FileUnusable, message)
+        .next("Set STLINK_MCP_STATE_DIR to a writable local folder with free space.")
+}

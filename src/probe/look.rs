@@ -1,0 +1,120 @@
+//! One look at a core, without halting it.
+
+use tokio::time::Instant;
+
+use super::identify::SLOW_FAILURE;
+use super::target::false_data;
+use super::{Lease, Target};
+use crate::base::{ErrorKind, Failure};
+use crate::clt::programmer::{Mode, Step, Transcript};
+use crate::cortexm::{
+    CPUID, CoreState, DEMCR, DFSR, DHCSR, DWT_PCSR, Dhcsr, Exception, FAULT_REGISTERS, FaultRegisters, ICSR, SHPR3,
+    VTOR, is_pc_sample,
+};
+use crate::devicedb::ASLEEP_WORD;
+
+const PC_SAMPLES: usize = 5;
+
+#[derive(Debug, Clone)]
+pub struct Look {
+    /// Its sticky bits tell of the time since anyone last read it.
+    pub first_dhcsr: Dhcsr,
+    pub dhcsr: Dhcsr,
+    pub demcr: u32,
+    pub dfsr: u32,
+    pub vtor: u32,
+    /// Only real addresses.
+    pub pc_samples: Vec<u32>,
+    /// The active exception before, among and after the samples.
+    pub exceptions: Vec<Option<Exception>>,
+    /// A baseline core has none.
+    pub faults: Option<FaultRegisters>,
+    pub reset_flags: Option<u32>,
+    pub(super) monitor_priority: Option<u8>,
+}
+
+impl Look {
+    pub fn state(&self) -> CoreState {
+        self.dhcsr.state()
+    }
+}
+
+impl Target {
+    pub async fn look(&mut self) -> Result<Look, Failure> {
+        self.look_between(&[], &[]).await.map(|(look, _)| look)
+    }
+
+    /// A look with more steps in the same connection, which may fail without spoiling it.
+    pub(super) async fn look_between(
+        &mut self,
+        before: &[Step],
+        after: &[Step],
+    ) -> Result<(Look, Transcript), Failure> {
+        if self.shut_out {
+            return Err(Failure::new(ErrorKind::NoTarget, "the running program keeps the debugger out"));
+        }
+        let mainline = self.identity.cpu.is_mainline();
+        let flags = self.identity.part.reset_flags().map(|flags| flags.register);
+        let mut steps = vec![Step::word(CPUID), Step::word(DHCSR)];
+        steps.extend_from_slice(before);
+        steps.extend([DEMCR, VTOR].map(Step::word));
+        for sample in 0..PC_SAMPLES {
+            steps.push(Step::word(DWT_PCSR));
+            steps.extend((sample % 2 == 0).then_some(Step::word(ICSR)));
+        }
+        steps.extend(mainline.then_some([Step::Read(FAULT_REGISTERS), Step::word(SHPR3)]).into_iter().flatten());
+        steps.extend([DFSR, DHCSR, CPUID].map(Step::word));
+        // Last, as its address is not measured and a failed read may end the chain.
+        steps.extend(after.iter().cloned().chain(flags.map(Step::word)));
+
+        let started = Instant::now();
+        let launched = self.launch(Mode::HotPlug, &steps, None).await;
+        self.shut_out = launched.is_err() && started.elapsed() > SLOW_FAILURE;
+        let transcript = launched?;
+        let look =
+            decode(&transcript, mainline, flags).ok_or_else(|| self.explain(&transcript, "read the core's state"))?;
+        // A core can doze off and wake again between two good reads of CPUID.
+        let never_asleep_word = [DEMCR, VTOR, ICSR, DFSR, DWT_PCSR].into_iter().flat_map(|at| transcript.words_at(at));
+        let faults = transcript.reads_of(FAULT_REGISTERS).flatten().copied();
+        if never_asleep_word.chain(faults).any(|word| word == ASLEEP_WORD) {
+            return Err(false_data(ASLEEP_WORD));
+        }
+        Ok((look, transcript))
+    }
+}
+
+fn decode(transcript: &Transcript, mainline: bool, flags: Option<u32>) -> Option<Look> {
+    let (samples, status) = (transcript.words_at(DWT_PCSR), transcript.words_at(ICSR));
+    let [first_dhcsr, dhcsr] = transcript.words_at(DHCSR)[..] else { return None };
+    let faults = match (mainline, transcript.reads_of(FAULT_REGISTERS).next()) {
+        (false, _) => None,
+        (true, Some(&[cfsr, hfsr, _, mmfar, bfar])) => Some(FaultRegisters { cfsr, hfsr, mmfar, bfar }),
+        (true, _) => return None,
+    };
+    let whole = transcript.is_bracketed() && samples.len() == PC_SAMPLES && status.len() == PC_SAMPLES.div_ceil(2);
+    whole.then_some(Look {
+        first_dhcsr: Dhcsr(first_dhcsr),
+        dhcsr: Dhcsr(dhcsr),
+        demcr: transcript.word_at(DEMCR)?,
+        dfsr: transcript.word_at(DFSR)?,
+        vtor: transcript.word_at(VTOR)?,
+        pc_samples: samples.into_iter().filter(|&word| is_pc_sample(word)).collect(),
+        exceptions: status.into_iter().map(Exception::active).collect(),
+        faults,
+        reset_flags: flags.and_then(|register| transcript.word_at(register)),
+        monitor_priority: transcript.word_at(SHPR3).map(|word| word as u8),
+    })
+}
+
+impl Lease {
+    /// The state that the core is left in, after resuming it if `resume`. `None` if it cannot be read.
+    pub(super) async fn core_after(&mut self, resume: bool) -> Option<CoreState> {
+        let identity = self.state().identity.clone()?;
+        let mut steps = vec![Step::word(CPUID)];
+        steps.extend(resume.then_some(Step::Run));
+        steps.extend([DHCSR, DHCSR, CPUID].map(Step::word));
+        let transcript = self.run_programmer(identity.route, Mode::HotPlug, &steps, None).await.ok()?;
+        self.check_link(&transcript, Some(&identity.part), identity.route.interface).ok()?;
+        Some(Dhcsr(*transcript.words_at(DHCSR).last()?).state())
+    }
+}

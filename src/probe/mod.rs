@@ -1,0 +1,45 @@
+//! The probes and everything done through them: queues, child processes, consoles and the journal.
+//!
+//! Only this module can make an observation ([`Readout`], [`ReadBack`], [`Look`], [`Heard`] and so
+//! on). Holding one proves that it came from the target in this call, not that it is good news.
+
+mod console;
+mod errand;
+mod flash_io;
+mod hold;
+mod identify;
+mod journal;
+mod lease;
+mod listing;
+mod locks;
+mod look;
+mod port;
+mod power;
+mod ram_load;
+mod read;
+mod restart;
+mod station;
+mod stream;
+mod target;
+mod watch;
+
+pub use console::{Heard, Listen};
+pub use errand::{Errand, Progress};
+pub use flash_io::{Access, Attempt, ReadBack};
+pub use hold::Released;
+pub use identify::{Identity, Reach};
+pub use journal::{Entries, Journal, Seen};
+pub use lease::Lease;
+pub use listing::Listed;
+pub use look::Look;
+pub use port::{Port, check_port, find_port};
+pub use power::PowerWatch;
+pub use read::{OptionReadout, Readout};
+pub use restart::Restart;
+pub use station::{Install, Station};
+pub use target::Target;
+pub use watch::{Marker, Origin, Watched};
+
+/// A field of every observation, which no other module can fill in.
+#[derive(Debug, Clone, Copy)]
+struct Sealed;

@@ -1,0 +1,105 @@
+//! Loading a program into RAM and starting it, through the GDB server.
+
+use std::time::Duration;
+
+use super::hold::Hold;
+use super::target::false_data;
+use super::{ReadBack, Sealed, Target};
+use crate::base::{ErrorKind, Failure};
+use crate::clt::gdb::Gdb;
+use crate::cortexm::{CPUID, Cpu, DEMCR, DEMCR_TRCENA, HaltedCore, XPSR_THUMB};
+use crate::image::{Run, Sparse, VectorTable};
+
+/// Slower than any probe at its default clock.
+const SLOWEST_BYTES_PER_SECOND: u64 = 10_000;
+
+impl Target {
+    /// Resets the target, writes `bytes` and reads them back. The core stays halted.
+    pub async fn load_ram(&mut self, bytes: &Sparse, share: bool) -> Result<ReadBack, Failure> {
+        self.open_hold(share).await?;
+        let _usb = self.clear_the_way().await?;
+        let (identity, errand) = (self.identity.clone(), self.errand.clone());
+        let transfer = Duration::from_secs(2 * bytes.len() as u64 / SLOWEST_BYTES_PER_SECOND);
+        errand.allow(transfer);
+
+        let limit = self.station.settings.tool_timeout;
+        let boot = identity.part.boot_address();
+        let hold = self.hold()?;
+        let outcome = errand.answer_from("GDB", limit, reset(&mut hold.gdb, identity.cpu, boot)).await;
+        let (stopped, reset_vector) = outcome.and_then(|outcome| outcome).map_err(|failure| hold.quoted_in(failure))?;
+        self.note_reset(Some(stopped), reset_vector);
+
+        for span in bytes.spans() {
+            self.journal().changed(format!("RAM {span}: overwritten"));
+        }
+        let hold = self.hold()?;
+        let outcome = errand.answer_from("GDB", limit + transfer, write_and_read(&mut hold.gdb, bytes)).await;
+        let (bytes, demcr) = outcome.and_then(|outcome| outcome).map_err(|failure| hold.quoted_in(failure))?;
+        if demcr & DEMCR_TRCENA != 0 {
+            self.journal().changed("DEMCR.TRCENA: set by ST's GDB server");
+        }
+        Ok(ReadBack { bytes, asleep: false, _sealed: Sealed })
+    }
+
+    /// Starts what [`Self::load_ram`] loaded, and lets go of the probe unless `keep`.
+    pub async fn start_loaded(&mut self, vectors: VectorTable, keep: bool) -> Result<(), Failure> {
+        let (errand, limit) = (self.errand.clone(), self.station.settings.tool_timeout);
+        errand.within(limit, self.state().console.mark_start()).await?;
+        let hold = self.hold()?;
+        let start = async {
+            hold.gdb.set_register("sp", vectors.initial_sp).await?;
+            hold.gdb.set_register("xpsr", XPSR_THUMB).await?;
+            hold.gdb.set_register("pc", vectors.reset & !1).await?;
+            if keep { hold.gdb.resume().await } else { hold.gdb.detach().await }
+        };
+        let outcome = errand.answer_from("GDB", limit, start).await;
+        outcome.and_then(|outcome| outcome).map_err(|failure| hold.quoted_in(failure))?;
+        self.shut_out = false;
+        match keep {
+            true => self.keep_hold(),
+            false => drop(self.drop_hold().await),
+        }
+        Ok(())
+    }
+
+    fn hold(&mut self) -> Result<&mut Hold, Failure> {
+        self.state().hold.as_mut().ok_or_else(|| Failure::new(ErrorKind::Internal, "no GDB server is running"))
+    }
+}
+
+/// Without this reset, a program inherits the interrupts that the last one enabled.
+async fn reset(gdb: &mut Gdb, cpu: Cpu, boot: Option<u32>) -> Result<(HaltedCore, Option<u32>), Failure> {
+    gdb.reset().await?;
+    let cpuid = gdb.word(CPUID).await?;
+    match Cpu::from_cpuid(cpuid) {
+        None => return Err(false_data(cpuid)),
+        Some(other) if other != cpu => {
+            let message = format!("the core is now a {}, where it was a {}", other.name, cpu.name);
+            return Err(Failure::new(ErrorKind::DeviceChanged, message).next("Call board_state, then call again."));
+        }
+        Some(_) => {}
+    }
+    let core =
+        HaltedCore { pc: gdb.register("pc").await?, lr: gdb.register("lr").await?, xpsr: gdb.register("xpsr").await? };
+    let reset_vector = match boot {
+        Some(base) => gdb.word(base + 4).await.ok(),
+        None => None,
+    };
+    Ok((core, reset_vector))
+}
+
+/// Everything is written before anything is read, so that two addresses of one cell show up.
+async fn write_and_read(gdb: &mut Gdb, bytes: &Sparse) -> Result<(Sparse, u32), Failure> {
+    for run in bytes.runs() {
+        gdb.write(run.address, &run.bytes).await.map_err(|failure| {
+            let message = format!("{} could not be written ({})", run.span(), failure.message);
+            Failure::new(ErrorKind::WriteFailed, message)
+                .next("Check in the linker script that this part has RAM there.")
+        })?;
+    }
+    let mut runs = Vec::new();
+    for span in bytes.spans() {
+        runs.push(Run { address: span.start, bytes: gdb.read(span).await? });
+    }
+    Ok((Sparse::from_runs(runs).unwrap_or_default(), gdb.word(DEMCR).await?))
+}

@@ -1,0 +1,96 @@
+//! Resetting a target and letting it boot.
+
+use std::sync::Arc;
+
+use super::target::resetting_chain;
+use super::{Identity, Lease, Sealed, Seen, Target};
+use crate::base::{Failure, Span};
+use crate::clt::programmer::{Mode, Step, Transcript};
+use crate::cortexm::{CPUID, CoreState, DHCSR, Dhcsr, HaltedCore};
+use crate::devicedb::{ASLEEP_WORD, USUAL_FLASH_BASE};
+
+/// Reading this much prints more than a pipe holds, which keeps the core halted until we read on.
+const PAUSING_READ: u32 = 4096;
+const LAST_REGISTER: &str = "PSP ";
+
+/// Where a resetting connect stopped the core, and whether it then went on.
+#[derive(Debug, Clone)]
+pub struct Restart {
+    pub mode: Mode,
+    pub stopped: HaltedCore,
+    /// The second word at the boot address.
+    pub reset_vector: Option<u32>,
+    pub reset_flags: Option<u32>,
+    pub core_after: Option<CoreState>,
+    pub(super) _sealed: Sealed,
+}
+
+pub(super) fn halted_core(transcript: &Transcript) -> Option<HaltedCore> {
+    let register = |name| transcript.registers.get(name).copied();
+    Some(HaltedCore { pc: register("PC")?, lr: register("LR")?, xpsr: register("XPSR")? })
+}
+
+impl Target {
+    /// If the console is open, it is marked while the core is halted: no older text can follow the mark.
+    pub async fn restart(&mut self) -> Result<Restart, Failure> {
+        let part = self.part();
+        let mode = if part.boot_pins.is_some() { Mode::ResetPulse } else { Mode::UnderReset };
+        let flags = part.reset_flags().map(|flags| flags.register);
+        let listening = self.state().console.is_open();
+        let boot = part.boot_address().map(|base| Span::new(base, if listening { PAUSING_READ } else { 8 }));
+        if boot.is_none() {
+            self.release_first().await;
+            self.state().console.mark_now();
+        }
+        let mut steps: Vec<Step> = boot.map(Step::Read).into_iter().chain(flags.map(Step::word)).collect();
+        steps.extend([Step::word(DHCSR), Step::Run, Step::word(DHCSR)]);
+        let pause_at = boot.map(|_| LAST_REGISTER);
+        let transcript = self.launch(mode, &resetting_chain(&steps), pause_at).await?;
+
+        let stopped =
+            halted_core(&transcript).ok_or_else(|| self.explain(&transcript, "halt the core after a reset"))?;
+        let reset_vector = boot.and_then(|span| transcript.reads_of(span).next()?.get(1).copied());
+        let core_after = self.conclude_restart(&transcript, reset_vector).await;
+        self.shut_out = false;
+        self.journal().note("core_after", core_after.map_or("not read", CoreState::name));
+        Ok(Restart {
+            mode,
+            stopped,
+            reset_vector,
+            reset_flags: flags.and_then(|at| transcript.word_at(at)),
+            core_after,
+            _sealed: Sealed,
+        })
+    }
+}
+
+impl Lease {
+    /// Journals the reset that identifying under reset made, and sees the core on its way.
+    pub(super) async fn note_restart(&mut self, identity: &Arc<Identity>, transcript: &Transcript) {
+        self.state().identity = Some(identity.clone());
+        self.conclude_restart(transcript, transcript.word_at(USUAL_FLASH_BASE + 4)).await;
+    }
+
+    pub(super) fn note_reset(&self, stopped: Option<HaltedCore>, reset_vector: Option<u32>) {
+        if stopped.zip(reset_vector).is_some_and(|(core, vector)| core.is_at_reset_vector(vector)) {
+            self.journal().reset(Seen::Yes);
+        }
+    }
+
+    /// A chain can end before its `-run`, and a halt can outlast the programmer.
+    async fn conclude_restart(&mut self, transcript: &Transcript, reset_vector: Option<u32>) -> Option<CoreState> {
+        self.note_reset(halted_core(transcript), reset_vector);
+        let after_run = Transcript::parse(transcript.text.split_once("Core run").map_or("", |(_, rest)| rest));
+        // A program that falls asleep at once gives a false word or none.
+        let dhcsr = after_run.word_at(DHCSR).filter(|&word| word != ASLEEP_WORD);
+        let state = dhcsr.filter(|&word| Some(word) != transcript.word_at(CPUID)).map(|word| Dhcsr(word).state());
+        let state = match transcript.run_claimed && state != Some(CoreState::Halted) {
+            true => state,
+            false => self.core_after(true).await,
+        };
+        if self.errand.check_cancelled().is_ok() {
+            self.state().owed = None;
+        }
+        state
+    }
+}

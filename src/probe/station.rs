@@ -1,0 +1,128 @@
+//! What all calls share: the settings, ST's tools and one queue for each probe.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use tokio::process::Command;
+use tokio::sync::RwLock;
+use tokio_util::sync::CancellationToken;
+
+use super::lease::ProbeState;
+use super::{Errand, Lease};
+use crate::base::{Failure, ProbeSerial, locked};
+use crate::clt::install::Toolchain;
+use crate::clt::process::{self, Group};
+use crate::clt::stlink_server;
+use crate::devicedb::{BoardFile, Devices};
+use crate::settings::Settings;
+
+/// ST's tools, and the device knowledge that comes with them.
+#[derive(Debug)]
+pub struct Install {
+    pub tools: Toolchain,
+    pub devices: Devices,
+    pub(super) search_path: OsString,
+}
+
+impl Install {
+    pub(super) fn command(&self, program: &Path, folder: &Path) -> Command {
+        process::command(program, folder, &self.search_path)
+    }
+}
+
+pub struct Station {
+    pub settings: Settings,
+    pub board_file: BoardFile,
+    /// Cancelled when the process is to end.
+    pub closing: CancellationToken,
+    install: Mutex<Option<Arc<Install>>>,
+    /// The lock of each is fair, which makes it the probe's queue.
+    probes: Mutex<BTreeMap<ProbeSerial, Arc<tokio::sync::Mutex<ProbeState>>>>,
+    /// Who holds which probe, readable without queueing.
+    pub(super) holders: Mutex<BTreeMap<ProbeSerial, String>>,
+    /// Launches share it and a listing takes it alone: a listing corrupts reads on other probes.
+    pub(super) usb: Arc<RwLock<()>>,
+    pub(super) gdb_ports: Arc<Mutex<BTreeSet<u16>>>,
+    /// The process groups of those GDB servers of ours that may have started stlink-server.
+    pub(super) own_daemons: Mutex<Vec<Group>>,
+}
+
+impl Station {
+    /// Fails on a bad board file. Missing tools fail only the calls that need them.
+    pub fn new(settings: Settings) -> Result<Arc<Self>, Failure> {
+        Ok(Arc::new(Self {
+            board_file: settings.board_file.as_deref().map(BoardFile::read).transpose()?.unwrap_or_default(),
+            settings,
+            closing: CancellationToken::new(),
+            install: Mutex::default(),
+            probes: Mutex::default(),
+            holders: Mutex::default(),
+            usb: Arc::default(),
+            gdb_ports: Arc::default(),
+            own_daemons: Mutex::default(),
+        }))
+    }
+
+    /// Looked for until it is found, so that installing ST's tools needs no restart.
+    pub fn install(&self) -> Result<Arc<Install>, Failure> {
+        let mut slot = locked(&self.install);
+        if let Some(install) = &*slot {
+            return Ok(install.clone());
+        }
+        let tools = Toolchain::find(&self.settings)?;
+        let folders = std::env::split_paths(&self.settings.search_path).chain(tools.stlink_server_folder.clone());
+        let search_path = std::env::join_paths(folders).unwrap_or_default();
+        let database = tools.database().filter(|_| self.settings.vendor_database);
+        let install = Install { devices: Devices::new(self.board_file.clone(), database), tools, search_path };
+        Ok(slot.insert(Arc::new(install)).clone())
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        self.install().is_ok_and(|install| install.tools.simulated)
+    }
+
+    pub fn held_by(&self, serial: &ProbeSerial) -> Option<String> {
+        locked(&self.holders).get(serial).cloned()
+    }
+
+    /// The probes that this process has had a call for.
+    pub fn known_probes(&self) -> Vec<ProbeSerial> {
+        locked(&self.probes).keys().cloned().collect()
+    }
+
+    pub(super) fn queue(&self, serial: &ProbeSerial) -> Arc<tokio::sync::Mutex<ProbeState>> {
+        let fresh = || Arc::new(tokio::sync::Mutex::new(ProbeState::new(serial.clone())));
+        locked(&self.probes).entry(serial.clone()).or_insert_with(fresh).clone()
+    }
+
+    /// The port to share probes through, while stlink-server listens on it.
+    pub(super) fn sharing_port(&self) -> Option<u16> {
+        Some(self.settings.server_port).filter(|&port| stlink_server::is_listening(port))
+    }
+
+    /// Ends a call, however it went: nothing that it started is left, and its probes are free.
+    pub async fn tidy(self: &Arc<Self>, errand: &Errand) {
+        let turns = std::mem::take(&mut *locked(&errand.returned));
+        for turn in turns {
+            Lease::resumed(self.clone(), Arc::new(errand.for_cleanup()), turn).tidy().await;
+        }
+    }
+
+    /// Lets go of every probe, after the calls in progress have wound up.
+    pub async fn close(self: &Arc<Self>) {
+        self.closing.cancel();
+        let mut releases = tokio::task::JoinSet::new();
+        for serial in self.known_probes() {
+            let station = self.clone();
+            releases.spawn(async move {
+                let turn = station.queue(&serial).lock_owned().await;
+                let errand = Errand::new("shutdown", CancellationToken::new()).for_cleanup();
+                Lease::resumed(station, Arc::new(errand), turn).drop_hold().await;
+            });
+        }
+        while releases.join_next().await.is_some() {}
+        self.stop_own_daemon().await;
+    }
+}

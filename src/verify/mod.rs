@@ -1,0 +1,75 @@
+//! Pure checks from observations to a verdict. Only this module can make [`Evidence`].
+
+mod console;
+mod crash;
+mod memory;
+mod resets;
+mod runs;
+mod target;
+
+pub use console::{is_garbled, text_received};
+pub use memory::{Difference, holds, words};
+pub use runs::{image_runs, keeps_running, samples_inside};
+pub use target::{identified, listed, option_bytes, power_cycled, released, was_reset};
+
+use crate::base::Failure;
+
+/// What was observed, in words. Holding one proves that a check in this module passed.
+#[derive(Debug)]
+pub struct Evidence(String);
+
+impl Evidence {
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+}
+
+/// Evidence that could not be had.
+#[derive(Debug, Clone)]
+pub struct Gap {
+    pub because: String,
+    pub next_step: Option<String>,
+}
+
+#[must_use]
+#[derive(Debug)]
+pub enum Verdict {
+    Verified(Evidence),
+    Unverified(Gap),
+    /// It was refused, or was seen not to happen.
+    Failed(Failure),
+}
+
+impl Verdict {
+    pub fn unverified(because: impl Into<String>, next_step: impl Into<String>) -> Self {
+        Self::Unverified(Gap { because: because.into(), next_step: Some(next_step.into()) })
+    }
+
+    /// The evidence was lost to `failure`.
+    pub fn unchecked(what: &str, failure: Failure) -> Self {
+        Self::Unverified(Gap { because: format!("{what}: {}", failure.message), next_step: failure.next_step })
+    }
+
+    pub fn is_verified(&self) -> bool {
+        matches!(self, Self::Verified(_))
+    }
+
+    /// Both claims at once: the worse verdict, or the evidence of the two.
+    pub fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Verified(first), Self::Verified(second)) => verified(format!("{}; {}", first.0, second.0)),
+            (failed @ Self::Failed(_), _) | (_, failed @ Self::Failed(_)) => failed,
+            (gap @ Self::Unverified(_), _) | (_, gap) => gap,
+        }
+    }
+}
+
+impl From<Failure> for Verdict {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+fn verified(observation: impl Into<String>) -> Verdict {
+    Verdict::Verified(Evidence(observation.into()))
+}

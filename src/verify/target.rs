@@ -1,0 +1,102 @@
+//! Claims about probes and targets as a whole.
+
+use super::{Verdict, verified};
+use crate::base::{ErrorKind, Failure, hex};
+use crate::cortexm::CoreState;
+use crate::devicedb::Part;
+use crate::probe::{Identity, Listed, OptionReadout, PowerWatch, Released, Restart};
+
+pub fn listed(listing: &Listed) -> Verdict {
+    let readable = listing.probes.iter().filter(|probe| probe.is_readable()).count();
+    match listing.trouble() {
+        Some(trouble) if listing.probes.is_empty() => trouble.into(),
+        _ => verified(format!("ST's programmer listed {} probe(s) and opened {readable}", listing.probes.len())),
+    }
+}
+
+pub fn identified(identity: &Identity) -> Verdict {
+    let (id, cpu) = (identity.part.id, identity.cpu);
+    verified(format!("device ID {id} and CPUID {} ({}) read through this probe", hex(cpu.cpuid), cpu.name))
+}
+
+pub fn option_bytes(readout: &OptionReadout) -> Verdict {
+    verified(format!("{} option fields read between two sound reads of CPUID", readout.options.fields.len()))
+}
+
+pub fn was_reset(restart: &Restart, part: &Part) -> Verdict {
+    let pc = hex(restart.stopped.pc);
+    let reset = match restart.reset_vector {
+        Some(vector) if restart.stopped.is_at_reset_vector(vector) => {
+            verified(format!("the core stopped at its reset vector, {pc}"))
+        }
+        _ if part.boot_pins.is_some() => Verdict::unverified(
+            format!("this part always starts in its boot ROM (PC was {pc}), so no reset vector can confirm a reset"),
+            "Call capture_console or board_state to see what booted.",
+        ),
+        _ if part.is_boot_rom(restart.stopped.pc) => Verdict::unverified(
+            format!("the core stopped at {pc}, in the system bootloader, not at the reset vector in flash"),
+            BOOTLOADER_STEP,
+        ),
+        Some(vector) if !restart.stopped.looks_fresh() => {
+            let message =
+                format!("the reset did not happen: the core was at {pc}, not at its reset vector {}", hex(vector & !1));
+            Failure::new(ErrorKind::ResetFailed, message)
+                .next("Check that NRST is wired to the probe, or power-cycle the board.")
+                .into()
+        }
+        _ => Verdict::unverified(
+            format!("the core stopped at {pc}, which could not be matched with a reset vector at the start of flash"),
+            "Call read_option_bytes for the boot address and read protection.",
+        ),
+    };
+    match restart.core_after {
+        Some(CoreState::Halted) => {
+            Failure::new(ErrorKind::Halted, "the core is halted after the reset, and resuming it did not last")
+                .next("Look for a breakpoint instruction early in the program, such as an assert or semihosting.")
+                .into()
+        }
+        _ => reset,
+    }
+}
+
+pub(super) const BOOTLOADER_STEP: &str =
+    "Check BOOT0 and the boot option bytes. A part that was powered up blank needs a power cycle to boot from flash.";
+
+pub fn released(probes: &[Released]) -> Verdict {
+    let check = |probe: &Released| match probe.core_after {
+        Some(CoreState::Halted) => {
+            Failure::new(ErrorKind::Halted, format!("probe {} is free, but its core is still halted", probe.serial))
+                .next("Call reset_target.")
+                .into()
+        }
+        Some(state) => verified(format!(
+            "the GDB server of {} ended, and DHCSR then showed the core {}",
+            probe.serial,
+            state.name()
+        )),
+        None => Verdict::unverified(
+            format!("the GDB server of {} ended, but the core could not be read afterwards", probe.serial),
+            "Call board_state.",
+        ),
+    };
+    let held = probes.iter().filter(|probe| probe.held_by.is_some());
+    held.map(check).reduce(Verdict::and).unwrap_or_else(|| verified("this server has no GDB server running there"))
+}
+
+pub fn power_cycled(watch: &PowerWatch) -> Verdict {
+    match (watch.went, watch.came_back) {
+        (Some(went), Some(came_back)) => verified(format!("{went}, and then {came_back}")),
+        _ if !watch.command_succeeded => Failure::new(ErrorKind::ToolFailed, "the power-cycle command failed")
+            .next("Read command_output, and check argv in the board file.")
+            .into(),
+        (Some(went), None) => {
+            Failure::new(ErrorKind::NoTarget, format!("{went}, and the power was not seen to return"))
+                .next("Check that the command also turns the power back on.")
+                .into()
+        }
+        (None, _) => Verdict::unverified(
+            "the command succeeded, but the target was never seen without power",
+            "Check that it switches this board's supply, and keeps it off for a second or more.",
+        ),
+    }
+}
