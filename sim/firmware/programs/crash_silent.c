@@ -1,0 +1,3 @@
+/* crash.c with nothing on the console. */
+#define SILENT
+#include "crash.c"

@@ -1,0 +1,3 @@
+/* sleepy.c with nothing on the console. */
+#define SILENT
+#include "sleepy.c"
