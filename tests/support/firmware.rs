@@ -1,0 +1,132 @@
+//! Builds the programs in `sim/firmware/programs` on demand, and keeps the results between runs.
+
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/sim/firmware");
+const CACHE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/firmware");
+
+/// One build of one program, by default for the flash of an `f407`.
+///
+/// The files it returns are shared with other tests: copy one before changing it.
+#[derive(Clone, Debug, Hash)]
+#[must_use]
+pub struct Firmware {
+    program: String,
+    options: Vec<String>,
+}
+
+impl Firmware {
+    pub fn new(program: &str) -> Self {
+        Self {
+            program: program.to_owned(),
+            options: Vec::new(),
+        }
+    }
+
+    /// `f407`, `h743`, `g071`, or `n657`, which always runs from RAM.
+    pub fn model(self, model: &str) -> Self {
+        self.flag("--model").flag(model)
+    }
+
+    /// Links for RAM instead of flash.
+    pub fn ram(self) -> Self {
+        self.flag("--ram")
+    }
+
+    /// Puts the vector table at `address` instead of the start of the memory.
+    pub fn origin(self, address: u32) -> Self {
+        self.flag("--origin").flag(&format!("{address:#010x}"))
+    }
+
+    /// Defines a macro. `value` is C source, so a string needs its own quotes.
+    pub fn define(self, name: &str, value: &str) -> Self {
+        // Undefined first, so that a later value replaces an earlier one without an error.
+        self.flag(&format!("-U{name}"))
+            .flag(&format!("-D{name}={value}"))
+    }
+
+    /// Replaces the first line that the program prints. `text` may hold any character but NUL.
+    pub fn banner(self, text: &str) -> Self {
+        let escaped: String = text.bytes().map(|byte| format!("\\{byte:03o}")).collect();
+        self.define("BANNER", &format!("\"{escaped}\""))
+    }
+
+    /// Passes one word to the compiler, such as `-O0`.
+    pub fn flag(mut self, flag: &str) -> Self {
+        self.options.push(flag.to_owned());
+        self
+    }
+
+    pub fn elf(&self) -> PathBuf {
+        self.file(&self.built(), "elf")
+    }
+
+    pub fn hex(&self) -> PathBuf {
+        self.file(&self.built(), "hex")
+    }
+
+    pub fn bin(&self) -> PathBuf {
+        self.file(&self.built(), "bin")
+    }
+
+    fn file(&self, folder: &Path, extension: &str) -> PathBuf {
+        folder.join(&self.program).with_extension(extension)
+    }
+
+    /// The folder that holds this build in all three formats.
+    fn built(&self) -> PathBuf {
+        let mut hasher = DefaultHasher::new();
+        self.hash(&mut hasher);
+        hash_tree(Path::new(SOURCES), &mut hasher);
+        let folder = Path::new(CACHE).join(format!("{}-{:016x}", self.program, hasher.finish()));
+        if folder.is_dir() {
+            return folder;
+        }
+
+        fs::create_dir_all(CACHE).expect("create the firmware cache");
+        let scratch = tempfile::tempdir_in(CACHE).expect("create a folder to build in");
+        self.compile_into(scratch.path());
+        // The folder appears whole or not at all. Of several builders one wins, and the others
+        // use its files.
+        if let Err(error) = fs::rename(scratch.path(), &folder) {
+            assert!(folder.is_dir(), "create {}: {error}", folder.display());
+        }
+        folder
+    }
+
+    fn compile_into(&self, folder: &Path) {
+        let output = Command::new("bash")
+            .arg(Path::new(SOURCES).join("build.sh"))
+            .arg(&self.program)
+            .args(["elf", "hex", "bin"].map(|extension| self.file(folder, extension)))
+            .args(&self.options)
+            .output()
+            .expect("run build.sh");
+        assert!(
+            output.status.success(),
+            "{self:?} did not build ({}):\n{}{}",
+            output.status,
+            String::from_utf8_lossy(&output.stdout),
+            String::from_utf8_lossy(&output.stderr),
+        );
+    }
+}
+
+/// Paths count as well as contents, because an ELF's debug information holds them.
+fn hash_tree(path: &Path, hasher: &mut DefaultHasher) {
+    path.hash(hasher);
+    if path.is_dir() {
+        let mut children: Vec<PathBuf> = fs::read_dir(path)
+            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
+            .expect("list the firmware sources");
+        children.sort();
+        for child in children {
+            hash_tree(&child, hasher);
+        }
+    } else {
+        fs::read(path).expect("read a firmware source").hash(hasher);
+    }
+}
