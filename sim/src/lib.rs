@@ -1,1 +1,39 @@
 //! Virtual STM32 boards and stand-ins for ST's programs.
+//!
+//! A [`Bench`] runs the boards and lays out a folder that looks like an STM32CubeCLT install. The
+//! programs in that folder are links to the current executable, which must therefore call
+//! [`run_if_stand_in`] before anything else. `docs/bench.md` is the manual.
+
+mod bench;
+mod board;
+mod control;
+mod error;
+mod events;
+mod install;
+mod link;
+mod model;
+mod quirk;
+mod segment;
+mod standin;
+
+pub use bench::{Bench, BoardInfo, Options, serve};
+pub use control::{Control, CoreTruth};
+pub use error::Error;
+pub use standin::run_if_stand_in;
+
+/// Ready-built programs for the `f407` model, as Intel HEX.
+pub mod demo {
+    /// Prints a banner and keeps running.
+    pub const HELLO_HEX: &str = include_str!("../firmware/prebuilt/hello.hex");
+    /// A second version of the same program.
+    pub const HELLO_V2_HEX: &str = include_str!("../firmware/prebuilt/hello_v2.hex");
+    /// Prints a banner and then faults.
+    pub const CRASH_HEX: &str = include_str!("../firmware/prebuilt/crash.hex");
+}
+
+/// Locks a mutex even if a thread panicked with it: one bad request must not stop a board.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,225 @@
+//! Starting and stopping a bench.
+
+use std::io::{self, Write};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::thread::{self, JoinHandle};
+
+use serde::Serialize;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::board::Board;
+use crate::error::Doing;
+use crate::events::EventLog;
+use crate::install::Install;
+use crate::link::{self, Address, Hub};
+use crate::model::Model;
+use crate::quirk::{Quirk, Quirks};
+use crate::{Control, Error, lock};
+
+// Both lie below the ports that systems hand out to outgoing connections.
+const STLINK_SERVER_PORTS: Range<u16> = 10_000..20_000;
+const GDB_PORTS: Range<u16> = 20_000..30_000;
+
+/// What to put on the bench.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Options {
+    /// Folder for the stand-in install, the event log and the server's state
+    #[arg(long)]
+    pub dir: PathBuf,
+    /// A board to attach: f407, h743, n657 or g071 (repeatable)
+    #[arg(long = "board", value_name = "MODEL")]
+    pub boards: Vec<String>,
+    /// A fault to give every board (repeatable)
+    #[arg(long = "quirk", value_name = "NAME")]
+    pub quirks: Vec<String>,
+    /// Folder of SVD files to use in place of the bench's own
+    #[arg(long, value_name = "DIR")]
+    pub svd: Option<PathBuf>,
+    /// Folder of device-database files to use in place of the bench's own
+    #[arg(long, value_name = "DIR")]
+    pub devicedb: Option<PathBuf>,
+}
+
+impl Options {
+    pub fn one_board(dir: &Path, model: &str) -> Options {
+        Options {
+            dir: dir.to_owned(),
+            boards: vec![model.to_owned()],
+            quirks: Vec::new(),
+            svd: None,
+            devicedb: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct BoardInfo {
+    pub model: String,
+    pub serial: String,
+    pub console: PathBuf,
+}
+
+/// Running boards. They stop when this is dropped.
+pub struct Bench {
+    hub: Arc<Hub>,
+    boards: Vec<BoardInfo>,
+    gdb_port: u16,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Bench {
+    pub fn start(options: &Options) -> Result<Bench, Error> {
+        let models: Vec<_> = options
+            .boards
+            .iter()
+            .map(|name| Model::named(name))
+            .collect::<Result<_, _>>()?;
+        let quirks: Quirks = options
+            .quirks
+            .iter()
+            .map(|name| Quirk::named(name))
+            .collect::<Result<_, _>>()?;
+        let install = Install::lay_out(options)?;
+        install
+            .provide_stlink_server(!quirks.contains(&Quirk::NoStlinkServer))
+            .doing("link stlink-server")?;
+        let log =
+            EventLog::create(&install.dir.join("events.jsonl")).doing("create the event log")?;
+
+        let mut boards = Vec::new();
+        for (model, number) in models.into_iter().zip(1u32..) {
+            let serial = format!("00BE{:04X}53494D00{number:08X}", model.banner.device_id);
+            boards.push(Board::new(model, serial, &quirks, log.clone())?);
+        }
+        let describe = |board: &Board| BoardInfo {
+            model: board.model.name.to_owned(),
+            serial: board.serial.clone(),
+            console: board.console_path().to_owned(),
+        };
+        let infos = boards.iter().map(describe).collect();
+
+        let (listener, address) = listen(&install.dir).doing("listen on loopback")?;
+        let gdb_port = free_port(GDB_PORTS).doing("find a port for the GDB server")?;
+        let hub = Arc::new(Hub::new(boards, address, install, log));
+        let mut threads: Vec<_> = (0..hub.boards.len())
+            .map(|index| keep_running(hub.clone(), index))
+            .collect();
+        let accepting = hub.clone();
+        threads.push(thread::spawn(move || {
+            link::accept_clients(&accepting, &listener)
+        }));
+        Ok(Bench {
+            hub,
+            boards: infos,
+            gdb_port,
+            threads,
+        })
+    }
+
+    /// The environment in which the server uses these boards.
+    pub fn env(&self) -> Vec<(String, String)> {
+        let install = &self.hub.install;
+        let consoles = self
+            .boards
+            .iter()
+            .map(|board| format!("{}={}", board.serial, board.console.display()));
+        let mut path = install.bin().display().to_string();
+        if let Ok(inherited) = std::env::var("PATH") {
+            path = format!("{path}:{inherited}");
+        }
+        [
+            ("STLINK_MCP_CLT_ROOT", install.root().display().to_string()),
+            ("STLINK_MCP_CONSOLE", consoles.collect::<Vec<_>>().join(",")),
+            (
+                "STLINK_MCP_STATE_DIR",
+                install.state().display().to_string(),
+            ),
+            ("STLINK_MCP_GDB_PORT", self.gdb_port.to_string()),
+            (
+                "STLINK_MCP_SERVER_PORT",
+                self.hub.address.stlink_server_port.to_string(),
+            ),
+            ("PATH", path),
+        ]
+        .map(|(name, value)| (name.to_owned(), value))
+        .into()
+    }
+
+    pub fn boards(&self) -> &[BoardInfo] {
+        &self.boards
+    }
+
+    pub fn control(&self) -> Control {
+        Control {
+            dir: self.hub.install.dir.clone(),
+        }
+    }
+}
+
+impl Drop for Bench {
+    fn drop(&mut self) {
+        self.hub.stopping.store(true, Ordering::Relaxed);
+        // With the address gone, no stand-in can call on whoever gets the port next.
+        let _ = std::fs::remove_file(self.hub.install.dir.join(link::ADDRESS_FILE));
+        // A connection is what wakes the accepting thread.
+        if TcpStream::connect((Ipv4Addr::LOCALHOST, self.hub.address.port)).is_ok() {
+            self.threads
+                .drain(..)
+                .for_each(|thread| drop(thread.join()));
+        }
+    }
+}
+
+/// The `sim` subcommand: prints one line of JSON, then runs until stdin closes or a signal arrives.
+pub fn serve(options: &Options) -> Result<(), Error> {
+    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP]).doing("catch signals")?;
+    let bench = Bench::start(options)?;
+    let env: serde_json::Map<_, _> = bench
+        .env()
+        .into_iter()
+        .map(|(name, value)| (name, value.into()))
+        .collect();
+    let line = serde_json::json!({ "env": env, "boards": bench.boards() });
+    writeln!(io::stdout(), "{line}").doing("describe the bench")?;
+    let waiting = signals.handle();
+    thread::spawn(move || {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        waiting.close();
+    });
+    signals.forever().next();
+    Ok(())
+}
+
+fn keep_running(hub: Arc<Hub>, index: usize) -> JoinHandle<()> {
+    thread::spawn(move || {
+        while !hub.stopping.load(Ordering::Relaxed) {
+            let nap = lock(&hub.boards[index]).catch_up();
+            thread::sleep(nap);
+        }
+    })
+}
+
+fn listen(dir: &Path) -> io::Result<(TcpListener, Address)> {
+    use std::os::unix::fs::OpenOptionsExt;
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let address = Address {
+        port: listener.local_addr()?.port(),
+        token: format!("{:032x}", fastrand::u128(..)),
+        stlink_server_port: free_port(STLINK_SERVER_PORTS)?,
+    };
+    let mut file = std::fs::File::options();
+    let file = file.write(true).create(true).truncate(true).mode(0o600);
+    serde_json::to_writer(file.open(dir.join(link::ADDRESS_FILE))?, &address)?;
+    Ok((listener, address))
+}
+
+fn free_port(range: Range<u16>) -> io::Result<u16> {
+    let mut candidates = std::iter::repeat_with(|| fastrand::u16(range.clone())).take(100);
+    let free = candidates.find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok());
+    free.ok_or_else(|| io::ErrorKind::AddrInUse.into())
+}

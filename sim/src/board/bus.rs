@@ -1,0 +1,180 @@
+//! The chip's address map, as the core and the debugger see it.
+
+use super::flash::Flash;
+use super::peripherals::Peripherals;
+use super::span;
+use crate::model::{Family, Model};
+
+/// Where the old program runs under the `start-ignored` quirk.
+const OLD_PROGRAM_BASE: u32 = 0x1FF0_0000;
+const OLD_PROGRAM_LEN: usize = 0x1_0000;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Watch {
+    pub address: u32,
+    pub ignored_bits: u32,
+    pub reads: bool,
+    pub writes: bool,
+}
+
+#[derive(Debug)]
+pub struct Bus {
+    model: &'static Model,
+    rams: Vec<Vec<u8>>,
+    rom: Vec<u8>,
+    pub flash: Flash,
+    pub peripherals: Peripherals,
+    /// What flash held before it was rewritten. While it is set, the core sees it in place of flash.
+    pub old_program: Option<Vec<u8>>,
+    /// External flash is mapped only while a loader has set up its controller.
+    pub flash_mapped: bool,
+    pub watches: Vec<Watch>,
+    pub watch_hit: bool,
+}
+
+impl Bus {
+    pub fn new(model: &'static Model, serial: &str) -> Bus {
+        Bus {
+            model,
+            rams: model
+                .rams
+                .iter()
+                .map(|ram| vec![0; ram.len as usize])
+                .collect(),
+            rom: super::rom::contents(model, serial),
+            flash: Flash::blank(&model.flash),
+            peripherals: Peripherals::new(model),
+            old_program: None,
+            flash_mapped: !model.has_external_flash(),
+            watches: Vec::new(),
+            watch_hit: false,
+        }
+    }
+
+    pub fn lose_ram(&mut self) {
+        for ram in &mut self.rams {
+            *ram = vec![0; ram.len()];
+        }
+    }
+
+    pub fn memory_name(&self, address: u32) -> &'static str {
+        let address = self.fold(address);
+        let mut rams = self.model.rams.iter();
+        if self.model.flash.contains(address) {
+            self.model.flash.name
+        } else if let Some(ram) = rams.find(|ram| address.wrapping_sub(ram.base) < ram.len) {
+            ram.name
+        } else if address.wrapping_sub(self.model.rom.0) < self.model.rom.1
+            || address.wrapping_sub(OLD_PROGRAM_BASE) < OLD_PROGRAM_LEN as u32
+        {
+            "rom"
+        } else if Peripherals::covers(address) || address >> 20 == 0xE00 {
+            "registers"
+        } else {
+            "unmapped"
+        }
+    }
+
+    pub fn ram(&mut self, address: u32, len: usize) -> Option<&mut [u8]> {
+        let address = self.fold(address);
+        let mut banks = self.model.rams.iter().zip(&mut self.rams);
+        banks.find_map(|(ram, bytes)| {
+            let span = span(ram.base, bytes.len(), address, len)?;
+            Some(&mut bytes[span])
+        })
+    }
+
+    /// Reads a range that lies in one memory. Registers are not memory.
+    pub fn read_memory(&mut self, address: u32, into: &mut [u8]) -> Option<()> {
+        let address = self.fold(address);
+        if self.flash.holds(address, into.len()) {
+            return self.flash_mapped.then(|| self.flash.read(address, into))?;
+        }
+        if let Some(ram) = self.ram(address, into.len()) {
+            into.copy_from_slice(ram);
+            return Some(());
+        }
+        let old_program = self.old_program.as_deref().unwrap_or_default();
+        copy_out(old_program, OLD_PROGRAM_BASE, address, into)
+            .or_else(|| copy_out(&self.rom, self.model.rom.0, address, into))
+    }
+
+    /// Memory as the core sees it.
+    pub fn fetch(&mut self, address: u32, into: &mut [u8]) -> Option<()> {
+        if let Some(old) = &self.old_program
+            && copy_out(old, self.model.flash.base, self.fold(address), into).is_some()
+        {
+            return Some(());
+        }
+        self.read_memory(address, into)
+    }
+
+    pub fn core_read(&mut self, address: u32, into: &mut [u8]) -> Option<()> {
+        self.check_watches(address, into.len(), |watch| watch.reads);
+        if !Peripherals::covers(address) {
+            return self.fetch(address, into);
+        }
+        let word = self.peripherals.peek(address & !3).to_le_bytes();
+        self.peripherals.after_read(address & !3);
+        copy_out(&word, address & !3, address, into)
+    }
+
+    pub fn core_write(&mut self, address: u32, bytes: &[u8]) -> Option<()> {
+        self.check_watches(address, bytes.len(), |watch| watch.writes);
+        self.write(address, bytes)
+    }
+
+    /// Writes RAM, or at most one register. A plain write to flash changes nothing.
+    pub fn write(&mut self, address: u32, bytes: &[u8]) -> Option<()> {
+        if let Some(ram) = self.ram(address, bytes.len()) {
+            ram.copy_from_slice(bytes);
+        } else if Peripherals::covers(address) {
+            let word = super::merge(self.peripherals.peek(address & !3), address, bytes)?;
+            self.peripherals.write(address & !3, word);
+        } else if !(self.flash_mapped && self.flash.holds(self.fold(address), bytes.len())) {
+            return None;
+        }
+        Some(())
+    }
+
+    /// Copies the program now in flash, unless an older one is kept already.
+    pub fn keep_old_program(&mut self) {
+        let mut program = vec![0; OLD_PROGRAM_LEN];
+        if self.old_program.is_none()
+            && self
+                .flash
+                .read(self.model.flash.base, &mut program)
+                .is_some()
+        {
+            self.old_program = Some(program);
+        }
+    }
+
+    /// Where the kept copy has the instruction at `pc`. Thumb branches are relative, so it runs there.
+    pub fn in_old_program(&self, pc: u32) -> Option<u32> {
+        let len = self.old_program.as_ref()?.len();
+        let offset = pc.wrapping_sub(self.model.flash.base);
+        ((offset as usize) < len).then(|| OLD_PROGRAM_BASE + offset)
+    }
+
+    fn check_watches(&mut self, address: u32, len: usize, applies: fn(&Watch) -> bool) {
+        for watch in self.watches.iter().filter(|watch| applies(watch)) {
+            let mut touched = (0..len as u32).map(|offset| address.wrapping_add(offset));
+            self.watch_hit |= touched.any(|byte| byte & !watch.ignored_bits == watch.address);
+        }
+    }
+
+    /// Maps an alias to the address that the model lists.
+    fn fold(&self, address: u32) -> u32 {
+        match (self.model.family, address >> 24) {
+            (Family::F4 | Family::G0, 0) => address + self.model.flash.base,
+            (Family::N6, 0x08 | 0x20 | 0x24) => address + 0x1000_0000,
+            _ => address,
+        }
+    }
+}
+
+fn copy_out(memory: &[u8], base: u32, address: u32, into: &mut [u8]) -> Option<()> {
+    into.copy_from_slice(&memory[span(base, memory.len(), address, into.len())?]);
+    Some(())
+}

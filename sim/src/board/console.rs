@@ -1,0 +1,127 @@
+//! The probe's serial port, as a pseudo-terminal.
+
+use std::collections::VecDeque;
+use std::ffi::OsStr;
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::OFlags;
+use rustix::{pty, termios};
+
+use crate::quirk::{Quirk, Quirks};
+
+/// An STLINK-V3E keeps the first and the last of what it could not deliver.
+const BACKLOG_HEAD: usize = 6 * 1024;
+const BACKLOG_TAIL: usize = 2 * 1024;
+/// Long enough for the backlog to arrive after the flush that a host does on opening.
+const BACKLOG_DELAY: Duration = Duration::from_millis(5);
+const TYPED_LIMIT: usize = 4096;
+
+pub struct Console {
+    master: File,
+    path: PathBuf,
+    opened_at: Option<Instant>,
+    backlog: Vec<u8>,
+    pub typed: VecDeque<u8>,
+}
+
+impl Console {
+    pub fn create() -> io::Result<Console> {
+        let master = open_terminal(Path::new("/dev/ptmx"))?;
+        pty::grantpt(&master)?;
+        pty::unlockpt(&master)?;
+        let path = PathBuf::from(OsStr::from_bytes(
+            pty::ptsname(&master, Vec::new())?.as_bytes(),
+        ));
+        // Raw, or output is echoed back as input. Closing this first handle also starts the
+        // hang-up state by which `exchange` knows that nobody listens.
+        let port = open_terminal(&path)?;
+        let mut settings = termios::tcgetattr(&port)?;
+        settings.make_raw();
+        termios::tcsetattr(&port, termios::OptionalActions::Now, &settings)?;
+        Ok(Console {
+            master,
+            path,
+            opened_at: None,
+            backlog: Vec::new(),
+            typed: VecDeque::new(),
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Passes on what the board sent and collects what the host typed. Never blocks.
+    pub fn exchange(&mut self, sent: &[u8], quirks: &Quirks) {
+        let state = self.poll();
+        if state.contains(PollFlags::IN) {
+            let mut typed = [0; 256];
+            let len = self.master.read(&mut typed).unwrap_or(0);
+            if self.typed.len() < TYPED_LIMIT && !quirks.contains(&Quirk::ConsoleUnwired) {
+                self.typed.extend(&typed[..len]);
+            }
+        }
+        if quirks.contains(&Quirk::GarbledConsole) {
+            self.backlog.extend(sent.iter().copied().map(garble));
+        } else {
+            self.backlog.extend(sent);
+        }
+        if quirks.contains(&Quirk::ConsoleUnwired) {
+            self.backlog.clear();
+        }
+        if state.contains(PollFlags::HUP) {
+            return self.keep_backlog();
+        }
+        if self.opened_at.is_none() && !quirks.contains(&Quirk::StaleConsole) {
+            self.backlog
+                .drain(..self.backlog.len().saturating_sub(sent.len()));
+        }
+        let open_for = self.opened_at.get_or_insert_with(Instant::now).elapsed();
+        let delayed = quirks.contains(&Quirk::StaleConsole) && open_for < BACKLOG_DELAY;
+        if !self.backlog.is_empty() && !delayed {
+            // What a slow reader has no room for is lost, as on a real port.
+            let _ = self.master.write_all(&self.backlog);
+            self.backlog.clear();
+        }
+    }
+
+    fn keep_backlog(&mut self) {
+        if self.opened_at.take().is_some()
+            && let Ok(port) = open_terminal(&self.path)
+        {
+            // A terminal would hand the last reader's unread bytes to the next one.
+            let _ = termios::tcflush(&port, termios::QueueSelector::IFlush);
+        }
+        if self.backlog.len() > BACKLOG_HEAD + BACKLOG_TAIL {
+            self.backlog
+                .drain(BACKLOG_HEAD..self.backlog.len() - BACKLOG_TAIL);
+        }
+    }
+
+    fn poll(&self) -> PollFlags {
+        let mut watched = [PollFd::new(&self.master, PollFlags::IN)];
+        while poll(&mut watched, Some(&Timespec::default())) == Err(rustix::io::Errno::INTR) {}
+        watched[0].revents()
+    }
+}
+
+fn open_terminal(path: &Path) -> io::Result<File> {
+    let flags = (OFlags::NOCTTY | OFlags::NONBLOCK).bits() as i32;
+    OpenOptions::new()
+        .read(true)
+        .write(true)
+        .custom_flags(flags)
+        .open(path)
+}
+
+/// What a receiver at too high a baud rate makes of text: a few values made of long runs of bits.
+fn garble(byte: u8) -> u8 {
+    const NOISE: [u8; 8] = [0x00, 0x80, 0xF8, 0x78, 0xE0, 0xFE, 0x1E, 0x98];
+    NOISE[usize::from(byte % 8)]
+}

@@ -1,0 +1,92 @@
+//! Flash cells: programming only clears bits, and a word with ECC takes one write per erase.
+
+use std::collections::BTreeSet;
+
+use crate::model::{FlashLayout, Sector};
+
+#[derive(Debug)]
+pub struct Flash {
+    layout: &'static FlashLayout,
+    /// Stored inverted, so that blank flash is untouched zero pages: the N6 has 64 MB of it.
+    inverted: Vec<u8>,
+    programmed_words: BTreeSet<u32>,
+    /// Words whose ECC no longer fits their data. Reading one is a bus error.
+    spoiled_words: BTreeSet<u32>,
+}
+
+impl Flash {
+    pub fn blank(layout: &'static FlashLayout) -> Flash {
+        Flash {
+            layout,
+            inverted: vec![0; layout.len() as usize],
+            programmed_words: BTreeSet::new(),
+            spoiled_words: BTreeSet::new(),
+        }
+    }
+
+    pub fn holds(&self, address: u32, len: usize) -> bool {
+        super::span(self.layout.base, self.inverted.len(), address, len).is_some()
+    }
+
+    pub fn read(&self, address: u32, into: &mut [u8]) -> Option<()> {
+        let span = super::span(self.layout.base, self.inverted.len(), address, into.len())?;
+        if !self.spoiled_words.is_empty()
+            && self
+                .words(address, into.len())
+                .any(|word| self.spoiled_words.contains(&word))
+        {
+            return None;
+        }
+        for (byte, cell) in into.iter_mut().zip(&self.inverted[span]) {
+            *byte = !cell;
+        }
+        Some(())
+    }
+
+    pub fn erase(&mut self, sector: Sector) {
+        let cells = self.cells(sector.address, sector.len as usize);
+        if let Some(cells) = cells.filter(|cells| cells.iter().any(|&cell| cell != 0)) {
+            cells.fill(0);
+        }
+        let erased = sector.address..sector.address + sector.len;
+        self.programmed_words.retain(|word| !erased.contains(word));
+        self.spoiled_words.retain(|word| !erased.contains(word));
+    }
+
+    /// The ECC words in this range that have had their one write.
+    pub fn programmed_words(&self, address: u32, len: usize) -> Vec<u32> {
+        self.words(address, len)
+            .filter(|word| self.programmed_words.contains(word))
+            .collect()
+    }
+
+    pub fn spoil(&mut self, word: u32) {
+        self.spoiled_words.insert(word);
+    }
+
+    pub fn program(&mut self, address: u32, bytes: &[u8]) -> Option<()> {
+        for (cell, byte) in self.cells(address, bytes.len())?.iter_mut().zip(bytes) {
+            *cell |= !byte;
+        }
+        self.programmed_words
+            .extend(self.words(address, bytes.len()));
+        Some(())
+    }
+
+    /// Sets the bytes whatever was there, as no real flash can.
+    pub fn overwrite(&mut self, address: u32, bytes: &[u8]) -> Option<()> {
+        self.cells(address, bytes.len())?.fill(0);
+        self.program(address, bytes)
+    }
+
+    fn cells(&mut self, address: u32, len: usize) -> Option<&mut [u8]> {
+        let span = super::span(self.layout.base, self.inverted.len(), address, len)?;
+        Some(&mut self.inverted[span])
+    }
+
+    fn words(&self, address: u32, len: usize) -> impl Iterator<Item = u32> + use<> {
+        let end = address.saturating_add(len as u32);
+        let size = self.layout.ecc_word.into_iter();
+        size.flat_map(move |size| (address - address % size..end).step_by(size as usize))
+    }
+}

@@ -1,0 +1,215 @@
+//! One virtual board: a chip, its probe and its console.
+
+mod access;
+mod bus;
+mod console;
+mod cpu;
+mod debug;
+mod flash;
+mod peripherals;
+mod probe;
+mod programming;
+mod rom;
+mod run;
+mod uart;
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use crate::control::CoreTruth;
+use crate::error::Doing;
+use crate::events::{Event, EventLog, ResetCause};
+use crate::link::Registers;
+use crate::model::Model;
+use crate::quirk::{Quirk, Quirks};
+use crate::{Error, segment};
+use bus::Bus;
+use console::Console;
+use cpu::Cpu;
+use debug::DebugUnit;
+
+pub struct Board {
+    pub model: &'static Model,
+    pub serial: String,
+    quirks: Quirks,
+    powered: bool,
+    cpu: Cpu,
+    bus: Arc<Mutex<Bus>>,
+    debug: DebugUnit,
+    console: Console,
+    pace: run::Pace,
+    log: EventLog,
+    /// Console output that is not yet in the log, which gets whole lines where it can.
+    unlogged_text: Vec<u8>,
+    /// The memories and vector tables that have had an `exec` event since the last start.
+    places_run: Vec<(&'static str, u32)>,
+    /// Under `start-ignored`, the registers that the core really has.
+    true_registers: Option<Registers>,
+    /// Under `stale-dcache`, the main RAM as the debugger sees it.
+    stale_ram: Option<Vec<u8>>,
+    /// An H7 that was attached to in its sleep gives false data until a connect under reset.
+    reads_falsely: bool,
+    /// Counts the resets and downloads by the programmer, each of which breaks a GDB connection.
+    disruptions: u32,
+}
+
+impl Board {
+    pub fn new(
+        model: &'static Model,
+        serial: String,
+        quirks: &Quirks,
+        log: EventLog,
+    ) -> Result<Board, Error> {
+        let mut bus = Bus::new(model, &serial);
+        let factory = model.factory_program.and_then(segment::from_intel_hex);
+        for segment in factory.unwrap_or_default() {
+            bus.flash.program(segment.address, &segment.bytes);
+        }
+        let bus = Arc::new(Mutex::new(bus));
+        let mut board = Board {
+            model,
+            serial,
+            quirks: Quirks::new(),
+            powered: true,
+            cpu: Cpu::new(model.core.config, bus.clone())?,
+            bus,
+            debug: DebugUnit::default(),
+            console: Console::create().doing("create a pseudo-terminal")?,
+            pace: run::Pace::starting_now(),
+            log,
+            unlogged_text: Vec::new(),
+            places_run: Vec::new(),
+            true_registers: None,
+            stale_ram: None,
+            reads_falsely: false,
+            disruptions: 0,
+        };
+        for &quirk in quirks {
+            board.set_quirk(quirk, true);
+        }
+        board.restart(ResetCause::Power);
+        Ok(board)
+    }
+
+    pub fn console_path(&self) -> &Path {
+        self.console.path()
+    }
+
+    pub fn has(&self, quirk: Quirk) -> bool {
+        self.quirks.contains(&quirk)
+    }
+
+    pub fn set_quirk(&mut self, quirk: Quirk, on: bool) {
+        if on {
+            self.quirks.insert(quirk);
+        } else {
+            self.quirks.remove(&quirk);
+        }
+        match quirk {
+            Quirk::FlashBoot => self.bus().peripherals.flash_boot = on,
+            Quirk::UnknownPart => self.bus().peripherals.unknown_part = on,
+            Quirk::StaleDcache => self.stale_ram = None,
+            _ => {}
+        }
+    }
+
+    pub fn set_powered(&mut self, on: bool) {
+        if on == self.powered {
+            return;
+        }
+        self.powered = on;
+        self.record(Event::Power { on });
+        if on {
+            self.debug = DebugUnit::default();
+            self.reads_falsely = false;
+            self.reset(ResetCause::Power);
+        } else {
+            self.bus().lose_ram();
+            // Removing power is the one cure for a stuck probe.
+            self.quirks.remove(&Quirk::StuckProbe);
+        }
+    }
+
+    pub fn reset(&mut self, cause: ResetCause) {
+        if self.powered {
+            self.record(Event::Reset { cause });
+            self.restart(cause);
+        }
+    }
+
+    fn restart(&mut self, cause: ResetCause) {
+        let mut bus = self.bus();
+        bus.peripherals.reset(cause);
+        bus.flash_mapped = !self.model.has_external_flash();
+        if !self.has(Quirk::StartIgnored) {
+            bus.old_program = None;
+        }
+        drop(bus);
+        self.cpu.reset();
+        self.redirect_to_old_program();
+        self.places_run.clear();
+        self.true_registers = None;
+        self.stale_ram = None;
+        self.reset_debug_unit();
+    }
+
+    pub fn core_truth(&self) -> CoreTruth {
+        let state = match () {
+            () if !self.powered => "off",
+            () if self.debug.halted => "halted",
+            () if self.cpu.is_locked_up() => "locked up",
+            () if self.cpu.is_asleep() => "sleeping",
+            () => "running",
+        };
+        CoreTruth {
+            state: state.to_owned(),
+            pc: self.cpu.pc(),
+            exception: self.cpu.exception(),
+            vtor: self.cpu.vtor(),
+        }
+    }
+
+    fn bus(&self) -> MutexGuard<'_, Bus> {
+        crate::lock(&self.bus)
+    }
+
+    /// Logs an event after the console text that came before it.
+    fn record(&mut self, event: Event) {
+        self.serve_console();
+        self.log_text(self.unlogged_text.len());
+        self.log.record(Some(&self.serial), &event);
+    }
+
+    fn serve_console(&mut self) {
+        let sent = std::mem::take(&mut self.bus().peripherals.uart.sent);
+        self.unlogged_text.extend(&sent);
+        while let Some(newline) = self.unlogged_text.iter().position(|&byte| byte == b'\n') {
+            self.log_text(newline + 1);
+        }
+        self.console.exchange(&sent, &self.quirks);
+    }
+
+    fn log_text(&mut self, len: usize) {
+        if len > 0 {
+            let text =
+                String::from_utf8_lossy(self.unlogged_text.drain(..len).as_slice()).into_owned();
+            self.log
+                .record(Some(&self.serial), &Event::Console { text });
+        }
+    }
+}
+
+/// Where `len` bytes at `address` lie in a memory of `size` bytes at `base`, if all of them do.
+fn span(base: u32, size: usize, address: u32, len: usize) -> Option<Range<usize>> {
+    let start = address.checked_sub(base)? as usize;
+    let end = start.checked_add(len)?;
+    (end <= size).then_some(start..end)
+}
+
+/// A register's word after a write of some of its bytes.
+fn merge(word: u32, address: u32, bytes: &[u8]) -> Option<u32> {
+    let mut word = word.to_le_bytes();
+    word[span(address & !3, 4, address, bytes.len())?].copy_from_slice(bytes);
+    Some(u32::from_le_bytes(word))
+}

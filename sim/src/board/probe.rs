@@ -1,0 +1,222 @@
+//! The debug port, as a probe finds it: when it answers, and when it answers falsely.
+
+use super::Board;
+use super::debug::{dfsr, is_private};
+use crate::events::ResetCause;
+use crate::link::{
+    Attach, Attached, ConnectMode, Operation, Refusal, Registers, Reply, Status, Tool,
+};
+use crate::model::Family;
+use crate::quirk::Quirk;
+
+/// What a sleeping H743 gives at every address. It looks like the DHCSR of a running core.
+const FALSE_WORD: u32 = 0x0101_0001;
+/// How long a program gets to take the port again between a reset pulse and the connect.
+const SLICES_AFTER_PULSE: u32 = 100;
+
+impl Board {
+    pub fn is_powered(&self) -> bool {
+        self.powered
+    }
+
+    pub fn quirks(&self) -> &crate::quirk::Quirks {
+        &self.quirks
+    }
+
+    pub fn attach(&mut self, tool: Tool, attach: &Attach) -> Result<Attached, Refusal> {
+        if self.has(Quirk::StuckProbe) {
+            return Err(Refusal::ProbeStuck);
+        }
+        let is_n6 = self.model.family == Family::N6;
+        let wired = !attach.jtag || !self.model.probe.jtag_khz.is_empty();
+        let port_exists =
+            attach.access_port == self.model.core.access_port || is_n6 && attach.access_port == 0;
+        let pulls_reset = matches!(
+            attach.mode,
+            ConnectMode::UnderReset | ConnectMode::ResetPulse
+        );
+        // The N6's port is shut until its boot ROM has run.
+        let shut_in_reset = is_n6 && attach.mode == ConnectMode::UnderReset;
+        if !self.powered || !wired || !port_exists || shut_in_reset {
+            if pulls_reset {
+                self.reset_by(tool, ResetCause::Pin);
+            }
+            return Err(if self.powered && !wired {
+                Refusal::JtagNotWired
+            } else {
+                Refusal::NoTarget
+            });
+        }
+        if attach.mode == ConnectMode::UnderReset {
+            self.reads_falsely = false;
+        } else {
+            self.find_running_target(tool, attach.mode)?;
+        }
+        let port_closed = self.bus().peripherals.port_closed;
+        let reaches_core = attach.access_port == self.model.core.access_port
+            && !port_closed
+            && !self.reads_falsely;
+        if attach.mode != ConnectMode::HotPlug {
+            self.reset_by(
+                tool,
+                if pulls_reset {
+                    ResetCause::Pin
+                } else {
+                    ResetCause::Debugger
+                },
+            );
+            if reaches_core {
+                self.halt(dfsr::VECTOR_CATCH);
+            }
+        }
+        let device_id = if self.reads_falsely {
+            FALSE_WORD & 0xFFF
+        } else {
+            self.bus().peripherals.device_id()
+        };
+        Ok(Attached {
+            device_id,
+            port_closed,
+            reaches_core,
+        })
+    }
+
+    /// A connect that does not hold the chip in reset meets whatever its program has done.
+    fn find_running_target(&mut self, tool: Tool, mode: ConnectMode) -> Result<(), Refusal> {
+        self.reads_falsely |= self.model.family == Family::H7 && self.sleeps_unclocked();
+        if mode == ConnectMode::ResetPulse && self.port_is_silent() {
+            self.reset_by(tool, ResetCause::Pin);
+            (0..SLICES_AFTER_PULSE).for_each(|_| self.run_slice());
+        }
+        if self.port_is_silent() {
+            Err(Refusal::NoTarget)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// A tool lets go of the core, which then runs.
+    pub fn detach(&mut self) {
+        if self.powered {
+            self.resume();
+            self.debug.enabled = false;
+        }
+    }
+
+    pub fn operate(
+        &mut self,
+        tool: Tool,
+        access_port: u32,
+        operation: Operation,
+    ) -> Result<Reply, Refusal> {
+        if self.has(Quirk::StuckProbe) {
+            return Err(Refusal::ProbeStuck);
+        }
+        self.run_a_little();
+        let bus = self.bus();
+        let cut_off = bus.peripherals.port_closed || bus.peripherals.swd_pins_taken();
+        drop(bus);
+        if !self.powered || cut_off {
+            return Err(Refusal::NoTarget);
+        }
+        let system_access = match &operation {
+            Operation::Read { address, .. } => !is_private(*address),
+            Operation::Write(segment) => !is_private(segment.address),
+            _ => false,
+        };
+        if access_port != self.model.core.access_port && !system_access {
+            return Err(Refusal::Failed);
+        }
+        let unclocked = self.sleeps_unclocked();
+        let falsely = self.reads_falsely
+            || self.has(Quirk::SameWord)
+            || unclocked && self.model.family == Family::H7;
+        match operation {
+            Operation::Read { address, len } if falsely => return Ok(false_bytes(address, len)),
+            Operation::Registers if falsely => {
+                return Ok(Reply::Registers(Box::new(Registers::all(FALSE_WORD))));
+            }
+            Operation::Read { .. } | Operation::Write(_) if unclocked => {
+                return Err(Refusal::Failed);
+            }
+            Operation::Read { address, len } => {
+                return self
+                    .debugger_read(address, len)
+                    .map(Reply::Bytes)
+                    .ok_or(Refusal::Failed);
+            }
+            Operation::Registers => return Ok(Reply::Registers(Box::new(self.cpu.registers()))),
+            Operation::Status => return Ok(Reply::Status(self.status())),
+            Operation::Write(segment) => self
+                .debugger_write(segment.address, &segment.bytes)
+                .ok_or(Refusal::Failed)?,
+            Operation::SetRegisters(registers) => self.set_registers(&registers),
+            Operation::Halt => self.halt(dfsr::HALTED),
+            Operation::Resume => self.resume(),
+            Operation::Step => self.single_step(),
+            Operation::Detach => self.detach(),
+            Operation::Reset { by_pin, then_halt } => {
+                self.reset_by(
+                    tool,
+                    if by_pin {
+                        ResetCause::Pin
+                    } else {
+                        ResetCause::Debugger
+                    },
+                );
+                if then_halt {
+                    self.halt(dfsr::VECTOR_CATCH);
+                }
+            }
+            Operation::StartLoader => self.start_loader()?,
+            Operation::Erase { sectors } => self.erase(&sectors)?,
+            Operation::Program(segments) => self.program(segments)?,
+        }
+        Ok(Reply::Done)
+    }
+
+    fn reset_by(&mut self, tool: Tool, cause: ResetCause) {
+        if !self.has(Quirk::ResetIgnored) {
+            self.disruptions += u32::from(tool == Tool::Programmer);
+            self.reset(cause);
+        }
+    }
+
+    fn set_registers(&mut self, registers: &Registers) {
+        if self.has(Quirk::StartIgnored) && self.true_registers.is_none() {
+            self.true_registers = Some(self.cpu.registers());
+        }
+        self.cpu.set_registers(registers);
+    }
+
+    /// A tool learns this from DHCSR, and so consumes the reset bit.
+    fn status(&mut self) -> Status {
+        self.debug.was_reset = false;
+        Status {
+            halted: self.debug.halted,
+            locked_up: !self.debug.halted && self.cpu.is_locked_up(),
+            disruptions: self.disruptions,
+        }
+    }
+
+    fn sleeps_unclocked(&self) -> bool {
+        self.cpu.is_asleep()
+            && !self.debug.halted
+            && !self.bus().peripherals.debug_clock_runs_in_sleep()
+    }
+
+    fn port_is_silent(&self) -> bool {
+        let pins_taken = self.bus().peripherals.swd_pins_taken();
+        pins_taken || self.model.family == Family::F4 && self.sleeps_unclocked()
+    }
+}
+
+fn false_bytes(address: u32, len: usize) -> Reply {
+    let repeated = FALSE_WORD.to_le_bytes().into_iter().cycle();
+    Reply::Bytes(
+        repeated
+            .skip(address as usize % 4)
+            .take(len.min(super::access::LONGEST_READ))
+            .collect(),
+    )
+}

@@ -1,0 +1,193 @@
+//! Running the core in real time, a millisecond at a time.
+
+use std::time::{Duration, Instant};
+
+use super::Board;
+use super::cpu::Opcode;
+use super::debug::{CFSR, HFSR, dfsr};
+use super::rom::BRANCH_TO_SELF;
+use crate::events::{Event, ResetCause};
+use crate::model::Family;
+
+const SLICE: Duration = Duration::from_millis(1);
+/// Far fewer than a real core runs, so that a busy board costs a small part of a host core.
+const INSTRUCTIONS_PER_SLICE: u32 = 250;
+/// On a host too busy to keep up, older time is dropped.
+const LONGEST_CATCH_UP: Duration = Duration::from_millis(100);
+const BUSY_NAP: Duration = Duration::from_millis(2);
+const IDLE_NAP: Duration = Duration::from_millis(5);
+/// Text without a line end is logged once it is this old.
+const PARTIAL_LINE_AGE: Duration = Duration::from_millis(50);
+const FAULTS: std::ops::RangeInclusive<u32> = 3..=6;
+
+pub struct Pace {
+    run_until: Instant,
+    text_logged_at: Instant,
+}
+
+impl Pace {
+    pub fn starting_now() -> Pace {
+        Pace {
+            run_until: Instant::now(),
+            text_logged_at: Instant::now(),
+        }
+    }
+}
+
+impl Board {
+    /// Runs the board up to the present, and says how long it can then be left alone.
+    pub fn catch_up(&mut self) -> Duration {
+        let now = Instant::now();
+        if now - self.pace.run_until > LONGEST_CATCH_UP {
+            self.pace.run_until = now - LONGEST_CATCH_UP;
+        }
+        while self.pace.run_until + SLICE <= now {
+            self.pace.run_until += SLICE;
+            self.run_slice();
+        }
+        self.serve_console();
+        if self.unlogged_text.is_empty() || now - self.pace.text_logged_at > PARTIAL_LINE_AGE {
+            self.log_text(self.unlogged_text.len());
+            self.pace.text_logged_at = now;
+        }
+        if self.is_stopped() || self.cpu.is_asleep() {
+            IDLE_NAP
+        } else {
+            BUSY_NAP
+        }
+    }
+
+    /// A real core runs on between two accesses by a debugger, however close together they are.
+    pub(super) fn run_a_little(&mut self) {
+        self.run(fastrand::u32(5..40));
+    }
+
+    pub(super) fn run_slice(&mut self) {
+        if !self.powered {
+            return;
+        }
+        let mut bus = crate::lock(&self.bus);
+        bus.peripherals.uart.receive(&mut self.console.typed);
+        let watchdog_fired = bus.peripherals.tick_watchdog(self.debug.halted);
+        let hz = bus.peripherals.core_hz();
+        drop(bus);
+        if watchdog_fired {
+            self.reset(ResetCause::Watchdog);
+        }
+        if !self.debug.halted {
+            self.cpu.finish_millisecond(hz);
+            self.run(INSTRUCTIONS_PER_SLICE);
+        }
+    }
+
+    fn is_stopped(&self) -> bool {
+        !self.powered || self.debug.halted || self.cpu.is_locked_up()
+    }
+
+    fn run(&mut self, instructions: u32) {
+        for _ in 0..instructions {
+            if self.is_stopped() || !self.step() {
+                break;
+            }
+        }
+        if !self.is_stopped() {
+            self.note_place();
+        }
+    }
+
+    /// Runs one instruction. False if there is no more to do in this slice.
+    pub(super) fn step(&mut self) -> bool {
+        let pc = self.cpu.pc();
+        let (mut first, mut second) = ([0; 2], [0; 2]);
+        let mut bus = self.bus();
+        bus.fetch(pc, &mut first);
+        bus.fetch(pc.wrapping_add(2), &mut second);
+        let (interrupting, redirected) = (
+            bus.peripherals.uart.interrupting(),
+            bus.old_program.is_some(),
+        );
+        let watching = !bus.watches.is_empty();
+        drop(bus);
+        if interrupting {
+            self.cpu.assert_interrupt(self.model.uart.irq);
+        }
+        if !self.cpu.wake_if_interrupted() {
+            return false;
+        }
+        let opcode = Opcode(u16::from_le_bytes(first), u16::from_le_bytes(second));
+        if self.debug.enabled && (opcode.is_breakpoint() || self.debug.breakpoints.contains(&pc)) {
+            self.halt(dfsr::BREAKPOINT);
+            return false;
+        }
+        if self.places_run.is_empty() || (pc ^ self.debug.last_pc) >> 20 != 0 {
+            self.note_place();
+        }
+        let exception = self.cpu.exception();
+        if let Some(access) = self.cpu.step(opcode) {
+            self.serve_private_access(&access);
+        }
+        self.debug.retire(pc);
+        if redirected {
+            self.redirect_to_old_program();
+        }
+        self.note_trouble(pc, exception);
+        if watching {
+            self.stop_after_watch_hit();
+        }
+        if self.cpu.reset_requested() {
+            self.reset(ResetCause::Software);
+            return false;
+        }
+        // Only an interrupt gets a core out of `b .`, so the rest of the slice would change nothing.
+        first != BRANCH_TO_SELF || self.cpu.pc() != pc
+    }
+
+    pub(super) fn redirect_to_old_program(&mut self) {
+        let moved = self.bus().in_old_program(self.cpu.pc());
+        if let Some(pc) = moved {
+            self.cpu.set_pc(pc);
+        }
+    }
+
+    /// A watchpoint stops the core after the access; on the Cortex-M7, a few instructions after.
+    fn stop_after_watch_hit(&mut self) {
+        if std::mem::take(&mut self.bus().watch_hit) && self.debug.enabled {
+            let late_by = if self.model.family == Family::H7 {
+                2
+            } else {
+                0
+            };
+            self.debug.steps_until_watch_stop.get_or_insert(late_by);
+        }
+        match self.debug.steps_until_watch_stop {
+            Some(0) => self.halt(dfsr::WATCHPOINT),
+            Some(steps) => self.debug.steps_until_watch_stop = Some(steps - 1),
+            None => {}
+        }
+    }
+
+    fn note_trouble(&mut self, pc: u32, exception_before: u32) {
+        let exception = self.cpu.exception();
+        if exception != exception_before && FAULTS.contains(&exception) {
+            let (cfsr, hfsr) = (self.peek_private(CFSR), self.peek_private(HFSR));
+            self.record(Event::Fault {
+                exception,
+                pc,
+                cfsr,
+                hfsr,
+            });
+        }
+        if self.cpu.is_locked_up() {
+            self.record(Event::Lockup { pc });
+        }
+    }
+
+    fn note_place(&mut self) {
+        let (pc, vtor) = (self.cpu.pc(), self.cpu.vtor());
+        let memory = self.bus().memory_name(pc);
+        if !self.places_run.contains(&(memory, vtor)) {
+            self.places_run.push((memory, vtor));
+            self.record(Event::Exec { memory, pc, vtor });
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! A test's way to a board that goes through no stand-in, and so tells no lies.
+
+use std::path::Path;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::error::Doing;
+use crate::link::{BackDoor, Link, Refusal, Reply, Request};
+use crate::quirk::Quirk;
+use crate::segment::Segment;
+
+/// What a core is really doing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CoreTruth {
+    /// `running`, `sleeping`, `halted`, `locked up` or `off`.
+    pub state: String,
+    pub pc: u32,
+    /// The active exception's number, or 0 in thread mode.
+    pub exception: u32,
+    pub vtor: u32,
+}
+
+/// The back door of a running bench.
+#[derive(Clone, Debug)]
+pub struct Control {
+    pub(crate) dir: PathBuf,
+}
+
+impl Control {
+    /// Finds the bench that runs in `dir`.
+    pub fn connect(dir: impl AsRef<Path>) -> Result<Control, Error> {
+        let control = Control {
+            dir: dir.as_ref().to_owned(),
+        };
+        control.call(&Request::Probes)?;
+        Ok(control)
+    }
+
+    pub fn set_quirk(&self, serial: &str, name: &str, on: bool) -> Result<(), Error> {
+        self.act(serial, BackDoor::SetQuirk(Quirk::named(name)?, on))
+            .map(drop)
+    }
+
+    /// Reads memory or registers, without the effects that a debugger's read would have.
+    pub fn read_memory(&self, serial: &str, address: u32, len: usize) -> Result<Vec<u8>, Error> {
+        match self.act(serial, BackDoor::Read { address, len })? {
+            Reply::Bytes(bytes) => Ok(bytes),
+            _ => Err(Refusal::BenchGone.into()),
+        }
+    }
+
+    /// Writes RAM, registers or flash, which needs no erase. No `write` event is logged.
+    pub fn write_memory(&self, serial: &str, address: u32, bytes: &[u8]) -> Result<(), Error> {
+        self.act(
+            serial,
+            BackDoor::Write(Segment {
+                address,
+                bytes: bytes.to_vec(),
+            }),
+        )
+        .map(drop)
+    }
+
+    pub fn core(&self, serial: &str) -> Result<CoreTruth, Error> {
+        match self.act(serial, BackDoor::Core)? {
+            Reply::Core(truth) => Ok(truth),
+            _ => Err(Refusal::BenchGone.into()),
+        }
+    }
+
+    /// Presses the reset button.
+    pub fn reset(&self, serial: &str) -> Result<(), Error> {
+        self.act(serial, BackDoor::Reset).map(drop)
+    }
+
+    /// Removes power and restores it at once.
+    pub fn power_cycle(&self, serial: &str) -> Result<(), Error> {
+        self.set_powered(serial, false)?;
+        self.set_powered(serial, true)
+    }
+
+    pub fn set_powered(&self, serial: &str, on: bool) -> Result<(), Error> {
+        self.act(serial, BackDoor::SetPowered(on)).map(drop)
+    }
+
+    fn act(&self, serial: &str, action: BackDoor) -> Result<Reply, Error> {
+        self.call(&Request::BackDoor {
+            serial: serial.to_owned(),
+            action,
+        })
+    }
+
+    fn call(&self, request: &Request) -> Result<Reply, Error> {
+        let mut link =
+            Link::connect(&self.dir).doing(format!("reach a bench in {}", self.dir.display()))?;
+        Ok(link.call(request)?)
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Error {
+        Error::Refused(refusal.to_string())
+    }
+}

@@ -1,0 +1,164 @@
+//! Small device-database and SVD files, in ST's formats, that describe what the models have.
+
+use crate::model::{Family, Model};
+
+/// The file's name and text.
+pub fn database_file(model: &Model) -> (String, String) {
+    let banner = &model.banner;
+    let (id, cpu) = (banner.device_id, banner.cpu);
+    let (name, ram_base, ram_len) = match model.family {
+        // ST's file gives the place for a RAM image's vector table, not the start of RAM.
+        Family::N6 => ("STM32N6xx", 0x3418_0400, 0x3_FC00),
+        // The last 4 KB hold parity unless an option bit frees them.
+        Family::G0 => (banner.device_name, model.rams[0].base, 0x8000),
+        _ => (banner.device_name, model.rams[0].base, model.rams[0].len),
+    };
+    let series = format!("STM32{:?}", model.family);
+    let ram = memory("SRAM", ram_base, 4, &[(1, ram_len)]);
+    let mut peripherals = peripheral("Embedded SRAM", 0x00, &ram);
+    if let Some(size_register) = model.registers.flash_size {
+        let flash = &model.flash;
+        let size = format!(
+            r#"<FlashSize address="0x{size_register:08X}" default="0x{:X}"/>"#,
+            flash.len()
+        );
+        let layout = memory(
+            "Embedded Flash",
+            flash.base,
+            flash.ecc_word.unwrap_or(4),
+            flash.sectors,
+        );
+        peripherals += &peripheral("Embedded Flash", 0xFF, &(size + "\n" + &layout));
+    }
+    let otp = match model.family {
+        Family::F4 => Some((0x1FFF_7800, 0x210)),
+        Family::G0 => Some((0x1FFF_7000, 0x400)),
+        Family::H7 | Family::N6 => None,
+    };
+    if let Some((base, len)) = otp {
+        peripherals += &peripheral("OTP", 0xFF, &memory("OTP", base, 4, &[(1, len)]));
+    }
+    let text = format!(
+        r#"<?xml version="1.0" encoding="UTF-8"?>
+<Root>
+<Device>
+<DeviceID>0x{id:03X}</DeviceID>
+<Vendor>STMicroelectronics</Vendor>
+<Type>MCU</Type>
+<CPU>{cpu}</CPU>
+<Name>{name}</Name>
+<Series>{series}</Series>
+<Description>A virtual board</Description>
+<Peripherals>
+{peripherals}</Peripherals>
+</Device>
+</Root>
+"#
+    );
+    (format!("STM32_Prog_DB_0x{id:03X}.xml"), text)
+}
+
+fn peripheral(name: &str, erased: u8, body: &str) -> String {
+    format!(
+        "<Peripheral>\n<Name>{name}</Name>\n<Type>Storage</Type>\n\
+         <ErasedValue>0x{erased:02X}</ErasedValue>\n<Access>RWE</Access>\n{body}</Peripheral>\n"
+    )
+}
+
+fn memory(name: &str, base: u32, alignment: u32, sectors: &[(u32, u32)]) -> String {
+    let (mut address, mut fields) = (base, String::new());
+    for (count, len) in sectors {
+        fields += &format!(
+            "<Field><Parameters address=\"0x{address:08X}\" name=\"{name}\" \
+             occurrence=\"0x{count:X}\" size=\"0x{len:X}\"/></Field>\n"
+        );
+        address += count * len;
+    }
+    format!(
+        "<Configuration>\n<Parameters address=\"0x{base:08X}\" name=\"{name}\" size=\"0x{:X}\"/>\n\
+         <Organization>Single</Organization>\n<Alignment>0x{alignment:X}</Alignment>\n\
+         <Bank name=\"Bank 1\">\n{fields}</Bank>\n</Configuration>\n",
+        address - base
+    )
+}
+
+/// A register's name and offset, and its one-bit fields.
+type Register = (&'static str, u32, &'static [(&'static str, u32)]);
+
+const STATUS_FLAGS: &[(&str, u32)] = &[("RXNE", 5), ("TC", 6), ("TXE", 7)];
+const OLDER_USART: &[Register] = &[
+    ("SR", 0, STATUS_FLAGS),
+    ("DR", 4, &[]),
+    ("BRR", 8, &[]),
+    (
+        "CR1",
+        0x0C,
+        &[("RE", 2), ("TE", 3), ("RXNEIE", 5), ("UE", 13)],
+    ),
+];
+const NEWER_USART: &[Register] = &[
+    ("CR1", 0, &[("UE", 0), ("RE", 2), ("TE", 3), ("RXNEIE", 5)]),
+    ("BRR", 0x0C, &[]),
+    ("ISR", 0x1C, STATUS_FLAGS),
+    ("RDR", 0x24, &[]),
+    ("TDR", 0x28, &[]),
+];
+const GPIO: &[Register] = &[
+    ("MODER", 0, &[]),
+    ("ODR", 0x14, &[("OD5", 5)]),
+    ("AFRH", 0x24, &[]),
+];
+const IWDG: &[Register] = &[("KR", 0, &[]), ("PR", 4, &[]), ("RLR", 8, &[])];
+
+/// The file's name and text.
+pub fn svd_file(model: &Model) -> (String, String) {
+    let (usart_name, usart) = match model.family {
+        Family::F4 => ("USART2", OLDER_USART),
+        Family::G0 => ("USART2", NEWER_USART),
+        Family::H7 => ("USART3", NEWER_USART),
+        Family::N6 => ("USART1", NEWER_USART),
+    };
+    let peripherals = svd_peripheral(usart_name, "USART", model.uart.base, usart)
+        + &svd_peripheral("GPIOA", "GPIO", model.registers.gpioa, GPIO)
+        + &svd_peripheral("IWDG", "IWDG", model.registers.iwdg, IWDG);
+    let name = format!("STM32{}", model.name.to_uppercase());
+    let text = format!(
+        r#"<?xml version="1.0" encoding="UTF-8"?>
+<device schemaVersion="1.1">
+<name>{name}</name>
+<version>1.0</version>
+<description>A virtual board</description>
+<addressUnitBits>8</addressUnitBits>
+<width>32</width>
+<size>32</size>
+<peripherals>
+{peripherals}</peripherals>
+</device>
+"#
+    );
+    (name + ".svd", text)
+}
+
+fn svd_peripheral(name: &str, group: &str, base: u32, registers: &[Register]) -> String {
+    let mut text = format!(
+        "<peripheral>\n<name>{name}</name>\n<groupName>{group}</groupName>\n\
+         <baseAddress>0x{base:08X}</baseAddress>\n<registers>\n"
+    );
+    for (name, offset, bits) in registers {
+        let field = |(name, bit): &(&str, u32)| {
+            format!(
+                "<field><name>{name}</name><bitOffset>{bit}</bitOffset><bitWidth>1</bitWidth></field>"
+            )
+        };
+        text +=
+            &format!("<register><name>{name}</name><addressOffset>0x{offset:X}</addressOffset>");
+        if !bits.is_empty() {
+            text += &format!(
+                "<fields>{}</fields>",
+                bits.iter().map(field).collect::<String>()
+            );
+        }
+        text += "</register>\n";
+    }
+    text + "</registers>\n</peripheral>\n"
+}

@@ -1,0 +1,180 @@
+//! What differs between the boards, as data.
+
+mod parts;
+
+use rsemu::cpu::arm::v7m::Config;
+
+use crate::Error;
+
+pub const MODELS: [&Model; 4] = [&parts::F407, &parts::H743, &parts::N657, &parts::G071];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Family {
+    F4,
+    H7,
+    N6,
+    G0,
+}
+
+#[derive(Debug)]
+pub struct Model {
+    pub name: &'static str,
+    pub family: Family,
+    pub banner: Banner,
+    pub probe: Probe,
+    pub core: Core,
+    /// The first is where ST's flash loader runs.
+    pub rams: &'static [Ram],
+    pub flash: FlashLayout,
+    /// System memory or boot ROM: base and length.
+    pub rom: (u32, u32),
+    pub registers: Registers,
+    pub uart: Uart,
+    /// Intel HEX of the program that a new board holds in flash.
+    pub factory_program: Option<&'static str>,
+}
+
+/// How ST's programmer describes the part.
+#[derive(Debug)]
+pub struct Banner {
+    pub device_id: u32,
+    pub revision: &'static str,
+    pub device_name: &'static str,
+    pub nvm_size: Option<&'static str>,
+    pub cpu: &'static str,
+    pub bootloader: &'static str,
+}
+
+#[derive(Debug)]
+pub struct Probe {
+    pub firmware: &'static str,
+    pub board_name: Option<&'static str>,
+    pub access_ports: u32,
+    /// The clocks that the probe has, fastest (the default) first.
+    pub swd_khz: &'static [u32],
+    /// Empty where JTAG is not wired.
+    pub jtag_khz: &'static [u32],
+}
+
+#[derive(Debug)]
+pub struct Core {
+    pub config: Config,
+    pub access_port: u32,
+    pub reset_hz: u64,
+    pub fp_ctrl: u32,
+    pub watchpoints: u32,
+}
+
+#[derive(Debug)]
+pub struct Ram {
+    pub name: &'static str,
+    pub base: u32,
+    pub len: u32,
+}
+
+#[derive(Debug)]
+pub struct FlashLayout {
+    pub name: &'static str,
+    pub base: u32,
+    /// Runs of equal sectors: count and size.
+    pub sectors: &'static [(u32, u32)],
+    /// The size of a word that ECC protects, which can be programmed only once.
+    pub ecc_word: Option<u32>,
+}
+
+/// Addresses of the chip's own registers that do more than store a value.
+#[derive(Debug)]
+pub struct Registers {
+    pub dbgmcu: u32,
+    pub revision_id: u32,
+    /// Offset from DBGMCU and mask of the bit that stops the IWDG in a halt.
+    pub watchdog_freeze: (u32, u32),
+    pub iwdg: u32,
+    pub gpioa: u32,
+    pub unique_id: u32,
+    pub flash_size: Option<u32>,
+    pub reset_flags: ResetFlags,
+    pub reset_values: &'static [(u32, u32)],
+}
+
+/// The RCC register that records reset causes, and its masks.
+#[derive(Debug)]
+pub struct ResetFlags {
+    pub address: u32,
+    pub clear: u32,
+    pub pin: u32,
+    pub power: u32,
+    pub software: u32,
+    pub watchdog: u32,
+}
+
+#[derive(Debug)]
+pub struct Uart {
+    pub base: u32,
+    pub irq: u16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sector {
+    pub number: u32,
+    pub address: u32,
+    pub len: u32,
+}
+
+impl Model {
+    pub fn named(name: &str) -> Result<&'static Model, Error> {
+        let found = MODELS.into_iter().find(|model| model.name == name);
+        found.ok_or_else(|| Error::UnknownModel {
+            name: name.to_owned(),
+            valid: MODELS.map(|model| model.name).join(", "),
+        })
+    }
+
+    pub fn is_armv6m(&self) -> bool {
+        self.family == Family::G0
+    }
+
+    pub fn has_data_cache(&self) -> bool {
+        matches!(self.family, Family::H7 | Family::N6)
+    }
+
+    pub fn has_external_flash(&self) -> bool {
+        self.family == Family::N6
+    }
+
+    pub fn breakpoints(&self) -> u32 {
+        self.core.fp_ctrl >> 4 & 0xF
+    }
+}
+
+impl FlashLayout {
+    pub fn len(&self) -> u32 {
+        self.sectors.iter().map(|(count, len)| count * len).sum()
+    }
+
+    pub fn contains(&self, address: u32) -> bool {
+        address.wrapping_sub(self.base) < self.len()
+    }
+
+    pub fn all_sectors(&self) -> impl Iterator<Item = Sector> {
+        let lens = self.sectors.iter();
+        let lens = lens.flat_map(|&(count, len)| (0..count).map(move |_| len));
+        lens.zip(0..).scan(self.base, |next, (len, number)| {
+            let address = *next;
+            *next += len;
+            Some(Sector {
+                number,
+                address,
+                len,
+            })
+        })
+    }
+
+    /// The numbers of the sectors that hold any byte from `start` up to `end`.
+    pub fn sectors_touched(&self, start: u32, end: u64) -> Vec<u32> {
+        self.all_sectors()
+            .filter(|sector| u64::from(sector.address) < end && start < sector.address + sector.len)
+            .map(|sector| sector.number)
+            .collect()
+    }
+}

@@ -1,0 +1,281 @@
+//! The four parts. Banners, CPUIDs and debug-unit sizes of the first three are the values that the
+//! stlink-mcp project measured on real boards.
+
+use rsemu::cpu::arm::v7m::Config;
+
+use super::{Banner, Core, Family, FlashLayout, Model, Probe, Ram, Registers, ResetFlags, Uart};
+
+const KB: u32 = 1024;
+const V2_SWD_KHZ: &[u32] = &[4000, 1800, 950, 480, 240, 125, 100, 50, 25, 15, 5];
+const V2_JTAG_KHZ: &[u32] = &[9000, 4500, 2250, 1125, 562, 281, 140];
+const V3_SWD_KHZ: &[u32] = &[8000, 3300, 1000, 200, 50, 5];
+
+const fn ram(name: &'static str, base: u32, kilobytes: u32) -> Ram {
+    Ram {
+        name,
+        base,
+        len: kilobytes * KB,
+    }
+}
+
+const fn cpu(mut config: Config, cpuid: u32, priority_bits: u8, reset_vtor: u32) -> Config {
+    config.cpuid = cpuid;
+    config
+        .with_priority_bits(priority_bits)
+        .with_reset_vtor(reset_vtor)
+}
+
+/// The flags sit in the top byte of RCC_CSR.
+const fn csr_flags(address: u32, clear_bit: u32, power: u32) -> ResetFlags {
+    ResetFlags {
+        address,
+        clear: 1 << clear_bit,
+        pin: 1 << 26,
+        power,
+        software: 1 << 28,
+        watchdog: 1 << 29,
+    }
+}
+
+/// The flags have a register of their own, RCC_RSR.
+const fn rsr_flags(address: u32) -> ResetFlags {
+    ResetFlags {
+        address,
+        clear: 1 << 16,
+        pin: 1 << 22,
+        power: 1 << 23 | 1 << 21,
+        software: 1 << 24,
+        watchdog: 1 << 26,
+    }
+}
+
+pub const F407: Model = Model {
+    name: "f407",
+    family: Family::F4,
+    banner: Banner {
+        device_id: 0x413,
+        revision: "Rev 2.0",
+        device_name: "STM32F405xx/F407xx/F415xx/F417xx",
+        nvm_size: Some("1 MBytes"),
+        cpu: "Cortex-M4",
+        bootloader: "0x31",
+    },
+    probe: Probe {
+        firmware: "V2J48S7",
+        board_name: None,
+        access_ports: 1,
+        swd_khz: V2_SWD_KHZ,
+        jtag_khz: V2_JTAG_KHZ,
+    },
+    core: Core {
+        config: cpu(Config::CORTEX_M4F, 0x410F_C241, 4, 0),
+        access_port: 0,
+        reset_hz: 16_000_000,
+        fp_ctrl: 0x260,
+        watchpoints: 4,
+    },
+    rams: &[ram("ram", 0x2000_0000, 128), ram("ccm", 0x1000_0000, 64)],
+    flash: FlashLayout {
+        name: "flash",
+        base: 0x0800_0000,
+        sectors: &[(4, 16 * KB), (1, 64 * KB), (7, 128 * KB)],
+        ecc_word: None,
+    },
+    rom: (0x1FFF_0000, 0x7A30),
+    registers: Registers {
+        dbgmcu: 0xE004_2000,
+        revision_id: 0x1007,
+        watchdog_freeze: (0x08, 1 << 12),
+        iwdg: 0x4000_3000,
+        gpioa: 0x4002_0000,
+        unique_id: 0x1FFF_7A10,
+        flash_size: Some(0x1FFF_7A22),
+        reset_flags: csr_flags(0x4002_3874, 24, 1 << 27 | 1 << 25),
+        reset_values: &[
+            (0x4002_0000, 0xA800_0000), // GPIOA_MODER
+            (0x4002_3800, 0x0000_0081), // RCC_CR
+            (0x4002_3804, 0x2400_3010), // RCC_PLLCFGR
+            (0x4002_3830, 0x0010_0000), // RCC_AHB1ENR
+            (0x4002_3C10, 0x8000_0000), // FLASH_CR
+            (0x4002_3C14, 0x0FFF_AAED), // FLASH_OPTCR
+            (0x4000_7000, 0x0000_4000), // PWR_CR
+        ],
+    },
+    uart: Uart {
+        base: 0x4000_4400,
+        irq: 38,
+    },
+    factory_program: Some(include_str!("../../firmware/prebuilt/factory_f407.hex")),
+};
+
+pub const H743: Model = Model {
+    name: "h743",
+    family: Family::H7,
+    banner: Banner {
+        device_id: 0x450,
+        revision: "Rev V",
+        device_name: "STM32H7xx",
+        nvm_size: Some("2 MBytes"),
+        cpu: "Cortex-M7",
+        bootloader: "0x90",
+    },
+    probe: Probe {
+        firmware: "V3J17M11",
+        board_name: Some("NUCLEO-H743ZI"),
+        access_ports: 3,
+        swd_khz: V3_SWD_KHZ,
+        jtag_khz: &[],
+    },
+    core: Core {
+        config: cpu(Config::CORTEX_M7F, 0x411F_C271, 4, 0x0800_0000),
+        access_port: 0,
+        reset_hz: 64_000_000,
+        fp_ctrl: 0x1000_0080,
+        watchpoints: 4,
+    },
+    rams: &[
+        ram("ram", 0x2400_0000, 512),
+        ram("dtcm", 0x2000_0000, 128),
+        ram("itcm", 0, 64),
+        ram("ram_d2", 0x3000_0000, 288),
+        ram("ram_d3", 0x3800_0000, 64),
+    ],
+    flash: FlashLayout {
+        name: "flash",
+        base: 0x0800_0000,
+        sectors: &[(16, 128 * KB)],
+        ecc_word: Some(32),
+    },
+    rom: (0x1FF0_0000, 128 * KB),
+    registers: Registers {
+        dbgmcu: 0x5C00_1000,
+        revision_id: 0x2003,
+        watchdog_freeze: (0x54, 1 << 18),
+        iwdg: 0x5800_4800,
+        gpioa: 0x5802_0000,
+        unique_id: 0x1FF1_E800,
+        flash_size: Some(0x1FF1_E880),
+        reset_flags: rsr_flags(0x5802_44D0),
+        reset_values: &[
+            (0x5802_0000, 0xABFF_FFFF), // GPIOA_MODER
+            (0x5802_4400, 0x0000_0001), // RCC_CR
+            (0x5200_201C, 0x0BC6_AAF0), // FLASH_OPTSR_CUR
+        ],
+    },
+    uart: Uart {
+        base: 0x4000_4800,
+        irq: 39,
+    },
+    factory_program: Some(include_str!("../../firmware/prebuilt/factory_h743.hex")),
+};
+
+/// Peripherals are given at their non-secure addresses; the secure ones are aliases of them.
+pub const N657: Model = Model {
+    name: "n657",
+    family: Family::N6,
+    banner: Banner {
+        device_id: 0x486,
+        revision: "Rev B",
+        device_name: "ST32N657",
+        nvm_size: None,
+        cpu: "Cortex-M55",
+        bootloader: "--",
+    },
+    probe: Probe {
+        firmware: "V3J15M6",
+        board_name: Some("NUCLEO-N657X0-Q"),
+        access_ports: 3,
+        swd_khz: V3_SWD_KHZ,
+        jtag_khz: &[21333, 16000, 12000, 8000, 1777, 750],
+    },
+    core: Core {
+        config: cpu(Config::CORTEX_M33F, 0x411F_D221, 4, 0x1800_0000),
+        access_port: 1,
+        reset_hz: 64_000_000,
+        fp_ctrl: 0x1000_0080,
+        watchpoints: 8,
+    },
+    rams: &[ram("ram", 0x3400_0000, 2048), ram("dtcm", 0x3000_0000, 128)],
+    flash: FlashLayout {
+        name: "external_flash",
+        base: 0x7000_0000,
+        sectors: &[(1024, 64 * KB)],
+        ecc_word: None,
+    },
+    rom: (0x1800_0000, 128 * KB),
+    registers: Registers {
+        dbgmcu: 0x4400_1000,
+        revision_id: 0x2000,
+        watchdog_freeze: (0x1C, 1 << 18),
+        iwdg: 0x4600_4800,
+        gpioa: 0x4602_0000,
+        unique_id: 0x4600_9014,
+        flash_size: None,
+        reset_flags: rsr_flags(0x4602_8034),
+        reset_values: &[
+            (0x4602_0000, 0xABFF_FFFF), // GPIOA_MODER
+            (0x4602_8000, 0x0000_0008), // RCC_CR
+            (0x4602_8278, 0x0000_0001), // RCC_APB4HENR, as the boot ROM leaves it
+        ],
+    },
+    uart: Uart {
+        base: 0x4200_1000,
+        irq: 159,
+    },
+    factory_program: None,
+};
+
+pub const G071: Model = Model {
+    name: "g071",
+    family: Family::G0,
+    banner: Banner {
+        device_id: 0x460,
+        revision: "Rev B",
+        device_name: "STM32G07x/STM32G08x",
+        nvm_size: Some("128 KBytes"),
+        cpu: "Cortex-M0+",
+        bootloader: "0xB2",
+    },
+    probe: Probe {
+        firmware: "V2J46M32",
+        board_name: Some("NUCLEO-G071RB"),
+        access_ports: 1,
+        swd_khz: V2_SWD_KHZ,
+        jtag_khz: &[],
+    },
+    core: Core {
+        config: cpu(Config::CORTEX_M3.with_bit_band(false), 0x410C_C601, 2, 0),
+        access_port: 0,
+        reset_hz: 16_000_000,
+        fp_ctrl: 0x40,
+        watchpoints: 2,
+    },
+    rams: &[ram("ram", 0x2000_0000, 36)],
+    flash: FlashLayout {
+        name: "flash",
+        base: 0x0800_0000,
+        sectors: &[(64, 2 * KB)],
+        ecc_word: Some(8),
+    },
+    rom: (0x1FFF_0000, 0x7880),
+    registers: Registers {
+        dbgmcu: 0x4001_5800,
+        revision_id: 0x2000,
+        watchdog_freeze: (0x08, 1 << 12),
+        iwdg: 0x4000_3000,
+        gpioa: 0x5000_0000,
+        unique_id: 0x1FFF_7590,
+        flash_size: Some(0x1FFF_75E0),
+        reset_flags: csr_flags(0x4002_1060, 23, 1 << 27),
+        reset_values: &[
+            (0x5000_0000, 0xEBFF_FFFF), // GPIOA_MODER
+            (0x4002_1000, 0x0000_0100), // RCC_CR
+            (0x4002_2020, 0xFFFF_FEAA), // FLASH_OPTR
+        ],
+    },
+    uart: Uart {
+        base: 0x4000_4400,
+        irq: 28,
+    },
+    factory_program: Some(include_str!("../../firmware/prebuilt/factory_g071.hex")),
+};
