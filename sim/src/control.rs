@@ -1,7 +1,6 @@
 //! A test's way to a board that goes through no stand-in, and so tells no lies.
 
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 

@@ -16,6 +16,7 @@ mod uart;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Instant;
 
 use crate::control::CoreTruth;
 use crate::error::Doing;
@@ -42,6 +43,7 @@ pub struct Board {
     log: EventLog,
     /// Console output that is not yet in the log, which gets whole lines where it can.
     unlogged_text: Vec<u8>,
+    text_logged_at: Instant,
     /// The memories and vector tables that have had an `exec` event since the last start.
     places_run: Vec<(&'static str, u32)>,
     /// Under `start-ignored`, the registers that the core really has.
@@ -79,6 +81,7 @@ impl Board {
             pace: run::Pace::starting_now(),
             log,
             unlogged_text: Vec::new(),
+            text_logged_at: Instant::now(),
             places_run: Vec::new(),
             true_registers: None,
             stale_ram: None,
@@ -174,10 +177,12 @@ impl Board {
         crate::lock(&self.bus)
     }
 
-    /// Logs an event after the console text that came before it.
+    /// Logs an event after the console lines that came before it. A reset also ends a line.
     fn record(&mut self, event: Event) {
         self.serve_console();
-        self.log_text(self.unlogged_text.len());
+        if matches!(event, Event::Reset { .. } | Event::Power { .. }) {
+            self.log_text(self.unlogged_text.len());
+        }
         self.log.record(Some(&self.serial), &event);
     }
 
@@ -191,6 +196,7 @@ impl Board {
     }
 
     fn log_text(&mut self, len: usize) {
+        self.text_logged_at = Instant::now();
         if len > 0 {
             let text =
                 String::from_utf8_lossy(self.unlogged_text.drain(..len).as_slice()).into_owned();

@@ -212,8 +212,12 @@ impl Peripherals {
             (Family::F4, 0x4002_3870 | 0x4002_3874) => follow(1, 1), // RCC_BDCR, RCC_CSR
             (Family::F4, 0x4000_7004) => value | 1 << 14,            // PWR_CSR
             (Family::F4, 0x4002_3C0C) => 0,                          // FLASH_SR
+            // The other USARTs send into nothing, and are always ready to.
+            (Family::F4, 0x4001_1000 | 0x4001_1400 | 0x4000_4800 | 0x4000_4C00 | 0x4000_5000) => {
+                0xC0
+            }
             (Family::H7, 0x5802_4400) => follow(0x1501_1080, 1) | (value & 1) << 2, // RCC_CR
-            (Family::H7, 0x5802_4410) | (Family::G0, 0x4002_1008) => follow(7, 3), // RCC_CFGR
+            (Family::H7, 0x5802_4410) | (Family::G0, 0x4002_1008) => follow(7, 3),  // RCC_CFGR
             (Family::H7, 0x5802_4470 | 0x5802_4474) => follow(1, 1), // RCC_BDCR, RCC_CSR
             (Family::H7, 0x5802_4804 | 0x5802_4818) => value | 1 << 13, // PWR_CSR1, PWR_D3CR
             (Family::G0, 0x4002_1000) => follow(0x0101_0000, 1) | (value & 0x100) << 2, // RCC_CR

@@ -12,6 +12,8 @@ use crate::model::Family;
 const SLICE: Duration = Duration::from_millis(1);
 /// Far fewer than a real core runs, so that a busy board costs a small part of a host core.
 const INSTRUCTIONS_PER_SLICE: u32 = 250;
+/// What an idle core saves up, so that start-up code or a line of text runs in one go.
+const LONGEST_BURST: u32 = 10_000;
 /// On a host too busy to keep up, older time is dropped.
 const LONGEST_CATCH_UP: Duration = Duration::from_millis(100);
 const BUSY_NAP: Duration = Duration::from_millis(2);
@@ -22,14 +24,14 @@ const FAULTS: std::ops::RangeInclusive<u32> = 3..=6;
 
 pub struct Pace {
     run_until: Instant,
-    text_logged_at: Instant,
+    allowance: u32,
 }
 
 impl Pace {
     pub fn starting_now() -> Pace {
         Pace {
             run_until: Instant::now(),
-            text_logged_at: Instant::now(),
+            allowance: 0,
         }
     }
 }
@@ -46,9 +48,8 @@ impl Board {
             self.run_slice();
         }
         self.serve_console();
-        if self.unlogged_text.is_empty() || now - self.pace.text_logged_at > PARTIAL_LINE_AGE {
+        if self.unlogged_text.is_empty() || self.text_logged_at.elapsed() > PARTIAL_LINE_AGE {
             self.log_text(self.unlogged_text.len());
-            self.pace.text_logged_at = now;
         }
         if self.is_stopped() || self.cpu.is_asleep() {
             IDLE_NAP
@@ -74,9 +75,10 @@ impl Board {
         if watchdog_fired {
             self.reset(ResetCause::Watchdog);
         }
+        self.pace.allowance = LONGEST_BURST.min(self.pace.allowance + INSTRUCTIONS_PER_SLICE);
         if !self.debug.halted {
             self.cpu.finish_millisecond(hz);
-            self.run(INSTRUCTIONS_PER_SLICE);
+            self.pace.allowance -= self.run(self.pace.allowance);
         }
     }
 
@@ -84,15 +86,13 @@ impl Board {
         !self.powered || self.debug.halted || self.cpu.is_locked_up()
     }
 
-    fn run(&mut self, instructions: u32) {
-        for _ in 0..instructions {
-            if self.is_stopped() || !self.step() {
-                break;
-            }
-        }
+    /// Returns how many of the instructions were used.
+    fn run(&mut self, instructions: u32) -> u32 {
+        let used = (0..instructions).find(|_| self.is_stopped() || !self.step());
         if !self.is_stopped() {
             self.note_place();
         }
+        used.unwrap_or(instructions)
     }
 
     /// Runs one instruction. False if there is no more to do in this slice.

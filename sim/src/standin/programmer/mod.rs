@@ -142,7 +142,7 @@ impl Session<'_> {
             Command::EraseAll => self.erase_all(),
             Command::Erase(ref sectors) => self.erase(sectors),
             Command::Halt => self.control(Operation::Halt, "Core halted"),
-            Command::Run => self.control(Operation::Detach, "Core run"),
+            Command::Run => self.control(Operation::Resume, "Core run"),
             Command::Reset { by_pin } => {
                 let done = if by_pin {
                     "\nHard reset is performed"

@@ -1,0 +1,17 @@
+//! The virtual bench itself, through its stand-ins and without the server.
+
+// A helper's failure is a test's failure.
+#![allow(clippy::unwrap_used)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod captures;
+mod chip;
+mod cpu;
+mod gdb_server;
+mod lifecycle;
+mod parts;
+mod programmer;
+mod quirks;
+mod tools;
