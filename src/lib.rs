@@ -1,10 +1,16 @@
+//! Program, run and inspect STM32 boards through ST's tools, reporting `verified` only for what was
+//! observed. `CONTRIBUTING.md` has the map of these modules.
+
 pub mod base;
+pub mod cli;
 pub mod clt;
 pub mod cortexm;
 pub mod devicedb;
 pub mod effects;
 pub mod flash;
 pub mod image;
+pub mod mcp;
 pub mod probe;
 pub mod settings;
+pub mod tools;
 pub mod verify;

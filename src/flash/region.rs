@@ -51,6 +51,11 @@ impl Region {
         Span::between(self.base.value, u64::from(self.base.value) + u64::from(self.size.unwrap_or(window)))
     }
 
+    /// All that a mass erase takes, if the chip has told its size.
+    pub fn whole(&self) -> Option<Span> {
+        self.size.and(self.clipped(Span::new(0, u32::MAX), self.base.value))
+    }
+
     pub fn write_unit(&self) -> u32 {
         self.part.geometry.write_unit.unwrap_or(WIDEST_WRITE_UNIT).max(4)
     }

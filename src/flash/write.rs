@@ -59,10 +59,7 @@ pub async fn write(
     };
     let after = match outcome.await {
         Ok(after) => after,
-        Err(failure) => {
-            change.target.journal().note("erased_beyond_image", "not checked");
-            return Ok(change.unchecked(failure));
-        }
+        Err(failure) => return Ok(change.unchecked(failure)),
     };
 
     let (losses, lost) =
@@ -194,10 +191,14 @@ impl Change<'_> {
 
     /// The change was begun, and what came of it could not be read.
     fn unchecked(self, failure: Failure) -> Verdict {
+        if !self.target.has_changed_flash() {
+            return failure.into();
+        }
         self.target.journal().note("flash_state", format!("Flash may have changed. {}", self.restore_step()));
+        self.target.journal().note("erased_beyond_image", "not checked");
         match self.complaint {
             Some(complaint) => complaint.into(),
-            None if failure.kind == ErrorKind::Cancelled || !self.target.has_changed_flash() => failure.into(),
+            None if failure.kind == ErrorKind::Cancelled => failure.into(),
             None => Verdict::unchecked("ST's programmer reported no error, but flash could not be read back", failure),
         }
     }

@@ -72,7 +72,7 @@ impl Target {
         self.station.install()?.tools.debugger()?;
         self.release_first().await;
         let station = self.station.clone();
-        let can_share = stlink_server::program(&station.install()?.search_path).is_some();
+        let can_share = station.install()?.stlink_server().is_some();
         let mut shared = station.sharing_port().is_some() || (share && can_share);
         // Sleeping firmware lets nothing in without a reset, and the N6 nothing with one.
         let mut under_reset = self.identity.part.boot_pins.is_none();

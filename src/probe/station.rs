@@ -27,6 +27,10 @@ pub struct Install {
 }
 
 impl Install {
+    pub fn stlink_server(&self) -> Option<std::path::PathBuf> {
+        stlink_server::program(&self.search_path)
+    }
+
     pub(super) fn command(&self, program: &Path, folder: &Path) -> Command {
         process::command(program, folder, &self.search_path)
     }

@@ -12,7 +12,7 @@ const BRANCH_TO_ITSELF: [u8; 2] = [0xFE, 0xE7];
 const BRANCH_BACK_ONE: [u8; 2] = [0xFD, 0xE7];
 
 /// A lockup, a halt, a fault or an NMI.
-pub(super) fn crash(look: &Look) -> Option<Failure> {
+pub fn crash(look: &Look) -> Option<Failure> {
     let seen = |state| look.first_dhcsr.state() == state || look.state() == state;
     let diagnosis = look.faults.and_then(|faults| faults.diagnosis());
     let cause = diagnosis.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();

@@ -8,6 +8,7 @@ mod runs;
 mod target;
 
 pub use console::{is_garbled, text_received};
+pub use crash::crash;
 pub use memory::{Difference, holds, words};
 pub use runs::{image_runs, keeps_running, samples_inside};
 pub use target::{identified, listed, option_bytes, power_cycled, released, was_reset};

@@ -1,0 +1,97 @@
+//! `demo`: three flash writes on a virtual board, through the same tools that an agent calls.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+use stlink_witness_sim::demo::{CRASH_HEX, HELLO_HEX, HELLO_V2_HEX};
+
+use super::signals;
+use super::simulation::Simulation;
+use super::terminal::say;
+use crate::probe::Station;
+use crate::settings::Settings;
+use crate::tools::{Status, Toolbox};
+
+struct Scene {
+    title: &'static str,
+    file: &'static str,
+    image: &'static str,
+    expect: &'static str,
+    write_is_ignored: bool,
+    due: Status,
+}
+
+const SCENES: [Scene; 3] = [
+    Scene {
+        title: "Flash a program and start it.",
+        file: "hello.hex",
+        image: HELLO_HEX,
+        expect: "hello",
+        write_is_ignored: false,
+        due: Status::Verified,
+    },
+    Scene {
+        title: "Flash version 2, on a board that ignores the write.",
+        file: "hello_v2.hex",
+        image: HELLO_V2_HEX,
+        expect: "hello",
+        write_is_ignored: true,
+        due: Status::Failed,
+    },
+    Scene {
+        title: "Flash a program that prints its banner and then crashes.",
+        file: "crash.hex",
+        image: CRASH_HEX,
+        expect: "crash",
+        write_is_ignored: false,
+        due: Status::Failed,
+    },
+];
+
+/// Exits 1 unless every verdict is the true one.
+pub async fn run() -> Result<ExitCode, String> {
+    let simulation = Simulation::start()?;
+    let settings = Settings::from_environment(&simulation.environment().into_iter().collect());
+    let station = settings.and_then(|settings| Station::new(Settings { board_file: None, ..settings }));
+    let toolbox = Toolbox::new(station.map_err(|failure| failure.message)?);
+    signals::close_on_signal(toolbox.station());
+
+    say("A virtual STM32F407, driven by flash_firmware as an agent would call it.");
+    let mut all_true = true;
+    for (number, scene) in (1..).zip(&SCENES) {
+        say("");
+        say(&format!("{number}. {}", scene.title));
+        all_true &= play(scene, &simulation, &toolbox).await? == scene.due;
+    }
+    toolbox.close().await;
+    Ok(ExitCode::from(u8::from(!all_true)))
+}
+
+async fn play(scene: &Scene, simulation: &Simulation, toolbox: &Toolbox) -> Result<Status, String> {
+    let path = simulation.folder.path().join(scene.file);
+    std::fs::write(&path, scene.image).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    for board in simulation.bench.boards() {
+        let control = simulation.bench.control();
+        control.set_quirk(&board.serial, "write-ignored", scene.write_is_ignored).map_err(|error| error.to_string())?;
+    }
+    let arguments = [("image_path", Value::from(path.to_string_lossy())), ("start", true.into()), ("expect", scene.expect.into())];
+    let arguments: Map<String, Value> = arguments.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+    let outcome = toolbox.call(toolbox.find("flash_firmware")?, arguments, Arc::new(toolbox.errand("the demo"))).await;
+
+    let status = outcome.status();
+    let result = outcome.into_json();
+    let text = |field: &str| result[field].as_str();
+    if let Some(claim) = text("programmer_output").and_then(|output| output.lines().find(|line| line.contains("complete"))) {
+        say(&format!("   ST's tool:  {}", claim.trim()));
+    }
+    if let Some(line) = text("console").and_then(|console| console.lines().next()) {
+        say(&format!("   console:    {line}"));
+    }
+    let reason = text("verified_by").or(text("error")).or(text("unverified_because")).unwrap_or_default();
+    for (index, part) in reason.split("; ").enumerate() {
+        let label = if index == 0 { format!("{}:", status.name()) } else { String::new() };
+        say(&format!("   {label:<11} {part}"));
+    }
+    Ok(status)
+}

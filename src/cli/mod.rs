@@ -1,0 +1,119 @@
+//! The command line. With no arguments, the binary serves MCP on stdio.
+
+mod call;
+mod check;
+#[cfg(all(unix, feature = "sim"))]
+mod demo;
+mod signals;
+mod simulation;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::simulation::Simulation;
+use crate::base::Failure;
+use crate::mcp;
+use crate::probe::Station;
+use crate::settings::{self, Settings};
+use crate::tools::Toolbox;
+
+/// The exit code for a bad setting or bad usage.
+const BAD_USAGE: u8 = 2;
+
+/// Program, run and inspect STM32 boards through ST's tools, reporting success only on evidence.
+///
+/// With no arguments, serves the Model Context Protocol on standard input and output.
+#[derive(Parser)]
+#[command(name = "stlink-witness", display_name = mcp::SERVER_NAME, version)]
+struct Cli {
+    /// Report the settings, ST's tools, the probes and their serial ports, then exit
+    #[arg(long)]
+    check: bool,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// Use a virtual STM32F407 in place of real boards
+    #[arg(long, global = true)]
+    simulate: bool,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run one tool and print its result. Exits 0 for verified, 1 for failed, 3 for unverified
+    Call {
+        /// A tool's name, such as list_probes
+        tool: String,
+        #[arg(value_name = "KEY=VALUE")]
+        arguments: Vec<String>,
+    },
+    /// Show the idea on a virtual board. Needs no hardware and none of ST's tools
+    #[cfg(all(unix, feature = "sim"))]
+    Demo,
+    /// Run virtual boards, and print the settings that lead to them
+    #[cfg(all(unix, feature = "sim"))]
+    Sim(stlink_witness_sim::Options),
+}
+
+pub fn main() -> ExitCode {
+    #[cfg(all(unix, feature = "sim"))]
+    if let Some(code) = stlink_witness_sim::run_if_stand_in() {
+        return code;
+    }
+    let cli = Cli::parse();
+    let misuse = match &cli.command {
+        Some(_) if cli.check => Some("--check takes no subcommand"),
+        None if cli.json && !cli.check => Some("--json goes with --check or call"),
+        _ => None,
+    };
+    if let Some(misuse) = misuse {
+        Cli::command().error(clap::error::ErrorKind::ArgumentConflict, misuse).exit();
+    }
+    run(cli).unwrap_or_else(|problem| {
+        terminal::complain(&problem);
+        ExitCode::from(BAD_USAGE)
+    })
+}
+
+fn run(cli: Cli) -> Result<ExitCode, String> {
+    match cli.command {
+        #[cfg(all(unix, feature = "sim"))]
+        Some(Command::Sim(options)) => {
+            return stlink_witness_sim::serve(&options).map(|()| ExitCode::SUCCESS).map_err(|error| error.to_string());
+        }
+        #[cfg(all(unix, feature = "sim"))]
+        Some(Command::Demo) => return block_on(demo::run())?,
+        Some(Command::Call { .. }) | None => {}
+    }
+    let simulation = cli.simulate.then(Simulation::start).transpose()?;
+    let mut environment = settings::environment();
+    environment.extend(simulation.iter().flat_map(Simulation::environment));
+    let station = Settings::from_environment(&environment).and_then(Station::new).map_err(|failure: Failure| failure.message);
+    if cli.check {
+        return block_on(check::run(station, &environment, cli.json))?;
+    }
+    let toolbox = Toolbox::new(station?);
+    block_on(async {
+        signals::close_on_signal(toolbox.station());
+        match cli.command {
+            Some(Command::Call { tool, arguments }) => call::run(&toolbox, &tool, &arguments).await,
+            _ => {
+                mcp::serve_stdio(toolbox).await;
+                Ok(ExitCode::SUCCESS)
+            }
+        }
+    })?
+}
+
+/// One thread is enough, as the time goes to other processes. Children die with the thread that
+/// spawned them, so there must not be more.
+fn block_on<T>(work: impl Future<Output = T>) -> Result<T, String> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| error.to_string())?;
+    let outcome = runtime.block_on(work);
+    // A pending read of standard input would block an orderly shutdown for ever.
+    runtime.shutdown_background();
+    Ok(outcome)
+}

@@ -1,0 +1,100 @@
+//! What a tool is given to work with.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::arguments::{Arguments, invalid};
+use crate::base::{ErrorKind, Failure, Interface};
+use crate::image::{Format, Image};
+use crate::probe::{Errand, Journal, Lease, Listen, Reach, Station, Target};
+
+const DEFAULT_SETTLE: Duration = Duration::from_millis(100);
+const DEFAULT_START_WINDOW: Duration = Duration::from_secs(3);
+
+#[derive(Clone)]
+pub struct Call {
+    pub station: Arc<Station>,
+    pub errand: Arc<Errand>,
+    pub args: Arguments,
+}
+
+impl Call {
+    pub fn journal(&self) -> &Journal {
+        &self.errand.journal
+    }
+
+    /// Sets a field of the result. It is reported however the call ends.
+    pub fn note(&self, field: &str, value: impl Into<Value>) {
+        self.journal().note(field, value);
+    }
+
+    pub async fn lease(&self) -> Result<Lease, Failure> {
+        self.station.lease(&self.errand, self.args.serial("probe_serial")).await
+    }
+
+    pub fn interface(&self) -> Interface {
+        if self.args.text("interface") == Some("jtag") { Interface::Jtag } else { Interface::Swd }
+    }
+
+    pub fn reach(&self, may_reset: bool) -> Reach {
+        let access_port = self.args.number("access_port").and_then(|port| u8::try_from(port).ok());
+        Reach { interface: self.interface(), access_port, may_reset, afresh: false }
+    }
+
+    /// The target, for a tool that must leave the program running.
+    pub async fn running_target(&self) -> Result<Target, Failure> {
+        self.lease().await?.reach(self.reach(false)).await
+    }
+
+    /// The target, for a tool that is going to reset it anyway.
+    pub async fn resettable_target(&self) -> Result<Target, Failure> {
+        self.lease().await?.reach(self.reach(true)).await
+    }
+
+    pub fn required_path(&self, name: &str) -> Result<PathBuf, Failure> {
+        self.args.path(name).map(PathBuf::from).ok_or_else(|| invalid(name, "is required"))
+    }
+
+    /// Reads the firmware file that the argument `name` gives.
+    pub async fn image(&self, name: &str) -> Result<Image, Failure> {
+        let path = self.required_path(name)?;
+        self.note(name, path.to_string_lossy());
+        let reading = tokio::task::spawn_blocking(move || Image::read(&path)).await;
+        reading.map_err(|error| Failure::new(ErrorKind::Internal, format!("reading `{name}` went wrong: {error}")))?
+    }
+
+    pub async fn elf(&self) -> Result<Image, Failure> {
+        let image = self.image("elf_path").await?;
+        match image.format {
+            Format::Elf => Ok(image),
+            Format::Hex | Format::Bin => Err(Failure::new(ErrorKind::ImageInvalid, "`elf_path` is not an ELF file")
+                .next("Give the ELF that the linker made. HEX and .bin files go to flash_firmware.")),
+        }
+    }
+
+    /// The image for flash. Only a .bin takes an address.
+    pub async fn flash_image(&self) -> Result<(Image, Option<u32>), Failure> {
+        let (image, address) = (self.image("image_path").await?, self.args.number("address"));
+        if address.is_some() && image.format != Format::Bin {
+            return Err(invalid("address", "is only for a .bin: this file carries its own").next("Leave out `address`."));
+        }
+        Ok((image, address))
+    }
+
+    /// How to listen to a program that this call starts.
+    pub fn start_watch(&self) -> Listen {
+        Listen {
+            expect: self.args.pattern("expect"),
+            window: self.args.seconds("console_seconds").unwrap_or(DEFAULT_START_WINDOW),
+            settle: self.args.seconds("settle_seconds").unwrap_or(DEFAULT_SETTLE),
+        }
+    }
+
+    /// The first argument given that is about watching a start.
+    pub fn watch_argument(&self) -> Option<&'static str> {
+        ["expect", "console_seconds", "settle_seconds"].into_iter().find(|name| self.args.has(name))
+    }
+}

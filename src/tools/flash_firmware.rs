@@ -1,0 +1,91 @@
+use super::arguments::invalid;
+use super::params::{ACCESS_PORT, CONSOLE_SECONDS, EXPECT, IMAGE_ADDRESS, IMAGE_PATH, INTERFACE, PROBE, SETTLE};
+use super::{Call, Effect, Kind, Param, Tool, report};
+use crate::base::{Failure, hex};
+use crate::flash::{self, Placed};
+use crate::probe::{Origin, Target};
+use crate::verify::{self, Verdict};
+
+pub const TOOL: Tool = Tool {
+    name: "flash_firmware",
+    description: "Back up the flash that will be erased, write an ELF, Intel HEX or .bin file, and compare a read-back with it. \
+                  With start: true, also reset, capture the console from the first byte and verify that this image runs. \
+                  Give it a backup's path to restore that.",
+    effect: Effect::Destructive,
+    params: &[
+        IMAGE_PATH,
+        IMAGE_ADDRESS,
+        Param::new("start", Kind::Flag, "Boot the image and watch it."),
+        EXPECT,
+        CONSOLE_SECONDS,
+        SETTLE,
+        Param::new("keep_neighbours", Kind::Flag, "Preserve other data in the sectors that are erased."),
+        PROBE,
+        INTERFACE,
+        ACCESS_PORT,
+    ],
+    run: |call| Box::pin(run(call)),
+};
+
+async fn run(call: Call) -> Result<Verdict, Failure> {
+    let start = call.args.flag("start").unwrap_or(false);
+    if let Some(name) = call.watch_argument().filter(|_| !start) {
+        return Err(invalid(name, "needs start: true").next("Add start: true, or leave it out."));
+    }
+    let (image, address) = call.flash_image().await?;
+    let mut target = call.resettable_target().await?;
+    let placed = flash::place(image, address, &target.identity, true, call.journal())?;
+    let part = target.part();
+    call.note("signing_required", part.requires_signing.map(|required| required.value));
+    note_boot_path(&call, &placed);
+    if start {
+        check_can_start(&placed)?;
+    }
+
+    let keep_neighbours = call.args.flag("keep_neighbours").unwrap_or(false);
+    let written = flash::write(&mut target, &placed, &call.required_path("image_path")?, keep_neighbours).await?;
+    if !written.is_verified() {
+        return Ok(written);
+    }
+    if !start {
+        call.note("next_step", placed.boot_step());
+        return Ok(written);
+    }
+    call.note("flash_state", "Flash holds the image.");
+    Ok(written.and(call.errand.stage("starting", 0.99, boot(&call, &mut target, &placed)).await?))
+}
+
+async fn boot(call: &Call, target: &mut Target, placed: &Placed) -> Result<Verdict, Failure> {
+    let part = target.part();
+    target.open_console().await;
+    let restart = target.restart().await?;
+    // Whatever runs now was started by the programmer's exit, unwatched, and its boot text is gone.
+    if let refused @ Verdict::Failed(_) = verify::was_reset(&restart, &part) {
+        return Ok(refused);
+    }
+    let watched = target.watch(Origin::Reset(restart), &call.start_watch()).await?;
+    report::start(call, &watched, Some((&placed.image, &part)));
+    call.note("start_note", "Started by a reset under the debugger; a cold boot was not observed.");
+    Ok(verify::image_runs(&placed.image, &part, &watched))
+}
+
+fn note_boot_path(call: &Call, placed: &Placed) {
+    let part = &placed.region.part;
+    let Some(table) = placed.image.vector_table(|address| part.fold(address)) else { return };
+    call.note("image_vector_table", hex(table.address));
+    if let Some(boot) = part.boot_address().filter(|&boot| boot != part.fold(table.address)) {
+        call.note("boot_note", format!("A reset starts what is at {}, so this image runs only if that starts it.", hex(boot)));
+    }
+}
+
+fn check_can_start(placed: &Placed) -> Result<(), Failure> {
+    let part = &placed.region.part;
+    let problem = if part.boot_pins.is_some() {
+        "this part is written in development boot, and boots from flash only once BOOT1 is moved"
+    } else if placed.image.vector_table(|address| part.fold(address)).is_none() {
+        "this file has no vector table that points into it, so it is no program for this address"
+    } else {
+        return Ok(());
+    };
+    Err(invalid("start", format!("cannot be verified: {problem}; nothing was erased")).next("Leave out `start` to write it all the same."))
+}

@@ -1,0 +1,65 @@
+//! The tools: one file each, behind one dispatcher that checks arguments and writes the result.
+
+mod arguments;
+mod board_state;
+mod call;
+mod capture_console;
+mod erase_flash;
+mod flash_firmware;
+mod list_probes;
+mod outcome;
+mod params;
+mod power_cycle;
+mod read_memory;
+mod read_option_bytes;
+mod release_probe;
+mod report;
+mod reset_target;
+mod run_firmware;
+mod toolbox;
+mod verify_firmware;
+
+pub use call::Call;
+pub use outcome::{Outcome, Status};
+pub use params::{Kind, Param};
+pub use toolbox::Toolbox;
+
+use std::pin::Pin;
+
+use crate::base::Failure;
+use crate::verify::Verdict;
+
+/// Every tool, in the order of a usual session.
+pub const TOOLS: [&Tool; 12] = [
+    &list_probes::TOOL,
+    &board_state::TOOL,
+    &run_firmware::TOOL,
+    &flash_firmware::TOOL,
+    &verify_firmware::TOOL,
+    &reset_target::TOOL,
+    &capture_console::TOOL,
+    &read_memory::TOOL,
+    &read_option_bytes::TOOL,
+    &release_probe::TOOL,
+    &erase_flash::TOOL,
+    &power_cycle::TOOL,
+];
+
+/// The most that a tool can do to the target.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    ReadOnly,
+    /// It can halt or reset the program, and loses nothing that is stored.
+    Disturbs,
+    Destructive,
+}
+
+pub type Work = Pin<Box<dyn Future<Output = Result<Verdict, Failure>> + Send>>;
+
+pub struct Tool {
+    pub name: &'static str,
+    pub description: &'static str,
+    pub effect: Effect,
+    pub params: &'static [Param],
+    pub run: fn(Call) -> Work,
+}

@@ -1,0 +1,80 @@
+//! The one place where a verdict becomes a result.
+
+use serde_json::{Map, Value, json};
+
+use crate::probe::{Entries, Seen};
+use crate::verify::Verdict;
+
+/// Fields that come from the verdict and the journal alone, whatever a tool has noted.
+const RESERVED: [&str; 10] = [
+    "ok",
+    "status",
+    "verified_by",
+    "unverified_because",
+    "error",
+    "error_kind",
+    "target_was_reset",
+    "halted_during_call",
+    "target_changes",
+    "simulated",
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    Verified,
+    Unverified,
+    Failed,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Verified => "verified",
+            Self::Unverified => "unverified",
+            Self::Failed => "failed",
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Outcome {
+    status: Status,
+    fields: Map<String, Value>,
+}
+
+impl Outcome {
+    pub(super) fn new(verdict: Verdict, mut journal: Entries, simulated: bool) -> Self {
+        let (status, verified_by, reason, next_step) = match verdict {
+            Verdict::Verified(evidence) => (Status::Verified, json!(evidence.text()), Vec::new(), None),
+            Verdict::Unverified(gap) => (Status::Unverified, Value::Null, vec![("unverified_because", json!(gap.because))], gap.next_step),
+            Verdict::Failed(failure) => {
+                journal.fields.extend(failure.details.into_iter().map(|(name, value)| (name.to_owned(), value)));
+                let reason = vec![("error", json!(failure.message)), ("error_kind", json!(failure.kind))];
+                (Status::Failed, Value::Null, reason, failure.next_step)
+            }
+        };
+        let mut head = vec![("ok", json!(status == Status::Verified)), ("status", json!(status.name())), ("verified_by", verified_by)];
+        head.extend(reason);
+        head.extend(next_step.map(|step| ("next_step", step.into())));
+        if journal.reached_for_target {
+            let known = |seen| if seen == Seen::Unknown { Value::Null } else { json!(seen == Seen::Yes) };
+            head.extend([("target_was_reset", known(journal.reset)), ("halted_during_call", known(journal.halted))]);
+            head.push(("target_changes", json!(journal.changes)));
+        }
+        head.extend(simulated.then_some(("simulated", true.into())));
+
+        let mut fields: Map<String, Value> = head.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        for (name, value) in journal.fields.into_iter().filter(|(name, _)| !RESERVED.contains(&name.as_str())) {
+            fields.entry(name).or_insert(value);
+        }
+        Self { status, fields }
+    }
+
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    pub fn into_json(self) -> Value {
+        self.fields.into()
+    }
+}

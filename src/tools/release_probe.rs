@@ -1,0 +1,37 @@
+use serde_json::{Map, Value};
+
+use super::{Call, Effect, Kind, Param, Tool};
+use crate::base::Failure;
+use crate::probe::Released;
+use crate::verify::{self, Verdict};
+
+pub const TOOL: Tool = Tool {
+    name: "release_probe",
+    description: "Stop the GDB server that holds a probe, check that the core goes on, and close its console port, \
+                  so that other programs can use both.",
+    effect: Effect::Disturbs,
+    params: &[Param::new("probe_serial", Kind::Serial, "Left out, every probe is released.")],
+    run: |call| Box::pin(run(call)),
+};
+
+async fn run(call: Call) -> Result<Verdict, Failure> {
+    let serials = call.args.serial("probe_serial").map_or_else(|| call.station.known_probes(), |serial| vec![serial]);
+    let mut probes = Vec::new();
+    for serial in &serials {
+        probes.push(call.station.release(&call.errand, serial).await?);
+    }
+    let serials_where = |test: fn(&Released) -> bool| -> Vec<&str> {
+        probes.iter().filter(|probe| test(probe)).map(|probe| probe.serial.as_str()).collect()
+    };
+    let by_serial = |value: fn(&Released) -> Value| -> Map<String, Value> {
+        let held = probes.iter().filter(|probe| probe.held_by.is_some());
+        held.map(|probe| (probe.serial.to_string(), value(probe))).collect()
+    };
+    let held = serials_where(|probe| probe.held_by.is_some());
+    call.note("released", !held.is_empty());
+    call.note("probes", held);
+    call.note("held_by", by_serial(|probe| probe.held_by.clone().into()));
+    call.note("core_after", by_serial(|probe| probe.core_after.map_or("not read", |state| state.name()).into()));
+    call.note("consoles_closed", serials_where(|probe| probe.console_closed));
+    Ok(verify::released(&probes))
+}

@@ -1,0 +1,82 @@
+//! Result fields that several tools share.
+
+use serde_json::{Map, Value, json};
+
+use super::Call;
+use crate::base::{files, hex};
+use crate::devicedb::Part;
+use crate::image::Image;
+use crate::probe::{Heard, Look, Watched};
+use crate::verify;
+
+const TEXT_LIMIT: usize = 16 << 10;
+/// Of text that is cut, this much of the beginning is kept: it has the boot messages.
+const HEAD_KEPT: usize = 4 << 10;
+const BUFFERED_CHARS: usize = 1000;
+
+pub fn console(call: &Call, heard: &Heard) {
+    let (text, journal) = (heard.text.as_str(), call.journal());
+    if verify::is_garbled(text) {
+        call.note("console", text.chars().take(200).collect::<String>());
+        call.note("console_garbled_note", format!("Over half of {} characters are unreadable; at most 200 are shown.", text.chars().count()));
+    } else if text.len() > TEXT_LIMIT {
+        let (head, tail) = (text.floor_char_boundary(HEAD_KEPT), text.ceil_char_boundary(text.len() - (TEXT_LIMIT - HEAD_KEPT)));
+        call.note("console", format!("{}\n[{} bytes cut]\n{}", &text[..head], tail - head, &text[tail..]));
+        call.note("console_cut_bytes", tail - head);
+        journal.note_some("console_file", bulk_file(call, "console.txt", text.as_bytes()));
+    } else {
+        call.note("console", text);
+    }
+    if heard.buffered_bytes > 0 {
+        let skipped = heard.buffered.chars().count().saturating_sub(BUFFERED_CHARS);
+        call.note("console_buffered", heard.buffered.chars().skip(skipped).collect::<String>());
+        call.note("console_buffered_bytes", heard.buffered_bytes);
+    }
+    journal.note_some("console_lost_bytes", Some(heard.lost_bytes).filter(|&lost| lost > 0));
+    journal.note_some("console_error", heard.trouble.as_ref().map(ToString::to_string));
+    journal.note_some("expect_matched", heard.expected.as_ref().map(|(_, matched)| *matched));
+}
+
+/// Saves what is too long for a result, and returns where. The last few are kept.
+pub fn bulk_file(call: &Call, name: &str, bytes: &[u8]) -> Option<String> {
+    const KEPT: usize = 20;
+    let folder = call.station.settings.run_folder.join("results");
+    let older = files::entries(&folder);
+    for old in &older[..older.len().saturating_sub(KEPT - 1)] {
+        let _ = std::fs::remove_file(old);
+    }
+    let now = std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH).ok()?;
+    let path = folder.join(format!("{}-{name}", now.as_micros()));
+    files::write_whole(&path, bytes).ok().map(|()| path.to_string_lossy().into_owned())
+}
+
+pub fn core(look: &Look) -> Map<String, Value> {
+    let mut core = Map::new();
+    core.insert("state".into(), look.state().name().into());
+    core.insert("dhcsr".into(), hex(look.dhcsr.0).into());
+    core.insert("pc_samples".into(), look.pc_samples.iter().copied().map(hex).collect());
+    core.insert("vtor".into(), hex(look.vtor).into());
+    core
+}
+
+/// The console and the core after a start.
+pub fn start(call: &Call, watched: &Watched, program: Option<(&Image, &Part)>) {
+    console(call, &watched.heard);
+    let Some(look) = watched.looks.last().filter(|_| watched.last_look_lost.is_none()) else {
+        return call.note("core", json!({"state": "not read"}));
+    };
+    let mut core = core(look);
+    if let Some((image, part)) = program {
+        let inside = verify::samples_inside(image, part, look);
+        core.insert("samples_inside_image".into(), format!("{inside} of {}", look.pc_samples.len()).into());
+    }
+    if let [first, rest @ ..] = look.pc_samples.as_slice()
+        && !rest.is_empty()
+        && rest.iter().all(|pc| pc == first)
+    {
+        let place = program.and_then(|(image, _)| image.places(&[*first]).pop()?.function);
+        let place = place.map(|function| format!(" in {function}")).unwrap_or_default();
+        core.insert("note".into(), format!("The PC did not move{place}: the program sleeps or spins there.").into());
+    }
+    call.note("core", core);
+}
