@@ -47,13 +47,7 @@ pub struct Options {
 
 impl Options {
     pub fn one_board(dir: &Path, model: &str) -> Options {
-        Options {
-            dir: dir.to_owned(),
-            boards: vec![model.to_owned()],
-            quirks: Vec::new(),
-            svd: None,
-            devicedb: None,
-        }
+        Options { dir: dir.to_owned(), boards: vec![model.to_owned()], quirks: Vec::new(), svd: None, devicedb: None }
     }
 }
 
@@ -74,22 +68,11 @@ pub struct Bench {
 
 impl Bench {
     pub fn start(options: &Options) -> Result<Bench, Error> {
-        let models: Vec<_> = options
-            .boards
-            .iter()
-            .map(|name| Model::named(name))
-            .collect::<Result<_, _>>()?;
-        let quirks: Quirks = options
-            .quirks
-            .iter()
-            .map(|name| Quirk::named(name))
-            .collect::<Result<_, _>>()?;
+        let models: Vec<_> = options.boards.iter().map(|name| Model::named(name)).collect::<Result<_, _>>()?;
+        let quirks: Quirks = options.quirks.iter().map(|name| Quirk::named(name)).collect::<Result<_, _>>()?;
         let install = Install::lay_out(options)?;
-        install
-            .provide_stlink_server(!quirks.contains(&Quirk::NoStlinkServer))
-            .doing("link stlink-server")?;
-        let log =
-            EventLog::create(&install.dir.join("events.jsonl")).doing("create the event log")?;
+        install.provide_stlink_server(!quirks.contains(&Quirk::NoStlinkServer)).doing("link stlink-server")?;
+        let log = EventLog::create(&install.dir.join("events.jsonl")).doing("create the event log")?;
 
         let mut boards = Vec::new();
         for (model, number) in models.into_iter().zip(1u32..) {
@@ -106,28 +89,16 @@ impl Bench {
         let (listener, address) = listen(&install.dir).doing("listen on loopback")?;
         let gdb_port = free_port(GDB_PORTS).doing("find a port for the GDB server")?;
         let hub = Arc::new(Hub::new(boards, address, install, log));
-        let mut threads: Vec<_> = (0..hub.boards.len())
-            .map(|index| keep_running(hub.clone(), index))
-            .collect();
+        let mut threads: Vec<_> = (0..hub.boards.len()).map(|index| keep_running(hub.clone(), index)).collect();
         let accepting = hub.clone();
-        threads.push(thread::spawn(move || {
-            link::accept_clients(&accepting, &listener)
-        }));
-        Ok(Bench {
-            hub,
-            boards: infos,
-            gdb_port,
-            threads,
-        })
+        threads.push(thread::spawn(move || link::accept_clients(&accepting, &listener)));
+        Ok(Bench { hub, boards: infos, gdb_port, threads })
     }
 
     /// The environment in which the server uses these boards.
     pub fn env(&self) -> Vec<(String, String)> {
         let install = &self.hub.install;
-        let consoles = self
-            .boards
-            .iter()
-            .map(|board| format!("{}={}", board.serial, board.console.display()));
+        let consoles = self.boards.iter().map(|board| format!("{}={}", board.serial, board.console.display()));
         let mut path = install.bin().display().to_string();
         if let Ok(inherited) = std::env::var("PATH") {
             path = format!("{path}:{inherited}");
@@ -135,15 +106,9 @@ impl Bench {
         [
             ("STLINK_MCP_CLT_ROOT", install.root().display().to_string()),
             ("STLINK_MCP_CONSOLE", consoles.collect::<Vec<_>>().join(",")),
-            (
-                "STLINK_MCP_STATE_DIR",
-                install.state().display().to_string(),
-            ),
+            ("STLINK_MCP_STATE_DIR", install.state().display().to_string()),
             ("STLINK_MCP_GDB_PORT", self.gdb_port.to_string()),
-            (
-                "STLINK_MCP_SERVER_PORT",
-                self.hub.address.stlink_server_port.to_string(),
-            ),
+            ("STLINK_MCP_SERVER_PORT", self.hub.address.stlink_server_port.to_string()),
             ("PATH", path),
         ]
         .map(|(name, value)| (name.to_owned(), value))
@@ -155,9 +120,7 @@ impl Bench {
     }
 
     pub fn control(&self) -> Control {
-        Control {
-            dir: self.hub.install.dir.clone(),
-        }
+        Control { dir: self.hub.install.dir.clone() }
     }
 }
 
@@ -168,9 +131,7 @@ impl Drop for Bench {
         let _ = std::fs::remove_file(self.hub.install.dir.join(link::ADDRESS_FILE));
         // A connection is what wakes the accepting thread.
         if TcpStream::connect((Ipv4Addr::LOCALHOST, self.hub.address.port)).is_ok() {
-            self.threads
-                .drain(..)
-                .for_each(|thread| drop(thread.join()));
+            self.threads.drain(..).for_each(|thread| drop(thread.join()));
         }
     }
 }
@@ -179,11 +140,7 @@ impl Drop for Bench {
 pub fn serve(options: &Options) -> Result<(), Error> {
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP]).doing("catch signals")?;
     let bench = Bench::start(options)?;
-    let env: serde_json::Map<_, _> = bench
-        .env()
-        .into_iter()
-        .map(|(name, value)| (name, value.into()))
-        .collect();
+    let env: serde_json::Map<_, _> = bench.env().into_iter().map(|(name, value)| (name, value.into())).collect();
     let line = serde_json::json!({ "env": env, "boards": bench.boards() });
     writeln!(io::stdout(), "{line}").doing("describe the bench")?;
     let waiting = signals.handle();

@@ -30,16 +30,13 @@ pub struct Control {
 impl Control {
     /// Finds the bench that runs in `dir`.
     pub fn connect(dir: impl AsRef<Path>) -> Result<Control, Error> {
-        let control = Control {
-            dir: dir.as_ref().to_owned(),
-        };
+        let control = Control { dir: dir.as_ref().to_owned() };
         control.call(&Request::Probes)?;
         Ok(control)
     }
 
     pub fn set_quirk(&self, serial: &str, name: &str, on: bool) -> Result<(), Error> {
-        self.act(serial, BackDoor::SetQuirk(Quirk::named(name)?, on))
-            .map(drop)
+        self.act(serial, BackDoor::SetQuirk(Quirk::named(name)?, on)).map(drop)
     }
 
     /// Reads memory or registers, without the effects that a debugger's read would have.
@@ -52,14 +49,7 @@ impl Control {
 
     /// Writes RAM, registers or flash, which needs no erase. No `write` event is logged.
     pub fn write_memory(&self, serial: &str, address: u32, bytes: &[u8]) -> Result<(), Error> {
-        self.act(
-            serial,
-            BackDoor::Write(Segment {
-                address,
-                bytes: bytes.to_vec(),
-            }),
-        )
-        .map(drop)
+        self.act(serial, BackDoor::Write(Segment { address, bytes: bytes.to_vec() })).map(drop)
     }
 
     pub fn core(&self, serial: &str) -> Result<CoreTruth, Error> {
@@ -85,15 +75,11 @@ impl Control {
     }
 
     fn act(&self, serial: &str, action: BackDoor) -> Result<Reply, Error> {
-        self.call(&Request::BackDoor {
-            serial: serial.to_owned(),
-            action,
-        })
+        self.call(&Request::BackDoor { serial: serial.to_owned(), action })
     }
 
     fn call(&self, request: &Request) -> Result<Reply, Error> {
-        let mut link =
-            Link::connect(&self.dir).doing(format!("reach a bench in {}", self.dir.display()))?;
+        let mut link = Link::connect(&self.dir).doing(format!("reach a bench in {}", self.dir.display()))?;
         Ok(link.call(request)?)
     }
 }

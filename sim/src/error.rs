@@ -22,9 +22,6 @@ pub(crate) trait Doing<T> {
 
 impl<T> Doing<T> for io::Result<T> {
     fn doing(self, action: impl Into<String>) -> Result<T, Error> {
-        self.map_err(|cause| Error::Io {
-            action: action.into(),
-            cause,
-        })
+        self.map_err(|cause| Error::Io { action: action.into(), cause })
     }
 }

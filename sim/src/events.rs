@@ -86,10 +86,7 @@ pub struct EventLog {
 
 impl EventLog {
     pub fn create(path: &Path) -> io::Result<EventLog> {
-        Ok(EventLog {
-            file: Arc::new(Mutex::new(File::create(path)?)),
-            started: Instant::now(),
-        })
+        Ok(EventLog { file: Arc::new(Mutex::new(File::create(path)?)), started: Instant::now() })
     }
 
     pub fn record(&self, serial: Option<&str>, event: &Event) {

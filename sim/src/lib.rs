@@ -33,7 +33,5 @@ pub mod demo {
 
 /// Locks a mutex even if a thread panicked with it: one bad request must not stop a board.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -44,13 +44,9 @@ impl Quirk {
     pub fn named(name: &str) -> Result<Quirk, Error> {
         Quirk::from_str(name, false).map_err(|_| {
             let values = Quirk::value_variants().iter();
-            let names: Vec<String> = values
-                .filter_map(|quirk| Some(quirk.to_possible_value()?.get_name().to_owned()))
-                .collect();
-            Error::UnknownQuirk {
-                name: name.to_owned(),
-                valid: names.join(", "),
-            }
+            let names: Vec<String> =
+                values.filter_map(|quirk| Some(quirk.to_possible_value()?.get_name().to_owned())).collect();
+            Error::UnknownQuirk { name: name.to_owned(), valid: names.join(", ") }
         })
     }
 }

@@ -28,10 +28,7 @@ pub fn from_intel_hex(text: &str) -> Option<Vec<Segment>> {
                 let address = base.checked_add(offset.into())?;
                 match segments.last_mut() {
                     Some(last) if last.end() == u64::from(address) => last.bytes.extend(value),
-                    _ => segments.push(Segment {
-                        address,
-                        bytes: value,
-                    }),
+                    _ => segments.push(Segment { address, bytes: value }),
                 }
             }
             _ => {}

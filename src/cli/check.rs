@@ -25,7 +25,11 @@ impl Finding {
     }
 }
 
-pub async fn run(station: Result<Arc<Station>, String>, environment: &Environment, as_json: bool) -> Result<ExitCode, String> {
+pub async fn run(
+    station: Result<Arc<Station>, String>,
+    environment: &Environment,
+    as_json: bool,
+) -> Result<ExitCode, String> {
     let station = station.inspect_err(|problem| {
         if as_json {
             terminal::print_json(&json!({"ok": false, "error": problem}));
@@ -101,10 +105,16 @@ fn database(station: &Station, install: Option<&Install>) -> Finding {
     let count = folder.map_or(0, |folder| vendor::index(folder).len());
     let summary = match folder {
         Some(folder) => format!("{count} device IDs in {}", folder.display()),
-        None if station.settings.vendor_database => "not found; only measured parts and the board file's are known".into(),
+        None if station.settings.vendor_database => {
+            "not found; only measured parts and the board file's are known".into()
+        }
         None => "turned off by STLINK_MCP_NO_VENDOR_SEED".into(),
     };
-    Finding::new("vendor database", summary, json!({"path": folder.map(|folder| folder.to_string_lossy()), "device_ids": count}))
+    Finding::new(
+        "vendor database",
+        summary,
+        json!({"path": folder.map(|folder| folder.to_string_lossy()), "device_ids": count}),
+    )
 }
 
 fn board_file(station: &Station) -> Finding {
@@ -112,10 +122,16 @@ fn board_file(station: &Station) -> Finding {
     let ids: Vec<String> = station.board_file.device_ids().map(|id| id.to_string()).collect();
     let (effects, commands) = (station.board_file.read_effects.len(), station.board_file.power_cycle.len());
     let summary = match &path {
-        Some(path) => format!("{path}: devices [{}], {effects} read effect(s), {commands} power-cycle command(s)", ids.join(", ")),
+        Some(path) => {
+            format!("{path}: devices [{}], {effects} read effect(s), {commands} power-cycle command(s)", ids.join(", "))
+        }
         None => "none".into(),
     };
-    Finding::new("board file", summary, json!({"path": path, "device_ids": ids, "read_effects": effects, "power_cycle": commands}))
+    Finding::new(
+        "board file",
+        summary,
+        json!({"path": path, "device_ids": ids, "read_effects": effects, "power_cycle": commands}),
+    )
 }
 
 fn probes(station: &Station, listed: &Result<Listed, String>) -> Finding {
@@ -123,7 +139,8 @@ fn probes(station: &Station, listed: &Result<Listed, String>) -> Finding {
         Ok(listed) => listed,
         Err(problem) => return Finding::new("probes", problem, json!({"listed": false})),
     };
-    let (lines, entries): (Vec<String>, Vec<Value>) = listed.probes.iter().map(|entry| probe(station, listed, entry)).unzip();
+    let (lines, entries): (Vec<String>, Vec<Value>) =
+        listed.probes.iter().map(|entry| probe(station, listed, entry)).unzip();
     let summary = match entries.len() {
         0 => "none attached. On Linux a probe needs ST's udev rules, then a replug.".into(),
         count => format!("{count} attached"),
@@ -133,7 +150,9 @@ fn probes(station: &Station, listed: &Result<Listed, String>) -> Finding {
 
 fn probe(station: &Station, listed: &Listed, probe: &ListedProbe) -> (String, Value) {
     let port = find_port(&station.settings, &probe.serial, Some(listed));
-    let opened = port.as_ref().map(|port| check_port(port, station.settings.console_baud).map_err(|failure| failure.to_string()));
+    let opened = port
+        .as_ref()
+        .map(|port| check_port(port, station.settings.console_baud).map_err(|failure| failure.to_string()));
     let console = match (&port, &opened) {
         (_, Some(Err(problem))) => problem.clone(),
         (Some(port), _) => format!("serial port {} can be opened", port.path),

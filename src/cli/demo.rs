@@ -75,14 +75,17 @@ async fn play(scene: &Scene, simulation: &Simulation, toolbox: &Toolbox) -> Resu
         let control = simulation.bench.control();
         control.set_quirk(&board.serial, "write-ignored", scene.write_is_ignored).map_err(|error| error.to_string())?;
     }
-    let arguments = [("image_path", Value::from(path.to_string_lossy())), ("start", true.into()), ("expect", scene.expect.into())];
+    let arguments =
+        [("image_path", Value::from(path.to_string_lossy())), ("start", true.into()), ("expect", scene.expect.into())];
     let arguments: Map<String, Value> = arguments.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
     let outcome = toolbox.call(toolbox.find("flash_firmware")?, arguments, Arc::new(toolbox.errand("the demo"))).await;
 
     let status = outcome.status();
     let result = outcome.into_json();
     let text = |field: &str| result[field].as_str();
-    if let Some(claim) = text("programmer_output").and_then(|output| output.lines().find(|line| line.contains("complete"))) {
+    if let Some(claim) =
+        text("programmer_output").and_then(|output| output.lines().find(|line| line.contains("complete")))
+    {
         say(&format!("   ST's tool:  {}", claim.trim()));
     }
     if let Some(line) = text("console").and_then(|console| console.lines().next()) {

@@ -91,7 +91,8 @@ fn run(cli: Cli) -> Result<ExitCode, String> {
     let simulation = cli.simulate.then(Simulation::start).transpose()?;
     let mut environment = settings::environment();
     environment.extend(simulation.iter().flat_map(Simulation::environment));
-    let station = Settings::from_environment(&environment).and_then(Station::new).map_err(|failure: Failure| failure.message);
+    let station =
+        Settings::from_environment(&environment).and_then(Station::new).map_err(|failure: Failure| failure.message);
     if cli.check {
         return block_on(check::run(station, &environment, cli.json))?;
     }
@@ -111,7 +112,8 @@ fn run(cli: Cli) -> Result<ExitCode, String> {
 /// One thread is enough, as the time goes to other processes. Children die with the thread that
 /// spawned them, so there must not be more.
 fn block_on<T>(work: impl Future<Output = T>) -> Result<T, String> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| error.to_string())?;
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| error.to_string())?;
     let outcome = runtime.block_on(work);
     // A pending read of standard input would block an orderly shutdown for ever.
     runtime.shutdown_background();

@@ -6,7 +6,9 @@ use crate::probe::Station;
 #[cfg(unix)]
 pub fn close_on_signal(station: &Station) {
     use tokio::signal::unix::{SignalKind, signal};
-    for mut signals in [SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt()].into_iter().flat_map(signal) {
+    for mut signals in
+        [SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt()].into_iter().flat_map(signal)
+    {
         let closing = station.closing.clone();
         tokio::spawn(async move {
             signals.recv().await;

@@ -17,7 +17,8 @@ mod available {
 
     impl Simulation {
         pub fn start() -> Result<Self, String> {
-            let folder = TempDir::with_prefix("stlink-witness-").map_err(|error| format!("cannot make a temporary folder: {error}"))?;
+            let folder = TempDir::with_prefix("stlink-witness-")
+                .map_err(|error| format!("cannot make a temporary folder: {error}"))?;
             let bench = Bench::start(&Options::one_board(folder.path(), "f407")).map_err(|error| error.to_string())?;
             Ok(Self { bench, folder })
         }

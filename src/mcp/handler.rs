@@ -26,12 +26,22 @@ impl ServerHandler for Handler {
             .with_instructions(GUIDE)
     }
 
-    async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: RequestContext<RoleServer>) -> Result<ListToolsResult, ErrorData> {
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
         Ok(ListToolsResult::with_all_items(self.toolbox.offered().map(describe).collect()))
     }
 
-    async fn call_tool(&self, request: CallToolRequestParams, context: RequestContext<RoleServer>) -> Result<CallToolResponse, ErrorData> {
-        let client = context.client_info().map_or("unknown client".into(), |client| format!("{} {}", client.name, client.version));
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let client = context
+            .client_info()
+            .map_or("unknown client".into(), |client| format!("{} {}", client.name, client.version));
         let caller = one_line(&format!("{client}, connection {}, request {}", self.connection, context.id), 160);
         let arguments = request.arguments.unwrap_or_default();
         let summary = format!("[{caller}] {}({})", one_line(&request.name, 60), main_arguments(&arguments));
@@ -44,7 +54,7 @@ impl ServerHandler for Handler {
         let token = context.meta.get_progress_token();
         let mut errand = self.toolbox.errand(&caller);
         if token.is_some() {
-            errand = errand.reporting_to(move |report| drop(reports.send(report)));
+            errand = errand.reporting_to(move |report| reports.send(report).unwrap_or_default());
         }
         let errand = Arc::new(errand);
         let mut call = std::pin::pin!(self.toolbox.call(tool, arguments, errand.clone()));

@@ -40,7 +40,11 @@ struct ClosingInput {
 }
 
 impl AsyncRead for ClosingInput {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<std::io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<std::io::Result<()>> {
         let room = buffer.remaining();
         let outcome = Pin::new(&mut self.stdin).poll_read(context, buffer);
         if outcome.is_ready() && room > 0 && buffer.remaining() == room {

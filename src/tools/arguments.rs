@@ -42,7 +42,8 @@ impl Arguments {
     /// A null counts as left out.
     pub(super) fn check(params: &[Param], given: &Map<String, Value>) -> Result<Self, Failure> {
         let names = || params.iter().map(|param| param.name);
-        let unknown: Vec<String> = given.keys().filter(|key| !names().any(|name| name == *key)).take(8).map(|key| brief(key)).collect();
+        let unknown: Vec<String> =
+            given.keys().filter(|key| !names().any(|name| name == *key)).take(8).map(|key| brief(key)).collect();
         if let Some(first) = unknown.first() {
             let step = match nearest(first, names()) {
                 Some(meant) => format!("Did you mean `{meant}`?"),
@@ -50,16 +51,21 @@ impl Arguments {
                 None => format!("This tool takes {}.", names().collect::<Vec<_>>().join(", ")),
             };
             let message = format!("unknown argument `{}`. {step}", unknown.join("`, `"));
-            return Err(Failure::new(ErrorKind::UnknownArguments, message).next(step).with("unknown_arguments", unknown));
+            return Err(Failure::new(ErrorKind::UnknownArguments, message)
+                .next(step)
+                .with("unknown_arguments", unknown));
         }
         let mut arguments = BTreeMap::new();
         for param in params {
             match given.get(param.name).filter(|value| !value.is_null()) {
                 Some(value) => {
-                    let wrong = |wanted| invalid(param.name, format!("must be {wanted}, not {}", brief(&value.to_string())));
+                    let wrong =
+                        |wanted| invalid(param.name, format!("must be {wanted}, not {}", brief(&value.to_string())));
                     arguments.insert(param.name, convert(param.kind, value).map_err(wrong)?);
                 }
-                None if param.required => return Err(invalid(param.name, "is required").next(format!("Give it: {}", param.about))),
+                None if param.required => {
+                    return Err(invalid(param.name, "is required").next(format!("Give it: {}", param.about)));
+                }
                 None => {}
             }
         }
@@ -83,7 +89,8 @@ impl Arguments {
 
 /// A refusal that names the argument.
 pub fn invalid(name: &str, problem: impl std::fmt::Display) -> Failure {
-    Failure::new(ErrorKind::InvalidArgument, format!("`{name}` {problem}")).next(format!("Correct `{name}` and call again."))
+    Failure::new(ErrorKind::InvalidArgument, format!("`{name}` {problem}"))
+        .next(format!("Correct `{name}` and call again."))
 }
 
 fn brief(text: &str) -> String {
@@ -98,7 +105,9 @@ fn convert(kind: Kind, value: &Value) -> Result<Argument, String> {
     let whole = value.as_f64().filter(|number| number.fract() == 0.0 && (0.0..=u32::MAX.into()).contains(number));
     let whole = whole.map(|number| number as u32);
     match kind {
-        Kind::Serial => text.and_then(ProbeSerial::parse).map(Argument::Serial).ok_or("a string of 8 to 32 hex digits".into()),
+        Kind::Serial => {
+            text.and_then(ProbeSerial::parse).map(Argument::Serial).ok_or("a string of 8 to 32 hex digits".into())
+        }
         Kind::Choice(words) => {
             let word = text.map(|text| text.trim().to_ascii_lowercase()).filter(|text| words.contains(&text.as_str()));
             word.map(Argument::Text).ok_or_else(|| format!("one of {}", words.join(", ")))
@@ -119,10 +128,16 @@ fn convert(kind: Kind, value: &Value) -> Result<Argument, String> {
             .as_f64()
             .filter(|&seconds| seconds <= LONGEST_WAIT && (seconds > 0.0 || (zero_ok && seconds == 0.0)))
             .map(|seconds| Argument::Seconds(Duration::from_secs_f64(seconds.abs())))
-            .ok_or_else(|| format!("a number of seconds {} 0 and at most {LONGEST_WAIT}", if zero_ok { "from" } else { "above" })),
+            .ok_or_else(|| {
+                format!("a number of seconds {} 0 and at most {LONGEST_WAIT}", if zero_ok { "from" } else { "above" })
+            }),
         Kind::Flag => value.as_bool().map(Argument::Flag).ok_or("true or false".into()),
-        Kind::Pattern => pattern(text.ok_or(format!("a regular expression of at most {TEXT_LIMIT} bytes"))?).map(Argument::Pattern),
-        Kind::Text => text.map(|text| Argument::Text(text.to_owned())).ok_or(format!("a string of at most {TEXT_LIMIT} bytes")),
+        Kind::Pattern => {
+            pattern(text.ok_or(format!("a regular expression of at most {TEXT_LIMIT} bytes"))?).map(Argument::Pattern)
+        }
+        Kind::Text => {
+            text.map(|text| Argument::Text(text.to_owned())).ok_or(format!("a string of at most {TEXT_LIMIT} bytes"))
+        }
     }
 }
 
@@ -132,6 +147,8 @@ fn pattern(text: &str) -> Result<Regex, String> {
     match compiled {
         Ok(regex) if regex.is_match("") => Err("a regular expression that needs some text to match".into()),
         Ok(regex) => Ok(regex),
-        Err(error) => Err(format!("a valid regular expression ({})", error.to_string().lines().last().unwrap_or_default())),
+        Err(error) => {
+            Err(format!("a valid regular expression ({})", error.to_string().lines().last().unwrap_or_default()))
+        }
     }
 }

@@ -31,7 +31,8 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let reach = Reach { afresh: true, ..call.reach(may_reset) };
     let mut target = call.lease().await?.reach(reach).await.map_err(|mut failure| {
         if !may_reset && failure.next_step.as_deref().is_some_and(|step| step.contains("board_state")) {
-            failure.next_step = Some("Call again without allow_reset: false, to get in by resetting the target.".into());
+            failure.next_step =
+                Some("Call again without allow_reset: false, to get in by resetting the target.".into());
         }
         failure
     })?;
@@ -105,15 +106,24 @@ fn remarks(look: &Look, part: &Part) -> impl Iterator<Item = (&'static str, Stri
     let note = if look.pc_samples.is_empty() && look.demcr & DEMCR_TRCENA == 0 && look.state() != CoreState::Halted {
         Some("No PC samples: the trace unit (DEMCR.TRCENA) is off, as after a reset, and this tool writes nothing.")
     } else {
-        look.pc_samples.iter().any(|&pc| part.is_boot_rom(pc)).then_some("The core is running ST's boot ROM, not a program of yours.")
+        look.pc_samples
+            .iter()
+            .any(|&pc| part.is_boot_rom(pc))
+            .then_some("The core is running ST's boot ROM, not a program of yours.")
     };
     let trouble = verify::crash(look).map(|crash| ("trouble", crash.message));
     trouble.into_iter().chain(note.map(|note| ("note", note.to_owned())))
 }
 
 /// Names from another build would be plausible and wrong, so the ELF is compared first.
-async fn name_places(target: &mut Target, elf: &Image, look: &Look, core: &mut Map<String, Value>) -> Result<Verdict, Failure> {
-    let unnamed = |failure| Verdict::unchecked("the board was identified, but it was not seen to hold this ELF", failure);
+async fn name_places(
+    target: &mut Target,
+    elf: &Image,
+    look: &Look,
+    core: &mut Map<String, Value>,
+) -> Result<Verdict, Failure> {
+    let unnamed =
+        |failure| Verdict::unchecked("the board was identified, but it was not seen to hold this ELF", failure);
     Ok(match flash::compare(target, Access::Live, elf, &elf.constant_bytes()).await {
         Err(failure) if failure.kind == ErrorKind::Cancelled => return Err(failure),
         Err(failure) => unnamed(failure),

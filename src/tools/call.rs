@@ -79,7 +79,9 @@ impl Call {
     pub async fn flash_image(&self) -> Result<(Image, Option<u32>), Failure> {
         let (image, address) = (self.image("image_path").await?, self.args.number("address"));
         if address.is_some() && image.format != Format::Bin {
-            return Err(invalid("address", "is only for a .bin: this file carries its own").next("Leave out `address`."));
+            return Err(
+                invalid("address", "is only for a .bin: this file carries its own").next("Leave out `address`.")
+            );
         }
         Ok((image, address))
     }

@@ -74,7 +74,10 @@ fn note_boot_path(call: &Call, placed: &Placed) {
     let Some(table) = placed.image.vector_table(|address| part.fold(address)) else { return };
     call.note("image_vector_table", hex(table.address));
     if let Some(boot) = part.boot_address().filter(|&boot| boot != part.fold(table.address)) {
-        call.note("boot_note", format!("A reset starts what is at {}, so this image runs only if that starts it.", hex(boot)));
+        call.note(
+            "boot_note",
+            format!("A reset starts what is at {}, so this image runs only if that starts it.", hex(boot)),
+        );
     }
 }
 
@@ -87,5 +90,6 @@ fn check_can_start(placed: &Placed) -> Result<(), Failure> {
     } else {
         return Ok(());
     };
-    Err(invalid("start", format!("cannot be verified: {problem}; nothing was erased")).next("Leave out `start` to write it all the same."))
+    Err(invalid("start", format!("cannot be verified: {problem}; nothing was erased"))
+        .next("Leave out `start` to write it all the same."))
 }

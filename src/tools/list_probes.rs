@@ -19,7 +19,8 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     // A probe that our own GDB server has open cannot be read, and is no cause for alarm.
     let is_usable = |probe: &&ListedProbe| probe.is_readable() || call.station.held_by(&probe.serial).is_some();
     let describe = |probe: &ListedProbe| {
-        let (port, holder) = (find_port(&call.station.settings, &probe.serial, Some(&listed)), call.station.held_by(&probe.serial));
+        let (port, holder) =
+            (find_port(&call.station.settings, &probe.serial, Some(&listed)), call.station.held_by(&probe.serial));
         let mut entry = json!({
             "serial": probe.serial.as_str(),
             "firmware": probe.firmware,
@@ -41,7 +42,10 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     call.note("count", usable.len());
     call.note("probes", usable.into_iter().map(describe).collect::<Value>());
     if !unreadable.is_empty() {
-        call.note("unreadable_entries", unreadable.iter().map(|probe| json!({"serial": probe.serial.as_str()})).collect::<Value>());
+        call.note(
+            "unreadable_entries",
+            unreadable.iter().map(|probe| json!({"serial": probe.serial.as_str()})).collect::<Value>(),
+        );
         let fallback = || "A probe that is listed but cannot be read usually has a USB problem: replug it.".to_owned();
         call.note("hint", listed.trouble().map_or_else(fallback, |trouble| trouble.to_string()));
     } else if listed.probes.is_empty() {

@@ -46,14 +46,20 @@ impl Outcome {
     pub(super) fn new(verdict: Verdict, mut journal: Entries, simulated: bool) -> Self {
         let (status, verified_by, reason, next_step) = match verdict {
             Verdict::Verified(evidence) => (Status::Verified, json!(evidence.text()), Vec::new(), None),
-            Verdict::Unverified(gap) => (Status::Unverified, Value::Null, vec![("unverified_because", json!(gap.because))], gap.next_step),
+            Verdict::Unverified(gap) => {
+                (Status::Unverified, Value::Null, vec![("unverified_because", json!(gap.because))], gap.next_step)
+            }
             Verdict::Failed(failure) => {
                 journal.fields.extend(failure.details.into_iter().map(|(name, value)| (name.to_owned(), value)));
                 let reason = vec![("error", json!(failure.message)), ("error_kind", json!(failure.kind))];
                 (Status::Failed, Value::Null, reason, failure.next_step)
             }
         };
-        let mut head = vec![("ok", json!(status == Status::Verified)), ("status", json!(status.name())), ("verified_by", verified_by)];
+        let mut head = vec![
+            ("ok", json!(status == Status::Verified)),
+            ("status", json!(status.name())),
+            ("verified_by", verified_by),
+        ];
         head.extend(reason);
         head.extend(next_step.map(|step| ("next_step", step.into())));
         if journal.reached_for_target {

@@ -11,9 +11,14 @@ pub enum Kind {
     Choice(&'static [&'static str]),
     Path,
     Address,
-    Integer { least: u32, most: u32 },
+    Integer {
+        least: u32,
+        most: u32,
+    },
     /// Above zero, unless `zero_ok`.
-    Seconds { zero_ok: bool },
+    Seconds {
+        zero_ok: bool,
+    },
     Flag,
     Pattern,
     Text,
@@ -30,14 +35,21 @@ pub struct Param {
 
 pub const SECONDS: Kind = Kind::Seconds { zero_ok: false };
 
-pub const PROBE: Param = Param::new("probe_serial", Kind::Serial, "From list_probes. Faster; needed with several probes.");
+pub const PROBE: Param =
+    Param::new("probe_serial", Kind::Serial, "From list_probes. Faster; needed with several probes.");
 pub const INTERFACE: Param = Param::new("interface", Kind::Choice(&["swd", "jtag"]), "Default swd.");
 pub const ACCESS_PORT: Param = Param::new("access_port", Kind::Integer { least: 0, most: 255 }, "For a second core.");
-pub const EXPECT: Param = Param::new("expect", Kind::Pattern, "Regex to wait for on the console; returns at the match.");
-pub const CONSOLE_SECONDS: Param = Param::new("console_seconds", SECONDS, "How long to watch after the start. Default 3.");
-pub const SETTLE: Param =
-    Param::new("settle_seconds", Kind::Seconds { zero_ok: true }, "Least time from the match to the last look. Default 0.1.");
-pub const IMAGE_PATH: Param = Param::new("image_path", Kind::Path, "Absolute path of an ELF, Intel HEX or .bin file.").required();
+pub const EXPECT: Param =
+    Param::new("expect", Kind::Pattern, "Regex to wait for on the console; returns at the match.");
+pub const CONSOLE_SECONDS: Param =
+    Param::new("console_seconds", SECONDS, "How long to watch after the start. Default 3.");
+pub const SETTLE: Param = Param::new(
+    "settle_seconds",
+    Kind::Seconds { zero_ok: true },
+    "Least time from the match to the last look. Default 0.1.",
+);
+pub const IMAGE_PATH: Param =
+    Param::new("image_path", Kind::Path, "Absolute path of an ELF, Intel HEX or .bin file.").required();
 pub const IMAGE_ADDRESS: Param = Param::new("address", Kind::Address, "Where a .bin goes, such as \"0x08000000\".");
 
 impl Param {
@@ -55,9 +67,9 @@ impl Param {
             Kind::Integer { .. } => crate::base::parse_address(text).map(Value::from),
             Kind::Seconds { .. } => text.parse::<f64>().ok().filter(|seconds| seconds.is_finite()).map(Value::from),
             Kind::Flag => text.to_ascii_lowercase().parse::<bool>().ok().map(Value::from),
-            Kind::Path => {
-                std::path::absolute(crate::base::files::expand_home(text)).ok().map(|path| path.to_string_lossy().into())
-            }
+            Kind::Path => std::path::absolute(crate::base::files::expand_home(text))
+                .ok()
+                .map(|path| path.to_string_lossy().into()),
             _ => None,
         };
         typed.unwrap_or_else(|| text.into())
@@ -79,7 +91,8 @@ impl Param {
 impl super::Tool {
     /// Flat, with no references, unions or formats: some client rejects each of those.
     pub fn input_schema(&self) -> Map<String, Value> {
-        let properties: Map<String, Value> = self.params.iter().map(|param| (param.name.to_owned(), param.schema())).collect();
+        let properties: Map<String, Value> =
+            self.params.iter().map(|param| (param.name.to_owned(), param.schema())).collect();
         let required: Vec<&str> = self.params.iter().filter(|param| param.required).map(|param| param.name).collect();
         let mut schema = Map::from_iter([("type".into(), "object".into()), ("properties".into(), properties.into())]);
         schema.extend((!required.is_empty()).then(|| ("required".into(), required.into())));

@@ -23,7 +23,8 @@ pub const TOOL: Tool = Tool {
 };
 
 async fn run(call: Call) -> Result<Verdict, Failure> {
-    let span = Span::new(call.args.number("address").unwrap_or_default(), call.args.number("length_bytes").unwrap_or(32));
+    let span =
+        Span::new(call.args.number("address").unwrap_or_default(), call.args.number("length_bytes").unwrap_or(32));
     for (name, value) in [("address", span.start), ("length_bytes", span.len)] {
         if value % 4 != 0 {
             return Err(invalid(name, "must be a multiple of 4"));

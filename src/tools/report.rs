@@ -18,9 +18,13 @@ pub fn console(call: &Call, heard: &Heard) {
     let (text, journal) = (heard.text.as_str(), call.journal());
     if verify::is_garbled(text) {
         call.note("console", text.chars().take(200).collect::<String>());
-        call.note("console_garbled_note", format!("Over half of {} characters are unreadable; at most 200 are shown.", text.chars().count()));
+        call.note(
+            "console_garbled_note",
+            format!("Over half of {} characters are unreadable; at most 200 are shown.", text.chars().count()),
+        );
     } else if text.len() > TEXT_LIMIT {
-        let (head, tail) = (text.floor_char_boundary(HEAD_KEPT), text.ceil_char_boundary(text.len() - (TEXT_LIMIT - HEAD_KEPT)));
+        let (head, tail) =
+            (text.floor_char_boundary(HEAD_KEPT), text.ceil_char_boundary(text.len() - (TEXT_LIMIT - HEAD_KEPT)));
         call.note("console", format!("{}\n[{} bytes cut]\n{}", &text[..head], tail - head, &text[tail..]));
         call.note("console_cut_bytes", tail - head);
         journal.note_some("console_file", bulk_file(call, "console.txt", text.as_bytes()));

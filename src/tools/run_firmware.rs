@@ -17,7 +17,11 @@ pub const TOOL: Tool = Tool {
         EXPECT,
         CONSOLE_SECONDS,
         SETTLE,
-        Param::new("keep_probe", Kind::Flag, "Keep the GDB server attached until release_probe. It resets a core that locks up."),
+        Param::new(
+            "keep_probe",
+            Kind::Flag,
+            "Keep the GDB server attached until release_probe. It resets a core that locks up.",
+        ),
         PROBE,
         INTERFACE,
         ACCESS_PORT,
@@ -53,7 +57,9 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     report::start(&call, &watched, Some((&image, &part)));
     if let Some(look) = watched.looks.last().filter(|look| look.vtor != vectors.address) {
         let (vtor, table) = (hex(look.vtor), hex(vectors.address));
-        let warning = format!("VTOR is {vtor}, not this image's table at {table}: interrupts and faults go to the program in flash.");
+        let warning = format!(
+            "VTOR is {vtor}, not this image's table at {table}: interrupts and faults go to the program in flash."
+        );
         call.note("vtor_warning", warning);
     }
     Ok(loaded.and(verify::image_runs(&image, &part, &watched)))
@@ -63,7 +69,8 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
 fn check_is_for_ram(call: &Call, image: &Image) -> Result<(), Failure> {
     let Some(span) = image.bytes.spans().find(|span| !SRAM_REGION.covers(*span)) else { return Ok(()) };
     let section = image.section_at(span.start).map(|name| format!(" (section {name})")).unwrap_or_default();
-    let message = format!("this ELF is not linked for RAM: it loads {span}{section}, outside {SRAM_REGION}; nothing was loaded");
+    let message =
+        format!("this ELF is not linked for RAM: it loads {span}{section}, outside {SRAM_REGION}; nothing was loaded");
     let path = serde_json::json!(call.required_path("elf_path")?.to_string_lossy());
     Err(Failure::new(ErrorKind::ImageMisplaced, message)
         .next(format!("For a flash build, call flash_firmware with {{\"image_path\": {path}, \"start\": true}}.")))
@@ -81,7 +88,12 @@ fn vector_table(call: &Call, image: &Image, part: &Part) -> Result<VectorTable, 
     call.note("load_address_provenance", address.provenance.label());
     image.vectors_at(address.value).filter(|table| image.has_code_at(table.reset & !1)).ok_or_else(|| {
         let own = image.vector_table(|address| address).map(|table| format!("; its own is at {}", hex(table.address)));
-        let message = format!("this ELF has no vector table at {}, where this part needs it{}", hex(address.value), own.unwrap_or_default());
-        Failure::new(ErrorKind::ImageMisplaced, message).next("Link it for that address, or set vector_table_addr in a board file.")
+        let message = format!(
+            "this ELF has no vector table at {}, where this part needs it{}",
+            hex(address.value),
+            own.unwrap_or_default()
+        );
+        Failure::new(ErrorKind::ImageMisplaced, message)
+            .next("Link it for that address, or set vector_table_addr in a board file.")
     })
 }

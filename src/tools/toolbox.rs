@@ -83,10 +83,17 @@ impl Toolbox {
     }
 }
 
-async fn run(tool: &Tool, given: &Map<String, Value>, station: &Arc<Station>, errand: &Arc<Errand>) -> Result<Verdict, Failure> {
+async fn run(
+    tool: &Tool,
+    given: &Map<String, Value>,
+    station: &Arc<Station>,
+    errand: &Arc<Errand>,
+) -> Result<Verdict, Failure> {
     if !station.settings.allows(tool.name) {
-        return Err(Failure::new(ErrorKind::NotAllowed, format!("{} is turned off", tool.name))
-            .next(format!("Only the person who configures this server can turn it on, with STLINK_MCP_ALLOW={}.", tool.name)));
+        return Err(Failure::new(ErrorKind::NotAllowed, format!("{} is turned off", tool.name)).next(format!(
+            "Only the person who configures this server can turn it on, with STLINK_MCP_ALLOW={}.",
+            tool.name
+        )));
     }
     let call = Call { station: station.clone(), errand: errand.clone(), args: Arguments::check(tool.params, given)? };
     // In a task of its own, a panic costs this call and no more.

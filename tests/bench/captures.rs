@@ -23,16 +23,11 @@ const NAMED: [&str; 9] = [
 /// The text without its values. Wording, padding and blank lines remain.
 fn layout(text: &str) -> Vec<String> {
     let noise = ["Info :", "ST-LINK firmware update"];
-    let lines = text
-        .trim()
-        .lines()
-        .filter(|line| !noise.iter().any(|start| line.starts_with(start)));
+    let lines = text.trim().lines().filter(|line| !noise.iter().any(|start| line.starts_with(start)));
     lines
         .map(|line| match line.rsplit_once(':') {
             _ if line.starts_with("[===") => String::new(),
-            Some((label, _)) if NAMED.iter().any(|name| line.trim_start().starts_with(name)) => {
-                label.to_owned()
-            }
+            Some((label, _)) if NAMED.iter().any(|name| line.trim_start().starts_with(name)) => label.to_owned(),
             _ => {
                 let words = line.trim_end().split(' ');
                 let is_value = |word: &str| {
@@ -40,10 +35,7 @@ fn layout(text: &str) -> Vec<String> {
                     !is_wording && word.contains(|c: char| c.is_ascii_digit())
                         || matches!(word, "FFFFFFFF" | "[redacted]")
                 };
-                words
-                    .map(|word| if is_value(word) { "#" } else { word })
-                    .collect::<Vec<_>>()
-                    .join(" ")
+                words.map(|word| if is_value(word) { "#" } else { word }).collect::<Vec<_>>().join(" ")
             }
         })
         .collect()
@@ -57,8 +49,7 @@ impl Captures {
     }
 
     fn text(&self, name: &str) -> String {
-        std::fs::read_to_string(self.0.join(Path::new(name).with_added_extension("txt")))
-            .expect(name)
+        std::fs::read_to_string(self.0.join(Path::new(name).with_added_extension("txt"))).expect(name)
     }
 
     #[track_caller]
@@ -79,9 +70,7 @@ impl Captures {
 }
 
 fn state_reads() -> String {
-    let addresses = [
-        "EDF0", "EDFC", "101C", "101C", "101C", "101C", "101C", "ED00",
-    ];
+    let addresses = ["EDF0", "EDFC", "101C", "101C", "101C", "101C", "101C", "ED00"];
     addresses.map(|low| format!(" -r32 0xE000{low} 4")).concat()
 }
 
@@ -95,20 +84,11 @@ fn f407_reads_and_core_control() {
         ("connect_f407_v2", String::new()),
         ("state_f407_halted", format!("-halt{}", state_reads())),
         ("ob_f407", "-ob displ".to_owned()),
-        (
-            "corereg_f407_shared_was_running",
-            "shared -r32 0xE000EDF0 4 -coreReg".to_owned(),
-        ),
-        (
-            "connect_f407_kept_by_stlink_server_shared",
-            "shared -r32 0xE000ED00 4".to_owned(),
-        ),
+        ("corereg_f407_shared_was_running", "shared -r32 0xE000EDF0 4 -coreReg".to_owned()),
+        ("connect_f407_kept_by_stlink_server_shared", "shared -r32 0xE000ED00 4".to_owned()),
         ("connect_f407_kept_by_stlink_server_plain", String::new()),
     ] {
-        captures.check(
-            &format!("measured/{name}"),
-            &rig.programmer(&format!("{HOTPLUG} {commands}")).text,
-        );
+        captures.check(&format!("measured/{name}"), &rig.programmer(&format!("{HOTPLUG} {commands}")).text);
     }
 }
 
@@ -119,26 +99,13 @@ fn f407_writes_and_uploads() {
     };
     let rig = Rig::start(&["f407"], &[]);
     std::fs::write(rig.dir().join("a.bin"), [1; 256]).unwrap();
-    std::fs::write(
-        rig.dir().join("two.hex"),
-        format!(":020000040800F2\n{}:00000001FF\n", two_segments()),
-    )
-    .unwrap();
+    std::fs::write(rig.dir().join("two.hex"), format!(":020000040800F2\n{}:00000001FF\n", two_segments())).unwrap();
     let run = |commands: &str| rig.programmer(commands).text;
-    captures.check(
-        "programmer/flash_2.23_linux_f446_file_missing",
-        &run(&format!("{UNDER_RESET} -w none.hex")),
-    );
-    captures.check(
-        "programmer/flash_2.23_linux_f446_outside_flash",
-        &run(&format!("{UNDER_RESET} -w a.bin 0x08100000")),
-    );
+    captures.check("programmer/flash_2.23_linux_f446_file_missing", &run(&format!("{UNDER_RESET} -w none.hex")));
+    captures
+        .check("programmer/flash_2.23_linux_f446_outside_flash", &run(&format!("{UNDER_RESET} -w a.bin 0x08100000")));
     let downloaded = run(&format!("{HOTPLUG} -w two.hex -v -rst"));
-    captures.check_from(
-        "programmer/flash_2.23_linux_f446_two_segments_verify_reset",
-        "SWD freq",
-        &downloaded,
-    );
+    captures.check_from("programmer/flash_2.23_linux_f446_two_segments_verify_reset", "SWD freq", &downloaded);
     captures.check_from(
         "programmer/upload_2.22_linux_f411_v2",
         "UPLOADING",
@@ -150,19 +117,13 @@ fn f407_writes_and_uploads() {
         &run(&format!("{UNDER_RESET} -e all")),
     );
     rig.set_quirk("hotplug-write-fails", true);
-    captures.check(
-        "measured/flash_f407_sector_write_protected",
-        &run(&format!("{HOTPLUG} -w a.bin 0x080F0000")),
-    );
+    captures.check("measured/flash_f407_sector_write_protected", &run(&format!("{HOTPLUG} -w a.bin 0x080F0000")));
 }
 
 /// Over a kilobyte of zeros, with a gap in it.
 fn two_segments() -> String {
     let record = |offset: u16| {
-        let sum = 16u8
-            .wrapping_add(offset as u8)
-            .wrapping_add((offset >> 8) as u8)
-            .wrapping_neg();
+        let sum = 16u8.wrapping_add(offset as u8).wrapping_add((offset >> 8) as u8).wrapping_neg();
         format!(":10{offset:04X}00{}{sum:02X}\n", "00".repeat(16))
     };
     (0..0x400).step_by(16).chain([0x800]).map(record).collect()
@@ -179,26 +140,13 @@ fn h743_connects() {
     rig.boot(&Firmware::new("swd_pins").model("h743"));
     rig.wait_for_text("tick 1\r");
     rig.wait_for_more_lines(2);
-    captures.check(
-        "measured/connect_h743_swd_pins_taken_hotplug",
-        &rig.programmer(HOTPLUG).text,
-    );
-    captures.check(
-        "measured/connect_h743_swd_pins_taken_under_reset",
-        &rig.programmer(UNDER_RESET).text,
-    );
+    captures.check("measured/connect_h743_swd_pins_taken_hotplug", &rig.programmer(HOTPLUG).text);
+    captures.check("measured/connect_h743_swd_pins_taken_under_reset", &rig.programmer(UNDER_RESET).text);
     rig.boot(&Firmware::new("sleepy").model("h743"));
     rig.wait_for_text("about to sleep");
-    captures.check(
-        "measured/read_h743_asleep_false_data",
-        &rig.programmer(&read).text,
-    );
+    captures.check("measured/read_h743_asleep_false_data", &rig.programmer(&read).text);
     rig.set_quirk("stuck-probe", true);
-    captures.check_from(
-        "measured/connect_h743_probe_stuck_tcp_cmd_err",
-        "ST-LINK SN",
-        &rig.programmer(HOTPLUG).text,
-    );
+    captures.check_from("measured/connect_h743_probe_stuck_tcp_cmd_err", "ST-LINK SN", &rig.programmer(HOTPLUG).text);
 }
 
 #[test]
@@ -210,21 +158,14 @@ fn n657_connects() {
     let run = |commands: &str| rig.programmer(&format!("{HOTPLUG} ap=1 {commands}")).text;
     captures.check("measured/ob_n657_not_supported", &run("-ob displ"));
     captures.check("measured/state_n657_locked_up", &run(&state_reads()));
-    captures.check_from(
-        "programmer/corereg_linux_n657_boot_rom",
-        "R0 ",
-        &run("-coreReg"),
-    );
+    captures.check_from("programmer/corereg_linux_n657_boot_rom", "R0 ", &run("-coreReg"));
     captures.check_from(
         "programmer/connect_linux_n657_no_target_retry",
         "ST-LINK SN",
         &rig.programmer(UNDER_RESET).text,
     );
     run("-w32 0x56029278 1");
-    captures.check(
-        "measured/read_n657_access_port_closed",
-        &run("-r32 0x341B0000 32"),
-    );
+    captures.check("measured/read_n657_access_port_closed", &run("-r32 0x341B0000 32"));
     captures.check_from(
         "measured/gdbserver_n657_access_port_closed",
         "SWD Debug",
@@ -238,38 +179,22 @@ fn listings_and_missing_probes() {
         return;
     };
     let none = Rig::start(&[], &[]);
-    captures.check(
-        "programmer/list_2.23_linux_none",
-        &none.programmer("-l stlink").text,
-    );
-    captures.check(
-        "programmer/connect_2.23_linux_no_probe",
-        &none.programmer(HOTPLUG).text,
-    );
+    captures.check("programmer/list_2.23_linux_none", &none.programmer("-l stlink").text);
+    captures.check("programmer/connect_2.23_linux_no_probe", &none.programmer(HOTPLUG).text);
     captures.check("gdbserver/7.14.0-no-probe", &none.gdb_server("-d").finish());
 
     let three = Rig::start(&["f407", "h743", "n657"], &[]);
     let capture = captures.text("measured/list_v2_h743_n657");
     let without_built_in_ports = &capture[..capture.find("Port: ttyS0").unwrap()];
-    assert_eq!(
-        layout(&three.programmer("-l").text),
-        layout(without_built_in_ports)
-    );
+    assert_eq!(layout(&three.programmer("-l").text), layout(without_built_in_ports));
 
     let old = Rig::start(&["f407"], &["old-firmware"]);
-    captures.check(
-        "measured/connect_v2_old_firmware_by_index",
-        &old.programmer(HOTPLUG).text,
-    );
+    captures.check("measured/connect_v2_old_firmware_by_index", &old.programmer(HOTPLUG).text);
     captures.check(
         "measured/connect_v2_old_firmware_by_serial",
-        &old.programmer(&format!("{HOTPLUG} sn={}", old.serial(0)))
-            .text,
+        &old.programmer(&format!("{HOTPLUG} sn={}", old.serial(0))).text,
     );
-    captures.check(
-        "gdbserver/7.11.0-firmware-upgrade-required",
-        &old.gdb_server("-d").finish(),
-    );
+    captures.check("gdbserver/7.11.0-firmware-upgrade-required", &old.gdb_server("-d").finish());
 }
 
 #[test]
@@ -279,23 +204,11 @@ fn gdb_server_start_up() {
     };
     let rig = Rig::start(&["g071"], &[]);
     let server = rig.gdb_server("-d -g");
-    captures.check(
-        "gdbserver/7.14.0-probe-held-by-another-server",
-        &rig.gdb_server("-d -g").finish(),
-    );
+    captures.check("gdbserver/7.14.0-probe-held-by-another-server", &rig.gdb_server("-d -g").finish());
     drop(server.connect());
-    captures.check(
-        "gdbserver/7.14.0-bare-tcp-connect-ends-server",
-        &server.finish(),
-    );
-    captures.check(
-        "gdbserver/7.14.0-jtag-on-swd-board",
-        &rig.gdb_server("-g").finish(),
-    );
-    captures.check(
-        "gdbserver/7.14.0-unknown-serial",
-        &rig.gdb_server("-d -i NONE0").finish(),
-    );
+    captures.check("gdbserver/7.14.0-bare-tcp-connect-ends-server", &server.finish());
+    captures.check("gdbserver/7.14.0-jtag-on-swd-board", &rig.gdb_server("-g").finish());
+    captures.check("gdbserver/7.14.0-unknown-serial", &rig.gdb_server("-d -i NONE0").finish());
     rig.set_quirk("no-stlink-server", true);
     captures.check_from(
         "gdbserver/7.10.0-shared-without-stlink-server",

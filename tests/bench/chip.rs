@@ -13,10 +13,7 @@ const RXNE: u32 = 1 << 5;
 #[test]
 fn dhcsr_reset_bit_clears_on_read() {
     let rig = Rig::start(&["f407"], &[]);
-    assert_eq!(
-        rig.read_words(HOTPLUG, &[DHCSR, DHCSR]),
-        [0x0301_0000, 0x0101_0000]
-    );
+    assert_eq!(rig.read_words(HOTPLUG, &[DHCSR, DHCSR]), [0x0301_0000, 0x0101_0000]);
 }
 
 #[test]
@@ -24,15 +21,9 @@ fn pc_samples_need_trcena_and_move() {
     let rig = Rig::start(&["f407"], &[]);
     assert_eq!(rig.read_words(HOTPLUG, &[PCSR]), [0]);
     let samples = rig.read_words(&format!("{HOTPLUG} -w32 {DEMCR} 0x01000000"), &[PCSR; 30]);
-    assert!(
-        samples.iter().all(|pc| pc >> 16 == FLASH >> 16),
-        "{samples:x?}"
-    );
+    assert!(samples.iter().all(|pc| pc >> 16 == FLASH >> 16), "{samples:x?}");
     assert!(samples.iter().any(|&pc| pc != samples[0]), "{samples:x?}");
-    assert_eq!(
-        rig.read_words(&format!("{HOTPLUG} -halt"), &[PCSR]),
-        [u32::MAX]
-    );
+    assert_eq!(rig.read_words(&format!("{HOTPLUG} -halt"), &[PCSR]), [u32::MAX]);
     assert_eq!(rig.read_words(UNDER_RESET, &[DEMCR]), [0]);
 }
 
@@ -40,10 +31,7 @@ fn pc_samples_need_trcena_and_move() {
 fn a_byte_of_shpr3_lasts_until_a_reset() {
     let rig = Rig::start(&["f407"], &[]);
     rig.poke(0xE000_ED23, &[0x40]);
-    assert_eq!(
-        rig.read_words(&format!("{HOTPLUG} -w8 0xE000ED20 0xA0"), &[0xE000_ED20]),
-        [0x4000_00A0]
-    );
+    assert_eq!(rig.read_words(&format!("{HOTPLUG} -w8 0xE000ED20 0xA0"), &[0xE000_ED20]), [0x4000_00A0]);
     assert_eq!(rig.read_words(UNDER_RESET, &[0xE000_ED20]), [0]);
 }
 
@@ -62,10 +50,7 @@ fn reset_flags_pile_up_until_cleared() {
 fn a_crash_and_a_lockup_are_logged_and_visible() {
     let rig = Rig::running("f407", Firmware::new("crash"));
     let fault = rig.wait_for_event(|event| event["event"] == "fault");
-    assert_eq!(
-        (&fault["exception"], &fault["cfsr"]),
-        (&3.into(), &0x8200.into())
-    );
+    assert_eq!((&fault["exception"], &fault["cfsr"]), (&3.into(), &0x8200.into()));
     rig.boot(&Firmware::new("lockup"));
     rig.wait_for_event(|event| event["event"] == "lockup");
     assert_eq!(rig.read_words(HOTPLUG, &[DHCSR, DHCSR])[1], 0x0009_0000);
@@ -81,15 +66,9 @@ fn an_interrupt_driven_program_runs_in_real_time_at_168_mhz() {
     rig.control().reset(rig.serial(0)).unwrap();
     rig.wait_for_text("168 MHz");
     rig.wait_for_more_lines(5);
-    let (counted, elapsed) = (
-        u128::from(rig.true_word(milliseconds)),
-        started.elapsed().as_millis(),
-    );
+    let (counted, elapsed) = (u128::from(rig.true_word(milliseconds)), started.elapsed().as_millis());
     // A busy host loses time, but a wrong clock would be out by a factor of ten.
-    assert!(
-        counted <= elapsed + 5 && counted > elapsed / 5,
-        "{counted} ms in {elapsed}"
-    );
+    assert!(counted <= elapsed + 5 && counted > elapsed / 5, "{counted} ms in {elapsed}");
 }
 
 #[test]
@@ -109,8 +88,7 @@ fn taken_swd_pins_yield_only_to_a_connect_under_reset() {
     rig.wait_for_more_lines(1);
     rig.programmer(HOTPLUG).fails_with("No STM32 target found");
     let resets = rig.events_named("reset").len();
-    rig.programmer("-c port=SWD mode=HWRSTPULSE")
-        .fails_with("No STM32 target found");
+    rig.programmer("-c port=SWD mode=HWRSTPULSE").fails_with("No STM32 target found");
     assert_eq!(rig.events_named("reset").len(), resets + 1);
     rig.programmer(UNDER_RESET).succeeds_with("0x413");
 }
@@ -129,15 +107,9 @@ fn the_console_drops_output_while_closed() {
 fn a_debugger_read_takes_the_received_byte() {
     let rig = Rig::start(&["f407"], &[]);
     rig.wait_for_text("factory");
-    let mut port = std::fs::File::options()
-        .write(true)
-        .open(rig.console(0))
-        .unwrap();
+    let mut port = std::fs::File::options().write(true).open(rig.console(0)).unwrap();
     port.write_all(b"x").unwrap();
     eventually(|| (rig.true_word(USART2_SR) & RXNE != 0).then_some(())).unwrap();
-    assert_eq!(
-        rig.read_words(HOTPLUG, &[USART2_SR + 4, USART2_SR]),
-        [b'x'.into(), 0xC0]
-    );
+    assert_eq!(rig.read_words(HOTPLUG, &[USART2_SR + 4, USART2_SR]), [b'x'.into(), 0xC0]);
     assert_eq!(rig.events_named("read_effect").len(), 1);
 }

@@ -16,21 +16,11 @@ const SPIN: u16 = 0xE7FE;
 /// Boots hand-assembled Thumb code. Every exception goes to a loop at `HANDLER`.
 fn run_code(code: &[u16]) -> Rig {
     let rig = Rig::start(&["f407"], &[]);
-    rig.programmer(&format!("{HOTPLUG} shared -halt"))
-        .succeeds_with("Core halted");
+    rig.programmer(&format!("{HOTPLUG} shared -halt")).succeeds_with("Core halted");
     let vectors = [STACK, CODE | 1].into_iter().chain([HANDLER | 1; 14]);
-    rig.poke(
-        FLASH,
-        &vectors.flat_map(u32::to_le_bytes).collect::<Vec<_>>(),
-    );
+    rig.poke(FLASH, &vectors.flat_map(u32::to_le_bytes).collect::<Vec<_>>());
     rig.poke(HANDLER, &SPIN.to_le_bytes());
-    rig.poke(
-        CODE,
-        &code
-            .iter()
-            .flat_map(|halfword| halfword.to_le_bytes())
-            .collect::<Vec<_>>(),
-    );
+    rig.poke(CODE, &code.iter().flat_map(|halfword| halfword.to_le_bytes()).collect::<Vec<_>>());
     // This also ends halting debug, so that `bkpt` faults.
     rig.control().power_cycle(rig.serial(0)).unwrap();
     rig
@@ -72,21 +62,15 @@ fn icsr_names_the_active_exception() {
 #[test]
 fn a_program_can_read_dhcsr_and_the_itm() {
     // ldr r0, =DHCSR; ldr r1, [r0]; ldr r0, =ITM; ldr r0, [r0]; udf 0; then the literals
-    let rig = run_to_fault(&[
-        0x4802, 0x6801, 0x4802, 0x6800, 0xDE00, SPIN, 0xEDF0, 0xE000, 0x0000, 0xE000,
-    ]);
+    let rig = run_to_fault(&[0x4802, 0x6801, 0x4802, 0x6800, 0xDE00, SPIN, 0xEDF0, 0xE000, 0x0000, 0xE000]);
     let stacked_r0 = STACK - 0x20;
-    assert_eq!(
-        [rig.true_word(stacked_r0), rig.true_word(stacked_r0 + 4)],
-        [1, 0x0301_0000]
-    );
+    assert_eq!([rig.true_word(stacked_r0), rig.true_word(stacked_r0 + 4)], [1, 0x0301_0000]);
 }
 
 #[test]
 fn lr_resets_to_all_ones() {
     let rig = Rig::start(&["f407"], &[]);
-    rig.programmer(&format!("{UNDER_RESET} -coreReg"))
-        .succeeds_with("LR       = 0xFFFFFFFF");
+    rig.programmer(&format!("{UNDER_RESET} -coreReg")).succeeds_with("LR       = 0xFFFFFFFF");
 }
 
 #[test]
@@ -96,8 +80,7 @@ fn a_halt_ends_a_sleep() {
     rig.wait_for_state("sleeping");
     rig.poke(0xE004_2004, &[1]);
     assert!(rig.events_named("fault").is_empty());
-    rig.programmer(&format!("{HOTPLUG} shared -halt -run"))
-        .succeeds_with("Core run");
+    rig.programmer(&format!("{HOTPLUG} shared -halt -run")).succeeds_with("Core run");
     rig.wait_for_event(|event| event["event"] == "fault");
 }
 
@@ -121,15 +104,9 @@ fn first_line_on_qemu(firmware: &Firmware) -> String {
 fn library_code_under_interrupts_gives_qemus_checksum() {
     let builds = [("-O0", "1"), ("-O2", "2"), ("-Os", "1")]
         .map(|(level, tick)| Firmware::new("workload").flag(level).define("TICK", tick));
-    let rigs = builds
-        .clone()
-        .map(|firmware| Rig::running("f407", firmware));
+    let rigs = builds.clone().map(|firmware| Rig::running("f407", firmware));
     for (firmware, rig) in builds.iter().zip(rigs) {
-        assert_eq!(
-            rig.wait_for_text("checksum"),
-            first_line_on_qemu(firmware),
-            "{firmware:?}"
-        );
+        assert_eq!(rig.wait_for_text("checksum"), first_line_on_qemu(firmware), "{firmware:?}");
     }
 }
 

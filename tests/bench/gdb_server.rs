@@ -8,41 +8,22 @@ use crate::support::rig::{Rig, eventually};
 use crate::tools::{CPUID, HELLO, HOTPLUG, RAM, UNDER_RESET, symbol};
 
 fn terminate(pid: impl ToString) {
-    assert!(
-        Command::new("kill")
-            .arg(pid.to_string())
-            .status()
-            .unwrap()
-            .success()
-    );
+    assert!(Command::new("kill").arg(pid.to_string()).status().unwrap().success());
 }
 
 fn logged_dfsr(rig: &Rig) -> Vec<String> {
     let log = std::fs::read_to_string(rig.dir().join("server.log")).unwrap();
-    log.lines()
-        .filter_map(|line| Some(line.split_once("NVIC_DFSR_REG = ")?.1.trim().to_owned()))
-        .collect()
+    log.lines().filter_map(|line| Some(line.split_once("NVIC_DFSR_REG = ")?.1.trim().to_owned())).collect()
 }
 
 #[test]
 fn gdb_stops_at_breakpoints_and_watchpoints() {
     let rig = Rig::running("f407", Firmware::new("hello"));
     let server = rig.gdb_server("-d --halt");
-    let commands = [
-        "break put_count",
-        "continue",
-        "delete",
-        "watch next_tick",
-        "continue",
-        "print next_tick",
-        "delete",
-        "detach",
-    ];
+    let commands =
+        ["break put_count", "continue", "delete", "watch next_tick", "continue", "print next_tick", "delete", "detach"];
     let text = rig.gdb(&server, &Firmware::new("hello").elf(), &commands);
-    assert!(
-        text.contains("Breakpoint 1, put_count") && text.contains("$1 = 3"),
-        "{text}"
-    );
+    assert!(text.contains("Breakpoint 1, put_count") && text.contains("$1 = 3"), "{text}");
     // The first stop still has the bits of the reset before it.
     assert_eq!(logged_dfsr(&rig), ["0x0000000B", "0x00000005"]);
 }
@@ -53,13 +34,7 @@ fn a_hardware_breakpoint_in_f407_ram_is_accepted_and_never_fires() {
     rig.run_from_ram("", firmware.clone());
     let server = rig.gdb_server("-d -g");
     let mut remote = server.connect();
-    assert_eq!(
-        remote.ask(&format!(
-            "Z1,{:x},2",
-            symbol(&firmware.ram().elf(), "put_count")
-        )),
-        "OK"
-    );
+    assert_eq!(remote.ask(&format!("Z1,{:x},2", symbol(&firmware.ram().elf(), "put_count"))), "OK");
     remote.send("c");
     rig.wait_for_more_lines(3);
     remote.interrupt();
@@ -69,11 +44,7 @@ fn a_hardware_breakpoint_in_f407_ram_is_accepted_and_never_fires() {
 #[test]
 fn a_flash_load_programs_flash() {
     let rig = Rig::start(&["f407"], &[]);
-    rig.gdb(
-        &rig.gdb_server("-d"),
-        &Firmware::new("hello").elf(),
-        &["load", "detach"],
-    );
+    rig.gdb(&rig.gdb_server("-d"), &Firmware::new("hello").elf(), &["load", "detach"]);
     rig.wait_for_text(HELLO);
     assert_eq!(rig.events_named("erase").len(), 1);
 }
@@ -111,10 +82,7 @@ fn a_locked_up_core_is_silently_reset() {
     let server = rig.gdb_server("-d -k -t");
     let mut remote = server.connect();
     assert_eq!(remote.ask("c"), "T05");
-    assert_eq!(
-        rig.read_words(&format!("{HOTPLUG} shared"), &[0xE000_ED28, 0xE000_ED30]),
-        [0, 9]
-    );
+    assert_eq!(rig.read_words(&format!("{HOTPLUG} shared"), &[0xE000_ED28, 0xE000_ED30]), [0, 9]);
 }
 
 #[test]
@@ -129,10 +97,8 @@ fn a_held_probe_is_busy_unless_both_share_it() {
     let mut remote = server.connect();
     assert_eq!(remote.ask("?"), "S05");
     rig.programmer("-l shared").succeeds_with("V2J48S7");
-    rig.programmer(&format!("{HOTPLUG} shared -r32 {RAM} 4"))
-        .succeeds_with("0x20000000 :");
-    rig.programmer(&format!("{UNDER_RESET} shared"))
-        .succeeds_with("Under Reset");
+    rig.programmer(&format!("{HOTPLUG} shared -r32 {RAM} 4")).succeeds_with("0x20000000 :");
+    rig.programmer(&format!("{UNDER_RESET} shared")).succeeds_with("Under Reset");
     assert_eq!(remote.reply(), None, "a reset breaks GDB's connection");
 }
 

@@ -17,21 +17,14 @@ fn hello_image() -> Vec<u8> {
 
 fn wrong_bytes_in_flash(rig: &Rig) -> usize {
     let image = hello_image();
-    rig.true_bytes(FLASH, image.len())
-        .iter()
-        .zip(image)
-        .filter(|(found, wanted)| *found != wanted)
-        .count()
+    rig.true_bytes(FLASH, image.len()).iter().zip(image).filter(|(found, wanted)| *found != wanted).count()
 }
 
 #[track_caller]
 fn assert_factory_program_goes_on(rig: &Rig, from: &str) {
     rig.wait_for_more_lines(3);
     let last = rig.events_named("console").pop().unwrap();
-    assert!(
-        last["text"].as_str().unwrap().starts_with("factory tick"),
-        "{last}"
-    );
+    assert!(last["text"].as_str().unwrap().starts_with("factory tick"), "{last}");
     assert_eq!(rig.events_named("exec").last().unwrap()["memory"], from);
 }
 
@@ -71,16 +64,14 @@ fn write_ignored() {
 #[test]
 fn write_corrupts() {
     let rig = f407_with("write-corrupts");
-    rig.download(&Firmware::new("hello"))
-        .succeeds_with("File download complete");
+    rig.download(&Firmware::new("hello")).succeeds_with("File download complete");
     assert_eq!(wrong_bytes_in_flash(&rig), 1);
 }
 
 #[test]
 fn write_fails() {
     let rig = f407_with("write-fails");
-    rig.download(&Firmware::new("hello"))
-        .fails_with("failed to download the File");
+    rig.download(&Firmware::new("hello")).fails_with("failed to download the File");
     assert_eq!(rig.true_bytes(FLASH, 64), hello_image()[..64]);
     assert!(wrong_bytes_in_flash(&rig) > 100);
 }
@@ -94,10 +85,7 @@ fn write_waits() {
         rig.programmer(HOTPLUG).fails_with("DEV_CONNECT_ERR");
         assert_eq!(rig.true_word(FLASH), u32::MAX);
         rig.set_quirk("write-waits", false);
-        writing
-            .join()
-            .unwrap()
-            .succeeds_with("File download complete");
+        writing.join().unwrap().succeeds_with("File download complete");
     });
     assert_eq!(wrong_bytes_in_flash(&rig), 0);
 }
@@ -105,34 +93,25 @@ fn write_waits() {
 #[test]
 fn hotplug_write_fails() {
     let rig = f407_with("hotplug-write-fails");
-    rig.download(&Firmware::new("hello"))
-        .succeeds_with("File download complete");
-    rig.programmer(&format!("{HOTPLUG} -w image.hex"))
-        .fails_with("failed to erase memory");
+    rig.download(&Firmware::new("hello")).succeeds_with("File download complete");
+    rig.programmer(&format!("{HOTPLUG} -w image.hex")).fails_with("failed to erase memory");
 }
 
 #[test]
 fn reset_ignored() {
     let rig = f407_with("reset-ignored");
-    rig.programmer(&format!("{UNDER_RESET} -hardRst"))
-        .succeeds_with("Hard reset is performed");
+    rig.programmer(&format!("{UNDER_RESET} -hardRst")).succeeds_with("Hard reset is performed");
     assert!(rig.events_named("reset").is_empty());
 }
 
 #[test]
 fn same_word() {
-    assert_eq!(
-        f407_with("same-word").read_words(HOTPLUG, &[CPUID, FLASH, RAM]),
-        [0x0101_0001; 3]
-    );
+    assert_eq!(f407_with("same-word").read_words(HOTPLUG, &[CPUID, FLASH, RAM]), [0x0101_0001; 3]);
 }
 
 #[test]
 fn reset_bit_consumed() {
-    assert_eq!(
-        f407_with("reset-bit-consumed").read_words(UNDER_RESET, &[DHCSR])[0] >> 25,
-        0
-    );
+    assert_eq!(f407_with("reset-bit-consumed").read_words(UNDER_RESET, &[DHCSR])[0] >> 25, 0);
 }
 
 #[test]
@@ -146,18 +125,8 @@ fn stale_console() {
 fn garbled_console() {
     let rig = f407_with("garbled-console");
     let mut received = [0; 16];
-    std::fs::File::open(rig.console(0))
-        .unwrap()
-        .read_exact(&mut received)
-        .unwrap();
-    assert!(
-        received
-            .iter()
-            .filter(|byte| byte.is_ascii_graphic())
-            .count()
-            < 8,
-        "{received:?}"
-    );
+    std::fs::File::open(rig.console(0)).unwrap().read_exact(&mut received).unwrap();
+    assert!(received.iter().filter(|byte| byte.is_ascii_graphic()).count() < 8, "{received:?}");
 }
 
 #[test]
@@ -190,11 +159,7 @@ fn stuck_probe_lasts_until_a_power_cycle() {
 #[test]
 fn hang() {
     let rig = f407_with("hang");
-    let mut programmer = rig
-        .programmer_command(HOTPLUG)
-        .stdout(Stdio::null())
-        .spawn()
-        .unwrap();
+    let mut programmer = rig.programmer_command(HOTPLUG).stdout(Stdio::null()).spawn().unwrap();
     rig.wait_for_event(|event| event["event"] == "launch");
     rig.wait_for_more_lines(3);
     assert!(programmer.try_wait().unwrap().is_none());
@@ -207,18 +172,9 @@ fn quirks_that_change_what_the_tools_say() {
     let rig = f407_with("old-firmware");
     rig.programmer(HOTPLUG).fails_with("Old ST-LINK firmware");
     assert!(rig.gdb_server("-d").text.contains("upgrade required"));
-    assert!(
-        f407_with("no-stlink-server")
-            .gdb_server("-d -t")
-            .text
-            .contains("ST-LINK DLL error")
-    );
-    f407_with("odd-serial")
-        .programmer("-l")
-        .succeeds_with("SN  : Unexpected_SN_Format");
-    f407_with("unknown-part")
-        .programmer(HOTPLUG)
-        .succeeds_with("Database cannot be found");
+    assert!(f407_with("no-stlink-server").gdb_server("-d -t").text.contains("ST-LINK DLL error"));
+    f407_with("odd-serial").programmer("-l").succeeds_with("SN  : Unexpected_SN_Format");
+    f407_with("unknown-part").programmer(HOTPLUG).succeeds_with("Database cannot be found");
 }
 
 #[test]
@@ -239,34 +195,18 @@ fn one_gdb_client() {
 
 #[test]
 fn chain_continues() {
-    assert_eq!(
-        f407_with("chain-continues").read_words(HOTPLUG, &[0x2F00_0000, CPUID]),
-        [0x410F_C241]
-    );
+    assert_eq!(f407_with("chain-continues").read_words(HOTPLUG, &[0x2F00_0000, CPUID]), [0x410F_C241]);
 }
 
 #[test]
 fn short_chains() {
-    assert_eq!(
-        f407_with("short-chains")
-            .read_words(HOTPLUG, &[CPUID; 12])
-            .len(),
-        8
-    );
+    assert_eq!(f407_with("short-chains").read_words(HOTPLUG, &[CPUID; 12]).len(), 8);
 }
 
 #[test]
 fn windows_text() {
     let rig = f407_with("windows-text");
-    let output = rig
-        .programmer_command(&format!("{HOTPLUG} -u {FLASH} 4 a.bin"))
-        .output()
-        .unwrap()
-        .stdout;
-    assert!(
-        output
-            .split_inclusive(|&byte| byte == b'\n')
-            .all(|line| line.ends_with(b"\r\n"))
-    );
+    let output = rig.programmer_command(&format!("{HOTPLUG} -u {FLASH} 4 a.bin")).output().unwrap().stdout;
+    assert!(output.split_inclusive(|&byte| byte == b'\n').all(|line| line.ends_with(b"\r\n")));
     assert!(String::from_utf8(output).is_err());
 }

@@ -34,9 +34,7 @@ impl Run {
     pub fn words(&self) -> Vec<u32> {
         let rows = self.text.lines().filter(|line| line.starts_with("0x"));
         let words = rows.flat_map(|row| row.split_whitespace().skip(2));
-        words
-            .map(|word| u32::from_str_radix(word, 16).unwrap())
-            .collect()
+        words.map(|word| u32::from_str_radix(word, 16).unwrap()).collect()
     }
 
     #[track_caller]
@@ -52,11 +50,7 @@ impl Run {
 
 impl Rig {
     pub fn setting(&self, name: &str) -> String {
-        self.env()
-            .into_iter()
-            .find(|(key, _)| key == name)
-            .unwrap()
-            .1
+        self.env().into_iter().find(|(key, _)| key == name).unwrap().1
     }
 
     pub fn installed(&self, path: &str) -> PathBuf {
@@ -64,30 +58,18 @@ impl Rig {
     }
 
     pub fn programmer_command(&self, args: &str) -> Command {
-        let mut command =
-            Command::new(self.installed("STM32CubeProgrammer/bin/STM32_Programmer_CLI"));
-        command
-            .args(args.split_whitespace())
-            .current_dir(self.dir());
+        let mut command = Command::new(self.installed("STM32CubeProgrammer/bin/STM32_Programmer_CLI"));
+        command.args(args.split_whitespace()).current_dir(self.dir());
         command
     }
 
     pub fn programmer(&self, args: &str) -> Run {
-        let output = self
-            .programmer_command(&format!("-q {args}"))
-            .output()
-            .unwrap();
-        Run {
-            text: String::from_utf8(output.stdout).unwrap(),
-            succeeded: output.status.success(),
-        }
+        let output = self.programmer_command(&format!("-q {args}")).output().unwrap();
+        Run { text: String::from_utf8(output.stdout).unwrap(), succeeded: output.status.success() }
     }
 
     pub fn read_words(&self, connect: &str, addresses: &[u32]) -> Vec<u32> {
-        let reads: String = addresses
-            .iter()
-            .map(|address| format!(" -r32 {address:#x} 4"))
-            .collect();
+        let reads: String = addresses.iter().map(|address| format!(" -r32 {address:#x} 4")).collect();
         self.programmer(&format!("{connect}{reads}")).words()
     }
 
@@ -98,8 +80,7 @@ impl Rig {
     }
 
     pub fn boot(&self, firmware: &Firmware) {
-        self.download(firmware)
-            .succeeds_with("File download complete");
+        self.download(firmware).succeeds_with("File download complete");
         self.control().reset(self.serial(0)).unwrap();
     }
 
@@ -114,9 +95,7 @@ impl Rig {
     }
 
     pub fn true_bytes(&self, address: u32, len: usize) -> Vec<u8> {
-        self.control()
-            .read_memory(self.serial(0), address, len)
-            .unwrap()
+        self.control().read_memory(self.serial(0), address, len).unwrap()
     }
 
     pub fn true_word(&self, address: u32) -> u32 {
@@ -124,9 +103,7 @@ impl Rig {
     }
 
     pub fn poke(&self, address: u32, bytes: &[u8]) {
-        self.control()
-            .write_memory(self.serial(0), address, bytes)
-            .unwrap();
+        self.control().write_memory(self.serial(0), address, bytes).unwrap();
     }
 
     pub fn core(&self) -> stlink_witness_sim::CoreTruth {
@@ -142,17 +119,10 @@ impl Rig {
     #[track_caller]
     pub fn wait_for_text(&self, text: &str) -> String {
         let found = eventually(|| {
-            let sent: String = self
-                .events_named("console")
-                .iter()
-                .map(|event| event["text"].as_str().unwrap())
-                .collect();
-            let mut whole_lines = sent
-                .split_inclusive('\n')
-                .filter(|line| line.ends_with('\n'));
-            whole_lines
-                .find(|line| line.contains(text))
-                .map(|line| line.trim_end().to_owned())
+            let sent: String =
+                self.events_named("console").iter().map(|event| event["text"].as_str().unwrap()).collect();
+            let mut whole_lines = sent.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+            whole_lines.find(|line| line.contains(text)).map(|line| line.trim_end().to_owned())
         });
         found.unwrap_or_else(|| panic!("no {text:?} in {:?}", self.events()))
     }
@@ -164,10 +134,7 @@ impl Rig {
     }
 
     pub fn events_named(&self, name: &str) -> Vec<Value> {
-        self.events()
-            .into_iter()
-            .filter(|event| event["event"] == name)
-            .collect()
+        self.events().into_iter().filter(|event| event["event"] == name).collect()
     }
 
     /// Opens the console. Each line that arrives is a message.
@@ -177,23 +144,9 @@ impl Rig {
 
     /// Starts a GDB server on a free port, and waits until it is ready or has given up.
     pub fn gdb_server(&self, args: &str) -> GdbServer {
-        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .port();
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap().port();
         let mut process = Command::new(self.installed("STLink-gdb-server/bin/ST-LINK_gdbserver"))
-            .args([
-                "-p",
-                &port.to_string(),
-                "-z",
-                "0",
-                "-l",
-                "16",
-                "-f",
-                "server.log",
-                "-cp",
-            ])
+            .args(["-p", &port.to_string(), "-z", "0", "-l", "16", "-f", "server.log", "-cp"])
             .arg(self.installed("STM32CubeProgrammer/bin"))
             .args(args.split_whitespace())
             .current_dir(self.dir())
@@ -202,28 +155,14 @@ impl Rig {
             .unwrap();
         let mut stdout = BufReader::new(process.stdout.take().unwrap());
         let mut text = String::new();
-        while !text.contains("Waiting for")
-            && !text.contains("Reason:")
-            && stdout.read_line(&mut text).unwrap() > 0
-        {}
-        GdbServer {
-            process,
-            stdout,
-            text,
-            port,
-        }
+        while !text.contains("Waiting for") && !text.contains("Reason:") && stdout.read_line(&mut text).unwrap() > 0 {}
+        GdbServer { process, stdout, text, port }
     }
 
     /// Runs real GDB's commands against a server, and returns what it printed.
     pub fn gdb(&self, server: &GdbServer, elf: &Path, commands: &[&str]) -> String {
         let output = Command::new(self.installed("GNU-tools-for-STM32/bin/arm-none-eabi-gdb"))
-            .args([
-                "-nx",
-                "-q",
-                "-batch",
-                "-ex",
-                &format!("target extended-remote 127.0.0.1:{}", server.port),
-            ])
+            .args(["-nx", "-q", "-batch", "-ex", &format!("target extended-remote 127.0.0.1:{}", server.port)])
             .args(commands.iter().flat_map(|command| ["-ex", command]))
             .arg(elf)
             .output()
@@ -232,12 +171,7 @@ impl Rig {
     }
 
     pub fn run_from_ram(&self, server_args: &str, firmware: Firmware) {
-        let commands = [
-            "monitor reset",
-            "load",
-            "set $sp = *(unsigned *)&vectors",
-            "detach",
-        ];
+        let commands = ["monitor reset", "load", "set $sp = *(unsigned *)&vectors", "detach"];
         let server = self.gdb_server(&format!("-d --halt {server_args}"));
         let text = self.gdb(&server, &firmware.ram().elf(), &commands);
         assert!(text.contains("Start address"), "{}{text}", server.text);
@@ -256,9 +190,7 @@ impl Lines {
     }
 
     pub fn next(&self) -> String {
-        String::from_utf8_lossy(&self.0.recv_timeout(PATIENCE).unwrap())
-            .trim_end()
-            .to_owned()
+        String::from_utf8_lossy(&self.0.recv_timeout(PATIENCE).unwrap()).trim_end().to_owned()
     }
 }
 
@@ -278,9 +210,7 @@ impl GdbServer {
 
     /// Waits for the server to end by itself, and returns its exit code.
     pub fn exit_code(&mut self) -> Option<i32> {
-        eventually(|| self.process.try_wait().unwrap())
-            .expect("the server is still running")
-            .code()
+        eventually(|| self.process.try_wait().unwrap()).expect("the server is still running").code()
     }
 
     /// Everything it printed. Not for shared mode, where stlink-server keeps the pipe open.
@@ -304,10 +234,7 @@ pub struct Remote(BufReader<TcpStream>);
 impl Remote {
     pub fn send(&mut self, packet: &str) {
         let sum = packet.bytes().fold(0, u8::wrapping_add);
-        self.0
-            .get_mut()
-            .write_all(format!("${packet}#{sum:02x}").as_bytes())
-            .unwrap();
+        self.0.get_mut().write_all(format!("${packet}#{sum:02x}").as_bytes()).unwrap();
     }
 
     pub fn interrupt(&mut self) {
@@ -334,15 +261,8 @@ impl Remote {
 
 /// The address of a symbol in an ELF file.
 pub fn symbol(elf: &Path, name: &str) -> u32 {
-    let listing = Command::new("arm-none-eabi-nm")
-        .arg(elf)
-        .output()
-        .unwrap()
-        .stdout;
+    let listing = Command::new("arm-none-eabi-nm").arg(elf).output().unwrap().stdout;
     let listing = String::from_utf8(listing).unwrap();
-    let line = listing
-        .lines()
-        .find(|line| line.ends_with(&format!(" {name}")))
-        .expect(name);
+    let line = listing.lines().find(|line| line.ends_with(&format!(" {name}"))).expect(name);
     u32::from_str_radix(&line[..8], 16).unwrap()
 }

@@ -20,10 +20,7 @@ pub struct Firmware {
 
 impl Firmware {
     pub fn new(program: &str) -> Self {
-        Self {
-            program: program.to_owned(),
-            options: Vec::new(),
-        }
+        Self { program: program.to_owned(), options: Vec::new() }
     }
 
     /// `f407`, `h743`, `g071`, or `n657`, which always runs from RAM.
@@ -44,8 +41,7 @@ impl Firmware {
     /// Defines a macro. `value` is C source, so a string needs its own quotes.
     pub fn define(self, name: &str, value: &str) -> Self {
         // Undefined first, so that a later value replaces an earlier one without an error.
-        self.flag(&format!("-U{name}"))
-            .flag(&format!("-D{name}={value}"))
+        self.flag(&format!("-U{name}")).flag(&format!("-D{name}={value}"))
     }
 
     /// Replaces the first line that the program prints. `text` may hold any character but NUL.

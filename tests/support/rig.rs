@@ -35,22 +35,14 @@ impl Rig {
             .spawn()
             .unwrap();
         let mut line = String::new();
-        BufReader::new(bench.stdout.take().unwrap())
-            .read_line(&mut line)
-            .unwrap();
+        BufReader::new(bench.stdout.take().unwrap()).read_line(&mut line).unwrap();
         let description = serde_json::from_str(&line).expect("the bench did not start");
-        Rig {
-            bench,
-            dir,
-            description,
-        }
+        Rig { bench, dir, description }
     }
 
     pub fn env(&self) -> Vec<(String, String)> {
         let env = self.description["env"].as_object().unwrap();
-        env.iter()
-            .map(|(name, value)| (name.clone(), value.as_str().unwrap().to_owned()))
-            .collect()
+        env.iter().map(|(name, value)| (name.clone(), value.as_str().unwrap().to_owned())).collect()
     }
 
     pub fn dir(&self) -> &Path {
@@ -58,17 +50,11 @@ impl Rig {
     }
 
     pub fn serial(&self, board: usize) -> &str {
-        self.description["boards"][board]["serial"]
-            .as_str()
-            .unwrap()
+        self.description["boards"][board]["serial"].as_str().unwrap()
     }
 
     pub fn console(&self, board: usize) -> &Path {
-        Path::new(
-            self.description["boards"][board]["console"]
-                .as_str()
-                .unwrap(),
-        )
+        Path::new(self.description["boards"][board]["console"].as_str().unwrap())
     }
 
     pub fn control(&self) -> Control {
@@ -78,30 +64,16 @@ impl Rig {
     /// Everything that has happened so far, in order.
     pub fn events(&self) -> Vec<Value> {
         let log = std::fs::read(self.dir().join("events.jsonl")).unwrap();
-        let whole_lines = log
-            .split_inclusive(|&byte| byte == b'\n')
-            .filter(|line| line.ends_with(b"\n"));
-        whole_lines
-            .map(|line| serde_json::from_slice(line).unwrap())
-            .collect()
+        let whole_lines = log.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
+        whole_lines.map(|line| serde_json::from_slice(line).unwrap()).collect()
     }
 
     /// The first event, past or future, that `wanted` accepts.
     #[track_caller]
     pub fn wait_for_event(&self, wanted: impl Fn(&Value) -> bool) -> Value {
         eventually(|| self.events().into_iter().find(&wanted)).unwrap_or_else(|| {
-            let latest: Vec<String> = self
-                .events()
-                .iter()
-                .rev()
-                .take(30)
-                .rev()
-                .map(Value::to_string)
-                .collect();
-            panic!(
-                "the event did not happen; the latest are:\n{}",
-                latest.join("\n")
-            )
+            let latest: Vec<String> = self.events().iter().rev().take(30).rev().map(Value::to_string).collect();
+            panic!("the event did not happen; the latest are:\n{}", latest.join("\n"))
         })
     }
 }

@@ -50,11 +50,7 @@ impl Board {
             return Some(());
         }
         if in_ram || memory == "registers" {
-            self.record(Event::Write {
-                address,
-                bytes: bytes.len(),
-                memory,
-            });
+            self.record(Event::Write { address, bytes: bytes.len(), memory });
         }
         if let Some(stale) = &mut self.stale_ram
             && let Some(span) = span(self.model.rams[0].base, stale.len(), address, bytes.len())
@@ -77,13 +73,7 @@ impl Board {
         for word in (address & !3..end).step_by(4) {
             bytes.extend(self.read_register(word, effects)?.to_le_bytes());
         }
-        Some(
-            bytes
-                .into_iter()
-                .skip(address as usize & 3)
-                .take(len)
-                .collect(),
-        )
+        Some(bytes.into_iter().skip(address as usize & 3).take(len).collect())
     }
 
     fn read_register(&mut self, address: u32, effects: Effects) -> Option<u32> {

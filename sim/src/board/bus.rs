@@ -36,11 +36,7 @@ impl Bus {
     pub fn new(model: &'static Model, serial: &str) -> Bus {
         Bus {
             model,
-            rams: model
-                .rams
-                .iter()
-                .map(|ram| vec![0; ram.len as usize])
-                .collect(),
+            rams: model.rams.iter().map(|ram| vec![0; ram.len as usize]).collect(),
             rom: super::rom::contents(model, serial),
             flash: Flash::blank(&model.flash),
             peripherals: Peripherals::new(model),
@@ -140,12 +136,7 @@ impl Bus {
     /// Copies the program now in flash, unless an older one is kept already.
     pub fn keep_old_program(&mut self) {
         let mut program = vec![0; OLD_PROGRAM_LEN];
-        if self.old_program.is_none()
-            && self
-                .flash
-                .read(self.model.flash.base, &mut program)
-                .is_some()
-        {
+        if self.old_program.is_none() && self.flash.read(self.model.flash.base, &mut program).is_some() {
             self.old_program = Some(program);
         }
     }

@@ -35,22 +35,14 @@ impl Console {
         let master = open_terminal(Path::new("/dev/ptmx"))?;
         pty::grantpt(&master)?;
         pty::unlockpt(&master)?;
-        let path = PathBuf::from(OsStr::from_bytes(
-            pty::ptsname(&master, Vec::new())?.as_bytes(),
-        ));
+        let path = PathBuf::from(OsStr::from_bytes(pty::ptsname(&master, Vec::new())?.as_bytes()));
         // Raw, or output is echoed back as input. Closing this first handle also starts the
         // hang-up state by which `exchange` knows that nobody listens.
         let port = open_terminal(&path)?;
         let mut settings = termios::tcgetattr(&port)?;
         settings.make_raw();
         termios::tcsetattr(&port, termios::OptionalActions::Now, &settings)?;
-        Ok(Console {
-            master,
-            path,
-            opened_at: None,
-            backlog: Vec::new(),
-            typed: VecDeque::new(),
-        })
+        Ok(Console { master, path, opened_at: None, backlog: Vec::new(), typed: VecDeque::new() })
     }
 
     pub fn path(&self) -> &Path {
@@ -79,8 +71,7 @@ impl Console {
             return self.keep_backlog();
         }
         if self.opened_at.is_none() && !quirks.contains(&Quirk::StaleConsole) {
-            self.backlog
-                .drain(..self.backlog.len().saturating_sub(sent.len()));
+            self.backlog.drain(..self.backlog.len().saturating_sub(sent.len()));
         }
         let open_for = self.opened_at.get_or_insert_with(Instant::now).elapsed();
         let delayed = quirks.contains(&Quirk::StaleConsole) && open_for < BACKLOG_DELAY;
@@ -99,8 +90,7 @@ impl Console {
             let _ = termios::tcflush(&port, termios::QueueSelector::IFlush);
         }
         if self.backlog.len() > BACKLOG_HEAD + BACKLOG_TAIL {
-            self.backlog
-                .drain(BACKLOG_HEAD..self.backlog.len() - BACKLOG_TAIL);
+            self.backlog.drain(BACKLOG_HEAD..self.backlog.len() - BACKLOG_TAIL);
         }
     }
 
@@ -113,11 +103,7 @@ impl Console {
 
 fn open_terminal(path: &Path) -> io::Result<File> {
     let flags = (OFlags::NOCTTY | OFlags::NONBLOCK).bits() as i32;
-    OpenOptions::new()
-        .read(true)
-        .write(true)
-        .custom_flags(flags)
-        .open(path)
+    OpenOptions::new().read(true).write(true).custom_flags(flags).open(path)
 }
 
 /// What a receiver at too high a baud rate makes of text: a few values made of long runs of bits.

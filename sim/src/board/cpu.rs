@@ -23,15 +23,11 @@ struct BusPort(Arc<Mutex<Bus>>);
 
 impl MemOps for BusPort {
     fn read(&self, address: u64, into: &mut [u8], _: MemAttrs) -> MemResult {
-        lock(&self.0)
-            .core_read(address as u32, into)
-            .ok_or(BusError::Unassigned)
+        lock(&self.0).core_read(address as u32, into).ok_or(BusError::Unassigned)
     }
 
     fn write(&self, address: u64, bytes: &[u8], _: MemAttrs) -> MemResult {
-        lock(&self.0)
-            .core_write(address as u32, bytes)
-            .ok_or(BusError::Unassigned)
+        lock(&self.0).core_write(address as u32, bytes).ok_or(BusError::Unassigned)
     }
 
     fn constraints(&self) -> AccessConstraints {
@@ -70,18 +66,10 @@ impl Cpu {
     pub fn new(config: Config, bus: Arc<Mutex<Bus>>) -> Result<Cpu, Error> {
         let space = AddressSpace::new("core", 32);
         let chip = Region::io("chip", 1 << 32, Arc::new(BusPort(bus.clone())));
-        space
-            .topology()
-            .map(chip, 0)
-            .map_err(|error| Error::Board(error.to_string()))?;
+        space.topology().map(chip, 0).map_err(|error| Error::Board(error.to_string()))?;
         let core = ArmV7m::new(config);
         core.attach_space(Arc::new(space));
-        Ok(Cpu {
-            core,
-            bus,
-            in_wfi: false,
-            cycles_charged: 0,
-        })
+        Ok(Cpu { core, bus, in_wfi: false, cycles_charged: 0 })
     }
 
     pub fn reset(&mut self) {
@@ -97,8 +85,7 @@ impl Cpu {
     pub fn step(&mut self, opcode: Opcode) -> Option<PrivateAccess> {
         let (pc, status) = (self.core.pc(), self.core.xpsr());
         let it_state = (status >> 8 & 0xFC | status >> 25 & 3) as u8;
-        let executes =
-            status & xpsr::T != 0 && (it_state == 0 || isa::Cond(it_state >> 4).passes(status));
+        let executes = status & xpsr::T != 0 && (it_state == 0 || isa::Cond(it_state >> 4).passes(status));
         if executes && self.branch_to_even_address(opcode, pc, status) {
             return None;
         }
@@ -107,11 +94,7 @@ impl Cpu {
             self.in_wfi = true;
             return None;
         }
-        let access = if executes {
-            self.private_access(opcode)
-        } else {
-            None
-        };
+        let access = if executes { self.private_access(opcode) } else { None };
         let frame_needs_repair = it_state != 0 || opcode.is_breakpoint();
         let depth = frame_needs_repair.then(|| self.exception_depth());
         self.cycles_charged += self.core.step();
@@ -157,11 +140,7 @@ impl Cpu {
 
     /// Valid straight after an exception entry, while LR holds EXC_RETURN.
     fn frame_address(&self) -> u32 {
-        if self.core.reg(LR) & 4 == 0 {
-            self.core.msp()
-        } else {
-            self.core.psp()
-        }
+        if self.core.reg(LR) & 4 == 0 { self.core.msp() } else { self.core.psp() }
     }
 
     fn stacked(&self, offset: u32) -> Option<u32> {
@@ -175,17 +154,7 @@ impl Cpu {
     }
 
     fn private_access(&self, opcode: Opcode) -> Option<PrivateAccess> {
-        let Insn::LoadStore {
-            load,
-            size,
-            rt,
-            rn,
-            offset,
-            index,
-            add,
-            ..
-        } = isa::decode(opcode.0, opcode.1)
-        else {
+        let Insn::LoadStore { load, size, rt, rn, offset, index, add, .. } = isa::decode(opcode.0, opcode.1) else {
             return None;
         };
         let base = self.core.reg(rn);
@@ -194,11 +163,7 @@ impl Cpu {
             MemOffset::Imm(offset) => offset,
             MemOffset::Reg { rm, lsl } => self.core.reg(rm) << lsl,
         };
-        let address = if add {
-            base.wrapping_add(offset)
-        } else {
-            base.wrapping_sub(offset)
-        };
+        let address = if add { base.wrapping_add(offset) } else { base.wrapping_sub(offset) };
         super::debug::is_private(address).then(|| PrivateAccess {
             address,
             len: size.bytes() as usize,
@@ -214,9 +179,7 @@ impl Cpu {
         self.core.with_sys(|sys| {
             let divider = if sys.syst_csr & 4 == 0 { 8 } else { 1 };
             sys.tick_cyccnt((hz / 1000).saturating_sub(charged));
-            if sys.tick_systick((hz / 1000 / divider).saturating_sub(charged))
-                && sys.syst_csr & 2 != 0
-            {
+            if sys.tick_systick((hz / 1000 / divider).saturating_sub(charged)) && sys.syst_csr & 2 != 0 {
                 sys.set_pending(Exception::SYSTICK, true);
             }
         });
@@ -279,9 +242,7 @@ impl Cpu {
 
     /// A word of the system control space or the DWT, without the effects of a read.
     pub fn read_system(&self, address: u32) -> u32 {
-        self.core
-            .with_sys(|sys| sys.read_word(address, true))
-            .unwrap_or(0)
+        self.core.with_sys(|sys| sys.read_word(address, true)).unwrap_or(0)
     }
 
     pub fn write_system(&self, address: u32, value: u32) {

@@ -134,8 +134,7 @@ impl Board {
             }
             None => {
                 let value = self.read_private(word) >> (8 * (access.address & 3));
-                self.cpu
-                    .set_register(access.register, value & u32::MAX >> (32 - 8 * access.len));
+                self.cpu.set_register(access.register, value & u32::MAX >> (32 - 8 * access.len));
             }
         }
     }
@@ -179,11 +178,7 @@ impl Board {
     pub(super) fn write_private_bytes(&mut self, address: u32, bytes: &[u8]) -> Option<()> {
         let word = address & !3;
         let clears_on_one = matches!(word, CFSR | HFSR | DFSR);
-        let others = if clears_on_one {
-            0
-        } else {
-            self.peek_private(word)
-        };
+        let others = if clears_on_one { 0 } else { self.peek_private(word) };
         self.write_private(word, super::merge(others, address, bytes)?);
         Some(())
     }

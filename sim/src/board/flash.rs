@@ -31,9 +31,7 @@ impl Flash {
     pub fn read(&self, address: u32, into: &mut [u8]) -> Option<()> {
         let span = super::span(self.layout.base, self.inverted.len(), address, into.len())?;
         if !self.spoiled_words.is_empty()
-            && self
-                .words(address, into.len())
-                .any(|word| self.spoiled_words.contains(&word))
+            && self.words(address, into.len()).any(|word| self.spoiled_words.contains(&word))
         {
             return None;
         }
@@ -55,9 +53,7 @@ impl Flash {
 
     /// The ECC words in this range that have had their one write.
     pub fn programmed_words(&self, address: u32, len: usize) -> Vec<u32> {
-        self.words(address, len)
-            .filter(|word| self.programmed_words.contains(word))
-            .collect()
+        self.words(address, len).filter(|word| self.programmed_words.contains(word)).collect()
     }
 
     pub fn spoil(&mut self, word: u32) {
@@ -68,8 +64,7 @@ impl Flash {
         for (cell, byte) in self.cells(address, bytes.len())?.iter_mut().zip(bytes) {
             *cell |= !byte;
         }
-        self.programmed_words
-            .extend(self.words(address, bytes.len()));
+        self.programmed_words.extend(self.words(address, bytes.len()));
         Some(())
     }
 

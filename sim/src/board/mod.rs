@@ -57,12 +57,7 @@ pub struct Board {
 }
 
 impl Board {
-    pub fn new(
-        model: &'static Model,
-        serial: String,
-        quirks: &Quirks,
-        log: EventLog,
-    ) -> Result<Board, Error> {
+    pub fn new(model: &'static Model, serial: String, quirks: &Quirks, log: EventLog) -> Result<Board, Error> {
         let mut bus = Bus::new(model, &serial);
         let factory = model.factory_program.and_then(segment::from_intel_hex);
         for segment in factory.unwrap_or_default() {
@@ -165,12 +160,7 @@ impl Board {
             () if self.cpu.is_asleep() => "sleeping",
             () => "running",
         };
-        CoreTruth {
-            state: state.to_owned(),
-            pc: self.cpu.pc(),
-            exception: self.cpu.exception(),
-            vtor: self.cpu.vtor(),
-        }
+        CoreTruth { state: state.to_owned(), pc: self.cpu.pc(), exception: self.cpu.exception(), vtor: self.cpu.vtor() }
     }
 
     fn bus(&self) -> MutexGuard<'_, Bus> {
@@ -198,10 +188,8 @@ impl Board {
     fn log_text(&mut self, len: usize) {
         self.text_logged_at = Instant::now();
         if len > 0 {
-            let text =
-                String::from_utf8_lossy(self.unlogged_text.drain(..len).as_slice()).into_owned();
-            self.log
-                .record(Some(&self.serial), &Event::Console { text });
+            let text = String::from_utf8_lossy(self.unlogged_text.drain(..len).as_slice()).into_owned();
+            self.log.record(Some(&self.serial), &Event::Console { text });
         }
     }
 }

@@ -57,8 +57,7 @@ impl Peripherals {
             self.reset_flags = 0;
             self.port_closed = false;
         }
-        self.stored
-            .retain(|address, _| address.wrapping_sub(registers.dbgmcu) < BLOCK_LEN);
+        self.stored.retain(|address, _| address.wrapping_sub(registers.dbgmcu) < BLOCK_LEN);
         self.stored.extend(registers.reset_values.iter().copied());
         self.stored.insert(registers.iwdg + 8, 0xFFF);
         self.watchdog = None;
@@ -93,15 +92,13 @@ impl Peripherals {
 
     /// Applies the effect of a read, and names the register if it has one.
     pub fn after_read(&mut self, address: u32) -> Option<&'static str> {
-        self.uart
-            .after_read(self.fold(address).wrapping_sub(self.model.uart.base))
+        self.uart.after_read(self.fold(address).wrapping_sub(self.model.uart.base))
     }
 
     pub fn write(&mut self, address: u32, mut value: u32) {
         let address = self.fold(address);
         let registers = &self.model.registers;
-        self.uart
-            .write(address.wrapping_sub(self.model.uart.base), value);
+        self.uart.write(address.wrapping_sub(self.model.uart.base), value);
         if address == registers.iwdg {
             return self.write_watchdog_key(value);
         }
@@ -114,9 +111,7 @@ impl Peripherals {
         // Each of the N6's RCC registers has a twin that sets bits and one that clears them.
         let (address, value) = match (self.model.family, address.wrapping_sub(N6_RCC)) {
             (Family::N6, 0x800..0x1000) => (address - 0x800, self.stored(address - 0x800) | value),
-            (Family::N6, 0x1000..0x1800) => {
-                (address - 0x1000, self.stored(address - 0x1000) & !value)
-            }
+            (Family::N6, 0x1000..0x1800) => (address - 0x1000, self.stored(address - 0x1000) & !value),
             _ => (address, value),
         };
         if self.model.family == Family::N6 && address == N6_RCC_APB4HENR && value & 1 == 0 {
@@ -126,11 +121,7 @@ impl Peripherals {
     }
 
     pub fn device_id(&self) -> u32 {
-        if self.unknown_part {
-            UNKNOWN_DEVICE_ID
-        } else {
-            self.model.banner.device_id
-        }
+        if self.unknown_part { UNKNOWN_DEVICE_ID } else { self.model.banner.device_id }
     }
 
     /// Lets a millisecond pass, and says whether the watchdog fired.
@@ -151,19 +142,12 @@ impl Peripherals {
         if self.model.family != Family::F4 {
             return internal;
         }
-        let (config, pll) = (
-            self.stored(F4_RCC_CFGR),
-            u64::from(self.stored(F4_RCC_PLLCFGR)),
-        );
+        let (config, pll) = (self.stored(F4_RCC_CFGR), u64::from(self.stored(F4_RCC_PLLCFGR)));
         let system = match config & 3 {
             0 => internal,
             1 => F4_CRYSTAL_HZ,
             _ => {
-                let source = if pll >> 22 & 1 == 1 {
-                    F4_CRYSTAL_HZ
-                } else {
-                    internal
-                };
+                let source = if pll >> 22 & 1 == 1 { F4_CRYSTAL_HZ } else { internal };
                 let (m, n, p) = (pll & 0x3F, pll >> 6 & 0x1FF, 2 * (pll >> 16 & 3) + 2);
                 source * n / m.max(1) / p
             }
@@ -204,8 +188,7 @@ impl Peripherals {
 
     /// Oscillators, clock switches and regulators are ready as soon as they are asked for.
     fn with_ready_bits(&self, address: u32, value: u32) -> u32 {
-        let follow =
-            |enables: u32, shift: u32| value & !(enables << shift) | (value & enables) << shift;
+        let follow = |enables: u32, shift: u32| value & !(enables << shift) | (value & enables) << shift;
         match (self.model.family, address) {
             (Family::F4, 0x4002_3800) => follow(0x0501_0001, 1), // RCC_CR
             (Family::F4, F4_RCC_CFGR) => follow(3, 2),
@@ -213,19 +196,15 @@ impl Peripherals {
             (Family::F4, 0x4000_7004) => value | 1 << 14,            // PWR_CSR
             (Family::F4, 0x4002_3C0C) => 0,                          // FLASH_SR
             // The other USARTs send into nothing, and are always ready to.
-            (Family::F4, 0x4001_1000 | 0x4001_1400 | 0x4000_4800 | 0x4000_4C00 | 0x4000_5000) => {
-                0xC0
-            }
+            (Family::F4, 0x4001_1000 | 0x4001_1400 | 0x4000_4800 | 0x4000_4C00 | 0x4000_5000) => 0xC0,
             (Family::H7, 0x5802_4400) => follow(0x1501_1080, 1) | (value & 1) << 2, // RCC_CR
             (Family::H7, 0x5802_4410) | (Family::G0, 0x4002_1008) => follow(7, 3),  // RCC_CFGR
-            (Family::H7, 0x5802_4470 | 0x5802_4474) => follow(1, 1), // RCC_BDCR, RCC_CSR
-            (Family::H7, 0x5802_4804 | 0x5802_4818) => value | 1 << 13, // PWR_CSR1, PWR_D3CR
+            (Family::H7, 0x5802_4470 | 0x5802_4474) => follow(1, 1),                // RCC_BDCR, RCC_CSR
+            (Family::H7, 0x5802_4804 | 0x5802_4818) => value | 1 << 13,             // PWR_CSR1, PWR_D3CR
             (Family::G0, 0x4002_1000) => follow(0x0101_0000, 1) | (value & 0x100) << 2, // RCC_CR
-            (Family::G0, 0x4002_105C | 0x4002_1060) => follow(1, 1), // RCC_BDCR, RCC_CSR
-            (Family::N6, 0x4602_8004) => self.stored(N6_RCC),        // RCC_SR
-            (Family::N6, N6_SYSCFG_BOOTSR) => {
-                u32::from(!self.flash_boot && self.stored(N6_RCC_APB4HENR) & 1 == 1) << 1
-            }
+            (Family::G0, 0x4002_105C | 0x4002_1060) => follow(1, 1),                // RCC_BDCR, RCC_CSR
+            (Family::N6, 0x4602_8004) => self.stored(N6_RCC),                       // RCC_SR
+            (Family::N6, N6_SYSCFG_BOOTSR) => u32::from(!self.flash_boot && self.stored(N6_RCC_APB4HENR) & 1 == 1) << 1,
             _ => value,
         }
     }

@@ -3,9 +3,7 @@
 use super::Board;
 use super::debug::{dfsr, is_private};
 use crate::events::ResetCause;
-use crate::link::{
-    Attach, Attached, ConnectMode, Operation, Refusal, Registers, Reply, Status, Tool,
-};
+use crate::link::{Attach, Attached, ConnectMode, Operation, Refusal, Registers, Reply, Status, Tool};
 use crate::model::Family;
 use crate::quirk::Quirk;
 
@@ -29,23 +27,15 @@ impl Board {
         }
         let is_n6 = self.model.family == Family::N6;
         let wired = !attach.jtag || !self.model.probe.jtag_khz.is_empty();
-        let port_exists =
-            attach.access_port == self.model.core.access_port || is_n6 && attach.access_port == 0;
-        let pulls_reset = matches!(
-            attach.mode,
-            ConnectMode::UnderReset | ConnectMode::ResetPulse
-        );
+        let port_exists = attach.access_port == self.model.core.access_port || is_n6 && attach.access_port == 0;
+        let pulls_reset = matches!(attach.mode, ConnectMode::UnderReset | ConnectMode::ResetPulse);
         // The N6's port is shut until its boot ROM has run.
         let shut_in_reset = is_n6 && attach.mode == ConnectMode::UnderReset;
         if !self.powered || !wired || !port_exists || shut_in_reset {
             if pulls_reset {
                 self.reset_by(tool, ResetCause::Pin);
             }
-            return Err(if self.powered && !wired {
-                Refusal::JtagNotWired
-            } else {
-                Refusal::NoTarget
-            });
+            return Err(if self.powered && !wired { Refusal::JtagNotWired } else { Refusal::NoTarget });
         }
         if attach.mode == ConnectMode::UnderReset {
             self.reads_falsely = false;
@@ -53,32 +43,15 @@ impl Board {
             self.find_running_target(tool, attach.mode)?;
         }
         let port_closed = self.bus().peripherals.port_closed;
-        let reaches_core = attach.access_port == self.model.core.access_port
-            && !port_closed
-            && !self.reads_falsely;
+        let reaches_core = attach.access_port == self.model.core.access_port && !port_closed && !self.reads_falsely;
         if attach.mode != ConnectMode::HotPlug {
-            self.reset_by(
-                tool,
-                if pulls_reset {
-                    ResetCause::Pin
-                } else {
-                    ResetCause::Debugger
-                },
-            );
+            self.reset_by(tool, if pulls_reset { ResetCause::Pin } else { ResetCause::Debugger });
             if reaches_core {
                 self.halt(dfsr::VECTOR_CATCH);
             }
         }
-        let device_id = if self.reads_falsely {
-            FALSE_WORD & 0xFFF
-        } else {
-            self.bus().peripherals.device_id()
-        };
-        Ok(Attached {
-            device_id,
-            port_closed,
-            reaches_core,
-        })
+        let device_id = if self.reads_falsely { FALSE_WORD & 0xFFF } else { self.bus().peripherals.device_id() };
+        Ok(Attached { device_id, port_closed, reaches_core })
     }
 
     /// A connect that does not hold the chip in reset meets whatever its program has done.
@@ -88,11 +61,7 @@ impl Board {
             self.reset_by(tool, ResetCause::Pin);
             (0..SLICES_AFTER_PULSE).for_each(|_| self.run_slice());
         }
-        if self.port_is_silent() {
-            Err(Refusal::NoTarget)
-        } else {
-            Ok(())
-        }
+        if self.port_is_silent() { Err(Refusal::NoTarget) } else { Ok(()) }
     }
 
     /// A tool lets go of the core, which then runs.
@@ -103,12 +72,7 @@ impl Board {
         }
     }
 
-    pub fn operate(
-        &mut self,
-        tool: Tool,
-        access_port: u32,
-        operation: Operation,
-    ) -> Result<Reply, Refusal> {
+    pub fn operate(&mut self, tool: Tool, access_port: u32, operation: Operation) -> Result<Reply, Refusal> {
         if self.has(Quirk::StuckProbe) {
             return Err(Refusal::ProbeStuck);
         }
@@ -128,9 +92,7 @@ impl Board {
             return Err(Refusal::Failed);
         }
         let unclocked = self.sleeps_unclocked();
-        let falsely = self.reads_falsely
-            || self.has(Quirk::SameWord)
-            || unclocked && self.model.family == Family::H7;
+        let falsely = self.reads_falsely || self.has(Quirk::SameWord) || unclocked && self.model.family == Family::H7;
         match operation {
             Operation::Read { address, len } if falsely => return Ok(false_bytes(address, len)),
             Operation::Registers if falsely => {
@@ -140,30 +102,18 @@ impl Board {
                 return Err(Refusal::Failed);
             }
             Operation::Read { address, len } => {
-                return self
-                    .debugger_read(address, len)
-                    .map(Reply::Bytes)
-                    .ok_or(Refusal::Failed);
+                return self.debugger_read(address, len).map(Reply::Bytes).ok_or(Refusal::Failed);
             }
             Operation::Registers => return Ok(Reply::Registers(Box::new(self.cpu.registers()))),
             Operation::Status => return Ok(Reply::Status(self.status())),
-            Operation::Write(segment) => self
-                .debugger_write(segment.address, &segment.bytes)
-                .ok_or(Refusal::Failed)?,
+            Operation::Write(segment) => self.debugger_write(segment.address, &segment.bytes).ok_or(Refusal::Failed)?,
             Operation::SetRegisters(registers) => self.set_registers(&registers),
             Operation::Halt => self.halt(dfsr::HALTED),
             Operation::Resume => self.resume(),
             Operation::Step => self.single_step(),
             Operation::Detach => self.detach(),
             Operation::Reset { by_pin, then_halt } => {
-                self.reset_by(
-                    tool,
-                    if by_pin {
-                        ResetCause::Pin
-                    } else {
-                        ResetCause::Debugger
-                    },
-                );
+                self.reset_by(tool, if by_pin { ResetCause::Pin } else { ResetCause::Debugger });
                 if then_halt {
                     self.halt(dfsr::VECTOR_CATCH);
                 }
@@ -200,9 +150,7 @@ impl Board {
     }
 
     fn sleeps_unclocked(&self) -> bool {
-        self.cpu.is_asleep()
-            && !self.debug.halted
-            && !self.bus().peripherals.debug_clock_runs_in_sleep()
+        self.cpu.is_asleep() && !self.debug.halted && !self.bus().peripherals.debug_clock_runs_in_sleep()
     }
 
     fn port_is_silent(&self) -> bool {
@@ -213,10 +161,5 @@ impl Board {
 
 fn false_bytes(address: u32, len: usize) -> Reply {
     let repeated = FALSE_WORD.to_le_bytes().into_iter().cycle();
-    Reply::Bytes(
-        repeated
-            .skip(address as usize % 4)
-            .take(len.min(super::access::LONGEST_READ))
-            .collect(),
-    )
+    Reply::Bytes(repeated.skip(address as usize % 4).take(len.min(super::access::LONGEST_READ)).collect())
 }

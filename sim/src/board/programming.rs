@@ -19,11 +19,7 @@ impl Board {
     pub(super) fn start_loader(&mut self) -> Result<(), Refusal> {
         self.disruptions += 1;
         let is_n6 = self.model.family == Family::N6;
-        let base = if is_n6 {
-            N6_LOADER_BASE
-        } else {
-            self.model.rams[0].base
-        };
+        let base = if is_n6 { N6_LOADER_BASE } else { self.model.rams[0].base };
         self.halt(dfsr::HALTED);
         self.poke(base, &BRANCH_TO_SELF.repeat(LOADER_LEN / 2));
         let mut registers = self.cpu.registers();
@@ -50,26 +46,16 @@ impl Board {
         if self.has(Quirk::StartIgnored) && !self.model.has_external_flash() {
             self.bus().keep_old_program();
         }
-        for sector in layout
-            .all_sectors()
-            .filter(|sector| numbers.contains(&sector.number))
-        {
+        for sector in layout.all_sectors().filter(|sector| numbers.contains(&sector.number)) {
             self.bus().flash.erase(sector);
-            self.record(Event::Erase {
-                address: sector.address,
-                bytes: sector.len,
-                memory: layout.name,
-            });
+            self.record(Event::Erase { address: sector.address, bytes: sector.len, memory: layout.name });
         }
         Ok(())
     }
 
     /// Programs one file's segments. Those that share an ECC word count as one write to it.
     pub(super) fn program(&mut self, mut segments: Vec<Segment>) -> Result<(), Refusal> {
-        if !segments
-            .iter()
-            .all(|segment| self.bus().flash.holds(segment.address, segment.bytes.len()))
-        {
+        if !segments.iter().all(|segment| self.bus().flash.holds(segment.address, segment.bytes.len())) {
             return Err(Refusal::Failed);
         }
         if self.has(Quirk::WriteIgnored) {
@@ -77,46 +63,27 @@ impl Board {
         }
         self.check_ecc_words(&segments)?;
         if self.has(Quirk::WriteCorrupts)
-            && let Some(Segment { bytes, .. }) = segments
-                .iter_mut()
-                .max_by_key(|segment| segment.bytes.len())
+            && let Some(Segment { bytes, .. }) = segments.iter_mut().max_by_key(|segment| segment.bytes.len())
         {
             // Late in the image, where a comparison of its start would not find it.
             let late = bytes.len() * 7 / 8;
-            bytes
-                .iter_mut()
-                .skip(late)
-                .take(1)
-                .for_each(|byte| *byte ^= 0x10);
+            bytes.iter_mut().skip(late).take(1).for_each(|byte| *byte ^= 0x10);
         }
         if self.has(Quirk::WriteFails) {
             segments.truncate(1);
-            segments
-                .iter_mut()
-                .for_each(|first| first.bytes.truncate(first.bytes.len() / 2));
+            segments.iter_mut().for_each(|first| first.bytes.truncate(first.bytes.len() / 2));
         }
         for Segment { address, bytes } in segments {
             self.bus().flash.program(address, &bytes);
-            self.record(Event::Write {
-                address,
-                bytes: bytes.len(),
-                memory: self.model.flash.name,
-            });
+            self.record(Event::Write { address, bytes: bytes.len(), memory: self.model.flash.name });
         }
-        if self.has(Quirk::WriteFails) {
-            Err(Refusal::Failed)
-        } else {
-            Ok(())
-        }
+        if self.has(Quirk::WriteFails) { Err(Refusal::Failed) } else { Ok(()) }
     }
 
     /// An H7 takes a second write and can no longer read the word. A G0 refuses it.
     fn check_ecc_words(&mut self, segments: &[Segment]) -> Result<(), Refusal> {
         for segment in segments {
-            let words = self
-                .bus()
-                .flash
-                .programmed_words(segment.address, segment.bytes.len());
+            let words = self.bus().flash.programmed_words(segment.address, segment.bytes.len());
             for address in words {
                 self.record(Event::Reprogram { address });
                 if self.model.family != Family::H7 {

@@ -17,10 +17,7 @@ pub fn contents(model: &Model, serial: &str) -> Vec<u8> {
             rom[span].copy_from_slice(bytes);
         }
     };
-    put(
-        model.registers.unique_id,
-        &hex::decode(serial).unwrap_or_default(),
-    );
+    put(model.registers.unique_id, &hex::decode(serial).unwrap_or_default());
     if let Some(address) = model.registers.flash_size {
         put(address, &((model.flash.len() / 1024) as u16).to_le_bytes());
     }

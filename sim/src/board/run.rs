@@ -29,10 +29,7 @@ pub struct Pace {
 
 impl Pace {
     pub fn starting_now() -> Pace {
-        Pace {
-            run_until: Instant::now(),
-            allowance: 0,
-        }
+        Pace { run_until: Instant::now(), allowance: 0 }
     }
 }
 
@@ -51,11 +48,7 @@ impl Board {
         if self.unlogged_text.is_empty() || self.text_logged_at.elapsed() > PARTIAL_LINE_AGE {
             self.log_text(self.unlogged_text.len());
         }
-        if self.is_stopped() || self.cpu.is_asleep() {
-            IDLE_NAP
-        } else {
-            BUSY_NAP
-        }
+        if self.is_stopped() || self.cpu.is_asleep() { IDLE_NAP } else { BUSY_NAP }
     }
 
     /// A real core runs on between two accesses by a debugger, however close together they are.
@@ -102,10 +95,7 @@ impl Board {
         let mut bus = self.bus();
         bus.fetch(pc, &mut first);
         bus.fetch(pc.wrapping_add(2), &mut second);
-        let (interrupting, redirected) = (
-            bus.peripherals.uart.interrupting(),
-            bus.old_program.is_some(),
-        );
+        let (interrupting, redirected) = (bus.peripherals.uart.interrupting(), bus.old_program.is_some());
         let watching = !bus.watches.is_empty();
         drop(bus);
         if interrupting {
@@ -152,11 +142,7 @@ impl Board {
     /// A watchpoint stops the core after the access; on the Cortex-M7, a few instructions after.
     fn stop_after_watch_hit(&mut self) {
         if std::mem::take(&mut self.bus().watch_hit) && self.debug.enabled {
-            let late_by = if self.model.family == Family::H7 {
-                2
-            } else {
-                0
-            };
+            let late_by = if self.model.family == Family::H7 { 2 } else { 0 };
             self.debug.steps_until_watch_stop.get_or_insert(late_by);
         }
         match self.debug.steps_until_watch_stop {
@@ -170,12 +156,7 @@ impl Board {
         let exception = self.cpu.exception();
         if exception != exception_before && FAULTS.contains(&exception) {
             let (cfsr, hfsr) = (self.peek_private(CFSR), self.peek_private(HFSR));
-            self.record(Event::Fault {
-                exception,
-                pc,
-                cfsr,
-                hfsr,
-            });
+            self.record(Event::Fault { exception, pc, cfsr, hfsr });
         }
         if self.cpu.is_locked_up() {
             self.record(Event::Lockup { pc });

@@ -23,15 +23,8 @@ struct Layout {
     receive_name: &'static str,
 }
 
-const OLDER: Layout = Layout {
-    status: 0,
-    control: 0x0C,
-    receive: 4,
-    transmit: 4,
-    clear: None,
-    enable: 1 << 13,
-    receive_name: "DR",
-};
+const OLDER: Layout =
+    Layout { status: 0, control: 0x0C, receive: 4, transmit: 4, clear: None, enable: 1 << 13, receive_name: "DR" };
 const NEWER: Layout = Layout {
     status: 0x1C,
     control: 0,
@@ -54,11 +47,7 @@ pub struct Uart {
 impl Uart {
     pub fn new(model: &Model) -> Uart {
         Uart {
-            layout: if model.family == Family::F4 {
-                &OLDER
-            } else {
-                &NEWER
-            },
+            layout: if model.family == Family::F4 { &OLDER } else { &NEWER },
             control: 0,
             flags: TXE | TC,
             received: 0,
@@ -70,8 +59,7 @@ impl Uart {
     pub fn peek(&self, offset: u32) -> Option<u32> {
         if offset == self.layout.status {
             // The newer block acknowledges TE and RE in bits 21 and 22.
-            let acknowledged = u32::from(self.is_on(TRANSMITTER_ON)) << 21
-                | u32::from(self.is_on(RECEIVER_ON)) << 22;
+            let acknowledged = u32::from(self.is_on(TRANSMITTER_ON)) << 21 | u32::from(self.is_on(RECEIVER_ON)) << 22;
             Some(self.flags | self.layout.clear.map_or(0, |_| acknowledged))
         } else if offset == self.layout.receive {
             Some(self.received.into())

@@ -18,16 +18,8 @@ pub fn database_file(model: &Model) -> (String, String) {
     let mut peripherals = peripheral("Embedded SRAM", 0x00, &ram);
     if let Some(size_register) = model.registers.flash_size {
         let flash = &model.flash;
-        let size = format!(
-            r#"<FlashSize address="0x{size_register:08X}" default="0x{:X}"/>"#,
-            flash.len()
-        );
-        let layout = memory(
-            "Embedded Flash",
-            flash.base,
-            flash.ecc_word.unwrap_or(4),
-            flash.sectors,
-        );
+        let size = format!(r#"<FlashSize address="0x{size_register:08X}" default="0x{:X}"/>"#, flash.len());
+        let layout = memory("Embedded Flash", flash.base, flash.ecc_word.unwrap_or(4), flash.sectors);
         peripherals += &peripheral("Embedded Flash", 0xFF, &(size + "\n" + &layout));
     }
     let otp = match model.family {
@@ -90,11 +82,7 @@ const OLDER_USART: &[Register] = &[
     ("SR", 0, STATUS_FLAGS),
     ("DR", 4, &[]),
     ("BRR", 8, &[]),
-    (
-        "CR1",
-        0x0C,
-        &[("RE", 2), ("TE", 3), ("RXNEIE", 5), ("UE", 13)],
-    ),
+    ("CR1", 0x0C, &[("RE", 2), ("TE", 3), ("RXNEIE", 5), ("UE", 13)]),
 ];
 const NEWER_USART: &[Register] = &[
     ("CR1", 0, &[("UE", 0), ("RE", 2), ("TE", 3), ("RXNEIE", 5)]),
@@ -103,11 +91,7 @@ const NEWER_USART: &[Register] = &[
     ("RDR", 0x24, &[]),
     ("TDR", 0x28, &[]),
 ];
-const GPIO: &[Register] = &[
-    ("MODER", 0, &[]),
-    ("ODR", 0x14, &[("OD5", 5)]),
-    ("AFRH", 0x24, &[]),
-];
+const GPIO: &[Register] = &[("MODER", 0, &[]), ("ODR", 0x14, &[("OD5", 5)]), ("AFRH", 0x24, &[])];
 const IWDG: &[Register] = &[("KR", 0, &[]), ("PR", 4, &[]), ("RLR", 8, &[])];
 
 /// The file's name and text.
@@ -146,17 +130,11 @@ fn svd_peripheral(name: &str, group: &str, base: u32, registers: &[Register]) ->
     );
     for (name, offset, bits) in registers {
         let field = |(name, bit): &(&str, u32)| {
-            format!(
-                "<field><name>{name}</name><bitOffset>{bit}</bitOffset><bitWidth>1</bitWidth></field>"
-            )
+            format!("<field><name>{name}</name><bitOffset>{bit}</bitOffset><bitWidth>1</bitWidth></field>")
         };
-        text +=
-            &format!("<register><name>{name}</name><addressOffset>0x{offset:X}</addressOffset>");
+        text += &format!("<register><name>{name}</name><addressOffset>0x{offset:X}</addressOffset>");
         if !bits.is_empty() {
-            text += &format!(
-                "<fields>{}</fields>",
-                bits.iter().map(field).collect::<String>()
-            );
+            text += &format!("<fields>{}</fields>", bits.iter().map(field).collect::<String>());
         }
         text += "</register>\n";
     }

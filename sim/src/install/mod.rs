@@ -29,29 +29,19 @@ impl Install {
             executable: std::env::current_exe().doing("find this program")?,
         };
         let root = install.root();
-        install
-            .clear()
-            .and_then(|()| install.link_programs())
-            .doing(&action)?;
+        install.clear().and_then(|()| install.link_programs()).doing(&action)?;
 
         let database = root.join("STM32CubeProgrammer/Data_Base");
         let svd = root.join("STMicroelectronics_CMSIS_SVD");
         for (folder, given, own) in [
-            (
-                database,
-                &options.devicedb,
-                MODELS.map(descriptions::database_file),
-            ),
+            (database, &options.devicedb, MODELS.map(descriptions::database_file)),
             (svd, &options.svd, MODELS.map(descriptions::svd_file)),
         ] {
             match given {
                 Some(given) => fs::read_dir(given)
                     .and_then(|_| link(&given.canonicalize()?, &folder))
                     .doing(format!("use the folder {}", given.display()))?,
-                None => own
-                    .iter()
-                    .try_for_each(|(name, text)| put(&folder.join(name), text))
-                    .doing(&action)?,
+                None => own.iter().try_for_each(|(name, text)| put(&folder.join(name), text)).doing(&action)?,
             }
         }
         Ok(install)
@@ -71,11 +61,7 @@ impl Install {
 
     pub fn provide_stlink_server(&self, present: bool) -> io::Result<()> {
         let path = self.bin().join(STLINK_SERVER);
-        if present {
-            link(&self.executable, &path)
-        } else {
-            remove_link(&path)
-        }
+        if present { link(&self.executable, &path) } else { remove_link(&path) }
     }
 
     /// Removes an earlier bench's install, and never a real one.
@@ -84,14 +70,9 @@ impl Install {
         if root.join(MARKER).exists() {
             fs::remove_dir_all(&root)?;
         } else if root.exists() {
-            return Err(io::Error::other(format!(
-                "it holds a {ROOT} that is not simulated"
-            )));
+            return Err(io::Error::other(format!("it holds a {ROOT} that is not simulated")));
         }
-        put(
-            &root.join(MARKER),
-            "The programs in this folder are stand-ins for virtual boards.\n",
-        )
+        put(&root.join(MARKER), "The programs in this folder are stand-ins for virtual boards.\n")
     }
 
     fn link_programs(&self) -> io::Result<()> {
@@ -99,32 +80,18 @@ impl Install {
         let programmer_bin = root.join(PROGRAMMER_BIN);
         fs::create_dir_all(self.state())?;
         link(&self.executable, &programmer_bin.join(PROGRAMMER))?;
-        link(
-            &self.executable,
-            &root.join("STLink-gdb-server/bin").join(GDB_SERVER),
-        )?;
+        link(&self.executable, &root.join("STLink-gdb-server/bin").join(GDB_SERVER))?;
         link(&self.executable, &self.bin().join(POWER_SWITCH))?;
-        if let Some(gdb) = ["gdb-multiarch", "arm-none-eabi-gdb"]
-            .into_iter()
-            .find_map(on_path)
-        {
-            link(
-                &gdb,
-                &root.join("GNU-tools-for-STM32/bin/arm-none-eabi-gdb"),
-            )?;
+        if let Some(gdb) = ["gdb-multiarch", "arm-none-eabi-gdb"].into_iter().find_map(on_path) {
+            link(&gdb, &root.join("GNU-tools-for-STM32/bin/arm-none-eabi-gdb"))?;
         }
-        put(
-            &programmer_bin.join("ExternalLoader").join(N6_LOADER),
-            "A stand-in that only has the loader's name.\n",
-        )
+        put(&programmer_bin.join("ExternalLoader").join(N6_LOADER), "A stand-in that only has the loader's name.\n")
     }
 }
 
 pub fn on_path(program: impl AsRef<Path>) -> Option<PathBuf> {
     let path = std::env::var_os("PATH")?;
-    let found = std::env::split_paths(&path)
-        .map(|dir| dir.join(&program))
-        .find(|file| file.is_file());
+    let found = std::env::split_paths(&path).map(|dir| dir.join(&program)).find(|file| file.is_file());
     std::path::absolute(found?).ok()
 }
 
@@ -140,9 +107,5 @@ fn link(target: &Path, path: &Path) -> io::Result<()> {
 }
 
 fn remove_link(path: &Path) -> io::Result<()> {
-    if path.is_symlink() {
-        fs::remove_file(path)
-    } else {
-        Ok(())
-    }
+    if path.is_symlink() { fs::remove_file(path) } else { Ok(()) }
 }

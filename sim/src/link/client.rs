@@ -3,8 +3,7 @@ use std::net::{Ipv4Addr, TcpStream};
 use std::path::{Path, PathBuf};
 
 use super::{
-    ADDRESS_FILE, Address, Attach, Attached, Operation, ProbeInfo, Refusal, Registers, Reply,
-    Request, Status,
+    ADDRESS_FILE, Address, Attach, Attached, Operation, ProbeInfo, Refusal, Registers, Reply, Request, Status,
 };
 use crate::segment::Segment;
 
@@ -32,11 +31,7 @@ impl Link {
         let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, address.port))?;
         stream.set_nodelay(true)?;
         stream.write_all(format!("{}\n", address.token).as_bytes())?;
-        Ok(Link {
-            stream: BufReader::new(stream),
-            dir: dir.to_owned(),
-            address,
-        })
+        Ok(Link { stream: BufReader::new(stream), dir: dir.to_owned(), address })
     }
 
     pub fn call(&mut self, request: &Request) -> Result<Reply, Refusal> {
@@ -90,10 +85,7 @@ impl Link {
     }
 
     pub fn write(&mut self, address: u32, bytes: &[u8]) -> Result<(), Refusal> {
-        self.operate(Operation::Write(Segment {
-            address,
-            bytes: bytes.to_vec(),
-        }))
+        self.operate(Operation::Write(Segment { address, bytes: bytes.to_vec() }))
     }
 
     pub fn write_word(&mut self, address: u32, word: u32) -> Result<(), Refusal> {

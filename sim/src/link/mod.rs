@@ -200,10 +200,6 @@ impl ProbeInfo {
 
     /// The serial as ST's tools print it.
     pub fn shown_serial(&self) -> &str {
-        if self.has(Quirk::OddSerial) {
-            "Unexpected_SN_Format"
-        } else {
-            &self.serial
-        }
+        if self.has(Quirk::OddSerial) { "Unexpected_SN_Format" } else { &self.serial }
     }
 }

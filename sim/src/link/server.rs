@@ -50,15 +50,11 @@ impl Claims {
         if self.kept_by_daemon.contains(&board) {
             return Some(Holder::Daemon);
         }
-        self.sessions
-            .values()
-            .any(|session| session.board == board)
-            .then_some(Holder::OneTool)
+        self.sessions.values().any(|session| session.board == board).then_some(Holder::OneTool)
     }
 
     fn is_busy(&self, board: usize, shared: bool) -> bool {
-        self.holder(board)
-            .is_some_and(|holder| holder == Holder::OneTool || !shared)
+        self.holder(board).is_some_and(|holder| holder == Holder::OneTool || !shared)
     }
 }
 
@@ -113,60 +109,30 @@ impl Hub {
 
     fn answer(&self, client: usize, request: Request) -> Result<Reply, Refusal> {
         match request {
-            Request::Launched {
-                serial,
-                program,
-                argv,
-                pid,
-            } => {
-                self.log
-                    .record(serial.as_deref(), &Event::Launch { program, argv, pid });
+            Request::Launched { serial, program, argv, pid } => {
+                self.log.record(serial.as_deref(), &Event::Launch { program, argv, pid });
             }
             Request::Probes => return Ok(Reply::Probes(self.probes())),
-            Request::Open {
-                serial,
-                tool,
-                shared,
-            } => {
-                self.open(
-                    client,
-                    Session {
-                        board: self.find(&serial)?,
-                        tool,
-                        shared,
-                        attached: None,
-                    },
-                )?;
+            Request::Open { serial, tool, shared } => {
+                self.open(client, Session { board: self.find(&serial)?, tool, shared, attached: None })?;
             }
             Request::Attach(attach) => {
                 let session = self.session(client)?;
                 let attached = self.board(session.board).attach(session.tool, &attach)?;
-                lock(&self.claims)
-                    .sessions
-                    .entry(client)
-                    .and_modify(|session| session.attached = Some(attach));
+                lock(&self.claims).sessions.entry(client).and_modify(|session| session.attached = Some(attach));
                 return Ok(Reply::Attached(attached));
             }
             Request::Operate(operation) => {
                 let session = self.session(client)?;
                 let access_port = session.attached.ok_or(Refusal::NoTarget)?.access_port;
-                return self
-                    .board(session.board)
-                    .operate(session.tool, access_port, operation);
+                return self.board(session.board).operate(session.tool, access_port, operation);
             }
             Request::Close => self.close(client),
             Request::BecomeDaemon => lock(&self.claims).daemon = Some(client),
             Request::Daemon => {
                 let claims = lock(&self.claims);
-                let clients = claims
-                    .sessions
-                    .values()
-                    .filter(|session| session.shared)
-                    .count();
-                return Ok(Reply::Daemon {
-                    running: claims.daemon.is_some(),
-                    clients,
-                });
+                let clients = claims.sessions.values().filter(|session| session.shared).count();
+                return Ok(Reply::Daemon { running: claims.daemon.is_some(), clients });
             }
             Request::BackDoor { serial, action } => {
                 return self.back_door(self.find(&serial)?, action);
@@ -179,23 +145,16 @@ impl Hub {
         let mut board = self.board(index);
         match action {
             BackDoor::Read { address, len } => {
-                return board
-                    .peek(address, len)
-                    .map(Reply::Bytes)
-                    .ok_or(Refusal::Failed);
+                return board.peek(address, len).map(Reply::Bytes).ok_or(Refusal::Failed);
             }
             BackDoor::Core => return Ok(Reply::Core(board.core_truth())),
-            BackDoor::Write(segment) => board
-                .poke(segment.address, &segment.bytes)
-                .ok_or(Refusal::Failed)?,
+            BackDoor::Write(segment) => board.poke(segment.address, &segment.bytes).ok_or(Refusal::Failed)?,
             BackDoor::Reset => board.reset(ResetCause::Pin),
             BackDoor::SetPowered(on) => board.set_powered(on),
             BackDoor::SetQuirk(quirk, on) => {
                 board.set_quirk(quirk, on);
                 if quirk == Quirk::NoStlinkServer {
-                    self.install
-                        .provide_stlink_server(!on)
-                        .map_err(|_| Refusal::Failed)?;
+                    self.install.provide_stlink_server(!on).map_err(|_| Refusal::Failed)?;
                 }
             }
         }
@@ -211,17 +170,11 @@ impl Hub {
 
     fn find(&self, serial: &str) -> Result<usize, Refusal> {
         let mut boards = self.boards.iter();
-        boards
-            .position(|board| lock(board).serial.eq_ignore_ascii_case(serial))
-            .ok_or(Refusal::NoSuchProbe)
+        boards.position(|board| lock(board).serial.eq_ignore_ascii_case(serial)).ok_or(Refusal::NoSuchProbe)
     }
 
     fn session(&self, client: usize) -> Result<Session, Refusal> {
-        lock(&self.claims)
-            .sessions
-            .get(&client)
-            .copied()
-            .ok_or(Refusal::NoTarget)
+        lock(&self.claims).sessions.get(&client).copied().ok_or(Refusal::NoTarget)
     }
 
     fn probes(&self) -> Vec<ProbeInfo> {
@@ -242,9 +195,7 @@ impl Hub {
 
     fn open(&self, client: usize, session: Session) -> Result<(), Refusal> {
         let busy = |claims: &mut Claims| claims.is_busy(session.board, session.shared);
-        let waited = self
-            .released
-            .wait_timeout_while(lock(&self.claims), CLAIM_GRACE, busy);
+        let waited = self.released.wait_timeout_while(lock(&self.claims), CLAIM_GRACE, busy);
         let (mut claims, _) = waited.unwrap_or_else(PoisonError::into_inner);
         if busy(&mut claims) || session.shared && claims.daemon.is_none() {
             return Err(Refusal::ProbeBusy);
@@ -258,12 +209,8 @@ impl Hub {
 
     fn close(&self, client: usize) {
         // A GDB server resumes the core itself, unless it is killed. NORMAL leaves the core halted.
-        if let Ok(Session {
-            board,
-            tool: Tool::Programmer,
-            shared: false,
-            attached: Some(attach),
-        }) = self.session(client)
+        if let Ok(Session { board, tool: Tool::Programmer, shared: false, attached: Some(attach) }) =
+            self.session(client)
         {
             let mut board = self.board(board);
             if attach.mode != ConnectMode::Normal && !board.has(Quirk::HaltOutlastsProgrammer) {

@@ -162,11 +162,7 @@ impl FlashLayout {
         lens.zip(0..).scan(self.base, |next, (len, number)| {
             let address = *next;
             *next += len;
-            Some(Sector {
-                number,
-                address,
-                len,
-            })
+            Some(Sector { number, address, len })
         })
     }
 

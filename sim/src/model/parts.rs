@@ -11,42 +11,22 @@ const V2_JTAG_KHZ: &[u32] = &[9000, 4500, 2250, 1125, 562, 281, 140];
 const V3_SWD_KHZ: &[u32] = &[8000, 3300, 1000, 200, 50, 5];
 
 const fn ram(name: &'static str, base: u32, kilobytes: u32) -> Ram {
-    Ram {
-        name,
-        base,
-        len: kilobytes * KB,
-    }
+    Ram { name, base, len: kilobytes * KB }
 }
 
 const fn cpu(mut config: Config, cpuid: u32, priority_bits: u8, reset_vtor: u32) -> Config {
     config.cpuid = cpuid;
-    config
-        .with_priority_bits(priority_bits)
-        .with_reset_vtor(reset_vtor)
+    config.with_priority_bits(priority_bits).with_reset_vtor(reset_vtor)
 }
 
 /// The flags sit in the top byte of RCC_CSR.
 const fn csr_flags(address: u32, clear_bit: u32, power: u32) -> ResetFlags {
-    ResetFlags {
-        address,
-        clear: 1 << clear_bit,
-        pin: 1 << 26,
-        power,
-        software: 1 << 28,
-        watchdog: 1 << 29,
-    }
+    ResetFlags { address, clear: 1 << clear_bit, pin: 1 << 26, power, software: 1 << 28, watchdog: 1 << 29 }
 }
 
 /// The flags have a register of their own, RCC_RSR.
 const fn rsr_flags(address: u32) -> ResetFlags {
-    ResetFlags {
-        address,
-        clear: 1 << 16,
-        pin: 1 << 22,
-        power: 1 << 23 | 1 << 21,
-        software: 1 << 24,
-        watchdog: 1 << 26,
-    }
+    ResetFlags { address, clear: 1 << 16, pin: 1 << 22, power: 1 << 23 | 1 << 21, software: 1 << 24, watchdog: 1 << 26 }
 }
 
 pub const F407: Model = Model {
@@ -60,13 +40,7 @@ pub const F407: Model = Model {
         cpu: "Cortex-M4",
         bootloader: "0x31",
     },
-    probe: Probe {
-        firmware: "V2J48S7",
-        board_name: None,
-        access_ports: 1,
-        swd_khz: V2_SWD_KHZ,
-        jtag_khz: V2_JTAG_KHZ,
-    },
+    probe: Probe { firmware: "V2J48S7", board_name: None, access_ports: 1, swd_khz: V2_SWD_KHZ, jtag_khz: V2_JTAG_KHZ },
     core: Core {
         config: cpu(Config::CORTEX_M4F, 0x410F_C241, 4, 0),
         access_port: 0,
@@ -101,10 +75,7 @@ pub const F407: Model = Model {
             (0x4000_7000, 0x0000_4000), // PWR_CR
         ],
     },
-    uart: Uart {
-        base: 0x4000_4400,
-        irq: 38,
-    },
+    uart: Uart { base: 0x4000_4400, irq: 38 },
     factory_program: Some(include_str!("../../firmware/prebuilt/factory_f407.hex")),
 };
 
@@ -140,12 +111,7 @@ pub const H743: Model = Model {
         ram("ram_d2", 0x3000_0000, 288),
         ram("ram_d3", 0x3800_0000, 64),
     ],
-    flash: FlashLayout {
-        name: "flash",
-        base: 0x0800_0000,
-        sectors: &[(16, 128 * KB)],
-        ecc_word: Some(32),
-    },
+    flash: FlashLayout { name: "flash", base: 0x0800_0000, sectors: &[(16, 128 * KB)], ecc_word: Some(32) },
     rom: (0x1FF0_0000, 128 * KB),
     registers: Registers {
         dbgmcu: 0x5C00_1000,
@@ -162,10 +128,7 @@ pub const H743: Model = Model {
             (0x5200_201C, 0x0BC6_AAF0), // FLASH_OPTSR_CUR
         ],
     },
-    uart: Uart {
-        base: 0x4000_4800,
-        irq: 39,
-    },
+    uart: Uart { base: 0x4000_4800, irq: 39 },
     factory_program: Some(include_str!("../../firmware/prebuilt/factory_h743.hex")),
 };
 
@@ -196,12 +159,7 @@ pub const N657: Model = Model {
         watchpoints: 8,
     },
     rams: &[ram("ram", 0x3400_0000, 2048), ram("dtcm", 0x3000_0000, 128)],
-    flash: FlashLayout {
-        name: "external_flash",
-        base: 0x7000_0000,
-        sectors: &[(1024, 64 * KB)],
-        ecc_word: None,
-    },
+    flash: FlashLayout { name: "external_flash", base: 0x7000_0000, sectors: &[(1024, 64 * KB)], ecc_word: None },
     rom: (0x1800_0000, 128 * KB),
     registers: Registers {
         dbgmcu: 0x4400_1000,
@@ -218,10 +176,7 @@ pub const N657: Model = Model {
             (0x4602_8278, 0x0000_0001), // RCC_APB4HENR, as the boot ROM leaves it
         ],
     },
-    uart: Uart {
-        base: 0x4200_1000,
-        irq: 159,
-    },
+    uart: Uart { base: 0x4200_1000, irq: 159 },
     factory_program: None,
 };
 
@@ -251,12 +206,7 @@ pub const G071: Model = Model {
         watchpoints: 2,
     },
     rams: &[ram("ram", 0x2000_0000, 36)],
-    flash: FlashLayout {
-        name: "flash",
-        base: 0x0800_0000,
-        sectors: &[(64, 2 * KB)],
-        ecc_word: Some(8),
-    },
+    flash: FlashLayout { name: "flash", base: 0x0800_0000, sectors: &[(64, 2 * KB)], ecc_word: Some(8) },
     rom: (0x1FFF_0000, 0x7880),
     registers: Registers {
         dbgmcu: 0x4001_5800,
@@ -273,9 +223,6 @@ pub const G071: Model = Model {
             (0x4002_2020, 0xFFFF_FEAA), // FLASH_OPTR
         ],
     },
-    uart: Uart {
-        base: 0x4000_4400,
-        irq: 28,
-    },
+    uart: Uart { base: 0x4000_4400, irq: 28 },
     factory_program: Some(include_str!("../../firmware/prebuilt/factory_g071.hex")),
 };

@@ -38,11 +38,7 @@ pub fn run_if_stand_in() -> Option<ExitCode> {
         eprintln!("{program}: this is a stand-in, and its virtual bench is not running");
         return Some(ExitCode::FAILURE);
     };
-    Some(ExitCode::from(run(Launch {
-        program: program.to_owned(),
-        args,
-        link,
-    })))
+    Some(ExitCode::from(run(Launch { program: program.to_owned(), args, link })))
 }
 
 fn find_bench(program: &Path) -> Option<Link> {
@@ -50,9 +46,7 @@ fn find_bench(program: &Path) -> Option<Link> {
         1 => install::on_path(program)?,
         _ => std::path::absolute(program).ok()?,
     };
-    let dir = program
-        .ancestors()
-        .find(|dir| dir.join(ADDRESS_FILE).is_file())?;
+    let dir = program.ancestors().find(|dir| dir.join(ADDRESS_FILE).is_file())?;
     Link::connect(dir).ok()
 }
 
@@ -77,11 +71,7 @@ impl Launch {
 
 /// Blocks for as long as a board has a quirk.
 fn wait_out(link: &mut Link, serial: &str, quirk: Quirk) -> Result<(), Refusal> {
-    while link
-        .probes()?
-        .iter()
-        .any(|probe| probe.serial == serial && probe.has(quirk))
-    {
+    while link.probes()?.iter().any(|probe| probe.serial == serial && probe.has(quirk)) {
         std::thread::sleep(POLL_INTERVAL);
     }
     Ok(())
@@ -91,11 +81,7 @@ fn wait_out(link: &mut Link, serial: &str, quirk: Quirk) -> Result<(), Refusal> 
 fn print_bytes(bytes: &[u8]) {
     use std::io::Write;
     let mut stdout = std::io::stdout().lock();
-    if stdout
-        .write_all(bytes)
-        .and_then(|()| stdout.flush())
-        .is_err()
-    {
+    if stdout.write_all(bytes).and_then(|()| stdout.flush()).is_err() {
         std::process::exit(128 + signal_hook::consts::SIGPIPE);
     }
 }

@@ -19,19 +19,12 @@ pub fn run(mut launch: Launch) -> u8 {
         }
     };
     let probes = launch.link.probes().unwrap_or_default();
-    launch.log(
-        probes
-            .iter()
-            .find(|probe| probe.serial.eq_ignore_ascii_case(serial)),
-    );
+    launch.log(probes.iter().find(|probe| probe.serial.eq_ignore_ascii_case(serial)));
     for (index, &on) in states.iter().enumerate() {
         if index > 0 {
             std::thread::sleep(OFF_TIME);
         }
-        let request = Request::BackDoor {
-            serial: serial.clone(),
-            action: BackDoor::SetPowered(on),
-        };
+        let request = Request::BackDoor { serial: serial.clone(), action: BackDoor::SetPowered(on) };
         if let Err(refusal) = launch.link.call(&request) {
             eprintln!("bench-power: {refusal}");
             return 1;

@@ -65,15 +65,8 @@ pub fn ensure_running(link: &mut Link, output: fn() -> Stdio) -> bool {
         return true;
     }
     let mut command = Command::new(link.dir.join("bin").join(STLINK_SERVER));
-    command
-        .arg(format!("-p{}", link.address.stlink_server_port))
-        .arg("-a");
-    let Ok(mut daemon) = command
-        .stdin(Stdio::null())
-        .stdout(output())
-        .stderr(output())
-        .spawn()
-    else {
+    command.arg(format!("-p{}", link.address.stlink_server_port)).arg("-a");
+    let Ok(mut daemon) = command.stdin(Stdio::null()).stdout(output()).stderr(output()).spawn() else {
         return false;
     };
     std::thread::spawn(move || daemon.wait());

@@ -21,11 +21,7 @@ pub struct Settings {
 
 /// On failure, returns the argument that was not understood.
 pub fn parse(args: &[String]) -> Result<Settings, &str> {
-    let mut settings = Settings {
-        port: 61234,
-        log_level: 1,
-        ..Settings::default()
-    };
+    let mut settings = Settings { port: 61234, log_level: 1, ..Settings::default() };
     let mut args = args.iter().map(String::as_str);
     while let Some(flag) = args.next() {
         settings.add(flag, &mut args).ok_or(flag)?;

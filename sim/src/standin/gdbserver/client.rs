@@ -46,10 +46,7 @@ impl Client {
 
     /// The next complete message. TCP has checked the bytes, so the checksum is not looked at.
     pub fn next_message(&mut self) -> Option<Incoming> {
-        let start = self
-            .received
-            .iter()
-            .position(|&byte| byte == b'$' || byte == INTERRUPT);
+        let start = self.received.iter().position(|&byte| byte == b'$' || byte == INTERRUPT);
         self.received.drain(..start.unwrap_or(self.received.len()));
         if *self.received.first()? == INTERRUPT {
             self.received.remove(0);
@@ -63,21 +60,14 @@ impl Client {
         }
         let (mut body, mut packet) = (framed[1..end].iter(), Vec::new());
         while let Some(&byte) = body.next() {
-            packet.push(if byte == ESCAPE {
-                body.next().unwrap_or(&0) ^ 0x20
-            } else {
-                byte
-            });
+            packet.push(if byte == ESCAPE { body.next().unwrap_or(&0) ^ 0x20 } else { byte });
         }
         Some(Incoming::Packet(packet))
     }
 
     /// Sends a reply (`$`) or a notification (`%`), and returns it as framed.
     pub fn send(&mut self, start: char, body: &str) -> String {
-        let framed = format!(
-            "{start}{body}#{:02x}",
-            body.bytes().fold(0, u8::wrapping_add)
-        );
+        let framed = format!("{start}{body}#{:02x}", body.bytes().fold(0, u8::wrapping_add));
         self.write(framed.as_bytes());
         framed
     }

@@ -9,16 +9,12 @@ const FPSCR: usize = 42;
 const PRIMASK: usize = 93;
 const SYSTEM_NAMES: [&str; 6] = ["primask", "basepri", "faultmask", "control", "msp", "psp"];
 
-pub const THREADS: &str =
-    r#"<?xml version="1.0"?><threads><thread id="1" core="0" name="main"></thread></threads>"#;
+pub const THREADS: &str = r#"<?xml version="1.0"?><threads><thread id="1" core="0" name="main"></thread></threads>"#;
 
 /// The register numbers, in the order of a `g` reply.
 pub fn numbers(model: &Model) -> impl Iterator<Item = usize> {
     let floating = (D0..=FPSCR).filter(|_| !model.is_armv6m());
-    (0..16)
-        .chain([XPSR])
-        .chain(floating)
-        .chain(PRIMASK..PRIMASK + SYSTEM_NAMES.len())
+    (0..16).chain([XPSR]).chain(floating).chain(PRIMASK..PRIMASK + SYSTEM_NAMES.len())
 }
 
 /// The words that make up a register, low word first.
@@ -40,10 +36,7 @@ pub fn words(registers: &mut Registers, number: usize) -> Option<&mut [u32]> {
 
 pub fn target(model: &Model) -> String {
     let feature = |name: &str, range: std::ops::Range<usize>| {
-        let registers: String = numbers(model)
-            .filter(|number| range.contains(number))
-            .map(register)
-            .collect();
+        let registers: String = numbers(model).filter(|number| range.contains(number)).map(register).collect();
         match registers.is_empty() {
             true => registers,
             false => format!(r#"<feature name="org.gnu.gdb.arm.{name}">{registers}</feature>"#),
@@ -66,11 +59,7 @@ fn register(number: usize) -> String {
         XPSR => ("xpsr".to_owned(), 32, "int"),
         D0..FPSCR => (format!("d{}", number - D0), 64, "ieee_double"),
         FPSCR => ("fpscr".to_owned(), 32, "int"),
-        PRIMASK.. => (
-            SYSTEM_NAMES[number - PRIMASK].to_owned(),
-            32,
-            if number > 96 { "data_ptr" } else { "int" },
-        ),
+        PRIMASK.. => (SYSTEM_NAMES[number - PRIMASK].to_owned(), 32, if number > 96 { "data_ptr" } else { "int" }),
         _ => (format!("r{number}"), 32, "int"),
     };
     format!(r#"<reg name="{name}" bitsize="{bits}" type="{kind}" regnum="{number}"/>"#)
@@ -78,12 +67,7 @@ fn register(number: usize) -> String {
 
 /// Everything but internal flash is called RAM, holes and ROM included.
 pub fn memory_map(model: &Model) -> String {
-    let ram = |start: u32, end: u32| {
-        format!(
-            r#"<memory type="ram" start="{start:#x}" length="{:#x}"/>"#,
-            end - start
-        )
-    };
+    let ram = |start: u32, end: u32| format!(r#"<memory type="ram" start="{start:#x}" length="{:#x}"/>"#, end - start);
     let (base, len) = (model.flash.base, model.flash.len());
     let regions = if model.has_external_flash() {
         ram(0, u32::MAX)

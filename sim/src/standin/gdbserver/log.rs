@@ -15,22 +15,13 @@ pub struct Log {
 
 impl Log {
     pub fn create(settings: &Settings) -> Log {
-        let file = settings
-            .log_file
-            .as_ref()
-            .and_then(|path| File::create(path).ok());
-        Log {
-            file: file.filter(|_| settings.log_level >= DETAILED),
-            started: Instant::now(),
-        }
+        let file = settings.log_file.as_ref().and_then(|path| File::create(path).ok());
+        Log { file: file.filter(|_| settings.log_level >= DETAILED), started: Instant::now() }
     }
 
     pub fn note(&mut self, function: &str, text: &str) {
         if let Some(file) = &mut self.file {
-            let line = format!(
-                "[{:.3}] {function}():  {text}\n",
-                self.started.elapsed().as_secs_f64()
-            );
+            let line = format!("[{:.3}] {function}():  {text}\n", self.started.elapsed().as_secs_f64());
             // Debugging goes on without its log.
             let _ = file.write_all(line.as_bytes());
         }

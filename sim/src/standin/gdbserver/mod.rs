@@ -42,13 +42,8 @@ pub fn run(mut launch: Launch) -> u8 {
     let args = launch.args.clone();
     let parsed = args::parse(&args);
     let probes = launch.link.probes().unwrap_or_default();
-    let serial = parsed
-        .as_ref()
-        .ok()
-        .and_then(|settings| settings.serial.as_deref());
-    let probe = probes
-        .iter()
-        .find(|probe| serial.is_none_or(|serial| probe.shown_serial() == serial));
+    let serial = parsed.as_ref().ok().and_then(|settings| settings.serial.as_deref());
+    let probe = probes.iter().find(|probe| serial.is_none_or(|serial| probe.shown_serial() == serial));
     launch.log(probe);
     let settings = match parsed {
         Ok(settings) => settings,
@@ -64,30 +59,19 @@ pub fn run(mut launch: Launch) -> u8 {
     }
     let programmer = settings.programmer.clone().unwrap_or_default();
     if !programmer.join(PROGRAMMER).is_file() {
-        say(&format!(
-            "ERROR: Couldn't locate STM32CubeProgrammer in '{}', use -cp <path>  ",
-            programmer.display()
-        ));
+        say(&format!("ERROR: Couldn't locate STM32CubeProgrammer in '{}', use -cp <path>  ", programmer.display()));
         return 253;
     }
     print_settings(&settings);
     let connected = match (probe, &settings.serial) {
         (Some(probe), _) => connect(&mut launch.link, probe, &settings).map(|model| (probe, model)),
-        (None, Some(serial)) if !probes.is_empty() => {
-            Err(failure("", &format!("ST-LINK: {serial} not found."), 17))
-        }
-        (None, _) => Err(failure(
-            "",
-            "No ST-LINK found. Please check ST-LINK USB cable.",
-            20,
-        )),
+        (None, Some(serial)) if !probes.is_empty() => Err(failure("", &format!("ST-LINK: {serial} not found."), 17)),
+        (None, _) => Err(failure("", "No ST-LINK found. Please check ST-LINK USB cable.", 20)),
     };
     match connected {
         Ok((probe, model)) => serve(launch.link, &settings, probe, model),
         Err(StartFailure(before, reason, code)) => {
-            say(&format!(
-                "{before}\nError in initializing ST-LINK device.\nReason: {reason}"
-            ));
+            say(&format!("{before}\nError in initializing ST-LINK device.\nReason: {reason}"));
             code
         }
     }
@@ -100,14 +84,7 @@ fn print_settings(settings: &Settings) {
          Starting server with the following options:"
     ));
     let option = |name: &str, value: &str| say(&format!("        {name:<27}: {value}"));
-    option(
-        "Persistent Mode",
-        if settings.persistent {
-            "Enabled"
-        } else {
-            "Disabled"
-        },
-    );
+    option("Persistent Mode", if settings.persistent { "Enabled" } else { "Disabled" });
     option("Logging Level", &settings.log_level.to_string());
     option("Listen Port Number", &settings.port.to_string());
     option("Status Refresh Delay", "15s");
@@ -118,25 +95,9 @@ fn print_settings(settings: &Settings) {
     say("");
 }
 
-fn connect(
-    link: &mut Link,
-    probe: &ProbeInfo,
-    settings: &Settings,
-) -> Result<&'static Model, StartFailure> {
-    let unknown = || {
-        failure(
-            "Target unknown error 32\n",
-            "Unknown. Please check power and cabling to target.",
-            1,
-        )
-    };
-    let unknown_mcu = || {
-        failure(
-            "Target unknown MCU target\n",
-            "Unknown MCU found on target.",
-            5,
-        )
-    };
+fn connect(link: &mut Link, probe: &ProbeInfo, settings: &Settings) -> Result<&'static Model, StartFailure> {
+    let unknown = || failure("Target unknown error 32\n", "Unknown. Please check power and cabling to target.", 1);
+    let unknown_mcu = || failure("Target unknown MCU target\n", "Unknown MCU found on target.", 5);
     let not_halted = || failure("Failed to halt target\n", "Target not halted.", 9);
     let model = Model::named(&probe.model).map_err(|_| unknown())?;
     if settings.shared && !stlink_server::ensure_running(link, Stdio::inherit) {
@@ -149,30 +110,22 @@ fn connect(
         let reason = "ST-LINK firmware upgrade required. Please upgrade the ST-LINK firmware using the upgrade tool.";
         return Err(failure("", reason, 1));
     }
-    link.call(&Request::Open {
-        serial: probe.serial.clone(),
-        tool: Tool::GdbServer,
-        shared: settings.shared,
-    })
-    .and_then(|_| wait_out(link, &probe.serial, Quirk::Hang))
-    .map_err(|_| {
-        failure(
-            "Device connect error\n",
-            "Failed to connect to device. Please check power and cabling to target.",
-            1,
-        )
-    })?;
+    link.call(&Request::Open { serial: probe.serial.clone(), tool: Tool::GdbServer, shared: settings.shared })
+        .and_then(|_| wait_out(link, &probe.serial, Quirk::Hang))
+        .map_err(|_| {
+            failure(
+                "Device connect error\n",
+                "Failed to connect to device. Please check power and cabling to target.",
+                1,
+            )
+        })?;
     let mode = match (settings.under_reset, settings.attach) {
         (true, _) => ConnectMode::UnderReset,
         (false, true) => ConnectMode::HotPlug,
         (false, false) => ConnectMode::Normal,
     };
     let wrong_port = settings.access_port != model.core.access_port;
-    match link.attach(Attach {
-        jtag: !settings.swd,
-        mode,
-        access_port: settings.access_port,
-    }) {
+    match link.attach(Attach { jtag: !settings.swd, mode, access_port: settings.access_port }) {
         Err(Refusal::JtagNotWired) => Err(unknown_mcu()),
         Err(Refusal::NoTarget) if wrong_port && probe.powered => Err(not_halted()),
         Err(Refusal::NoTarget) => Err(failure("", "No device found on target.", 1)),
@@ -190,29 +143,18 @@ fn serve(mut link: Link, settings: &Settings, probe: &ProbeInfo, model: &'static
         // Without the handler the signal still ends the server, only less tidily.
         let _ = signal_hook::flag::register(signal, stop.clone());
     }
-    let (port, swo_port) = (
-        settings.port,
-        settings.swo_port.unwrap_or(settings.port.wrapping_add(1)),
-    );
+    let (port, swo_port) = (settings.port, settings.swo_port.unwrap_or(settings.port.wrapping_add(1)));
     let swo_listener = listen(swo_port);
     if swo_listener.is_none() {
-        say(&format!(
-            "Failure starting SWV server on TCP port: {swo_port}"
-        ));
+        say(&format!("Failure starting SWV server on TCP port: {swo_port}"));
     }
     let Some(listener) = listen(port) else {
         let _ = link.operate(Operation::Detach);
-        say(&format!(
-            "Failure starting GDB server: TCP port {port} not available.\n{GOODBYE}"
-        ));
+        say(&format!("Failure starting GDB server: TCP port {port} not available.\n{GOODBYE}"));
         return 1;
     };
     let target = Target::new(link, log::Log::create(settings), model);
-    let client_limit = if probe.has(Quirk::OneGdbClient) {
-        1
-    } else {
-        usize::MAX
-    };
+    let client_limit = if probe.has(Quirk::OneGdbClient) { 1 } else { usize::MAX };
     say(READY);
     let mut target = Server::new(target, listener, settings.persistent, client_limit).run(&stop);
     let _ = target.link.call(&Request::Close);
@@ -222,11 +164,5 @@ fn serve(mut link: Link, settings: &Settings, probe: &ProbeInfo, model: &'static
 
 fn listen(port: u16) -> Option<TcpListener> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port));
-    listener
-        .inspect_err(|_| {
-            say(&format!(
-                "Failed to bind to port {port}, error code -1: No error"
-            ))
-        })
-        .ok()
+    listener.inspect_err(|_| say(&format!("Failed to bind to port {port}, error code -1: No error"))).ok()
 }

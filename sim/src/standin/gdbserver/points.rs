@@ -42,11 +42,7 @@ impl Points {
             1 => {
                 let slot = swap(&mut self.breakpoints, None, Some(point))?;
                 let halfword = if address & 2 == 0 { 1 << 30 } else { 1 << 31 };
-                let comparator = if self.first_revision {
-                    address & 0x1FFF_FFFC | halfword
-                } else {
-                    address
-                };
+                let comparator = if self.first_revision { address & 0x1FFF_FFFC | halfword } else { address };
                 link.write_word(FP_CTRL, 3)?;
                 link.write_word(FP_COMP0 + 4 * slot, comparator | 1)
             }
@@ -66,32 +62,16 @@ impl Points {
 
     pub fn remove(&mut self, link: &mut Link, point: Point) -> Result<(), Refusal> {
         match point {
-            (0, address) => link.write(
-                address,
-                &self.replaced_code.remove(&address).ok_or(Refusal::Failed)?,
-            ),
-            (1, _) => link.write_word(
-                FP_COMP0 + 4 * swap(&mut self.breakpoints, Some(point), None)?,
-                0,
-            ),
-            _ => link.write_word(
-                DWT_COMP0 + 16 * swap(&mut self.watchpoints, Some(point), None)? + 8,
-                0,
-            ),
+            (0, address) => link.write(address, &self.replaced_code.remove(&address).ok_or(Refusal::Failed)?),
+            (1, _) => link.write_word(FP_COMP0 + 4 * swap(&mut self.breakpoints, Some(point), None)?, 0),
+            _ => link.write_word(DWT_COMP0 + 16 * swap(&mut self.watchpoints, Some(point), None)? + 8, 0),
         }
     }
 }
 
 /// Puts `new` in the first comparator that holds `old`, and returns its number.
-fn swap(
-    slots: &mut [Option<Point>],
-    old: Option<Point>,
-    new: Option<Point>,
-) -> Result<u32, Refusal> {
-    let index = slots
-        .iter()
-        .position(|&slot| slot == old)
-        .ok_or(Refusal::Failed)?;
+fn swap(slots: &mut [Option<Point>], old: Option<Point>, new: Option<Point>) -> Result<u32, Refusal> {
+    let index = slots.iter().position(|&slot| slot == old).ok_or(Refusal::Failed)?;
     slots[index] = new;
     Ok(index as u32)
 }

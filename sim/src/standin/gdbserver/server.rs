@@ -12,10 +12,7 @@ use super::target::Target;
 use super::{READY, say};
 use crate::link::{Operation, Refusal};
 
-const WATCH_INTERVAL: Timespec = Timespec {
-    tv_sec: 0,
-    tv_nsec: 10_000_000,
-};
+const WATCH_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
 const LOCKUP_RESET_DELAY: Duration = Duration::from_millis(100);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 const RETRIES: u32 = 10;
@@ -33,12 +30,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(
-        target: Target,
-        listener: TcpListener,
-        persistent: bool,
-        client_limit: usize,
-    ) -> Server {
+    pub fn new(target: Target, listener: TcpListener, persistent: bool, client_limit: usize) -> Server {
         Server {
             target,
             listener,
@@ -75,28 +67,15 @@ impl Server {
     /// Which of the listener and the clients have something to read.
     fn wait(&self) -> Vec<bool> {
         let mut sockets = vec![PollFd::new(&self.listener, PollFlags::IN)];
-        sockets.extend(
-            self.clients
-                .iter()
-                .map(|client| PollFd::new(&client.stream, PollFlags::IN)),
-        );
+        sockets.extend(self.clients.iter().map(|client| PollFd::new(&client.stream, PollFlags::IN)));
         // A signal ends the wait with nothing ready.
         let _ = poll(&mut sockets, Some(&WATCH_INTERVAL));
-        sockets
-            .iter()
-            .map(|socket| !socket.revents().is_empty())
-            .collect()
+        sockets.iter().map(|socket| !socket.revents().is_empty()).collect()
     }
 
     fn accept(&mut self) {
-        let accepted = self
-            .listener
-            .accept()
-            .and_then(|(stream, _)| Client::new(stream));
-        let Some(mut client) = accepted
-            .ok()
-            .filter(|_| self.clients.len() < self.client_limit)
-        else {
+        let accepted = self.listener.accept().and_then(|(stream, _)| Client::new(stream));
+        let Some(mut client) = accepted.ok().filter(|_| self.clients.len() < self.client_limit) else {
             return;
         };
         say(&format!("Debugger connected\n{READY}"));
@@ -113,22 +92,14 @@ impl Server {
         while let Some(message) = client.next_message() {
             match message {
                 Incoming::Packet(packet) => {
-                    let (id, sum) = (
-                        client.stream.as_raw_fd(),
-                        packet.iter().copied().fold(0, u8::wrapping_add),
-                    );
-                    target.log.note(
-                        "read",
-                        &format!("<{id}> Rx: ${}#{sum:02x}", packet.escape_ascii()),
-                    );
+                    let (id, sum) = (client.stream.as_raw_fd(), packet.iter().copied().fold(0, u8::wrapping_add));
+                    target.log.note("read", &format!("<{id}> Rx: ${}#{sum:02x}", packet.escape_ascii()));
                     if let Some(reply) = target.answer(client, &packet) {
                         send(target, client, '$', &reply);
                     }
                 }
                 // The reason is logged only after the stop has been reported.
-                Incoming::Interrupt
-                    if client.awaits_stop && target.link.operate(Operation::Halt).is_ok() =>
-                {
+                Incoming::Interrupt if client.awaits_stop && target.link.operate(Operation::Halt).is_ok() => {
                     client.awaits_stop = false;
                     send(target, client, '$', "S02");
                     let _ = target.log_halt_reason();
@@ -157,20 +128,13 @@ impl Server {
 
     fn check_core(&mut self) -> Result<(), Refusal> {
         let status = self.target.link.status()?;
-        if self
-            .disruptions
-            .replace(status.disruptions)
-            .is_some_and(|known| known != status.disruptions)
-        {
+        if self.disruptions.replace(status.disruptions).is_some_and(|known| known != status.disruptions) {
             // A reset or a download by a programmer that shares the probe breaks GDB's connection.
-            self.clients
-                .iter_mut()
-                .for_each(|client| client.gone = true);
+            self.clients.iter_mut().for_each(|client| client.gone = true);
         }
         if !status.locked_up {
             self.locked_up_at = None;
-        } else if self.locked_up_at.get_or_insert_with(Instant::now).elapsed() > LOCKUP_RESET_DELAY
-        {
+        } else if self.locked_up_at.get_or_insert_with(Instant::now).elapsed() > LOCKUP_RESET_DELAY {
             // Nothing is printed, and the fault registers are lost.
             self.target.reset_and_halt(false)?;
             self.report_stop();
@@ -186,11 +150,7 @@ impl Server {
     fn report_stop(&mut self) {
         for client in self.clients.iter_mut().filter(|client| client.awaits_stop) {
             client.awaits_stop = false;
-            let (start, reply) = if client.non_stop {
-                ('%', "Stop:T05thread:1;")
-            } else {
-                ('$', "T05")
-            };
+            let (start, reply) = if client.non_stop { ('%', "Stop:T05thread:1;") } else { ('$', "T05") };
             send(&mut self.target, client, start, reply);
         }
     }
@@ -198,8 +158,5 @@ impl Server {
 
 fn send(target: &mut Target, client: &mut Client, start: char, reply: &str) {
     let framed = client.send(start, reply);
-    target.log.note(
-        "write",
-        &format!("<{}> Tx: {framed}", client.stream.as_raw_fd()),
-    );
+    target.log.note("write", &format!("<{}> Tx: {framed}", client.stream.as_raw_fd()));
 }

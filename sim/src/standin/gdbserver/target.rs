@@ -27,13 +27,7 @@ pub struct Target {
 
 impl Target {
     pub fn new(link: Link, log: Log, model: &'static Model) -> Target {
-        Target {
-            link,
-            log,
-            model,
-            points: Points::new(model),
-            flash_load: Vec::new(),
-        }
+        Target { link, log, model, points: Points::new(model), flash_load: Vec::new() }
     }
 
     pub fn halt_on_connect(&mut self) -> Result<(), Refusal> {
@@ -43,22 +37,15 @@ impl Target {
     }
 
     pub fn reset_and_halt(&mut self, by_pin: bool) -> Result<(), Refusal> {
-        self.link.operate(Operation::Reset {
-            by_pin,
-            then_halt: true,
-        })?;
+        self.link.operate(Operation::Reset { by_pin, then_halt: true })?;
         self.enable_trace()
     }
 
     /// Logs DFSR and clears it. Bits from before the first resume are still in it.
     pub fn log_halt_reason(&mut self) -> Result<(), Refusal> {
         let dfsr = self.link.read_word(DFSR)?;
-        self.log
-            .note("Device_GetStatus", "ST-LINK device status: HALT_MODE");
-        self.log.note(
-            "Device_GetHaltReason",
-            &format!("NVIC_DFSR_REG = 0x{dfsr:08X} "),
-        );
+        self.log.note("Device_GetStatus", "ST-LINK device status: HALT_MODE");
+        self.log.note("Device_GetHaltReason", &format!("NVIC_DFSR_REG = 0x{dfsr:08X} "));
         self.link.write_word(DFSR, dfsr)
     }
 
@@ -89,29 +76,17 @@ impl Target {
             _ if text.starts_with("qSupported") => FEATURES,
             _ if text.starts_with('T') => "OK",
             _ => {
-                return Some(
-                    self.access(packet, &text)
-                        .unwrap_or_else(|_| MEMORY_ERROR.to_owned()),
-                );
+                return Some(self.access(packet, &text).unwrap_or_else(|_| MEMORY_ERROR.to_owned()));
             }
         };
         Some(reply.to_owned())
     }
 
     fn resume(&mut self, client: &mut Client, one_step: bool) -> Option<String> {
-        if self
-            .link
-            .operate(if one_step {
-                Operation::Step
-            } else {
-                Operation::Resume
-            })
-            .is_err()
-        {
+        if self.link.operate(if one_step { Operation::Step } else { Operation::Resume }).is_err() {
             return Some(COMMAND_ERROR.to_owned());
         }
-        self.log
-            .note("Device_GetStatus", "ST-LINK device status: RUN_MODE");
+        self.log.note("Device_GetStatus", "ST-LINK device status: RUN_MODE");
         client.awaits_stop = true;
         client.non_stop.then(|| "OK".to_owned())
     }
@@ -124,23 +99,14 @@ impl Target {
         let (name, operands) = text.split_at(name_len);
         let fields: Vec<&str> = operands.split([',', ':', '=', ';']).collect();
         let field = |index: usize| fields.get(index).copied().ok_or(Refusal::Failed);
-        let number =
-            |index: usize| u32::from_str_radix(field(index)?, 16).map_err(|_| Refusal::Failed);
+        let number = |index: usize| u32::from_str_radix(field(index)?, 16).map_err(|_| Refusal::Failed);
         let unhex = |index: usize| hex::decode(field(index)?).map_err(|_| Refusal::Failed);
-        let binary = |colons: usize| {
-            packet
-                .splitn(colons + 1, |&byte| byte == b':')
-                .nth(colons)
-                .ok_or(Refusal::Failed)
-        };
+        let binary = |colons: usize| packet.splitn(colons + 1, |&byte| byte == b':').nth(colons).ok_or(Refusal::Failed);
         match name {
             "g" => return self.read_registers(description::numbers(self.model)),
             "p" => return self.read_registers([number(0)? as usize]),
             "m" => {
-                return self
-                    .link
-                    .read(number(0)?, number(1)? as usize)
-                    .map(hex::encode);
+                return self.link.read(number(0)?, number(1)? as usize).map(hex::encode);
             }
             "qXfer:" => {
                 return Ok(self.transfer(field(0)?, number(3)? as usize, number(4)? as usize));
@@ -151,29 +117,19 @@ impl Target {
             "M" => self.link.write(number(0)?, &unhex(2)?)?,
             "X" if number(1)? == 0 => {}
             "X" => self.link.write(number(0)?, binary(1)?)?,
-            "Z" => self
-                .points
-                .insert(&mut self.link, (number(0)?, number(1)?), number(2)?)?,
-            "z" => self
-                .points
-                .remove(&mut self.link, (number(0)?, number(1)?))?,
+            "Z" => self.points.insert(&mut self.link, (number(0)?, number(1)?), number(2)?)?,
+            "z" => self.points.remove(&mut self.link, (number(0)?, number(1)?))?,
             "D" => self.link.operate(Operation::Detach)?,
             "vCont;" => self.link.operate(Operation::Halt)?,
             "vFlashErase:" => {}
-            "vFlashWrite:" => self.flash_load.push(Segment {
-                address: number(0)?,
-                bytes: binary(2)?.to_vec(),
-            }),
+            "vFlashWrite:" => self.flash_load.push(Segment { address: number(0)?, bytes: binary(2)?.to_vec() }),
             "vFlashDone" => self.program_flash()?,
             _ => return Ok(String::new()),
         }
         Ok("OK".to_owned())
     }
 
-    fn read_registers(
-        &mut self,
-        numbers: impl IntoIterator<Item = usize>,
-    ) -> Result<String, Refusal> {
+    fn read_registers(&mut self, numbers: impl IntoIterator<Item = usize>) -> Result<String, Refusal> {
         let mut registers = self.link.registers()?;
         let mut reply = String::new();
         for number in numbers {
@@ -183,17 +139,9 @@ impl Target {
         Ok(reply)
     }
 
-    fn write_registers(
-        &mut self,
-        numbers: impl IntoIterator<Item = usize>,
-        bytes: &[u8],
-    ) -> Result<(), Refusal> {
+    fn write_registers(&mut self, numbers: impl IntoIterator<Item = usize>, bytes: &[u8]) -> Result<(), Refusal> {
         let mut registers = self.link.registers()?;
-        let mut values = bytes
-            .as_chunks()
-            .0
-            .iter()
-            .map(|&word| u32::from_le_bytes(word));
+        let mut values = bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word));
         for number in numbers {
             for word in description::words(&mut registers, number).ok_or(Refusal::Failed)? {
                 *word = values.next().ok_or(Refusal::Failed)?;
@@ -210,11 +158,7 @@ impl Target {
             _ => return String::new(),
         };
         let rest = document.get(offset..).unwrap_or_default();
-        if rest.len() > len {
-            format!("m{}", &rest[..len])
-        } else {
-            format!("l{rest}")
-        }
+        if rest.len() > len { format!("m{}", &rest[..len]) } else { format!("l{rest}") }
     }
 
     fn monitor(&mut self, command: &str) -> String {
@@ -229,9 +173,7 @@ impl Target {
                     Err(_) => format!("Reset operation failure ({kind} reset)\n"),
                 }
             }
-            "halt" if self.link.operate(Operation::Halt).is_ok() => {
-                "Trying to halt core...\n".to_owned()
-            }
+            "halt" if self.link.operate(Operation::Halt).is_ok() => "Trying to halt core...\n".to_owned(),
             _ => return COMMAND_ERROR.to_owned(),
         };
         hex::encode(text)
@@ -241,12 +183,8 @@ impl Target {
     fn program_flash(&mut self) -> Result<(), Refusal> {
         let segments = std::mem::take(&mut self.flash_load);
         let flash = &self.model.flash;
-        let sectors = segments
-            .iter()
-            .flat_map(|segment| flash.sectors_touched(segment.address, segment.end()));
-        self.link.operate(Operation::Erase {
-            sectors: sectors.collect(),
-        })?;
+        let sectors = segments.iter().flat_map(|segment| flash.sectors_touched(segment.address, segment.end()));
+        self.link.operate(Operation::Erase { sectors: sectors.collect() })?;
         self.link.operate(Operation::Program(segments))?;
         self.reset_and_halt(true)
     }

@@ -32,26 +32,10 @@ pub struct Connect {
 
 #[derive(Debug)]
 pub enum Command {
-    Read {
-        width: usize,
-        address: u32,
-        len: usize,
-    },
-    Write {
-        width: usize,
-        address: u32,
-        values: Vec<u32>,
-        verify: bool,
-    },
-    Upload {
-        address: u32,
-        len: usize,
-        file: String,
-    },
-    Download {
-        file: String,
-        address: Option<u32>,
-    },
+    Read { width: usize, address: u32, len: usize },
+    Write { width: usize, address: u32, values: Vec<u32>, verify: bool },
+    Upload { address: u32, len: usize, file: String },
+    Download { file: String, address: Option<u32> },
     Verify,
     EraseAll,
     Erase(Vec<u32>),
@@ -59,9 +43,7 @@ pub enum Command {
     Run,
     CoreRegisters,
     CoreState,
-    Reset {
-        by_pin: bool,
-    },
+    Reset { by_pin: bool },
     OptionBytes,
 }
 
@@ -70,9 +52,7 @@ pub fn parse(args: &[String]) -> Result<Invocation, String> {
     let mut invocation = Invocation::default();
     for group in args.chunk_by(|_, next| !next.starts_with('-')) {
         let operands: Vec<&str> = group[1..].iter().map(String::as_str).collect();
-        invocation
-            .add(&group[0].to_lowercase(), &operands)
-            .ok_or_else(|| group.join(" "))?;
+        invocation.add(&group[0].to_lowercase(), &operands).ok_or_else(|| group.join(" "))?;
     }
     Ok(invocation)
 }
@@ -100,36 +80,25 @@ impl Invocation {
 fn command(option: &str, operands: &[&str]) -> Option<Command> {
     let width = || Some(option.get(2..)?.parse::<usize>().ok()? / 8);
     Some(match (option, operands) {
-        ("-r32" | "-r8", [address, len]) => Command::Read {
-            width: width()?,
-            address: number(address)?,
-            len: number(len)? as usize,
-        },
+        ("-r32" | "-r8", [address, len]) => {
+            Command::Read { width: width()?, address: number(address)?, len: number(len)? as usize }
+        }
         ("-w32" | "-w8", [address, values @ ..]) if !values.is_empty() => Command::Write {
             width: width()?,
             address: number(address)?,
-            values: values
-                .iter()
-                .map(|value| number(value))
-                .collect::<Option<_>>()?,
+            values: values.iter().map(|value| number(value)).collect::<Option<_>>()?,
             verify: true,
         },
         ("-u" | "--upload" | "-r" | "--read", [address, len, file]) if file.ends_with(".bin") => {
-            Command::Upload {
-                address: number(address)?,
-                len: number(len)? as usize,
-                file: (*file).to_owned(),
-            }
+            Command::Upload { address: number(address)?, len: number(len)? as usize, file: (*file).to_owned() }
         }
-        ("-w" | "--write" | "-d" | "--download", [file, address @ ..]) if address.len() < 2 => {
-            Command::Download {
-                file: (*file).to_owned(),
-                address: match address.first() {
-                    Some(address) => Some(number(address)?),
-                    None => None,
-                },
-            }
-        }
+        ("-w" | "--write" | "-d" | "--download", [file, address @ ..]) if address.len() < 2 => Command::Download {
+            file: (*file).to_owned(),
+            address: match address.first() {
+                Some(address) => Some(number(address)?),
+                None => None,
+            },
+        },
         ("-v" | "--verify", []) => Command::Verify,
         ("-e" | "--erase", [all]) if all.eq_ignore_ascii_case("all") => Command::EraseAll,
         ("-e" | "--erase", [_, ..]) => Command::Erase(sectors(&operands.join(" "))?),
@@ -139,9 +108,7 @@ fn command(option: &str, operands: &[&str]) -> Option<Command> {
         ("-score", []) => Command::CoreState,
         ("-rst", []) => Command::Reset { by_pin: false },
         ("-hardrst", []) => Command::Reset { by_pin: true },
-        ("-ob" | "--optionbytes", [displ]) if displ.eq_ignore_ascii_case("displ") => {
-            Command::OptionBytes
-        }
+        ("-ob" | "--optionbytes", [displ]) if displ.eq_ignore_ascii_case("displ") => Command::OptionBytes,
         _ => return None,
     })
 }
@@ -156,34 +123,17 @@ fn listing(operands: &[&str]) -> Option<Listing> {
         "stlink-shared" | "st-link-shared" => (true, true, true),
         _ => return None,
     };
-    Some(Listing {
-        probes_only,
-        shared,
-        counts_ports,
-    })
+    Some(Listing { probes_only, shared, counts_ports })
 }
 
 fn connect(operands: &[&str]) -> Option<Connect> {
-    let attach = Attach {
-        jtag: false,
-        mode: ConnectMode::Normal,
-        access_port: 0,
-    };
-    let mut connect = Connect {
-        attach,
-        serial: None,
-        index: 0,
-        khz: None,
-        shared: false,
-        tcp_port: None,
-    };
+    let attach = Attach { jtag: false, mode: ConnectMode::Normal, access_port: 0 };
+    let mut connect = Connect { attach, serial: None, index: 0, khz: None, shared: false, tcp_port: None };
     let mut has_port = false;
     // An item with spaces in it is split, as the real program does.
     for word in operands.join(" ").to_lowercase().split_whitespace() {
         match word.split_once('=').unwrap_or((word, "")) {
-            ("port", port @ ("swd" | "jtag")) => {
-                (has_port, connect.attach.jtag) = (true, port == "jtag")
-            }
+            ("port", port @ ("swd" | "jtag")) => (has_port, connect.attach.jtag) = (true, port == "jtag"),
             ("mode", "normal") => connect.attach.mode = ConnectMode::Normal,
             ("mode", "hotplug") => connect.attach.mode = ConnectMode::HotPlug,
             ("mode", "ur") => connect.attach.mode = ConnectMode::UnderReset,
@@ -202,11 +152,7 @@ fn connect(operands: &[&str]) -> Option<Connect> {
 
 /// `0 1 2`, or the range `[5 10]`.
 fn sectors(text: &str) -> Option<Vec<u32>> {
-    let numbers = |text: &str| -> Option<Vec<u16>> {
-        text.split_whitespace()
-            .map(|word| word.parse().ok())
-            .collect()
-    };
+    let numbers = |text: &str| -> Option<Vec<u16>> { text.split_whitespace().map(|word| word.parse().ok()).collect() };
     let Some(range) = text.strip_prefix('[') else {
         return Some(numbers(text)?.into_iter().map(u32::from).collect());
     };

@@ -17,19 +17,14 @@ const NO_TARGET: &str = "No STM32 target found! If your product embeds Debug Aut
 
 /// A serial that is not hexadecimal is ignored, and the first probe answers.
 fn usable_serial(connect: &Connect) -> Option<&str> {
-    connect
-        .serial
-        .as_deref()
-        .filter(|serial| serial.chars().all(|digit| digit.is_ascii_hexdigit()))
+    connect.serial.as_deref().filter(|serial| serial.chars().all(|digit| digit.is_ascii_hexdigit()))
 }
 
 pub fn choose<'a>(probes: &'a [ProbeInfo], connect: &Connect) -> Option<&'a ProbeInfo> {
     let Some(serial) = usable_serial(connect) else {
         return probes.get(connect.index);
     };
-    probes.iter().find(|probe| {
-        probe.shown_serial().eq_ignore_ascii_case(serial) && !probe.has(Quirk::OldFirmware)
-    })
+    probes.iter().find(|probe| probe.shown_serial().eq_ignore_ascii_case(serial) && !probe.has(Quirk::OldFirmware))
 }
 
 pub fn open<'a>(
@@ -42,9 +37,7 @@ pub fn open<'a>(
     let probe = match (choose(probes, connect), usable_serial(connect)) {
         (Some(probe), _) => probe,
         (None, Some(serial)) if !probes.is_empty() => {
-            return Err(fatal(format!(
-                "Serial number not found. Wrong parameter: sn={serial}"
-            )));
+            return Err(fatal(format!("Serial number not found. Wrong parameter: sn={serial}")));
         }
         (None, _) => return Err(fatal("No debug probe detected.")),
     };
@@ -56,20 +49,12 @@ pub fn open<'a>(
     if connect.shared {
         join_daemon(link, out, connect)?;
     }
-    link.call(&Request::Open {
-        serial: probe.serial.clone(),
-        tool: Tool::Programmer,
-        shared: connect.shared,
-    })
-    .and_then(|_| wait_out(link, &probe.serial, Quirk::Hang))
-    .map_err(|_| Failure::EndsChain("ST-LINK error (DEV_CONNECT_ERR)".to_owned()))?;
+    link.call(&Request::Open { serial: probe.serial.clone(), tool: Tool::Programmer, shared: connect.shared })
+        .and_then(|_| wait_out(link, &probe.serial, Quirk::Hang))
+        .map_err(|_| Failure::EndsChain("ST-LINK error (DEV_CONNECT_ERR)".to_owned()))?;
     let probe_lines = probe_lines(probe, model);
     let attached = link.attach(connect.attach).map_err(|refusal| {
-        let reason = if refusal == Refusal::ProbeStuck {
-            "ST-LINK error (DEV_TCP_CMD_ERR)"
-        } else {
-            NO_TARGET
-        };
+        let reason = if refusal == Refusal::ProbeStuck { "ST-LINK error (DEV_TCP_CMD_ERR)" } else { NO_TARGET };
         let attempt = format!("{probe_lines}\nError: Unable to get core ID\nError: {reason}");
         // Only a V3 has been seen to try again.
         Failure::EndsChain(match model.probe.firmware.starts_with("V3") {
@@ -118,10 +103,7 @@ fn join_daemon(link: &mut Link, out: Output, connect: &Connect) -> Result<(), Fa
 }
 
 fn fields(fields: &[(&str, &str)]) -> String {
-    let lines: Vec<String> = fields
-        .iter()
-        .map(|(label, value)| format!("{label:<12}: {value}"))
-        .collect();
+    let lines: Vec<String> = fields.iter().map(|(label, value)| format!("{label:<12}: {value}")).collect();
     lines.join("\n")
 }
 
@@ -139,9 +121,7 @@ fn connection_lines(connect: &Connect, model: &Model) -> String {
         true => ("JTAG freq", model.probe.jtag_khz),
         false => ("SWD freq", model.probe.swd_khz),
     };
-    let rounded_down = clocks
-        .iter()
-        .find(|&&khz| khz <= connect.khz.unwrap_or(u32::MAX));
+    let rounded_down = clocks.iter().find(|&&khz| khz <= connect.khz.unwrap_or(u32::MAX));
     let khz = rounded_down.or(clocks.last()).unwrap_or(&0);
     let (mode, reset) = match connect.attach.mode {
         ConnectMode::Normal => ("Normal", "Software reset"),
@@ -150,11 +130,7 @@ fn connection_lines(connect: &Connect, model: &Model) -> String {
         // No capture shows this mode's wording.
         ConnectMode::ResetPulse => ("HWRSTPULSE", "Hardware reset"),
     };
-    fields(&[
-        (label, &format!("{khz} KHz")),
-        ("Connect mode", mode),
-        ("Reset mode", reset),
-    ])
+    fields(&[(label, &format!("{khz} KHz")), ("Connect mode", mode), ("Reset mode", reset)])
 }
 
 fn device_lines(model: &Model, attached: Attached) -> String {
@@ -165,30 +141,20 @@ fn device_lines(model: &Model, attached: Attached) -> String {
         lines.extend([("Revision ID", "Rev Z"), ("Device name", "STM32N6xx")]);
     } else {
         let revisions = if model.family == Family::N6 { 2 } else { 1 };
-        lines.extend(std::iter::repeat_n(
-            ("Revision ID", banner.revision),
-            revisions,
-        ));
+        lines.extend(std::iter::repeat_n(("Revision ID", banner.revision), revisions));
         lines.push(("Device name", banner.device_name));
     }
     lines.extend(banner.nvm_size.map(|size| ("NVM size", size)));
-    lines.extend([
-        ("Device type", "MCU"),
-        ("Device CPU", banner.cpu),
-        ("BL Version", banner.bootloader),
-    ]);
+    lines.extend([("Device type", "MCU"), ("Device CPU", banner.cpu), ("BL Version", banner.bootloader)]);
     fields(&lines) + "\n"
 }
 
 fn unknown_device_lines(dir: &Path, id: u32) -> String {
     let bin = dir.join(ROOT).join(PROGRAMMER_BIN);
     let bin = bin.display();
-    let no_database = format!(
-        "Error: Database cannot be found. DatabasePath = {bin}/../Data_Base/STM32_Prog_DB_0x{id:03X}.xml"
-    );
-    let no_loader = format!(
-        "Error: flash loader cannot be loaded. FlashLoaderPath = {bin}/FlashLoader/0x{id:X}.stldr"
-    );
+    let no_database =
+        format!("Error: Database cannot be found. DatabasePath = {bin}/../Data_Base/STM32_Prog_DB_0x{id:03X}.xml");
+    let no_loader = format!("Error: flash loader cannot be loaded. FlashLoaderPath = {bin}/FlashLoader/0x{id:X}.stldr");
     let identity = fields(&[("Device ID", &format!("0x{id:03X}")), ("Revision ID", "--")]);
     format!("{identity}\n{no_database}\n{no_loader}\n{no_database}")
 }

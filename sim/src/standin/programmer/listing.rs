@@ -9,10 +9,7 @@ use crate::quirk::Quirk;
 const OLD_FIRMWARE: &str = "V2J17S4";
 
 pub fn print(out: Output, listing: &Listing, probes: &[ProbeInfo]) {
-    let probes: Vec<_> = probes
-        .iter()
-        .filter_map(|probe| Some((probe, Model::named(&probe.model).ok()?)))
-        .collect();
+    let probes: Vec<_> = probes.iter().filter_map(|probe| Some((probe, Model::named(&probe.model).ok()?))).collect();
     if !listing.probes_only {
         out.line("=====  DFU Interface   =====\n\nNo STM32 device in DFU mode connected\n");
         out.line("===== J-Link Interface =====\nNo J-Link/flasher probe detected.");
@@ -29,11 +26,7 @@ pub fn print(out: Output, listing: &Listing, probes: &[ProbeInfo]) {
 }
 
 fn print_probes(out: Output, listing: &Listing, probes: &[(&ProbeInfo, &Model)]) {
-    let opens = |probe: &ProbeInfo| {
-        probe
-            .holder
-            .is_none_or(|holder| holder == Holder::Daemon && listing.shared)
-    };
+    let opens = |probe: &ProbeInfo| probe.holder.is_none_or(|holder| holder == Holder::Daemon && listing.shared);
     for _ in probes.iter().filter(|(probe, _)| !opens(probe)) {
         out.line("ST-LINK error (DEV_CONNECT_ERR)");
     }
@@ -58,15 +51,9 @@ fn print_probes(out: Output, listing: &Listing, probes: &[(&ProbeInfo, &Model)])
 
 /// A stand-alone ST-LINK/V2 has no port of its own. The order is not that of the probes.
 fn print_serial_ports(out: Output, probes: &[(&ProbeInfo, &Model)]) {
-    let with_ports = probes
-        .iter()
-        .rev()
-        .filter_map(|(probe, model)| Some((probe, model, model.probe.board_name?)));
+    let with_ports = probes.iter().rev().filter_map(|(probe, model)| Some((probe, model, model.probe.board_name?)));
     out.line("=====  UART Interface  =====\n");
-    out.line(format!(
-        "Total number of serial ports available: {}\n",
-        with_ports.clone().count()
-    ));
+    out.line(format!("Total number of serial ports available: {}\n", with_ports.clone().count()));
     for (probe, model, name) in with_ports {
         let location = probe.console.to_string_lossy();
         out.line(format!(
@@ -74,11 +61,7 @@ fn print_serial_ports(out: Output, probes: &[(&ProbeInfo, &Model)]) {
              Description: {}\nManufacturer: STMicroelectronics\n",
             probe.shown_serial(),
             location.trim_start_matches("/dev/"),
-            if model.probe.firmware.starts_with("V3") {
-                "STLINK-V3"
-            } else {
-                "STM32 STLink"
-            },
+            if model.probe.firmware.starts_with("V3") { "STLINK-V3" } else { "STM32 STLink" },
         ));
     }
 }

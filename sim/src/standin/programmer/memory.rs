@@ -17,9 +17,8 @@ impl Session<'_> {
                 "\nReading 32-bit memory content\n  Size          : {len} Bytes\n  Address:      : 0x{address:08X}"
             ));
         }
-        let bytes = self
-            .read(address, len)
-            .map_err(|_| self.read_failure("failed to read the requested memory content"))?;
+        let bytes =
+            self.read(address, len).map_err(|_| self.read_failure("failed to read the requested memory content"))?;
         let mut text = String::new();
         for (index, row) in bytes.chunks(ROW_LEN).enumerate() {
             text += &format!("0x{:08X} :", address.wrapping_add((index * ROW_LEN) as u32));
@@ -40,40 +39,20 @@ impl Session<'_> {
              Address:      : 0x{address:X}\nRead progress:",
             super::flash::base_name(file)
         ));
-        let bytes = self
-            .read(address, len)
-            .map_err(|_| self.read_failure("Data read failed"))?;
-        std::fs::write(file, bytes).map_err(|error| {
-            fatal(format!(
-                "the bench's programmer cannot write {file}: {error}"
-            ))
-        })?;
+        let bytes = self.read(address, len).map_err(|_| self.read_failure("Data read failed"))?;
+        std::fs::write(file, bytes)
+            .map_err(|error| fatal(format!("the bench's programmer cannot write {file}: {error}")))?;
         self.out.progress_bar();
-        self.out.line(format!(
-            "\nData read successfully\nTime elapsed during read operation is: {}",
-            elapsed(started)
-        ));
+        self.out.line(format!("\nData read successfully\nTime elapsed during read operation is: {}", elapsed(started)));
         Ok(())
     }
 
-    pub(super) fn write_values(
-        &mut self,
-        width: usize,
-        address: u32,
-        values: &[u32],
-        verify: bool,
-    ) -> Outcome {
-        let bytes: Vec<u8> = values
-            .iter()
-            .flat_map(|value| value.to_le_bytes().into_iter().take(width))
-            .collect();
+    pub(super) fn write_values(&mut self, width: usize, address: u32, values: &[u32], verify: bool) -> Outcome {
+        let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes().into_iter().take(width)).collect();
         if width == 4 {
             self.out.line("\nWrite 32-bit data");
             for (index, value) in (0..).zip(values) {
-                self.out.line(format!(
-                    "w @0x{:08X}:  0x{value:08x}",
-                    address.wrapping_add(4 * index)
-                ));
+                self.out.line(format!("w @0x{:08X}:  0x{value:08x}", address.wrapping_add(4 * index)));
             }
             self.out.line("\nDownloading...");
         } else {

@@ -49,10 +49,7 @@ struct Session<'a> {
 pub fn run(mut launch: Launch) -> u8 {
     let probes = launch.link.probes().unwrap_or_default();
     let parsed = args::parse(&launch.args);
-    let connect = parsed
-        .as_ref()
-        .ok()
-        .and_then(|invocation| invocation.connect.as_ref());
+    let connect = parsed.as_ref().ok().and_then(|invocation| invocation.connect.as_ref());
     let probe = connect.and_then(|connect| connect::choose(&probes, connect));
     launch.log(probe);
     let out = Output {
@@ -62,9 +59,7 @@ pub fn run(mut launch: Launch) -> u8 {
     out.title();
     let succeeded = match parsed {
         Ok(invocation) => perform(&mut launch.link, out, &invocation, &probes),
-        Err(option) => Err(fatal(format!(
-            "the bench's programmer does not take `{option}`"
-        ))),
+        Err(option) => Err(fatal(format!("the bench's programmer does not take `{option}`"))),
     };
     // Said before the exit, so that the next launch finds the probe free and the core let go.
     let _ = launch.link.call(&Request::Close);
@@ -78,17 +73,9 @@ pub fn run(mut launch: Launch) -> u8 {
 }
 
 /// False if a command failed and the chain went on.
-fn perform(
-    link: &mut Link,
-    out: Output,
-    invocation: &Invocation,
-    probes: &[ProbeInfo],
-) -> Result<bool, Failure> {
+fn perform(link: &mut Link, out: Output, invocation: &Invocation, probes: &[ProbeInfo]) -> Result<bool, Failure> {
     if invocation.version {
-        out.line(format!(
-            "STM32CubeProgrammer version: {} \n",
-            output::VERSION
-        ));
+        out.line(format!("STM32CubeProgrammer version: {} \n", output::VERSION));
     }
     if let Some(listing) = &invocation.listing {
         listing::print(out, listing, probes);
@@ -100,11 +87,7 @@ fn perform(
         };
     };
     let mut session = connect::open(link, out, invocation, connect, probes)?;
-    let limit = if session.probe.has(Quirk::ShortChains) {
-        SHORT_CHAIN
-    } else {
-        usize::MAX
-    };
+    let limit = if session.probe.has(Quirk::ShortChains) { SHORT_CHAIN } else { usize::MAX };
     let mut all_succeeded = true;
     for command in invocation.commands.iter().take(limit) {
         match session.perform(command) {
@@ -121,22 +104,9 @@ fn perform(
 impl Session<'_> {
     fn perform(&mut self, command: &Command) -> Outcome {
         match *command {
-            Command::Read {
-                width,
-                address,
-                len,
-            } => self.print_memory(width, address, len),
-            Command::Write {
-                width,
-                address,
-                ref values,
-                verify,
-            } => self.write_values(width, address, values, verify),
-            Command::Upload {
-                address,
-                len,
-                ref file,
-            } => self.upload(address, len, file),
+            Command::Read { width, address, len } => self.print_memory(width, address, len),
+            Command::Write { width, address, ref values, verify } => self.write_values(width, address, values, verify),
+            Command::Upload { address, len, ref file } => self.upload(address, len, file),
             Command::Download { ref file, address } => self.download(file, address),
             Command::Verify => self.verify(),
             Command::EraseAll => self.erase_all(),
@@ -144,18 +114,9 @@ impl Session<'_> {
             Command::Halt => self.control(Operation::Halt, "Core halted"),
             Command::Run => self.control(Operation::Resume, "Core run"),
             Command::Reset { by_pin } => {
-                let done = if by_pin {
-                    "\nHard reset is performed"
-                } else {
-                    "\nMCU Reset\n\nSoftware reset is performed"
-                };
-                self.control(
-                    Operation::Reset {
-                        by_pin,
-                        then_halt: false,
-                    },
-                    done,
-                )
+                let done =
+                    if by_pin { "\nHard reset is performed" } else { "\nMCU Reset\n\nSoftware reset is performed" };
+                self.control(Operation::Reset { by_pin, then_halt: false }, done)
             }
             Command::CoreRegisters => self.print_registers(),
             Command::CoreState => self.print_state(),
@@ -164,9 +125,7 @@ impl Session<'_> {
     }
 
     fn control(&mut self, operation: Operation, done: &str) -> Outcome {
-        self.link
-            .operate(operation)
-            .map_err(|_| core_unreachable())?;
+        self.link.operate(operation).map_err(|_| core_unreachable())?;
         self.out.line(done);
         Ok(())
     }
@@ -174,15 +133,10 @@ impl Session<'_> {
     /// Halts the core and leaves it so.
     fn print_registers(&mut self) -> Outcome {
         let halted = self.link.operate(Operation::Halt);
-        let registers = halted
-            .and_then(|()| self.link.registers())
-            .map_err(|_| core_unreachable())?;
+        let registers = halted.and_then(|()| self.link.registers()).map_err(|_| core_unreachable())?;
         let names = (0..13).map(|number| format!("R{number}"));
         let names = names.chain(["SP", "LR", "PC", "XPSR", "MSP", "PSP"].map(str::to_owned));
-        let values = registers
-            .r
-            .into_iter()
-            .chain([registers.xpsr, registers.msp, registers.psp]);
+        let values = registers.r.into_iter().chain([registers.xpsr, registers.msp, registers.psp]);
         for (name, value) in names.zip(values) {
             self.out.line(format!("{name:<9}= 0x{value:08X}"));
         }

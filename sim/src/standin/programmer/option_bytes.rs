@@ -10,9 +10,7 @@ impl Session<'_> {
             Family::H7 => (0x5200_201C, "IWDG1_SW", 8, 4),
             Family::G0 => (0x4002_2020, "IWDG_SW", 0, 16),
             Family::N6 => {
-                return Err(fatal(
-                    "Option Bytes commands are not supported for STM32N6 devices",
-                ));
+                return Err(fatal("Option Bytes commands are not supported for STM32N6 devices"));
             }
         };
         let unreadable = "failed to read the requested memory content";
@@ -23,10 +21,7 @@ impl Session<'_> {
             "\nUPLOADING OPTION BYTES DATA ...\n\n  Bank          : 0x00\n  \
              Address       : 0x{address:08x} \n  Size          : 4 Bytes\n"
         ));
-        let word = self
-            .link
-            .read_word(address)
-            .map_err(|_| self.read_failure(unreadable))?;
+        let word = self.link.read_word(address).map_err(|_| self.read_failure(unreadable))?;
         self.out.progress_bar();
         self.out.line("\n\nOPTION BYTES BANK: 0");
 
@@ -40,11 +35,7 @@ impl Session<'_> {
         let flag = |name: &str, bit: u32, meanings: [&str; 2]| {
             field(name, word >> bit & 1, meanings[(word >> bit & 1) as usize])
         };
-        let watchdog = flag(
-            watchdog_name,
-            watchdog_bit,
-            ["Hardware watchdog", "Software watchdog"],
-        );
+        let watchdog = flag(watchdog_name, watchdog_bit, ["Hardware watchdog", "Software watchdog"]);
         if self.model.family != Family::F4 {
             self.print_group("User Configuration", &[watchdog]);
             return Ok(());
@@ -58,23 +49,16 @@ impl Session<'_> {
         let resets = ["Reset generated", "No reset generated"];
         self.print_group(
             "User Configuration",
-            &[
-                watchdog,
-                flag("nRST_STOP", 6, resets),
-                flag("nRST_STDBY", 7, resets),
-            ],
+            &[watchdog, flag("nRST_STOP", 6, resets), flag("nRST_STDBY", 7, resets)],
         );
         let protection = ["Write protection active", "Write protection not active"];
-        let sectors: Vec<_> = (0..12)
-            .map(|sector| flag(&format!("WRP{sector}"), 16 + sector, protection))
-            .collect();
+        let sectors: Vec<_> = (0..12).map(|sector| flag(&format!("WRP{sector}"), 16 + sector, protection)).collect();
         self.print_group("Write Protection", &sectors);
         Ok(())
     }
 
     fn print_group(&self, heading: &str, fields: &[String]) {
-        self.out
-            .line(format!("\n   {heading}:\n\n{}", fields.join("\n")));
+        self.out.line(format!("\n   {heading}:\n\n{}", fields.join("\n")));
     }
 }
 

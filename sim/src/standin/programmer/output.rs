@@ -15,14 +15,7 @@ impl Output {
     /// Prints the text and a line end.
     pub fn line(self, text: impl AsRef<str>) {
         let text = format!("{}\n", text.as_ref());
-        print_bytes(
-            if self.windows {
-                text.replace('\n', "\r\n")
-            } else {
-                text
-            }
-            .as_bytes(),
-        );
+        print_bytes(if self.windows { text.replace('\n', "\r\n") } else { text }.as_bytes());
     }
 
     pub fn title(self) {
@@ -52,11 +45,5 @@ impl Output {
 /// `00:00:01.448`
 pub fn elapsed(since: std::time::Instant) -> String {
     let ms = since.elapsed().as_millis();
-    format!(
-        "{:02}:{:02}:{:02}.{:03}",
-        ms / 3_600_000,
-        ms / 60_000 % 60,
-        ms / 1000 % 60,
-        ms % 1000
-    )
+    format!("{:02}:{:02}:{:02}.{:03}", ms / 3_600_000, ms / 60_000 % 60, ms / 1000 % 60, ms % 1000)
 }
