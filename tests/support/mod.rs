@@ -3,8 +3,10 @@
 // Each binary uses its own part of this, and a helper's failure is a test's failure.
 #![allow(dead_code, clippy::unwrap_used)]
 
+pub mod client;
 pub mod firmware;
 pub mod rig;
+pub mod session;
 
 use std::path::PathBuf;
 

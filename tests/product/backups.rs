@@ -1,0 +1,160 @@
+//! Backups, and the flash beside an image.
+
+use std::path::Path;
+
+use crate::prelude::*;
+
+const SETTINGS: &[u8] = b"calibration: 42";
+
+/// A place that shares a sector with the end of `hello`, and the part's write unit.
+fn settings_page(model: &str) -> (u32, u64) {
+    match model {
+        "f407" => (FLASH + 0x3000, 4),
+        "h743" => (FLASH + 0x1_0000, 32),
+        _ => (FLASH + 0x7C0, 8),
+    }
+}
+
+fn flash_writes(session: &Session, skip: usize) -> Vec<(u64, u64)> {
+    let writes = session.events("write").into_iter().skip(skip).filter(|event| event["memory"] == "flash");
+    writes.map(|event| (event["address"].as_u64().unwrap(), event["bytes"].as_u64().unwrap())).collect()
+}
+
+#[track_caller]
+fn assert_no_blank_unit_was_programmed(session: &Session, skip: usize, unit: u64) {
+    for (address, bytes) in flash_writes(session, skip) {
+        let written = session.memory(address as u32, bytes as usize);
+        assert!(
+            written.chunks(unit as usize).all(|unit| unit.iter().any(|&byte| byte != 0xFF)),
+            "a blank unit near {address:#X}"
+        );
+    }
+}
+
+#[test]
+fn a_settings_page_is_named_when_erased_and_comes_back_from_the_backup() {
+    for model in ["f407", "h743", "g071"] {
+        let (mut session, (page, unit)) = (Session::start(model, &[]), settings_page(model));
+        session.poke(page, SETTINGS);
+        let before = session.memory(FLASH, 1 << 17);
+        let result =
+            session.call("flash_firmware", json!({"image_path": Firmware::new("hello").model(model).elf()})).verified();
+        let result = result
+            .has("/erased_beyond_image/to", format!("0x{:08X}", page + 14))
+            .says("/erased_beyond_image/ranges", &format!("0x{page:08X}"));
+        assert_eq!(session.memory(page, 4), [0xFF; 4]);
+
+        let writes = session.events("write").len();
+        session.call("flash_firmware", json!({"image_path": result["backup"]})).verified();
+        assert!(session.memory(FLASH, 1 << 17) == before);
+        assert_no_blank_unit_was_programmed(&session, writes, unit);
+    }
+}
+
+#[test]
+fn keep_neighbours_preserves_it_and_programs_no_blank_unit() {
+    for model in ["f407", "h743", "g071"] {
+        let (mut session, (page, unit)) = (Session::start(model, &[]), settings_page(model));
+        session.poke(page, SETTINGS);
+        let more = json!({"keep_neighbours": true, "expect": HELLO});
+        session
+            .start_program(&Firmware::new("hello").model(model).elf(), false, more)
+            .verified()
+            .has("/erased_beyond_image/bytes", 0);
+        assert_eq!(session.memory(page, SETTINGS.len()), SETTINGS);
+        assert_no_blank_unit_was_programmed(&session, 0, unit);
+        assert_eq!(session.events("erase").len(), 1, "{model}");
+    }
+}
+
+#[test]
+fn data_in_another_sector_of_the_block_is_neither_erased_nor_reported() {
+    let mut session = Session::start("f407", &[]);
+    session.poke(FLASH + 0x4000, SETTINGS);
+    session
+        .call("flash_firmware", json!({"image_path": Firmware::new("hello").elf()}))
+        .verified()
+        .has("/erased_beyond_image/bytes", 0);
+    assert_eq!(session.memory(FLASH + 0x4000, SETTINGS.len()), SETTINGS);
+}
+
+#[test]
+fn a_restore_also_blanks_the_sectors_that_were_blank() {
+    for model in ["f407", "h743", "g071"] {
+        let mut session = Session::start(model, &[]);
+        let (kib, unit) = (if model == "g071" { "40" } else { "140" }, settings_page(model).1);
+        let size = if model == "g071" { 1 << 17 } else { 1 << 18 };
+        let before = session.memory(FLASH, size);
+        let large = Firmware::new("hello").model(model).define("PADDING_KB", kib).elf();
+        let result = session.call("flash_firmware", json!({"image_path": large})).verified();
+        let writes = session.events("write").len();
+        session.call("flash_firmware", json!({"image_path": result["backup"]})).verified();
+        assert!(session.memory(FLASH, size) == before, "{model}");
+        if model != "g071" {
+            assert_no_blank_unit_was_programmed(&session, writes, unit);
+        }
+    }
+}
+
+#[test]
+fn a_backup_of_another_part_or_a_later_format_is_refused() {
+    let mut f407 = Session::start("f407", &[]);
+    let backup = f407.call("flash_firmware", json!({"image_path": Firmware::new("hello").elf()}))["backup"].clone();
+    Session::start("h743", &[])
+        .call("flash_firmware", json!({"image_path": backup}))
+        .failed("image_misplaced")
+        .says("error", "0x413");
+
+    let text = std::fs::read_to_string(backup.as_str().unwrap()).unwrap();
+    assert!(text.ends_with(":04000005B50104132A\n:00000001FF\n"));
+    let later = f407.file("later.hex", text.replace(":04000005B50104132A", ":04000005B502041329"));
+    f407.call("flash_firmware", json!({"image_path": later})).failed("image_invalid").says("error", "version 2");
+}
+
+#[test]
+fn the_last_twenty_are_kept_and_the_one_being_restored_is_spared() {
+    let mut session = Session::start("g071", &[]);
+    let write = json!({"image_path": session.file("data.bin", [1; 8]), "address": "0x08010000"});
+    let backups: Vec<Value> =
+        (0..21).map(|_| session.call("flash_firmware", write.clone()).verified()["backup"].clone()).collect();
+    let exists = |backup: &Value| Path::new(backup.as_str().unwrap()).exists();
+    assert_eq!(backups.iter().map(exists).collect::<Vec<_>>(), [vec![false], vec![true; 20]].concat());
+
+    let own_file = Path::new(backups[1].as_str().unwrap()).with_file_name("000000-golden.hex");
+    std::fs::write(&own_file, "").unwrap();
+    session.call("flash_firmware", json!({"image_path": backups[1]})).verified();
+    assert!(exists(&backups[1]) && !exists(&backups[2]) && own_file.exists());
+}
+
+#[test]
+fn nothing_is_erased_if_the_backup_cannot_be_saved() {
+    let mut session = Session::start("f407", &["halt-outlasts-programmer"]);
+    session.file("state/backups", "a file where the folder should be");
+    let result = session.call("flash_firmware", json!({"image_path": Firmware::new("hello").elf()}));
+    result.failed("backup_failed").says("error", "nothing was erased").has("core_after", "running");
+    assert!(session.events("erase").is_empty());
+    assert_eq!(session.core().state, "running");
+}
+
+#[test]
+fn where_the_size_is_unknown_the_block_shrinks_until_it_reads() {
+    // With no size in the banner and sectors said to be 256 KB, the block reaches past this 128 KB part.
+    let rig = Rig::start(&["g071"], &[]);
+    let programmer = rig.dir().join("stm32cubeclt_1.22.0/STM32CubeProgrammer");
+    let database = programmer.join("Data_Base/STM32_Prog_DB_0x460.xml");
+    std::fs::write(
+        &database,
+        std::fs::read_to_string(&database).unwrap().replace("size=\"0x800\"", "size=\"0x40000\""),
+    )
+    .unwrap();
+    let root = crate::installs::wrap_programmer(&rig, "sed 's/KBytes/KBytes (default)/'");
+    let mut session = Session::on(rig, &[("STLINK_MCP_CLT_ROOT", &root)]);
+    session.poke(FLASH + 0x1_FFF0, SETTINGS);
+
+    let result =
+        session.call("flash_firmware", json!({"image_path": Firmware::new("hello").model("g071").elf()})).verified();
+    result.has("/erased_beyond_image/checked_to", "0x0801FFFF").says("/flash_range_checked/size_from", "not known");
+    let past_the_end = json!({"image_path": session.file("data.bin", [1; 32]), "address": "0x0801FFF0"});
+    session.call("flash_firmware", past_the_end).failed("read_failed").says("error", "nothing was erased");
+    assert_eq!(session.memory(FLASH + 0x1_FFF0, SETTINGS.len()), SETTINGS);
+}

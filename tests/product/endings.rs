@@ -1,0 +1,136 @@
+//! Cancelled calls, and a server that is told to end in the middle of one.
+
+#![cfg(target_os = "linux")]
+
+use crate::prelude::*;
+
+/// The command lines of the processes that run from the bench's folder: ST's programs and GDB.
+fn children(session: &Session) -> Vec<String> {
+    let command_line = |entry: std::fs::DirEntry| std::fs::read(entry.path().join("cmdline")).ok();
+    let all = std::fs::read_dir("/proc").unwrap().flatten().filter_map(command_line);
+    let lines = all.map(|bytes| String::from_utf8_lossy(&bytes).replace('\0', " "));
+    lines.filter(|line| line.starts_with(session.rig.dir().to_str().unwrap())).collect()
+}
+
+fn end(session: &mut Session, how: &str) {
+    match how {
+        "EOF" => session.client.close_stdin(),
+        signal => session.client.signal(signal),
+    }
+    assert_eq!(session.client.wait().success(), how != "KILL");
+}
+
+/// Each call that can hang, and the program that it hangs in.
+fn hanging_calls() -> [(&'static str, Value, &'static str); 5] {
+    [
+        ("board_state", json!({}), "STM32_Programmer_CLI"),
+        ("read_memory", json!({"address": "0x20000000"}), "STM32_Programmer_CLI"),
+        ("reset_target", json!({}), "STM32_Programmer_CLI"),
+        ("flash_firmware", json!({"image_path": Firmware::new("hello").elf()}), "STM32_Programmer_CLI"),
+        (
+            "run_firmware",
+            json!({"elf_path": Firmware::new("hello").ram().elf(), "keep_probe": true}),
+            "ST-LINK_gdbserver",
+        ),
+    ]
+}
+
+fn hung_in(tool: &str, arguments: Value, program: &str) -> (Session, u64) {
+    let mut session = Session::start("f407", &[]);
+    session.call("board_state", json!({})).verified();
+    session.quirk("hang", true);
+    let earlier = session.launches().len();
+    let id = session.begin(tool, arguments);
+    eventually(|| session.launches()[earlier..].iter().any(|launch| launch.starts_with(program)).then_some(()))
+        .unwrap();
+    assert!(children(&session).iter().any(|child| child.contains(program)));
+    (session, id)
+}
+
+#[test]
+fn no_child_outlives_an_ending_in_the_middle_of_a_call() {
+    for how in ["EOF", "TERM"] {
+        for (tool, arguments, program) in hanging_calls() {
+            let (mut session, _) = hung_in(tool, arguments, program);
+            end(&mut session, how);
+            assert_eq!(children(&session), Vec::<String>::new(), "{tool} and {how}");
+        }
+    }
+}
+
+#[test]
+fn an_ending_lets_go_of_a_held_probe_and_the_program_runs_on() {
+    for how in ["EOF", "TERM", "HUP"] {
+        let mut session = Session::start("f407", &[]);
+        let arguments =
+            json!({"elf_path": Firmware::new("hello").ram().elf(), "keep_probe": true, "console_seconds": 60});
+        session.begin("run_firmware", arguments);
+        session.rig.wait_for_event(|event| event["text"] == "tick 1\r\n");
+        assert_eq!(children(&session).len(), 3);
+        end(&mut session, how);
+        assert_eq!(
+            eventually(|| children(&session).is_empty().then_some(())),
+            Some(()),
+            "{how}: {:?}",
+            children(&session)
+        );
+        assert_eq!((session.core().state.as_str(), session.core().pc >> 24), ("running", 0x20));
+    }
+}
+
+#[test]
+fn even_sigkill_takes_the_programmer_and_the_gdb_server_along() {
+    for (tool, arguments, program) in hanging_calls().into_iter().skip(3) {
+        let (mut session, _) = hung_in(tool, arguments, program);
+        end(&mut session, "KILL");
+        eventually(|| children(&session).iter().all(|child| child.contains("stlink-server")).then_some(())).unwrap();
+    }
+}
+
+#[test]
+fn a_flash_write_outlives_the_server_and_keeps_the_probe_until_it_is_done() {
+    for how in ["EOF", "TERM", "KILL"] {
+        let mut session = Session::start("f407", &["write-waits"]);
+        session.begin("flash_firmware", json!({"image_path": Firmware::new("hello").elf()}));
+        session.rig.wait_for_event(|event| event["event"] == "erase");
+        end(&mut session, how);
+        assert_eq!(children(&session).len(), 1);
+        let lock =
+            std::fs::File::open(session.rig.dir().join("state/run").join(session.rig.serial(0)).join("lock")).unwrap();
+        assert!(lock.try_lock().is_err());
+
+        session.quirk("write-waits", false);
+        eventually(|| children(&session).is_empty().then_some(())).unwrap();
+        let image = std::fs::read(Firmware::new("hello").bin()).unwrap();
+        assert_eq!(session.memory(FLASH, image.len()), image);
+        eventually(|| lock.try_lock().ok()).unwrap();
+    }
+}
+
+#[test]
+fn a_cancelled_call_frees_the_probe_for_the_next() {
+    for (tool, arguments, program) in hanging_calls() {
+        let (mut session, id) = hung_in(tool, arguments, program);
+        session.client.notify("notifications/cancelled", json!({"requestId": id}));
+        eventually(|| children(&session).is_empty().then_some(())).unwrap();
+        session.quirk("hang", false);
+        session.call("board_state", json!({})).verified().has("/core/state", "running");
+    }
+    let mut session = Session::start("f407", &[]);
+    let id = session.begin("capture_console", json!({"seconds": 60}));
+    session.client.notify("notifications/cancelled", json!({"requestId": id}));
+    session.call("board_state", json!({})).verified();
+}
+
+#[test]
+fn a_cancelled_flash_write_is_finished() {
+    let mut session = Session::start("f407", &["write-waits"]);
+    let path = Firmware::new("hello").elf();
+    let id = session.begin("flash_firmware", json!({"image_path": path}));
+    session.rig.wait_for_event(|event| event["event"] == "erase");
+    session.client.notify("notifications/cancelled", json!({"requestId": id}));
+    session.client.tools();
+    session.quirk("write-waits", false);
+    let check = session.begin("verify_firmware", json!({"image_path": path}));
+    session.client.finish(check).verified();
+}

@@ -1,0 +1,168 @@
+//! Finding ST's tools in each of the ways they are shipped.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use stlink_witness::clt::install::{Package, Search, Toolchain};
+use stlink_witness::settings::Settings;
+use tempfile::TempDir;
+
+use crate::prelude::*;
+
+const CLT: [&str; 3] = [
+    "STM32CubeProgrammer/bin/STM32_Programmer_CLI",
+    "STLink-gdb-server/bin/ST-LINK_gdbserver",
+    "GNU-tools-for-STM32/bin/arm-none-eabi-gdb",
+];
+const BUNDLES: [&str; 4] = [
+    "programmer/2.9.0/bin/STM32_Programmer_CLI",
+    "programmer/2.22.0+st.1/bin/STM32_Programmer_CLI",
+    "stlink-gdbserver/7.14.0+st.2/bin/ST-LINK_gdbserver",
+    "gnu-gdb-for-stm32/14.3.1+st.2/bin/arm-none-eabi-gdb",
+];
+
+/// A lone programmer whose output goes through the shell command `filter`. Returns its root.
+pub fn wrap_programmer(rig: &Rig, filter: &str) -> String {
+    let (real, root) = (rig.dir().join("stm32cubeclt_1.22.0/STM32CubeProgrammer"), rig.dir().join("lone"));
+    let script = format!("#!/bin/sh\n'{}' \"$@\" | {filter}\n", real.join("bin/STM32_Programmer_CLI").display());
+    lay_out(&root, &["bin/source", "stlink-witness-simulated"]);
+    std::fs::write(root.join("bin/source"), script).unwrap();
+    // Copied by another process: a file that any thread here has open for writing cannot be run.
+    let programmer = root.join("bin/STM32_Programmer_CLI");
+    assert!(std::process::Command::new("cp").arg(root.join("bin/source")).arg(&programmer).status().unwrap().success());
+    std::fs::set_permissions(programmer, std::fs::Permissions::from_mode(0o755)).unwrap();
+    std::os::unix::fs::symlink(real.join("Data_Base"), root.join("Data_Base")).unwrap();
+    root.to_str().unwrap().to_owned()
+}
+
+fn lay_out(root: &Path, files: &[impl AsRef<str>]) {
+    for path in files.iter().map(|file| root.join(file.as_ref())) {
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, "").unwrap();
+    }
+}
+
+fn ide(platform: &str, version: &str, suffix: &str) -> Vec<String> {
+    let tools = [
+        ("cubeprogrammer", "STM32_Programmer_CLI"),
+        ("stlink-gdb-server", "ST-LINK_gdbserver"),
+        ("gnu-tools-for-stm32.14.3.rel1", "arm-none-eabi-gdb"),
+    ];
+    let path = |(plugin, program)| {
+        format!("com.st.stm32cube.ide.mcu.externaltools.{plugin}.{platform}_{version}/tools/bin/{program}{suffix}")
+    };
+    tools.map(path).into()
+}
+
+fn search(os: &str, top: &TempDir) -> Toolchain {
+    let settings =
+        Settings::from_environment(&[("STLINK_MCP_STATE_DIR".into(), "/nonexistent".into())].into()).unwrap();
+    Search::on(os, top.path(), Some(&top.path().join("home")), &settings).run().expect("an install")
+}
+
+#[track_caller]
+fn assert_found(tools: Toolchain, package: Package, in_path: &str) {
+    assert_eq!((tools.package, tools.debugger().is_ok()), (package, package != Package::Programmer), "{tools:?}");
+    assert!(tools.programmer.to_str().unwrap().contains(in_path), "{tools:?}");
+}
+
+#[test]
+fn on_linux_each_better_package_takes_over_and_versions_compare_as_numbers() {
+    let top = TempDir::new().unwrap();
+    let add = |folder: &str, files: &[&str]| lay_out(&top.path().join(folder), files);
+    add("usr/local/STMicroelectronics/STM32Cube/STM32CubeProgrammer", &["bin/STM32_Programmer_CLI"]);
+    assert_found(search("linux", &top), Package::Programmer, "usr/local");
+    add("home/.local/share/stm32cube/bundles", &BUNDLES);
+    assert_found(search("linux", &top), Package::Bundles, "2.22.0+st.1");
+    for (folder, version) in
+        [("1.7.0", "2.2.400.202601091506"), ("1.7.0", "2.2.90.202501010000"), ("1.19.0", "2.1.0.202401010000")]
+    {
+        lay_out(&top.path().join(format!("opt/st/stm32cubeide_{folder}/plugins")), &ide("linux64", version, ""));
+    }
+    assert_found(search("linux", &top), Package::CubeIde, "2.2.400");
+    add("opt/st/stm32cubeclt_1.9.0", &CLT);
+    add("home/st/STM32CubeCLT_1.22.0", &CLT);
+    add("opt/st/stm32cubeclt_1.23.0", &CLT[..1]);
+    assert_found(search("linux", &top), Package::CubeClt, "1.22.0");
+}
+
+#[test]
+fn the_places_of_macos_and_windows_are_searched() {
+    let standalone = "STMicroelectronics/STM32Cube/STM32CubeProgrammer";
+    let exe = |files: &[&str]| files.iter().map(|file| format!("{file}.exe")).collect::<Vec<_>>();
+    let plain = |files: &[&str]| files.iter().map(|file| file.to_string()).collect::<Vec<_>>();
+    let layouts = [
+        ("macos", "opt/ST/STM32CubeCLT_1.22.0".to_owned(), plain(&CLT), Package::CubeClt),
+        ("macos", "Applications/STMicroelectronics/STM32CubeCLT".into(), plain(&CLT), Package::CubeClt),
+        (
+            "macos",
+            "Applications/STM32CubeIDE.app/Contents/Eclipse/plugins".into(),
+            ide("macosaarch64", "2.2.0.1", ""),
+            Package::CubeIde,
+        ),
+        ("macos", "home/Library/Application Support/stm32cube/bundles".into(), plain(&BUNDLES), Package::Bundles),
+        (
+            "macos",
+            format!("Applications/{standalone}/STM32CubeProgrammer.app"),
+            plain(&["Contents/MacOs/bin/STM32_Programmer_CLI"]),
+            Package::Programmer,
+        ),
+        ("windows", "ST/STM32CubeCLT_1.22.0".into(), exe(&CLT), Package::CubeClt),
+        (
+            "windows",
+            "ST/STM32CubeIDE_1.19.0/STM32CubeIDE/plugins".into(),
+            ide("win32", "2.2.0.1", ".exe"),
+            Package::CubeIde,
+        ),
+        ("windows", "home/AppData/Local/stm32cube/bundles".into(), exe(&BUNDLES), Package::Bundles),
+        ("windows", format!("Program Files/{standalone}"), exe(&["bin/STM32_Programmer_CLI"]), Package::Programmer),
+    ];
+    for (os, folder, files, package) in layouts {
+        let top = TempDir::new().unwrap();
+        lay_out(&top.path().join(&folder), &files);
+        assert_found(search(os, &top), package, &folder);
+    }
+}
+
+#[test]
+fn a_lone_programmer_flashes_and_run_firmware_says_what_is_missing() {
+    let rig = Rig::start(&["f407"], &[]);
+    let root = wrap_programmer(&rig, "cat");
+    let mut session = Session::on(rig, &[("STLINK_MCP_CLT_ROOT", &root)]);
+    session.call("flash_firmware", json!({"image_path": Firmware::new("hello").elf()})).verified();
+    session
+        .start_program(&Firmware::new("hello").ram().elf(), true, json!({}))
+        .failed("tool_missing")
+        .says("error", "ST-LINK_gdbserver");
+}
+
+#[test]
+fn output_that_is_cut_short_or_from_another_probe_is_not_believed() {
+    let filters = [
+        ("sed '/^0x20000010/,$d'", "tool_failed"),
+        ("sed 's/^\\(0x20000010 : ....\\).*/\\1/'", "tool_failed"),
+        ("sed 's/^ST-LINK SN  : ../ST-LINK SN  : FF/'", "wrong_probe"),
+        ("tail -n 0", "tool_failed"),
+    ];
+    for (filter, kind) in filters {
+        let rig = Rig::start(&["f407"], &[]);
+        let root = wrap_programmer(&rig, filter);
+        let mut session = Session::on(rig, &[("STLINK_MCP_CLT_ROOT", &root)]);
+        session.call("read_memory", json!({"address": "0x20000000"})).failed(kind);
+        if filter.starts_with("tail") {
+            session.call("list_probes", json!({})).failed(kind);
+        }
+    }
+}
+
+#[test]
+fn with_no_install_the_server_still_starts_and_each_call_says_what_to_do() {
+    let home = TempDir::new().unwrap();
+    let mut command = binary(home.path());
+    command.env("STLINK_MCP_CLT_ROOT", home.path());
+    Client::start(command)
+        .call("list_probes", json!({}))
+        .failed("tool_missing")
+        .says("next_step", "STM32CubeCLT")
+        .has("simulated", Value::Null);
+}

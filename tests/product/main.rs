@@ -1,0 +1,39 @@
+//! The product, through its real binary, with real firmware on the virtual bench and real GDB.
+
+#![cfg(all(unix, feature = "sim"))]
+// A helper's failure is a test's failure.
+#![allow(clippy::unwrap_used)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod backups;
+mod board_file;
+mod command_line;
+mod console;
+mod elf_builder;
+mod endings;
+mod flash_files;
+mod flash_writes;
+mod gated_tools;
+mod holding;
+mod installs;
+mod parts;
+mod protocol;
+mod reading;
+mod resets;
+mod several_boards;
+mod starts;
+
+/// What nearly every test file uses.
+mod prelude {
+    pub use serde_json::{Value, json};
+
+    pub use crate::support::client::{Client, binary};
+    pub use crate::support::firmware::Firmware;
+    pub use crate::support::rig::{Rig, eventually};
+    pub use crate::support::session::{Session, Verdicts, binary_on};
+
+    pub const FLASH: u32 = 0x0800_0000;
+    pub const HELLO: &str = "hello from the bench";
+}

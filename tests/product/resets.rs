@@ -1,0 +1,57 @@
+//! `reset_target`.
+
+use crate::prelude::*;
+
+#[test]
+fn a_reset_is_verified_at_the_reset_vector_and_the_core_goes_on() {
+    for quirks in [&[][..], &["halt-outlasts-programmer"]] {
+        let mut session = Session::start("g071", quirks);
+        let vector = u32::from_le_bytes(session.memory(FLASH + 4, 4).try_into().unwrap()) & !1;
+        let result = session.call("reset_target", json!({})).verified().has("target_was_reset", true);
+        result.has("program_counter", format!("0x{vector:08X}")).has("core_after", "running");
+        assert_eq!(session.core().state, "running");
+    }
+}
+
+#[test]
+fn a_reset_that_was_ignored_is_failed() {
+    let mut session = Session::start("f407", &["reset-ignored"]);
+    session.rig.wait_for_event(|event| event["event"] == "console");
+    session
+        .call("reset_target", json!({"expect": "factory"}))
+        .failed("reset_failed")
+        .has("target_was_reset", Value::Null);
+    assert_eq!(session.core().state, "running");
+}
+
+#[test]
+fn a_reset_into_the_system_bootloader_is_not_verified() {
+    let mut session = Session::start("f407", &["start-ignored"]);
+    session.call("flash_firmware", json!({"image_path": Firmware::new("hello").elf()})).verified();
+    session.call("reset_target", json!({})).unverified("system bootloader").says("next_step", "BOOT0");
+}
+
+#[test]
+fn a_watched_reset_returns_the_boot_text_and_notices_a_crash() {
+    let mut session = Session::start("f407", &[]);
+    session.call("reset_target", json!({"expect": "factory tick 1"})).verified().says("console", "factory firmware");
+    session.call("reset_target", json!({"expect": "never", "console_seconds": 0.3})).unverified("did not match");
+    for (program, kind) in [("crash", "fault"), ("unhandled_irq", "unhandled_interrupt"), ("reset_loop", "reset_loop")]
+    {
+        session.call("flash_firmware", json!({"image_path": Firmware::new(program).elf()})).verified();
+        session.call("reset_target", json!({"console_seconds": 0.4})).failed(kind);
+    }
+}
+
+#[test]
+fn a_sleeping_program_can_be_reset_by_a_server_that_has_never_seen_the_board() {
+    for model in ["f407", "h743"] {
+        let mut session = Session::start(model, &[]);
+        session
+            .start_program(&Firmware::new("sleepy").model(model).elf(), false, json!({"expect": "sleep"}))
+            .verified();
+        let Session { client, rig } = session;
+        drop(client);
+        Session::on(rig, &[]).call("reset_target", json!({"expect": "about to sleep"})).verified();
+    }
+}

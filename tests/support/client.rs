@@ -1,0 +1,159 @@
+//! The real binary as an MCP server, and the least client that can talk to it.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use super::rig::eventually;
+
+const REPLY_DEADLINE: Duration = Duration::from_secs(90);
+
+/// The binary with none of this machine's settings, and `home` as its home folder.
+pub fn binary(home: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_stlink-witness"));
+    command.env_clear().env("HOME", home).env("PATH", std::env::var_os("PATH").unwrap());
+    command
+}
+
+pub struct Client {
+    server: Child,
+    stdin: Option<ChildStdin>,
+    messages: Receiver<Value>,
+    replies: BTreeMap<u64, Value>,
+    stderr: NamedTempFile,
+    last_id: u64,
+    pub notifications: Vec<Value>,
+    /// The answer to `initialize`.
+    pub greeting: Value,
+}
+
+impl Client {
+    pub fn start(mut command: Command) -> Client {
+        let stderr = NamedTempFile::new().unwrap();
+        let mut server =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr.reopen().unwrap()).spawn().unwrap();
+        let (sender, messages) = channel();
+        let lines = BufReader::new(server.stdout.take().unwrap()).lines().map_while(Result::ok);
+        std::thread::spawn(move || {
+            for line in lines {
+                let _ = sender.send(serde_json::from_str(&line).expect("only JSON belongs on stdout"));
+            }
+        });
+        let (stdin, replies) = (server.stdin.take(), BTreeMap::new());
+        let mut client = Client {
+            server,
+            stdin,
+            messages,
+            replies,
+            stderr,
+            last_id: 0,
+            notifications: Vec::new(),
+            greeting: Value::Null,
+        };
+        let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "tests", "version": "1.0"}});
+        client.greeting = client.request("initialize", hello)["result"].take();
+        client.notify("notifications/initialized", json!({}));
+        client
+    }
+
+    pub fn send(&mut self, method: &str, params: Value) -> u64 {
+        self.last_id += 1;
+        self.write(json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}));
+        self.last_id
+    }
+
+    pub fn notify(&mut self, method: &str, params: Value) {
+        self.write(json!({"jsonrpc": "2.0", "method": method, "params": params}));
+    }
+
+    pub fn request(&mut self, method: &str, params: Value) -> Value {
+        let id = self.send(method, params);
+        self.reply(id)
+    }
+
+    pub fn reply(&mut self, id: u64) -> Value {
+        while !self.replies.contains_key(&id) {
+            let message =
+                self.messages.recv_timeout(REPLY_DEADLINE).unwrap_or_else(|_| panic!("no reply:\n{}", self.log()));
+            match message["id"].as_u64() {
+                Some(id) => drop(self.replies.insert(id, message)),
+                None => self.notifications.push(message),
+            }
+        }
+        self.replies.remove(&id).unwrap()
+    }
+
+    /// Starts a call without waiting for it.
+    pub fn begin(&mut self, tool: &str, arguments: Value) -> u64 {
+        self.send(
+            "tools/call",
+            json!({"name": tool, "arguments": arguments, "_meta": {"progressToken": self.last_id + 1}}),
+        )
+    }
+
+    /// The result of a call, after checking what holds for every result.
+    pub fn finish(&mut self, id: u64) -> Value {
+        let reply = self.reply(id);
+        let result = reply["result"]["structuredContent"].clone();
+        let status = result["status"].as_str().unwrap_or_else(|| panic!("no status in {reply}"));
+        assert_eq!(result["ok"], status == "verified", "{result}");
+        assert_eq!(reply["result"]["isError"] == true, status == "failed", "{reply}");
+        for (field, when) in [
+            ("verified_by", "verified"),
+            ("unverified_because", "unverified"),
+            ("error", "failed"),
+            ("error_kind", "failed"),
+        ] {
+            assert_eq!(result[field].is_string(), status == when, "{field} in {result}");
+        }
+        let text = reply["result"]["content"][0]["text"].as_str().unwrap();
+        assert_eq!(serde_json::from_str::<Value>(text).unwrap(), result);
+        result
+    }
+
+    pub fn call(&mut self, tool: &str, arguments: Value) -> Value {
+        let id = self.begin(tool, arguments);
+        self.finish(id)
+    }
+
+    pub fn tools(&mut self) -> Vec<Value> {
+        self.request("tools/list", json!({}))["result"]["tools"].as_array().unwrap().clone()
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.stderr.path()).unwrap()
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.server.id()
+    }
+
+    pub fn close_stdin(&mut self) {
+        self.stdin = None;
+    }
+
+    pub fn signal(&self, name: &str) {
+        assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pid())]).status().unwrap().success());
+    }
+
+    pub fn wait(&mut self) -> ExitStatus {
+        eventually(|| self.server.try_wait().unwrap()).expect("the server did not end")
+    }
+
+    fn write(&mut self, message: Value) {
+        writeln!(self.stdin.as_mut().unwrap(), "{message}").unwrap();
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.close_stdin();
+        let _ = self.server.wait();
+    }
+}

@@ -1,0 +1,166 @@
+//! A server on a bench, with every result held against what really happened there.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::client::{Client, binary};
+use super::rig::Rig;
+
+pub struct Session {
+    // Dropped in this order: the server lets go of the boards first.
+    pub client: Client,
+    pub rig: Rig,
+}
+
+/// The binary, set up to use `rig`.
+pub fn binary_on(rig: &Rig) -> Command {
+    let mut command = binary(rig.dir());
+    command.envs(rig.env());
+    command
+}
+
+impl Session {
+    pub fn start(model: &str, quirks: &[&str]) -> Session {
+        Session::on(Rig::start(&[model], quirks), &[])
+    }
+
+    pub fn on(rig: Rig, settings: &[(&str, &str)]) -> Session {
+        let mut command = binary_on(&rig);
+        command.envs(settings.iter().copied());
+        Session { client: Client::start(command), rig }
+    }
+
+    /// Calls a tool on the first board, unless `arguments` name a probe.
+    #[track_caller]
+    pub fn call(&mut self, tool: &str, arguments: Value) -> Value {
+        let earlier = self.rig.events().len();
+        let id = self.begin(tool, arguments);
+        let result = self.client.finish(id);
+        assert_eq!(result["simulated"], true, "{result}");
+
+        let events = self.rig.events().split_off(earlier);
+        let happened = |test: &dyn Fn(&Value) -> bool| events.iter().any(test);
+        let was_reset = happened(&|event| {
+            event["event"] == "reset" && event["cause"] != "software" && event["cause"] != "watchdog"
+        });
+        let changed_flash = happened(&|event| {
+            event["memory"].as_str().is_some_and(|memory| memory.ends_with("flash")) && event["event"] != "exec"
+        });
+        // A program can halt itself, with a breakpoint instruction.
+        let was_halted = happened(&|event| event["event"] == "halt") && result["error_kind"] != "halted";
+        let said = |field: &str| result.get(field).map_or(Some(false), Value::as_bool);
+        assert!(said("target_was_reset").is_none_or(|said| said == was_reset), "reset: {was_reset}, but {result:#}");
+        assert!(!(was_halted && said("halted_during_call") == Some(false)), "a halt is left out of {result:#}");
+        assert!(!changed_flash || result["backup"].is_string(), "flash changed with no backup: {result:#}");
+        result
+    }
+
+    pub fn begin(&mut self, tool: &str, mut arguments: Value) -> u64 {
+        if tool != "list_probes" && arguments.get("probe_serial").is_none() {
+            arguments["probe_serial"] = self.rig.serial(0).into();
+        }
+        self.client.begin(tool, arguments)
+    }
+
+    /// `flash_firmware` with `start`, or `run_firmware`, watching for a moment.
+    #[track_caller]
+    pub fn start_program(&mut self, path: &Path, from_ram: bool, mut more: Value) -> Value {
+        if more.get("expect").is_none() && more.get("console_seconds").is_none() {
+            more["console_seconds"] = json!(0.5);
+        }
+        if from_ram {
+            more["elf_path"] = json!(path);
+            return self.call("run_firmware", more);
+        }
+        (more["image_path"], more["start"]) = (json!(path), json!(true));
+        self.call("flash_firmware", more)
+    }
+
+    pub fn quirk(&self, name: &str, on: bool) {
+        self.rig.control().set_quirk(self.rig.serial(0), name, on).unwrap();
+    }
+
+    pub fn memory(&self, address: u32, len: usize) -> Vec<u8> {
+        self.rig.control().read_memory(self.rig.serial(0), address, len).unwrap()
+    }
+
+    pub fn poke(&self, address: u32, bytes: &[u8]) {
+        self.rig.control().write_memory(self.rig.serial(0), address, bytes).unwrap();
+    }
+
+    pub fn core(&self) -> stlink_witness_sim::CoreTruth {
+        self.rig.control().core(self.rig.serial(0)).unwrap()
+    }
+
+    pub fn events(&self, kind: &str) -> Vec<Value> {
+        self.rig.events().into_iter().filter(|event| event["event"] == kind).collect()
+    }
+
+    /// The command line of each launch of one of ST's programs so far.
+    pub fn launches(&self) -> Vec<String> {
+        let words = |event: &Value| {
+            event["argv"].as_array().unwrap().iter().map(|word| word.as_str().unwrap().to_owned()).collect::<Vec<_>>()
+        };
+        self.events("launch")
+            .iter()
+            .map(|event| format!("{} {}", event["program"].as_str().unwrap(), words(event).join(" ")))
+            .collect()
+    }
+
+    pub fn file(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.rig.dir().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, contents).unwrap();
+        path
+    }
+}
+
+/// Assertions on a result that show all of it when they fail.
+pub trait Verdicts: Sized {
+    fn verified(self) -> Self;
+    fn unverified(self, because: &str) -> Self;
+    fn failed(self, kind: &str) -> Self;
+    /// `field`, or the JSON pointer `/a/b`, has `text` in it.
+    fn says(self, field: &str, text: &str) -> Self;
+    fn has(self, field: &str, value: impl Into<Value>) -> Self;
+}
+
+fn field<'a>(result: &'a Value, field: &str) -> &'a Value {
+    if field.starts_with('/') { result.pointer(field).unwrap_or(&Value::Null) } else { &result[field] }
+}
+
+impl Verdicts for Value {
+    #[track_caller]
+    fn verified(self) -> Value {
+        self.has("status", "verified")
+    }
+
+    #[track_caller]
+    fn unverified(self, because: &str) -> Value {
+        self.has("status", "unverified").says("unverified_because", because)
+    }
+
+    #[track_caller]
+    fn failed(self, kind: &str) -> Value {
+        self.has("status", "failed").has("error_kind", kind)
+    }
+
+    #[track_caller]
+    fn says(self, name: &str, text: &str) -> Value {
+        let found = field(&self, name);
+        assert!(
+            found.as_str().map_or_else(|| found.to_string(), str::to_owned).contains(text),
+            "{name} lacks {text:?}: {self:#}"
+        );
+        self
+    }
+
+    #[track_caller]
+    fn has(self, name: &str, value: impl Into<Value>) -> Value {
+        let value = value.into();
+        assert!(*field(&self, name) == value, "{name} is not {value}: {self:#}");
+        self
+    }
+}
