@@ -7,6 +7,8 @@ pub use fault::{Exception, FaultRegisters};
 use crate::base::Span;
 
 pub const DWT_PCSR: u32 = 0xE000_101C;
+/// The priorities of IRQ 0 to 3.
+pub const NVIC_IPR0: u32 = 0xE000_E400;
 pub const CPUID: u32 = 0xE000_ED00;
 pub const ICSR: u32 = 0xE000_ED04;
 pub const VTOR: u32 = 0xE000_ED08;

@@ -7,11 +7,12 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::lease::Route;
+use super::restart::RUN_AND_CHECK;
 use super::target::resetting_chain;
 use super::{Lease, Target};
 use crate::base::{ErrorKind, Failure, Interface};
 use crate::clt::programmer::{Banner, Mode, Step};
-use crate::cortexm::{CPUID, Cpu, DHCSR};
+use crate::cortexm::{CPUID, Cpu};
 use crate::devicedb::{Part, Provenance, Sourced, USUAL_FLASH_BASE};
 
 /// A connect that took this long to fail would take as long on every other access port.
@@ -104,7 +105,7 @@ impl Lease {
         };
         let steps = match mode {
             Mode::HotPlug => vec![Step::word(CPUID)],
-            _ => resetting_chain(&[Step::word(USUAL_FLASH_BASE + 4), Step::Run, Step::word(DHCSR)]),
+            _ => resetting_chain(&[&[Step::word(USUAL_FLASH_BASE + 4)], &RUN_AND_CHECK[..]].concat()),
         };
         let (mut tried, mut second_best, mut best_miss) = (Vec::new(), None, None::<Miss>);
         while let Some(port) = ports.pop_front() {

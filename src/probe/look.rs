@@ -3,13 +3,14 @@
 use tokio::time::Instant;
 
 use super::identify::SLOW_FAILURE;
+use super::marker::Mark;
 use super::target::false_data;
 use super::{Lease, Target};
 use crate::base::{ErrorKind, Failure};
 use crate::clt::programmer::{Mode, Step, Transcript};
 use crate::cortexm::{
-    CPUID, CoreState, DEMCR, DFSR, DHCSR, DWT_PCSR, Dhcsr, Exception, FAULT_REGISTERS, FaultRegisters, ICSR, SHPR3,
-    VTOR, is_pc_sample,
+    CPUID, CoreState, Cpu, DEMCR, DFSR, DHCSR, DWT_PCSR, Dhcsr, Exception, FAULT_REGISTERS, FaultRegisters, ICSR, VTOR,
+    is_pc_sample,
 };
 use crate::devicedb::ASLEEP_WORD;
 
@@ -30,7 +31,8 @@ pub struct Look {
     /// A baseline core has none.
     pub faults: Option<FaultRegisters>,
     pub reset_flags: Option<u32>,
-    pub(super) monitor_priority: Option<u8>,
+    /// The register that [`Mark`] uses.
+    pub(super) priorities: u32,
 }
 
 impl Look {
@@ -53,7 +55,7 @@ impl Target {
         if self.shut_out {
             return Err(Failure::new(ErrorKind::NoTarget, "the running program keeps the debugger out"));
         }
-        let mainline = self.identity.cpu.is_mainline();
+        let cpu = self.identity.cpu;
         let flags = self.identity.part.reset_flags().map(|flags| flags.register);
         let mut steps = vec![Step::word(CPUID), Step::word(DHCSR)];
         steps.extend_from_slice(before);
@@ -62,8 +64,8 @@ impl Target {
             steps.push(Step::word(DWT_PCSR));
             steps.extend((sample % 2 == 0).then_some(Step::word(ICSR)));
         }
-        steps.extend(mainline.then_some([Step::Read(FAULT_REGISTERS), Step::word(SHPR3)]).into_iter().flatten());
-        steps.extend([DFSR, DHCSR, CPUID].map(Step::word));
+        steps.extend(cpu.is_mainline().then_some(Step::Read(FAULT_REGISTERS)));
+        steps.extend([Mark::register(cpu), DFSR, DHCSR, CPUID].map(Step::word));
         // Last, as its address is not measured and a failed read may end the chain.
         steps.extend(after.iter().cloned().chain(flags.map(Step::word)));
 
@@ -71,8 +73,7 @@ impl Target {
         let launched = self.launch(Mode::HotPlug, &steps, None).await;
         self.shut_out = launched.is_err() && started.elapsed() > SLOW_FAILURE;
         let transcript = launched?;
-        let look =
-            decode(&transcript, mainline, flags).ok_or_else(|| self.explain(&transcript, "read the core's state"))?;
+        let look = decode(&transcript, cpu, flags).ok_or_else(|| self.explain(&transcript, "read the core's state"))?;
         // A core can doze off and wake again between two good reads of CPUID.
         let never_asleep_word = [DEMCR, VTOR, ICSR, DFSR, DWT_PCSR].into_iter().flat_map(|at| transcript.words_at(at));
         let faults = transcript.reads_of(FAULT_REGISTERS).flatten().copied();
@@ -83,10 +84,10 @@ impl Target {
     }
 }
 
-fn decode(transcript: &Transcript, mainline: bool, flags: Option<u32>) -> Option<Look> {
+fn decode(transcript: &Transcript, cpu: Cpu, flags: Option<u32>) -> Option<Look> {
     let (samples, status) = (transcript.words_at(DWT_PCSR), transcript.words_at(ICSR));
     let [first_dhcsr, dhcsr] = transcript.words_at(DHCSR)[..] else { return None };
-    let faults = match (mainline, transcript.reads_of(FAULT_REGISTERS).next()) {
+    let faults = match (cpu.is_mainline(), transcript.reads_of(FAULT_REGISTERS).next()) {
         (false, _) => None,
         (true, Some(&[cfsr, hfsr, _, mmfar, bfar])) => Some(FaultRegisters { cfsr, hfsr, mmfar, bfar }),
         (true, _) => return None,
@@ -102,7 +103,7 @@ fn decode(transcript: &Transcript, mainline: bool, flags: Option<u32>) -> Option
         exceptions: status.into_iter().map(Exception::active).collect(),
         faults,
         reset_flags: flags.and_then(|register| transcript.word_at(register)),
-        monitor_priority: transcript.word_at(SHPR3).map(|word| word as u8),
+        priorities: transcript.word_at(Mark::register(cpu))?,
     })
 }
 

@@ -13,6 +13,7 @@ mod lease;
 mod listing;
 mod locks;
 mod look;
+mod marker;
 mod port;
 mod power;
 mod ram_load;
@@ -32,13 +33,14 @@ pub use journal::{Entries, Journal, Seen};
 pub use lease::Lease;
 pub use listing::Listed;
 pub use look::Look;
+pub use marker::Marker;
 pub use port::{Port, check_port, find_port};
 pub use power::PowerWatch;
 pub use read::{OptionReadout, Readout};
 pub use restart::Restart;
 pub use station::{Install, Station};
 pub use target::Target;
-pub use watch::{Marker, Origin, Watched};
+pub use watch::{Origin, Watched};
 
 /// A field of every observation, which no other module can fill in.
 #[derive(Debug, Clone, Copy)]

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
+use super::marker::Mark;
 use super::target::resetting_chain;
-use super::{Identity, Lease, Sealed, Seen, Target};
+use super::{Identity, Lease, Seen, Target};
 use crate::base::{Failure, Span};
 use crate::clt::programmer::{Mode, Step, Transcript};
-use crate::cortexm::{CPUID, CoreState, DHCSR, Dhcsr, HaltedCore};
-use crate::devicedb::{ASLEEP_WORD, USUAL_FLASH_BASE};
+use crate::cortexm::{CoreState, DEMCR, DHCSR, Dhcsr, HaltedCore};
+use crate::devicedb::USUAL_FLASH_BASE;
 
 /// Reading this much prints more than a pipe holds, which keeps the core halted until we read on.
 const PAUSING_READ: u32 = 4096;
 const LAST_REGISTER: &str = "PSP ";
+pub(super) const RUN_AND_CHECK: [Step; 3] = [Step::Run, Step::word(DHCSR), Step::word(DEMCR)];
 
 /// Where a resetting connect stopped the core, and whether it then went on.
 #[derive(Debug, Clone)]
@@ -22,7 +24,7 @@ pub struct Restart {
     pub reset_vector: Option<u32>,
     pub reset_flags: Option<u32>,
     pub core_after: Option<CoreState>,
-    pub(super) _sealed: Sealed,
+    pub(super) mark: Option<Mark>,
 }
 
 pub(super) fn halted_core(transcript: &Transcript) -> Option<HaltedCore> {
@@ -32,7 +34,7 @@ pub(super) fn halted_core(transcript: &Transcript) -> Option<HaltedCore> {
 
 impl Target {
     /// If the console is open, it is marked while the core is halted: no older text can follow the mark.
-    pub async fn restart(&mut self) -> Result<Restart, Failure> {
+    pub async fn restart(&mut self, to_be_watched: bool) -> Result<Restart, Failure> {
         let part = self.part();
         let mode = if part.boot_pins.is_some() { Mode::ResetPulse } else { Mode::UnderReset };
         let flags = part.reset_flags().map(|flags| flags.register);
@@ -43,7 +45,11 @@ impl Target {
             self.state().console.mark_now();
         }
         let mut steps: Vec<Step> = boot.map(Step::Read).into_iter().chain(flags.map(Step::word)).collect();
-        steps.extend([Step::word(DHCSR), Step::Run, Step::word(DHCSR)]);
+        // Later, a write of the whole register could undo one that the starting program makes.
+        let marked_early = to_be_watched && !self.identity.cpu.is_mainline();
+        steps.extend(marked_early.then(|| Mark::planting(self.identity.cpu, 0)).into_iter().flatten());
+        steps.push(Step::word(DHCSR));
+        steps.extend(RUN_AND_CHECK);
         let pause_at = boot.map(|_| LAST_REGISTER);
         let transcript = self.launch(mode, &resetting_chain(&steps), pause_at).await?;
 
@@ -59,7 +65,7 @@ impl Target {
             reset_vector,
             reset_flags: flags.and_then(|at| transcript.word_at(at)),
             core_after,
-            _sealed: Sealed,
+            mark: marked_early.then(|| self.planted(0, &transcript)).flatten(),
         })
     }
 }
@@ -81,9 +87,9 @@ impl Lease {
     async fn conclude_restart(&mut self, transcript: &Transcript, reset_vector: Option<u32>) -> Option<CoreState> {
         self.note_reset(halted_core(transcript), reset_vector);
         let after_run = Transcript::parse(transcript.text.split_once("Core run").map_or("", |(_, rest)| rest));
-        // A program that falls asleep at once gives a false word or none.
-        let dhcsr = after_run.word_at(DHCSR).filter(|&word| word != ASLEEP_WORD);
-        let state = dhcsr.filter(|&word| Some(word) != transcript.word_at(CPUID)).map(|word| Dhcsr(word).state());
+        // A program that falls asleep at once gives no word, or the same false one for both.
+        let words = after_run.word_at(DHCSR).zip(after_run.word_at(DEMCR));
+        let state = words.filter(|(dhcsr, demcr)| dhcsr != demcr).map(|(dhcsr, _)| Dhcsr(dhcsr).state());
         let state = match transcript.run_claimed && state != Some(CoreState::Halted) {
             true => state,
             false => self.core_after(true).await,

@@ -58,7 +58,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
 async fn boot(call: &Call, target: &mut Target, placed: &Placed) -> Result<Verdict, Failure> {
     let part = target.part();
     target.open_console().await;
-    let restart = target.restart().await?;
+    let restart = target.restart(true).await?;
     // Whatever runs now was started by the programmer's exit, unwatched, and its boot text is gone.
     if let refused @ Verdict::Failed(_) = verify::was_reset(&restart, &part) {
         return Ok(refused);

@@ -34,6 +34,7 @@ pub(super) fn second_reset(watched: &Watched, part: &Part) -> Option<Verdict> {
     match (watched.marker, repeats) {
         (Marker::Kept, _) | (Marker::Absent, None) => None,
         _ if ruled_out || looked_at_ram_image => None,
+        (Marker::LostTwice, _) => Some(failed(format!("{mark_lost}, twice running"))),
         (Marker::Lost, Some(times)) => Some(failed(format!("its first line came {times} times, and {mark_lost}"))),
         // A reset loop has no other trace once its flag is up, but a program may set the register too.
         (Marker::Lost, None) => Some(Verdict::unverified(

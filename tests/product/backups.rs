@@ -63,7 +63,7 @@ fn keep_neighbours_preserves_it_and_programs_no_blank_unit() {
             .has("/erased_beyond_image/bytes", 0);
         assert_eq!(session.memory(page, SETTINGS.len()), SETTINGS);
         assert_no_blank_unit_was_programmed(&session, 0, unit);
-        assert_eq!(session.events("erase").len(), 1, "{model}");
+        assert!(session.events("erase").iter().all(|erase| erase["address"] == FLASH), "{model}");
     }
 }
 

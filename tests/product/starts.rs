@@ -130,19 +130,24 @@ fn a_program_that_keeps_resetting_is_failed() {
 }
 
 #[test]
-fn a_reset_loop_is_not_verified_when_its_flag_was_set_already() {
-    for (model, program, status) in [
-        ("f407", "reset_loop", "failed"),
-        ("f407", "reset_loop_silent", "unverified"),
-        ("g071", "reset_loop", "unverified"),
-    ] {
+fn a_reset_loop_is_failed_even_when_its_flag_was_set_already() {
+    for (model, program) in [("f407", "reset_loop"), ("f407", "reset_loop_silent"), ("g071", "reset_loop_silent")] {
         let mut session = Session::start(model, &["reset-bit-consumed"]);
         let path = Firmware::new(program).model(model).elf();
         session.call("flash_firmware", json!({"image_path": path})).verified();
         session.rig.wait_for_event(|event| event["cause"] == "software");
-        session.start_program(&path, false, json!({})).has("status", status);
+        session.start_program(&path, false, json!({})).failed("reset_loop");
         session.start_program(&Firmware::new("silent").model(model).elf(), false, json!({})).verified();
     }
+}
+
+#[test]
+fn a_kernel_that_sets_all_its_priorities_late_is_not_taken_for_a_reset() {
+    let mut session = Session::start("f407", &[]);
+    session.start_program(&Firmware::new("reset_loop").elf(), false, json!({})).failed("reset_loop");
+    session
+        .start_program(&Firmware::new("late_priorities").elf(), false, json!({"expect": "kernel started"}))
+        .verified();
 }
 
 #[test]
@@ -253,14 +258,15 @@ fn a_last_look_lost_to_the_tool_is_unverified_whatever_was_printed() {
 
 #[test]
 fn what_a_flash_start_borrows_is_put_back() {
-    let mut session = Session::start("f407", &[]);
-    let result = session.start_program(&Firmware::new("silent").elf(), false, json!({})).verified();
-    assert_eq!(result["target_changes"].as_array().unwrap().len(), 2, "{result:#}");
-    session
-        .call("read_memory", json!({"address": "0xE000EDFC", "length_bytes": 4}))
-        .has("/words/0xE000EDFC", "0x00000000");
-    let priorities = session.call("read_memory", json!({"address": "0xE000ED20", "length_bytes": 4}));
-    assert!(priorities["words"]["0xE000ED20"].as_str().unwrap().ends_with("00"));
+    for model in ["f407", "g071"] {
+        let mut session = Session::start(model, &[]);
+        let result = session.start_program(&Firmware::new("silent").model(model).elf(), false, json!({})).verified();
+        assert_eq!(result["target_changes"].as_array().unwrap().len(), 2, "{result:#}");
+        for register in ["0xE000EDFC", "0xE000ED20", "0xE000E400"] {
+            let read = session.call("read_memory", json!({"address": register, "length_bytes": 4}));
+            read.has(&format!("/words/{register}"), "0x00000000");
+        }
+    }
 }
 
 #[test]

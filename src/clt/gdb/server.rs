@@ -9,6 +9,7 @@ use crate::base::{ErrorKind, Failure, Interface, ProbeSerial, last_lines, patter
 use crate::clt::process::{Child, Fate, Group, Output};
 
 const READY_LINE: &str = "Waiting for debugger connection";
+const READY_IN_LOG: &str = "Waiting for connection on port";
 
 /// The text that tells a cause, in order of trust: its `Reason:` often blames cables wrongly.
 const CAUSES: [(&str, ErrorKind, &str); 14] = [
@@ -81,7 +82,7 @@ impl Startup {
         // A log file puts a time and a function name in the middle of the line.
         let line = pattern!(r"(?m)(?:Reason: *(?:\[[0-9.]+\] \S+ +)?|Failure starting GDB server: |^ERROR: )(.+)");
         let reason = line.captures(output).map(|found| found[1].trim().to_owned());
-        Self { ready: output.contains(READY_LINE), reason }
+        Self { ready: output.contains(READY_LINE) || output.contains(READY_IN_LOG), reason }
     }
 
     /// Why a server that printed `output` is not serving.

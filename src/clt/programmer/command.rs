@@ -55,7 +55,7 @@ pub enum Step {
 }
 
 impl Step {
-    pub fn word(address: u32) -> Self {
+    pub const fn word(address: u32) -> Self {
         Self::Read(Span::word(address))
     }
 

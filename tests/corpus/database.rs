@@ -1,0 +1,60 @@
+use std::collections::BTreeSet;
+
+use stlink_witness::base::{DeviceId, Span};
+use stlink_witness::devicedb::{BoardFile, Devices, Provenance, vendor};
+
+use crate::support::corpus;
+
+fn numbers(cell: &str) -> BTreeSet<u32> {
+    cell.split(' ')
+        .filter_map(|word| u32::from_str_radix(word.strip_prefix("0x")?.trim_end_matches('U'), 16).ok())
+        .collect()
+}
+
+#[test]
+fn every_file_gives_the_values_listed_for_it() {
+    let Some(folder) = corpus().map(|corpus| corpus.join("devicedb")) else { return };
+    let listed = std::fs::read_to_string(folder.join("SOURCES.md")).unwrap();
+    let rows: Vec<Vec<&str>> = listed
+        .lines()
+        .filter(|line| line.contains(".xml |"))
+        .map(|line| line.split('|').map(str::trim).collect())
+        .collect();
+    assert_eq!(rows.len(), 40);
+    let devices = Devices::new(BoardFile::default(), Some(folder.clone()));
+    for row in rows {
+        let [_, file, name, cpu, sram, several, flash, largest, _] = row[..] else { panic!("{row:?}") };
+        let device = vendor::read(&folder.join(file)).unwrap();
+        assert_eq!((device.name.as_str(), device.cpu.as_str()), (name, cpu));
+        assert_eq!((&device.sram_bases, &device.flash_bases), (&numbers(sram), &numbers(flash)), "{file}");
+        assert_eq!(device.geometry.largest_sector, numbers(largest).pop_first(), "{file}");
+
+        let part = devices.part(device.id, None);
+        assert_eq!(
+            (part.vendor_database_refused.is_some(), part.ram_load_base.is_none()),
+            (several == "yes", several == "yes"),
+            "{file}"
+        );
+        let start_of_flash = part.flash_base.map(|base| Span::new(base.value, 0x2000));
+        assert!(
+            part.special_areas.iter().all(|area| start_of_flash.is_none_or(|flash| !flash.overlaps(area.span))),
+            "{file}"
+        );
+    }
+}
+
+#[test]
+fn the_database_seeds_what_is_not_measured() {
+    let Some(corpus) = corpus() else { return };
+    let devices = Devices::new(BoardFile::default(), Some(corpus.join("devicedb")));
+    let part = |id| devices.part(DeviceId(id), None);
+    // The database has the N6's vector table where its load base should be.
+    assert_eq!(part(0x486).ram_load_base, Some(Provenance::Measured.of(0x3418_0000)));
+    assert_eq!(part(0x454).ram_load_base, Some(Provenance::VendorDb.of(0x2000_4000)));
+    for (id, port) in [(0x484, 1), (0x485, 1), (0x492, 1), (0x482, 0), (0x483, 0)] {
+        assert_eq!(part(id).access_port, Provenance::Assumed.of(port), "{id:#X}");
+    }
+    assert_eq!([0x417, 0x416, 0x460].map(|id| part(id).blank()), [0x00, 0x00, 0xFF]);
+    assert_eq!((part(0x451).fold(0x0020_0100), part(0x482).fold(0x0C00_0100)), (0x0800_0100, 0x0800_0100));
+    assert!(part(0x417).special_areas.iter().any(|area| area.name == "data EEPROM" && area.span.contains(0x0808_0000)));
+}

@@ -1,0 +1,3 @@
+fn main() {
+    let _ = stlink_witness::verify::verified("it must have worked");
+}

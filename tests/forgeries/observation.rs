@@ -1,0 +1,10 @@
+use stlink_witness::image::Sparse;
+use stlink_witness::probe::ReadBack;
+
+fn pretend_to_read_back(image: &Sparse) -> ReadBack {
+    ReadBack { bytes: image.clone(), asleep: false }
+}
+
+fn main() {
+    pretend_to_read_back(&Sparse::default());
+}

@@ -1,0 +1,5 @@
+use stlink_witness::tools::{Outcome, Status};
+
+fn main() {
+    let _ = Outcome { status: Status::Verified, fields: Default::default() };
+}
