@@ -81,6 +81,10 @@ impl Settings {
             search_path: environment.get("PATH").cloned().unwrap_or_default(),
         })
     }
+
+    pub fn allows(&self, tool: &str) -> bool {
+        !GATED_TOOLS.contains(&tool) || self.allowed.contains(&tool)
+    }
 }
 
 struct Variables<'a>(&'a Environment);

@@ -7,6 +7,8 @@ pub use fault::{Exception, FaultRegisters};
 use crate::base::Span;
 
 pub const DWT_PCSR: u32 = 0xE000_101C;
+/// The priorities of IRQ 0 to 3.
+pub const NVIC_IPR0: u32 = 0xE000_E400;
 pub const CPUID: u32 = 0xE000_ED00;
 pub const ICSR: u32 = 0xE000_ED04;
 pub const VTOR: u32 = 0xE000_ED08;
@@ -120,6 +122,11 @@ pub struct HaltedCore {
 }
 
 impl HaltedCore {
+    /// As a reset leaves it. So does a program that has made no call yet, so this is no proof.
+    pub fn looks_fresh(self) -> bool {
+        self.lr == u32::MAX && Exception::active(self.xpsr).is_none()
+    }
+
     pub fn is_at_reset_vector(self, vector: u32) -> bool {
         self.pc == vector & !1 && Exception::active(self.xpsr).is_none()
     }

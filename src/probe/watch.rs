@@ -1,0 +1,102 @@
+//! Watching a program that has just been started: its console, and looks at the core.
+
+use tokio::time::Instant;
+
+use super::identify::is_shut_out;
+use super::marker::{Mark, Marker};
+use super::{Heard, Listen, Look, Restart, Sealed, Target};
+use crate::base::{ErrorKind, Failure, hex};
+use crate::clt::programmer::Step;
+use crate::cortexm::{DEMCR, DEMCR_TRCENA};
+use crate::devicedb::ASLEEP_WORD;
+
+const TRACE_LEFT: &str = "DEMCR.TRCENA: may still be set, for PC samples";
+
+#[derive(Debug, Clone)]
+pub enum Origin {
+    /// A reset would leave the image, so it cannot go unseen.
+    Ram,
+    Reset(Restart),
+}
+
+#[derive(Debug, Clone)]
+pub struct Watched {
+    pub origin: Origin,
+    pub heard: Heard,
+    /// Every look that was had, in order.
+    pub looks: Vec<Look>,
+    /// Why the look at the end of the watch is not among them.
+    pub last_look_lost: Option<Failure>,
+    /// It was lost because the target allows none, not because a tool failed.
+    pub target_allows_no_look: bool,
+    pub marker: Marker,
+    pub(super) _sealed: Sealed,
+}
+
+impl Target {
+    pub async fn watch(&mut self, origin: Origin, listen: &Listen) -> Result<Watched, Failure> {
+        let (started, errand) = (Instant::now(), self.errand.clone());
+        errand.allow(listen.window + listen.settle);
+        let (mut looks, mut marker) = (Vec::new(), Marker::Absent);
+        let mark = match &origin {
+            Origin::Reset(restart) if !self.identity.cpu.is_mainline() => {
+                looks.extend(self.look().await.ok());
+                restart.mark
+            }
+            Origin::Reset(_) => self.plant_mark(&mut looks).await,
+            Origin::Ram => None,
+        };
+        let matched = self.state().console.wait(&errand, listen, started).await?;
+        let lost = match self.last_looks(&mut looks, mark, &mut marker).await {
+            Err(failure) if failure.kind == ErrorKind::Cancelled => return Err(failure),
+            outcome => outcome.err(),
+        };
+        if let Some(look) = looks.last() {
+            self.journal().note("core_after", if lost.is_none() { look.state().name() } else { "not read" });
+        }
+        let target_allows_no_look = lost.as_ref().is_some_and(|failure| self.is_own_doing(failure));
+        let heard = self.take_heard(listen, matched);
+        Ok(Watched { origin, heard, looks, last_look_lost: lost, target_allows_no_look, marker, _sealed: Sealed })
+    }
+
+    /// Looks, and looks again if that is needed to get PC samples or to take the mark away.
+    async fn last_looks(
+        &mut self,
+        looks: &mut Vec<Look>,
+        mut mark: Option<Mark>,
+        marker: &mut Marker,
+    ) -> Result<(), Failure> {
+        let Look { demcr, priorities, .. } = self.check_mark(looks, &mut mark, marker).await?;
+        let cpu = self.identity.cpu;
+        let (mut before, mut after) = (Vec::new(), Vec::new());
+        if demcr & DEMCR_TRCENA == 0 {
+            before.push(Step::WriteWord(DEMCR, demcr | DEMCR_TRCENA));
+            after.extend([Step::WriteWord(DEMCR, demcr), Step::word(DEMCR)]);
+            self.journal().changed(TRACE_LEFT);
+        }
+        after.extend(mark.iter().flat_map(|mark| mark.removal(cpu, priorities)));
+        if after.is_empty() {
+            return Ok(());
+        }
+        let (look, transcript) = self.look_between(&before, &after).await?;
+        if matches!(transcript.words_at(DEMCR)[..], [_, now] if now == demcr) {
+            self.journal().undone(TRACE_LEFT);
+        }
+        self.note_if_mark_is_gone(transcript.words_at(Mark::register(cpu)).last().copied().unwrap_or(priorities));
+        if mark.is_some_and(|mark| mark.fate(&look) == Marker::Lost) {
+            *marker = Marker::Lost;
+        }
+        looks.push(look);
+        Ok(())
+    }
+
+    /// False words come from a sleeping H7, and otherwise from a link that cannot be trusted.
+    fn is_own_doing(&self, failure: &Failure) -> bool {
+        let asleep_word =
+            || failure.details.iter().any(|(field, word)| *field == "false_word" && *word == hex(ASLEEP_WORD));
+        match failure.kind {
+            ErrorKind::FalseData => self.identity.part.series == "STM32H7" && asleep_word(),
+            _ => is_shut_out(failure),
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! A call's arguments, checked against the tool's parameters.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use regex::{Regex, RegexBuilder};
+use serde_json::{Map, Value};
+
+use super::params::LONGEST_WAIT;
+use super::{Kind, Param};
+use crate::base::{ErrorKind, Failure, ProbeSerial, files, nearest, parse_address};
+
+const TEXT_LIMIT: usize = 4096;
+
+#[derive(Debug, Clone)]
+enum Argument {
+    Serial(ProbeSerial),
+    Path(PathBuf),
+    Number(u32),
+    Seconds(Duration),
+    Flag(bool),
+    Pattern(Regex),
+    Text(String),
+}
+
+#[derive(Debug, Clone)]
+pub struct Arguments(BTreeMap<&'static str, Argument>);
+
+macro_rules! getters {
+    ($($name:ident: $variant:ident($held:ident) -> $type:ty = $value:expr;)*) => {$(
+        pub fn $name(&self, name: &str) -> Option<$type> {
+            match self.0.get(name)? {
+                Argument::$variant($held) => Some($value),
+                _ => None,
+            }
+        }
+    )*};
+}
+
+impl Arguments {
+    /// A null counts as left out.
+    pub(super) fn check(params: &[Param], given: &Map<String, Value>) -> Result<Self, Failure> {
+        let names = || params.iter().map(|param| param.name);
+        let unknown: Vec<String> =
+            given.keys().filter(|key| !names().any(|name| name == *key)).take(8).map(|key| brief(key)).collect();
+        if let Some(first) = unknown.first() {
+            let step = match nearest(first, names()) {
+                Some(meant) => format!("Did you mean `{meant}`?"),
+                None if params.is_empty() => "This tool takes no arguments.".into(),
+                None => format!("This tool takes {}.", names().collect::<Vec<_>>().join(", ")),
+            };
+            let message = format!("unknown argument `{}`. {step}", unknown.join("`, `"));
+            return Err(Failure::new(ErrorKind::UnknownArguments, message)
+                .next(step)
+                .with("unknown_arguments", unknown));
+        }
+        let mut arguments = BTreeMap::new();
+        for param in params {
+            match given.get(param.name).filter(|value| !value.is_null()) {
+                Some(value) => {
+                    let wrong =
+                        |wanted| invalid(param.name, format!("must be {wanted}, not {}", brief(&value.to_string())));
+                    arguments.insert(param.name, convert(param.kind, value).map_err(wrong)?);
+                }
+                None if param.required => {
+                    return Err(invalid(param.name, "is required").next(format!("Give it: {}", param.about)));
+                }
+                None => {}
+            }
+        }
+        Ok(Self(arguments))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    getters! {
+        serial: Serial(serial) -> ProbeSerial = serial.clone();
+        path: Path(path) -> &Path = path;
+        number: Number(number) -> u32 = *number;
+        seconds: Seconds(seconds) -> Duration = *seconds;
+        flag: Flag(flag) -> bool = *flag;
+        pattern: Pattern(pattern) -> Regex = pattern.clone();
+        text: Text(text) -> &str = text;
+    }
+}
+
+/// A refusal that names the argument.
+pub fn invalid(name: &str, problem: impl std::fmt::Display) -> Failure {
+    Failure::new(ErrorKind::InvalidArgument, format!("`{name}` {problem}"))
+        .next(format!("Correct `{name}` and call again."))
+}
+
+fn brief(text: &str) -> String {
+    let mut brief: String = text.chars().take(80).collect();
+    brief.extend((brief.len() < text.len()).then_some('…'));
+    brief
+}
+
+/// On failure, what the value should have been.
+fn convert(kind: Kind, value: &Value) -> Result<Argument, String> {
+    let text = value.as_str().filter(|text| text.len() <= TEXT_LIMIT);
+    let whole = value.as_f64().filter(|number| number.fract() == 0.0 && (0.0..=u32::MAX.into()).contains(number));
+    let whole = whole.map(|number| number as u32);
+    match kind {
+        Kind::Serial => {
+            text.and_then(ProbeSerial::parse).map(Argument::Serial).ok_or("a string of 8 to 32 hex digits".into())
+        }
+        Kind::Choice(words) => {
+            let word = text.map(|text| text.trim().to_ascii_lowercase()).filter(|text| words.contains(&text.as_str()));
+            word.map(Argument::Text).ok_or_else(|| format!("one of {}", words.join(", ")))
+        }
+        Kind::Path => {
+            let path = text.map(files::expand_home).filter(|path| path.is_absolute());
+            path.map(Argument::Path).ok_or("an absolute path".into())
+        }
+        Kind::Address => whole
+            .or(text.and_then(parse_address))
+            .map(Argument::Number)
+            .ok_or("a 32-bit address such as \"0x20000000\" (decimal has no leading zero)".into()),
+        Kind::Integer { least, most } => whole
+            .filter(|number| (least..=most).contains(number))
+            .map(Argument::Number)
+            .ok_or_else(|| format!("a whole number from {least} to {most}")),
+        Kind::Seconds { zero_ok } => value
+            .as_f64()
+            .filter(|&seconds| seconds <= LONGEST_WAIT && (seconds > 0.0 || (zero_ok && seconds == 0.0)))
+            .map(|seconds| Argument::Seconds(Duration::from_secs_f64(seconds.abs())))
+            .ok_or_else(|| {
+                format!("a number of seconds {} 0 and at most {LONGEST_WAIT}", if zero_ok { "from" } else { "above" })
+            }),
+        Kind::Flag => value.as_bool().map(Argument::Flag).ok_or("true or false".into()),
+        Kind::Pattern => {
+            pattern(text.ok_or(format!("a regular expression of at most {TEXT_LIMIT} bytes"))?).map(Argument::Pattern)
+        }
+        Kind::Text => {
+            text.map(|text| Argument::Text(text.to_owned())).ok_or(format!("a string of at most {TEXT_LIMIT} bytes"))
+        }
+    }
+}
+
+/// `^` and `$` match at each line, whichever way the firmware ends them.
+fn pattern(text: &str) -> Result<Regex, String> {
+    let compiled = RegexBuilder::new(text).multi_line(true).crlf(true).size_limit(1 << 20).build();
+    match compiled {
+        Ok(regex) if regex.is_match("") => Err("a regular expression that needs some text to match".into()),
+        Ok(regex) => Ok(regex),
+        Err(error) => {
+            Err(format!("a valid regular expression ({})", error.to_string().lines().last().unwrap_or_default()))
+        }
+    }
+}

@@ -1,0 +1,41 @@
+use serde_json::{Map, Value};
+
+use super::arguments::invalid;
+use super::params::{ACCESS_PORT, INTERFACE, PROBE};
+use super::{Call, Effect, Kind, Param, Tool};
+use crate::base::{Failure, Span, hex};
+use crate::effects;
+use crate::verify::{self, Verdict};
+
+pub const TOOL: Tool = Tool {
+    name: "read_memory",
+    description: "Read words of RAM, flash or core registers while the program runs. Peripheral ranges are refused, \
+                  since reading there can change what the firmware sees.",
+    effect: Effect::ReadOnly,
+    params: &[
+        Param::new("address", Kind::Address, "A multiple of 4, such as \"0x20000000\".").required(),
+        Param::new("length_bytes", Kind::Integer { least: 4, most: 1024 }, "A multiple of 4. Default 32."),
+        PROBE,
+        INTERFACE,
+        ACCESS_PORT,
+    ],
+    run: |call| Box::pin(run(call)),
+};
+
+async fn run(call: Call) -> Result<Verdict, Failure> {
+    let span =
+        Span::new(call.args.number("address").unwrap_or_default(), call.args.number("length_bytes").unwrap_or(32));
+    for (name, value) in [("address", span.start), ("length_bytes", span.len)] {
+        if value % 4 != 0 {
+            return Err(invalid(name, "must be a multiple of 4"));
+        }
+    }
+    if span.end() > 1 << 32 {
+        return Err(invalid("length_bytes", "runs past the end of the address space"));
+    }
+    let read = effects::clear(span)?;
+    let readout = call.running_target().await?.read(read).await?;
+    let words = (span.start..=u32::MAX).step_by(4).zip(&readout.words);
+    call.note("words", words.map(|(address, word)| (hex(address), hex(*word).into())).collect::<Map<String, Value>>());
+    Ok(verify::words(&readout))
+}

@@ -1,0 +1,106 @@
+//! The dispatcher that every call goes through, from MCP or from the command line.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+use tokio_util::task::TaskTracker;
+
+use super::arguments::Arguments;
+use super::{Call, Outcome, TOOLS, Tool};
+use crate::base::{ErrorKind, Failure, nearest};
+use crate::probe::{Errand, Station};
+use crate::verify::Verdict;
+
+/// Longer than a child takes to be stopped by force.
+const WIND_UP_LIMIT: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct Toolbox {
+    station: Arc<Station>,
+    tools: Vec<&'static Tool>,
+    calls: TaskTracker,
+}
+
+impl Toolbox {
+    pub fn new(station: Arc<Station>) -> Self {
+        Self { station, tools: TOOLS.to_vec(), calls: TaskTracker::new() }
+    }
+
+    #[must_use]
+    pub fn with(mut self, tool: &'static Tool) -> Self {
+        self.tools.push(tool);
+        self
+    }
+
+    pub fn station(&self) -> &Arc<Station> {
+        &self.station
+    }
+
+    /// The tools that may be called.
+    pub fn offered(&self) -> impl Iterator<Item = &'static Tool> + '_ {
+        self.tools.iter().copied().filter(|tool| self.station.settings.allows(tool.name))
+    }
+
+    /// Also finds a tool that is not offered, so that calling it can say why.
+    pub fn find(&self, name: &str) -> Result<&'static Tool, String> {
+        self.tools.iter().copied().find(|tool| tool.name == name).ok_or_else(|| {
+            let names = || self.offered().map(|tool| tool.name);
+            match nearest(name, names()) {
+                Some(meant) => format!("there is no tool {name:?}; did you mean {meant}?"),
+                None => format!("there is no tool {name:?}; the tools are {}", names().collect::<Vec<_>>().join(", ")),
+            }
+        })
+    }
+
+    /// A context for one call, which ends early when the server does.
+    pub fn errand(&self, caller: &str) -> Errand {
+        Errand::new(caller, self.station.closing.child_token())
+    }
+
+    /// Runs a tool. Dropping the future does not stop it: cancel the errand for that.
+    pub async fn call(&self, tool: &'static Tool, given: Map<String, Value>, errand: Arc<Errand>) -> Outcome {
+        let (station, journal) = (self.station.clone(), errand.journal.clone());
+        let whole_call = self.calls.spawn(async move {
+            let verdict = run(tool, &given, &station, &errand).await.unwrap_or_else(Verdict::Failed);
+            station.tidy(&errand).await;
+            verdict
+        });
+        let verdict = whole_call.await.unwrap_or_else(|error| internal(tool, &error).into());
+        Outcome::new(verdict, journal.entries(), self.station.is_simulated())
+    }
+
+    /// Cancels the calls in progress and lets go of every probe.
+    pub async fn close(&self) {
+        self.station.closing.cancel();
+        self.calls.close();
+        let wind_up = async {
+            tokio::join!(self.calls.wait(), self.station.close());
+            // A call may have started a server before it saw the cancellation.
+            self.station.close().await;
+        };
+        let _ = tokio::time::timeout(WIND_UP_LIMIT, wind_up).await;
+    }
+}
+
+async fn run(
+    tool: &Tool,
+    given: &Map<String, Value>,
+    station: &Arc<Station>,
+    errand: &Arc<Errand>,
+) -> Result<Verdict, Failure> {
+    if !station.settings.allows(tool.name) {
+        return Err(Failure::new(ErrorKind::NotAllowed, format!("{} is turned off", tool.name)).next(format!(
+            "Only the person who configures this server can turn it on, with STLINK_MCP_ALLOW={}.",
+            tool.name
+        )));
+    }
+    let call = Call { station: station.clone(), errand: errand.clone(), args: Arguments::check(tool.params, given)? };
+    // In a task of its own, a panic costs this call and no more.
+    tokio::spawn((tool.run)(call)).await.map_err(|error| internal(tool, &error))?
+}
+
+fn internal(tool: &Tool, error: &tokio::task::JoinError) -> Failure {
+    Failure::new(ErrorKind::Internal, format!("a bug in stlink-witness stopped {}: {error}", tool.name))
+        .next("Call board_state to see how the target was left, and report this.")
+}
