@@ -5,3 +5,4 @@ pub mod devicedb;
 pub mod effects;
 pub mod image;
 pub mod settings;
+pub mod svd;

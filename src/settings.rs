@@ -49,6 +49,8 @@ pub struct Settings {
     pub data_folder: PathBuf,
     /// Locks and working files: the same for every process of this user.
     pub run_folder: PathBuf,
+    /// Indexes of SVD files: safe to delete.
+    pub cache_folder: PathBuf,
     /// The `PATH` that ST's programs are given and stlink-server is looked for in.
     pub search_path: String,
 }
@@ -76,6 +78,7 @@ impl Settings {
             // A failing connect takes ST's programmer 30 s.
             tool_timeout: Duration::from_secs(vars.number("STLINK_MCP_TOOL_TIMEOUT", 1..=600)?.unwrap_or(35)),
             allowed: parse_allowed(vars.text("STLINK_MCP_ALLOW").unwrap_or_default())?,
+            cache_folder: run_folder.with_file_name("cache"),
             data_folder,
             run_folder,
             search_path: environment.get("PATH").cloned().unwrap_or_default(),

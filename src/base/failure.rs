@@ -63,6 +63,10 @@ pub enum ErrorKind {
     DownloadFailed,
     WriteFailed,
     VerifyMismatch,
+    // Registers.
+    NoSvd,
+    UnknownRegister,
+    AmbiguousRegister,
     // The program.
     NotStarted,
     Fault,

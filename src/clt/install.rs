@@ -12,6 +12,8 @@ const SIMULATED_MARKER: &str = "stlink-witness-simulated";
 const PROGRAMMER: &str = "STM32_Programmer_CLI";
 const GDB_SERVER: &str = "ST-LINK_gdbserver";
 const GDB: &str = "arm-none-eabi-gdb";
+/// Where STM32CubeIDE keeps its plug-ins, on each system.
+const PLUGINS: [&str; 3] = ["plugins", "STM32CubeIDE/plugins", "Contents/Eclipse/plugins"];
 
 /// The ways ST ships the tools, best first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,6 +70,28 @@ impl Toolchain {
 
     pub fn database(&self) -> Option<PathBuf> {
         Some(self.programmer_folder().parent()?.join("Data_Base")).filter(|folder| folder.is_dir())
+    }
+
+    /// The folders of SVD files. Each may have the core files in a folder `Core` or `Cores`.
+    pub fn svd_folders(&self) -> Vec<PathBuf> {
+        const SVD: &str = "STMicroelectronics_CMSIS_SVD";
+        let mut folders: Vec<PathBuf> = match self.package {
+            Package::CubeClt => vec![self.root.join(SVD)],
+            Package::CubeIde => {
+                let (plugin, inside) = ("com.st.stm32cube.ide.mcu.productdb.debug_", format!("resources/cmsis/{SVD}"));
+                PLUGINS.iter().filter_map(|plugins| newest_folder(&self.root.join(plugins), plugin, &inside)).collect()
+            }
+            Package::Bundles => {
+                let packs = children(&self.root.with_file_name("packs").join("STMicroelectronics"), "stm32");
+                packs.iter().filter_map(|pack| newest_folder(pack, "", "SVD")).collect()
+            }
+            Package::Programmer => Vec::new(),
+        };
+        folders.retain(|folder| folder.is_dir());
+        if folders.is_empty() {
+            folders.extend(Some(self.programmer_folder().with_file_name("SVD")).filter(|folder| folder.is_dir()));
+        }
+        folders
     }
 
     pub fn external_loader(&self, name: &str) -> Result<PathBuf, Failure> {
@@ -176,7 +200,7 @@ fn at(root: &Path) -> Vec<(Version, Toolchain)> {
     let version = version_in(files::name_of(root).rsplit('_').next().unwrap_or_default());
     add(version, toolchain(Package::CubeClt, inside("STM32CubeProgrammer/bin", PROGRAMMER), server, gdb));
 
-    for plugins in ["plugins", "STM32CubeIDE/plugins", "Contents/Eclipse/plugins"].map(|folder| root.join(folder)) {
+    for plugins in PLUGINS.map(|folder| root.join(folder)) {
         let plugin = |tool: &str, name| {
             newest(&plugins, &format!("com.st.stm32cube.ide.mcu.externaltools.{tool}."), "tools/bin", name)
         };
@@ -212,6 +236,12 @@ fn newest(parent: &Path, prefix: &str, inside: &str, name: &str) -> Option<(Vers
         Some((version_in(label.get(prefix.len()..)?), program(&folder.join(inside), name)?))
     };
     children(parent, prefix).into_iter().filter_map(versioned).max()
+}
+
+/// Like `newest`, for a folder.
+fn newest_folder(parent: &Path, prefix: &str, inside: &str) -> Option<PathBuf> {
+    let having = children(parent, prefix).into_iter().filter(|folder| folder.join(inside).is_dir());
+    Some(having.max_by_key(|folder| version_in(&files::name_of(folder)))?.join(inside))
 }
 
 /// The numbers in a name, without those of a platform word or of `STM32`.

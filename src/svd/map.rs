@@ -1,0 +1,186 @@
+//! The registers of one chip, for one call.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+
+use super::choose::{Chip, Choice, Choices, SvdSource, choose};
+use super::core_table;
+use super::index::Index;
+use super::library::{Library, Listing};
+use super::lookup::Query;
+use super::names::label;
+use super::register::{Field, Peripheral, Register};
+use crate::base::{ErrorKind, Failure, nearest};
+
+const SUGGESTIONS: usize = 3;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Named {
+    Peripheral(Peripheral),
+    Register(Register),
+    Field(Register, Field),
+}
+
+/// ST's files have mistakes, so a result should name them beside the address and the raw value.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Found {
+    pub named: Named,
+    /// The files that have it; all describe it alike.
+    pub svd: Vec<String>,
+    pub svd_source: SvdSource,
+}
+
+/// The files whose registers a read or write must be checked against.
+#[derive(Debug)]
+pub(crate) struct PartFiles {
+    /// Never empty. The first `naming` are those that names are looked up in.
+    pub files: Vec<Arc<Index>>,
+    pub naming: usize,
+}
+
+/// The default map knows no chip and has no files.
+#[derive(Debug, Default)]
+pub struct RegisterMap {
+    library: Arc<Library>,
+    chip: Chip,
+    svd: Option<String>,
+    chosen: OnceLock<Result<(Listing, Choices), Failure>>,
+    part_files: OnceLock<Result<PartFiles, Failure>>,
+    built_in: OnceLock<Arc<Index>>,
+}
+
+impl RegisterMap {
+    /// Touches no file; a bad `svd` is reported when a file is first needed.
+    pub fn new(library: Arc<Library>, chip: Chip, svd: Option<&str>) -> Self {
+        Self { library, chip, svd: svd.map(str::to_owned), ..Self::default() }
+    }
+
+    pub fn chip(&self) -> &Chip {
+        &self.chip
+    }
+
+    /// Looks up `PERIPHERAL`, `PERIPHERAL.REGISTER` or `PERIPHERAL.REGISTER.FIELD`, in any case.
+    pub fn find(&self, name: &str) -> Result<Found, Failure> {
+        let query = Query::parse(name)?;
+        let (_, choices) = self.chosen()?;
+        let part = choices.argument.as_ref().or(choices.own.as_ref());
+        let is_core = query.instance_in(self.built_in()).is_some();
+        let part_first = !is_core || choices.argument.is_some();
+        let built_in = Choice { names: Vec::new(), source: SvdSource::BuiltIn };
+        // Few part files have core registers, and the largest are slow to parse.
+        let order = [part.filter(|_| part_first), choices.core.as_ref(), Some(&built_in), part.filter(|_| !part_first)];
+        let mut searched = Vec::new();
+        for choice in order.into_iter().flatten() {
+            let files = match (choice.source, self.load(choice)) {
+                (SvdSource::BuiltIn, _) => vec![self.built_in().clone()],
+                // Nobody asked for this file, and the built-in table comes next.
+                (SvdSource::Cpu, Err(_)) => continue,
+                (_, files) => files?,
+            };
+            if let Some((named, svd)) = query.find(&files)? {
+                return Ok(Found { named, svd, svd_source: choice.source });
+            }
+            searched.extend(files);
+        }
+        match part.is_none() && searched.iter().all(|file| query.instance_in(file).is_none()) {
+            true => Err(self.no_file()),
+            false => Err(self.miss(query, &searched)),
+        }
+    }
+
+    pub(crate) fn built_in(&self) -> &Arc<Index> {
+        self.built_in.get_or_init(|| Arc::new(core_table::index(self.chip.cpu)))
+    }
+
+    /// The chip's own files count even when `svd` names another, so a wrong name hides nothing.
+    pub(crate) fn part_files(&self) -> Result<&PartFiles, Failure> {
+        let gather = || {
+            let (_, Choices { argument, argument_fits, own, .. }) = self.chosen()?;
+            let mut files = match (argument, own) {
+                (Some(argument), own) if *argument_fits || own.is_some() => self.load(argument)?,
+                (None, Some(own)) => self.load(own)?,
+                _ => return Err(self.no_file()),
+            };
+            let naming = files.len();
+            match own.as_ref().filter(|_| argument.is_some()).map(|own| self.load(own)) {
+                // Naming a sibling's file is the way round a damaged one.
+                Some(Err(_)) if *argument_fits => {}
+                own => files.extend(own.transpose()?.into_iter().flatten()),
+            }
+            Ok(PartFiles { files, naming })
+        };
+        self.part_files.get_or_init(gather).as_ref().map_err(Failure::clone)
+    }
+
+    fn chosen(&self) -> Result<&(Listing, Choices), Failure> {
+        let list_and_choose = || {
+            let listing = self.library.list();
+            choose(&listing, &self.chip, self.svd.as_deref()).map(|choices| (listing, choices))
+        };
+        self.chosen.get_or_init(list_and_choose).as_ref().map_err(Failure::clone)
+    }
+
+    fn load(&self, choice: &Choice) -> Result<Vec<Arc<Index>>, Failure> {
+        let (listing, _) = self.chosen()?;
+        let listed = choice.names.iter().filter_map(|name| listing.get_key_value(name));
+        listed.map(|(name, path)| self.library.load(name, path)).collect()
+    }
+
+    fn no_file(&self) -> Failure {
+        let chip = self.chip.device_name.as_deref().unwrap_or("this chip");
+        let step = match self.chosen() {
+            Ok((listing, _)) if !listing.is_empty() => "Name a file of its series with svd.",
+            _ => "Install STM32CubeCLT, which has the SVD files.",
+        };
+        Failure::new(ErrorKind::NoSvd, format!("no SVD file describes {chip}")).next(step)
+    }
+
+    /// Says which part of the name is unknown, and what is nearest to it.
+    fn miss(&self, query: Query<'_>, files: &[Arc<Index>]) -> Failure {
+        let instances: Vec<_> = files.iter().filter_map(|file| Some((file, query.instance_in(file)?))).collect();
+        let forms: Vec<Register> = files.iter().flat_map(|file| query.forms_in(file).unwrap_or_default()).collect();
+        let (owner, kind, asked, known): (&str, _, _, BTreeSet<&str>) = match (instances.first(), forms.first()) {
+            (_, Some(register)) => {
+                let fields = forms.iter().flat_map(|form| &form.fields).map(|field| field.name.as_str());
+                (&register.name, "field", query.field, fields.collect())
+            }
+            (Some((_, first)), None) => {
+                let registers = instances.iter().flat_map(|&(file, instance)| {
+                    file.entries(instance).map(move |entry| label(instance, &entry.name))
+                });
+                (&first.name, "register", query.register, registers.collect())
+            }
+            (None, None) => {
+                let peripherals = files.iter().flat_map(|file| &file.instances).map(|instance| instance.name.as_str());
+                (
+                    files.first().map_or("", |file| &file.name),
+                    "peripheral",
+                    Some(query.peripheral),
+                    peripherals.collect(),
+                )
+            }
+        };
+        let asked = asked.unwrap_or_default();
+        let lacking = self.chip.cpu.filter(|_| matches!(query.find(&[Arc::new(core_table::index(None))]), Ok(Some(_))));
+        let core = lacking.map(|cpu| format!(" on a {}", cpu.name)).unwrap_or_default();
+        Failure::new(ErrorKind::UnknownRegister, format!("{owner} has no {kind} {asked}{core}"))
+            .next(suggestion(asked, known))
+    }
+}
+
+fn suggestion(asked: &str, mut known: BTreeSet<&str>) -> String {
+    let mut near = Vec::new();
+    while let Some(name) = nearest(asked, known.iter().copied()).filter(|_| near.len() < SUGGESTIONS) {
+        known.remove(name);
+        near.push(name);
+    }
+    if !near.is_empty() {
+        return format!("Nearest: {}.", near.join(", "));
+    }
+    let some: Vec<&str> = known.iter().copied().take(12).collect();
+    match known.len() - some.len() {
+        _ if some.is_empty() => "It has none.".into(),
+        0 => format!("It has {}.", some.join(", ")),
+        more => format!("It has {} and {more} more.", some.join(", ")),
+    }
+}
