@@ -1,0 +1,9 @@
+//! Register look-up, the read-effect registry and the write check.
+
+mod cache;
+mod choosing;
+mod corpus;
+mod effects;
+mod fixture;
+mod lookup;
+mod writes;
