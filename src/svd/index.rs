@@ -1,10 +1,11 @@
 //! One SVD file in compact form. Fields are most of a file, so they stay packed until asked for.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::names::{label, without_secure_prefix};
+use super::names::{block_prefix, unnumbered, without_secure_prefix};
 use super::register::{Field, Register};
 use crate::base::Span;
 
@@ -36,7 +37,15 @@ pub struct Entry {
     pub bytes: u8,
     /// What the file's `readAction` marks say that a read does.
     pub read_action: Option<String>,
+    label_start: usize,
     details: Range<usize>,
+}
+
+impl Entry {
+    /// Its name without a prefix that says nothing.
+    pub fn label(&self) -> &str {
+        self.name.get(self.label_start..).unwrap_or(&self.name)
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -62,7 +71,7 @@ impl Instance {
     }
 
     pub fn name_of(&self, entry: &Entry) -> String {
-        format!("{}.{}", self.name, label(self, &entry.name))
+        format!("{}.{}", self.name, entry.label())
     }
 }
 
@@ -75,12 +84,14 @@ impl Index {
         let start = self.packed.len();
         // Plain data and a growing buffer leave no way to fail.
         self.packed.extend(postcard::to_stdvec(details).unwrap_or_default());
-        Entry { name, offset, bytes, read_action: None, details: start..self.packed.len() }
+        Entry { name, offset, bytes, read_action: None, label_start: 0, details: start..self.packed.len() }
     }
 
     pub(super) fn add(&mut self, name: String, group: Option<String>, base: u32, mut entries: Vec<Entry>) {
         entries.sort_by_key(|entry| entry.offset);
-        self.instances.push(Instance { name, group, base, layouts: vec![self.layouts.len()] });
+        let instance = Instance { name, group, base, layouts: vec![self.layouts.len()] };
+        shorten_labels(&instance, &mut entries);
+        self.instances.push(instance);
         self.layouts.push(entries);
     }
 
@@ -116,5 +127,18 @@ impl Index {
             fields,
             alternates: alternates.map(|other| instance.name_of(other)).collect(),
         }
+    }
+}
+
+/// Drops the prefixes that tell no two registers apart: `COMP1_CSR` and `COMP2_CSR` keep theirs.
+fn shorten_labels(instance: &Instance, entries: &mut [Entry]) {
+    let is_numbered = |prefix: &str| unnumbered(prefix) != prefix;
+    let prefixes: BTreeSet<&str> = entries.iter().filter_map(|entry| block_prefix(instance, &entry.name)).collect();
+    let numbers_matter = prefixes.into_iter().filter(|prefix| is_numbered(prefix)).count() > 1;
+    let mut taken: BTreeSet<String> = entries.iter().map(|entry| entry.name.to_ascii_uppercase()).collect();
+    for entry in entries {
+        let prefix = block_prefix(instance, &entry.name).filter(|prefix| !(numbers_matter && is_numbered(prefix)));
+        let start = prefix.map(|prefix| prefix.len() + 1);
+        entry.label_start = start.filter(|&start| taken.insert(entry.name[start..].to_ascii_uppercase())).unwrap_or(0);
     }
 }

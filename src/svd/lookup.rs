@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::index::{Entry, Index, Instance};
 use super::map::Named;
-use super::names::{label, tails};
+use super::names::{block_prefix, tails, unnumbered};
 use super::register::{Peripheral, Register};
 use crate::base::{ErrorKind, Failure};
 
@@ -45,7 +45,7 @@ impl<'a> Query<'a> {
     pub fn forms_in(&self, file: &Index) -> Result<Vec<Register>, Failure> {
         let (Some(instance), Some(asked)) = (self.instance_in(file), self.register) else { return Ok(Vec::new()) };
         let entries = distinct(file, instance);
-        let ranked = || entries.iter().filter_map(|entry| Some((closeness(instance, &entry.name, asked)?, *entry)));
+        let ranked = || entries.iter().filter_map(|entry| Some((closeness(instance, entry, asked)?, *entry)));
         let Some((best, first)) = ranked().min_by_key(|(rank, _)| *rank) else { return Ok(Vec::new()) };
         if let Some((_, rival)) = ranked().find(|(rank, entry)| *rank == best && entry.offset != first.offset) {
             let message = format!("{0}.{asked} could be {0}.{1} or {0}.{2}", instance.name, first.name, rival.name);
@@ -92,7 +92,7 @@ impl<'a> Query<'a> {
             names.push(file.name.clone());
             for entry in distinct(file, instance) {
                 let register = file.register(instance, entry);
-                let key = label(instance, &entry.name).to_ascii_uppercase();
+                let key = entry.label().to_ascii_uppercase();
                 let (known, alike) = agreed.entry(key).or_insert_with(|| (register.clone(), true));
                 *alike &= reconcile(known, &register);
             }
@@ -113,8 +113,10 @@ fn distinct<'a>(file: &'a Index, instance: &'a Instance) -> Vec<&'a Entry> {
 }
 
 /// How well a register's name answers to `asked`: 0 is best, and `None` is not at all.
-fn closeness(instance: &Instance, name: &str, asked: &str) -> Option<usize> {
-    let (plain, plain_asked) = (label(instance, name), label(instance, asked));
+fn closeness(instance: &Instance, entry: &Entry, asked: &str) -> Option<usize> {
+    let (name, plain) = (entry.name.as_str(), entry.label());
+    let is_ours = |prefix: &&str| unnumbered(prefix) == *prefix || prefix.eq_ignore_ascii_case(&instance.name);
+    let plain_asked = block_prefix(instance, asked).filter(is_ours).map_or(asked, |prefix| &asked[prefix.len() + 1..]);
     let is_asked = |name: &str| name.eq_ignore_ascii_case(plain_asked);
     // `CCMR1_Input` and `ISR_FIFO_ENABLED` are forms of CCMR1 and ISR.
     let is_form = |name: &str| name.match_indices('_').any(|(at, _)| is_asked(&name[..at]));

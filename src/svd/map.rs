@@ -5,10 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use super::choose::{Chip, Choice, Choices, SvdSource, choose};
 use super::core_table;
-use super::index::Index;
+use super::index::{Entry, Index};
 use super::library::{Library, Listing};
 use super::lookup::Query;
-use super::names::label;
 use super::register::{Field, Peripheral, Register};
 use crate::base::{ErrorKind, Failure, nearest};
 
@@ -145,9 +144,7 @@ impl RegisterMap {
                 (&register.name, "field", query.field, fields.collect())
             }
             (Some((_, first)), None) => {
-                let registers = instances.iter().flat_map(|&(file, instance)| {
-                    file.entries(instance).map(move |entry| label(instance, &entry.name))
-                });
+                let registers = instances.iter().flat_map(|&(file, instance)| file.entries(instance).map(Entry::label));
                 (&first.name, "register", query.register, registers.collect())
             }
             (None, None) => {

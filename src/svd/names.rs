@@ -11,17 +11,16 @@ pub fn without_secure_prefix(name: &str) -> &str {
     name.strip_prefix("SEC_").unwrap_or(name)
 }
 
-/// A register's name without a prefix that only repeats its block, as in `USART_RDR` or `SPIx_DR`.
-pub fn label<'a>(instance: &Instance, register: &'a str) -> &'a str {
-    let stem = |name: &str| name.trim_end_matches(|c: char| c.is_ascii_digit() || c == 'x').to_ascii_uppercase();
+/// The prefix of a register's name, if it only repeats the block, as in `USART_RDR`, `SPI1_DR` or `SPIx_DR`.
+pub fn block_prefix<'a>(instance: &Instance, register: &'a str) -> Option<&'a str> {
+    let (prefix, _) = register.split_once('_').filter(|(_, rest)| !rest.is_empty())?;
     let own = without_secure_prefix(&instance.name);
     let owners = [own.strip_suffix("_S").unwrap_or(own), instance.block()];
-    // A peripheral that inherits TIM2's registers calls them `TIM2_CR1`; the DFSDM has one set for each number.
-    let repeats = |prefix: &str| owners.iter().any(|owner| stem(owner) == stem(prefix)) && stem(prefix) != "DFSDM";
-    match register.split_once('_') {
-        Some((prefix, rest)) if !rest.is_empty() && repeats(prefix) => rest,
-        _ => register,
-    }
+    owners.iter().any(|owner| unnumbered(owner).eq_ignore_ascii_case(unnumbered(prefix))).then_some(prefix)
+}
+
+pub fn unnumbered(name: &str) -> &str {
+    name.trim_end_matches(|c: char| c.is_ascii_digit() || c == 'x')
 }
 
 /// Whether `name` fits one of the blank-separated `patterns`, in any case.

@@ -23,6 +23,19 @@ fn names_resolve_in_any_case_through_prefixes_and_derivation() {
 }
 
 #[test]
+fn a_prefix_that_tells_registers_apart_is_kept() {
+    let registers = [("COMP1_CSR", 0), ("COMP2_CSR", 4), ("COMP2_TRIM", 8), ("COMP_SR", 12), ("SR", 16)];
+    let install = Install::empty().with("STM32F407", one_peripheral("COMP", 0x4001_0200, &registers));
+    let map = install.map(f407(), None);
+    for (name, offset) in registers {
+        let found = register(&map, &format!("COMP.{name}"));
+        assert_eq!((found.name, found.address), (format!("COMP.{name}"), 0x4001_0200 + offset));
+    }
+    assert_eq!(map.find("COMP.CSR").unwrap_err().kind, ErrorKind::AmbiguousRegister);
+    assert_eq!(map.find("COMP.COMP1_TRIM").unwrap_err().kind, ErrorKind::UnknownRegister);
+}
+
+#[test]
 fn a_field_picks_the_form_of_its_register() {
     let install = Install::usual();
     let Named::Field(register, field) = install.map(f407(), None).find("tim2.ccmr1.ic1f").unwrap().named else {
