@@ -1,5 +1,7 @@
 //! Register look-up, the read-effect registry and the write check.
 
+#![cfg(test)]
+
 mod cache;
 mod choosing;
 mod corpus;
