@@ -12,6 +12,7 @@ pub mod image;
 pub mod mcp;
 pub mod probe;
 pub mod settings;
-pub mod variables;
+pub mod svd;
 pub mod tools;
+pub mod variables;
 pub mod verify;

@@ -72,6 +72,10 @@ pub enum ErrorKind {
     Stripped,
     NullPointer,
     OtherVariant,
+    // Registers.
+    NoSvd,
+    UnknownRegister,
+    AmbiguousRegister,
     // The program.
     NotStarted,
     Fault,
