@@ -9,6 +9,7 @@ pub mod devicedb;
 pub mod effects;
 pub mod flash;
 pub mod image;
+pub mod inspect;
 pub mod mcp;
 pub mod probe;
 pub mod settings;

@@ -22,6 +22,11 @@ pub fn needs_svd(span: Span) -> bool {
     PERIPHERALS.overlaps(span) || EXTERNAL_DEVICES.overlaps(span)
 }
 
+/// Whether `span` reaches beyond plain memory.
+pub fn has_registers(span: Span) -> bool {
+    needs_svd(span) || SYSTEM.overlaps(span)
+}
+
 /// `span` and then its aliases. Other cores have peripherals of their own at those addresses.
 pub fn views(span: Span, cpu: Option<Cpu>) -> Vec<Span> {
     let mut views = vec![span];

@@ -7,6 +7,7 @@ mod plan;
 mod registry;
 mod write;
 
+pub use aliases::has_registers;
 pub use plan::{LeftOut, PeripheralRead};
 pub use registry::{ClearedRead, Consent, Effect, Registry};
 pub use write::{WriteTarget, check_write, takes_whole_value};

@@ -8,11 +8,12 @@ mod sparse;
 pub use places::Place;
 pub use sparse::{Clash, Run, Sparse};
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
 use crate::base::{self, ErrorKind, Failure, Span, files, pattern};
 
-const FILE_LIMIT: u64 = 256 << 20;
+pub const FILE_LIMIT: u64 = 256 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -120,6 +121,13 @@ impl Image {
         }
     }
 
+    /// Tells this build from another in our own records.
+    pub fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        self.bytes.runs().iter().for_each(|run| (run.address, &run.bytes).hash(&mut hasher));
+        hasher.finish()
+    }
+
     pub fn section_at(&self, address: u32) -> Option<&str> {
         self.sections.iter().find(|section| section.span.contains(address)).map(|section| section.name.as_str())
     }
@@ -142,6 +150,18 @@ impl Image {
         let aligned = self.bytes.spans().flat_map(|span| (span.aligned(128).start..=span.last()).step_by(128));
         let mut tables = self.vector_symbols.iter().copied().chain(aligned).filter_map(|at| self.vectors_at(at));
         tables.find(|table| self.has_code_at(fold(table.reset & !1)))
+    }
+
+    /// Where the GNU build ID is loaded, if it is.
+    pub fn build_id(&self) -> Option<Span> {
+        // A note's header: the length of "GNU", that of the ID, type 3, and the name.
+        let in_run = |run: &Run| {
+            let at = run.bytes.windows(8).position(|bytes| bytes == b"\x03\0\0\0GNU\0")?;
+            let start = run.address + u32::try_from(at).ok()?;
+            let len = self.bytes.word(start.checked_sub(4)?).filter(|len| (1..=64).contains(len))?;
+            Some(Span::new(start.checked_add(8)?, len))
+        };
+        self.bytes.runs().iter().find_map(in_run)
     }
 
     /// The whole file, if it is an ELF.

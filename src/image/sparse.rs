@@ -14,7 +14,7 @@ impl Run {
         Span::between(self.address, u64::from(self.address) + self.bytes.len() as u64)
     }
 
-    fn slice(&self, span: Span) -> Option<&[u8]> {
+    pub fn slice(&self, span: Span) -> Option<&[u8]> {
         let offset = span.start.checked_sub(self.address)? as usize;
         self.bytes.get(offset..offset.checked_add(span.len as usize)?)
     }

@@ -8,14 +8,14 @@ use super::locks::unusable;
 use super::restart::halted_core;
 use super::target::resetting_chain;
 use super::{Sealed, Target};
-use crate::base::{ErrorKind, Failure};
+use crate::base::{ErrorKind, Failure, Span};
 use crate::clt::process::{Child, Fate};
 use crate::clt::programmer::{Mode, Step, Transcript};
 use crate::cortexm::{CPUID, CoreState, DHCSR, Dhcsr};
 use crate::effects::ClearedRead;
 use crate::image::{self, Run, Sparse};
 
-const UPLOAD_FILE: &str = "upload.bin";
+pub(super) const UPLOAD_FILE: &str = "upload.bin";
 const DOWNLOAD_FILE: &str = "download.hex";
 const WRITE_LOG: &str = "write.log";
 const WRITE_LIMIT: Duration = Duration::from_secs(300);
@@ -55,22 +55,13 @@ impl Target {
     pub async fn upload(&mut self, access: Access, reads: Vec<ClearedRead>) -> Result<ReadBack, Failure> {
         let (mut runs, mut asleep) = (Vec::new(), false);
         for span in reads.iter().map(ClearedRead::span) {
-            let path = self.folder().join(UPLOAD_FILE);
             let (mode, steps) = self.chain(access, Step::Upload(span, UPLOAD_FILE)).await?;
-            // A file left by an earlier run must not pass for this one's.
-            drop(self.clear_the_way().await?);
-            if std::fs::remove_file(&path).is_err() && path.exists() {
-                return Err(unusable(format!("cannot remove {}", path.display())));
-            }
+            self.remove_upload().await?;
             let transcript = self.launch(mode, &steps, None).await?;
             if let Some(base) = self.identity.part.boot_address().filter(|_| access == Access::UnderReset) {
                 self.note_reset(halted_core(&transcript), transcript.word_at(base + 4));
             }
-            let whole = |bytes: &Vec<u8>| {
-                bytes.len() == span.len as usize && transcript.upload_claimed && transcript.is_bracketed()
-            };
-            let bytes = std::fs::read(&path).ok().filter(whole);
-            let _ = std::fs::remove_file(&path);
+            let bytes = self.take_upload(span, &transcript).filter(|_| transcript.is_bracketed());
             let bytes = bytes.ok_or_else(|| self.explain(&transcript, &format!("read {span}")))?;
             runs.push(Run { address: span.start, bytes });
             asleep |= transcript.word_at(DHCSR).is_some_and(|word| Dhcsr(word).state() == CoreState::Sleeping);
@@ -78,6 +69,23 @@ impl Target {
         let changing =
             |_| Failure::new(ErrorKind::FalseData, "two reads of the same memory differ").next("Call again.");
         Ok(ReadBack { bytes: Sparse::from_runs(runs).map_err(changing)?, asleep, _sealed: Sealed })
+    }
+
+    /// A file left by an earlier run must not pass for the next one's.
+    pub(super) async fn remove_upload(&mut self) -> Result<(), Failure> {
+        drop(self.clear_the_way().await?);
+        let path = self.folder().join(UPLOAD_FILE);
+        if std::fs::remove_file(&path).is_err() && path.exists() {
+            return Err(unusable(format!("cannot remove {}", path.display())));
+        }
+        Ok(())
+    }
+
+    pub(super) fn take_upload(&self, span: Span, transcript: &Transcript) -> Option<Vec<u8>> {
+        let path = self.folder().join(UPLOAD_FILE);
+        let bytes = std::fs::read(&path).ok();
+        let _ = std::fs::remove_file(&path);
+        bytes.filter(|bytes| bytes.len() == span.len as usize && transcript.upload_claimed)
     }
 
     /// Erases every sector that `bytes` touch and programs them, from a private file.

@@ -42,6 +42,16 @@ impl Journal {
         }
     }
 
+    /// Adds to a field that is a list, unless `item` is in it.
+    pub(super) fn note_among(&self, field: &str, item: Value) {
+        let mut entries = locked(&self.0);
+        if let Value::Array(items) = entries.fields.entry(field).or_insert_with(|| Value::Array(Vec::new()))
+            && !items.contains(&item)
+        {
+            items.push(item);
+        }
+    }
+
     pub fn entries(&self) -> Entries {
         locked(&self.0).clone()
     }

@@ -10,7 +10,7 @@ use super::console::Console;
 use super::hold::Hold;
 use super::locks::{ProbeLock, UsbShare};
 use super::station::Install;
-use super::{Errand, Identity, Journal, Listed, Seen, Station};
+use super::{Errand, Identity, Journal, Listed, Recall, Seen, Station};
 use crate::base::{ErrorKind, Failure, Interface, ProbeSerial, locked};
 use crate::clt::programmer::{Connect, Mode, Running, Step, Transcript};
 use crate::settings::Settings;
@@ -34,11 +34,13 @@ pub(super) struct ProbeState {
     pub console: Console,
     pub lock: Option<ProbeLock>,
     pub owed: Option<Owed>,
+    /// The RAM image that this call has started, to be recalled once the call ends.
+    pub started: Option<Recall>,
 }
 
 impl ProbeState {
     pub fn new(serial: ProbeSerial) -> Self {
-        Self { serial, identity: None, hold: None, console: Console::default(), lock: None, owed: None }
+        Self { serial, identity: None, hold: None, console: Console::default(), lock: None, owed: None, started: None }
     }
 }
 
@@ -212,6 +214,7 @@ impl Lease {
             self.journal().halted(Seen::Yes);
             self.state().owed.get_or_insert(Owed::Resume);
         }
+        self.forget_if_reset(transcript);
         self.journal().note_some("interface_clock_khz", banner.swd_khz.or(banner.jtag_khz));
     }
 
@@ -223,6 +226,7 @@ impl Lease {
             let after = self.core_after(owed == Owed::Resume).await;
             self.journal().note("core_after", after.map_or("not read", |state| state.name()));
         }
+        self.settle_recall();
         match self.station.held_by(self.serial()) {
             Some(holder) => {
                 self.journal().note("gdb_server_held", true);

@@ -52,6 +52,11 @@ impl Target {
         before: &[Step],
         after: &[Step],
     ) -> Result<(Look, Transcript), Failure> {
+        let transcript = self.launch_look(before, after).await?;
+        Ok((self.look_in(&transcript)?, transcript))
+    }
+
+    pub(super) async fn launch_look(&mut self, before: &[Step], after: &[Step]) -> Result<Transcript, Failure> {
         if self.shut_out {
             return Err(Failure::new(ErrorKind::NoTarget, "the running program keeps the debugger out"));
         }
@@ -72,15 +77,20 @@ impl Target {
         let started = Instant::now();
         let launched = self.launch(Mode::HotPlug, &steps, None).await;
         self.shut_out = launched.is_err() && started.elapsed() > SLOW_FAILURE;
-        let transcript = launched?;
-        let look = decode(&transcript, cpu, flags).ok_or_else(|| self.explain(&transcript, "read the core's state"))?;
+        launched
+    }
+
+    pub(super) fn look_in(&self, transcript: &Transcript) -> Result<Look, Failure> {
+        let flags = self.identity.part.reset_flags().map(|flags| flags.register);
+        let look = decode(transcript, self.identity.cpu, flags);
+        let look = look.ok_or_else(|| self.explain(transcript, "read the core's state"))?;
         // A core can doze off and wake again between two good reads of CPUID.
         let never_asleep_word = [DEMCR, VTOR, ICSR, DFSR, DWT_PCSR].into_iter().flat_map(|at| transcript.words_at(at));
         let faults = transcript.reads_of(FAULT_REGISTERS).flatten().copied();
         if never_asleep_word.chain(faults).any(|word| word == ASLEEP_WORD) {
             return Err(false_data(ASLEEP_WORD));
         }
-        Ok((look, transcript))
+        Ok(look)
     }
 }
 

@@ -1,21 +1,9 @@
-//! Reads of a running target that leave it running.
+//! Reads of a running target's option bytes and boot pins.
 
 use super::{Sealed, Target};
-use crate::base::{Failure, Span};
+use crate::base::Failure;
 use crate::clt::programmer::{OptionBytes, Step};
-use crate::cortexm::{CCR, CCR_DATA_CACHE, CoreState, DHCSR, Dhcsr};
 use crate::devicedb::BootPins;
-use crate::effects::ClearedRead;
-
-/// Words that all arrived, from the right probe, with a sound CPUID before and after them.
-#[derive(Debug, Clone)]
-pub struct Readout {
-    pub span: Span,
-    pub words: Vec<u32>,
-    pub core: CoreState,
-    pub data_cache_on: bool,
-    pub(super) _sealed: Sealed,
-}
 
 /// Option bytes as the programmer decoded them, over a sound link.
 #[derive(Debug, Clone)]
@@ -25,23 +13,6 @@ pub struct OptionReadout {
 }
 
 impl Target {
-    pub async fn read(&mut self, read: ClearedRead) -> Result<Readout, Failure> {
-        let span = read.span();
-        let transcript = self.hot_plug(&[Step::word(DHCSR), Step::word(CCR), Step::Read(span)]).await?;
-        let readout = || {
-            Some(Readout {
-                span,
-                words: transcript.reads_of(span).last()?.to_vec(),
-                core: Dhcsr(transcript.word_at(DHCSR)?).state(),
-                data_cache_on: transcript.word_at(CCR)? & CCR_DATA_CACHE != 0,
-                _sealed: Sealed,
-            })
-        };
-        readout()
-            .filter(|_| transcript.is_bracketed())
-            .ok_or_else(|| self.explain(&transcript, &format!("read {span}")))
-    }
-
     pub async fn option_bytes(&mut self) -> Result<OptionReadout, Failure> {
         let transcript = self.hot_plug(&[Step::ShowOptionBytes]).await?;
         let options = OptionBytes::parse(&transcript.text);

@@ -17,12 +17,14 @@ use crate::clt::process::{self, Group};
 use crate::clt::stlink_server;
 use crate::devicedb::{BoardFile, Devices};
 use crate::settings::Settings;
+use crate::svd::Library;
 
 /// ST's tools, and the device knowledge that comes with them.
 #[derive(Debug)]
 pub struct Install {
     pub tools: Toolchain,
     pub devices: Devices,
+    pub svd_files: Arc<Library>,
     pub(super) search_path: OsString,
 }
 
@@ -79,7 +81,9 @@ impl Station {
         let folders = std::env::split_paths(&self.settings.search_path).chain(tools.stlink_server_folder.clone());
         let search_path = std::env::join_paths(folders).unwrap_or_default();
         let database = tools.database().filter(|_| self.settings.vendor_database);
-        let install = Install { devices: Devices::new(self.board_file.clone(), database), tools, search_path };
+        let svd_files = Arc::new(Library::new(tools.svd_folders(), self.settings.cache_folder.clone()));
+        let install =
+            Install { devices: Devices::new(self.board_file.clone(), database), svd_files, tools, search_path };
         Ok(slot.insert(Arc::new(install)).clone())
     }
 

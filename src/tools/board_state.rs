@@ -5,9 +5,8 @@ use super::{Call, Effect, Kind, Param, Tool, report};
 use crate::base::{ErrorKind, Failure, hex};
 use crate::cortexm::{CoreState, DEMCR_TRCENA};
 use crate::devicedb::{Part, Sourced};
-use crate::flash;
-use crate::image::Image;
-use crate::probe::{Access, Look, Reach, Target};
+use crate::inspect::Program;
+use crate::probe::{Look, Reach, Readout, Target};
 use crate::verify::{self, Verdict};
 
 pub const TOOL: Tool = Tool {
@@ -26,7 +25,7 @@ pub const TOOL: Tool = Tool {
 };
 
 async fn run(call: Call) -> Result<Verdict, Failure> {
-    let elf = if call.args.has("elf_path") { Some(call.elf().await?) } else { None };
+    let program = call.program().await?;
     let may_reset = call.args.flag("allow_reset").unwrap_or(true);
     let reach = Reach { afresh: true, ..call.reach(may_reset) };
     let mut target = call.lease().await?.reach(reach).await.map_err(|mut failure| {
@@ -44,17 +43,23 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     }
 
     let mut verdict = verify::identified(&target.identity);
-    match target.look().await {
-        Ok(look) => {
-            let mut core = report::core(&look);
-            core.extend(remarks(&look, &target.part()).map(|(name, text)| (name.to_owned(), text.into())));
-            if let Some(elf) = &elf {
-                verdict = verdict.and(name_places(&mut target, elf, &look, &mut core).await?);
+    let image_reads = program.as_ref().map(|program| program.image_reads(&target)).unwrap_or_default();
+    match target.read(Vec::new(), image_reads).await {
+        Ok(readout) => {
+            let mut core = report::core(&readout.look);
+            core.extend(remarks(&readout.look, &target.part()).map(|(name, text)| (name.to_owned(), text.into())));
+            if let Some(program) = &program {
+                verdict = verdict.and(name_places(&mut target, program, &readout, &mut core).await?);
             }
             call.note("core", core);
         }
         Err(failure) if failure.kind == ErrorKind::Cancelled => return Err(failure),
-        Err(failure) => call.note("core", json!({"state": "not read", "note": failure.message})),
+        Err(failure) => {
+            call.note("core", json!({"state": "not read", "note": failure.message}));
+            if program.is_some() {
+                verdict = Verdict::unchecked("the board was identified, but not compared with this ELF", failure);
+            }
+        }
     }
     Ok(verdict)
 }
@@ -115,24 +120,17 @@ fn remarks(look: &Look, part: &Part) -> impl Iterator<Item = (&'static str, Stri
     trouble.into_iter().chain(note.map(|note| ("note", note.to_owned())))
 }
 
-/// Names from another build would be plausible and wrong, so the ELF is compared first.
+/// Names from another build would be plausible and wrong, so they are given only if the target holds it.
 async fn name_places(
     target: &mut Target,
-    elf: &Image,
-    look: &Look,
+    program: &Program,
+    readout: &Readout,
     core: &mut Map<String, Value>,
 ) -> Result<Verdict, Failure> {
-    let unnamed =
-        |failure| Verdict::unchecked("the board was identified, but it was not seen to hold this ELF", failure);
-    Ok(match flash::compare(target, Access::Live, elf, &elf.constant_bytes()).await {
-        Err(failure) if failure.kind == ErrorKind::Cancelled => return Err(failure),
-        Err(failure) => unnamed(failure),
-        Ok(Verdict::Failed(mismatch)) => unnamed(mismatch.next("Give the ELF that the target runs, or load this one.")),
-        Ok(verdict) => {
-            if verdict.is_verified() {
-                core.insert("pc_places".into(), json!(elf.places(&look.pc_samples)));
-            }
-            verdict
-        }
-    })
+    let holds = program.is_held(target, readout).await?;
+    if !holds.is_verified() {
+        return Ok(holds);
+    }
+    core.insert("pc_places".into(), json!(program.image.places(&readout.look.pc_samples)));
+    Ok(holds.and(program.is_in_use(target, readout).await?))
 }

@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use super::arguments::{Arguments, invalid};
 use crate::base::{ErrorKind, Failure, Interface};
+use crate::effects::Consent;
 use crate::image::{Format, Image};
+use crate::inspect::{Inspector, Program};
 use crate::probe::{Errand, Journal, Lease, Listen, Reach, Station, Target};
 
 const DEFAULT_SETTLE: Duration = Duration::from_millis(100);
@@ -68,11 +70,20 @@ impl Call {
 
     pub async fn elf(&self) -> Result<Image, Failure> {
         let image = self.image("elf_path").await?;
-        match image.format {
-            Format::Elf => Ok(image),
-            Format::Hex | Format::Bin => Err(Failure::new(ErrorKind::ImageInvalid, "`elf_path` is not an ELF file")
-                .next("Give the ELF that the linker made. HEX and .bin files go to flash_firmware.")),
-        }
+        check_is_elf(&image).map(|()| image)
+    }
+
+    /// The program that `elf_path` gives, if it is given. It is parsed once for each build.
+    pub async fn program(&self) -> Result<Option<Arc<Program>>, Failure> {
+        let Some(path) = self.args.path("elf_path") else { return Ok(None) };
+        let program = Program::load(path.to_owned()).await?;
+        check_is_elf(&program.image).map(|()| Some(program))
+    }
+
+    /// The running target, to be read under this call's `svd` and `read_effects_ok`.
+    pub async fn inspector(&self, program: Option<Arc<Program>>) -> Result<Inspector, Failure> {
+        let consent = Consent::from_argument(self.args.flag("read_effects_ok").unwrap_or(false));
+        Inspector::new(&self.station, self.running_target().await?, program, self.args.text("svd"), consent)
     }
 
     /// The image for flash. Only a .bin takes an address.
@@ -98,5 +109,13 @@ impl Call {
     /// The first argument given that is about watching a start.
     pub fn watch_argument(&self) -> Option<&'static str> {
         ["expect", "console_seconds", "settle_seconds"].into_iter().find(|name| self.args.has(name))
+    }
+}
+
+fn check_is_elf(image: &Image) -> Result<(), Failure> {
+    match image.format {
+        Format::Elf => Ok(()),
+        Format::Hex | Format::Bin => Err(Failure::new(ErrorKind::ImageInvalid, "`elf_path` is not an ELF file")
+            .next("Give the ELF that the linker made. HEX and .bin files go to flash_firmware.")),
     }
 }

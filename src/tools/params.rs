@@ -51,6 +51,10 @@ pub const SETTLE: Param = Param::new(
 pub const IMAGE_PATH: Param =
     Param::new("image_path", Kind::Path, "Absolute path of an ELF, Intel HEX or .bin file.").required();
 pub const IMAGE_ADDRESS: Param = Param::new("address", Kind::Address, "Where a .bin goes, such as \"0x08000000\".");
+pub const SVD: Param =
+    Param::new("svd", Kind::Text, "One of ST's SVD files, such as STM32F407. Default: chosen for the chip.");
+pub const READ_EFFECTS_OK: Param =
+    Param::new("read_effects_ok", Kind::Flag, "Read even a register that a read changes, such as a UART's data.");
 
 impl Param {
     pub const fn new(name: &'static str, kind: Kind, about: &'static str) -> Self {

@@ -1,11 +1,10 @@
 use serde_json::{Map, Value};
 
 use super::arguments::invalid;
-use super::params::{ACCESS_PORT, INTERFACE, PROBE};
+use super::params::{ACCESS_PORT, INTERFACE, PROBE, READ_EFFECTS_OK, SVD};
 use super::{Call, Effect, Kind, Param, Tool};
 use crate::base::{Failure, Span, hex};
-use crate::effects;
-use crate::verify::{self, Verdict};
+use crate::verify::Verdict;
 
 pub const TOOL: Tool = Tool {
     name: "read_memory",
@@ -15,6 +14,8 @@ pub const TOOL: Tool = Tool {
     params: &[
         Param::new("address", Kind::Address, "A multiple of 4, such as \"0x20000000\".").required(),
         Param::new("length_bytes", Kind::Integer { least: 4, most: 1024 }, "A multiple of 4. Default 32."),
+        SVD,
+        READ_EFFECTS_OK,
         PROBE,
         INTERFACE,
         ACCESS_PORT,
@@ -33,9 +34,9 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     if span.end() > 1 << 32 {
         return Err(invalid("length_bytes", "runs past the end of the address space"));
     }
-    let read = effects::clear(span)?;
-    let readout = call.running_target().await?.read(read).await?;
-    let words = (span.start..=u32::MAX).step_by(4).zip(&readout.words);
-    call.note("words", words.map(|(address, word)| (hex(address), hex(*word).into())).collect::<Map<String, Value>>());
-    Ok(verify::words(&readout))
+    let mut inspector = call.inspector(None).await?;
+    let readout = inspector.read(&[span]).await?;
+    let words = (span.start..=span.last()).step_by(4).filter_map(|address| Some((address, readout.word(address)?)));
+    call.note("words", words.map(|(address, word)| (hex(address), hex(word).into())).collect::<Map<String, Value>>());
+    Ok(inspector.believes(&readout, &[span]))
 }

@@ -62,6 +62,9 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
         );
         call.note("vtor_warning", warning);
     }
+    if let Some(look) = watched.looks.last().filter(|_| verify::second_reset(&watched, &part).is_none()) {
+        target.recall_start(image.fingerprint(), look);
+    }
     Ok(loaded.and(verify::image_runs(&image, &part, &watched)))
 }
 

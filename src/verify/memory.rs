@@ -2,14 +2,15 @@
 
 use super::{Verdict, verified};
 use crate::base::{ErrorKind, Failure, Span, hex};
-use crate::cortexm::CoreState;
-use crate::devicedb::ASLEEP_WORD;
+use crate::devicedb::{ASLEEP_WORD, Part};
 use crate::image::Sparse;
 use crate::probe::{ReadBack, Readout};
 
 /// Tightly coupled memory is never cached, and neither is anything but RAM and external memory.
 const CACHEABLE: [Span; 2] = [Span::new(0x2002_0000, 0x0FFE_0000), Span::new(0x3002_0000, 0x0FFE_0000)];
 const CACHEABLE_ON_H7: Span = Span::new(0x3000_0000, 0x2_0000);
+/// Most F7 parts have only 64 KB of DTCM.
+const CACHEABLE_ON_F7: Span = Span::new(0x2001_0000, 0x1_0000);
 const EXTERNAL_MEMORY: Span = Span::new(0x6000_0000, 0x4000_0000);
 
 /// How a read-back departs from what was expected.
@@ -64,23 +65,35 @@ pub fn holds<'a>(
         .into()
 }
 
-pub fn words(readout: &Readout) -> Verdict {
-    let all = |value| readout.words.iter().all(|&word| word == value);
-    let in_core = readout.span.start >= 0xE000_0000;
-    if !in_core && (all(ASLEEP_WORD) || (readout.core == CoreState::Sleeping && all(0))) {
-        return asleep();
+/// The claim that the words of `spans`, as `readout` has them, are what the program sees there.
+pub fn words(readout: &Readout, spans: &[Span], part: &Part) -> Verdict {
+    let spans: Vec<Span> = spans.iter().map(|span| span.aligned(4)).collect();
+    for &span in &spans {
+        let Some(bytes) = readout.bytes(span) else {
+            return Verdict::unverified(format!("{span} was not read"), "Call again.");
+        };
+        let all = |word: u32| !bytes.is_empty() && bytes.chunks(4).all(|read| read == word.to_le_bytes());
+        let in_core = span.start >= 0xE000_0000;
+        if !in_core && (all(ASLEEP_WORD) || (readout.slept() && all(0))) {
+            return asleep();
+        }
     }
-    let mut cacheable = CACHEABLE.into_iter().chain([CACHEABLE_ON_H7, EXTERNAL_MEMORY]);
-    if readout.data_cache_on && cacheable.any(|range| range.overlaps(readout.span)) {
+    if readout.data_cache_on && spans.iter().any(|&span| is_cacheable(span, part)) {
         return Verdict::unverified(
             "the data cache is on and this RAM is cacheable, so the program may hold newer values than were read",
             "Put the data in DTCM or an uncached region, or have the firmware clean the cache.",
         );
     }
-    verified(format!("all {} words arrived from this probe, between two sound reads of CPUID", readout.words.len()))
+    let count: u32 = Span::merge(spans, 0).iter().map(|span| span.len / 4).sum();
+    verified(format!("all {count} words arrived from this probe, between two sound reads of CPUID"))
 }
 
-fn asleep() -> Verdict {
+pub(super) fn is_cacheable(span: Span, part: &Part) -> bool {
+    let on_f7 = (part.series == "STM32F7").then_some(CACHEABLE_ON_F7);
+    CACHEABLE.into_iter().chain([CACHEABLE_ON_H7, EXTERNAL_MEMORY]).chain(on_f7).any(|range| range.overlaps(span))
+}
+
+pub(super) fn asleep() -> Verdict {
     Verdict::unverified(
         "what was read is what a sleeping core can give for any memory",
         "Have the firmware set the DBGMCU sleep bits, or read while it is awake.",

@@ -2,6 +2,7 @@
 
 mod console;
 mod crash;
+mod identity;
 mod memory;
 mod resets;
 mod runs;
@@ -9,7 +10,9 @@ mod target;
 
 pub use console::{is_garbled, text_received};
 pub use crash::crash;
+pub use identity::{holds_still, in_use, needs_reset_vector, witnessed};
 pub use memory::{Difference, holds, words};
+pub use resets::second_reset;
 pub use runs::{image_runs, keeps_running, samples_inside};
 pub use target::{identified, listed, option_bytes, power_cycled, released, was_reset};
 

@@ -7,7 +7,7 @@ use crate::devicedb::Part;
 use crate::probe::{Marker, Origin, Watched};
 
 /// `None` if no reset was seen, and nothing suggests one.
-pub(super) fn second_reset(watched: &Watched, part: &Part) -> Option<Verdict> {
+pub fn second_reset(watched: &Watched, part: &Part) -> Option<Verdict> {
     let reset_flags = part.reset_flags();
     let at_start = match &watched.origin {
         Origin::Reset(restart) => restart.reset_flags,

@@ -1,0 +1,130 @@
+//! A target, with the names and the read-effect registry that one call reads it by.
+
+use std::sync::Arc;
+
+use super::{Program, aside};
+use crate::base::{ErrorKind, Failure, Span};
+use crate::devicedb::ReadEffectEntry;
+use crate::effects::{ClearedRead, Consent, Registry};
+use crate::probe::{ImageReads, Readout, Station, Target};
+use crate::svd::{Chip, Found, RegisterMap};
+use crate::variables::{Resolution, Variable};
+use crate::verify::{self, Verdict};
+
+pub struct Inspector {
+    pub target: Target,
+    program: Option<Arc<Program>>,
+    pub(super) map: Arc<RegisterMap>,
+    stated: Arc<[ReadEffectEntry]>,
+    consent: Consent,
+}
+
+impl Inspector {
+    /// Opens no SVD file until a register is asked for.
+    pub fn new(
+        station: &Station,
+        target: Target,
+        program: Option<Arc<Program>>,
+        svd: Option<&str>,
+        consent: Consent,
+    ) -> Result<Self, Failure> {
+        let identity = &target.identity;
+        let chip = Chip {
+            device_id: Some(identity.part.id),
+            device_name: identity.banner.device_name.clone(),
+            board: identity.banner.board.clone(),
+            cpu: Some(identity.cpu),
+        };
+        let map = Arc::new(RegisterMap::new(station.install()?.svd_files.clone(), chip, svd));
+        Ok(Self { target, program, map, stated: station.board_file.read_effects.clone().into(), consent })
+    }
+
+    pub fn program(&self) -> Option<&Arc<Program>> {
+        self.program.as_ref()
+    }
+
+    pub async fn register(&self, name: &str) -> Result<Found, Failure> {
+        let (map, name) = (self.map.clone(), name.to_owned());
+        aside(move || map.find(&name)).await
+    }
+
+    /// Finds a variable. Each pointer on the way costs a launch, and passes the registry.
+    pub async fn variable(&mut self, path: &str) -> Result<Variable, Failure> {
+        let program = self.program.clone().ok_or_else(|| {
+            Failure::new(ErrorKind::InvalidArgument, format!("`elf_path` is needed to look up `{path:.80}`"))
+                .next("Give the ELF that the target runs.")
+        })?;
+        let mut resolution = program.names().await?.resolve(path)?;
+        loop {
+            let pending = match resolution {
+                Resolution::Located(variable) => return Ok(variable),
+                Resolution::NeedsRead(pending) => pending,
+            };
+            let span = pending.span();
+            let readout = self.read(&[span]).await?;
+            resolution = match pending.resume(readout.bytes(span).unwrap_or_default()) {
+                Ok(resolution) => resolution,
+                Err(failure) => return Err(self.with_doubts(failure, &[span]).await),
+            };
+        }
+    }
+
+    /// Whether `variable` was still where its path leads when `readout`, of all its spans, was taken.
+    pub async fn still_leads_to(&self, path: &str, variable: &Variable, readout: &Readout) -> bool {
+        let Some(program) = &self.program else { return false };
+        let bytes = |span| readout.bytes(span).map(<[u8]>::to_vec).ok_or(Failure::new(ErrorKind::ReadFailed, "moved"));
+        let now = program.names().await.and_then(|names| names.resolve(path)?.finish(bytes));
+        now.is_ok_and(|now| now.span() == variable.span())
+    }
+
+    /// A failure that rests on the pointers at `spans` is only as sure as they are.
+    pub async fn with_doubts(&mut self, mut failure: Failure, spans: &[Span]) -> Failure {
+        if let Ok((readout, identity)) = self.read_identified(spans).await
+            && let Verdict::Unverified(gap) = identity.and(self.believes(&readout, spans))
+        {
+            failure.message = format!("{}; but that may be false, as {}", failure.message, gap.because);
+            failure.next_step = gap.next_step;
+        }
+        failure
+    }
+
+    /// Reads `spans` and looks at the core, in one launch. No word is read twice.
+    pub async fn read(&mut self, spans: &[Span]) -> Result<Readout, Failure> {
+        let reads = self.clear(spans).await?;
+        self.target.read(reads, ImageReads::default()).await
+    }
+
+    /// The same, with the claim that the target holds the program and that it is the one in use.
+    /// That takes the same launch, but for a full comparison of a large image.
+    pub async fn read_identified(&mut self, spans: &[Span]) -> Result<(Readout, Verdict), Failure> {
+        let program = self.program.clone().ok_or_else(|| Failure::new(ErrorKind::Internal, "no ELF was given"))?;
+        let reads = self.clear(spans).await?;
+        let image_reads = program.image_reads(&self.target);
+        let readout = self.target.read(reads, image_reads).await?;
+        let mut identity = program.is_held(&mut self.target, &readout).await?;
+        if identity.is_verified() {
+            identity = identity.and(program.is_in_use(&mut self.target, &readout).await?);
+        }
+        Ok((readout, identity))
+    }
+
+    /// The claim that `spans`, as `readout` has them, are what the program sees there.
+    pub fn believes(&self, readout: &Readout, spans: &[Span]) -> Verdict {
+        verify::words(readout, spans, &self.target.identity.part)
+    }
+
+    pub async fn clear(&self, spans: &[Span]) -> Result<Vec<ClearedRead>, Failure> {
+        let spans = Span::merge(spans.iter().filter(|span| span.len > 0).map(|span| span.aligned(4)), 0);
+        self.ask_registry(|registry, consent| spans.into_iter().map(|span| registry.clear(span, consent)).collect())
+            .await
+    }
+
+    /// The registry may have to parse an SVD file to answer.
+    pub async fn ask_registry<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(Registry<'_>, Consent) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let (map, stated, consent) = (self.map.clone(), self.stated.clone(), self.consent);
+        aside(move || question(Registry::new(&map, &stated), consent)).await
+    }
+}

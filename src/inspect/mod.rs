@@ -1,0 +1,24 @@
+//! Reading a running program by name, without halting it.
+//!
+//! A tool loads a [`Program`], makes an [`Inspector`] of its target, resolves [`Item`]s and reads
+//! their spans. Each read is one launch, and passes the read-effect registry.
+
+mod identity;
+mod inspector;
+mod item;
+mod program;
+
+pub use inspector::Inspector;
+pub use item::Item;
+pub use program::Program;
+
+use crate::base::{ErrorKind, Failure};
+
+/// The most that one call reads.
+pub const READ_LIMIT: u32 = 64 << 10;
+
+/// Runs `work`, which may parse a large file, off the threads that serve calls.
+async fn aside<T: Send + 'static>(work: impl FnOnce() -> Result<T, Failure> + Send + 'static) -> Result<T, Failure> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.map_err(|error| Failure::new(ErrorKind::Internal, format!("reading a file went wrong: {error}")))?
+}

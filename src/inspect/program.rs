@@ -1,0 +1,105 @@
+//! An ELF and its names, parsed once for each build.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, SystemTime};
+
+use super::aside;
+use crate::base::{Failure, files, locked};
+use crate::image::{self, Image, Sparse};
+use crate::variables::DebugInfo;
+
+const PROGRAMS_KEPT: usize = 4;
+/// File times are coarse: a file this young can change again and keep its stamp.
+const SETTLING_TIME: Duration = Duration::from_secs(2);
+
+/// The most recently used is last.
+static LOADED: Mutex<Vec<Loaded>> = Mutex::new(Vec::new());
+
+#[derive(Clone)]
+struct Loaded {
+    path: PathBuf,
+    stamp: Option<Stamp>,
+    program: Arc<Program>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Stamp {
+    len: u64,
+    changed: SystemTime,
+    inode: u64,
+}
+
+pub struct Program {
+    pub image: Image,
+    /// The bytes that a target must hold to be running this build.
+    pub constant: Sparse,
+    /// Stands for the whole file.
+    pub(super) digest: u64,
+    names: OnceLock<Result<DebugInfo, Failure>>,
+}
+
+impl Program {
+    pub async fn load(path: PathBuf) -> Result<Arc<Self>, Failure> {
+        aside(move || {
+            // Taken before the file is read: a change meanwhile then makes it stale.
+            let stamp = Stamp::of(&path);
+            let known = locked(&LOADED).iter().find(|known| known.path == path).cloned();
+            let program = match known {
+                Some(known) if stamp.is_some() && known.stamp == stamp => known.program,
+                known => Self::read(&path, known.map(|known| known.program))?,
+            };
+            let mut loaded = locked(&LOADED);
+            loaded.retain(|known| known.path != path);
+            if loaded.len() == PROGRAMS_KEPT {
+                loaded.remove(0);
+            }
+            loaded.push(Loaded { path, stamp, program: program.clone() });
+            Ok(program)
+        })
+        .await
+    }
+
+    /// Its variables. They are indexed at the first use.
+    pub async fn names(self: &Arc<Self>) -> Result<&DebugInfo, Failure> {
+        if self.names.get().is_none() {
+            let program = self.clone();
+            aside(move || program.parse_names().map(drop)).await?;
+        }
+        self.parse_names()
+    }
+
+    fn parse_names(&self) -> Result<&DebugInfo, Failure> {
+        let names = self.names.get_or_init(|| DebugInfo::parse(self.image.elf().unwrap_or_default()));
+        names.as_ref().map_err(Failure::clone)
+    }
+
+    fn read(path: &Path, earlier: Option<Arc<Self>>) -> Result<Arc<Self>, Failure> {
+        let data = files::read(path, image::FILE_LIMIT)?;
+        if let Some(unchanged) = earlier.filter(|earlier| earlier.image.elf() == Some(&data)) {
+            return Ok(unchanged);
+        }
+        let mut hasher = DefaultHasher::new();
+        data.hash(&mut hasher);
+        let image = Image::parse(data, &files::name_of(path))?;
+        Ok(Arc::new(Self { constant: image.constant_bytes(), image, digest: hasher.finish(), names: OnceLock::new() }))
+    }
+}
+
+impl Stamp {
+    /// `None` if only the content can tell whether the file has changed.
+    fn of(path: &Path) -> Option<Self> {
+        let metadata = path.metadata().ok()?;
+        // A copy can keep its modification time, but not the time of its inode's change.
+        #[cfg(unix)]
+        let (changed, inode) = {
+            use std::os::unix::fs::MetadataExt;
+            let since = Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec().try_into().ok()?);
+            (SystemTime::UNIX_EPOCH.checked_add(since)?, metadata.ino())
+        };
+        #[cfg(not(unix))]
+        let (changed, inode) = (metadata.modified().ok()?, 0);
+        (changed.elapsed().ok()? > SETTLING_TIME).then_some(Self { len: metadata.len(), changed, inode })
+    }
+}

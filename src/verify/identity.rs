@@ -1,0 +1,87 @@
+//! Whether an ELF describes the program that the target is running now.
+
+use std::time::Duration;
+
+use super::memory::{Difference, asleep};
+use super::runs::samples_inside;
+use super::{Verdict, verified};
+use crate::base::hex;
+use crate::cortexm::{CoreState, DFSR_BREAKPOINT, DFSR_VECTOR_CATCH, SRAM_REGION};
+use crate::devicedb::Part;
+use crate::image::{Image, Sparse};
+use crate::probe::{Compared, Look, ReadBack, Readout, Recall};
+
+const REUSE_LIMIT: Duration = Duration::from_secs(300);
+const START_IT: &str = "Give the ELF of the program that runs, or start this one with run_firmware or reset_target.";
+
+/// The claim that a target which held all `total` bytes still does. `None` if they must be compared again.
+pub fn holds_still(compared: &Compared, total: usize, sample: &Sparse, read: &ReadBack) -> Option<Verdict> {
+    let age = compared.age().filter(|age| *age < REUSE_LIMIT)?.as_secs();
+    let fresh = sample.len();
+    (fresh > 0 && Difference::between(sample, read).is_none()).then(|| {
+        verified(format!(
+            "all {total} bytes of the image were equal {age} s ago and {fresh} of them again now, with no reset seen"
+        ))
+    })
+}
+
+/// `holds`, unless a word of the image read wrongly just before or after the values: a core can
+/// doze between two readings of DHCSR, and take the bus with it.
+pub fn witnessed(holds: Verdict, readout: &Readout, expected: Option<u32>) -> Verdict {
+    match holds.is_verified() && readout.witness.iter().any(|word| Some(*word) != expected) {
+        true => asleep(),
+        false => holds,
+    }
+}
+
+/// Whether [`in_use`] can tell only from the reset vector in the table that VTOR points at.
+pub fn needs_reset_vector(image: &Image, part: &Part, look: &Look) -> bool {
+    look.pc_samples.is_empty() && !is_in_ram(image, part) && !vtor_is_own(image, part, look)
+}
+
+/// The claim that `image`, which the target holds, is the program in use. `table` has the start of
+/// the table at VTOR, where [`needs_reset_vector`].
+pub fn in_use(image: &Image, part: &Part, look: &Look, recall: &Recall, table: Option<&Readout>) -> Verdict {
+    let not_shown = |why: String| Verdict::unverified(format!("the target holds this ELF, but {why}"), START_IT);
+    let (inside, total) = (samples_inside(image, part, look), look.pc_samples.len());
+    let (vtor, in_ram) = (hex(look.vtor), is_in_ram(image, part));
+    let we_started_it = recall.started.map(|started| started == image.fingerprint());
+    if look.state() == CoreState::Halted && look.dfsr & (DFSR_VECTOR_CATCH | DFSR_BREAKPOINT) == DFSR_VECTOR_CATCH {
+        return not_shown("the core was halted at a reset, so its variables may not be initialised".into());
+    }
+    if !in_ram && we_started_it == Some(false) {
+        return not_shown("run_firmware has started another program in RAM, and no reset was seen since".into());
+    }
+    if inside > 0 {
+        return verified(format!("{inside} of {total} PC samples inside it"));
+    }
+    if let Some(&pc) = look.pc_samples.first() {
+        return not_shown(format!("the core runs outside it, at {}", hex(pc)));
+    }
+    let own_reset = image.vector_table(|address| part.fold(address)).map(|table| table.reset);
+    let active_reset = table.and_then(|table| table.word(look.vtor.checked_add(4)?));
+    match in_ram {
+        true if vtor_is_own(image, part, look) => verified("VTOR points at its vector table"),
+        true if we_started_it == Some(true) => verified("run_firmware started it, with no reset seen since"),
+        true => not_shown(format!("nothing shows it running: RAM outlasts a reset, and VTOR is {vtor}")),
+        false if vtor_is_own(image, part, look) => verified("no sign of another program (no PC samples)"),
+        false if active_reset.is_some() && active_reset == own_reset => {
+            verified(format!("the vector table at VTOR, {vtor}, has its reset vector"))
+        }
+        false => not_shown(format!("VTOR is {vtor}, where the vector table is not this program's")),
+    }
+}
+
+fn is_in_ram(image: &Image, part: &Part) -> bool {
+    let table = image.vector_table(|address| part.fold(address)).map(|table| table.address);
+    // Address 0 is the ITCM, where a program is loaded there.
+    let is_ram = |start: u32| SRAM_REGION.contains(start) || matches!(start >> 20, 0x000 | 0x100);
+    let start = table.or_else(|| image.bytes.spans().next().map(|span| span.start));
+    start.is_some_and(|start| is_ram(start) && part.boot_address() != Some(start))
+}
+
+/// VTOR is 0 out of reset on most parts, where the memory that was booted from shows.
+fn vtor_is_own(image: &Image, part: &Part, look: &Look) -> bool {
+    let active = if look.vtor == 0 { part.boot_address() } else { Some(part.fold(look.vtor)) };
+    image.vector_table(|address| part.fold(address)).is_some_and(|table| Some(part.fold(table.address)) == active)
+}
