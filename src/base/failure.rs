@@ -61,6 +61,7 @@ pub enum ErrorKind {
     BackupFailed,
     EraseFailed,
     DownloadFailed,
+    WriteRefused,
     WriteFailed,
     VerifyMismatch,
     // Variables.

@@ -7,7 +7,7 @@ mod span;
 
 pub use failure::{ErrorKind, Failure};
 pub use names::{DeviceId, Interface, ProbeSerial, nearest};
-pub use span::{Span, hex, parse_address};
+pub use span::{Span, hex, parse_address, word_of};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -7,6 +7,11 @@ pub fn hex(value: u32) -> String {
     format!("0x{value:08X}")
 }
 
+/// The little-endian value of up to four bytes.
+pub fn word_of(bytes: &[u8]) -> u32 {
+    bytes.iter().take(4).rev().fold(0, |word, byte| word << 8 | u32::from(*byte))
+}
+
 /// Reads `0x` hex, or decimal with no leading zero: `08000000` is more likely hex than meant.
 pub fn parse_address(text: &str) -> Option<u32> {
     let text = text.trim().replace('_', "");

@@ -77,12 +77,12 @@ impl Inspector {
         now.is_ok_and(|now| now.span() == variable.span())
     }
 
-    /// A failure that rests on the pointers at `spans` is only as sure as they are.
+    /// A failure that rests on the ELF, and on the pointers at `spans`, is only as sure as they are.
     pub async fn with_doubts(&mut self, mut failure: Failure, spans: &[Span]) -> Failure {
         if let Ok((readout, identity)) = self.read_identified(spans).await
             && let Verdict::Unverified(gap) = identity.and(self.believes(&readout, spans))
         {
-            failure.message = format!("{}; but that may be false, as {}", failure.message, gap.because);
+            failure.message = format!("{}; but note that {}", failure.message, gap.because);
             failure.next_step = gap.next_step;
         }
         failure

@@ -1,7 +1,7 @@
 //! One thing to read, as a caller names it.
 
 use super::Inspector;
-use crate::base::{ErrorKind, Failure, Span, parse_address};
+use crate::base::{ErrorKind, Failure, Span, parse_address, word_of};
 use crate::svd::{Field, Named, Register};
 use crate::variables::{Scalar, Value, Variable};
 
@@ -32,7 +32,7 @@ impl Item {
 
     /// `bytes` are those of [`Self::span`].
     pub fn decode(&self, bytes: &[u8]) -> Value {
-        let word = bytes.iter().take(4).rev().fold(0, |word: u32, byte| word << 8 | u32::from(*byte));
+        let word = word_of(bytes);
         match self {
             Self::Variable(variable) => variable.decode(bytes),
             Self::Word(_) | Self::Register(_, None) => Value::Scalar(Scalar::word(word, [])),

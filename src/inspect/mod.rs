@@ -7,10 +7,12 @@ mod identity;
 mod inspector;
 mod item;
 mod program;
+mod write;
 
 pub use inspector::Inspector;
 pub use item::Item;
 pub use program::Program;
+pub use write::{Write, register_patch};
 
 use crate::base::{ErrorKind, Failure};
 

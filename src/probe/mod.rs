@@ -22,6 +22,7 @@ mod readout;
 mod recall;
 mod restart;
 mod station;
+mod store;
 mod stream;
 mod target;
 mod watch;
@@ -43,6 +44,7 @@ pub use readout::{ImageReads, Readout};
 pub use recall::{Compared, Recall};
 pub use restart::Restart;
 pub use station::{Install, Station};
+pub use store::{Store, Stored};
 pub use target::Target;
 pub use watch::{Origin, Watched};
 

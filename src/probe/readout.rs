@@ -61,16 +61,6 @@ fn slept(look: &Look) -> bool {
 impl Target {
     /// Fails unless all of `reads` arrive. Their effects are journalled however it ends.
     pub async fn read(&mut self, reads: Vec<ClearedRead>, image: ImageReads) -> Result<Readout, Failure> {
-        self.read_after(&[], reads, image).await.map(|(readout, _)| readout)
-    }
-
-    /// The same, with `first` carried out in the same connection.
-    pub(super) async fn read_after(
-        &mut self,
-        first: &[Step],
-        reads: Vec<ClearedRead>,
-        image: ImageReads,
-    ) -> Result<(Readout, Transcript), Failure> {
         let spans = |reads: &[ClearedRead]| reads.iter().map(ClearedRead::span).filter(|span| span.len > 0).collect();
         let (values, blocks): (Vec<Span>, Vec<Span>) = (spans(&reads), spans(&image.blocks));
         let is_bulk = |span: &Span| span.len > PRINTED_LIMIT && !effects::has_registers(*span);
@@ -81,7 +71,7 @@ impl Target {
             None => Step::Read(span),
         };
         let witness = image.witness.map(|read| read.span()).filter(|_| !values.is_empty());
-        let mut before = [&[Step::word(CCR)], first].concat();
+        let mut before = vec![Step::word(CCR)];
         before.extend(witness.map(Step::Read));
         before.extend(values.iter().filter(|span| !READ_BY_LOOK.contains(span)).map(&mut step));
         before.extend(witness.map(Step::Read));
@@ -91,10 +81,7 @@ impl Target {
         if bulk.is_some() {
             self.remove_upload().await?;
         }
-        for effect in reads.iter().flat_map(ClearedRead::effects) {
-            self.journal().note_among("read_effects", effect.to_json());
-            self.journal().changed(change(effect, "may have been read"));
-        }
+        reads.iter().for_each(|read| self.note_read_begun(read));
         let transcript = self.launch_look(&before, &after).await?;
         let uploaded = bulk.and_then(|span| Some((span, self.take_upload(span, &transcript)?)));
         let arrived = |span: Span| {
@@ -102,10 +89,7 @@ impl Target {
             let bytes = uploaded.as_ref().filter(|(bulk, _)| *bulk == span).map(|(_, bytes)| bytes.clone());
             Some(Run { address: span.start, bytes: bytes.or_else(printed)? })
         };
-        for effect in reads.iter().filter(|read| arrived(read.span()).is_some()).flat_map(ClearedRead::effects) {
-            self.journal().undone(&change(effect, "may have been read"));
-            self.journal().changed(change(effect, "was read"));
-        }
+        reads.iter().filter(|read| arrived(read.span()).is_some()).for_each(|read| self.note_read_done(read));
 
         let missing: Vec<Span> = values.iter().copied().filter(|&span| arrived(span).is_none()).collect();
         let look = match (witness.filter(|&span| arrived(span).is_none()), missing.first()) {
@@ -124,15 +108,28 @@ impl Target {
             Some(bytes) => Ok(ReadBack { bytes, asleep: slept(&look), _sealed: Sealed }),
             None => Err(self.explain(&transcript, "read where this ELF is loaded")),
         };
-        let readout = Readout {
+        Ok(Readout {
             look,
             data_cache_on: ccr & CCR_DATA_CACHE != 0,
             image,
             witness: witness.map(|span| transcript.words_at(span.start)).unwrap_or_default(),
             registers: reads.iter().flat_map(ClearedRead::registers).cloned().collect(),
             values: values.into_iter().filter_map(arrived).collect(),
-        };
-        Ok((readout, transcript))
+        })
+    }
+
+    pub(super) fn note_read_begun(&self, read: &ClearedRead) {
+        for effect in read.effects() {
+            self.journal().note_among("read_effects", effect.to_json());
+            self.journal().changed(change(effect, "may have been read"));
+        }
+    }
+
+    pub(super) fn note_read_done(&self, read: &ClearedRead) {
+        for effect in read.effects() {
+            self.journal().undone(&change(effect, "may have been read"));
+            self.journal().changed(change(effect, "was read"));
+        }
     }
 }
 

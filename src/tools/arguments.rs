@@ -76,6 +76,18 @@ impl Arguments {
         self.0.contains_key(name)
     }
 
+    /// The one of `names` that is given.
+    pub fn one_of(&self, names: &[&'static str]) -> Result<&'static str, Failure> {
+        match names.iter().filter(|name| self.has(name)).collect::<Vec<_>>()[..] {
+            [name] => Ok(name),
+            _ => Err(Failure::new(
+                ErrorKind::InvalidArgument,
+                format!("exactly one of `{}` is needed", names.join("`, `")),
+            )
+            .next("Give one of them, and leave out the others.")),
+        }
+    }
+
     getters! {
         serial: Serial(serial) -> ProbeSerial = serial.clone();
         path: Path(path) -> &Path = path;
@@ -135,7 +147,8 @@ fn convert(kind: Kind, value: &Value) -> Result<Argument, String> {
         Kind::Pattern => {
             pattern(text.ok_or(format!("a regular expression of at most {TEXT_LIMIT} bytes"))?).map(Argument::Pattern)
         }
-        Kind::Text => {
+        Kind::Literal if value.is_number() || value.is_boolean() => Ok(Argument::Text(value.to_string())),
+        Kind::Text | Kind::Literal => {
             text.map(|text| Argument::Text(text.to_owned())).ok_or(format!("a string of at most {TEXT_LIMIT} bytes"))
         }
     }

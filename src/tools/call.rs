@@ -80,6 +80,14 @@ impl Call {
         check_is_elf(&program.image).map(|()| Some(program))
     }
 
+    /// The path in `symbol`, and an inspector of its program. A wrong name costs no launch.
+    pub async fn symbol(&self) -> Result<(&str, Inspector), Failure> {
+        let path = self.args.text("symbol").unwrap_or_default().trim();
+        let program = self.program().await?.ok_or_else(|| invalid("elf_path", "is needed with `symbol`"))?;
+        drop(program.names().await?.resolve(path)?);
+        Ok((path, self.inspector(Some(program)).await?))
+    }
+
     /// The running target, to be read under this call's `svd` and `read_effects_ok`.
     pub async fn inspector(&self, program: Option<Arc<Program>>) -> Result<Inspector, Failure> {
         let consent = Consent::from_argument(self.args.flag("read_effects_ok").unwrap_or(false));

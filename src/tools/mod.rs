@@ -12,12 +12,14 @@ mod params;
 mod power_cycle;
 mod read_memory;
 mod read_option_bytes;
+mod register_report;
 mod release_probe;
 mod report;
 mod reset_target;
 mod run_firmware;
 mod toolbox;
 mod verify_firmware;
+mod write_memory;
 
 pub use call::Call;
 pub use outcome::{Outcome, Status};
@@ -30,7 +32,7 @@ use crate::base::Failure;
 use crate::verify::Verdict;
 
 /// Every tool, in the order of a usual session.
-pub const TOOLS: [&Tool; 12] = [
+pub const TOOLS: [&Tool; 13] = [
     &list_probes::TOOL,
     &board_state::TOOL,
     &run_firmware::TOOL,
@@ -41,6 +43,7 @@ pub const TOOLS: [&Tool; 12] = [
     &read_memory::TOOL,
     &read_option_bytes::TOOL,
     &release_probe::TOOL,
+    &write_memory::TOOL,
     &erase_flash::TOOL,
     &power_cycle::TOOL,
 ];

@@ -22,6 +22,8 @@ pub enum Kind {
     Flag,
     Pattern,
     Text,
+    /// Text, for which a JSON number or boolean may stand.
+    Literal,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -51,6 +53,8 @@ pub const SETTLE: Param = Param::new(
 pub const IMAGE_PATH: Param =
     Param::new("image_path", Kind::Path, "Absolute path of an ELF, Intel HEX or .bin file.").required();
 pub const IMAGE_ADDRESS: Param = Param::new("address", Kind::Address, "Where a .bin goes, such as \"0x08000000\".");
+pub const SYMBOL: Param =
+    Param::new("symbol", Kind::Text, "A variable or a path, such as g.pos[2].x, p->id or file.c::n. Needs elf_path.");
 pub const SVD: Param =
     Param::new("svd", Kind::Text, "One of ST's SVD files, such as STM32F407. Default: chosen for the chip.");
 pub const READ_EFFECTS_OK: Param =
@@ -85,7 +89,9 @@ impl Param {
             Kind::Integer { least, most } => json!({"type": "integer", "minimum": least, "maximum": most}),
             Kind::Seconds { .. } => json!({"type": "number", "minimum": 0, "maximum": LONGEST_WAIT as u32}),
             Kind::Flag => json!({"type": "boolean"}),
-            Kind::Serial | Kind::Path | Kind::Address | Kind::Pattern | Kind::Text => json!({"type": "string"}),
+            Kind::Serial | Kind::Path | Kind::Address | Kind::Pattern | Kind::Text | Kind::Literal => {
+                json!({"type": "string"})
+            }
         };
         schema["description"] = self.about.into();
         schema

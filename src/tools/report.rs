@@ -7,6 +7,7 @@ use crate::base::{files, hex};
 use crate::devicedb::Part;
 use crate::image::Image;
 use crate::probe::{Heard, Look, Watched};
+use crate::variables::Variable;
 use crate::verify;
 
 const TEXT_LIMIT: usize = 16 << 10;
@@ -52,6 +53,14 @@ pub fn bulk_file(call: &Call, name: &str, bytes: &[u8]) -> Option<String> {
     let now = std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH).ok()?;
     let path = folder.join(format!("{}-{name}", now.as_micros()));
     files::write_whole(&path, bytes).ok().map(|()| path.to_string_lossy().into_owned())
+}
+
+pub fn variable(call: &Call, variable: &Variable) {
+    call.note("symbol", variable.path());
+    call.note("address", hex(variable.span().start));
+    call.note("size_bytes", variable.span().len);
+    call.note("type", variable.type_name());
+    call.note("declared_in", variable.declared_in());
 }
 
 pub fn core(look: &Look) -> Map<String, Value> {

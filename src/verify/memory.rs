@@ -67,28 +67,33 @@ pub fn holds<'a>(
 
 /// The claim that the words of `spans`, as `readout` has them, are what the program sees there.
 pub fn words(readout: &Readout, spans: &[Span], part: &Part) -> Verdict {
-    let spans: Vec<Span> = spans.iter().map(|span| span.aligned(4)).collect();
-    for &span in &spans {
-        let Some(bytes) = readout.bytes(span) else {
-            return Verdict::unverified(format!("{span} was not read"), "Call again.");
-        };
-        let all = |word: u32| !bytes.is_empty() && bytes.chunks(4).all(|read| read == word.to_le_bytes());
-        let in_core = span.start >= 0xE000_0000;
-        if !in_core && (all(ASLEEP_WORD) || (readout.slept() && all(0))) {
-            return asleep();
-        }
-    }
-    if readout.data_cache_on && spans.iter().any(|&span| is_cacheable(span, part)) {
-        return Verdict::unverified(
-            "the data cache is on and this RAM is cacheable, so the program may hold newer values than were read",
-            "Put the data in DTCM or an uncached region, or have the firmware clean the cache.",
-        );
-    }
-    let count: u32 = Span::merge(spans, 0).iter().map(|span| span.len / 4).sum();
-    verified(format!("all {count} words arrived from this probe, between two sound reads of CPUID"))
+    let spans: Vec<Span> = spans.iter().filter(|span| span.len > 0).map(|span| span.aligned(4)).collect();
+    let doubt_of = |&span: &Span| match readout.bytes(span) {
+        Some(bytes) => doubt(span, bytes, readout.slept(), readout.data_cache_on, part),
+        None => Some(Verdict::unverified(format!("{span} was not read"), "Call again.")),
+    };
+    spans.iter().find_map(doubt_of).unwrap_or_else(|| {
+        let count: u32 = Span::merge(spans, 0).iter().map(|span| span.len / 4).sum();
+        verified(format!("all {count} words arrived from this probe, between two sound reads of CPUID"))
+    })
 }
 
-pub(super) fn is_cacheable(span: Span, part: &Part) -> bool {
+/// Why `bytes`, the whole words of `span`, may not be what the program sees there.
+pub(super) fn doubt(span: Span, bytes: &[u8], slept: bool, data_cache_on: bool, part: &Part) -> Option<Verdict> {
+    let all = |word: u32| bytes.chunks(4).all(|read| read == word.to_le_bytes());
+    let in_core = span.start >= 0xE000_0000;
+    if !in_core && (all(ASLEEP_WORD) || (slept && all(0))) {
+        return Some(asleep());
+    }
+    (data_cache_on && is_cacheable(span, part)).then(|| {
+        Verdict::unverified(
+            "the data cache is on and this RAM is cacheable, so the program may see other values than were read",
+            "Put the data in DTCM or an uncached region, or have the firmware clean the cache.",
+        )
+    })
+}
+
+fn is_cacheable(span: Span, part: &Part) -> bool {
     let on_f7 = (part.series == "STM32F7").then_some(CACHEABLE_ON_F7);
     CACHEABLE.into_iter().chain([CACHEABLE_ON_H7, EXTERNAL_MEMORY]).chain(on_f7).any(|range| range.overlaps(span))
 }

@@ -6,6 +6,7 @@ mod identity;
 mod memory;
 mod resets;
 mod runs;
+mod store;
 mod target;
 
 pub use console::{is_garbled, text_received};
@@ -14,6 +15,7 @@ pub use identity::{holds_still, in_use, needs_reset_vector, witnessed};
 pub use memory::{Difference, holds, words};
 pub use resets::second_reset;
 pub use runs::{image_runs, keeps_running, samples_inside};
+pub use store::stored;
 pub use target::{identified, listed, option_bytes, power_cycled, released, was_reset};
 
 use crate::base::Failure;

@@ -1,0 +1,46 @@
+//! Whether a write to a running target took.
+
+use super::memory::doubt;
+use super::{Verdict, verified};
+use crate::devicedb::Part;
+use crate::probe::Stored;
+use crate::variables::Patch;
+
+/// The claim that the target held `patch`, which is of whole words, after the write. `kept` is the
+/// earlier reading that other bits were written back from, with a mask of those bits.
+pub fn stored(stored: &Stored, patch: &Patch, kept: Option<&Patch>, is_ram: bool, part: &Part) -> Verdict {
+    let Some(after) = &stored.after else {
+        return Verdict::unverified(
+            "the write was sent, but the register is write-only, so nothing can be read back",
+            "Read the register that it acts on.",
+        );
+    };
+    if let Some(doubt) = doubt(stored.span, after, stored.asleep, stored.data_cache_on, part) {
+        return doubt;
+    }
+    if kept.zip(stored.before.as_ref()).is_some_and(|(kept, before)| !kept.is_in(before)) {
+        return Verdict::unverified(
+            "the bits beside it changed between our read and our write, which may have put their older values back",
+            "Read the whole variable or register, and set it right.",
+        );
+    }
+    if patch.is_in(after) {
+        let already = stored.before.as_ref().is_some_and(|before| patch.is_in(before));
+        let already = if already { ", which it also had before" } else { "" };
+        return verified(format!("read back the value written{already}, between two sound reads of CPUID"));
+    }
+    let own_bits = |bytes: &[u8]| bytes.iter().zip(&patch.mask).map(|(byte, mask)| byte & mask).collect::<Vec<_>>();
+    let unchanged = stored.before.as_ref().is_some_and(|before| own_bits(before) == own_bits(after));
+    let (because, step) = match (is_ram, unchanged) {
+        (true, false) => ("the firmware overwrote it at once", "Write what the firmware computes it from."),
+        (true, true) => (
+            "it has its old value, so the firmware overwrote it at once or the write did not take",
+            "Write what the firmware computes it from, and check that this RAM is on and not write-protected.",
+        ),
+        (false, _) => (
+            "its bits are read-only or clear themselves, its clock is off, or the firmware overwrote it at once",
+            "Compare `before` and `after` with the reference manual before writing again.",
+        ),
+    };
+    Verdict::unverified(format!("the value written was not read back: {because}"), step)
+}
