@@ -9,6 +9,7 @@ SECTIONS
     .vectors : { KEEP(*(.vectors)) . = ALIGN(8); }
     .text : { *(.text .text.*) . = ALIGN(8); }
     .rodata : { *(.rodata .rodata.*) KEEP(*(.padding)) . = ALIGN(8); }
+    .note.gnu.build-id : { *(.note.gnu.build-id) }
     .ARM.exidx : { *(.ARM.exidx .ARM.exidx.*) }
 
     data_load = .;

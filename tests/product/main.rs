@@ -13,17 +13,23 @@ mod command_line;
 mod console;
 mod elf_builder;
 mod endings;
+mod field_values;
 mod flash_files;
 mod flash_writes;
 mod gated_tools;
 mod holding;
+mod identity;
 mod installs;
+mod named;
 mod parts;
 mod protocol;
 mod reading;
+mod registers;
 mod resets;
 mod several_boards;
 mod starts;
+mod variables;
+mod writing;
 
 /// What nearly every test file uses.
 mod prelude {

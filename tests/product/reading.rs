@@ -26,15 +26,6 @@ fn a_range_that_does_not_exist_is_failed_whether_or_not_the_chain_goes_on() {
 }
 
 #[test]
-fn a_read_that_would_take_the_uarts_character_is_refused() {
-    let mut session = Session::start("f407", &[]);
-    for address in ["0x40004404", "0x400043F0"] {
-        session.call("read_memory", json!({"address": address})).failed("read_refused");
-    }
-    assert!(session.events("read_effect").is_empty());
-}
-
-#[test]
 fn cacheable_ram_is_unverified_while_the_cache_is_on() {
     let mut session = Session::start("h743", &["stale-dcache"]);
     let result = session.call("read_memory", json!({"address": "0x24000000"})).unverified("data cache");

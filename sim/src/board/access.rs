@@ -8,6 +8,7 @@ use crate::quirk::Quirk;
 
 /// More than the largest memory, so a longer range cannot be valid.
 pub const LONGEST_READ: usize = 64 << 20;
+const NAP_READS: u8 = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Effects {
@@ -31,6 +32,9 @@ impl Board {
     }
 
     pub(super) fn debugger_read(&mut self, address: u32, len: usize) -> Option<Vec<u8>> {
+        if !is_private(address) && self.bus_sleeps() {
+            return self.peek(address, len).map(|bytes| vec![0; bytes.len()]);
+        }
         let ram = &self.model.rams[0];
         if self.data_cache_is_stale()
             && let Some(span) = span(ram.base, ram.len as usize, address, len)
@@ -41,6 +45,11 @@ impl Board {
             return Some(self.stale_ram.as_ref()?[span].to_vec());
         }
         self.read(address, len, Effects::Apply)
+    }
+
+    fn bus_sleeps(&mut self) -> bool {
+        self.reads_in_nap = if self.has(Quirk::Nap) { self.reads_in_nap.saturating_add(1) } else { 0 };
+        (1..=NAP_READS).contains(&self.reads_in_nap) || self.has(Quirk::ZerosInSleep) && self.cpu.is_asleep()
     }
 
     pub(super) fn debugger_write(&mut self, address: u32, bytes: &[u8]) -> Option<()> {

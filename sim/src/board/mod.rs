@@ -50,6 +50,7 @@ pub struct Board {
     true_registers: Option<Registers>,
     /// Under `stale-dcache`, the main RAM as the debugger sees it.
     stale_ram: Option<Vec<u8>>,
+    reads_in_nap: u8,
     /// An H7 that was attached to in its sleep gives false data until a connect under reset.
     reads_falsely: bool,
     /// Counts the resets and downloads by the programmer, each of which breaks a GDB connection.
@@ -80,6 +81,7 @@ impl Board {
             places_run: Vec::new(),
             true_registers: None,
             stale_ram: None,
+            reads_in_nap: 0,
             reads_falsely: false,
             disruptions: 0,
         };

@@ -93,6 +93,18 @@ const NEWER_USART: &[Register] = &[
 ];
 const GPIO: &[Register] = &[("MODER", 0, &[]), ("ODR", 0x14, &[("OD5", 5)]), ("AFRH", 0x24, &[])];
 const IWDG: &[Register] = &[("KR", 0, &[]), ("PR", 4, &[]), ("RLR", 8, &[])];
+const F4_I2C: &[Register] = &[
+    ("CR1", 0, &[("PE", 0)]),
+    ("DR", 0x10, &[]),
+    ("SR1", 0x14, &[("ADDR", 1)]),
+    ("SR2", 0x18, &[("BUSY", 1)]),
+    ("CCR", 0x1C, &[]),
+];
+const F4_FLASH: &[Register] = &[("ACR", 0, &[]), ("KEYR", 4, &[]), ("CR", 0x10, &[("MER", 2)]), ("OPTCR", 0x14, &[])];
+const F4_TIMER: &[Register] = &[("CR1", 0, &[("CEN", 0), ("DIR", 4)]), ("ARR", 0x2C, &[]), ("CCR1", 0x34, &[])];
+const WRITE_ONLY: [&str; 2] = ["KR", "KEYR"];
+/// One-bit fields whose two values have names.
+const MEANINGS: [(&str, [&str; 2]); 1] = [("DIR", ["Up", "Down"])];
 
 /// The file's name and text.
 pub fn svd_file(model: &Model) -> (String, String) {
@@ -102,9 +114,14 @@ pub fn svd_file(model: &Model) -> (String, String) {
         Family::H7 => ("USART3", NEWER_USART),
         Family::N6 => ("USART1", NEWER_USART),
     };
-    let peripherals = svd_peripheral(usart_name, "USART", model.uart.base, usart)
+    let mut peripherals = svd_peripheral(usart_name, "USART", model.uart.base, usart)
         + &svd_peripheral("GPIOA", "GPIO", model.registers.gpioa, GPIO)
         + &svd_peripheral("IWDG", "IWDG", model.registers.iwdg, IWDG);
+    if model.family == Family::F4 {
+        peripherals += &svd_peripheral("TIM2", "TIM", 0x4000_0000, F4_TIMER);
+        peripherals += &svd_peripheral("I2C1", "I2C", 0x4000_5400, F4_I2C);
+        peripherals += &svd_peripheral("FLASH", "FLASH", 0x4002_3C00, F4_FLASH);
+    }
     let name = format!("STM32{}", model.name.to_uppercase());
     let text = format!(
         r#"<?xml version="1.0" encoding="UTF-8"?>
@@ -130,13 +147,23 @@ fn svd_peripheral(name: &str, group: &str, base: u32, registers: &[Register]) ->
     );
     for (name, offset, bits) in registers {
         let field = |(name, bit): &(&str, u32)| {
-            format!("<field><name>{name}</name><bitOffset>{bit}</bitOffset><bitWidth>1</bitWidth></field>")
+            let place = format!("<bitOffset>{bit}</bitOffset><bitWidth>1</bitWidth>");
+            format!("<field><name>{name}</name>{place}{}</field>", svd_meanings(name))
         };
         text += &format!("<register><name>{name}</name><addressOffset>0x{offset:X}</addressOffset>");
+        if WRITE_ONLY.contains(name) {
+            text += "<access>write-only</access>";
+        }
         if !bits.is_empty() {
             text += &format!("<fields>{}</fields>", bits.iter().map(field).collect::<String>());
         }
         text += "</register>\n";
     }
     text + "</registers>\n</peripheral>\n"
+}
+
+fn svd_meanings(field: &str) -> String {
+    let Some((_, names)) = MEANINGS.iter().find(|(name, _)| *name == field) else { return String::new() };
+    let value = |(value, name)| format!("<enumeratedValue><name>{name}</name><value>{value}</value></enumeratedValue>");
+    format!("<enumeratedValues>{}</enumeratedValues>", names.iter().enumerate().map(value).collect::<String>())
 }

@@ -63,7 +63,10 @@ impl Session<'_> {
         let deceived = self.probe.has(Quirk::LoadIgnored);
         if !written || verify && !deceived && self.link.read(address, bytes.len()) != Ok(bytes) {
             let text = "Error: Failed to download data! If it's a Flash memory, it may be not erased or protected";
-            return Err(Failure::ChainGoesOn(text.to_owned()));
+            return Err(match self.probe.has(Quirk::WriteEndsChain) {
+                true => fatal(text.trim_start_matches("Error: ")),
+                false => Failure::ChainGoesOn(text.to_owned()),
+            });
         }
         self.out.line(if width == 4 {
             "32-bit data download complete"

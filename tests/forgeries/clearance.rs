@@ -1,0 +1,6 @@
+use stlink_witness::base::Span;
+use stlink_witness::effects::ClearedRead;
+
+fn main() {
+    let _ = ClearedRead { span: Span::word(0x4000_4404), effects: Vec::new(), registers: Vec::new() };
+}

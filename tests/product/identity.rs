@@ -1,0 +1,126 @@
+//! Whether the ELF is the program in use, and when a comparison of a large image may be reused.
+
+use crate::named::{DEMCR, Named, READY, address_in, build, sleeper};
+use crate::prelude::*;
+
+const WHOLE: &str = "read back all";
+const REUSED: &str = "again now";
+
+fn large() -> Firmware {
+    build().define("PADDING_KB", "24")
+}
+
+#[track_caller]
+fn compares(board: &mut Named, how: &str) -> Value {
+    board.read("g.level").verified().has("value", 200).says("verified_by", how)
+}
+
+#[test]
+fn a_large_image_is_compared_whole_once_and_then_in_part_in_one_launch() {
+    let mut board = Named::flashed(Rig::start(&["f407"], &[]), &large());
+    let total = std::fs::read(large().bin()).unwrap().len();
+    compares(&mut board, &format!("{WHOLE} {total} bytes"));
+    let again = |board: &mut Named| compares(board, REUSED).says("verified_by", &format!("all {total} bytes"));
+    assert_eq!(board.launches_of(|board| again(board).says("verified_by", " s ago")), 1);
+    board.call("board_state", json!({"elf_path": board.elf})).verified().says("verified_by", REUSED);
+}
+
+#[test]
+fn a_change_behind_our_back_is_found_at_once_at_the_ends_and_in_turn_in_between() {
+    let mut board = Named::flashed(Rig::start(&["f407"], &[]), &large());
+    let middle = address_in(&board.read("padding[12288]").verified());
+    let last = address_in(&board.read("trailer[3]").verified());
+    for (address, reads) in [(FLASH + 0x100, 1), (last, 1), (middle, 14)] {
+        let original = board.session.memory(address, 1);
+        board.session.poke(address, &[!original[0]]);
+        let found = (0..reads).map(|_| board.read("g.level")).find(|result| result["ok"] == false);
+        found.unwrap().unverified("differ").has("first_difference", format!("0x{address:08X}"));
+        board.read("g.level").unverified("differ");
+        board.session.poke(address, &original);
+        compares(&mut board, WHOLE);
+    }
+}
+
+#[test]
+fn a_write_a_reset_a_changed_file_and_five_minutes_each_end_the_reuse() {
+    let mut board = Named::flashed(Rig::start(&["f407"], &[]), &large());
+    board.elf = board.session.file("app.elf", std::fs::read(&board.elf).unwrap());
+    let record = board.session.rig.dir().join("state/run").join(board.session.rig.serial(0)).join("recall.json");
+    let endings: [&dyn Fn(&mut Named); 7] = [
+        &|board| drop(board.write("idle", 5).verified()),
+        &|board| board.press_reset(READY),
+        // Here another tool's read takes the core's reset bit.
+        &|board| {
+            board.press_reset(READY);
+            board.call("verify_firmware", json!({"image_path": board.elf})).verified();
+        },
+        // And here a second process of ours does the reset.
+        &|board| {
+            let call = |rig: &Rig| binary_on(rig).args(["call", "reset_target"]).output().unwrap();
+            board.reset_by(READY, |rig| assert!(call(rig).status.success()));
+        },
+        &|board| _ = std::fs::copy(large().define("SPARE_TYPE", "float").elf(), &board.elf).unwrap(),
+        &|_| {
+            let mut stored: Value = serde_json::from_slice(&std::fs::read(&record).unwrap()).unwrap();
+            let seconds = &mut stored["compared"]["at"]["secs_since_epoch"];
+            *seconds = (seconds.as_u64().unwrap() - 301).into();
+            std::fs::write(&record, stored.to_string()).unwrap();
+        },
+        &|_| std::fs::write(&record, "{").unwrap(),
+    ];
+    compares(&mut board, WHOLE);
+    for end in endings {
+        compares(&mut board, REUSED);
+        end(&mut board);
+        compares(&mut board, WHOLE);
+    }
+}
+
+#[test]
+fn a_rebuild_in_place_is_noticed() {
+    let mut board = Named::f407();
+    board.elf = board.session.file("app.elf", std::fs::read(&board.elf).unwrap());
+    board.read("g.level").verified();
+    std::fs::copy(build().define("LAST_BYTE", "2").elf(), &board.elf).unwrap();
+    board.read("g.level").unverified("differ");
+}
+
+#[test]
+fn a_flash_image_is_not_in_use_while_another_runs_from_ram() {
+    let mut board = Named::f407();
+    for other in [build().ram(), sleeper().ram()] {
+        board.session.start_program(&other.elf(), true, json!({"expect": READY})).verified();
+        board.read("g.level").unverified("another program in RAM").has("value", Value::Null);
+    }
+    board.press_reset(READY);
+    board.read("g.level").verified();
+}
+
+#[test]
+fn without_our_record_the_pc_or_vtor_shows_the_other_program() {
+    let mut board = Named::f407();
+    board.session.start_program(&build().ram().elf(), true, json!({"expect": READY})).verified();
+    let folder = board.session.rig.dir().join("state/run").join(board.session.rig.serial(0));
+    std::fs::remove_file(folder.join("recall.json")).unwrap();
+    board.read("g.level").unverified("runs outside it");
+    board.session.poke(DEMCR, &[0; 4]);
+    board.read("g.level").unverified("VTOR is 0x20000000");
+    board.elf = build().ram().elf();
+    board.read("g.level").verified().says("verified_by", "VTOR points at its vector table");
+}
+
+#[test]
+fn our_own_start_vouches_for_a_ram_image_until_a_sign_of_a_reset() {
+    let mut board = Named::high_in_ram(&["reset-bit-consumed"], sleeper().define("NO_VTOR", "1"));
+    // It wakes for each SysTick, and a PC sample can fall there.
+    let by_record = |result: &Value| result["verified_by"].to_string().contains("run_firmware started it");
+    assert!(eventually(|| Some(board.read("g.level")).filter(by_record)).is_some());
+    board.press_reset("factory firmware");
+    board.read("g.level").unverified("nothing shows it running");
+}
+
+#[test]
+fn a_program_that_moves_its_vector_table_to_ram_is_still_in_use() {
+    let mut board = Named::flashed(Rig::start(&["f407"], &[]), &build().define("MOVE_VECTORS", "1"));
+    board.read("g.level").verified().says("verified_by", "has its reset vector");
+}
