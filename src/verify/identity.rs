@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::memory::{Difference, asleep};
-use super::runs::samples_inside;
+use super::runs::loaded_address;
 use super::{Verdict, verified};
 use crate::base::hex;
 use crate::cortexm::{CoreState, DFSR_BREAKPOINT, DFSR_VECTOR_CATCH, SRAM_REGION};
@@ -36,14 +36,15 @@ pub fn witnessed(holds: Verdict, readout: &Readout, expected: Option<u32>) -> Ve
 
 /// Whether [`in_use`] can tell only from the reset vector in the table that VTOR points at.
 pub fn needs_reset_vector(image: &Image, part: &Part, look: &Look) -> bool {
-    look.pc_samples.is_empty() && !is_in_ram(image, part) && !vtor_is_own(image, part, look)
+    telling_samples(image, part, look).is_empty() && !is_in_ram(image, part) && !vtor_is_own(image, part, look)
 }
 
 /// The claim that `image`, which the target holds, is the program in use. `table` has the start of
 /// the table at VTOR, where [`needs_reset_vector`].
 pub fn in_use(image: &Image, part: &Part, look: &Look, recall: &Recall, table: Option<&Readout>) -> Verdict {
     let not_shown = |why: String| Verdict::unverified(format!("the target holds this ELF, but {why}"), START_IT);
-    let (inside, total) = (samples_inside(image, part, look), look.pc_samples.len());
+    let samples = telling_samples(image, part, look);
+    let (inside, total) = (samples.iter().filter(|&&pc| is_loaded_at(image, part, pc)).count(), samples.len());
     let (vtor, in_ram) = (hex(look.vtor), is_in_ram(image, part));
     let we_started_it = recall.started.map(|started| started == image.fingerprint());
     if look.state() == CoreState::Halted && look.dfsr & (DFSR_VECTOR_CATCH | DFSR_BREAKPOINT) == DFSR_VECTOR_CATCH {
@@ -55,7 +56,7 @@ pub fn in_use(image: &Image, part: &Part, look: &Look, recall: &Recall, table: O
     if inside > 0 {
         return verified(format!("{inside} of {total} PC samples inside it"));
     }
-    if let Some(&pc) = look.pc_samples.first() {
+    if let Some(&pc) = samples.first() {
         return not_shown(format!("the core runs outside it, at {}", hex(pc)));
     }
     let own_reset = image.vector_table(|address| part.fold(address)).map(|table| table.reset);
@@ -64,12 +65,22 @@ pub fn in_use(image: &Image, part: &Part, look: &Look, recall: &Recall, table: O
         true if vtor_is_own(image, part, look) => verified("VTOR points at its vector table"),
         true if we_started_it == Some(true) => verified("run_firmware started it, with no reset seen since"),
         true => not_shown(format!("nothing shows it running: RAM outlasts a reset, and VTOR is {vtor}")),
-        false if vtor_is_own(image, part, look) => verified("no sign of another program (no PC samples)"),
+        false if vtor_is_own(image, part, look) => verified("VTOR shows no other program"),
         false if active_reset.is_some() && active_reset == own_reset => {
             verified(format!("the vector table at VTOR, {vtor}, has its reset vector"))
         }
         false => not_shown(format!("VTOR is {vtor}, where the vector table is not this program's")),
     }
+}
+
+/// Without those in functions that the program copies to RAM: another program may be there instead.
+fn telling_samples(image: &Image, part: &Part, look: &Look) -> Vec<u32> {
+    let is_telling = |pc: &u32| is_loaded_at(image, part, *pc) || !image.has_code_at(*pc);
+    look.pc_samples.iter().copied().filter(is_telling).collect()
+}
+
+fn is_loaded_at(image: &Image, part: &Part, pc: u32) -> bool {
+    image.bytes.byte(loaded_address(image, part, pc)).is_some()
 }
 
 fn is_in_ram(image: &Image, part: &Part) -> bool {

@@ -52,7 +52,7 @@ pub fn samples_inside(image: &Image, part: &Part, look: &Look) -> usize {
 }
 
 /// `pc` in the view of flash that the image is loaded through.
-fn loaded_address(image: &Image, part: &Part, pc: u32) -> u32 {
+pub(super) fn loaded_address(image: &Image, part: &Part, pc: u32) -> u32 {
     let same_cell = |span: Span| {
         let offset = part.fold(pc).checked_sub(part.fold(span.start)).filter(|offset| *offset < span.len)?;
         Some(span.start + offset)

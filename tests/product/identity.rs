@@ -10,6 +10,10 @@ fn large() -> Firmware {
     build().define("PADDING_KB", "24")
 }
 
+fn record_of(board: &Named) -> std::path::PathBuf {
+    board.session.rig.dir().join("state/run").join(board.session.rig.serial(0)).join("recall.json")
+}
+
 #[track_caller]
 fn compares(board: &mut Named, how: &str) -> Value {
     board.read("g.level").verified().has("value", 200).says("verified_by", how)
@@ -45,7 +49,7 @@ fn a_change_behind_our_back_is_found_at_once_at_the_ends_and_in_turn_in_between(
 fn a_write_a_reset_a_changed_file_and_five_minutes_each_end_the_reuse() {
     let mut board = Named::flashed(Rig::start(&["f407"], &[]), &large());
     board.elf = board.session.file("app.elf", std::fs::read(&board.elf).unwrap());
-    let record = board.session.rig.dir().join("state/run").join(board.session.rig.serial(0)).join("recall.json");
+    let record = record_of(&board);
     let endings: [&dyn Fn(&mut Named); 7] = [
         &|board| drop(board.write("idle", 5).verified()),
         &|board| board.press_reset(READY),
@@ -100,8 +104,7 @@ fn a_flash_image_is_not_in_use_while_another_runs_from_ram() {
 fn without_our_record_the_pc_or_vtor_shows_the_other_program() {
     let mut board = Named::f407();
     board.session.start_program(&build().ram().elf(), true, json!({"expect": READY})).verified();
-    let folder = board.session.rig.dir().join("state/run").join(board.session.rig.serial(0));
-    std::fs::remove_file(folder.join("recall.json")).unwrap();
+    std::fs::remove_file(record_of(&board)).unwrap();
     board.read("g.level").unverified("runs outside it");
     board.session.poke(DEMCR, &[0; 4]);
     board.read("g.level").unverified("VTOR is 0x20000000");
@@ -123,4 +126,13 @@ fn our_own_start_vouches_for_a_ram_image_until_a_sign_of_a_reset() {
 fn a_program_that_moves_its_vector_table_to_ram_is_still_in_use() {
     let mut board = Named::flashed(Rig::start(&["f407"], &[]), &build().define("MOVE_VECTORS", "1"));
     board.read("g.level").verified().says("verified_by", "has its reset vector");
+}
+
+#[test]
+fn another_program_where_its_ram_functions_would_be_does_not_pass_for_it() {
+    let firmware = build().define("RAM_FUNCTION", "1").flag("-Wl,-u,ram_code");
+    let mut board = Named::flashed(Rig::start(&["f407"], &[]), &firmware);
+    board.session.start_program(&build().ram().elf(), true, json!({"expect": READY})).verified();
+    std::fs::remove_file(record_of(&board)).unwrap();
+    board.read("g.level").unverified("VTOR is 0x20000000");
 }

@@ -156,3 +156,15 @@ fn behind_the_data_cache_a_write_is_unverified_and_none_rests_on_a_read() {
         assert_eq!(writes_of(&mut board, refused), []);
     }
 }
+
+#[test]
+fn a_neighbour_or_a_pointer_that_moves_meanwhile_is_noticed() {
+    let mut board = Named::f407();
+    // By chance either can come round to the same value.
+    let mut first_with = |text: &str, call: &dyn Fn(&mut Named) -> Value| {
+        eventually(|| Some(call(&mut board)).filter(|result| result.to_string().contains(text))).unwrap()
+    };
+    first_with("beside it changed", &|board| board.write("shared.mine", 1)).unverified("older values");
+    first_with("changed meanwhile", &|board| board.write("roving->id", 0)).failed("write_failed");
+    first_with("kept changing", &|board| board.read("roving->id")).unverified("a moment earlier");
+}

@@ -1,7 +1,7 @@
 /* Variables to read and write by name. It takes a typed character only while `listening` is set.
    -DASLEEP sleeps between its rounds. -DPADDING_KB=n puts that many constant bytes in the image.
    -DMIDDLE_BYTE=n and -DLAST_BYTE=n change one byte of it. -DSPARE_TYPE=t changes no byte at all.
-   -DMOVE_VECTORS moves the vector table to RAM. */
+   -DMOVE_VECTORS moves the vector table to RAM. -DRAM_FUNCTION has code there. */
 #include <stdbool.h>
 
 #include "board.h"
@@ -64,6 +64,10 @@ volatile uint32_t *volatile receiver = &UART_RX_DATA;
 volatile uint32_t *volatile divider = &UART_BRR;
 volatile uint32_t rounds, idle, pinned, listening;
 volatile SPARE_TYPE spare;
+volatile struct {
+    unsigned mine : 1, ticks : 7;
+} shared;
+struct node *volatile roving;
 uint16_t history[1500];
 const uint8_t padding[PADDING_KB * 1024] = {1, [PADDING_KB * 512] = MIDDLE_BYTE};
 
@@ -71,6 +75,11 @@ __attribute__((section(".trailer"), used)) const uint8_t trailer[4] = {'e', 'n',
 
 /* Keeps what the program itself never uses. */
 const volatile void *volatile kept[] = {&head, &wild, &receiver, &divider, &idle, &spare, history, padding};
+
+#ifdef RAM_FUNCTION
+/* Room for code in RAM, over all the addresses that a small RAM image would use. */
+__asm(".pushsection .ram_text, \"ax\"\nram_code: .space 4096\n.global ram_code\n.popsection");
+#endif
 
 static void move_vectors(void)
 {
@@ -98,6 +107,8 @@ int main(void)
     for (;;) {
         volatile uint32_t local = ++rounds;
         pinned = local > 0;
+        shared.ticks = local;
+        roving = (struct node *)history + local % 256;
         if (listening && (UART_STATUS & UART_STATUS_RXNE))
             put_count("got", UART_RX_DATA & 0xFF);
 #ifdef ASLEEP
