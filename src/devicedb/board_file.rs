@@ -60,9 +60,10 @@ impl BoardFile {
     pub fn read(path: &Path) -> Result<Self, Failure> {
         let bad = |message| Failure::new(ErrorKind::BadSetting, message);
         let bytes = files::read(path, FILE_LIMIT).map_err(|failure| bad(format!("board file: {}", failure.message)))?;
+        // Text copied from a web page has no-break spaces.
+        let text = files::decode_text(&bytes).replace('\u{A0}', " ");
         // TOML wants `0x`, people also type `0X`. Both have one length, so positions hold.
-        let text =
-            pattern!(r"(?m)^([^#\x22'=\n]*=\s*)0X").replace_all(&files::decode_text(&bytes), "${1}0x").into_owned();
+        let text = pattern!(r"(?m)^([^#\x22'=\n]*=\s*)0X").replace_all(&text, "${1}0x").into_owned();
         Self::parse(&text).map_err(|Mistake { offset, key, problem }| {
             let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
             let written = text.lines().nth(line - 1).and_then(|line| line.split('=').next()).unwrap_or_default();

@@ -19,6 +19,7 @@ fn every_way_of_saving_it_means_the_same() {
     let spellings = [
         format!("\u{FEFF}{}", ENTRY.replace('\n', "\r\n")),
         ENTRY.replace("0x", "0X"),
+        ENTRY.replace(" = ", "\u{A0}=\u{A0}"),
         ENTRY.replace("[\"0x460\"]", "[0x460]"),
         ENTRY.replace("0x20001000", "\"0x20001000\""),
         ENTRY.replace("0x20001000", "0x2000_1000"),
