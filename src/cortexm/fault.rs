@@ -83,6 +83,12 @@ pub struct FaultRegisters {
 }
 
 impl FaultRegisters {
+    /// From a read of [`super::FAULT_REGISTERS`].
+    pub fn from_words(words: &[u32]) -> Option<Self> {
+        let &[cfsr, hfsr, _, mmfar, bfar] = words else { return None };
+        Some(Self { cfsr, hfsr, mmfar, bfar })
+    }
+
     pub fn bits(self) -> Vec<FaultBit> {
         let category = |bit: u32| ["MemManage", "BusFault", "UsageFault", "UsageFault"][bit as usize / 8];
         let configurable = CFSR_BITS

@@ -82,6 +82,7 @@ pub fn apply(part: &mut Part) {
     part.debug_closes_on_run = Some(Measured.of(is_n6));
     part.vendor_database_refused = None;
     part.geometry = FlashGeometry {
+        origin: Some(entry.flash_base),
         sectors: entry.sectors,
         largest_sector: entry.sectors.iter().map(|&(_, size)| size).max(),
         write_unit: Some(entry.write_unit),

@@ -48,7 +48,9 @@ pub struct Sourced<T> {
 /// How a part's flash is erased and programmed.
 #[derive(Debug, Clone, Default)]
 pub struct FlashGeometry {
-    /// Counts and sizes of sectors from the base. Only measured parts have them: ST's database has errors here.
+    /// Where sector 0 starts.
+    pub origin: Option<u32>,
+    /// Counts and sizes of sectors from there. Only measured parts have them: ST's database has errors here.
     pub sectors: &'static [(u32, u32)],
     pub largest_sector: Option<u32>,
     pub write_unit: Option<u32>,
@@ -100,10 +102,21 @@ impl Part {
         family::reset_flags(self.id, &self.series)
     }
 
+    /// Where flash really starts. A board file may give an application's address as `flash_base`.
+    pub fn flash_origin(&self) -> u32 {
+        let Some(base) = self.flash_base.map(|base| base.value) else { return family::FLASH };
+        if self.external_loader.is_some() {
+            return base & 0xF000_0000;
+        }
+        let starts_below = |origin: &u32| base.checked_sub(*origin).is_some_and(|offset| offset < 1 << 24);
+        self.geometry.origin.into_iter().chain([family::FLASH]).find(starts_below).unwrap_or(base & !3)
+    }
+
     /// Where the vector table is that a reset normally starts from; `None` if a boot ROM runs first.
     pub fn boot_address(&self) -> Option<u32> {
-        let internal = self.flash_base.filter(|_| self.external_loader.is_none());
-        self.boot_pins.is_none().then(|| internal.map_or(family::FLASH, |base| base.value & !3))
+        self.boot_pins
+            .is_none()
+            .then(|| if self.external_loader.is_some() { family::FLASH } else { self.flash_origin() })
     }
 
     /// What erased flash reads as.

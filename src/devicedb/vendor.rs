@@ -103,6 +103,7 @@ fn geometry(flash: &Element) -> FlashGeometry {
     let sectors = flash.find(&["Configuration", "Bank", "Field", "Parameters"]);
     let units = flash.find(&["Configuration", "Alignment"]);
     FlashGeometry {
+        origin: flash.find(&["Configuration", "Parameters"]).iter().filter_map(|whole| Some(whole.span?.start)).min(),
         sectors: &[],
         largest_sector: sectors.iter().filter_map(|sector| Some(sector.span?.len)).max(),
         write_unit: units

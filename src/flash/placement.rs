@@ -32,6 +32,7 @@ pub fn place(
 ) -> Result<Placed, Failure> {
     let region = Region::of(identity);
     let is_backup = backup::is_backup_of(&image, region.part.id)?;
+    let region = if is_backup { region.down_to_origin() } else { region };
     let image = match image.format {
         Format::Bin => place_binary(image, address, &region, writing, journal)?,
         Format::Elf | Format::Hex => {
@@ -161,7 +162,7 @@ impl Placed {
     /// What it takes, if anything more than a reset, for this image to boot.
     pub fn boot_step(&self) -> &'static str {
         let is_signed = self.image.bytes.runs().first().is_some_and(|run| run.bytes.starts_with(SIGNED_HEADER));
-        match self.region.part.requires_signing {
+        match self.region.part.requires_signing.filter(|_| !self.is_backup) {
             Some(required) if required.value && is_signed => "To boot it, set BOOT1 low and reset the board.",
             Some(required) if required.value => {
                 "The boot ROM needs ST's header, which this file lacks. Run `STM32_SigningTool_CLI -bin IN.bin -nk -t fsbl \

@@ -15,6 +15,7 @@ const EXTERNAL_WINDOW: u32 = 256 << 20;
 #[derive(Debug, Clone)]
 pub struct Region {
     pub part: Arc<Part>,
+    /// Nothing is written below it.
     pub base: Sourced<u32>,
     /// As read from the chip. `None` for external flash, and for the programmer's default.
     pub size: Option<u32>,
@@ -24,17 +25,14 @@ impl Region {
     pub fn of(identity: &Identity) -> Self {
         let part = identity.part.clone();
         let size = identity.banner.flash_size.filter(|size| !size.is_default && part.external_loader.is_none());
-        let mut region = Self {
-            base: part.flash_base.unwrap_or(Provenance::Assumed.of(USUAL_FLASH_BASE)),
-            size: size.map(|size| size.kib << 10),
-            part,
-        };
-        // A board file may give an application's address as the base. The size counts from the true one.
-        if let Some(size) = &mut region.size {
-            let offset = region.base.value.wrapping_sub(USUAL_FLASH_BASE);
-            *size -= if offset < *size { offset } else { 0 };
-        }
-        region
+        let base = part.flash_base.unwrap_or(Provenance::Assumed.of(USUAL_FLASH_BASE));
+        Self { base, size: size.map(|size| size.kib << 10), part }
+    }
+
+    /// Also the flash below a base that a board file has moved up. Backups reach into it.
+    #[must_use]
+    pub fn down_to_origin(self) -> Self {
+        Self { base: self.base.provenance.of(self.part.flash_origin()), ..self }
     }
 
     pub fn is_external(&self) -> bool {
@@ -48,7 +46,7 @@ impl Region {
     /// Flash, or where its size is not known, the addresses that could be flash.
     pub fn span(&self) -> Span {
         let window = if self.is_external() { EXTERNAL_WINDOW } else { INTERNAL_WINDOW };
-        Span::between(self.base.value, u64::from(self.base.value) + u64::from(self.size.unwrap_or(window)))
+        Span::between(self.base.value, u64::from(self.part.flash_origin()) + u64::from(self.size.unwrap_or(window)))
     }
 
     /// All that a mass erase takes, if the chip has told its size.
@@ -111,7 +109,8 @@ impl Region {
     /// Every sector in order, on a measured part; otherwise none.
     pub fn sectors(&self) -> Vec<Span> {
         let sizes = self.part.geometry.sectors.iter().flat_map(|&(count, size)| (0..count).map(move |_| size));
-        let first = if self.is_external() { self.base.value } else { USUAL_FLASH_BASE };
+        let first = self.part.flash_origin();
+        let sizes = sizes.filter(|_| self.part.geometry.origin == Some(first));
         let sectors =
             sizes.scan(first, |next, size| Some(Span::new(std::mem::replace(next, next.wrapping_add(size)), size)));
         sectors.take_while(|sector| u64::from(sector.start) < self.span().end()).collect()
@@ -120,8 +119,7 @@ impl Region {
     /// `block` without what lies past the end of flash, in the view of flash that `near` is in.
     fn clipped(&self, block: Span, near: u32) -> Option<Span> {
         let view = near - self.part.fold(near).min(near);
-        // Below a base that a board file moved up there is still flash, and sectors reach into it.
-        let start = if self.base.value >> 24 == USUAL_FLASH_BASE >> 24 { USUAL_FLASH_BASE } else { self.base.value };
+        let start = self.part.flash_origin();
         block.intersection(Span::between(start.checked_add(view)?, self.span().end() + u64::from(view)))
     }
 }

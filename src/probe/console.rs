@@ -17,6 +17,8 @@ const QUIET: Duration = Duration::from_millis(100);
 const HALTED_DRAIN_LIMIT: Duration = Duration::from_secs(1);
 /// A running program may never be quiet, and what a probe has stored comes at once.
 const RUNNING_DRAIN_LIMIT: Duration = Duration::from_millis(150);
+/// USB delivers a line in pieces, but not further apart than this.
+const LINE_GAP: Duration = Duration::from_millis(30);
 /// The longest text that a pattern can match.
 const MATCH_WINDOW: u64 = 16 << 10;
 
@@ -107,8 +109,11 @@ impl Console {
                 let text = decode(&self.stream.slice(from, to).0);
                 // A line that the window cuts into must not pass for one that starts there.
                 let offset = if from == first { 0 } else { text.find('\n').unwrap_or(0) };
-                if pattern.is_match_at(&text, offset) {
-                    return;
+                // At the end of what has come so far, `$` matches half a line.
+                match pattern.find_at(&text, offset) {
+                    Some(found) if found.end() < text.len() => return,
+                    Some(_) if timeout(LINE_GAP, self.stream.grown_past(to)).await.is_err() => return,
+                    _ => {}
                 }
                 searched = to;
             }
@@ -169,13 +174,16 @@ impl Lease {
             Failure::new(ErrorKind::PortUnavailable, format!("the serial port stopped working: {error}"))
                 .next("Check that the board is still plugged in, and call again.")
         });
+        let text = decode(&bytes);
+        let still_matches = |pattern: &Regex| matched && (lost_bytes > 0 || pattern.is_match(&text));
+        let expected = listen.expect.as_ref().map(|pattern| (pattern.to_string(), still_matches(pattern)));
         let heard = Heard {
-            text: decode(&bytes),
+            text,
             buffered: decode(&console.stream.slice(console.delivered, first).0),
             buffered_bytes: first - console.delivered,
             lost_bytes,
             newest_age: console.stream.newest_age().filter(|_| end > first),
-            expected: listen.expect.as_ref().map(|pattern| (pattern.to_string(), matched)),
+            expected,
             trouble: console.trouble.take().or(broken),
             _sealed: Sealed,
         };

@@ -62,7 +62,11 @@ impl Target {
             if std::fs::remove_file(&path).is_err() && path.exists() {
                 return Err(unusable(format!("cannot remove {}", path.display())));
             }
-            let transcript = self.launch(mode, &steps, None).await?;
+            let launched = self.launch(mode, &steps, None).await;
+            if access != Access::Live {
+                self.state().console.mark_now();
+            }
+            let transcript = launched?;
             if let Some(base) = self.identity.part.boot_address().filter(|_| access == Access::UnderReset) {
                 self.note_reset(halted_core(&transcript), transcript.word_at(base + 4));
             }
@@ -135,6 +139,7 @@ impl Target {
         let transcript = Transcript::parse(&String::from_utf8_lossy(&std::fs::read(&log).unwrap_or_default()));
         self.record(mode, &transcript);
         self.state().owed = Some(Owed::Report);
+        self.state().console.mark_now();
 
         let complaint = match ended {
             true => transcript.error_kind().map(|_| self.explain(&transcript, task)),

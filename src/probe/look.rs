@@ -14,7 +14,7 @@ use crate::cortexm::{
 };
 use crate::devicedb::ASLEEP_WORD;
 
-const PC_SAMPLES: usize = 5;
+pub(super) const PC_SAMPLES: usize = 5;
 
 #[derive(Debug, Clone)]
 pub struct Look {
@@ -33,11 +33,24 @@ pub struct Look {
     pub reset_flags: Option<u32>,
     /// The register that [`Mark`] uses.
     pub(super) priorities: u32,
+    /// The halt that DHCSR shows is ours: the core ran until then, and was resumed.
+    pub interrupted: bool,
 }
 
 impl Look {
     pub fn state(&self) -> CoreState {
-        self.dhcsr.state()
+        self.state_in(self.dhcsr)
+    }
+
+    pub fn was_ever(&self, state: CoreState) -> bool {
+        self.state_in(self.first_dhcsr) == state || self.state() == state
+    }
+
+    fn state_in(&self, dhcsr: Dhcsr) -> CoreState {
+        match dhcsr.state() {
+            CoreState::Halted if self.interrupted => CoreState::Running,
+            state => state,
+        }
     }
 }
 
@@ -87,10 +100,9 @@ impl Target {
 fn decode(transcript: &Transcript, cpu: Cpu, flags: Option<u32>) -> Option<Look> {
     let (samples, status) = (transcript.words_at(DWT_PCSR), transcript.words_at(ICSR));
     let [first_dhcsr, dhcsr] = transcript.words_at(DHCSR)[..] else { return None };
-    let faults = match (cpu.is_mainline(), transcript.reads_of(FAULT_REGISTERS).next()) {
-        (false, _) => None,
-        (true, Some(&[cfsr, hfsr, _, mmfar, bfar])) => Some(FaultRegisters { cfsr, hfsr, mmfar, bfar }),
-        (true, _) => return None,
+    let faults = match cpu.is_mainline() {
+        true => Some(FaultRegisters::from_words(transcript.reads_of(FAULT_REGISTERS).next()?)?),
+        false => None,
     };
     let whole = transcript.is_bracketed() && samples.len() == PC_SAMPLES && status.len() == PC_SAMPLES.div_ceil(2);
     whole.then_some(Look {
@@ -102,6 +114,7 @@ fn decode(transcript: &Transcript, cpu: Cpu, flags: Option<u32>) -> Option<Look>
         pc_samples: samples.into_iter().filter(|&word| is_pc_sample(word)).collect(),
         exceptions: status.into_iter().map(Exception::active).collect(),
         faults,
+        interrupted: false,
         reset_flags: flags.and_then(|register| transcript.word_at(register)),
         priorities: transcript.word_at(Mark::register(cpu))?,
     })

@@ -6,15 +6,14 @@
 
 use std::time::Duration;
 
-use tokio::time::Instant;
-
 use super::{Look, Target};
 use crate::base::{ErrorKind, Failure};
-use crate::clt::programmer::{Step, Transcript};
+use crate::clt::programmer::Step;
 use crate::cortexm::{Cpu, NVIC_IPR0, SHPR3};
 
-const MARK: u8 = 0x80;
-const LONGEST_SECOND_WAIT: Duration = Duration::from_secs(10);
+/// Every core has these two bits of a priority.
+const VALUES: [u8; 2] = [0x80, 0x40];
+const LONGEST_ROUND: Duration = Duration::from_secs(5);
 /// A reset can fall between the write and its check.
 const PLANTING_TRIES: usize = 3;
 
@@ -32,7 +31,7 @@ pub enum Marker {
 pub(super) struct Mark {
     /// The register as it was.
     before: u32,
-    planted: Instant,
+    value: u8,
 }
 
 impl Mark {
@@ -40,24 +39,16 @@ impl Mark {
         if cpu.is_mainline() { SHPR3 } else { NVIC_IPR0 }
     }
 
-    /// A baseline core takes only whole words there, so it needs the register's `present` value.
-    pub fn planting(cpu: Cpu, present: u32) -> [Step; 2] {
-        set_priority(cpu, present, MARK)
+    pub fn is_in(self, priorities: u32) -> bool {
+        priorities as u8 == self.value
     }
 
-    pub fn removal(&self, cpu: Cpu, present: u32) -> [Step; 2] {
+    pub fn removal(self, cpu: Cpu, present: u32) -> [Step; 2] {
         set_priority(cpu, present, self.before as u8)
-    }
-
-    pub fn fate(&self, look: &Look) -> Marker {
-        match look.priorities as u8 {
-            MARK => Marker::Kept,
-            now if now == self.before as u8 || now == 0 => Marker::Lost,
-            _ => Marker::Absent,
-        }
     }
 }
 
+/// A baseline core takes only whole words there, so it needs the register's `present` value.
 fn set_priority(cpu: Cpu, present: u32, priority: u8) -> [Step; 2] {
     let write = match cpu.is_mainline() {
         true => Step::WriteByte(SHPR3, priority),
@@ -67,80 +58,92 @@ fn set_priority(cpu: Cpu, present: u32, priority: u8) -> [Step; 2] {
 }
 
 impl Target {
-    /// Looks, and leaves the mark. On a baseline core that is safe only once the program has
-    /// finished starting, and `looks` ends with one from then.
-    pub(super) async fn plant_mark(&mut self, looks: &mut Vec<Look>) -> Option<Mark> {
-        for _ in 0..PLANTING_TRIES {
-            let planting = Mark::planting(self.identity.cpu, looks.last().map_or(0, |look| look.priorities));
-            let (look, transcript) = match self.look_between(&[], &planting).await {
-                Ok(outcome) => outcome,
-                Err(failure) => {
-                    if !matches!(failure.kind, ErrorKind::NoTarget | ErrorKind::ApClosed) {
-                        self.journal().changed(self.mark_left());
-                    }
-                    return None;
-                }
-            };
-            let before = look.priorities;
+    /// The first look after a start, and the mark if it can be left so early. On a baseline core it
+    /// cannot: writing the whole word could undo what the starting program writes there.
+    pub(super) async fn first_look(&mut self, looks: &mut Vec<Look>) -> Option<Mark> {
+        if self.identity.cpu.is_mainline() {
+            return self.plant_mark(looks).await;
+        }
+        looks.extend(self.look().await.ok());
+        None
+    }
+
+    /// Looks for the mark of a watch that has lasted `watched_for`. If that leaves a reset in doubt,
+    /// marks and waits again: a kernel sets the register once, a reset loop clears it every time.
+    /// `mark` stays set only while it is in place.
+    pub(super) async fn check_mark(
+        &mut self,
+        looks: &mut Vec<Look>,
+        mark: &mut Option<Mark>,
+        marker: &mut Marker,
+        watched_for: Duration,
+    ) -> Result<(), Failure> {
+        let mut set_by_program = false;
+        loop {
+            let look = self.look().await?;
+            let flags = self.identity.part.reset_flags().zip(look.reset_flags);
+            let is_settled = look.first_dhcsr.reset_since_last_read()
+                || flags.is_some_and(|(known, flags)| known.rule_out_internal_reset(flags));
+            let lost = mark.take_if(|mark| !mark.is_in(look.priorities));
+            set_by_program |= lost.is_some_and(|mark| mark.before != look.priorities);
+            // A program that has set the rest of the register may have set the mark's own value too.
+            let is_first = *marker == Marker::Absent;
+            let doubted = mark.filter(|mark| is_first && mark.before >> 8 != look.priorities >> 8);
             looks.push(look);
-            if before as u8 == MARK {
-                return None;
+            *marker = match (*marker, lost, *mark) {
+                (Marker::Absent | Marker::Kept, Some(_), _) => Marker::Lost,
+                (_, Some(_), _) => Marker::LostTwice,
+                (Marker::Lost, None, _) if !set_by_program => Marker::Lost,
+                (_, None, Some(_)) => Marker::Kept,
+                (marker, None, None) => marker,
+            };
+            if lost.is_some() {
+                self.note_mark_gone();
             }
-            if let Some(mark) = self.planted(before, &transcript) {
+            if is_settled || (mark.is_some() && doubted.is_none()) || *marker == Marker::LostTwice {
+                return Ok(());
+            }
+            *mark = self
+                .plant_mark(looks)
+                .await
+                .map(|new| Mark { before: doubted.map_or(new.before, |old| old.before), ..new });
+            if mark.is_none() {
+                return self.look().await.map(|look| looks.push(look));
+            }
+            self.errand.pause(watched_for.min(LONGEST_ROUND)).await?;
+        }
+    }
+
+    pub(super) fn note_mark_gone(&self) {
+        self.journal().undone(self.mark_left());
+    }
+
+    /// The value differs from the one last seen, so that the program's own cannot pass for it.
+    async fn plant_mark(&mut self, looks: &mut Vec<Look>) -> Option<Mark> {
+        let cpu = self.identity.cpu;
+        for _ in 0..PLANTING_TRIES {
+            let present = looks.last().map_or(0, |look| look.priorities);
+            let value = VALUES[usize::from(present as u8 == VALUES[0])];
+            let outcome = self.look_between(&[], &set_priority(cpu, present, value)).await;
+            if !outcome.as_ref().is_err_and(|failure| matches!(failure.kind, ErrorKind::NoTarget | ErrorKind::ApClosed))
+            {
+                self.journal().changed(self.mark_left());
+            }
+            let (look, transcript) = outcome.ok()?;
+            let mark = Mark { before: look.priorities, value };
+            looks.push(look);
+            if matches!(transcript.words_at(Mark::register(cpu))[..], [before, after] if mark.is_in(after) && !mark.is_in(before))
+            {
                 return Some(mark);
             }
         }
         None
     }
 
-    /// The mark, if `transcript` shows it in place.
-    pub(super) fn planted(&self, before: u32, transcript: &Transcript) -> Option<Mark> {
-        self.journal().changed(self.mark_left());
-        let after = *transcript.words_at(Mark::register(self.identity.cpu)).last()?;
-        (after as u8 == MARK).then(|| Mark { before, planted: Instant::now() })
-    }
-
-    /// Looks for the mark, and returns that look. `mark` is left set only while it is in place.
-    pub(super) async fn check_mark(
-        &mut self,
-        looks: &mut Vec<Look>,
-        mark: &mut Option<Mark>,
-        marker: &mut Marker,
-    ) -> Result<Look, Failure> {
-        let mut look = self.look().await?;
-        looks.push(look.clone());
-        *marker = mark.map_or(Marker::Absent, |mark| mark.fate(&look));
-        let is_explained = look.first_dhcsr.reset_since_last_read();
-
-        // A kernel sets the whole register once, as it starts. A reset loop clears it again and again.
-        if let Some(first) = mark.filter(|_| *marker == Marker::Lost && !is_explained) {
-            let others_were_set = look.priorities >> 8 != first.before >> 8;
-            let interval = first.planted.elapsed().min(LONGEST_SECOND_WAIT);
-            *mark = self.plant_mark(looks).await;
-            self.errand.pause(interval).await?;
-            look = self.look().await?;
-            looks.push(look.clone());
-            *marker = match mark.map(|mark| mark.fate(&look)) {
-                Some(Marker::Lost) => Marker::LostTwice,
-                Some(Marker::Kept) if others_were_set => Marker::Kept,
-                _ => Marker::Lost,
-            };
-        }
-        mark.take_if(|mark| mark.fate(&look) != Marker::Kept);
-        self.note_if_mark_is_gone(look.priorities);
-        Ok(look)
-    }
-
-    pub(super) fn note_if_mark_is_gone(&self, priorities: u32) {
-        if priorities as u8 != MARK {
-            self.journal().undone(self.mark_left());
-        }
-    }
-
     fn mark_left(&self) -> &'static str {
         match self.identity.cpu.is_mainline() {
-            true => "SHPR3: DebugMonitor's priority may still be 0x80, a mark for noticing resets",
-            false => "NVIC_IPR0: IRQ 0's priority may still be 0x80, a mark for noticing resets",
+            true => "SHPR3: DebugMonitor's priority may still hold a mark for noticing resets",
+            false => "NVIC_IPR0: IRQ 0's priority may still hold a mark for noticing resets",
         }
     }
 }

@@ -73,7 +73,7 @@ fn open(port: &Port, baud: u32) -> Result<Box<dyn SerialPort>, Failure> {
             _ if cfg!(unix) && !Path::new(&port.path).exists() => {
                 "Check that the board is plugged in, and STLINK_MCP_CONSOLE if it is set."
             }
-            _ => "Close any other program that has it open, and check that it is a serial port.",
+            _ => "Close any program that has it open (another stlink-witness: call its release_probe), and check that it is a serial port.",
         };
         Failure::new(ErrorKind::PortUnavailable, format!("cannot open the serial port {}: {error}", port.path))
             .next(step)

@@ -3,11 +3,15 @@
 use std::time::Duration;
 
 use super::hold::Hold;
+use super::look::PC_SAMPLES;
 use super::target::false_data;
-use super::{ReadBack, Sealed, Target};
+use super::{Look, ReadBack, Sealed, Target};
 use crate::base::{ErrorKind, Failure};
 use crate::clt::gdb::Gdb;
-use crate::cortexm::{CPUID, Cpu, DEMCR, DEMCR_TRCENA, HaltedCore, XPSR_THUMB};
+use crate::cortexm::{
+    CPUID, Cpu, DEMCR, DEMCR_TRCENA, DFSR, DHCSR, Dhcsr, Exception, FAULT_REGISTERS, FaultRegisters, HaltedCore, VTOR,
+    XPSR_THUMB,
+};
 use crate::image::{Run, Sparse, VectorTable};
 
 /// Slower than any probe at its default clock.
@@ -28,6 +32,7 @@ impl Target {
         let outcome = errand.answer_from("GDB", limit, reset(&mut hold.gdb, identity.cpu, boot)).await;
         let (stopped, reset_vector) = outcome.and_then(|outcome| outcome).map_err(|failure| hold.quoted_in(failure))?;
         self.note_reset(Some(stopped), reset_vector);
+        self.state().console.mark_now();
 
         for span in bytes.spans() {
             self.journal().changed(format!("RAM {span}: overwritten"));
@@ -60,6 +65,12 @@ impl Target {
             false => drop(self.drop_hold().await),
         }
         Ok(())
+    }
+
+    /// For a server that cannot share the probe: the only way to the core is through GDB, by halts.
+    pub(super) async fn look_by_halting(&mut self) -> Result<Look, Failure> {
+        let (errand, limit, cpu) = (self.errand.clone(), self.station.settings.tool_timeout, self.identity.cpu);
+        errand.answer_from("GDB", limit, look(&mut self.hold()?.gdb, cpu)).await?
     }
 
     fn hold(&mut self) -> Result<&mut Hold, Failure> {
@@ -102,4 +113,47 @@ async fn write_and_read(gdb: &mut Gdb, bytes: &Sparse) -> Result<(Sparse, u32), 
         runs.push(Run { address: span.start, bytes: gdb.read(span).await? });
     }
     Ok((Sparse::from_runs(runs).unwrap_or_default(), gdb.word(DEMCR).await?))
+}
+
+async fn look(gdb: &mut Gdb, cpu: Cpu) -> Result<Look, Failure> {
+    let (mut pc_samples, mut exceptions) = (Vec::new(), Vec::new());
+    let mut interrupted = gdb.interrupt().await?;
+    loop {
+        pc_samples.push(gdb.register("pc").await?);
+        exceptions.push(Exception::active(gdb.register("xpsr").await?));
+        if !interrupted || pc_samples.len() == PC_SAMPLES {
+            break;
+        }
+        gdb.resume().await?;
+        interrupted = gdb.interrupt().await?;
+    }
+    let mut words = [CPUID, DHCSR, DEMCR, DFSR, VTOR];
+    for word in &mut words {
+        *word = gdb.word(*word).await?;
+    }
+    let [cpuid, dhcsr, demcr, dfsr, vtor] = words;
+    let faults = match cpu.is_mainline() {
+        true => FaultRegisters::from_words(&gdb.words(FAULT_REGISTERS).await?),
+        false => None,
+    };
+    if interrupted {
+        gdb.resume().await?;
+    }
+    if cpuid != cpu.cpuid {
+        return Err(false_data(cpuid));
+    }
+    let dhcsr = Dhcsr(dhcsr);
+    Ok(Look {
+        first_dhcsr: dhcsr,
+        dhcsr,
+        demcr,
+        dfsr,
+        vtor,
+        pc_samples,
+        exceptions,
+        faults,
+        reset_flags: None,
+        priorities: 0,
+        interrupted,
+    })
 }

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::marker::Mark;
 use super::target::resetting_chain;
-use super::{Identity, Lease, Seen, Target};
+use super::{Identity, Lease, Sealed, Seen, Target};
 use crate::base::{Failure, Span};
 use crate::clt::programmer::{Mode, Step, Transcript};
 use crate::cortexm::{CoreState, DEMCR, DHCSR, Dhcsr, HaltedCore};
 use crate::devicedb::USUAL_FLASH_BASE;
 
 /// Reading this much prints more than a pipe holds, which keeps the core halted until we read on.
-const PAUSING_READ: u32 = 4096;
+/// Only Linux lets the pipe be made small.
+const PAUSING_READ: u32 = if cfg!(target_os = "linux") { 4 << 10 } else { 32 << 10 };
 const LAST_REGISTER: &str = "PSP ";
 pub(super) const RUN_AND_CHECK: [Step; 3] = [Step::Run, Step::word(DHCSR), Step::word(DEMCR)];
 
@@ -24,7 +24,7 @@ pub struct Restart {
     pub reset_vector: Option<u32>,
     pub reset_flags: Option<u32>,
     pub core_after: Option<CoreState>,
-    pub(super) mark: Option<Mark>,
+    _sealed: Sealed,
 }
 
 pub(super) fn halted_core(transcript: &Transcript) -> Option<HaltedCore> {
@@ -34,20 +34,19 @@ pub(super) fn halted_core(transcript: &Transcript) -> Option<HaltedCore> {
 
 impl Target {
     /// If the console is open, it is marked while the core is halted: no older text can follow the mark.
-    pub async fn restart(&mut self, to_be_watched: bool) -> Result<Restart, Failure> {
+    pub async fn restart(&mut self) -> Result<Restart, Failure> {
         let part = self.part();
         let mode = if part.boot_pins.is_some() { Mode::ResetPulse } else { Mode::UnderReset };
         let flags = part.reset_flags().map(|flags| flags.register);
         let listening = self.state().console.is_open();
-        let boot = part.boot_address().map(|base| Span::new(base, if listening { PAUSING_READ } else { 8 }));
+        let flash_size = self.identity.banner.flash_size.map_or(u32::MAX, |size| size.kib << 10);
+        let boot =
+            part.boot_address().map(|base| Span::new(base, if listening { PAUSING_READ.min(flash_size) } else { 8 }));
         if boot.is_none() {
             self.release_first().await;
             self.state().console.mark_now();
         }
         let mut steps: Vec<Step> = boot.map(Step::Read).into_iter().chain(flags.map(Step::word)).collect();
-        // Later, a write of the whole register could undo one that the starting program makes.
-        let marked_early = to_be_watched && !self.identity.cpu.is_mainline();
-        steps.extend(marked_early.then(|| Mark::planting(self.identity.cpu, 0)).into_iter().flatten());
         steps.push(Step::word(DHCSR));
         steps.extend(RUN_AND_CHECK);
         let pause_at = boot.map(|_| LAST_REGISTER);
@@ -65,7 +64,7 @@ impl Target {
             reset_vector,
             reset_flags: flags.and_then(|at| transcript.word_at(at)),
             core_after,
-            mark: marked_early.then(|| self.planted(0, &transcript)).flatten(),
+            _sealed: Sealed,
         })
     }
 }
@@ -74,6 +73,7 @@ impl Lease {
     /// Journals the reset that identifying under reset made, and sees the core on its way.
     pub(super) async fn note_restart(&mut self, identity: &Arc<Identity>, transcript: &Transcript) {
         self.state().identity = Some(identity.clone());
+        self.state().console.mark_now();
         self.conclude_restart(transcript, transcript.word_at(USUAL_FLASH_BASE + 4)).await;
     }
 

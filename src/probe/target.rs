@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Identity, Lease};
 use crate::base::{DeviceId, ErrorKind, Failure, Interface, ProbeSerial, hex};
-use crate::clt::programmer::{self, Mode, Step, Transcript};
+use crate::clt::programmer::{self, Banner, Mode, Step, Transcript};
 use crate::cortexm::{CPUID, Cpu, DHCSR};
 use crate::devicedb::{Part, Provenance};
 
@@ -66,9 +66,13 @@ impl Target {
         let identity = self.identity.clone();
         let transcript = self.run_programmer(identity.route, mode, steps, pause_at).await?;
         let (_, id) = self.check_link(&transcript, Some(&identity.part), identity.route.interface)?;
-        if id != identity.part.id {
+        let chip_size = |banner: &Banner| banner.flash_size.filter(|size| !size.is_default);
+        let resized =
+            chip_size(&transcript.banner).zip(chip_size(&identity.banner)).is_some_and(|(now, then)| now != then);
+        if id != identity.part.id || resized {
             self.state().identity = None;
-            let message = format!("the target is now device {id}, where it was {}", identity.part.id);
+            let message =
+                format!("the target (device {id}) is another chip than at the last call (device {})", identity.part.id);
             return Err(Failure::new(ErrorKind::DeviceChanged, message)
                 .next("Check that this is the board meant, and call again."));
         }

@@ -14,7 +14,7 @@ const TRACE_LEFT: &str = "DEMCR.TRCENA: may still be set, for PC samples";
 
 #[derive(Debug, Clone)]
 pub enum Origin {
-    /// A reset would leave the image, so it cannot go unseen.
+    /// A reset would leave the image, which any look then shows.
     Ram,
     Reset(Restart),
 }
@@ -38,16 +38,18 @@ impl Target {
         let (started, errand) = (Instant::now(), self.errand.clone());
         errand.allow(listen.window + listen.settle);
         let (mut looks, mut marker) = (Vec::new(), Marker::Absent);
-        let mark = match &origin {
-            Origin::Reset(restart) if !self.identity.cpu.is_mainline() => {
-                looks.extend(self.look().await.ok());
-                restart.mark
-            }
-            Origin::Reset(_) => self.plant_mark(&mut looks).await,
-            Origin::Ram => None,
-        };
+        let from_reset = matches!(origin, Origin::Reset(_));
+        let mut mark = if from_reset { self.first_look(&mut looks).await } else { None };
         let matched = self.state().console.wait(&errand, listen, started).await?;
-        let lost = match self.last_looks(&mut looks, mark, &mut marker).await {
+        let last_looks = async {
+            match self.state().hold.as_ref() {
+                Some(hold) if !hold.shared => return self.look_by_halting().await.map(|look| looks.push(look)),
+                _ if from_reset => self.check_mark(&mut looks, &mut mark, &mut marker, started.elapsed()).await?,
+                _ => looks.push(self.look().await?),
+            }
+            self.closing_look(&mut looks, mark, &mut marker).await
+        };
+        let lost = match last_looks.await {
             Err(failure) if failure.kind == ErrorKind::Cancelled => return Err(failure),
             outcome => outcome.err(),
         };
@@ -59,14 +61,14 @@ impl Target {
         Ok(Watched { origin, heard, looks, last_look_lost: lost, target_allows_no_look, marker, _sealed: Sealed })
     }
 
-    /// Looks, and looks again if that is needed to get PC samples or to take the mark away.
-    async fn last_looks(
+    /// Looks once more, if that is needed to get PC samples or to take the mark away.
+    async fn closing_look(
         &mut self,
         looks: &mut Vec<Look>,
-        mut mark: Option<Mark>,
+        mark: Option<Mark>,
         marker: &mut Marker,
     ) -> Result<(), Failure> {
-        let Look { demcr, priorities, .. } = self.check_mark(looks, &mut mark, marker).await?;
+        let Some(&Look { demcr, priorities, .. }) = looks.last() else { return Ok(()) };
         let cpu = self.identity.cpu;
         let (mut before, mut after) = (Vec::new(), Vec::new());
         if demcr & DEMCR_TRCENA == 0 {
@@ -82,9 +84,13 @@ impl Target {
         if matches!(transcript.words_at(DEMCR)[..], [_, now] if now == demcr) {
             self.journal().undone(TRACE_LEFT);
         }
-        self.note_if_mark_is_gone(transcript.words_at(Mark::register(cpu)).last().copied().unwrap_or(priorities));
-        if mark.is_some_and(|mark| mark.fate(&look) == Marker::Lost) {
-            *marker = Marker::Lost;
+        if let Some(mark) = mark {
+            if transcript.words_at(Mark::register(cpu)).last().is_some_and(|&now| !mark.is_in(now)) {
+                self.note_mark_gone();
+            }
+            if !mark.is_in(look.priorities) {
+                *marker = Marker::Lost;
+            }
         }
         looks.push(look);
         Ok(())

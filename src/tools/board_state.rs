@@ -54,7 +54,13 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
             call.note("core", core);
         }
         Err(failure) if failure.kind == ErrorKind::Cancelled => return Err(failure),
-        Err(failure) => call.note("core", json!({"state": "not read", "note": failure.message})),
+        Err(failure) => {
+            call.note("core", json!({"state": "not read", "note": failure.message}));
+            if elf.is_some() {
+                verdict =
+                    Verdict::unchecked("the board was identified, but could not be compared with this ELF", failure);
+            }
+        }
     }
     Ok(verdict)
 }

@@ -59,7 +59,11 @@ fn whole_sectors(region: &Region, address: u32, length: Option<u32>) -> Result<(
             ErrorKind::Unsupported,
             "this part's sectors have not been measured; nothing was erased",
         )
-        .next("Erase all of it with all: true."));
+        .next(if region.whole().is_some() {
+            "Erase all of it with all: true."
+        } else {
+            "Write blank bytes there with flash_firmware instead."
+        }));
     };
     if span.start != address || length.is_some_and(|length| length != span.len) {
         return Err(invalid(

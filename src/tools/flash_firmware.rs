@@ -58,14 +58,17 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
 async fn boot(call: &Call, target: &mut Target, placed: &Placed) -> Result<Verdict, Failure> {
     let part = target.part();
     target.open_console().await;
-    let restart = target.restart(true).await?;
+    let restart = target.restart().await?;
     // Whatever runs now was started by the programmer's exit, unwatched, and its boot text is gone.
     if let refused @ Verdict::Failed(_) = verify::was_reset(&restart, &part) {
         return Ok(refused);
     }
     let watched = target.watch(Origin::Reset(restart), &call.start_watch()).await?;
     report::start(call, &watched, Some((&placed.image, &part)));
-    call.note("start_note", "Started by a reset under the debugger; a cold boot was not observed.");
+    call.note(
+        "start_note",
+        "Started by a reset under the debugger. It may have run briefly before that; a cold boot was not observed.",
+    );
     Ok(verify::image_runs(&placed.image, &part, &watched))
 }
 

@@ -26,7 +26,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let part = target.part();
     call.note("family", part.name.as_str());
     target.open_console().await;
-    let restart = target.restart(call.watch_argument().is_some()).await?;
+    let restart = target.restart().await?;
     call.note("reset_kind", if restart.mode == Mode::UnderReset { "connect under reset" } else { "reset pulse" });
     call.note("program_counter", hex(restart.stopped.pc));
     call.note("expected_reset_handler", restart.reset_vector.map(|vector| hex(vector & !1)));

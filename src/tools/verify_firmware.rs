@@ -1,5 +1,5 @@
 use super::params::{ACCESS_PORT, IMAGE_ADDRESS, IMAGE_PATH, INTERFACE, PROBE};
-use super::{Call, Effect, Tool};
+use super::{Call, Effect, Kind, Param, Tool};
 use crate::base::Failure;
 use crate::flash;
 use crate::probe::Access;
@@ -10,15 +10,30 @@ pub const TOOL: Tool = Tool {
     description: "Compare flash with an ELF, Intel HEX or .bin file, byte for byte, while the program runs. Writes nothing. \
                   External flash is read through a loader, which ends the program.",
     effect: Effect::Disturbs,
-    params: &[IMAGE_PATH, IMAGE_ADDRESS, PROBE, INTERFACE, ACCESS_PORT],
-    run: |call| Box::pin(run(call)),
+    params: &[
+        IMAGE_PATH,
+        IMAGE_ADDRESS,
+        Param::new("allow_reset", Kind::Flag, "Read under reset, for a program that keeps the debugger out."),
+        PROBE,
+        INTERFACE,
+        ACCESS_PORT,
+    ],
+    run: |call| Box::pin(async { run(call).await.map_err(suggest_reset) }),
 };
+
+fn suggest_reset(failure: Failure) -> Failure {
+    match failure.next_step.as_deref().is_some_and(|step| step.contains("board_state")) {
+        true => failure.next("If the program sleeps or has taken the SWD pins, call again with allow_reset: true."),
+        false => failure,
+    }
+}
 
 async fn run(call: Call) -> Result<Verdict, Failure> {
     let (image, address) = call.flash_image().await?;
-    let mut target = call.running_target().await?;
+    let may_reset = call.args.flag("allow_reset").unwrap_or(false);
+    let mut target = call.lease().await?.reach(call.reach(may_reset)).await?;
     let placed = flash::place(image, address, &target.identity, false, call.journal())?;
-    let access = if placed.region.is_external() { Access::Loader } else { Access::Live };
+    let access = if may_reset || placed.region.is_external() { placed.region.write_access() } else { Access::Live };
     let expected = placed.image.constant_bytes();
     let comparison = flash::compare(&mut target, access, &placed.image, &expected);
     Ok(match call.errand.stage("comparing", 0.99, comparison).await? {

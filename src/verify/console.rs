@@ -1,11 +1,15 @@
 //! What console text can and cannot show.
 
+use std::collections::BTreeSet;
+
 use super::{Verdict, verified};
+use crate::base::pattern;
 use crate::image::Image;
 use crate::probe::Heard;
 
 /// Shorter strings, such as `tick`, are in too many programs to tell one from another.
 const TELLING_LENGTH: usize = 6;
+const WORDS_CHECKED: usize = 1000;
 
 /// More than half of it is unreadable, as at a wrong baud rate.
 pub fn is_garbled(text: &str) -> bool {
@@ -62,7 +66,7 @@ pub(super) fn string_of(image: &Image, text: &str) -> Option<String> {
     let strings = image.bytes.runs().iter().flat_map(|run| run.bytes.split(|byte| !printable(byte)));
     let pieces = strings
         .filter_map(|string| std::str::from_utf8(string).ok())
-        .flat_map(|string| crate::base::pattern!(r"%[-+ #0-9.*]*[hlzjt]*[a-zA-Z%]").split(string).map(str::trim));
+        .flat_map(|string| pattern!(r"%[-+ #0-9.*]*[hlzjt]*[a-zA-Z%]").split(string).map(str::trim));
     let telling =
         pieces.filter(|piece| piece.len() >= TELLING_LENGTH && piece.contains(|c: char| c.is_ascii_alphabetic()));
     let longest = telling.filter(|piece| text.contains(piece)).max_by_key(|piece| piece.len()).map(str::to_owned);
@@ -72,8 +76,22 @@ pub(super) fn string_of(image: &Image, text: &str) -> Option<String> {
 
 fn whole_line_of(image: &Image, text: &str) -> Option<String> {
     let lines = text.lines().map(str::trim).filter(|line| line.len() >= TELLING_LENGTH).take(32);
-    let is_in_image = |line: &&str| {
-        image.bytes.runs().iter().any(|run| run.bytes.windows(line.len()).any(|bytes| bytes == line.as_bytes()))
-    };
-    lines.filter(|line| line.contains(char::is_alphabetic)).find(is_in_image).map(str::to_owned)
+    lines.filter(|line| line.contains(char::is_alphabetic)).find(|line| is_in(image, line)).map(str::to_owned)
+}
+
+/// A word of the text that the image could not have printed. Hex digits are not words.
+pub(super) fn foreign_word<'a>(image: &Image, text: &'a str) -> Option<&'a str> {
+    let words = pattern!(r"[A-Z]?[a-z]{4,}|[A-Z]{4,}").find_iter(text).map(|word| word.as_str());
+    let distinct: BTreeSet<&str> = words.filter(|word| !word.chars().all(|c| c.is_ascii_hexdigit())).collect();
+    distinct.into_iter().take(WORDS_CHECKED).find(|word| !is_in(image, word))
+}
+
+/// What a fault handler or a failed assertion would print.
+pub(super) fn last_words(text: &str) -> Option<&str> {
+    let found = pattern!(r"(?i)\b(hard|bus|usage|mem\w*)[ _]?fault|\bpanic|\bassert\w* fail").find(text)?;
+    Some(found.as_str())
+}
+
+fn is_in(image: &Image, text: &str) -> bool {
+    image.bytes.runs().iter().any(|run| memchr::memmem::find(&run.bytes, text.as_bytes()).is_some())
 }

@@ -13,7 +13,7 @@ const BRANCH_BACK_ONE: [u8; 2] = [0xFD, 0xE7];
 
 /// A lockup, a halt, a fault or an NMI.
 pub fn crash(look: &Look) -> Option<Failure> {
-    let seen = |state| look.first_dhcsr.state() == state || look.state() == state;
+    let seen = |state| look.was_ever(state);
     let diagnosis = look.faults.and_then(|faults| faults.diagnosis());
     let cause = diagnosis.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
     let handler = look.exceptions.iter().flatten().find(|exception| exception.is_fault() || **exception == NMI);

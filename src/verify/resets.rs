@@ -2,7 +2,7 @@
 
 use super::Verdict;
 use super::console::is_readable;
-use crate::base::{ErrorKind, Failure};
+use crate::base::{ErrorKind, Failure, pattern};
 use crate::devicedb::Part;
 use crate::probe::{Marker, Origin, Watched};
 
@@ -57,6 +57,11 @@ fn failed(sign: String) -> Verdict {
 fn banner_repeats(text: &str) -> Option<usize> {
     let mut lines = text.lines().map(str::trim).filter(|line| is_readable(line));
     let banner = lines.next()?;
+    let rest: Vec<&str> = lines.collect();
     // A reset can cut a line short, and the banner then follows on the same one.
-    Some(1 + lines.filter(|line| line.ends_with(banner)).count()).filter(|&times| times > 1)
+    let exact = rest.iter().filter(|line| line.ends_with(banner)).count();
+    // A banner can count boots. With no other line between, that is as likely a program counting.
+    let without_numbers = |line: &str| pattern!(r"0x[0-9A-Fa-f]+|[0-9]+").replace_all(line, "").into_owned();
+    let alike = rest.iter().filter(|line| without_numbers(line) == without_numbers(banner)).count();
+    Some(1 + exact.max(if alike + 1 < rest.len() { alike } else { 0 })).filter(|&times| times > 1)
 }

@@ -1,6 +1,6 @@
 //! Whether a program that was just started runs.
 
-use super::console::{is_readable, string_of, text_received, unmet_expectation};
+use super::console::{foreign_word, is_readable, last_words, string_of, text_received, unmet_expectation};
 use super::crash::{crash, never_left_handler, spins};
 use super::resets::second_reset;
 use super::target::{BOOTLOADER_STEP, was_reset};
@@ -137,15 +137,32 @@ fn seen_running(image: &Image, part: &Part, look: &Look, watched: &Watched) -> V
 /// With no PC to go by, only the image's own words can show that it is the one running.
 fn heard_running(image: &Image, part: &Part, watched: &Watched, unseen: &str) -> Verdict {
     let text = &watched.heard.text;
+    let step = "Have it print a banner, or set the DBGMCU sleep bits and leave the SWD pins alone.";
     let Some(string) = is_readable(text).then(|| string_of(image, text)).flatten() else {
         let heard = if is_readable(text) {
             "its console text holds no string of this image"
         } else {
             "it printed nothing readable"
         };
-        let step = "Have it print a banner, or set the DBGMCU sleep bits and leave the SWD pins alone.";
         return Verdict::unverified(format!("{unseen}, and {heard}"), step);
     };
+    let doubt = match &watched.origin {
+        Origin::Reset(restart) if !image.has_code_at(loaded_address(image, part, restart.stopped.pc)) => {
+            Some("another program boots first, and the text may be that one's".to_owned())
+        }
+        Origin::Reset(_) => None,
+        Origin::Ram => foreign_word(image, text)
+            .map(|word| format!("its text has {word:?}, which is not in this image: the target may have rebooted")),
+    };
+    let crashed = || {
+        last_words(text).filter(|_| watched.last_look_lost.is_some()).map(|words| format!("its text says {words:?}"))
+    };
+    if let Some(doubt) = doubt.or_else(crashed) {
+        return Verdict::unverified(
+            format!("{unseen}, and {doubt}"),
+            "Have it set the DBGMCU sleep bits and stay awake for a moment after it starts.",
+        );
+    }
     let string: String = string.chars().take(60).collect();
     let unchecked = if watched.last_look_lost.is_some() { "faults and the PC were" } else { "the PC was" };
     let heard = verified(format!(

@@ -26,6 +26,11 @@ pub fn option_bytes(readout: &OptionReadout) -> Verdict {
 pub fn was_reset(restart: &Restart, part: &Part) -> Verdict {
     let pc = hex(restart.stopped.pc);
     let reset = match restart.reset_vector {
+        // A core that is locked up has this PC too.
+        Some(0 | u32::MAX) if !part.is_boot_rom(restart.stopped.pc) => Verdict::unverified(
+            "flash is blank at the boot address, so there is no reset vector to confirm a reset, and nothing to run",
+            "Call flash_firmware.",
+        ),
         Some(vector) if restart.stopped.is_at_reset_vector(vector) => {
             verified(format!("the core stopped at its reset vector, {pc}"))
         }
@@ -85,7 +90,11 @@ pub fn released(probes: &[Released]) -> Verdict {
 
 pub fn power_cycled(watch: &PowerWatch) -> Verdict {
     match (watch.went, watch.came_back) {
-        (Some(went), Some(came_back)) => verified(format!("{went}, and then {came_back}")),
+        (Some(went), Some(came_back)) if watch.reached_the_core => verified(format!("{went}, and then {came_back}")),
+        (Some(went), Some(_)) => Verdict::unverified(
+            format!("{went} and came back, but nothing showed that the target lost power with it"),
+            "If the board has a supply of its own, the command has to switch that.",
+        ),
         _ if !watch.command_succeeded => Failure::new(ErrorKind::ToolFailed, "the power-cycle command failed")
             .next("Read command_output, and check argv in the board file.")
             .into(),

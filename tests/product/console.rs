@@ -84,3 +84,24 @@ fn a_flood_is_cut_in_the_result_and_whole_in_a_file() {
     let whole = std::fs::read_to_string(result["console_file"].as_str().unwrap()).unwrap();
     assert_eq!(whole, text.replace("\x1b[32m", "").replace("\x1b[0m", ""));
 }
+
+#[test]
+fn text_of_a_program_that_has_since_been_replaced_is_set_aside() {
+    let mut session = Session::start("f407", &[]);
+    session.call("reset_target", json!({})).verified();
+    session.rig.wait_for_event(|event| event["text"] == "factory tick 2\r\n");
+    session.call("flash_firmware", json!({"image_path": Firmware::new("silent").elf()})).verified();
+    session
+        .call("capture_console", json!({"expect": "factory", "seconds": 0.2}))
+        .unverified("no text")
+        .says("console_buffered", "factory");
+}
+
+#[test]
+fn the_end_of_a_line_is_not_matched_before_the_line_has_ended() {
+    let mut session = Session::start("f407", &[]);
+    let path = Firmware::new("hello").banner("passed: 17 failed: 4").ram().elf();
+    session
+        .start_program(&path, true, json!({"expect": "^passed: 1$", "console_seconds": 0.3}))
+        .unverified("did not match");
+}

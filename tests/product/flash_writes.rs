@@ -146,3 +146,17 @@ fn bytes_at_odd_addresses_are_written_to_ecc_flash() {
         assert!(session.events("reprogram").is_empty());
     }
 }
+
+#[test]
+fn a_sleeping_board_is_compared_only_if_a_reset_is_allowed() {
+    let mut session = Session::start("f407", &["halt-outlasts-programmer"]);
+    let path = Firmware::new("sleepy").elf();
+    session.start_program(&path, false, json!({"expect": "tick 1"})).verified();
+    session.call("verify_firmware", json!({"image_path": path})).failed("no_target").says("next_step", "allow_reset");
+    session
+        .call("verify_firmware", json!({"image_path": path, "allow_reset": true}))
+        .verified()
+        .has("target_was_reset", true);
+    assert_ne!(session.core().state, "halted");
+    session.call("board_state", json!({"elf_path": path})).unverified("this ELF");
+}

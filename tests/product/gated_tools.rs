@@ -86,3 +86,26 @@ fn a_command_that_switches_nothing_is_not_verified() {
         .failed("not_allowed")
         .says("next_step", "[[power_cycle]]");
 }
+
+#[test]
+fn a_flash_base_that_a_board_file_moves_up_moves_no_sector_and_spoils_no_backup() {
+    let loader = "external_loader = \"MX25UM51245G_STM32N6570-NUCLEO.stldr\"";
+    for (model, entry, origin, base) in [
+        ("n657", format!("[0x486]\naccess_port = 1\n{loader}"), 0x7000_0000, 0x7010_0000),
+        ("f407", "[0x413]\naccess_port = 0".into(), FLASH, FLASH + 0x8000),
+    ] {
+        let rig = Rig::start(&[model], &[]);
+        let path = rig.dir().join("boards.toml");
+        std::fs::write(&path, format!("{entry}\nflash_base = {base:#x}")).unwrap();
+        let mut session =
+            Session::on(rig, &[("STLINK_MCP_ALLOW", "erase_flash"), ("STLINK_MCP_BOARDS", path.to_str().unwrap())]);
+        session.poke(origin + 0x2000, b"boot");
+        session.poke(base, b"data");
+        session.call("erase_flash", json!({"address": origin})).failed("image_misplaced");
+        let result = session.call("erase_flash", json!({"address": base})).verified();
+        assert_eq!((session.memory(origin + 0x2000, 4), session.memory(base, 4)), (b"boot".to_vec(), vec![0xFF; 4]));
+        session.call("flash_firmware", json!({"image_path": result["backup"]})).verified();
+        assert_eq!((session.memory(origin + 0x2000, 4), session.memory(base, 4)), (b"boot".to_vec(), b"data".to_vec()));
+        assert_eq!(session.call("reset_target", json!({}))["ok"], model == "f407");
+    }
+}

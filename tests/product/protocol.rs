@@ -88,7 +88,7 @@ fn a_tool_that_panics_or_claims_success_by_itself_gets_an_honest_result() {
         params: &[],
         run: |call| {
             Box::pin(async move {
-                call.resettable_target().await?.restart(false).await?;
+                call.resettable_target().await?.restart().await?;
                 panic!("on purpose")
             })
         },

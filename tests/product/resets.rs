@@ -55,3 +55,10 @@ fn a_sleeping_program_can_be_reset_by_a_server_that_has_never_seen_the_board() {
         Session::on(rig, &[]).call("reset_target", json!({"expect": "about to sleep"})).verified();
     }
 }
+
+#[test]
+fn a_reset_of_blank_flash_says_that_it_is_blank() {
+    let mut session = Session::start("f407", &[]);
+    session.poke(FLASH, &[0xFF; 8]);
+    session.call("reset_target", json!({})).unverified("blank");
+}

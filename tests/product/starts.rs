@@ -81,6 +81,44 @@ fn another_sleeping_program_does_not_verify_this_one() {
 }
 
 #[test]
+fn with_no_look_text_that_another_program_may_have_printed_verifies_nothing() {
+    let mut session = Session::start("f407", &[]);
+    session.start_program(&Firmware::new("sleepy").elf(), false, json!({})).verified();
+    let second_slot = Firmware::new("crash").origin(0x0802_0000).banner("about to sleep").elf();
+    session.start_program(&second_slot, false, json!({})).unverified("boots first");
+    session.start_program(&Firmware::new("reset_loop").ram().elf(), true, json!({})).unverified("rebooted");
+}
+
+#[test]
+fn with_no_look_a_counted_banner_or_a_handlers_last_words_verify_nothing() {
+    let mut session = Session::start("f407", &[]);
+    for (banner, because) in
+        [(r"boot 1\r\nsensor ready\r\nboot 2", "first line"), (r"sensor ready\r\nHardFault!", "HardFault")]
+    {
+        session
+            .start_program(&Firmware::new("sleepy").define("BANNER", &format!("\"{banner}\"")).elf(), false, json!({}))
+            .unverified(because);
+    }
+}
+
+#[test]
+fn a_reset_loop_that_sets_the_marked_priority_itself_is_failed() {
+    for (model, register) in [("g071", "0xE000E400"), ("f407", "0xE000ED20")] {
+        for value in ["0x80808080", "0x40404040"] {
+            let mut session = Session::start(model, &["reset-bit-consumed"]);
+            let path = Firmware::new("reset_loop_silent")
+                .model(model)
+                .define("PRIORITIES", register)
+                .define("VALUE", value)
+                .elf();
+            session.call("flash_firmware", json!({"image_path": path})).verified();
+            session.rig.wait_for_event(|event| event["cause"] == "software");
+            session.start_program(&path, false, json!({"console_seconds": 0.2})).failed("reset_loop");
+        }
+    }
+}
+
+#[test]
 fn a_program_that_prints_and_then_faults_is_failed_with_its_text_and_the_fault() {
     both_ways("f407", &[], "crash", json!({"expect": "about to crash"}), |result, session, _| {
         let result = result.failed("fault").says("console", "about to crash").says("error", "HardFault");

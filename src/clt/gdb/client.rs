@@ -38,6 +38,7 @@ pub struct Gdb {
     token: u32,
     connected: bool,
     running: bool,
+    stopped_by_us: bool,
     said: VecDeque<String>,
 }
 
@@ -48,7 +49,17 @@ impl Gdb {
         let mut child = Child::spawn(command, Fate::EndsWithUs)?;
         let (input, output) = child.take_stdin().zip(child.take_stdout()).ok_or_else(ended)?;
         let (lines, stderr) = (BufReader::new(output).split(b'\n'), child.collect_output());
-        Ok(Self { child, input, lines, stderr, token: 0, connected: false, running: false, said: VecDeque::new() })
+        Ok(Self {
+            child,
+            input,
+            lines,
+            stderr,
+            token: 0,
+            connected: false,
+            running: false,
+            stopped_by_us: false,
+            said: VecDeque::new(),
+        })
     }
 
     /// Connecting halts the core.
@@ -112,6 +123,20 @@ impl Gdb {
         Ok(self.read(Span::word(address)).await?.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte)))
     }
 
+    pub async fn words(&mut self, span: Span) -> Result<Vec<u32>, Failure> {
+        Ok(self.read(span).await?.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect())
+    }
+
+    /// Halts the core. False if it had stopped by itself.
+    pub async fn interrupt(&mut self) -> Result<bool, Failure> {
+        if self.running && self.command("-exec-interrupt").await.is_ok() {
+            while self.running {
+                self.next_record().await?;
+            }
+        }
+        Ok(std::mem::take(&mut self.stopped_by_us))
+    }
+
     /// Lets the core run and stays attached.
     pub async fn resume(&mut self) -> Result<(), Failure> {
         self.command("-exec-continue").await.map(drop)
@@ -119,11 +144,7 @@ impl Gdb {
 
     /// Leaves the target, which resumes it. A running core has to be halted for a moment first.
     pub async fn detach(&mut self) -> Result<(), Failure> {
-        if self.running && self.command("-exec-interrupt").await.is_ok() {
-            while self.running {
-                self.next_record().await?;
-            }
-        }
+        self.interrupt().await?;
         self.command("-target-detach").await?;
         self.connected = false;
         Ok(())
@@ -164,8 +185,9 @@ impl Gdb {
             let Some(record) = Record::parse(&line) else { continue };
             match &record {
                 Record::Result { class, .. } | Record::Event { class, .. } if class == "running" => self.running = true,
-                Record::Event { class, .. } if class == "stopped" || class == "thread-group-exited" => {
-                    self.running = false
+                Record::Event { class, fields } if class == "stopped" || class == "thread-group-exited" => {
+                    self.running = false;
+                    self.stopped_by_us = fields.text("signal-name") == Some("SIGINT");
                 }
                 Record::Stream(text) => {
                     self.said.push_back(text.clone());
