@@ -57,7 +57,11 @@ impl Target {
         for span in reads.iter().map(ClearedRead::span) {
             let (mode, steps) = self.chain(access, Step::Upload(span, UPLOAD_FILE)).await?;
             self.remove_upload().await?;
-            let transcript = self.launch(mode, &steps, None).await?;
+            let launched = self.launch(mode, &steps, None).await;
+            if access != Access::Live {
+                self.state().console.mark_now();
+            }
+            let transcript = launched?;
             if let Some(base) = self.identity.part.boot_address().filter(|_| access == Access::UnderReset) {
                 self.note_reset(halted_core(&transcript), transcript.word_at(base + 4));
             }
@@ -143,6 +147,7 @@ impl Target {
         let transcript = Transcript::parse(&String::from_utf8_lossy(&std::fs::read(&log).unwrap_or_default()));
         self.record(mode, &transcript);
         self.state().owed = Some(Owed::Report);
+        self.state().console.mark_now();
 
         let complaint = match ended {
             true => transcript.error_kind().map(|_| self.explain(&transcript, task)),

@@ -57,7 +57,8 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
         Err(failure) => {
             call.note("core", json!({"state": "not read", "note": failure.message}));
             if program.is_some() {
-                verdict = Verdict::unchecked("the board was identified, but not compared with this ELF", failure);
+                verdict =
+                    Verdict::unchecked("the board was identified, but could not be compared with this ELF", failure);
             }
         }
     }
