@@ -66,7 +66,7 @@ fn values_of_a_running_program_are_those_that_gdb_prints() {
             Value::String(pointer) if pointer.starts_with("0x") => theirs.ends_with(&pointer.to_lowercase()),
             Value::String(name) if name.ends_with(')') => name.split(' ').next() == Some(theirs),
             Value::String(text) => theirs.replace("\\000", "") == format!("\"{text}\""),
-            other => other.to_string() == first_word,
+            other => serde_json::from_str::<Value>(first_word).is_ok_and(|theirs| theirs == *other),
         };
         assert!(agree, "{path} is {ours}, and GDB prints {theirs}");
     }
