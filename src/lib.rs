@@ -4,6 +4,7 @@
 pub mod base;
 pub mod cli;
 pub mod clt;
+pub mod code;
 pub mod cortexm;
 pub mod devicedb;
 pub mod effects;
@@ -11,6 +12,7 @@ pub mod flash;
 pub mod image;
 pub mod mcp;
 pub mod probe;
+pub mod samples;
 pub mod settings;
 pub mod svd;
 pub mod tools;

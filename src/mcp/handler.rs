@@ -3,9 +3,10 @@
 use std::io::Write;
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult, PaginatedRequestParams,
-    ProgressNotificationParam, ServerCapabilities, ServerConfig, ToolAnnotations,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
+    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig, ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -75,10 +76,12 @@ impl ServerHandler for Handler {
             }
         };
         log(&summary, outcome.status());
-        let result = match outcome.status() {
+        let picture = outcome.picture().map(|png| ContentBlock::image(BASE64_STANDARD.encode(png), "image/png"));
+        let mut result = match outcome.status() {
             Status::Failed => CallToolResult::structured_error(outcome.into_json()),
             Status::Verified | Status::Unverified => CallToolResult::structured(outcome.into_json()),
         };
+        result.content.extend(picture);
         Ok(result.into())
     }
 }

@@ -24,6 +24,8 @@ pub struct Entries {
     /// Whatever else is left changed.
     pub changes: Vec<String>,
     pub fields: Map<String, Value>,
+    /// A PNG to show beside the fields.
+    pub picture: Option<Vec<u8>>,
 }
 
 #[derive(Debug, Default)]
@@ -40,6 +42,10 @@ impl Journal {
         if let Some(value) = value {
             self.note(field, value);
         }
+    }
+
+    pub fn show(&self, png: Vec<u8>) {
+        locked(&self.0).picture = Some(png);
     }
 
     pub fn entries(&self) -> Entries {

@@ -4,6 +4,7 @@
 //! on). Holding one proves that it came from the target in this call, not that it is good news.
 
 mod console;
+mod decoder;
 mod errand;
 mod flash_io;
 mod hold;
@@ -25,6 +26,7 @@ mod target;
 mod watch;
 
 pub use console::{Heard, Listen};
+pub use decoder::Decoded;
 pub use errand::{Errand, Progress};
 pub use flash_io::{Access, Attempt, ReadBack};
 pub use hold::Released;

@@ -22,6 +22,7 @@ enum Argument {
     Flag(bool),
     Pattern(Regex),
     Text(String),
+    List(Vec<String>),
 }
 
 #[derive(Debug, Clone)]
@@ -84,6 +85,7 @@ impl Arguments {
         flag: Flag(flag) -> bool = *flag;
         pattern: Pattern(pattern) -> Regex = pattern.clone();
         text: Text(text) -> &str = text;
+        list: List(items) -> &[String] = items;
     }
 }
 
@@ -134,6 +136,16 @@ fn convert(kind: Kind, value: &Value) -> Result<Argument, String> {
         Kind::Flag => value.as_bool().map(Argument::Flag).ok_or("true or false".into()),
         Kind::Pattern => {
             pattern(text.ok_or(format!("a regular expression of at most {TEXT_LIMIT} bytes"))?).map(Argument::Pattern)
+        }
+        Kind::List { most } => {
+            let item = |item: &Value| {
+                item.as_str().map(str::trim).filter(|text| (1..=TEXT_LIMIT).contains(&text.len())).map(str::to_owned)
+            };
+            let items = value.as_array().filter(|items| (1..=most).contains(&items.len()));
+            items
+                .and_then(|items| items.iter().map(item).collect())
+                .map(Argument::List)
+                .ok_or_else(|| format!("a list of 1 to {most} strings, none of them empty"))
         }
         Kind::Text => {
             text.map(|text| Argument::Text(text.to_owned())).ok_or(format!("a string of at most {TEXT_LIMIT} bytes"))

@@ -40,6 +40,7 @@ impl Status {
 pub struct Outcome {
     status: Status,
     fields: Map<String, Value>,
+    picture: Option<Vec<u8>>,
 }
 
 impl Outcome {
@@ -73,11 +74,16 @@ impl Outcome {
         for (name, value) in journal.fields.into_iter().filter(|(name, _)| !RESERVED.contains(&name.as_str())) {
             fields.entry(name).or_insert(value);
         }
-        Self { status, fields }
+        Self { status, fields, picture: journal.picture }
     }
 
     pub fn status(&self) -> Status {
         self.status
+    }
+
+    /// A PNG. Some clients drop it, so the fields also name a file that holds it.
+    pub fn picture(&self) -> Option<&[u8]> {
+        self.picture.as_deref()
     }
 
     pub fn into_json(self) -> Value {

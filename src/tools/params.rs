@@ -22,6 +22,10 @@ pub enum Kind {
     Flag,
     Pattern,
     Text,
+    /// From one to `most` strings.
+    List {
+        most: usize,
+    },
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -70,6 +74,8 @@ impl Param {
             Kind::Path => std::path::absolute(crate::base::files::expand_home(text))
                 .ok()
                 .map(|path| path.to_string_lossy().into()),
+            Kind::List { .. } if text.trim_start().starts_with('[') => serde_json::from_str(text).ok(),
+            Kind::List { .. } => Some(text.split(',').collect()),
             _ => None,
         };
         typed.unwrap_or_else(|| text.into())
@@ -81,6 +87,9 @@ impl Param {
             Kind::Integer { least, most } => json!({"type": "integer", "minimum": least, "maximum": most}),
             Kind::Seconds { .. } => json!({"type": "number", "minimum": 0, "maximum": LONGEST_WAIT as u32}),
             Kind::Flag => json!({"type": "boolean"}),
+            Kind::List { most } => {
+                json!({"type": "array", "items": {"type": "string"}, "minItems": 1, "maxItems": most})
+            }
             Kind::Serial | Kind::Path | Kind::Address | Kind::Pattern | Kind::Text => json!({"type": "string"}),
         };
         schema["description"] = self.about.into();

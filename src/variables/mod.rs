@@ -25,6 +25,7 @@ pub use encode::Patch;
 pub use number::Number;
 pub use render::Rendered;
 pub use resolve::{Pending, Resolution};
+pub(crate) use symbols::source_name;
 pub use types::Type;
 pub use value::{Scalar, Value};
 pub use variable::Variable;

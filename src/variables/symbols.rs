@@ -95,7 +95,7 @@ impl Symbols {
 }
 
 /// Undoes mangling, and suffixes such as `.0`, `.lto_priv.1` and `.llvm.123`.
-fn source_name(raw: &str) -> Vec<String> {
+pub fn source_name(raw: &str) -> Vec<String> {
     let plain = raw.split('.').next().unwrap_or(raw);
     if !raw.starts_with("_Z") && !raw.starts_with("_R") {
         // Clang writes a function's static as `function.name`.

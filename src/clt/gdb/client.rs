@@ -1,4 +1,4 @@
-//! A GDB process. It is given no ELF and no text from the caller, only numbers.
+//! A GDB process. It is given no text from the caller, only numbers and names of our own.
 
 use std::collections::VecDeque;
 use std::fmt::Write;
@@ -59,6 +59,24 @@ impl Gdb {
         self.command(&format!("-target-select extended-remote 127.0.0.1:{port}")).await?;
         self.connected = true;
         Ok(())
+    }
+
+    /// Opens an ELF in GDB's working folder, with no target.
+    pub async fn open(&mut self, file_name: &'static str) -> Result<(), Failure> {
+        // A Cortex-M runs nothing else, and a stripped file does not say so.
+        self.command("-gdb-set arm force-mode thumb").await?;
+        self.command("-gdb-set print asm-demangle on").await?;
+        self.command(&format!("-file-exec-and-symbols {file_name}")).await.map(drop)
+    }
+
+    /// The address and text of each instruction that starts in `span`.
+    pub async fn disassemble(&mut self, span: Span) -> Result<Vec<(u32, String)>, Failure> {
+        let reply =
+            self.command(&format!("-data-disassemble -s {} -e {:#X} -- 0", hex(span.start), span.end())).await?;
+        let instruction =
+            |(_, item): &(String, Value)| Some((parse_address(item.text("address")?)?, item.text("inst")?.to_owned()));
+        let instructions = reply.get("asm_insns").and_then(|list| list.items().iter().map(instruction).collect());
+        instructions.ok_or_else(|| refused(format!("GDB gave no instructions for {span}")))
     }
 
     /// Asks for a reset. The reply reads much the same whether or not it worked.

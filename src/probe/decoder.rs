@@ -1,0 +1,68 @@
+//! Instructions from an ELF, by a GDB that is connected to nothing.
+
+use std::collections::BTreeMap;
+
+use super::{Errand, Sealed, Station};
+use crate::base::{ErrorKind, Failure, Span};
+use crate::clt::gdb::Gdb;
+use crate::code::{Excerpt, PieceKind};
+
+const PRIVATE_COPY: &str = "code.elf";
+
+/// What GDB made of an excerpt: it saw the same bytes, and the same instructions in them.
+#[derive(Debug, Clone)]
+pub struct Decoded {
+    pub span: Span,
+    pub instructions: BTreeMap<u32, String>,
+    pub(super) _sealed: Sealed,
+}
+
+impl Station {
+    pub async fn decode(&self, errand: &Errand, elf: &[u8], excerpt: &Excerpt) -> Result<Decoded, Failure> {
+        let install = self.install()?;
+        let program = install.tools.gdb.as_deref().ok_or_else(|| {
+            Failure::new(ErrorKind::ToolMissing, format!("the install at {} has no GDB", install.tools.root.display()))
+                .next("Install STM32CubeCLT, whose GDB decodes the instructions.")
+        })?;
+        // A rebuild cannot change the copy, and nothing lies beside it for GDB to load.
+        let run_folder = &self.settings.run_folder;
+        let folder = std::fs::create_dir_all(run_folder)
+            .and_then(|()| tempfile::tempdir_in(run_folder))
+            .and_then(|folder| std::fs::write(folder.path().join(PRIVATE_COPY), elf).map(|()| folder))
+            .map_err(|error| {
+                Failure::new(
+                    ErrorKind::FileUnusable,
+                    format!("cannot copy the ELF to {}: {error}", run_folder.display()),
+                )
+                .next("Make room there.")
+            })?;
+        let mut command = install.command(program, folder.path());
+        // The symbol table names branch targets. Debug information would only slow the start.
+        command.arg("--readnever");
+        let mut gdb = Gdb::start(command)?;
+        let decoded = errand.answer_from("GDB", self.settings.tool_timeout, ask(&mut gdb, excerpt)).await.flatten();
+        gdb.quit().await;
+        decoded.map_err(|failure| match failure.kind {
+            ErrorKind::Cancelled => failure,
+            _ => {
+                failure.with("gdb_output", gdb.output()).next("Read gdb_output, and check that GDB can open this ELF.")
+            }
+        })
+    }
+}
+
+async fn ask(gdb: &mut Gdb, excerpt: &Excerpt) -> Result<Decoded, Failure> {
+    gdb.open(PRIVATE_COPY).await?;
+    let mut instructions = BTreeMap::new();
+    for span in excerpt.code() {
+        instructions.extend(gdb.disassemble(span).await?);
+    }
+    let expected = excerpt.pieces.iter().filter(|piece| piece.kind == PieceKind::Instruction);
+    let same_starts = expected.map(|piece| piece.span.start).eq(instructions.keys().copied());
+    if !same_starts || gdb.read(excerpt.span).await? != excerpt.bytes {
+        let message =
+            format!("GDB finds other code at {} than {} has, as with overlays", excerpt.span, excerpt.section);
+        return Err(Failure::new(ErrorKind::Unsupported, message));
+    }
+    Ok(Decoded { span: excerpt.span, instructions, _sealed: Sealed })
+}

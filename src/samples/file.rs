@@ -1,0 +1,97 @@
+//! The file that the caller wants the samples in.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use super::{csv, plot};
+use crate::base::{ErrorKind, Failure, files};
+
+/// More than the largest table that we write.
+const FILE_LIMIT: u64 = 256 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FileFormat {
+    Csv,
+    Png,
+}
+
+impl FileFormat {
+    pub fn of(path: &Path) -> Option<Self> {
+        let extension = path.extension()?;
+        [Self::Csv, Self::Png].into_iter().find(|format| extension.eq_ignore_ascii_case(format.extension()))
+    }
+
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Csv => "csv",
+            Self::Png => "png",
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Destination {
+    pub path: PathBuf,
+    pub format: FileFormat,
+}
+
+impl Destination {
+    /// Refuses now what [`Self::write`] would refuse once the samples are taken.
+    pub fn check(&self) -> Result<(), Failure> {
+        self.holds_our_file()?;
+        self.draft().map(drop).map_err(|error| self.unwritable(&error))
+    }
+
+    /// The file is whole, or as it was.
+    pub fn write(&self, bytes: &[u8]) -> Result<(), Failure> {
+        let draft = self.draft().and_then(|mut draft| {
+            draft.write_all(bytes)?;
+            draft.as_file().sync_all().map(|()| draft)
+        });
+        let draft = draft.map_err(|error| self.unwritable(&error))?;
+        // Some file systems cannot rename without replacing.
+        let placed = match self.holds_our_file()? {
+            true => draft.persist(&self.path),
+            false => draft.persist_noclobber(&self.path).or_else(|refused| match refused.error.kind() {
+                io::ErrorKind::AlreadyExists => Err(refused),
+                _ => refused.file.persist(&self.path),
+            }),
+        };
+        placed.map(drop).map_err(|refused| self.unwritable(&refused.error))
+    }
+
+    /// False if nothing is there, and a refusal if something else is.
+    fn holds_our_file(&self) -> Result<bool, Failure> {
+        let metadata = match self.path.symlink_metadata() {
+            Ok(metadata) => metadata,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
+            Err(error) => return Err(self.unwritable(&error)),
+        };
+        let is_ours = |bytes: Vec<u8>| match self.format {
+            FileFormat::Csv => csv::is_ours(&bytes),
+            FileFormat::Png => plot::is_ours(&bytes),
+        };
+        let problem = if !(metadata.is_file() && files::read(&self.path, FILE_LIMIT).is_ok_and(is_ours)) {
+            "exists and is not a file as sample_values wrote it"
+        } else if metadata.permissions().readonly() {
+            "is read-only"
+        } else {
+            return Ok(true);
+        };
+        Err(Failure::new(ErrorKind::FileUnusable, format!("{} {problem}, so it is left alone", self.path.display()))
+            .next("Give `save_to` another name."))
+    }
+
+    fn draft(&self) -> io::Result<NamedTempFile> {
+        // Made as any new file is, where a temporary one would be private to its owner.
+        let create = |path: &Path| std::fs::File::create_new(path);
+        tempfile::Builder::new().make_in(self.path.parent().unwrap_or(Path::new(".")), create)
+    }
+
+    fn unwritable(&self, error: &io::Error) -> Failure {
+        Failure::new(ErrorKind::FileUnusable, format!("cannot write {}: {error}", self.path.display()))
+            .next("Give `save_to` a path in a folder that exists and can be written to.")
+    }
+}
