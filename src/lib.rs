@@ -10,6 +10,7 @@ pub mod devicedb;
 pub mod effects;
 pub mod flash;
 pub mod image;
+pub mod inspect;
 pub mod mcp;
 pub mod probe;
 pub mod samples;
