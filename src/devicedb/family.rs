@@ -57,6 +57,11 @@ impl ResetFlags {
         self.internal.iter().find(|(bit, _)| (after & !before) >> bit & 1 == 1).map(|&(_, cause)| cause)
     }
 
+    /// Whether the reset pin's flag is set in `after` and was not in `before`.
+    pub fn pin_appeared(self, before: u32, after: u32) -> bool {
+        (after & !before) >> self.pin & 1 == 1
+    }
+
     /// The flags have not been cleared since our own reset, and name no internal cause.
     pub fn rule_out_internal_reset(self, flags: u32) -> bool {
         flags >> self.pin & 1 == 1 && self.appeared(0, flags).is_none()

@@ -110,7 +110,7 @@ impl Program {
     }
 
     /// The address and value of the first constant word that is not zero.
-    fn witness(&self) -> Option<(u32, u32)> {
+    pub(super) fn witness(&self) -> Option<(u32, u32)> {
         let mut words = self.constant.spans().flat_map(|span| (span.aligned(4).start..=span.last()).step_by(4));
         words.find_map(|address| Some((address, self.constant.word(address).filter(|&word| word != 0)?)))
     }

@@ -7,10 +7,14 @@ mod identity;
 mod inspector;
 mod item;
 mod program;
+mod sampler;
+mod track;
 
 pub use inspector::Inspector;
 pub use item::Item;
 pub use program::Program;
+pub use sampler::Sampler;
+pub use track::Sight;
 
 use crate::base::{ErrorKind, Failure};
 
@@ -18,7 +22,9 @@ use crate::base::{ErrorKind, Failure};
 pub const READ_LIMIT: u32 = 64 << 10;
 
 /// Runs `work`, which may parse a large file, off the threads that serve calls.
-async fn aside<T: Send + 'static>(work: impl FnOnce() -> Result<T, Failure> + Send + 'static) -> Result<T, Failure> {
+pub async fn aside<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
     let outcome = tokio::task::spawn_blocking(work).await;
     outcome.map_err(|error| Failure::new(ErrorKind::Internal, format!("reading a file went wrong: {error}")))?
 }

@@ -23,9 +23,12 @@ const AUTHOR: &str = "stlink-witness";
 #[derive(Debug)]
 struct Series {
     name: String,
+    item: usize,
     /// Each value, and the sample that it first shows in. A scalar has none while a pointer on the
     /// way to it is null, or its Rust enum is another variant.
     steps: Vec<(usize, Option<Scalar>)>,
+    /// The samples that tell nothing of it. They are no change.
+    missed: Vec<usize>,
 }
 
 impl Series {
@@ -35,7 +38,7 @@ impl Series {
 
     fn at(&self, sample: usize) -> Option<&Scalar> {
         let after = self.steps.partition_point(|(from, _)| *from <= sample);
-        self.steps[..after].last()?.1.as_ref()
+        self.steps[..after].last()?.1.as_ref().filter(|_| self.missed.binary_search(&sample).is_err())
     }
 
     fn values(&self) -> impl Iterator<Item = &Scalar> {
@@ -50,24 +53,35 @@ pub struct Samples {
     cores: Vec<CoreState>,
     series: Vec<Series>,
     positions: HashMap<String, usize>,
+    /// For each item, the samples that missed it.
+    missed: Vec<Vec<usize>>,
 }
 
 impl Samples {
-    /// Adds a sample that was taken `at` after the first.
-    pub fn push(&mut self, at: Duration, core: CoreState, scalars: Vec<(String, Scalar)>) {
+    /// Adds a sample that was taken `at` after the first. It has each item's scalars, in the same
+    /// order every time, or `None` for an item that it missed.
+    pub fn push(&mut self, at: Duration, core: CoreState, items: Vec<Option<Vec<(String, Scalar)>>>) {
         let sample = self.len();
+        self.missed.resize(items.len(), Vec::new());
         let mut now = vec![None; self.series.len()];
-        for (name, scalar) in scalars {
-            let position = *self.positions.entry(name).or_insert_with_key(|name| {
-                self.series
-                    .push(Series { name: name.clone(), steps: Vec::from_iter((sample > 0).then_some((0, None))) });
-                now.push(None);
-                now.len() - 1
-            });
-            now[position] = Some(scalar);
+        for (item, scalars) in items.into_iter().enumerate() {
+            self.missed[item].extend(scalars.is_none().then_some(sample));
+            for (name, scalar) in scalars.into_iter().flatten() {
+                let position = *self.positions.entry(name).or_insert_with_key(|name| {
+                    let missed = self.missed[item].clone();
+                    let absent_from = (0..sample).find(|earlier| missed.binary_search(earlier).is_err());
+                    let steps = Vec::from_iter(absent_from.map(|earlier| (earlier, None)));
+                    self.series.push(Series { name: name.clone(), item, steps, missed });
+                    now.push(None);
+                    now.len() - 1
+                });
+                now[position] = Some(scalar);
+            }
         }
         for (series, value) in self.series.iter_mut().zip(now) {
-            if series.steps.last().is_none_or(|(_, last)| *last != value) {
+            if value.is_none() && self.missed[series.item].last() == Some(&sample) {
+                series.missed.push(sample);
+            } else if series.steps.last().is_none_or(|(_, last)| *last != value) {
                 series.steps.push((sample, value));
             }
         }
@@ -112,7 +126,7 @@ impl Samples {
         let mut samples = Self::default();
         for sample in 0..series[0].1.len() {
             let scalars = series.iter().filter_map(|(name, values)| Some((name.to_string(), values[sample].clone()?)));
-            samples.push(Duration::from_millis(100 * sample as u64), CoreState::Running, scalars.collect());
+            samples.push(Duration::from_millis(100 * sample as u64), CoreState::Running, vec![Some(scalars.collect())]);
         }
         samples
     }

@@ -38,11 +38,23 @@ impl Samples {
     }
 
     fn describe(&self, series: &Series) -> Value {
-        let first = shown(series.at(0));
+        let mut fields = self.course(series);
+        let lacking = (0..self.len()).filter(|&sample| series.at(sample).is_none()).count();
+        for (field, count) in [("absent", lacking - series.missed.len()), ("missed", series.missed.len())] {
+            if count > 0 {
+                fields[field] = count.into();
+            }
+        }
+        fields
+    }
+
+    fn course(&self, series: &Series) -> Value {
+        let [first, last] =
+            [series.steps.first(), series.steps.last()].map(|step| shown(step.and_then(|(_, value)| value.as_ref())));
         let Some(&(first_change, _)) = series.steps.get(1) else { return json!({"value": first, "changes": 0}) };
         let mut fields = json!({
             "first": first,
-            "last": shown(series.at(self.len())),
+            "last": last,
             "changes": series.changes(),
             "first_change_s": self.times[first_change],
         });
@@ -57,10 +69,6 @@ impl Samples {
             fields["seen"] = distinct.into_iter().map(|value| shown(Some(value))).collect();
         } else {
             fields["distinct"] = distinct.len().into();
-        }
-        let absent = (0..self.len()).filter(|&sample| series.at(sample).is_none()).count();
-        if absent > 0 {
-            fields["absent"] = absent.into();
         }
         fields
     }
@@ -116,6 +124,17 @@ mod tests {
             "min": -1.5, "max": 0.1, "seen": ["NaN", -1.5, 0.1], "absent": 2,
         });
         assert_eq!(Samples::of(&[("level", levels.into())]).summary()["values"]["level"], expected);
+    }
+
+    #[test]
+    fn a_missed_sample_is_no_change() {
+        let mut samples = Samples::default();
+        for seen in [false, true, false, true] {
+            let scalars = seen.then(|| vec![("p->id".to_owned(), Scalar::word(7, []))]);
+            samples.push(std::time::Duration::ZERO, crate::cortexm::CoreState::Running, vec![scalars]);
+        }
+        assert_eq!(samples.summary()["values"]["p->id"], json!({"value": 7, "changes": 0, "missed": 2}));
+        assert_eq!(samples.to_csv().matches(",,").count(), 2);
     }
 
     #[test]

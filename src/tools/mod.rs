@@ -4,6 +4,7 @@ mod arguments;
 mod board_state;
 mod call;
 mod capture_console;
+mod disassemble;
 mod erase_flash;
 mod flash_firmware;
 mod list_probes;
@@ -16,6 +17,7 @@ mod release_probe;
 mod report;
 mod reset_target;
 mod run_firmware;
+mod sample_values;
 mod toolbox;
 mod verify_firmware;
 
@@ -30,7 +32,7 @@ use crate::base::Failure;
 use crate::verify::Verdict;
 
 /// Every tool, in the order of a usual session.
-pub const TOOLS: [&Tool; 12] = [
+pub const TOOLS: [&Tool; 14] = [
     &list_probes::TOOL,
     &board_state::TOOL,
     &run_firmware::TOOL,
@@ -39,6 +41,8 @@ pub const TOOLS: [&Tool; 12] = [
     &reset_target::TOOL,
     &capture_console::TOOL,
     &read_memory::TOOL,
+    &sample_values::TOOL,
+    &disassemble::TOOL,
     &read_option_bytes::TOOL,
     &release_probe::TOOL,
     &erase_flash::TOOL,

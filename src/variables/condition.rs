@@ -55,6 +55,10 @@ impl Condition {
         &self.item
     }
 
+    pub fn is_about_change(&self) -> bool {
+        self.comparison.is_none()
+    }
+
     /// Whether it holds `now`; `first` is the item's first sample. A comparison that does not
     /// suit the item's type fails whatever the value, so the first sample is enough to refuse it.
     pub fn holds(&self, first: &Value, now: &Value) -> Result<bool, Failure> {

@@ -11,6 +11,7 @@ mod backups;
 mod board_file;
 mod command_line;
 mod console;
+mod disassembly;
 mod elf_builder;
 mod endings;
 mod flash_files;
@@ -22,6 +23,8 @@ mod parts;
 mod protocol;
 mod reading;
 mod resets;
+mod sample_files;
+mod sampling;
 mod several_boards;
 mod starts;
 

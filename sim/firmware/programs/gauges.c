@@ -1,6 +1,10 @@
 /* Values of many kinds that change every 10 ms. Setting `order` makes the program misbehave. */
 #include "board.h"
 
+#ifndef DEPTH
+#define DEPTH -5
+#endif
+
 #define AIRCR_RESET_REQUEST 0x05FA0004u
 
 enum mode { MODE_IDLE, MODE_RUN = 3, MODE_DONE };
@@ -14,7 +18,7 @@ struct node {
 volatile enum order order;
 volatile enum mode mode;
 volatile uint32_t steps;
-volatile int32_t depth = -5;
+volatile int32_t depth = DEPTH;
 volatile uint64_t odometer = 1ull << 62;
 volatile float wave, ratio;
 volatile _Bool blink;

@@ -36,8 +36,6 @@ pub struct Captions {
     pub source: String,
     /// Why the values are not verified.
     pub warning: Option<String>,
-    /// What happened at which second.
-    pub events: Vec<(f64, String)>,
 }
 
 impl Samples {
@@ -133,7 +131,6 @@ impl Sheet<'_> {
         }
         self.canvas.frame((self.left, top), (RIGHT, bottom), MUTED)?;
         self.text(&shortened(&series.name, 56), (self.left, top - 10), Anchor::Start, TRACE)?;
-        self.events(top, bottom)?;
 
         // Only a measurement can be thought to pass through the values between two samples.
         let is_smooth = |value: &Scalar| matches!(value, Scalar::Number(Number::Single(_) | Number::Double(_)));
@@ -144,7 +141,7 @@ impl Sheet<'_> {
             match (previous, point) {
                 (_, None) => {
                     self.text("×", (x, bottom - 4), Anchor::Middle, ALERT)?;
-                    gaps.push(value.map_or("absent".into(), Scalar::to_string));
+                    gaps.push(value.map_or("no value".into(), Scalar::to_string));
                 }
                 (Some(from), Some(to)) if value.is_some_and(is_smooth) => self.canvas.line([from, to], TRACE)?,
                 (Some(from), Some(to)) => self.canvas.line([from, (x, from.1), to], TRACE)?,
@@ -161,19 +158,6 @@ impl Sheet<'_> {
         if count > 0 {
             let legend = format!("× {}: {count} of {}", gaps.join(" or "), self.samples.len());
             self.text(&legend, (RIGHT, top - 10), Anchor::End, ALERT)?;
-        }
-        Ok(())
-    }
-
-    /// A line through every panel, with its name in the first.
-    fn events(&mut self, top: i32, bottom: i32) -> Drawn {
-        for (row, (seconds, name)) in (0..).zip(&self.captions.events) {
-            let x = self.x(*seconds);
-            self.canvas.line([(x, top), (x, bottom)], ALERT)?;
-            if top == HEADER + NAME_ROW {
-                let (x, side) = if x > WIDTH / 2 { (x - 5, Anchor::End) } else { (x + 5, Anchor::Start) };
-                self.text(name, (x, top + 22 + 16 * row), side, ALERT)?;
-            }
         }
         Ok(())
     }

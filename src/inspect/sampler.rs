@@ -1,0 +1,246 @@
+//! Reading the same items again and again, one launch a sample.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::track::{Sight, Track};
+use super::{Inspector, Program};
+use crate::base::{ErrorKind, Failure, Span};
+use crate::cortexm::CoreState;
+use crate::effects;
+use crate::probe::{ImageReads, Look, Readout};
+use crate::samples::Samples;
+use crate::variables::{Condition, Value};
+use crate::verify::{self, SampleCheck, Upset, Verdict};
+
+const SAMPLE_LIMIT: u32 = 1000;
+const BYTES_A_SAMPLE: u32 = 2048;
+/// Unions and bitfields have more scalars than bytes.
+const SCALARS_A_SAMPLE: usize = 4096;
+
+pub struct Sampler {
+    pub inspector: Inspector,
+    pub tracks: Vec<Track>,
+    pub samples: Samples,
+    pub check: SampleCheck,
+    pub until: Option<Until>,
+    /// The ELF was not shown to be the program in use when the run began.
+    pub elf_in_doubt: bool,
+    /// The claim that the ELF describes the running program, if any item rests on that.
+    identity: Option<Verdict>,
+    /// For each track that has had no value yet, why not.
+    never_seen: Vec<Option<String>>,
+    first_sample: Option<Instant>,
+}
+
+pub struct Until {
+    pub condition: Condition,
+    /// The item as it was in the sample where the condition held, which is the last.
+    pub held: Option<Sight>,
+    track: usize,
+    first: Option<Sight>,
+}
+
+impl Sampler {
+    /// Refuses what cannot be sampled, before any of it is read. The item of `until` is sampled too.
+    pub async fn prepare(mut inspector: Inspector, what: &[String], until: Option<Condition>) -> Result<Self, Failure> {
+        let mut tracks: Vec<Track> = Vec::new();
+        for name in what.iter().map(String::as_str).chain(until.as_ref().map(Condition::item)) {
+            if tracks.iter().all(|track| track.name != name) {
+                tracks.push(inspector.track(name).await?);
+            }
+        }
+        let until = until.and_then(|condition| {
+            let track = tracks.iter().position(|track| track.name == condition.item())?;
+            Some(Until { condition, held: None, track, first: None })
+        });
+        let mut sampler = Self {
+            inspector,
+            never_seen: vec![Some(String::new()); tracks.len()],
+            samples: Samples::default(),
+            check: SampleCheck::default(),
+            tracks,
+            until,
+            elf_in_doubt: false,
+            identity: None,
+            first_sample: None,
+        };
+        sampler.spans()?;
+        // In a launch of its own, as comparing can take seconds that would count as a sample's.
+        if sampler.tracks.iter().any(Track::is_variable) {
+            let (readout, identity) = sampler.inspector.read_identified(&[]).await?;
+            sampler.check.observe(&readout, &sampler.inspector.target.part());
+            sampler.elf_in_doubt = !identity.is_verified();
+            sampler.identity = Some(identity);
+        }
+        Ok(sampler)
+    }
+
+    /// Samples until `window` is over, the condition holds or the program is upset. After a
+    /// failure the samples so far are still there.
+    pub async fn run(&mut self, window: Duration) -> Result<(), Failure> {
+        let errand = self.inspector.target.errand();
+        errand.allow(window);
+        let mut launch = Duration::ZERO;
+        for taken in 0..SAMPLE_LIMIT {
+            // Spread out, so that a fast probe's samples still cover the whole window.
+            errand.pause((window * taken / (SAMPLE_LIMIT - 1)).saturating_sub(self.elapsed() + launch)).await?;
+            let started = Instant::now();
+            self.sample().await.map_err(|failure| self.in_doubt(failure))?;
+            launch = started.elapsed();
+            let held = self.until.as_ref().is_some_and(|until| until.held.is_some());
+            if held || self.check.upset().is_some() || self.elapsed() >= window {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Since the first sample.
+    pub fn elapsed(&self) -> Duration {
+        self.first_sample.map(|first| first.elapsed()).unwrap_or_default()
+    }
+
+    /// The claim that the items had these values, and that the condition, if there is one, held.
+    pub fn verdict(&mut self) -> Verdict {
+        let mut verdict = match self.identity.take() {
+            // With the wrong ELF, every other doubt is beside the point.
+            Some(identity) if self.check.upset().is_none() => identity.and(self.check.verdict()),
+            Some(identity) => self.check.verdict().and(identity),
+            None => self.check.verdict(),
+        };
+        if let Some(until) = self.until.as_ref().filter(|until| until.held.is_none()) {
+            verdict = verdict.and(Verdict::unverified(
+                format!("`{}` held in none of {} samples", until.condition, self.samples.len()),
+                "Sample for longer. A value that lasts less than interval_s can pass unseen.",
+            ));
+        }
+        match self.tracks.iter().zip(&self.never_seen).find_map(|(track, why)| Some((track, why.as_ref()?))) {
+            Some((track, why)) => verdict.and(Verdict::unverified(
+                format!("`{}` had no value in any sample: {why}", track.name),
+                "Sample the pointers or the enum on the way to it.",
+            )),
+            None => verdict,
+        }
+    }
+
+    async fn sample(&mut self) -> Result<(), Failure> {
+        let program = self.trusted_program();
+        let witness = program.as_ref().and_then(|program| program.witness());
+        let image =
+            ImageReads { blocks: Vec::new(), witness: witness.and_then(|(at, _)| effects::clear(Span::word(at)).ok()) };
+        let reads = self.inspector.clear(&self.spans()?).await?;
+        let readout = self.inspector.target.read(reads, image).await?;
+        let at = self.elapsed();
+        self.first_sample.get_or_insert_with(Instant::now);
+
+        let signs = |look: &Look| (look.vtor, look.reset_flags);
+        let signs_changed = self.check.latest().map(signs) != Some(signs(&readout.look));
+        self.check.observe(&readout, &self.inspector.target.part());
+        // What follows a reset is another run's, and perhaps not yet initialised.
+        if matches!(self.check.upset(), Some(Upset::Reset(_))) {
+            return Ok(());
+        }
+        // A bootloader can hand over with no reset, and a reset can leave a RAM image unnoticed.
+        if let Some(program) = program.filter(|_| signs_changed || !readout.look.pc_samples.is_empty()) {
+            self.check.require(program.is_in_use(&mut self.inspector.target, &readout).await?);
+        }
+        if matches!(self.check.upset(), Some(Upset::Displaced(_))) {
+            return Ok(());
+        }
+        let sights = self.see(&readout).await?;
+        let used: Vec<Span> = self.needed().filter(|&span| readout.bytes(span).is_some()).collect();
+        let claim =
+            verify::witnessed(self.inspector.believes(&readout, &used), &readout, witness.map(|(_, word)| word));
+        self.keep(at, readout.look.state(), sights)?;
+        self.check.count(claim);
+        Ok(())
+    }
+
+    async fn see(&mut self, readout: &Readout) -> Result<Vec<Sight>, Failure> {
+        let names = match self.inspector.program().filter(|_| self.tracks.iter().any(Track::is_variable)) {
+            Some(program) => Some(program.names().await?),
+            None => None,
+        };
+        self.tracks.iter_mut().map(|track| track.see(names, readout)).collect()
+    }
+
+    fn keep(&mut self, at: Duration, core: CoreState, sights: Vec<Sight>) -> Result<(), Failure> {
+        let mut items = Vec::new();
+        for ((track, sight), never_seen) in self.tracks.iter().zip(&sights).zip(&mut self.never_seen) {
+            let (scalars, lack) = match sight {
+                Sight::Value(value) => (Some(value.scalars(&track.name)), "its type has nothing that can be decoded"),
+                Sight::Absent(why) => (Some(Vec::new()), why.as_str()),
+                Sight::Missed => (None, "a pointer on the way moved before its target was read"),
+            };
+            let is_seen = never_seen.is_none() || scalars.as_ref().is_some_and(|scalars| !scalars.is_empty());
+            *never_seen = (!is_seen).then(|| lack.to_owned());
+            items.push(scalars);
+        }
+        let scalars: usize = items.iter().flatten().map(Vec::len).sum();
+        if scalars > SCALARS_A_SAMPLE {
+            return Err(too_much(scalars, "scalars", SCALARS_A_SAMPLE));
+        }
+        self.samples.push(at, core, items);
+        match &mut self.until {
+            Some(until) => until.test(&sights[until.track]),
+            None => Ok(()),
+        }
+    }
+
+    /// By the wrong ELF a pointer leads anywhere, and a read there can fail.
+    fn in_doubt(&self, mut failure: Failure) -> Failure {
+        if let Some(Verdict::Unverified(gap)) = &self.identity
+            && matches!(failure.kind, ErrorKind::ReadFailed | ErrorKind::ReadRefused)
+        {
+            failure.message = format!("{}; and {}", failure.message, gap.because);
+            failure.next_step = gap.next_step.clone();
+        }
+        failure
+    }
+
+    fn trusted_program(&self) -> Option<Arc<Program>> {
+        self.inspector.program().filter(|_| self.identity.as_ref().is_some_and(Verdict::is_verified)).cloned()
+    }
+
+    fn needed(&self) -> impl Iterator<Item = Span> {
+        self.tracks.iter().flat_map(|track| track.spans.iter().copied())
+    }
+
+    /// What the next sample reads.
+    fn spans(&self) -> Result<Vec<Span>, Failure> {
+        let size = |spans: &[Span]| spans.iter().map(|span| span.len as usize).sum::<usize>();
+        let needed = Span::merge(self.needed(), 0);
+        let generous =
+            Span::merge(self.needed().chain(self.tracks.iter().flat_map(|track| track.old_places.clone())), 0);
+        let bytes = size(&needed);
+        let fitting = [generous, needed].into_iter().find(|spans| size(spans) <= BYTES_A_SAMPLE as usize);
+        fitting.ok_or_else(|| too_much(bytes, "bytes", BYTES_A_SAMPLE as usize))
+    }
+}
+
+impl Until {
+    fn test(&mut self, now: &Sight) -> Result<(), Failure> {
+        if *now == Sight::Missed {
+            return Ok(());
+        }
+        let nothing = Value::Unknown("absent");
+        let first = match self.first.get_or_insert_with(|| now.clone()) {
+            Sight::Value(first) => first,
+            _ => &nothing,
+        };
+        let holds = match now {
+            Sight::Value(now) => self.condition.holds(first, now)?,
+            _ => self.condition.is_about_change() && *first != nothing,
+        };
+        self.held = holds.then(|| now.clone());
+        Ok(())
+    }
+}
+
+fn too_much(count: usize, unit: &str, limit: usize) -> Failure {
+    Failure::new(ErrorKind::InvalidArgument, format!("`what` comes to {count} {unit} a sample; the limit is {limit}"))
+        .next("Name members or elements in place of whole variables. read_memory reads a large one once.")
+}

@@ -1,0 +1,35 @@
+//! Claims about a listing of instructions.
+
+use super::memory::is_cacheable;
+use super::{Verdict, holds, verified};
+use crate::code::Excerpt;
+use crate::devicedb::Part;
+use crate::image::{Run, Sparse};
+use crate::probe::{Decoded, Readout};
+
+/// The claim that the ELF has these instructions, which is none about a board.
+pub fn in_elf(decoded: &Decoded) -> Verdict {
+    verified(format!(
+        "GDB decoded {} bytes of the ELF; no target was read, so a board may hold other code",
+        decoded.span.len
+    ))
+}
+
+/// The claim that the target has them too, where they run. `readout` has them as its image.
+pub fn on_target(excerpt: &Excerpt, readout: &Readout, part: &Part) -> Verdict {
+    let read = match &readout.image {
+        Ok(read) => read,
+        Err(failure) => return Verdict::unchecked("the listing is the ELF's alone", failure.clone()),
+    };
+    let expected = Sparse::from_runs([Run { address: excerpt.span.start, bytes: excerpt.bytes.clone() }]);
+    match holds(&expected.unwrap_or_default(), read, "this listing", |_| Some(&excerpt.section)) {
+        Verdict::Failed(_) if readout.data_cache_on && is_cacheable(excerpt.span, part) => Verdict::unverified(
+            "the target's bytes differ, but the data cache is on and may hold code that was copied there",
+            "Check that this is the ELF that the target runs, and that it cleans the cache after copying code.",
+        ),
+        Verdict::Failed(failure) => {
+            failure.next("The listing is the ELF's. Give the ELF that the target runs, or load this one.").into()
+        }
+        verdict => verdict,
+    }
+}

@@ -1,0 +1,136 @@
+//! Listings of an ELF's code, and their comparison with a target's.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+
+use crate::prelude::*;
+
+fn from_elf(session: &mut Session, elf: &Path, location: &str) -> Value {
+    session.call("disassemble", json!({"elf_path": elf, "location": location, "probe_serial": null}))
+}
+
+fn rows(result: &Value) -> &[Value] {
+    result["instructions"].as_array().unwrap()
+}
+
+fn address(row: &Value) -> u32 {
+    u32::from_str_radix(&row["address"].as_str().unwrap()[2..], 16).unwrap()
+}
+
+/// The first word of each row, by address.
+fn mnemonics(result: &Value) -> BTreeMap<u32, String> {
+    let mnemonic = |row: &Value| row["instruction"].as_str().unwrap().split(' ').next().unwrap().to_owned();
+    rows(result).iter().map(|row| (address(row), mnemonic(row))).collect()
+}
+
+fn binutil(name: &str, arguments: &[&str], elf: &Path) -> String {
+    let output = Command::new(format!("arm-none-eabi-{name}")).args(arguments).arg(elf).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn by_objdump(elf: &Path, function: &str) -> BTreeMap<u32, String> {
+    let listing = binutil("objdump", &["-z", "--no-show-raw-insn", &format!("--disassemble={function}")], elf);
+    let row = |line: &str| {
+        let (address, text) = line.split_once(":\t")?;
+        Some((u32::from_str_radix(address.trim(), 16).ok()?, text.split_whitespace().next()?.to_owned()))
+    };
+    listing.lines().filter_map(row).collect()
+}
+
+#[test]
+fn a_listing_has_what_objdump_shows_and_touches_no_probe() {
+    let (mut session, elf) = (Session::start("f407", &[]), Firmware::new("workload").elf());
+    for function in ["next_random", "compare", "call_libm", "Reset_Handler"] {
+        let result = from_elf(&mut session, &elf, function).verified().says("verified_by", "no target was read");
+        assert_eq!(mnemonics(&result), by_objdump(&elf, function), "{function}");
+        result.has("function", function).has("cut", false).has("target_matches", Value::Null);
+    }
+    let result = from_elf(&mut session, &elf, "workload.c::next_random").says("/instructions/0/file", "workload.c");
+    let source = std::fs::read_to_string(result["instructions"][0]["file"].as_str().unwrap()).unwrap();
+    let shift = rows(&result).iter().find(|row| row["instruction"].as_str().unwrap().ends_with("lsr #17")).unwrap();
+    assert!(source.lines().nth(shift["line"].as_u64().unwrap() as usize - 1).unwrap().contains(">> 17"));
+    assert!(rows(&result).last().unwrap()["instruction"].as_str().unwrap().starts_with(".word 0x2000"));
+    assert_eq!(session.launches(), Vec::<String>::new());
+}
+
+#[test]
+fn a_long_function_is_cut_and_an_address_is_marked_wherever_it_lies() {
+    let (mut session, elf) = (Session::start("f407", &[]), Firmware::new("workload").elf());
+    let whole = by_objdump(&elf, "_dtoa_r");
+    let starts: Vec<u32> = whole.keys().copied().collect();
+    let result = from_elf(&mut session, &elf, "_dtoa_r").verified().has("cut", true);
+    assert_eq!(rows(&result.says("cut_note", &format!("{:#010X}", starts[256]))).len(), 256);
+
+    // As a return address has it, with the Thumb bit.
+    for (at, row) in [(starts[3], 3), (starts[600], 32), (starts[starts.len() - 1], 255)] {
+        let result = from_elf(&mut session, &elf, &format!("{:#x}", at | 1)).verified().has("function", "_dtoa_r");
+        let marked: Vec<_> = rows(&result).iter().enumerate().filter(|(_, row)| row["here"] == true).collect();
+        assert_eq!(marked.iter().map(|(index, row)| (*index, address(row))).collect::<Vec<_>>(), [(row, at)]);
+        assert!(rows(&result).len() == 256 && mnemonics(&result).iter().all(|(at, word)| whole[at] == *word));
+    }
+}
+
+#[test]
+fn a_stripped_elf_is_listed_by_address_with_its_literals() {
+    let (mut session, elf) = (Session::start("f407", &[]), Firmware::new("workload").elf());
+    let stripped = session.file("odd name\"; shell.elf", std::fs::read(&elf).unwrap());
+    binutil("strip", &[], &stripped);
+    from_elf(&mut session, &stripped, "main").failed("stripped");
+    let expected = by_objdump(&elf, "next_random");
+    let result = from_elf(&mut session, &stripped, &format!("{:#x}", expected.keys().next().unwrap())).verified();
+    assert_eq!(mnemonics(&result).into_iter().take(expected.len()).collect::<BTreeMap<_, _>>(), expected);
+    result.has("function", Value::Null).has("cut", true).says("data_note", "does not mark");
+}
+
+#[test]
+fn a_location_that_is_no_code_is_refused_with_the_reason() {
+    let (mut session, elf) = (Session::start("f407", &[]), Firmware::new("hello").elf());
+    from_elf(&mut session, &elf, "mian").failed("unknown_symbol").says("next_step", "`main`");
+    from_elf(&mut session, &elf, "next_tick").failed("unknown_symbol").says("error", "variable");
+    for location in ["", "main()+4", "main\n-gdb-exit"] {
+        from_elf(&mut session, &elf, location).failed("unknown_symbol");
+    }
+    for location in ["0x08000000", "0x40004404", "0xFFFFFFFF"] {
+        from_elf(&mut session, &elf, location).failed("invalid_argument").says("error", "not in this ELF's code");
+    }
+    from_elf(&mut session, &Firmware::new("hello").hex(), "main").failed("image_invalid");
+
+    let twins = session.file("twins.elf", std::fs::read(&elf).unwrap());
+    binutil("objcopy", &["--add-symbol", "main=.text:1,local,function"], &twins);
+    from_elf(&mut session, &twins, "main").failed("ambiguous_symbol").says("error", "2 functions");
+}
+
+#[test]
+fn with_a_probe_the_bytes_are_compared_where_they_run_in_one_launch_with_no_halt() {
+    let (mut session, elf) = (Session::start("f407", &[]), Firmware::new("ram_function").elf());
+    session.start_program(&elf, false, json!({})).verified();
+    let (launches, halts) = (session.launches().len(), session.events("halt").len());
+    let arguments = json!({"elf_path": elf, "location": "loop_in_ram"});
+    let result = session.call("disassemble", arguments.clone()).verified().says("at", "0x2000");
+    assert_eq!(session.launches().len(), launches + 1);
+
+    // The last byte of the literal pool, which the loop has no more use for.
+    let (first, last) = (address(&rows(&result)[0]), address(rows(&result).last().unwrap()) + 3);
+    result.has("target_matches", true).has("bytes_compared", last + 1 - first);
+    let was = session.memory(last - 1, 1)[0];
+    session.poke(last - 1, &[was ^ 1]);
+    let result = session.call("disassemble", arguments).failed("verify_mismatch").has("target_matches", false);
+    result.has("first_difference", format!("{:#010X}", last - 1)).says("instructions", ".word");
+    assert_eq!(session.events("halt").len(), halts);
+}
+
+#[test]
+fn code_that_cannot_be_read_or_must_not_be_is_never_said_to_match() {
+    let mut session = Session::start("f407", &[]);
+    let mut compare = |firmware: Firmware| {
+        let result = session.call("disassemble", json!({"elf_path": firmware.elf(), "location": "Reset_Handler"}));
+        result.has("function", "Reset_Handler")
+    };
+    compare(Firmware::new("hello").origin(FLASH + 0x8000)).failed("verify_mismatch").has("target_matches", false);
+    compare(Firmware::new("hello").origin(0x0900_0000)).unverified("ELF's alone").has("target_matches", Value::Null);
+    // This puts the function across the console's data register.
+    compare(Firmware::new("hello").origin(0x4000_4240)).failed("read_refused").has("target_matches", Value::Null);
+    assert!(session.events("read_effect").is_empty());
+}
