@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::base::Span;
+use crate::base::{Span, word_of};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum PieceKind {
@@ -25,8 +25,7 @@ pub fn pieces<'a>(start: u32, bytes: &'a [u8], marks: &'a [(u32, bool)]) -> impl
         let rest = bytes.get(offset..).filter(|rest| !rest.is_empty())?;
         let (passed, ahead) = marks.split_at(marks.partition_point(|(mark, _)| *mark <= address));
         let room = ahead.first().map_or(rest.len(), |(next, _)| rest.len().min((next - address) as usize));
-        let value =
-            |len: usize| rest[..len.min(room)].iter().rev().fold(0, |value, &byte| value << 8 | u32::from(byte));
+        let value = |len: usize| word_of(&rest[..len.min(room)]);
 
         let is_data = passed.last().map_or_else(|| literals.contains(&address), |(_, is_data)| *is_data);
         let width = if value(2) >> 11 >= 0b11101 { 4 } else { 2 };

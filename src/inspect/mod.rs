@@ -9,12 +9,14 @@ mod item;
 mod program;
 mod sampler;
 mod track;
+mod write;
 
 pub use inspector::Inspector;
 pub use item::Item;
 pub use program::Program;
 pub use sampler::Sampler;
 pub use track::Sight;
+pub use write::{Write, register_patch};
 
 use crate::base::{ErrorKind, Failure};
 

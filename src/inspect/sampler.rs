@@ -91,7 +91,7 @@ impl Sampler {
             self.sample().await.map_err(|failure| self.in_doubt(failure))?;
             launch = started.elapsed();
             let held = self.until.as_ref().is_some_and(|until| until.held.is_some());
-            if held || self.check.upset().is_some() || self.elapsed() >= window {
+            if held || self.check.upset().is_some() || self.samples.seconds() >= window.as_secs_f64() {
                 break;
             }
         }

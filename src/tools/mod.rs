@@ -13,6 +13,7 @@ mod params;
 mod power_cycle;
 mod read_memory;
 mod read_option_bytes;
+mod register_report;
 mod release_probe;
 mod report;
 mod reset_target;
@@ -20,6 +21,7 @@ mod run_firmware;
 mod sample_values;
 mod toolbox;
 mod verify_firmware;
+mod write_memory;
 
 pub use call::Call;
 pub use outcome::{Outcome, Status};
@@ -32,7 +34,7 @@ use crate::base::Failure;
 use crate::verify::Verdict;
 
 /// Every tool, in the order of a usual session.
-pub const TOOLS: [&Tool; 14] = [
+pub const TOOLS: [&Tool; 15] = [
     &list_probes::TOOL,
     &board_state::TOOL,
     &run_firmware::TOOL,
@@ -45,6 +47,7 @@ pub const TOOLS: [&Tool; 14] = [
     &disassemble::TOOL,
     &read_option_bytes::TOOL,
     &release_probe::TOOL,
+    &write_memory::TOOL,
     &erase_flash::TOOL,
     &power_cycle::TOOL,
 ];

@@ -26,6 +26,8 @@ pub enum Kind {
     List {
         most: usize,
     },
+    /// Text, for which a JSON number or boolean may stand.
+    Literal,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -55,6 +57,8 @@ pub const SETTLE: Param = Param::new(
 pub const IMAGE_PATH: Param =
     Param::new("image_path", Kind::Path, "Absolute path of an ELF, Intel HEX or .bin file.").required();
 pub const IMAGE_ADDRESS: Param = Param::new("address", Kind::Address, "Where a .bin goes, such as \"0x08000000\".");
+pub const SYMBOL: Param =
+    Param::new("symbol", Kind::Text, "A variable or a path, such as g.pos[2].x, p->id or file.c::n. Needs elf_path.");
 pub const SVD: Param =
     Param::new("svd", Kind::Text, "One of ST's SVD files, such as STM32F407. Default: chosen for the chip.");
 pub const READ_EFFECTS_OK: Param =
@@ -94,7 +98,9 @@ impl Param {
             Kind::List { most } => {
                 json!({"type": "array", "items": {"type": "string"}, "minItems": 1, "maxItems": most})
             }
-            Kind::Serial | Kind::Path | Kind::Address | Kind::Pattern | Kind::Text => json!({"type": "string"}),
+            Kind::Serial | Kind::Path | Kind::Address | Kind::Pattern | Kind::Text | Kind::Literal => {
+                json!({"type": "string"})
+            }
         };
         schema["description"] = self.about.into();
         schema

@@ -8,6 +8,7 @@ mod memory;
 mod resets;
 mod runs;
 mod sampling;
+mod store;
 mod target;
 
 pub use code::{in_elf, on_target};
@@ -18,6 +19,7 @@ pub use memory::{Difference, holds, words};
 pub use resets::second_reset;
 pub use runs::{image_runs, keeps_running, samples_inside};
 pub use sampling::{SampleCheck, Upset};
+pub use store::stored;
 pub use target::{identified, listed, option_bytes, power_cycled, released, was_reset};
 
 use crate::base::Failure;

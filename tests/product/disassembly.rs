@@ -103,6 +103,21 @@ fn a_location_that_is_no_code_is_refused_with_the_reason() {
 }
 
 #[test]
+fn mangled_functions_and_compiler_copies_go_by_their_source_names() {
+    let mut session = Session::start("f407", &[]);
+    let elf = session.file("mangled.elf", std::fs::read(Firmware::new("hello").elf()).unwrap());
+    let names = [
+        ("_ZN5Motor4stepEi", "Motor::step", "Motor::step(int)"),
+        ("_ZN3app4poll17h0123456789abcdefE", "poll", "app::poll"),
+        ("scale.constprop.0", "scale", "scale.constprop.0"),
+    ];
+    for (symbol, given, shown) in names {
+        binutil("objcopy", &["--add-symbol", &format!("{symbol}=.text:1,global,function")], &elf);
+        from_elf(&mut session, &elf, given).verified().has("function", shown);
+    }
+}
+
+#[test]
 fn with_a_probe_the_bytes_are_compared_where_they_run_in_one_launch_with_no_halt() {
     let (mut session, elf) = (Session::start("f407", &[]), Firmware::new("ram_function").elf());
     session.start_program(&elf, false, json!({})).verified();

@@ -98,7 +98,7 @@ fn each_sample_costs_one_launch_and_changing_values_come_first() {
 fn until_ends_the_run_when_it_holds_and_is_unverified_when_it_never_does() {
     let mut board = Gauges::start();
     let result = board.sample(&["steps"], json!({"until": "mode == MODE_RUN"})).unverified("held in none");
-    assert!(result["seconds"].as_f64() >= Some(0.29) && result["interval_s"].as_f64() > Some(0.0), "{result:#}");
+    assert!(result["seconds"].as_f64() >= Some(0.3) && result["interval_s"].as_f64() > Some(0.0), "{result:#}");
     result.has("until", json!({"condition": "mode == MODE_RUN", "held": false}));
 
     let id = board.begin(&["steps"], json!({"until": "mode == MODE_RUN"}));
