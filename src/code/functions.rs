@@ -26,9 +26,15 @@ impl Function {
         addr2line::demangle_auto(self.symbol.as_str().into(), None).into_owned()
     }
 
+    /// Its scopes and its name, without the suffix of a copy such as `name.constprop.0`.
+    fn source_path(&self) -> Vec<String> {
+        let is_mangled = self.symbol.starts_with("_Z") || self.symbol.starts_with("_R");
+        source_name(if is_mangled { &self.symbol } else { self.symbol.split('.').next().unwrap_or_default() })
+    }
+
     /// Whether `name` is its name in the source, with any of the scopes or the file before it.
     fn answers_to(&self, name: &str) -> bool {
-        let path = self.file.iter().cloned().chain(source_name(&self.symbol)).collect::<Vec<_>>().join("::");
+        let path = self.file.iter().cloned().chain(self.source_path()).collect::<Vec<_>>().join("::");
         path.strip_suffix(name).is_some_and(|scopes| scopes.is_empty() || scopes.ends_with("::"))
     }
 }
@@ -104,7 +110,7 @@ impl Functions {
             return Failure::new(ErrorKind::UnknownSymbol, format!("`{shown}` is a variable, not a function"))
                 .next("Read it with read_memory.");
         }
-        let names: Vec<String> = self.all.iter().filter_map(|function| source_name(&function.symbol).pop()).collect();
+        let names: Vec<String> = self.all.iter().filter_map(|function| function.source_path().pop()).collect();
         let guess = nearest(&shown, names.iter().map(String::as_str)).map(|meant| format!("Did you mean `{meant}`? "));
         Failure::new(ErrorKind::UnknownSymbol, format!("`{shown}` is neither a function of this ELF nor a 0x address"))
             .next(guess.unwrap_or_default() + "A function that is unused or always inlined has no code of its own.")

@@ -126,9 +126,9 @@ fn with_a_probe_the_bytes_are_compared_where_they_run_in_one_launch_with_no_halt
     let result = session.call("disassemble", arguments.clone()).verified().says("at", "0x2000");
     assert_eq!(session.launches().len(), launches + 1);
 
-    // The last byte of the literal pool, which the loop has no more use for.
     let (first, last) = (address(&rows(&result)[0]), address(rows(&result).last().unwrap()) + 3);
     result.has("target_matches", true).has("bytes_compared", last + 1 - first);
+    // The address in the literal pool moves by 64 KB, which is still RAM.
     let was = session.memory(last - 1, 1)[0];
     session.poke(last - 1, &[was ^ 1]);
     let result = session.call("disassemble", arguments).failed("verify_mismatch").has("target_matches", false);
