@@ -22,6 +22,10 @@ pub enum Kind {
     Flag,
     Pattern,
     Text,
+    /// From one to `most` strings.
+    List {
+        most: usize,
+    },
     /// Text, for which a JSON number or boolean may stand.
     Literal,
 }
@@ -78,6 +82,8 @@ impl Param {
             Kind::Path => std::path::absolute(crate::base::files::expand_home(text))
                 .ok()
                 .map(|path| path.to_string_lossy().into()),
+            Kind::List { .. } if text.trim_start().starts_with('[') => serde_json::from_str(text).ok(),
+            Kind::List { .. } => Some(text.split(',').collect()),
             _ => None,
         };
         typed.unwrap_or_else(|| text.into())
@@ -89,6 +95,9 @@ impl Param {
             Kind::Integer { least, most } => json!({"type": "integer", "minimum": least, "maximum": most}),
             Kind::Seconds { .. } => json!({"type": "number", "minimum": 0, "maximum": LONGEST_WAIT as u32}),
             Kind::Flag => json!({"type": "boolean"}),
+            Kind::List { most } => {
+                json!({"type": "array", "items": {"type": "string"}, "minItems": 1, "maxItems": most})
+            }
             Kind::Serial | Kind::Path | Kind::Address | Kind::Pattern | Kind::Text | Kind::Literal => {
                 json!({"type": "string"})
             }

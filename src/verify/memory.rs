@@ -93,7 +93,7 @@ pub(super) fn doubt(span: Span, bytes: &[u8], slept: bool, data_cache_on: bool, 
     })
 }
 
-fn is_cacheable(span: Span, part: &Part) -> bool {
+pub(super) fn is_cacheable(span: Span, part: &Part) -> bool {
     let on_f7 = (part.series == "STM32F7").then_some(CACHEABLE_ON_F7);
     CACHEABLE.into_iter().chain([CACHEABLE_ON_H7, EXTERNAL_MEMORY]).chain(on_f7).any(|range| range.overlaps(span))
 }
