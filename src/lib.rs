@@ -7,6 +7,7 @@ pub mod clt;
 pub mod code;
 pub mod cortexm;
 pub mod devicedb;
+pub mod dump;
 pub mod effects;
 pub mod flash;
 pub mod image;

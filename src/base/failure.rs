@@ -77,6 +77,10 @@ pub enum ErrorKind {
     NoSvd,
     UnknownRegister,
     AmbiguousRegister,
+    // Dumps and tasks.
+    DumpInvalid,
+    NotInDump,
+    NoRtos,
     // The program.
     NotStarted,
     Fault,

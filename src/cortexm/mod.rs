@@ -1,8 +1,10 @@
 //! The Cortex-M debug and fault registers, as pure decoders.
 
 mod fault;
+mod registers;
 
 pub use fault::{Exception, FaultRegisters};
+pub use registers::CoreRegisters;
 
 use crate::base::Span;
 

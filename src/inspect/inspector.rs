@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Program, aside};
+use super::source::constant_of;
+use super::{Program, Readable, Side, aside};
 use crate::base::{ErrorKind, Failure, Span};
 use crate::devicedb::ReadEffectEntry;
 use crate::effects::{ClearedRead, Consent, Registry};
@@ -11,12 +12,12 @@ use crate::svd::{Chip, Found, RegisterMap};
 use crate::variables::{Resolution, Variable};
 use crate::verify::{self, Verdict};
 
-pub struct Inspector {
-    pub target: Target,
-    program: Option<Arc<Program>>,
+pub struct Inspector<T = Target> {
+    pub target: T,
+    pub(super) program: Option<Arc<Program>>,
     pub(super) map: Arc<RegisterMap>,
-    stated: Arc<[ReadEffectEntry]>,
-    consent: Consent,
+    pub(super) stated: Arc<[ReadEffectEntry]>,
+    pub(super) consent: Consent,
 }
 
 impl Inspector {
@@ -38,7 +39,9 @@ impl Inspector {
         let map = Arc::new(RegisterMap::new(station.install()?.svd_files.clone(), chip, svd));
         Ok(Self { target, program, map, stated: station.board_file.read_effects.clone().into(), consent })
     }
+}
 
+impl<T: Readable> Inspector<T> {
     pub fn program(&self) -> Option<&Arc<Program>> {
         self.program.as_ref()
     }
@@ -90,27 +93,48 @@ impl Inspector {
 
     /// Reads `spans` and looks at the core, in one launch. No word is read twice.
     pub async fn read(&mut self, spans: &[Span]) -> Result<Readout, Failure> {
+        if let Some(saved) = self.dump() {
+            return saved.readout(spans, constant_of(&self.program));
+        }
         let reads = self.clear(spans).await?;
-        self.target.read(reads, ImageReads::default()).await
+        self.read_cleared(reads).await
+    }
+
+    pub async fn read_cleared(&mut self, reads: Vec<ClearedRead>) -> Result<Readout, Failure> {
+        match self.target.side_mut() {
+            Side::Live(target) => target.read(reads, ImageReads::default()).await,
+            Side::Dump(saved, _) => {
+                saved.readout(&reads.iter().map(ClearedRead::span).collect::<Vec<_>>(), constant_of(&self.program))
+            }
+        }
     }
 
     /// The same, with the claim that the target holds the program and that it is the one in use.
     /// That takes the same launch, but for a full comparison of a large image.
     pub async fn read_identified(&mut self, spans: &[Span]) -> Result<(Readout, Verdict), Failure> {
         let program = self.program.clone().ok_or_else(|| Failure::new(ErrorKind::Internal, "no ELF was given"))?;
-        let reads = self.clear(spans).await?;
-        let image_reads = program.image_reads(&self.target);
-        let readout = self.target.read(reads, image_reads).await?;
-        let mut identity = program.is_held(&mut self.target, &readout).await?;
+        let reads = if self.is_dump() { Vec::new() } else { self.clear(spans).await? };
+        let target = match self.target.side_mut() {
+            Side::Live(target) => target,
+            Side::Dump(saved, _) => {
+                return Ok((saved.readout(spans, &program.constant)?, verify::dump_is_of(saved, &program.constant)));
+            }
+        };
+        let image_reads = program.image_reads(target);
+        let readout = target.read(reads, image_reads).await?;
+        let mut identity = program.is_held(target, &readout).await?;
         if identity.is_verified() {
-            identity = identity.and(program.is_in_use(&mut self.target, &readout).await?);
+            identity = identity.and(program.is_in_use(target, &readout).await?);
         }
         Ok((readout, identity))
     }
 
     /// The claim that `spans`, as `readout` has them, are what the program sees there.
     pub fn believes(&self, readout: &Readout, spans: &[Span]) -> Verdict {
-        verify::words(readout, spans, &self.target.identity.part)
+        match self.target.side() {
+            Side::Live(target) => verify::words(readout, spans, &target.identity.part),
+            Side::Dump(saved, part) => verify::dump_words(saved, readout, spans, constant_of(&self.program), part),
+        }
     }
 
     pub async fn clear(&self, spans: &[Span]) -> Result<Vec<ClearedRead>, Failure> {
@@ -120,10 +144,10 @@ impl Inspector {
     }
 
     /// The registry may have to parse an SVD file to answer.
-    pub async fn ask_registry<T: Send + 'static>(
+    pub async fn ask_registry<A: Send + 'static>(
         &self,
-        question: impl FnOnce(Registry<'_>, Consent) -> Result<T, Failure> + Send + 'static,
-    ) -> Result<T, Failure> {
+        question: impl FnOnce(Registry<'_>, Consent) -> Result<A, Failure> + Send + 'static,
+    ) -> Result<A, Failure> {
         let (map, stated, consent) = (self.map.clone(), self.stated.clone(), self.consent);
         aside(move || question(Registry::new(&map, &stated), consent)).await
     }

@@ -1,6 +1,6 @@
 //! One thing to read, as a caller names it.
 
-use super::Inspector;
+use super::{Inspector, Readable};
 use crate::base::{ErrorKind, Failure, Span, parse_address, word_of};
 use crate::svd::{Field, Named, Register};
 use crate::variables::{Scalar, Value, Variable};
@@ -44,7 +44,7 @@ impl Item {
     }
 }
 
-impl Inspector {
+impl<T: Readable> Inspector<T> {
     /// A `0x` address, a variable's path, or else `PERIPHERAL.REGISTER[.FIELD]`.
     pub async fn item(&mut self, text: &str) -> Result<Item, Failure> {
         let text = text.trim();

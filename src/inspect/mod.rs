@@ -8,6 +8,7 @@ mod inspector;
 mod item;
 mod program;
 mod sampler;
+mod source;
 mod track;
 mod write;
 
@@ -15,6 +16,7 @@ pub use inspector::Inspector;
 pub use item::Item;
 pub use program::Program;
 pub use sampler::Sampler;
+pub use source::{Readable, Side, Source, Subject};
 pub use track::Sight;
 pub use write::{Write, register_patch};
 

@@ -21,6 +21,8 @@ pub struct Entries {
     pub reached_for_target: bool,
     pub reset: Seen,
     pub halted: Seen,
+    /// Set where a dump, and not what is attached, says whether the board was virtual.
+    pub simulated: Option<bool>,
     /// Whatever else is left changed.
     pub changes: Vec<String>,
     pub fields: Map<String, Value>,
@@ -74,6 +76,15 @@ impl Journal {
     pub(super) fn halted(&self, seen: Seen) {
         let mut entries = locked(&self.0);
         entries.halted = entries.halted.max(seen);
+    }
+
+    /// Registers were read from a core that was halted already, so only `earlier` halts count.
+    pub(super) fn found_halted(&self, earlier: Seen) {
+        locked(&self.0).halted = earlier;
+    }
+
+    pub(super) fn simulated(&self, simulated: bool) {
+        locked(&self.0).simulated = Some(simulated);
     }
 
     pub(super) fn changed(&self, change: impl Into<String>) {

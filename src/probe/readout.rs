@@ -35,7 +35,9 @@ pub struct Readout {
     pub witness: Vec<u32>,
     /// The registers that the reads covered.
     pub registers: Vec<String>,
-    values: Vec<Run>,
+    /// The core was halted, and so awake, whatever the look has from before.
+    pub(super) in_halt: bool,
+    pub(super) values: Vec<Run>,
 }
 
 impl Readout {
@@ -50,7 +52,7 @@ impl Readout {
 
     /// Whether the core was seen asleep, before the values or after them.
     pub fn slept(&self) -> bool {
-        slept(&self.look)
+        !self.in_halt && slept(&self.look)
     }
 }
 
@@ -61,6 +63,17 @@ fn slept(look: &Look) -> bool {
 impl Target {
     /// Fails unless all of `reads` arrive. Their effects are journalled however it ends.
     pub async fn read(&mut self, reads: Vec<ClearedRead>, image: ImageReads) -> Result<Readout, Failure> {
+        self.read_between(reads, image, &[], &[]).await.map(|(readout, _)| readout)
+    }
+
+    /// The same, with `opening` after the look's first DHCSR, and `closing` after all but the reset flags.
+    pub(super) async fn read_between(
+        &mut self,
+        reads: Vec<ClearedRead>,
+        image: ImageReads,
+        opening: &[Step],
+        closing: &[Step],
+    ) -> Result<(Readout, Transcript), Failure> {
         let spans = |reads: &[ClearedRead]| reads.iter().map(ClearedRead::span).filter(|span| span.len > 0).collect();
         let (values, blocks): (Vec<Span>, Vec<Span>) = (spans(&reads), spans(&image.blocks));
         let is_bulk = |span: &Span| span.len > PRINTED_LIMIT && !effects::has_registers(*span);
@@ -71,12 +84,13 @@ impl Target {
             None => Step::Read(span),
         };
         let witness = image.witness.map(|read| read.span()).filter(|_| !values.is_empty());
-        let mut before = vec![Step::word(CCR)];
+        let mut before = [opening, &[Step::word(CCR)]].concat();
         before.extend(witness.map(Step::Read));
         before.extend(values.iter().filter(|span| !READ_BY_LOOK.contains(span)).map(&mut step));
         before.extend(witness.map(Step::Read));
         let mut after: Vec<Step> = blocks.iter().map(&mut step).collect();
         after.extend((!blocks.is_empty()).then_some(Step::word(CPUID)));
+        after.extend_from_slice(closing);
 
         if bulk.is_some() {
             self.remove_upload().await?;
@@ -108,14 +122,16 @@ impl Target {
             Some(bytes) => Ok(ReadBack { bytes, asleep: slept(&look), _sealed: Sealed }),
             None => Err(self.explain(&transcript, "read where this ELF is loaded")),
         };
-        Ok(Readout {
+        let readout = Readout {
             look,
             data_cache_on: ccr & CCR_DATA_CACHE != 0,
             image,
             witness: witness.map(|span| transcript.words_at(span.start)).unwrap_or_default(),
             registers: reads.iter().flat_map(ClearedRead::registers).cloned().collect(),
+            in_halt: false,
             values: values.into_iter().filter_map(arrived).collect(),
-        })
+        };
+        Ok((readout, transcript))
     }
 
     pub(super) fn note_read_begun(&self, read: &ClearedRead) {

@@ -7,10 +7,11 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::arguments::{Arguments, invalid};
+use super::report;
 use crate::base::{ErrorKind, Failure, Interface};
 use crate::effects::Consent;
 use crate::image::{Format, Image};
-use crate::inspect::{Inspector, Program};
+use crate::inspect::{Inspector, Program, Source};
 use crate::probe::{Errand, Journal, Lease, Listen, Reach, Station, Target};
 
 const DEFAULT_SETTLE: Duration = Duration::from_millis(100);
@@ -82,10 +83,27 @@ impl Call {
 
     /// The path in `symbol`, and an inspector of its program. A wrong name costs no launch.
     pub async fn symbol(&self) -> Result<(&str, Inspector), Failure> {
+        let (path, program) = self.known_symbol().await?;
+        Ok((path, self.inspector(Some(program)).await?))
+    }
+
+    /// The path in `symbol`, and the program that has it.
+    pub async fn known_symbol(&self) -> Result<(&str, Arc<Program>), Failure> {
         let path = self.args.text("symbol").unwrap_or_default().trim();
         let program = self.program().await?.ok_or_else(|| invalid("elf_path", "is needed with `symbol`"))?;
         drop(program.names().await?.resolve(path)?);
-        Ok((path, self.inspector(Some(program)).await?))
+        Ok((path, program))
+    }
+
+    /// The dump that `dump_path` gives, or else the running target.
+    pub async fn source(&self, program: Option<Arc<Program>>) -> Result<Source, Failure> {
+        let Some(path) = self.args.path("dump_path") else { return Ok(self.inspector(program).await?.into()) };
+        if let Some(name) = ["probe_serial", "interface", "access_port"].into_iter().find(|name| self.args.has(name)) {
+            return Err(invalid(name, "is for a board, and `dump_path` reads a file").next("Leave out one of the two."));
+        }
+        let source = Source::of_dump(&self.station, path.to_owned(), program, self.args.text("svd")).await?;
+        source.dump().into_iter().for_each(|saved| report::dump(self, saved));
+        Ok(source)
     }
 
     /// The running target, to be read under this call's `svd` and `read_effects_ok`.

@@ -68,7 +68,7 @@ impl Outcome {
             head.extend([("target_was_reset", known(journal.reset)), ("halted_during_call", known(journal.halted))]);
             head.push(("target_changes", json!(journal.changes)));
         }
-        head.extend(simulated.then_some(("simulated", true.into())));
+        head.extend(journal.simulated.unwrap_or(simulated).then_some(("simulated", true.into())));
 
         let mut fields: Map<String, Value> = head.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
         for (name, value) in journal.fields.into_iter().filter(|(name, _)| !RESERVED.contains(&name.as_str())) {

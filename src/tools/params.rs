@@ -61,6 +61,7 @@ pub const SYMBOL: Param =
     Param::new("symbol", Kind::Text, "A variable or a path, such as g.pos[2].x, p->id or file.c::n. Needs elf_path.");
 pub const SVD: Param =
     Param::new("svd", Kind::Text, "One of ST's SVD files, such as STM32F407. Default: chosen for the chip.");
+pub const DUMP_PATH: Param = Param::new("dump_path", Kind::Path, "Read this file from save_dump, not a board.");
 pub const READ_EFFECTS_OK: Param =
     Param::new("read_effects_ok", Kind::Flag, "Read even a register that a read changes, such as a UART's data.");
 

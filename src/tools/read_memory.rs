@@ -1,13 +1,13 @@
 use serde_json::{Map, Value, json};
 
 use super::arguments::invalid;
-use super::params::{ACCESS_PORT, INTERFACE, PROBE, READ_EFFECTS_OK, SVD, SYMBOL};
+use super::params::{ACCESS_PORT, DUMP_PATH, INTERFACE, PROBE, READ_EFFECTS_OK, SVD, SYMBOL};
 use super::{Call, Effect, Kind, Param, Tool, register_report, report};
 use crate::base::{ErrorKind, Failure, Span, hex};
 use crate::cortexm::CoreState;
 use crate::effects::{self, ClearedRead, LeftOut};
-use crate::inspect::{Inspector, READ_LIMIT};
-use crate::probe::{ImageReads, Readout};
+use crate::inspect::{READ_LIMIT, Source};
+use crate::probe::Readout;
 use crate::svd::{Field, Found, Named, Peripheral, Register};
 use crate::variables::Variable;
 use crate::verify::Verdict;
@@ -26,6 +26,7 @@ pub const TOOL: Tool = Tool {
         Param::new("length_bytes", Kind::Integer { least: 1, most: READ_LIMIT }, "With address. Default 32."),
         SVD,
         READ_EFFECTS_OK,
+        DUMP_PATH,
         PROBE,
         INTERFACE,
         ACCESS_PORT,
@@ -56,7 +57,9 @@ async fn read_range(call: &Call) -> Result<Verdict, Failure> {
     if span.end() > 1 << 32 {
         return Err(invalid("length_bytes", "runs past the end of the address space"));
     }
-    let mut inspector = call.inspector(None).await?;
+    // A dump has no code or constants of its own.
+    let program = if call.args.has("dump_path") { call.program().await? } else { None };
+    let mut inspector = call.source(program).await?;
     let readout = inspector.read(&[span]).await?;
     let shown = if span.len > RANGE_SHOWN { Span::new(span.start, START_SHOWN) } else { span };
     let words = (shown.aligned(4).start..=shown.last()).step_by(4);
@@ -74,7 +77,8 @@ async fn read_range(call: &Call) -> Result<Verdict, Failure> {
 }
 
 async fn read_variable(call: &Call) -> Result<Verdict, Failure> {
-    let (path, mut inspector) = call.symbol().await?;
+    let (path, program) = call.known_symbol().await?;
+    let mut inspector = call.source(Some(program)).await?;
     let mut tries_left = TRIES;
     loop {
         let variable = inspector.variable(path).await?;
@@ -132,7 +136,7 @@ fn report_value(call: &Call, variable: &Variable, readout: &Readout, is_its_elf:
 }
 
 async fn read_named(call: &Call) -> Result<Verdict, Failure> {
-    let mut inspector = call.inspector(None).await?;
+    let mut inspector = call.source(None).await?;
     let found = inspector.register(call.args.text("register").unwrap_or_default()).await?;
     match &found.named {
         Named::Peripheral(peripheral) => read_peripheral(call, &mut inspector, &found, peripheral).await,
@@ -143,7 +147,7 @@ async fn read_named(call: &Call) -> Result<Verdict, Failure> {
 
 async fn read_register(
     call: &Call,
-    inspector: &mut Inspector,
+    inspector: &mut Source,
     found: &Found,
     register: &Register,
     field: Option<&Field>,
@@ -160,13 +164,13 @@ async fn read_register(
 
 async fn read_peripheral(
     call: &Call,
-    inspector: &mut Inspector,
+    inspector: &mut Source,
     found: &Found,
     peripheral: &Peripheral,
 ) -> Result<Verdict, Failure> {
     register_report::origin(call, found, &peripheral.name, peripheral.base);
     let whole = peripheral.clone();
-    let (reads, registers, left_out) = inspector
+    let (mut reads, registers, left_out) = inspector
         .ask_registry(move |registry, consent| {
             let plan = registry.plan(&whole, consent)?;
             let left_out = plan.left_out.iter().map(|(name, why)| (own_name(name), json!(reason(why))));
@@ -179,8 +183,14 @@ async fn read_peripheral(
         let message = format!("nothing was read: each register of {} is left out", peripheral.name);
         return Err(Failure::new(ErrorKind::ReadRefused, message).next("See left_out, and name one register."));
     }
-    let spans: Vec<Span> = reads.iter().map(ClearedRead::span).collect();
-    let readout = inspector.target.read(reads, ImageReads::default()).await?;
+    let mut spans: Vec<Span> = reads.iter().map(ClearedRead::span).collect();
+    let is_held = |span: &Span| inspector.readable_part(*span) == *span;
+    let (held, absent): (Vec<Span>, Vec<Span>) = registers.iter().map(Register::span).partition(is_held);
+    if !held.is_empty() && !absent.is_empty() {
+        call.note("registers_not_in_dump", absent.len());
+        (spans, reads) = (held.clone(), inspector.clear(&held).await?);
+    }
+    let readout = inspector.read_cleared(reads).await?;
     let value_of = |register: &Register| register.value_from(|address| readout.word(address));
     let values: Vec<_> = registers.iter().filter_map(|register| Some((register, value_of(register)?))).collect();
     let briefs = values.iter().map(|(of, value)| (own_name(&of.name), json!(register_report::in_brief(of, *value))));
@@ -216,7 +226,7 @@ fn report_within_limit(call: &Call, field: &str, entries: Map<String, Value>) {
 }
 
 fn report_registers_read(call: &Call, readout: &Readout, span: Span) {
-    if effects::has_registers(span) {
+    if effects::has_registers(span) && !call.args.has("dump_path") {
         let (shown, rest) = readout.registers.split_at(readout.registers.len().min(REGISTERS_SHOWN));
         call.note("registers_read", shown);
         call.journal().note_some("registers_read_not_shown", Some(rest.len()).filter(|&count| count > 0));
@@ -225,7 +235,7 @@ fn report_registers_read(call: &Call, readout: &Readout, span: Span) {
 }
 
 fn report_no_effects(call: &Call) {
-    if !call.journal().entries().fields.contains_key("read_effects") {
+    if !call.args.has("dump_path") && !call.journal().entries().fields.contains_key("read_effects") {
         call.note("read_effects_note", "None is known, which does not prove that there is none.");
     }
 }

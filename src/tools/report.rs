@@ -6,7 +6,7 @@ use super::Call;
 use crate::base::{files, hex};
 use crate::devicedb::Part;
 use crate::image::Image;
-use crate::probe::{Heard, Look, Watched};
+use crate::probe::{Heard, Look, Saved, Watched};
 use crate::variables::Variable;
 use crate::verify;
 
@@ -53,6 +53,22 @@ pub fn bulk_file(call: &Call, name: &str, bytes: &[u8]) -> Option<String> {
     let now = std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH).ok()?;
     let path = folder.join(format!("{}-{name}", now.as_micros()));
     files::write_whole(&path, bytes).ok().map(|()| path.to_string_lossy().into_owned())
+}
+
+/// Says that the result is from a dump, and what of.
+pub fn dump(call: &Call, saved: &Saved) {
+    const CONSOLE_CHARS: usize = 200;
+    let record = &saved.dump.record;
+    let short = |text: &str| Value::from(format!("{text:.80}"));
+    let mut dump = Map::from_iter([("saved_at".into(), short(&record.saved_at))]);
+    dump.extend(record.device.name.as_deref().map(|name| ("device".into(), short(name))));
+    dump.extend(record.image.as_ref().map(|image| ("elf".into(), short(&image.file_name))));
+    dump.insert("torn".into(), record.torn.is_some().into());
+    let skipped = record.console.chars().count().saturating_sub(CONSOLE_CHARS);
+    let end: String = record.console.chars().skip(skipped).collect();
+    dump.extend((!end.is_empty()).then(|| ("console_end".into(), end.into())));
+    saved.note_origin(call.journal());
+    call.note("from_dump", dump);
 }
 
 pub fn variable(call: &Call, variable: &Variable) {

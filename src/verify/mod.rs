@@ -3,6 +3,7 @@
 mod code;
 mod console;
 mod crash;
+mod dump;
 mod identity;
 mod memory;
 mod resets;
@@ -14,6 +15,7 @@ mod target;
 pub use code::{in_elf, on_target};
 pub use console::{is_garbled, text_received};
 pub use crash::crash;
+pub use dump::{dump_is_of, dump_words, dump_written, one_halt};
 pub use identity::{holds_still, in_use, needs_reset_vector, witnessed};
 pub use memory::{Difference, holds, words};
 pub use resets::second_reset;

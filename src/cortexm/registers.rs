@@ -1,0 +1,43 @@
+//! The registers of a halted core.
+
+use std::collections::BTreeMap;
+
+const GENERAL: [&str; 16] =
+    ["R0", "R1", "R2", "R3", "R4", "R5", "R6", "R7", "R8", "R9", "R10", "R11", "R12", "SP", "LR", "PC"];
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct CoreRegisters {
+    /// R0 to R12, SP, LR and PC.
+    pub general: [u32; 16],
+    pub xpsr: u32,
+    pub msp: u32,
+    pub psp: u32,
+    /// Whatever else was read, such as PRIMASK and CONTROL.
+    pub special: BTreeMap<String, u32>,
+}
+
+impl CoreRegisters {
+    /// From upper-case names. `None` if one that every core has is missing.
+    pub fn from_named(mut named: BTreeMap<String, u32>) -> Option<Self> {
+        let mut general = [0; 16];
+        for (value, name) in general.iter_mut().zip(GENERAL) {
+            *value = named.remove(name)?;
+        }
+        let (xpsr, msp, psp) = (named.remove("XPSR")?, named.remove("MSP")?, named.remove("PSP")?);
+        Some(Self { general, xpsr, msp, psp, special: named })
+    }
+
+    pub fn named(&self) -> impl Iterator<Item = (&str, u32)> {
+        let status = [("XPSR", self.xpsr), ("MSP", self.msp), ("PSP", self.psp)];
+        let special = self.special.iter().map(|(name, value)| (name.as_str(), *value));
+        GENERAL.into_iter().zip(self.general).chain(status).chain(special)
+    }
+
+    pub fn sp(&self) -> u32 {
+        self.general[13]
+    }
+
+    pub fn pc(&self) -> u32 {
+        self.general[15]
+    }
+}

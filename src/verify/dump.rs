@@ -1,0 +1,90 @@
+//! What a halt and a dump file show.
+
+use super::memory::doubt;
+use super::{Verdict, verified};
+use crate::base::{ErrorKind, Failure, Span};
+use crate::cortexm::CoreState;
+use crate::devicedb::Part;
+use crate::dump::{Dump, image_hash};
+use crate::image::Sparse;
+use crate::probe::{Readout, Saved, Sequel, Snapshot};
+
+/// The claim that a live snapshot is of one moment, and that the core was left as it was found.
+pub fn one_halt(snapshot: &Snapshot) -> Verdict {
+    let whole = match &snapshot.torn {
+        Some(why) => Verdict::unverified(
+            format!("what was read is not all of one moment: {why}"),
+            "Freeze the watchdogs with run_until, and call again.",
+        ),
+        None => verified("DHCSR showed the core halted, with no reset, after the last read"),
+    };
+    let look_again = "Call board_state to see how the core was left.";
+    whole.and(match snapshot.sequel {
+        Sequel::Untouched => verified("it was halted already, and was not resumed"),
+        Sequel::Resumed(Some(CoreState::Halted)) => {
+            Failure::new(ErrorKind::Halted, "the core was read, but is still halted after two tries to resume it")
+                .next("It may be at a breakpoint instruction. reset_target starts the program again.")
+                .into()
+        }
+        Sequel::Resumed(Some(CoreState::NotSeenRunning) | None) => {
+            Verdict::unverified("the core was told to go on, but was not seen to", look_again)
+        }
+        Sequel::Resumed(Some(state)) => verified(format!("DHCSR afterwards shows it {}", state.name())),
+        Sequel::StopLost => {
+            Verdict::unverified("the core stopped by itself just before the halt, and was resumed after it", look_again)
+        }
+    })
+}
+
+/// The claim that the file holds `dump`.
+pub fn dump_written(dump: &Dump, read_back: &Saved) -> Verdict {
+    if read_back.dump != *dump {
+        let failure = Failure::new(ErrorKind::FileUnusable, "the file reads back as another dump than was written");
+        return failure.next("Give a path that nothing else writes to.").into();
+    }
+    verified(format!("read the file's {} bytes back and found what was read from the target", read_back.file_bytes))
+}
+
+/// The claim that the target ran the image with these `constant` bytes when the dump was saved.
+pub fn dump_is_of(saved: &Saved, constant: &Sparse) -> Verdict {
+    let Some(image) = &saved.dump.record.image else {
+        return Verdict::unverified(
+            "the dump was saved without an ELF, so nothing shows that the target ran this one",
+            "Give save_dump an elf_path.",
+        );
+    };
+    if image.sha256 != image_hash(constant) {
+        return Verdict::unverified(
+            format!("this ELF is another build than the {:.80} that the dump was saved with", image.file_name),
+            "Give the ELF of that very build.",
+        );
+    }
+    match &image.doubt {
+        Some(doubt) => Verdict::unverified(
+            format!("when the dump was saved, {doubt:.400}"),
+            "Save a dump with the ELF that the target runs.",
+        ),
+        None => verified("the ELF has the hash of the image that the target was seen to run"),
+    }
+}
+
+/// The claim that `spans`, as `readout` has them from a dump and `constant`, are what the program saw.
+pub fn dump_words(saved: &Saved, readout: &Readout, spans: &[Span], constant: &Sparse, part: &Part) -> Verdict {
+    if let Some(why) = &saved.dump.record.torn {
+        return Verdict::unverified(format!("the dump is torn: {why:.400}"), "Save another, if the board is at hand.");
+    }
+    let spans = || spans.iter().copied().filter(|span| span.len > 0);
+    let doubt_of = |span: Span| match readout.bytes(span) {
+        Some(bytes) => doubt(span, bytes, false, readout.data_cache_on, part),
+        None => Some(Verdict::unverified(format!("{span} was not read"), "Call again.")),
+    };
+    let from_file = spans().find_map(doubt_of);
+    let from_file = from_file.unwrap_or_else(|| verified("read from a dump of one halt, whose checksum is right"));
+    if spans().all(|span| saved.dump.memory.get(span).is_some()) {
+        return from_file;
+    }
+    match dump_is_of(saved, constant) {
+        Verdict::Verified(_) => from_file.and(verified("constant bytes are from the ELF with the dump's hash")),
+        doubted => from_file.and(doubted),
+    }
+}
