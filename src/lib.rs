@@ -15,6 +15,7 @@ pub mod mcp;
 pub mod probe;
 pub mod samples;
 pub mod settings;
+pub mod stack;
 pub mod svd;
 pub mod tools;
 pub mod variables;

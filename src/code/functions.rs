@@ -18,7 +18,7 @@ pub struct Function {
     file: Option<String>,
     is_weak: bool,
     pub span: Span,
-    pub(super) section: SectionIndex,
+    pub(crate) section: SectionIndex,
 }
 
 impl Function {
@@ -39,7 +39,7 @@ impl Function {
     }
 }
 
-pub(super) struct Functions {
+pub(crate) struct Functions {
     all: Vec<Function>,
     variables: Vec<String>,
 }

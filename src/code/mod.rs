@@ -10,7 +10,7 @@ pub use layout::{Piece, PieceKind};
 use object::read::elf::SectionHeader;
 use object::{LittleEndian as Le, Object, ObjectSection, ObjectSymbol, SectionIndex, elf};
 
-use self::functions::Functions;
+pub(crate) use self::functions::Functions;
 use crate::base::{ErrorKind, Failure, Span, hex, parse_address, pattern};
 
 const PIECES_SHOWN: usize = 256;
@@ -19,7 +19,7 @@ const PIECES_BEFORE: usize = 32;
 /// Where no symbol says how far the code goes.
 const PIECES_WITHOUT_FUNCTION: usize = 32;
 
-type Elf<'a> = object::read::elf::ElfFile32<'a, Le>;
+pub(crate) type Elf<'a> = object::read::elf::ElfFile32<'a, Le>;
 
 /// Consecutive instructions and literals, by run address.
 #[derive(Debug, Clone)]

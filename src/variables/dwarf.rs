@@ -7,6 +7,7 @@ use gimli::{AttributeValue, DwAt, DwTag, LittleEndian, Reader as _, UnitOffset, 
 use object::{CompressionFormat, Object, ObjectSection};
 
 use super::Elf;
+use crate::base::Span;
 
 pub type Reader = gimli::EndianArcSlice<LittleEndian>;
 pub type Unit = gimli::Unit<Reader>;
@@ -114,6 +115,12 @@ impl Dwarf {
         self.wrap(id, unit.entry(UnitOffset(id.offset as usize)).ok()?)
     }
 
+    /// The first entry of each unit.
+    pub fn roots(&self) -> Vec<Die<'_>> {
+        let units = self.units.iter().enumerate();
+        units.filter_map(|(index, (unit, _))| self.die(id(index, unit.root_offset())?)).collect()
+    }
+
     pub fn wrap(&self, id: DieId, entry: Entry) -> Option<Die<'_>> {
         let (unit, language) = self.units.get(id.unit as usize)?;
         Some(Die { dwarf: self, unit, language: *language, id, entry })
@@ -178,6 +185,58 @@ impl<'a> Die<'a> {
         Some(operations)
     }
 
+    /// The expression that holds while the PC is at `address`.
+    pub fn evaluation_at(&self, name: DwAt, address: u32) -> Option<gimli::Evaluation<Reader>> {
+        let value = self.entry.attr_value(name)?;
+        let listed = || {
+            let mut list = self.dwarf.sections.attr_locations(self.unit, value.clone()).ok()??;
+            let mut entries = std::iter::from_fn(|| list.next().ok()?);
+            Some(entries.find(|entry| (entry.range.begin..entry.range.end).contains(&address.into()))?.data)
+        };
+        Some(value.exprloc_value().or_else(listed)?.evaluation(self.unit.encoding()))
+    }
+
+    pub fn indexed_address(&self, index: gimli::DebugAddrIndex) -> Option<u64> {
+        self.dwarf.sections.address(self.unit, index).ok()
+    }
+
+    /// The base type that an expression of this entry names.
+    pub fn value_type(&self, offset: UnitOffset) -> Option<gimli::ValueType> {
+        match offset.0 {
+            0 => Some(gimli::ValueType::Generic),
+            _ => gimli::ValueType::from_entry(&self.unit.entry(offset).ok()?).ok()?,
+        }
+    }
+
+    /// Where its code is.
+    pub fn ranges(&self) -> Vec<Span> {
+        let Ok(mut ranges) = self.dwarf.sections.die_ranges(self.unit, &self.entry) else { return Vec::new() };
+        let ranges = std::iter::from_fn(|| ranges.next().ok()?);
+        ranges.filter_map(|range| Some(Span::between(u32::try_from(range.begin).ok()? & !1, range.end))).collect()
+    }
+
+    /// From the line table of this entry's unit, for an address within the function at `symbol`.
+    pub fn line_at(&self, address: u32, symbol: Span, prefer_statement: bool) -> Option<(String, u32)> {
+        let mut rows = self.unit.line_program.clone()?.rows();
+        let (mut best, mut start) = (None::<gimli::LineRow>, None);
+        while let Some((_, &row)) = rows.next_row().ok()? {
+            let is_dropped = *start.get_or_insert(row.address()) == 0 && symbol.start != 0;
+            if row.address() > address.into() {
+                if let Some(best) = best.filter(|_| !is_dropped) {
+                    return Some((self.file_numbered(best.file_index())?, best.line()?.get().try_into().ok()?));
+                }
+            } else if !best.is_some_and(|best| {
+                prefer_statement && best.address() == row.address() && best.is_stmt() && !row.is_stmt()
+            }) {
+                best = Some(row);
+            }
+            if row.end_sequence() {
+                (best, start) = (None, None);
+            }
+        }
+        None
+    }
+
     pub fn reference(&self, name: DwAt) -> Option<DieId> {
         match self.entry.attr_value(name)? {
             AttributeValue::UnitRef(offset) => id(self.id.unit as usize, offset),
@@ -237,12 +296,17 @@ impl<'a> Die<'a> {
     /// As the compiler was given it: relative to the build's folder, or absolute.
     pub fn declared_file(&self) -> Option<String> {
         let holder = self.holder(dw::DW_AT_decl_file)?;
-        let header = holder.unit.line_program.as_ref()?.header();
-        let file = header.file(holder.unsigned(dw::DW_AT_decl_file)?)?;
-        let name = holder.text(file.path_name())?;
+        holder.file_numbered(holder.unsigned(dw::DW_AT_decl_file)?)
+    }
+
+    /// A file in the line table of this entry's unit.
+    pub fn file_numbered(&self, index: u64) -> Option<String> {
+        let header = self.unit.line_program.as_ref()?.header();
+        let file = header.file(index)?;
+        let name = self.text(file.path_name())?;
         let absolute = name.starts_with(['/', '\\']) || name.get(1..2) == Some(":");
         let folder = file.directory(header).filter(|_| file.directory_index() != 0 && !absolute);
-        let path = match folder.and_then(|folder| holder.text(folder)) {
+        let path = match folder.and_then(|folder| self.text(folder)) {
             Some(folder) if !folder.is_empty() => format!("{}/{name}", folder.trim_end_matches(['/', '\\'])),
             _ => name,
         };

@@ -9,11 +9,13 @@ mod dwarf;
 mod encode;
 mod index;
 mod load;
+mod local;
 mod lookup;
 mod number;
 mod path;
 mod render;
 mod resolve;
+mod scope;
 mod spell;
 mod symbols;
 mod types;
@@ -22,20 +24,22 @@ mod variable;
 
 pub use condition::Condition;
 pub use encode::Patch;
+pub use local::{Local, Machine};
 pub use number::Number;
 pub use render::Rendered;
 pub use resolve::{Pending, Resolution};
+pub use scope::Scope;
 pub(crate) use symbols::source_name;
 pub use types::Type;
 pub use value::{Scalar, Value};
 pub use variable::Variable;
 
 use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use object::{Object, ObjectKind};
 
-use crate::base::{ErrorKind, Failure};
+use crate::base::{ErrorKind, Failure, Span};
 
 type Elf<'a> = object::read::elf::ElfFile32<'a, object::LittleEndian>;
 
@@ -45,6 +49,8 @@ pub struct DebugInfo {
     symbols: symbols::Symbols,
     index: index::Index,
     types: Mutex<HashMap<dwarf::DieId, Type>>,
+    /// Where each function's code is, found at the first use.
+    functions: OnceLock<Vec<(Span, dwarf::DieId)>>,
 }
 
 impl DebugInfo {
@@ -61,6 +67,6 @@ impl DebugInfo {
         let symbols = symbols::Symbols::load(&file);
         let mut dwarf = dwarf::Dwarf::load(&file);
         let index = index::Index::build(&mut dwarf, &symbols);
-        Ok(Self { dwarf, symbols, index, types: Mutex::default() })
+        Ok(Self { dwarf, symbols, index, types: Mutex::default(), functions: OnceLock::new() })
     }
 }

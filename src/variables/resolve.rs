@@ -68,8 +68,11 @@ impl DebugInfo {
 
     /// Goes on from a variable: `suffix` is such as `.next->id` or `[2]`.
     pub fn resolve_from(&self, variable: &Variable, suffix: &str) -> Result<Resolution<'_>, Failure> {
-        let steps = Path::parse(&format!("(_){suffix}"))?.steps.into();
-        Walk { info: self, at: variable.clone(), steps }.run()
+        self.walk(variable.clone(), Path::parse(&format!("(_){suffix}"))?.steps)
+    }
+
+    pub(super) fn walk(&self, from: Variable, steps: Vec<Step>) -> Result<Resolution<'_>, Failure> {
+        Walk { info: self, at: from, steps: steps.into() }.run()
     }
 }
 

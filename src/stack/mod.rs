@@ -1,0 +1,17 @@
+//! The call stack of a stopped core, with each frame's arguments and locals. Nothing here touches
+//! the target.
+//!
+//! Work is done on a [`Memory`], which notes what it lacked. The caller reads that through the
+//! read-effect registry and asks again, until [`Memory::take_wanted`] is empty.
+
+mod exception;
+mod frame;
+mod memory;
+mod registers;
+mod unwind;
+
+pub use exception::{ExcReturn, ExceptionFrame};
+pub use frame::{CallStack, End, FRAMES_SHOWN, Frame, Place};
+pub use memory::Memory;
+pub use registers::Registers;
+pub use unwind::Unwinder;

@@ -1,0 +1,53 @@
+//! A core's registers as one frame sees them. What a call has overwritten is `None`.
+
+pub(super) const SP: usize = 13;
+pub(super) const LR: usize = 14;
+pub(super) const PC: usize = 15;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Registers {
+    /// R0 to R12, SP, LR and PC.
+    pub core: [Option<u32>; 16],
+    pub xpsr: Option<u32>,
+    pub msp: Option<u32>,
+    pub psp: Option<u32>,
+}
+
+impl Registers {
+    /// From names such as `R0`, `SP` and `XPSR`, in either case.
+    pub fn from_named<'a>(named: impl IntoIterator<Item = (&'a str, u32)>) -> Self {
+        let mut registers = Self::default();
+        for (name, value) in named {
+            let slot = match name.to_ascii_uppercase().as_str() {
+                "SP" => registers.core.get_mut(SP),
+                "LR" => registers.core.get_mut(LR),
+                "PC" => registers.core.get_mut(PC),
+                "XPSR" => Some(&mut registers.xpsr),
+                "MSP" => Some(&mut registers.msp),
+                "PSP" => Some(&mut registers.psp),
+                name => name.strip_prefix('R').and_then(|n| registers.core.get_mut(n.parse::<usize>().ok()?)),
+            };
+            if let Some(slot) = slot {
+                *slot = Some(value);
+            }
+        }
+        registers
+    }
+
+    pub fn sp(&self) -> Option<u32> {
+        self.core[SP]
+    }
+
+    pub fn lr(&self) -> Option<u32> {
+        self.core[LR]
+    }
+
+    pub fn pc(&self) -> Option<u32> {
+        self.core[PC]
+    }
+
+    /// By DWARF's number.
+    pub(super) fn numbered(&self, number: u16) -> Option<u32> {
+        *self.core.get(usize::from(number))?
+    }
+}
