@@ -14,6 +14,7 @@ pub mod image;
 pub mod inspect;
 pub mod mcp;
 pub mod probe;
+pub mod rtos;
 pub mod samples;
 pub mod settings;
 pub mod stack;

@@ -5,10 +5,11 @@
 
 mod read;
 mod record;
+mod store;
 mod write;
 
-pub use read::is_dump;
 pub use record::{CoreRecord, Device, ImageRecord, Record};
+pub use store::{holds_dump, store};
 
 use sha2::{Digest, Sha256};
 

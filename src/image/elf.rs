@@ -15,7 +15,7 @@ const VECTOR_SYMBOLS: [&str; 6] =
     ["g_pfnVectors", "__Vectors", "__vector_table", "_vector_table", "__isr_vector", "vector_table"];
 
 /// Internal flash and its secure view. Nothing there is live data, whatever its flags say.
-const FLASH_REGION: Span = Span::new(0x0800_0000, 0x0800_0000);
+pub(super) const FLASH_REGION: Span = Span::new(0x0800_0000, 0x0800_0000);
 
 pub struct ElfFile {
     pub runs: Vec<Run>,

@@ -3,9 +3,11 @@
 mod elf;
 pub mod hex;
 mod places;
+mod ram;
 mod sparse;
 
 pub use places::Place;
+pub use ram::ram_in_use;
 pub use sparse::{Clash, Run, Sparse};
 
 use std::hash::{DefaultHasher, Hash, Hasher};

@@ -3,20 +3,24 @@
 //! A tool loads a [`Program`], makes an [`Inspector`] of its target, resolves [`Item`]s and reads
 //! their spans. Each read is one launch, and passes the read-effect registry.
 
+mod capture;
 mod identity;
 mod inspector;
 mod item;
 mod program;
 mod sampler;
 mod source;
+mod tasks;
 mod track;
 mod write;
 
+pub use capture::Captured;
 pub use inspector::Inspector;
 pub use item::Item;
 pub use program::Program;
 pub use sampler::Sampler;
 pub use source::{Readable, Side, Source, Subject};
+pub use tasks::Surveyed;
 pub use track::Sight;
 pub use write::{Write, register_patch};
 

@@ -131,6 +131,13 @@ fn decode(bytes: &[u8]) -> String {
 }
 
 impl Lease {
+    /// The end of what the console has received. It stays there for later calls.
+    pub fn recent_console(&mut self) -> String {
+        const KEPT: u64 = 16 << 10;
+        let stream = &self.state().console.stream;
+        decode(&stream.slice(stream.end().saturating_sub(KEPT), stream.end()).0)
+    }
+
     /// Opens the console unless it is open. A failure is kept for [`Heard::trouble`].
     pub async fn open_console(&mut self) {
         let outcome = self.try_open_console().await;

@@ -46,6 +46,11 @@ impl Readout {
         if span.len == 0 { Some(&[]) } else { self.values.iter().find_map(|run| run.slice(span)) }
     }
 
+    /// Each read, in the order given.
+    pub fn runs(&self) -> &[Run] {
+        &self.values
+    }
+
     pub fn word(&self, address: u32) -> Option<u32> {
         Some(u32::from_le_bytes(*self.bytes(Span::word(address))?.first_chunk()?))
     }

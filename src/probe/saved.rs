@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{Journal, Look, ReadBack, Readout, Sealed, Sequel, Snapshot};
 use crate::base::{ErrorKind, Failure, Span, files};
-use crate::cortexm::{CCR, CCR_DATA_CACHE, Dhcsr, Exception, FAULT_REGISTERS, FaultRegisters, ICSR, VTOR};
+use crate::cortexm::{CCR, CCR_DATA_CACHE, CoreState, Dhcsr, Exception, FAULT_REGISTERS, FaultRegisters, ICSR, VTOR};
 use crate::dump::{self, Dump};
 use crate::image::{Run, Sparse};
 
@@ -27,6 +27,11 @@ impl Saved {
                 .next("Give a file that save_dump wrote.")
         })?;
         Ok(Self { dump, file_bytes: file.len(), look })
+    }
+
+    /// What the core was doing before it was halted for the dump.
+    pub fn state(&self) -> CoreState {
+        self.look.state()
     }
 
     /// Makes the result `simulated` by where the dump came from, whatever is attached now.

@@ -8,6 +8,7 @@ mod disassemble;
 mod erase_flash;
 mod flash_firmware;
 mod list_probes;
+mod list_tasks;
 mod outcome;
 mod params;
 mod power_cycle;
@@ -19,6 +20,7 @@ mod report;
 mod reset_target;
 mod run_firmware;
 mod sample_values;
+mod save_dump;
 mod toolbox;
 mod verify_firmware;
 mod write_memory;
@@ -34,7 +36,7 @@ use crate::base::Failure;
 use crate::verify::Verdict;
 
 /// Every tool, in the order of a usual session.
-pub const TOOLS: [&Tool; 15] = [
+pub const TOOLS: [&Tool; 17] = [
     &list_probes::TOOL,
     &board_state::TOOL,
     &run_firmware::TOOL,
@@ -45,6 +47,8 @@ pub const TOOLS: [&Tool; 15] = [
     &read_memory::TOOL,
     &sample_values::TOOL,
     &disassemble::TOOL,
+    &list_tasks::TOOL,
+    &save_dump::TOOL,
     &read_option_bytes::TOOL,
     &release_probe::TOOL,
     &write_memory::TOOL,

@@ -11,6 +11,7 @@ mod runs;
 mod sampling;
 mod store;
 mod target;
+mod tasks;
 
 pub use code::{in_elf, on_target};
 pub use console::{is_garbled, text_received};
@@ -23,6 +24,7 @@ pub use runs::{image_runs, keeps_running, samples_inside};
 pub use sampling::{SampleCheck, Upset};
 pub use store::stored;
 pub use target::{identified, listed, option_bytes, power_cycled, released, was_reset};
+pub use tasks::tasks_agree;
 
 use crate::base::Failure;
 

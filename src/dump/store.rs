@@ -1,0 +1,38 @@
+//! Putting a dump on disk, whole or not at all, and in place of nothing but an older dump.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use super::FILE_LIMIT;
+use super::read::is_dump;
+use crate::base::{ErrorKind, Failure, files};
+
+/// Whether a dump is at `path`. Fails if anything else is.
+pub fn holds_dump(path: &Path) -> Result<bool, Failure> {
+    match path.symlink_metadata() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        Err(error) => Err(unwritable(path, &error)),
+        Ok(found) if found.is_file() && files::read(path, FILE_LIMIT).is_ok_and(|file| is_dump(&file)) => Ok(true),
+        Ok(_) => Err(Failure::new(ErrorKind::FileUnusable, format!("{} exists and is not a dump", path.display()))
+            .next("Give a new file name. Only a dump is ever replaced.")),
+    }
+}
+
+pub fn store(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
+    let replaces = holds_dump(path)?;
+    let write = || {
+        let folder = path.parent().unwrap_or(Path::new("."));
+        std::fs::create_dir_all(folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        if replaces { file.persist(path) } else { file.persist_noclobber(path) }?;
+        Ok(())
+    };
+    write().map_err(|error| unwritable(path, &error))
+}
+
+fn unwritable(path: &Path, error: &io::Error) -> Failure {
+    Failure::new(ErrorKind::FileUnusable, format!("cannot write {}: {error}", path.display()))
+        .next("Give a path in a folder that you can write to.")
+}

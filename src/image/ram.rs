@@ -1,0 +1,62 @@
+//! The RAM that a program uses, as far as its ELF and its initial stack pointer show.
+
+use object::read::elf::{ElfFile32, SectionHeader};
+use object::{LittleEndian as Le, Object, ObjectSymbol, SymbolKind, elf};
+
+use super::Image;
+use super::elf::FLASH_REGION;
+use crate::base::Span;
+
+/// No two RAMs with a hole between them lie this close.
+const PADDING: u32 = 64;
+/// The RAMs of an STM32 start at multiples of this, or adjoin one that does.
+const BANK: u32 = 1 << 20;
+
+impl Image {
+    /// The run addresses of the sections that the program can change.
+    pub fn writable(&self) -> Vec<Span> {
+        let Some(file) = self.parsed() else { return Vec::new() };
+        let flags = elf::SHF_ALLOC.0 | elf::SHF_WRITE.0;
+        let sections = file.elf_section_table().iter().filter(|section| section.sh_flags(Le).0 & flags == flags);
+        let spans = sections.map(|section| Span::new(section.sh_addr(Le), section.sh_size(Le)).aligned(4));
+        Span::merge(spans.filter(|span| !FLASH_REGION.contains(span.start)), PADDING)
+    }
+
+    /// The symbols of variables, with their names as the linker has them.
+    pub fn data_symbols(&self) -> Vec<(String, Span)> {
+        let Some(file) = self.parsed() else { return Vec::new() };
+        let data = file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Data);
+        data.filter_map(|symbol| {
+            Some((symbol.name().ok()?.to_owned(), Span::new(symbol.address() as u32, symbol.size() as u32)))
+        })
+        .collect()
+    }
+
+    fn parsed(&self) -> Option<ElfFile32<'_, Le>> {
+        ElfFile32::parse(self.elf()?).ok()
+    }
+}
+
+/// `sections`, and the heap and main stack, which lie between them and `initial_sp` and often have no section.
+pub fn ram_in_use(sections: &[Span], initial_sp: Option<u32>) -> Vec<Span> {
+    let heap_and_stack = initial_sp.and_then(|top| {
+        let bank = Span::between(top.checked_sub(1)? / BANK * BANK, top.into());
+        let lowest = sections.iter().map(|section| section.start).filter(|&start| bank.contains(start)).min();
+        Some(Span::between(lowest.unwrap_or(bank.start), top.into()).aligned(4))
+    });
+    Span::merge(sections.iter().copied().chain(heap_and_stack), 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stack_joins_the_sections_of_its_own_bank_only() {
+        let (ccm, data) = (Span::new(0x1000_0000, 0x100), Span::new(0x2000_0400, 0x100));
+        assert_eq!(ram_in_use(&[ccm, data], Some(0x2002_0000)), [ccm, Span::new(0x2000_0400, 0x1_FC00)]);
+        assert_eq!(ram_in_use(&[data], Some(0x1001_0000)), [Span::new(0x1000_0000, 0x1_0000), data]);
+        assert_eq!(ram_in_use(&[], Some(0x2410_0000)), [Span::new(0x2400_0000, 0x10_0000)]);
+        assert_eq!(ram_in_use(&[data], Some(0)), [data]);
+    }
+}

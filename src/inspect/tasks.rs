@@ -1,0 +1,141 @@
+//! Reading a kernel's tasks while it runs, until one launch has all its structures and they agree.
+
+use super::capture::may_be_ram;
+use super::{Program, Source};
+use crate::base::{ErrorKind, Failure, Span};
+use crate::cortexm::CoreState;
+use crate::effects;
+use crate::image::ram_in_use;
+use crate::probe::{Look, Readout};
+use crate::rtos::{Kernel, Ram, Survey};
+use crate::verify::{self, Verdict};
+
+const LAUNCH_LIMIT: usize = 24;
+/// How often lists that disagree are read again.
+const RETRIES: usize = 5;
+/// Of each kind of read in one launch: about a second on a real probe.
+const BYTES_LIMIT: u32 = 128 << 10;
+/// Structures this close are read as one.
+const GAP: u32 = 64;
+
+pub struct Surveyed {
+    pub survey: Survey,
+    pub ram: Ram,
+    pub deadlocks: Vec<Vec<u32>>,
+    /// Why no task may be running, whatever the kernel says.
+    pub core: Option<String>,
+    /// The claim that the program is the one in use.
+    pub identity: Verdict,
+    pub verdict: Verdict,
+}
+
+impl Source {
+    pub async fn survey(&mut self, program: &Program, kernel: &dyn Kernel) -> Result<Surveyed, Failure> {
+        if let Some(saved) = self.dump() {
+            let mut ram = Ram::new(saved.dump.memory.spans().collect());
+            ram.add_launch(saved.dump.memory.runs().to_vec());
+            let survey = kernel.survey(&ram, &program.image);
+            let mut structures = ram.take_asked().structures;
+            structures.retain(|&span| saved.dump.memory.get(span).is_some());
+            let (readout, identity) = self.read_identified(&structures).await?;
+            let verdict = self.believes(&readout, &structures).and(verify::tasks_agree(&survey, true));
+            return Ok(Surveyed {
+                deadlocks: survey.deadlocks(),
+                survey,
+                ram,
+                core: stuck(&readout.look),
+                identity,
+                verdict,
+            });
+        }
+
+        let (image, part) = (&program.image, self.part());
+        let sections = image.writable();
+        let known = ram_in_use(&sections, image.vector_table(|at| part.fold(at)).map(|table| table.initial_sp));
+        let mut ram = Ram::new(known.clone());
+        kernel.survey(&ram, image);
+        let (mut structures, mut stacks) = (ram.take_asked().structures, Vec::new());
+        let first = [fitting(structures.clone()), fitting([kernel.haunts(), sections].concat())].concat();
+        let (mut readout, identity) = match self.read_identified(&first).await {
+            Err(failure) if failure.kind == ErrorKind::ReadFailed => self.read_identified(&structures).await?,
+            outcome => outcome?,
+        };
+
+        let is_known = |span: &Span| known.iter().any(|known| known.covers(*span)) && !effects::has_registers(*span);
+        let (mut may_stray, mut retries) = (identity.is_verified(), if identity.is_verified() { RETRIES } else { 0 });
+        let (mut earlier_deadlocks, mut launches) = (Vec::new(), 1);
+        loop {
+            ram.add_launch(readout.runs().to_vec());
+            let survey = kernel.survey(&ram, image);
+            let asked = ram.take_asked();
+            let allowed = |spans: Vec<Span>, may_stray: bool| -> Vec<Span> {
+                spans.into_iter().filter(|span| is_known(span) || may_stray && may_be_ram(*span)).collect()
+            };
+            let missed = allowed(asked.missed, may_stray);
+            // The first launch is too long for its lists to count as one moment's.
+            let is_complete = launches > 1 && missed.is_empty();
+            if launches == LAUNCH_LIMIT || is_complete && (survey.flaw.is_none() || retries == 0) {
+                let mut believed = asked.structures;
+                believed.retain(|&span| readout.bytes(span).is_some());
+                let mut verdict = self.believes_together(&readout, &believed).and(verify::tasks_agree(&survey, false));
+                if !is_complete {
+                    let because = format!("the tasks were not all read in {LAUNCH_LIMIT} launches");
+                    verdict = Verdict::unverified(because, "Call save_dump, and list the tasks of the dump.");
+                }
+                // A ring that is only an effect of reading a running system would not show twice.
+                let mut deadlocks = survey.deadlocks();
+                deadlocks.retain(|ring| earlier_deadlocks.contains(ring));
+                return Ok(Surveyed { survey, ram, deadlocks, core: stuck(&readout.look), identity, verdict });
+            }
+            retries -= usize::from(is_complete);
+            earlier_deadlocks = survey.deadlocks();
+            structures.extend(asked.structures);
+            stacks.extend(asked.stacks);
+            readout = loop {
+                let rest = [allowed(stacks.clone(), may_stray), allowed(missed.clone(), may_stray)].concat();
+                match self.read_in_order(allowed(structures.clone(), may_stray), rest).await {
+                    // A link that was read in mid-change can lead anywhere.
+                    Err(failure) if failure.kind == ErrorKind::ReadFailed && may_stray => may_stray = false,
+                    outcome => break outcome?,
+                }
+            };
+            launches += 1;
+        }
+    }
+
+    /// The structures come first, so that the kernel has the least time to change them.
+    async fn read_in_order(&mut self, structures: Vec<Span>, rest: Vec<Span>) -> Result<Readout, Failure> {
+        let mut reads = self.clear(&fitting(Span::merge(structures, GAP))).await?;
+        reads.extend(self.clear(&fitting(Span::merge(rest, 0))).await?);
+        self.read_cleared(reads).await
+    }
+
+    /// An empty list is mostly zeros, which alone would be doubted while the idle task sleeps.
+    fn believes_together(&self, readout: &Readout, spans: &[Span]) -> Verdict {
+        let runs = readout.runs().iter().map(|run| run.span());
+        self.believes(readout, &runs.filter(|run| spans.iter().any(|&span| run.covers(span))).collect::<Vec<_>>())
+    }
+}
+
+fn stuck(look: &Look) -> Option<String> {
+    let fault = look.exceptions.iter().flatten().find(|exception| exception.is_fault());
+    match (look.state(), fault) {
+        (CoreState::LockedUp, _) => Some("The core is locked up; locate_fault says where.".into()),
+        (_, Some(fault)) => Some(format!("The core is in the {fault} handler; locate_fault says why.")),
+        (CoreState::Halted, None) => Some("The core is halted.".into()),
+        _ => None,
+    }
+}
+
+/// As many of `spans` as one launch should read.
+fn fitting(spans: Vec<Span>) -> Vec<Span> {
+    let (mut room, mut taken) = (BYTES_LIMIT, Vec::<Span>::new());
+    for span in spans.into_iter().filter(|span| !effects::has_registers(*span)) {
+        let counted: u32 = taken.iter().filter(|earlier| span.covers(**earlier)).map(|earlier| earlier.len).sum();
+        if let Some(rest) = room.checked_sub(span.len.saturating_sub(counted)) {
+            room = rest;
+            taken.push(span);
+        }
+    }
+    taken
+}

@@ -1,0 +1,183 @@
+use serde_json::{Map, Value, json};
+
+use super::arguments::invalid;
+use super::params::{ACCESS_PORT, DUMP_PATH, INTERFACE, PROBE};
+use super::{Call, Effect, Kind, Param, Tool, report};
+use crate::base::{Failure, Span, hex, word_of};
+use crate::dump::Dump;
+use crate::inspect::Surveyed;
+use crate::rtos::{self, Kernel, Object, State, Task, Wait};
+use crate::stack::{Frame, Memory, Registers, Unwinder};
+use crate::variables::source_name;
+use crate::verify::Verdict;
+
+pub const TOOL: Tool = Tool {
+    name: "list_tasks",
+    description: "List FreeRTOS tasks without halting: state, priority, what each waits for and at which line, least \
+                  free stack, and deadlocks.",
+    effect: Effect::ReadOnly,
+    params: &[
+        Param::new("elf_path", Kind::Path, "The ELF that the target runs.").required(),
+        DUMP_PATH,
+        PROBE,
+        INTERFACE,
+        ACCESS_PORT,
+    ],
+    run: |call| Box::pin(run(call)),
+};
+
+const TASKS_SHOWN: usize = 32;
+const CALLERS_SHOWN: usize = 3;
+const FRAME_LIMIT: usize = 24;
+/// Less than an interrupt and a task switch push, with no floating-point state.
+const LOW_STACK: u32 = 72;
+
+async fn run(call: Call) -> Result<Verdict, Failure> {
+    let program = call.program().await?.ok_or_else(|| invalid("elf_path", "is required"))?;
+    let names = program.names().await?;
+    let kernel = rtos::detect(names)?;
+    let mut source = call.source(Some(program.clone())).await?;
+    let surveyed = source.survey(&program, &*kernel).await?;
+
+    let view = View {
+        surveyed: &surveyed,
+        kernel: &*kernel,
+        unwinder: Unwinder::new(program.image.elf().unwrap_or_default(), names),
+        symbols: program.image.data_symbols(),
+        dump: source.dump().map(|saved| &saved.dump),
+    };
+    let survey = &surveyed.survey;
+    call.note("kernel", kernel.name());
+    let mut tasks: Vec<&Task> = survey.tasks.iter().collect();
+    tasks.sort_by_key(|task| (std::cmp::Reverse(task.priority), &task.name));
+    let mut rows: Vec<Value> = tasks.iter().map(|task| view.task(task)).collect();
+    if rows.len() > TASKS_SHOWN {
+        call.note("tasks_not_shown", rows.len() - TASKS_SHOWN);
+        call.note("tasks_file", report::bulk_file(&call, "tasks.json", json!(rows).to_string().as_bytes()));
+        rows.truncate(TASKS_SHOWN);
+    }
+    if surveyed.identity.is_verified() {
+        call.note("scheduler", if survey.started { "started" } else { "not started" });
+        call.journal().note_some("tick", survey.tick);
+        view.note_findings(&call);
+        call.note("tasks", rows);
+    } else {
+        call.note("decoded_with_this_elf", rows);
+    }
+    drop(view);
+    Ok(surveyed.identity.and(surveyed.verdict))
+}
+
+struct View<'a> {
+    surveyed: &'a Surveyed,
+    kernel: &'a dyn Kernel,
+    unwinder: Unwinder<'a>,
+    symbols: Vec<(String, Span)>,
+    dump: Option<&'a Dump>,
+}
+
+impl View<'_> {
+    fn note_findings(&self, call: &Call) {
+        let Surveyed { survey, deadlocks, core, .. } = self.surveyed;
+        call.journal().note_some("core_note", core.as_deref());
+        let rings: Vec<Vec<String>> =
+            deadlocks.iter().map(|ring| ring.iter().map(|&task| self.task_name(task)).collect()).collect();
+        call.journal().note_some("deadlocks", Some(rings).filter(|rings| !rings.is_empty()));
+        let low = survey.tasks.iter().filter(|task| task.least_free_bytes.is_some_and(|free| free < LOW_STACK));
+        let low: Vec<&str> = low.map(|task| task.name.as_str()).take(TASKS_SHOWN).collect();
+        call.journal().note_some("low_on_stack", Some(low).filter(|low| !low.is_empty()));
+        if !survey.tasks.is_empty() && survey.tasks.iter().all(|task| task.least_free_bytes.is_none()) {
+            call.note("stack_note", "No stack has the kernel's fill. Set INCLUDE_uxTaskGetStackHighWaterMark to 1.");
+        }
+    }
+
+    fn task(&self, task: &Task) -> Value {
+        let mut row = Map::new();
+        let mut put = |name: &str, value: Value| row.extend((!value.is_null()).then(|| (name.to_owned(), value)));
+        put("name", json!(task.name));
+        put("state", json!(task.state.name()));
+        put("priority", json!(task.priority));
+        put("base_priority", json!(task.base_priority));
+        put("waits_for", json!(task.wait.as_ref().map(|wait| self.wait(wait))));
+        put("wakes_at_tick", json!(task.wakes_at_tick));
+
+        let frames = self.frames(task);
+        let file_name = |frame: &Frame| frame.place.file.as_deref()?.rsplit(['/', '\\']).next().map(str::to_owned);
+        let is_own = |frame: &Frame| file_name(frame).is_some_and(|name| !self.kernel.owns_file(&name));
+        let own = frames.iter().position(is_own).unwrap_or(0);
+        let mut places = frames.iter().skip(own).map(|frame| match file_name(frame) {
+            Some(file) => crate::stack::Place { file: Some(file), ..frame.place.clone() }.to_string(),
+            None => frame.place.to_string(),
+        });
+        put("in", json!(own.checked_sub(1).and_then(|call| frames.get(call)?.place.function.as_ref())));
+        put("at", json!(places.next()));
+        let mut callers: Vec<String> = places.by_ref().take(CALLERS_SHOWN).collect();
+        callers.extend(places.next().map(|_| "...".to_owned()));
+        put("called_from", json!(Some(callers).filter(|callers| !callers.is_empty())));
+
+        put("least_free_stack_bytes", json!(task.least_free_bytes));
+        put("stack_bytes", json!(task.stack_bytes));
+        put("tcb", json!(hex(task.address)));
+        row.into()
+    }
+
+    /// The registers of the running task are in the core, so only a dump has them.
+    fn frames(&self, task: &Task) -> Vec<Frame> {
+        let mut memory = Memory::default();
+        let registers = match (&task.context, self.dump) {
+            (Some((registers, stack)), _) => {
+                memory.add(stack.address, &stack.bytes);
+                *registers
+            }
+            (None, Some(dump)) if task.state == State::Running => {
+                dump.memory.runs().iter().for_each(|run| memory.add(run.address, &run.bytes));
+                Registers::from_named(dump.registers.named())
+            }
+            _ => return Vec::new(),
+        };
+        let mut frames = self.unwinder.unwind(&registers, &memory, FRAME_LIMIT).frames;
+        // Handlers are not the task's, and in the middle of a switch the stack is still another's.
+        let in_thread = |frame: &Frame| frame.registers.xpsr.is_some_and(|xpsr| xpsr & 0x1FF == 0);
+        frames.drain(..frames.iter().position(in_thread).unwrap_or(frames.len()));
+        let owner_of =
+            |sp: u32| self.surveyed.survey.tasks.iter().map(|task| task.stack_base).filter(|&base| base <= sp).max();
+        let is_its_stack = frames.first().and_then(|frame| owner_of(frame.registers.sp()?)) == Some(task.stack_base);
+        if task.context.is_some() || is_its_stack { frames } else { Vec::new() }
+    }
+
+    fn wait(&self, wait: &Wait) -> Value {
+        match wait {
+            Wait::Delay => json!({"kind": "delay"}),
+            Wait::Notification => json!({"kind": "notification"}),
+            Wait::Mutex { object, holder } => {
+                let holder = (*holder != 0).then(|| self.task_name(*holder));
+                json!({"kind": "mutex", "object": self.object(object), "held_by": holder})
+            }
+            Wait::Semaphore(object) => json!({"kind": "semaphore", "object": self.object(object)}),
+            Wait::Queue { object, to_send, items, capacity } => json!({
+                "kind": if *to_send { "room in queue" } else { "item from queue" },
+                "object": self.object(object),
+                "items": format!("{items} of {capacity}"),
+            }),
+            Wait::Events { object, bits } => {
+                json!({"kind": "event bits", "object": self.object(object), "bits": format!("{bits:#X}")})
+            }
+            Wait::Other(list) => json!({"kind": "unknown", "list": hex(*list)}),
+        }
+    }
+
+    fn task_name(&self, address: u32) -> String {
+        self.surveyed.survey.task_at(address).map_or_else(|| hex(address), |task| task.name.clone())
+    }
+
+    /// By the kernel's name for it, else by a variable that holds its handle or is the object itself.
+    fn object(&self, object: &Object) -> String {
+        let is_handle =
+            |span: Span| span.len == 4 && self.surveyed.ram.at_hand(span).map(word_of) == Some(object.address);
+        let symbol =
+            |test: &dyn Fn(Span) -> bool| source_name(&self.symbols.iter().find(|(_, span)| test(*span))?.0).pop();
+        let is_object = |span: Span| span.start == object.address;
+        let name = object.name.clone().or_else(|| symbol(&is_handle)).or_else(|| symbol(&is_object));
+        name.map_or_else(|| hex(object.address), |name| format!("{name:.80} ({})", hex(object.address)))
+    }
+}

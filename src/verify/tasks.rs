@@ -1,0 +1,22 @@
+//! Whether a kernel's lists, as they were read, can be believed.
+
+use super::{Verdict, verified};
+use crate::rtos::Survey;
+
+pub fn tasks_agree(survey: &Survey, in_dump: bool) -> Verdict {
+    match (&survey.flaw, in_dump) {
+        (None, _) => {
+            verified(format!("every link of the task lists agrees with the kernel's count of {}", survey.tasks.len()))
+        }
+        (Some(flaw), true) => Verdict::unverified(
+            format!(
+                "{flaw}: the kernel was changing its lists at the halt, they are damaged, or the dump lacks a part"
+            ),
+            "Save another dump. If that shows the same, look for a stack overflow or a stray write.",
+        ),
+        (Some(flaw), false) => Verdict::unverified(
+            format!("{flaw}: the lists kept changing under the read, or they are damaged"),
+            "Call save_dump, which halts for a moment, and list the tasks of the dump.",
+        ),
+    }
+}
