@@ -9,6 +9,8 @@ use crate::base::hex;
 pub struct Exception(pub u32);
 
 impl Exception {
+    pub const NMI: Self = Self(2);
+
     /// The exception being handled, from ICSR or xPSR; `None` in thread mode.
     pub fn active(status: u32) -> Option<Self> {
         Some(Self(status & 0x1FF)).filter(|exception| exception.0 != 0)

@@ -49,9 +49,16 @@ pub struct ResetFlags {
     /// Causes that the program itself can bring about.
     internal: &'static [(u32, &'static str)],
     pin: u32,
+    power: &'static [(u32, &'static str)],
 }
 
 impl ResetFlags {
+    /// Every cause whose flag is set.
+    pub fn causes(self, flags: u32) -> Vec<&'static str> {
+        let all = self.internal.iter().chain(self.power).copied().chain([(self.pin, "the reset pin")]);
+        all.filter(|(bit, _)| flags >> bit & 1 == 1).map(|(_, cause)| cause).collect()
+    }
+
     /// The cause whose flag is set in `after` and was not in `before`.
     pub fn appeared(self, before: u32, after: u32) -> Option<&'static str> {
         self.internal.iter().find(|(bit, _)| (after & !before) >> bit & 1 == 1).map(|&(_, cause)| cause)
@@ -70,6 +77,7 @@ impl ResetFlags {
 
 pub fn reset_flags(id: DeviceId, series: &str) -> Option<ResetFlags> {
     const SOFTWARE: &str = "a software reset";
+    const POWER: &str = "power-on or a brown-out";
     const IWDG: &str = "the independent watchdog";
     const WWDG: &str = "the window watchdog";
     const LOW_POWER: &str = "a low-power reset";
@@ -77,11 +85,17 @@ pub fn reset_flags(id: DeviceId, series: &str) -> Option<ResetFlags> {
         register,
         internal: &[(28, SOFTWARE), (29, IWDG), (30, WWDG), (31, LOW_POWER)],
         pin: 26,
+        power: match series {
+            "STM32F2" | "STM32F4" | "STM32F7" => &[(27, "power-on"), (25, "a brown-out or power-on")],
+            "STM32F1" | "STM32H5" => &[(27, POWER)],
+            _ => &[(27, POWER), (25, "a reload of the option bytes")],
+        },
     };
     let h7 = |register| ResetFlags {
         register,
         internal: &[(24, SOFTWARE), (26, IWDG), (28, WWDG), (30, LOW_POWER)],
         pin: 22,
+        power: &[(23, "power-on"), (21, "a brown-out or power-on")],
     };
     Some(match (series, id.0) {
         ("STM32F0" | "STM32F1" | "STM32F3", _) => common(0x4002_1024),

@@ -104,6 +104,10 @@ impl ExceptionFrame {
         Some(registers)
     }
 
+    pub fn stack_name(&self) -> &'static str {
+        if self.exc_return.on_process_stack() { "PSP" } else { "MSP" }
+    }
+
     /// Whether the stacked xPSR names the mode that EXC_RETURN goes back to.
     pub fn is_consistent(&self) -> bool {
         let xpsr = self.stacked.and_then(|stacked| stacked.xpsr);

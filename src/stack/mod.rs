@@ -5,12 +5,14 @@
 //! read-effect registry and asks again, until [`Memory::take_wanted`] is empty.
 
 mod exception;
+mod fault;
 mod frame;
 mod memory;
 mod registers;
 mod unwind;
 
 pub use exception::{ExcReturn, ExceptionFrame};
+pub use fault::Fault;
 pub use frame::{CallStack, End, FRAMES_SHOWN, Frame, Place};
 pub use memory::Memory;
 pub use registers::Registers;

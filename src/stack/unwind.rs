@@ -107,6 +107,18 @@ impl<'a> Unwinder<'a> {
         stack
     }
 
+    /// Whether the ELF tells how much the function at `pc` has pushed by then.
+    pub(super) fn knows_depth_at(&self, pc: u32) -> bool {
+        let has_rules = |function| self.apply_rules(function, pc, &Registers::default(), &Memory::default()).is_some();
+        self.function_at(pc).is_some_and(|function| function.span.start == pc || has_rules(function))
+    }
+
+    /// Where the program's variables are.
+    pub(super) fn static_data(&self) -> impl Iterator<Item = Span> {
+        let sections = [".data", ".bss"].into_iter().filter_map(|name| self.elf.as_ref()?.section_by_name(name));
+        sections.map(|section| Span::new(section.address() as u32, section.size() as u32)).filter(|span| span.len > 0)
+    }
+
     fn is_outermost(&self, at: u32) -> bool {
         let entry = self.elf.as_ref().map(|elf| elf.entry() as u32 & !1);
         self.function_at(at).is_some_and(|function| function.name() == "main" || Some(function.span.start) == entry)

@@ -6,7 +6,6 @@ use crate::base::{ErrorKind, Failure, hex};
 use crate::cortexm::{CoreState, DFSR_BREAKPOINT, DFSR_VECTOR_CATCH, Exception};
 use crate::probe::Look;
 
-const NMI: Exception = Exception(2);
 const BRANCH_TO_ITSELF: [u8; 2] = [0xFE, 0xE7];
 /// With one instruction before it, as `for (;;) __WFI();` or an unoptimised empty loop compiles.
 const BRANCH_BACK_ONE: [u8; 2] = [0xFD, 0xE7];
@@ -16,7 +15,7 @@ pub fn crash(look: &Look) -> Option<Failure> {
     let seen = |state| look.was_ever(state);
     let diagnosis = look.faults.and_then(|faults| faults.diagnosis());
     let cause = diagnosis.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
-    let handler = look.exceptions.iter().flatten().find(|exception| exception.is_fault() || **exception == NMI);
+    let handler = look.exceptions.iter().flatten().find(|exception| exception.is_fault() || **exception == Exception::NMI);
     let (kind, message, step) = if seen(CoreState::LockedUp) {
         (
             ErrorKind::Lockup,

@@ -1,0 +1,113 @@
+//! Where a fault happened, and what the evidence says about why.
+
+use super::{CallStack, End, ExceptionFrame, Frame, Unwinder};
+use crate::base::{Span, hex, word_of};
+use crate::cortexm::{Exception, FaultRegisters, XPSR_THUMB};
+
+/// A member of a null pointer's struct is still near 0.
+const NEAR_NULL: u32 = 0x400;
+/// How far past the start of RAM one frame can carry the stack pointer.
+const OVERSHOOT: u32 = 0x1_0000;
+
+/// The newest fault of a stack.
+#[derive(Debug, Clone)]
+pub struct Fault {
+    pub frame: ExceptionFrame,
+    /// From the interrupted code outwards. It has no frames if the exception's cannot be trusted.
+    pub stack: CallStack,
+    /// The handler and what it has called, the innermost first.
+    pub handler: Vec<Frame>,
+    /// Why the place is not known to be that of the fault.
+    pub doubt: Option<String>,
+    pub notes: Vec<String>,
+}
+
+fn has(faults: Option<FaultRegisters>, names: &[&str]) -> Option<&'static str> {
+    faults?.bits().into_iter().map(|bit| bit.name).find(|name| names.contains(name))
+}
+
+impl Unwinder<'_> {
+    /// `None` if `whole` passes through no fault and no NMI.
+    pub fn fault(&self, whole: &CallStack, faults: Option<FaultRegisters>, initial_sp: Option<u32>) -> Option<Fault> {
+        let is = |test: fn(Exception) -> bool| whole.exceptions.iter().find(|frame| frame.exception.is_some_and(test));
+        let frame = *is(Exception::is_fault).or_else(|| is(|exception| exception == Exception::NMI))?;
+        let at = whole.frames.iter().position(|own| own.interrupted == Some(frame)).unwrap_or(whole.frames.len());
+        let (handler, frames) = whole.frames.split_at(at);
+        let stack = CallStack { frames: frames.to_vec(), ..whole.clone() };
+        let mut fault = Fault { frame, stack, handler: handler.to_vec(), doubt: None, notes: Vec::new() };
+
+        fault.notes.extend(self.overflow(&frame, faults, initial_sp));
+        let broken = has(faults, &["STKERR", "MSTKERR", "STKOF", "UNSTKERR", "MUNSTKERR", "INVPC"]);
+        if broken.is_some() || fault.stack.frames.is_empty() {
+            let cause = match (broken, whole.end) {
+                (Some(bit), _) => format!("{bit} shows that the core failed to push or pop it"),
+                (None, End::Lost(reason)) => reason.to_owned(),
+                (None, _) => "it was not reached".to_owned(),
+            };
+            fault.doubt = Some(format!("the frame at {} cannot be trusted: {cause}", hex(frame.address)));
+            fault.stack.frames.clear();
+            fault.stack.end = End::Lost("the exception's frame cannot be trusted");
+            return Some(fault);
+        }
+        let handler_pc = fault.handler.last().map(|frame| frame.place.address);
+        if !frame.exc_return.on_process_stack() && !handler_pc.is_some_and(|pc| self.knows_depth_at(pc)) {
+            fault.doubt = Some(
+                "what the handler has pushed is not known, so the frame was taken from the top of its stack".into(),
+            );
+        }
+        if has(faults, &["IMPRECISERR"]).is_some() {
+            fault.notes.push("The PC is imprecise: the write that failed came before it, perhaps in another function.".into());
+        }
+        fault.notes.extend(self.bad_jump(&fault.stack.frames));
+        fault.notes.extend(fault.stack.frames.first().and_then(|top| self.zero_divisor(top, faults)));
+        let address = faults.and_then(|faults| faults.memmanage_address().or(faults.bus_address()));
+        if let Some(address) = address.filter(|&address| address < NEAR_NULL) {
+            fault.notes.push(format!("The access was to {}, as through a null pointer.", hex(address)));
+        }
+        if whole.exceptions.iter().filter(|frame| frame.exception.is_some_and(Exception::is_fault)).count() > 1 {
+            fault.notes.push("This fault is in the handler of an earlier one, and the status bits are of both.".into());
+        }
+        Some(fault)
+    }
+
+    fn overflow(&self, frame: &ExceptionFrame, faults: Option<FaultRegisters>, top: Option<u32>) -> Option<String> {
+        let (sp, stack) = (frame.address, frame.stack_name());
+        if has(faults, &["STKOF"]).is_some() {
+            return Some(format!("Stack overflow: {stack} reached its limit register."));
+        }
+        let below_its_room = top.filter(|_| !frame.exc_return.on_process_stack()).and_then(|top| {
+            let data = self.static_data().filter(|data| data.end() < top.into()).max_by_key(|data| data.end())?;
+            let is_below = u64::from(sp) < data.end() && sp >= data.start.saturating_sub(OVERSHOOT);
+            let (top, end) = (hex(top), hex(data.last()));
+            is_below.then(|| format!("Stack overflow: MSP went from {top} to {}, past the variables that end at {end}.", hex(sp)))
+        });
+        below_its_room.or_else(|| {
+            has(faults, &["STKERR", "MSTKERR"])?;
+            Some(format!("{stack} is at {}, which cannot be written: that stack overflowed, or its pointer is damaged.", hex(sp)))
+        })
+    }
+
+    fn bad_jump(&self, frames: &[Frame]) -> Option<String> {
+        let registers = frames.first()?.registers;
+        let pc = registers.pc()?;
+        let called = registers.lr().is_some_and(|lr| self.called_through(lr, &registers));
+        let caller = frames.iter().skip_while(|frame| frame.inlined).nth(1).filter(|_| called);
+        let how = caller.map_or("A jump or a return".to_owned(), |caller| format!("The call in {}", caller.place));
+        match pc {
+            _ if registers.xpsr? & XPSR_THUMB != 0 => {
+                let is_astray = self.names().is_some() && self.function_at(pc).is_none();
+                is_astray.then(|| format!("{how} went to {}, where this ELF has no function.", hex(pc)))
+            }
+            0 => Some(format!("{how} went to address 0: a null pointer.")),
+            _ => Some(format!("{how} went to the even address {}: a code pointer needs bit 0 set.", hex(pc))),
+        }
+    }
+
+    /// DIVBYZERO alone may be an old bit.
+    fn zero_divisor(&self, top: &Frame, faults: Option<FaultRegisters>) -> Option<String> {
+        has(faults, &["DIVBYZERO"])?;
+        let code = self.code(Span::word(top.place.address)).map(word_of).filter(|c| c & 0xF0F0_FFD0 == 0xF0F0_FB90)?;
+        let divisor = (code >> 16 & 0xF) as u16;
+        (top.registers.numbered(divisor)? == 0).then(|| format!("Division by zero: the divisor, R{divisor}, is 0."))
+    }
+}
