@@ -85,6 +85,7 @@ pub enum ErrorKind {
     NotStarted,
     Fault,
     Lockup,
+    NoFault,
     UnhandledInterrupt,
     Halted,
     ResetLoop,

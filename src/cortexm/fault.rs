@@ -75,6 +75,25 @@ const HFSR_BITS: [(u32, &str, &str); 3] = [
     (31, "DEBUGEVT", "breakpoint instruction with no debugger attached: an assert, or semihosting"),
 ];
 
+const DFSR_BITS: [(&str, &str); 5] = [
+    ("HALTED", "a debugger halted or stepped the core"),
+    ("BKPT", "a breakpoint, or a breakpoint instruction"),
+    ("DWTTRAP", "a watchpoint"),
+    ("VCATCH", "a debugger caught a reset or a fault"),
+    ("EXTERNAL", "an external debug request"),
+];
+
+/// The name and meaning of each set bit of DFSR.
+pub fn debug_events(dfsr: u32) -> impl Iterator<Item = (&'static str, &'static str)> {
+    (0..).zip(DFSR_BITS).filter(move |(bit, _)| dfsr >> bit & 1 == 1).map(|(_, event)| event)
+}
+
+/// The faults whose handlers have begun and not ended, by SHCSR. Before Armv8-M it omits HardFault.
+pub fn faults_being_handled(shcsr: u32) -> impl Iterator<Item = Exception> {
+    let active = [(2, 3), (0, 4), (1, 5), (3, 6), (4, 7)].into_iter().filter(move |(bit, _)| shcsr >> bit & 1 == 1);
+    active.map(|(_, number)| Exception(number))
+}
+
 /// The fault status of a mainline core. The bits stay set until firmware clears them or a reset.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub struct FaultRegisters {

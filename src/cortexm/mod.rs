@@ -3,7 +3,7 @@
 mod fault;
 mod registers;
 
-pub use fault::{Exception, FaultRegisters};
+pub use fault::{Exception, FaultRegisters, debug_events, faults_being_handled};
 pub use registers::CoreRegisters;
 
 use crate::base::Span;
@@ -21,6 +21,8 @@ pub const SHPR3: u32 = 0xE000_ED20;
 pub const FAULT_REGISTERS: Span = Span::new(0xE000_ED28, 20);
 pub const DFSR: u32 = 0xE000_ED30;
 pub const DHCSR: u32 = 0xE000_EDF0;
+pub const SHCSR: u32 = 0xE000_ED24;
+pub const FPCCR: u32 = 0xE000_EF34;
 pub const DEMCR: u32 = 0xE000_EDFC;
 
 /// Turns on the unit that PC samples come from.
@@ -59,6 +61,10 @@ impl Cpu {
             _ => return None,
         };
         Some(Self { cpuid, name })
+    }
+
+    pub fn is_armv8(self) -> bool {
+        self.cpuid >> 12 & 0xF == 0xD
     }
 
     /// Baseline cores have no fault status registers and no DebugMonitor.

@@ -9,6 +9,7 @@ mod item;
 mod program;
 mod sampler;
 mod source;
+mod stopped;
 mod track;
 mod write;
 
@@ -17,6 +18,7 @@ pub use item::Item;
 pub use program::Program;
 pub use sampler::Sampler;
 pub use source::{Readable, Side, Source, Subject};
+pub use stopped::{Scene, Sighting, Stopped};
 pub use track::Sight;
 pub use write::{Write, register_patch};
 

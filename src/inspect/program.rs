@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use super::aside;
 use crate::base::{Failure, files, locked};
 use crate::image::{self, Image, Sparse};
+use crate::stack::Unwinder;
 use crate::variables::DebugInfo;
 
 const PROGRAMS_KEPT: usize = 4;
@@ -68,6 +69,11 @@ impl Program {
             aside(move || program.parse_names().map(drop)).await?;
         }
         self.parse_names()
+    }
+
+    /// This may parse the file, so it is for use [`aside`].
+    pub fn unwinder(&self) -> Result<Unwinder<'_>, Failure> {
+        Ok(Unwinder::new(self.image.elf().unwrap_or_default(), self.parse_names()?))
     }
 
     fn parse_names(&self) -> Result<&DebugInfo, Failure> {

@@ -3,7 +3,7 @@
 use super::registers::{LR, PC, SP};
 use super::{Memory, Registers};
 use crate::base::{Span, word_of};
-use crate::cortexm::Exception;
+use crate::cortexm::{Exception, FPCCR};
 
 const BASIC_FRAME: u32 = 0x20;
 const FP_STATE: u32 = 0x48;
@@ -12,7 +12,6 @@ const SECURE_FP_STATE: u32 = 0x40;
 /// A signature, a reserved word and R4 to R11, below R0.
 const EXTRA_STATE: u32 = 0x28;
 const SIGNATURE: u32 = 0xFEFA_125A;
-const FPCCR: u32 = 0xE000_EF34;
 const FPCCR_TS: u32 = 1 << 26;
 const XPSR_PADDED: u32 = 1 << 9;
 

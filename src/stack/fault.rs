@@ -56,7 +56,9 @@ impl Unwinder<'_> {
             );
         }
         if has(faults, &["IMPRECISERR"]).is_some() {
-            fault.notes.push("The PC is imprecise: the write that failed came before it, perhaps in another function.".into());
+            fault
+                .notes
+                .push("The PC is imprecise: the write that failed came before it, perhaps in another function.".into());
         }
         fault.notes.extend(self.bad_jump(&fault.stack.frames));
         fault.notes.extend(fault.stack.frames.first().and_then(|top| self.zero_divisor(top, faults)));
@@ -79,11 +81,16 @@ impl Unwinder<'_> {
             let data = self.static_data().filter(|data| data.end() < top.into()).max_by_key(|data| data.end())?;
             let is_below = u64::from(sp) < data.end() && sp >= data.start.saturating_sub(OVERSHOOT);
             let (top, end) = (hex(top), hex(data.last()));
-            is_below.then(|| format!("Stack overflow: MSP went from {top} to {}, past the variables that end at {end}.", hex(sp)))
+            is_below.then(|| {
+                format!("Stack overflow: MSP went from {top} to {}, past the variables that end at {end}.", hex(sp))
+            })
         });
         below_its_room.or_else(|| {
             has(faults, &["STKERR", "MSTKERR"])?;
-            Some(format!("{stack} is at {}, which cannot be written: that stack overflowed, or its pointer is damaged.", hex(sp)))
+            Some(format!(
+                "{stack} is at {}, which cannot be written: that stack overflowed, or its pointer is damaged.",
+                hex(sp)
+            ))
         })
     }
 

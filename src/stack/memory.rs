@@ -29,15 +29,20 @@ impl Memory {
     }
 
     pub fn bytes(&self, span: Span) -> Option<Vec<u8>> {
-        if span.end() > 1 << 32 {
-            return None;
-        }
-        let byte = |address| self.runs.iter().find_map(|run| run.slice(Span::new(address, 1))?.first().copied());
-        let bytes: Option<Vec<u8>> = (0..span.len).map(|offset| byte(span.start + offset)).collect();
-        if bytes.is_none() && !self.refused.iter().any(|refused| refused.overlaps(span)) {
+        let bytes = self.held(span);
+        if bytes.is_none() && span.end() <= 1 << 32 && !self.refused.iter().any(|refused| refused.overlaps(span)) {
             locked(&self.wanted).push(span.aligned(4));
         }
         bytes
+    }
+
+    pub fn has(&self, span: Span) -> bool {
+        self.held(span).is_some()
+    }
+
+    fn held(&self, span: Span) -> Option<Vec<u8>> {
+        let byte = |address| self.runs.iter().find_map(|run| run.slice(Span::new(address, 1))?.first().copied());
+        (0..span.len).map(|offset| byte(span.start.checked_add(offset)?)).collect()
     }
 
     pub fn word(&self, address: u32) -> Option<u32> {

@@ -1,6 +1,6 @@
 use super::arguments::invalid;
 use super::params::{ACCESS_PORT, CONSOLE_SECONDS, EXPECT, IMAGE_ADDRESS, IMAGE_PATH, INTERFACE, PROBE, SETTLE};
-use super::{Call, Effect, Kind, Param, Tool, report};
+use super::{Call, Effect, Kind, Param, Tool, fault_report, report};
 use crate::base::{Failure, hex};
 use crate::flash::{self, Placed};
 use crate::probe::{Origin, Target};
@@ -52,7 +52,8 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
         return Ok(written);
     }
     call.note("flash_state", "Flash holds the image.");
-    Ok(written.and(call.errand.stage("starting", 0.99, boot(&call, &mut target, &placed)).await?))
+    let runs = call.errand.stage("starting", 0.99, boot(&call, &mut target, &placed)).await?;
+    Ok(written.and(fault_report::after_start(&call, target, "image_path", runs).await))
 }
 
 async fn boot(call: &Call, target: &mut Target, placed: &Placed) -> Result<Verdict, Failure> {

@@ -4,13 +4,17 @@ mod arguments;
 mod board_state;
 mod call;
 mod capture_console;
+mod core_registers;
 mod disassemble;
 mod erase_flash;
+mod fault_report;
 mod flash_firmware;
 mod list_probes;
+mod locate_fault;
 mod outcome;
 mod params;
 mod power_cycle;
+mod read_fault_status;
 mod read_memory;
 mod read_option_bytes;
 mod register_report;
@@ -34,7 +38,7 @@ use crate::base::Failure;
 use crate::verify::Verdict;
 
 /// Every tool, in the order of a usual session.
-pub const TOOLS: [&Tool; 15] = [
+pub const TOOLS: [&Tool; 18] = [
     &list_probes::TOOL,
     &board_state::TOOL,
     &run_firmware::TOOL,
@@ -44,6 +48,9 @@ pub const TOOLS: [&Tool; 15] = [
     &capture_console::TOOL,
     &read_memory::TOOL,
     &sample_values::TOOL,
+    &read_fault_status::TOOL,
+    &locate_fault::TOOL,
+    &core_registers::TOOL,
     &disassemble::TOOL,
     &read_option_bytes::TOOL,
     &release_probe::TOOL,

@@ -1,5 +1,5 @@
 use super::params::{ACCESS_PORT, CONSOLE_SECONDS, EXPECT, INTERFACE, PROBE, SETTLE};
-use super::{Call, Effect, Kind, Param, Tool, report};
+use super::{Call, Effect, Kind, Param, Tool, fault_report, report};
 use crate::base::{ErrorKind, Failure, hex};
 use crate::cortexm::SRAM_REGION;
 use crate::devicedb::Part;
@@ -65,7 +65,8 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     if let Some(look) = watched.looks.last().filter(|_| verify::second_reset(&watched, &part).is_none()) {
         target.recall_start(image.fingerprint(), look);
     }
-    Ok(loaded.and(verify::image_runs(&image, &part, &watched)))
+    let runs = verify::image_runs(&image, &part, &watched);
+    Ok(loaded.and(fault_report::after_start(&call, target, "elf_path", runs).await))
 }
 
 /// A GDB server would program flash for a segment that lies there.

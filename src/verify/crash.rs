@@ -15,7 +15,8 @@ pub fn crash(look: &Look) -> Option<Failure> {
     let seen = |state| look.was_ever(state);
     let diagnosis = look.faults.and_then(|faults| faults.diagnosis());
     let cause = diagnosis.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
-    let handler = look.exceptions.iter().flatten().find(|exception| exception.is_fault() || **exception == Exception::NMI);
+    let handler =
+        look.exceptions.iter().flatten().find(|exception| exception.is_fault() || **exception == Exception::NMI);
     let (kind, message, step) = if seen(CoreState::LockedUp) {
         (
             ErrorKind::Lockup,

@@ -11,6 +11,7 @@ mod backups;
 mod board_file;
 mod command_line;
 mod console;
+mod crashes;
 mod disassembly;
 mod elf_builder;
 mod endings;

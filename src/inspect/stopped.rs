@@ -1,0 +1,166 @@
+//! A core's registers, with the memory that its stack leads to, all of one moment.
+
+use std::sync::Arc;
+
+use super::{Program, Source, aside};
+use crate::base::{ErrorKind, Failure, Span};
+use crate::cortexm::{CoreState, FPCCR};
+use crate::effects;
+use crate::probe::{Look, Readout, Snapshot};
+use crate::stack::{Memory, Registers, Unwinder};
+use crate::verify::{self, Verdict};
+
+const HALT_LIMIT: usize = 4;
+const READ_LIMIT: usize = 24;
+/// Read along with a word that is wanted, as its callers lie above it.
+const AHEAD: u32 = 512;
+/// A running program may be deeper in its stack at the next halt.
+const BEHIND: u32 = 256;
+/// What the PC reads as in a lockup, on Armv8-M and before it.
+const LOCKUP_PCS: [u32; 2] = [0xEFFF_FFFE, 0xFFFF_FFFE];
+
+/// What `work` is given. It is run again whenever it has missed some memory.
+pub struct Scene<'a> {
+    /// It knows the program only if the target was seen to hold it.
+    pub unwinder: Unwinder<'a>,
+    pub registers: Registers,
+    pub memory: &'a Memory,
+    pub look: &'a Look,
+    pub initial_sp: Option<u32>,
+}
+
+pub struct Stopped<T> {
+    pub found: T,
+    pub snapshot: Snapshot,
+    /// Covers the program's identity, every halt and resume, and the words.
+    pub verdict: Verdict,
+}
+
+/// A look at a core, and the program if it is the one in use.
+pub struct Sighting {
+    pub look: Look,
+    pub program: Option<Arc<Program>>,
+    identity: Option<Verdict>,
+}
+
+#[derive(Default)]
+struct Gathered {
+    read: Vec<Span>,
+    refused: Vec<Span>,
+    launches: usize,
+}
+
+impl Source {
+    /// Does not halt.
+    pub async fn sight(&mut self) -> Result<Sighting, Failure> {
+        if self.program.is_none() {
+            return Ok(Sighting { look: self.read(&[]).await?.look, program: None, identity: None });
+        }
+        let (readout, identity) = self.read_identified(&[]).await?;
+        let program = self.program.clone().filter(|_| identity.is_verified());
+        Ok(Sighting { look: readout.look, program, identity: Some(identity) })
+    }
+
+    /// One halt shows where the stack is, and another takes it along with the registers. A core that
+    /// cannot move, being halted or locked up, needs no second.
+    pub async fn stopped<T: Send + 'static>(
+        &mut self,
+        sighting: Sighting,
+        work: fn(&Scene<'_>) -> T,
+    ) -> Result<Stopped<T>, Failure> {
+        let Sighting { look, program, identity } = sighting;
+        let part = self.part();
+        let table = program.as_ref().and_then(|program| program.image.vector_table(|address| part.fold(address)));
+        let (initial_sp, is_armv8) = (table.map(|table| table.initial_sp), self.cpu().is_armv8());
+        let (mut gathered, mut halts) = (Gathered::default(), 0);
+        loop {
+            let (snapshot, mut verdict) = self.snapshot(&gathered.read).await?;
+            halts += 1;
+            let mut memory = Memory::default();
+            keep(&mut memory, &snapshot.readout, &gathered.read);
+            gathered.refused.iter().for_each(|&span| memory.refuse(span));
+            let before = &snapshot.readout.look;
+            let registers = registers_of(&snapshot, &look);
+            let mut is_one_moment = true;
+            let found = loop {
+                let (program, look) = (program.clone(), before.clone());
+                let found;
+                (found, memory) = aside(move || {
+                    let unwinder = program.as_deref().map(Program::unwinder).transpose()?.unwrap_or_default();
+                    let unwinder = unwinder.on_armv8(is_armv8);
+                    let found = work(&Scene { unwinder, registers, memory: &memory, look: &look, initial_sp });
+                    Ok((found, memory))
+                })
+                .await?;
+                let wanted = memory.take_wanted();
+                if wanted.is_empty() || halts == HALT_LIMIT {
+                    break found;
+                }
+                for span in wanted {
+                    let Some((span, readout)) = self.fetch(span, initial_sp, &mut memory, &mut gathered).await? else {
+                        continue;
+                    };
+                    is_one_moment &= self.is_dump() || verify::stood_still(before, &readout.look);
+                    if let doubt @ Verdict::Unverified(_) = self.believes(&readout, &[span]) {
+                        verdict = verdict.and(doubt);
+                    }
+                }
+            };
+            if is_one_moment || matches!(verdict, Verdict::Failed(_)) {
+                let verdict = identity.into_iter().fold(verdict, Verdict::and);
+                return Ok(Stopped { found, snapshot, verdict });
+            }
+            gathered.read = Span::merge(gathered.read, 0);
+        }
+    }
+
+    /// Reads `wanted` without halting, and more around it if that can be read too.
+    async fn fetch(
+        &mut self,
+        wanted: Span,
+        top: Option<u32>,
+        memory: &mut Memory,
+        gathered: &mut Gathered,
+    ) -> Result<Option<(Span, Readout)>, Failure> {
+        if memory.has(wanted) {
+            return Ok(None);
+        }
+        // A stack often starts at the end of a memory, and a read across that fails whole.
+        let limit = top.map(u64::from).filter(|&top| top >= wanted.end()).unwrap_or(u64::MAX);
+        let end = (wanted.end() + u64::from(AHEAD)).min(limit);
+        let around = Span::between(wanted.start.saturating_sub(BEHIND), end).aligned(4);
+        let mut tries = vec![around, wanted.aligned(BEHIND), wanted];
+        tries.retain(|&span| span == Span::word(FPCCR) || !effects::has_registers(span));
+        for span in tries {
+            if gathered.launches >= READ_LIMIT {
+                break;
+            }
+            gathered.launches += usize::from(!self.is_dump());
+            match self.read(&[span]).await {
+                Ok(readout) => {
+                    keep(memory, &readout, &[span]);
+                    gathered.read.push(span);
+                    return Ok(Some((span, readout)));
+                }
+                Err(Failure {
+                    kind: ErrorKind::ReadFailed | ErrorKind::ReadRefused | ErrorKind::NotInDump, ..
+                }) => {}
+                Err(failure) => return Err(failure),
+            }
+        }
+        memory.refuse(wanted);
+        gathered.refused.push(wanted);
+        Ok(None)
+    }
+}
+
+fn keep(memory: &mut Memory, readout: &Readout, spans: &[Span]) {
+    spans.iter().for_each(|&span| memory.add(span.start, readout.bytes(span).unwrap_or_default()));
+}
+
+/// In a lockup the PC may name no instruction, while the PC samples stay at the one that failed.
+fn registers_of(snapshot: &Snapshot, look: &Look) -> Registers {
+    let is_locked = look.state() == CoreState::LockedUp && LOCKUP_PCS.contains(&snapshot.registers.pc());
+    let sample = look.pc_samples.first().filter(|&first| is_locked && look.pc_samples.iter().all(|pc| pc == first));
+    Registers::from_named(snapshot.registers.named().chain(sample.map(|&pc| ("PC", pc))))
+}

@@ -1,0 +1,39 @@
+use super::params::{ACCESS_PORT, DUMP_PATH, INTERFACE, PROBE};
+use super::{Call, Effect, Kind, Param, Tool, fault_report};
+use crate::base::Failure;
+use crate::cortexm::Exception;
+use crate::inspect::Scene;
+use crate::stack::FRAMES_SHOWN;
+use crate::verify::Verdict;
+
+pub const TOOL: Tool = Tool {
+    name: "core_registers",
+    description: "Read the core's registers and, with elf_path, its call stack with arguments and locals. A running \
+                  core is halted for a moment and resumed; a halted one stays halted.",
+    effect: Effect::Disturbs,
+    params: &[
+        Param::new("elf_path", Kind::Path, "The ELF that the target runs."),
+        DUMP_PATH,
+        PROBE,
+        INTERFACE,
+        ACCESS_PORT,
+    ],
+    run: |call| Box::pin(run(call)),
+};
+
+async fn run(call: Call) -> Result<Verdict, Failure> {
+    let mut source = call.source(call.program().await?).await?;
+    let sighting = source.sight().await?;
+    call.note("cpu", source.cpu().name);
+    fault_report::state(&call, &sighting.look, source.is_dump());
+    let call_stack = |scene: &Scene<'_>| {
+        let names = scene.unwinder.names()?;
+        Some(scene.unwinder.unwind(&scene.registers, scene.memory, FRAMES_SHOWN + 1).fields(Some(names), scene.memory))
+    };
+    let stopped = source.stopped(sighting, call_stack).await?;
+    let registers = &stopped.snapshot.registers;
+    call.note("registers", fault_report::registers(registers.named()));
+    call.journal().note_some("in_exception", Exception::active(registers.xpsr).map(|active| active.to_string()));
+    stopped.found.into_iter().flatten().for_each(|(field, value)| call.note(&field, value));
+    Ok(stopped.verdict)
+}

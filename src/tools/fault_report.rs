@@ -1,0 +1,187 @@
+//! Locating a fault, and the result fields that tell of it.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use super::Call;
+use crate::base::{ErrorKind, Failure, Span, hex, word_of};
+use crate::code::Excerpt;
+use crate::cortexm::{CoreState, Exception};
+use crate::effects::Consent;
+use crate::inspect::{Inspector, Program, Scene, Sighting, Source, aside};
+use crate::probe::{Look, Target};
+use crate::stack::{End, FRAMES_SHOWN, Fault, Place};
+use crate::verify::{self, Verdict};
+
+/// For the handler and what it has called, before those that are shown.
+const HANDLER_FRAMES: usize = 24;
+/// What a start reports of a fault's place.
+const AFTER_START: [&str; 6] =
+    ["faulting_function", "call_stack", "call_stack_cut", "call_stack_cut_because", "locked_up_at", "notes"];
+
+type Fields = Map<String, Value>;
+
+pub fn registers<'a>(named: impl IntoIterator<Item = (&'a str, u32)>) -> Fields {
+    named.into_iter().map(|(name, value)| (name.to_owned(), hex(value).into())).collect()
+}
+
+/// The core's state before a halt, which would hide a lockup.
+pub fn state(call: &Call, look: &Look, is_dump: bool) {
+    call.note("core_state", look.state().name());
+    if look.state() == CoreState::LockedUp && !is_dump {
+        call.note("lockup_note", "The halt ended the lockup until the core was resumed. Nothing was reset.");
+    }
+}
+
+/// The fault or NMI whose handler the core was seen in.
+pub fn handler(look: &Look) -> Option<Exception> {
+    look.exceptions.iter().flatten().copied().find(|&active| active.is_fault() || active == Exception::NMI)
+}
+
+pub fn diagnosis(look: &Look) -> String {
+    diagnosis_in(look, handler(look))
+}
+
+pub fn diagnosis_in(look: &Look, handler: Option<Exception>) -> String {
+    let cause = look.faults.and_then(|faults| faults.diagnosis());
+    let because = cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
+    match (handler, cause) {
+        _ if look.was_ever(CoreState::LockedUp) => format!("The core is locked up{because}."),
+        (Some(handler), _) => format!("The core is in its {handler} handler{because}."),
+        (None, Some(cause)) => format!("No fault is active. The bits are of an earlier one: {cause}."),
+        (None, None) => "No fault is active.".to_owned(),
+    }
+}
+
+/// Halts only a core that can be in a fault handler.
+pub async fn locate(call: &Call, source: &mut Source, sighting: Sighting) -> Result<(Fields, Verdict), Failure> {
+    let look = &sighting.look;
+    let is_locked = look.was_ever(CoreState::LockedUp);
+    let seen_in = handler(look);
+    if !is_locked && seen_in.is_none() && look.exceptions.contains(&None) {
+        return Err(no_fault());
+    }
+    let program = sighting.program.clone();
+    let stopped = source.stopped(sighting, describe).await?;
+    let mut fields = Fields::from_iter([("registers".into(), registers(stopped.snapshot.registers.named()).into())]);
+    let (found, fault, end) = stopped.found;
+    fields.extend(found);
+    let Some(fault) = fault else {
+        let in_handler = Exception::active(stopped.snapshot.registers.xpsr).is_some_and(Exception::is_fault);
+        let reason = match end {
+            _ if !is_locked && !in_handler && seen_in.is_none() => return Ok((fields, no_fault().into())),
+            End::Lost(reason) => reason,
+            End::Limit | End::Outermost => "the stack does not lead through a fault",
+        };
+        let next = "Give `elf_path`: the ELF that the target runs, built with -g. read_fault_status has the cause.";
+        let lost = Verdict::unverified(format!("the fault's frame was not found: {reason}"), next);
+        return Ok((fields, stopped.verdict.and(lost)));
+    };
+    if let Some((program, top)) = program.zip(fault.stack.frames.first())
+        && let Some(Value::Object(place)) = fields.get_mut("faulting_function")
+    {
+        place.extend(
+            instruction(call, program, top.place.address).await.map(|text| ("instruction".into(), text.into())),
+        );
+    }
+    let verdict = verify::fault_located(&fault, stopped.verdict);
+    Ok((fields, verdict))
+}
+
+/// Adds the place to a start that ended in a fault. `elf` names the argument with its file.
+pub async fn after_start(call: &Call, target: Target, elf: &str, verdict: Verdict) -> Verdict {
+    if !matches!(&verdict, Verdict::Failed(failure) if matches!(failure.kind, ErrorKind::Fault | ErrorKind::Lockup)) {
+        return verdict;
+    }
+    let located = async {
+        let program = Some(Program::load(call.required_path(elf)?).await?);
+        let program = program.filter(|program| program.image.elf().is_some());
+        let mut source = Source::from(Inspector::new(&call.station, target, program, None, Consent::Withheld)?);
+        let sighting = source.sight().await?;
+        // Without names there is too little to gain from a halt.
+        match sighting.program.is_some() {
+            true => locate(call, &mut source, sighting).await.map(Some),
+            false => Ok(None),
+        }
+    };
+    match located.await {
+        Ok(Some((fields, found))) => {
+            let wanted = fields.into_iter().filter(|(field, _)| AFTER_START.contains(&field.as_str()));
+            wanted.for_each(|(field, value)| call.note(&field, value));
+            match found {
+                Verdict::Verified(_) => {}
+                Verdict::Unverified(gap) => call.note("location_in_doubt", gap.because),
+                Verdict::Failed(failure) => call.note("location_in_doubt", failure.message),
+            }
+        }
+        Ok(None) => call.note("location_note", "locate_fault with this program's ELF gives the line."),
+        Err(failure) => call.note("location_note", format!("The fault was not located: {}.", failure.message)),
+    }
+    verdict
+}
+
+fn no_fault() -> Failure {
+    Failure::new(ErrorKind::NoFault, "the core is not in a fault handler, so there is no frame to read").next(
+        "core_registers shows where it is. To catch a fault that is handled or ends in a reset, call run_until with location \"fault\".",
+    )
+}
+
+fn describe(scene: &Scene<'_>) -> (Fields, Option<Fault>, End) {
+    let Scene { unwinder, memory, look, .. } = scene;
+    let whole = unwinder.unwind(&scene.registers, memory, HANDLER_FRAMES + FRAMES_SHOWN);
+    let mut fields = Fields::new();
+    let innermost = whole.frames.first().filter(|frame| frame.place.function.is_some());
+    if let Some(frame) = innermost {
+        let field = if look.was_ever(CoreState::LockedUp) { "locked_up_at" } else { "handler_at" };
+        fields.insert(field.into(), frame.place.to_json().into());
+    }
+    let fault = unwinder.fault(&whole, look.faults, scene.initial_sp);
+    match &fault {
+        Some(fault) => fields.extend(fault_fields(fault, scene)),
+        None if innermost.is_some() => fields.extend(whole.fields(unwinder.names(), memory)),
+        None => {}
+    }
+    (fields, fault, whole.end)
+}
+
+/// Also for a fault that was caught before its handler ran.
+pub fn fault_fields(fault: &Fault, scene: &Scene<'_>) -> Fields {
+    let (frame, unwinder) = (&fault.frame, &scene.unwinder);
+    let mut fields = Fields::new();
+    let mut set = |field: &str, value: Value| drop(fields.insert(field.to_owned(), value));
+    set("exception", frame.exception.map(|taken| json!({"number": taken.0, "name": taken.to_string()})).into());
+    set("exc_return", hex(frame.exc_return.0).into());
+    set("stack", frame.stack_name().into());
+    set("frame_address", hex(frame.address).into());
+    set("fp_frame", frame.exc_return.has_fp_state().into());
+    set("notes", fault.notes.clone().into());
+    let Some(top) = fault.stack.frames.first() else { return fields };
+    let stacked = &top.registers;
+    let saved = [("R0", 0), ("R1", 1), ("R2", 2), ("R3", 3), ("R12", 12), ("LR", 14), ("PC", 15)];
+    let saved = saved.into_iter().filter_map(|(name, number)| Some((name, stacked.core[number]?)));
+    set("frame", registers(saved.chain(stacked.xpsr.map(|xpsr| ("XPSR", xpsr)))).into());
+    set("faulting_pc", hex(top.place.address).into());
+    set("stacked_lr", stacked.lr().map(hex).into());
+    if unwinder.names().is_some() {
+        set("faulting_function", top.place.to_json().into());
+        if let Some(link) = stacked.lr().filter(|&link| unwinder.follows_call(link)).map(|link| link & !1) {
+            let call = Place { address: link, ..unwinder.place(link - 1) };
+            set("stacked_lr_function", call.to_json().into());
+        }
+        fields.extend(fault.stack.fields(unwinder.names(), scene.memory));
+    }
+    fields
+}
+
+/// By a GDB that is connected to nothing. Where there is none, the instruction's halfwords.
+async fn instruction(call: &Call, program: Arc<Program>, address: u32) -> Option<String> {
+    let image = program.clone();
+    let excerpt = aside(move || Excerpt::find(image.image.elf().unwrap_or_default(), &hex(address))).await.ok()?;
+    if let Ok(decoded) = call.station.decode(&call.errand, program.image.elf()?, &excerpt).await {
+        return Some(decoded.instructions.get(&address)?.split_whitespace().collect::<Vec<_>>().join(" "));
+    }
+    let Span { start, len } = excerpt.pieces.iter().find(|piece| piece.span.start == address)?.span;
+    let bytes = excerpt.bytes.get((start - excerpt.span.start) as usize..)?.get(..len as usize)?;
+    Some(bytes.chunks(2).fold(".inst".to_owned(), |text, half| format!("{text} 0x{:04X}", word_of(half))))
+}

@@ -1,0 +1,275 @@
+//! Faults, located and unwound, and held against real GDB's backtrace of the same core.
+
+use std::io::{BufRead, BufReader};
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use object::{Object, ObjectSymbol};
+
+use crate::prelude::*;
+
+const SOURCE: &str = include_str!("../../sim/firmware/programs/crashes.c");
+
+/// A board with `crashes.c`, which waits to be told how to crash.
+struct Crasher {
+    session: Session,
+    elf: PathBuf,
+    is_fresh: bool,
+}
+
+fn number_of(kind: &str) -> u8 {
+    let list = SOURCE.split_once("enum kind {").unwrap().1.split_once('}').unwrap().0;
+    list.split(',').position(|name| name.trim() == kind).unwrap() as u8
+}
+
+fn line_marked(mark: &str) -> usize {
+    SOURCE.lines().position(|line| line.ends_with(&format!("/* {mark} */"))).unwrap() + 1
+}
+
+impl Crasher {
+    fn start(model: &str, level: &str) -> Crasher {
+        let (mut session, elf) = (Session::start(model, &[]), Firmware::new("crashes").model(model).flag(level).elf());
+        session.start_program(&elf, model == "n657", json!({"expect": "waiting", "settle_seconds": 0})).verified();
+        Crasher { session, elf, is_fresh: true }
+    }
+
+    fn crash(&mut self, kind: &str) {
+        if !std::mem::take(&mut self.is_fresh) {
+            self.session.call("reset_target", json!({"expect": "waiting", "settle_seconds": 0})).verified();
+        }
+        let file = std::fs::read(&self.elf).unwrap();
+        let address = object::File::parse(&*file).unwrap().symbol_by_name("kind").unwrap().address();
+        let ended = |session: &Session| {
+            let is_last_word =
+                |event: &&Value| ["crashed", "survived"].iter().any(|word| event.to_string().contains(word));
+            session.events("console").iter().filter(is_last_word).count() + session.events("lockup").len()
+        };
+        let before = ended(&self.session);
+        self.session.poke(address as u32, &[number_of(kind)]);
+        eventually(|| (ended(&self.session) > before).then_some(())).expect(kind);
+    }
+
+    fn call(&mut self, tool: &str) -> Value {
+        self.session.call(tool, json!({"elf_path": self.elf}))
+    }
+
+    /// What GDB prints for `commands`, attached through the stand-in for ST's server.
+    fn gdb(&self, commands: &[&str]) -> String {
+        let (_, root) = self.session.rig.env().into_iter().find(|(name, _)| name == "STLINK_MCP_CLT_ROOT").unwrap();
+        let installed = |path: &str| Path::new(&root).join(path);
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap().port().to_string();
+        let mut server = Command::new(installed("STLink-gdb-server/bin/ST-LINK_gdbserver"))
+            .args(["-p", &port, "-z", "0", "-d", "-g", "-cp"])
+            .arg(installed("STM32CubeProgrammer/bin"))
+            .current_dir(self.session.rig.dir())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut lines = BufReader::new(server.stdout.take().unwrap()).lines().map_while(Result::ok);
+        assert!(lines.any(|line| line.contains("Waiting for")));
+        let connect = format!("target extended-remote 127.0.0.1:{port}");
+        let setup = ["set print entry-values no", "set print frame-arguments all", "set width 0", &connect];
+        let output = Command::new(installed("GNU-tools-for-STM32/bin/arm-none-eabi-gdb"))
+            .args(["-nx", "-q", "-batch"])
+            .args(setup.iter().chain(commands).chain(&["detach"]).flat_map(|command| ["-ex", command]))
+            .arg(&self.elf)
+            .output()
+            .unwrap();
+        lines.for_each(drop);
+        server.wait().unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    }
+}
+
+#[derive(Debug, Default)]
+struct GdbFrame {
+    function: String,
+    line: Option<u64>,
+    variables: Vec<(String, String)>,
+}
+
+/// The frames of `bt full` after the first exception.
+fn interrupted_frames(backtrace: &str) -> Vec<GdbFrame> {
+    let header = regex::Regex::new(r"^#\d+ +(?:0x\w+ in )?(\S+) \((.*)\)(?: at .*:(\d+))?$").unwrap();
+    let argument = regex::Regex::new(r"(\w+)=(\{.*?\}|[^,]+)").unwrap();
+    let mut frames: Vec<GdbFrame> = Vec::new();
+    for line in backtrace.split_once("<signal handler called>").expect(backtrace).1.lines() {
+        if let Some(found) = header.captures(line) {
+            let variables = argument.captures_iter(&found[2]).map(|pair| (pair[1].into(), pair[2].into())).collect();
+            let line = found.get(3).map(|line| line.as_str().parse().unwrap());
+            frames.push(GdbFrame { function: found[1].into(), line, variables });
+        } else if let Some((frame, (name, value))) = frames.last_mut().zip(line.trim().split_once(" = ")) {
+            frame.variables.push((name.into(), value.into()));
+        }
+    }
+    frames
+}
+
+/// The numbers in a value, however it is written.
+fn numbers(value: &str) -> Vec<i64> {
+    let without_names = regex::Regex::new(r"<\w+(\+\d+)?>").unwrap().replace_all(value, "").into_owned();
+    let parse = |text: &str| text.strip_prefix("0x").map_or_else(|| text.parse(), |hex| i64::from_str_radix(hex, 16));
+    let found = regex::Regex::new(r"0x[0-9a-fA-F]+|-?\d+").unwrap();
+    found.find_iter(&without_names).map(|number| parse(number.as_str()).unwrap()).collect()
+}
+
+/// Returns how many values were compared.
+fn assert_as_gdb_has_it(result: &Value, backtrace: &str, is_optimised: bool) -> usize {
+    let (ours, mut theirs) = (result["call_stack"].as_array().unwrap(), interrupted_frames(backtrace));
+    // GDB makes a frame of the LR that a task starts with.
+    theirs.pop_if(|frame| frame.function == "??");
+    assert_eq!(ours.len(), theirs.len().min(8), "{result:#}\n{backtrace}");
+    assert_eq!(result["call_stack_cut"], theirs.len() > 8, "{result:#}");
+    let mut compared = 0;
+    for (ours, theirs) in ours.iter().zip(&theirs) {
+        let place = (ours["function"].as_str().unwrap_or("??"), ours["line"].as_u64());
+        assert_eq!(place, (theirs.function.as_str(), theirs.line), "{result:#}\n{backtrace}");
+        let variables = |field: &str| ours[field].as_object().cloned().unwrap_or_default();
+        let variables: serde_json::Map<_, _> = variables("arguments").into_iter().chain(variables("locals")).collect();
+        assert_eq!(variables.len(), theirs.variables.len(), "{ours:#}\n{backtrace}");
+        for (name, value) in &theirs.variables {
+            let own = variables[name].to_string();
+            if own.contains("optimised out") {
+                assert!(is_optimised, "{name}: {ours:#}");
+            } else if !own.contains(&format!("\"{value} (")) && !value.contains("optimized out") {
+                assert_eq!(numbers(&own)[..], numbers(value)[..numbers(&own).len()], "{name}: {ours:#}\n{backtrace}");
+                assert!(!numbers(&own).is_empty(), "{name}: {ours:#}");
+                compared += 1;
+            }
+        }
+    }
+    compared
+}
+
+/// Each kind, the mark of its line, and what a field must say of it.
+const KINDS: [(&str, &str, &str, &str); 13] = [
+    ("READ", "READ", "diagnosis", "0x2F000000"),
+    ("WRITE", "WRITE", "/faulting_function/instruction", "str"),
+    ("UNDEFINED", "UNDEFINED", "/faulting_function/instruction", "udf"),
+    ("NULL_CALL", "CALL", "notes", "a null pointer"),
+    ("EVEN_CALL", "CALL", "notes", "the even address"),
+    ("DIVIDE", "DIVIDE", "notes", "Division by zero"),
+    ("UNALIGNED", "READ", "diagnosis", "UNALIGNED"),
+    ("INLINED", "INLINED", "/call_stack/0/inlined", "true"),
+    ("PROCESS_STACK", "READ", "stack", "PSP"),
+    ("FLOAT", "READ", "fp_frame", "true"),
+    ("IN_HANDLER", "READ", "/call_stack/2/interrupted_by", "SVCall"),
+    ("IN_FAULT_HANDLER", "READ", "notes", "an earlier one"),
+    ("DEEP", "READ", "call_stack_cut_because", "innermost"),
+];
+
+fn locates_every_kind(level: &str) {
+    let (mut board, mut compared) = (Crasher::start("f407", level), 0);
+    for (kind, mark, field, text) in KINDS {
+        board.crash(kind);
+        let result = board.call("locate_fault").verified().says(field, text).has("core_after", "running");
+        // A bad call faults where it went, and its caller has the line.
+        let result = result.has(&format!("/call_stack/{}/line", u8::from(mark == "CALL")), line_marked(mark));
+        assert_eq!(result["notes"] == json!([]), field != "notes", "{result:#}");
+        compared += assert_as_gdb_has_it(&result, &board.gdb(&["bt full"]), level != "-O0");
+    }
+    assert!(compared > 30, "{compared}");
+}
+
+#[test]
+fn unoptimised_crashes_are_located_as_gdb_locates_them() {
+    locates_every_kind("-O0");
+}
+
+#[test]
+fn optimised_crashes_are_located_as_gdb_locates_them() {
+    locates_every_kind("-O2");
+}
+
+#[test]
+fn a_lockup_keeps_its_fault_registers_through_every_reading_tool() {
+    let mut board = Crasher::start("f407", "-O0");
+    board.crash("LOCKUP");
+    let status = |board: &mut Crasher| board.session.call("read_fault_status", json!({})).verified();
+    let before = status(&mut board).has("any_fault_active", true).says("diagnosis", "locked up");
+    let before = before.has("bus_fault_address", "0x2F000000").has("halted_during_call", false);
+    let resets = board.session.events("reset").len();
+
+    let result = board.call("locate_fault").verified().has("core_state", "locked up");
+    result.has("/faulting_function/line", line_marked("READ")).has("/locked_up_at/line", line_marked("LOCKUP"));
+    board.call("core_registers").verified().says("lockup_note", "Nothing was reset");
+    board.call("board_state").verified();
+    for (tool, arguments) in [
+        ("read_memory", json!({"elf_path": board.elf, "symbol": "kind"})),
+        ("disassemble", json!({"elf_path": board.elf, "location": "peek"})),
+        ("verify_firmware", json!({"image_path": board.elf})),
+        ("read_option_bytes", json!({})),
+    ] {
+        board.session.call(tool, arguments).verified();
+    }
+    status(&mut board).has("faults", before["faults"].clone()).has("core_state", "locked up");
+    assert_eq!(board.session.events("reset").len(), resets);
+    assert!(board.session.launches().iter().all(|launch| !launch.contains("gdbserver")));
+}
+
+#[test]
+fn a_ruined_stack_gives_no_place_and_no_read_of_a_peripheral() {
+    let mut board = Crasher::start("f407", "-O2");
+    board.crash("WILD_STACK");
+    let effects = board.session.events("read_effect").len();
+    board.call("locate_fault").has("status", "unverified").has("faulting_function", Value::Null);
+    board.call("core_registers").verified().has("call_stack_cut", true);
+    assert_eq!(board.session.events("read_effect").len(), effects);
+    assert!(board.session.launches().iter().all(|launch| !launch.contains("0x40004")));
+
+    board.crash("OVERFLOW");
+    board.call("locate_fault").has("status", "unverified").says("notes", "Stack overflow");
+}
+
+#[test]
+fn old_bits_are_no_active_fault_and_cost_no_halt() {
+    let mut board = Crasher::start("f407", "-O0");
+    let status = board.session.call("read_fault_status", json!({})).verified().has("faults", json!([]));
+    status.has("/raw_registers/BFAR", Value::Null).says("reset_causes", "the reset pin");
+    board.crash("HANDLED");
+    let status = board.session.call("read_fault_status", json!({})).verified().has("any_fault_active", false);
+    status.says("diagnosis", "an earlier one").has("/faults/0/bit", "UNDEFINSTR").says("reset_causes", "the reset pin");
+    board.call("locate_fault").failed("no_fault").has("halted_during_call", false);
+    let result = board.call("core_registers").verified().has("halted_during_call", true).has("core_after", "running");
+    result.has("/call_stack/0/function", "main").has("call_stack_cut", false);
+    assert_eq!(board.session.core().state, "running");
+}
+
+#[test]
+fn names_come_only_from_the_elf_that_the_target_holds() {
+    let mut board = Crasher::start("f407", "-O0");
+    board.crash("READ");
+    let other: &Path = &Firmware::new("crashes").flag("-O2").elf();
+    for tool in ["locate_fault", "core_registers"] {
+        let result = board.session.call(tool, json!({"elf_path": other})).unverified("not seen to hold this ELF");
+        result.has("call_stack", Value::Null).has("faulting_function", Value::Null).says("/registers/PC", "0x08");
+    }
+    // The handler has made a call, so only the ELF leads to the frame.
+    board.session.call("locate_fault", json!({})).unverified("frame was not found").has("faulting_pc", Value::Null);
+}
+
+#[test]
+fn faults_are_located_on_armv6_and_armv8() {
+    for model in ["g071", "n657"] {
+        let mut board = Crasher::start(model, "-O2");
+        board.crash("PROCESS_STACK");
+        let status = board.session.call("read_fault_status", json!({})).verified().has("any_fault_active", true);
+        assert_eq!(status["faults_note"].is_string(), model == "g071", "{status:#}");
+        let result = board.call("locate_fault").verified().has("/faulting_function/line", line_marked("READ"));
+        result.has("/call_stack/2/function", "task").has("call_stack_cut", false);
+    }
+}
+
+#[test]
+fn a_start_that_ends_in_a_fault_says_where() {
+    let mut session = Session::start("f407", &[]);
+    let firmware = Firmware::new("crashes").define("KIND", "DIVIDE");
+    for (elf, from_ram) in [(firmware.elf(), false), (firmware.clone().ram().elf(), true)] {
+        let result = session.start_program(&elf, from_ram, json!({"expect": "crashed"})).failed("fault");
+        let result = result.has("/faulting_function/line", line_marked("DIVIDE")).says("notes", "Division by zero");
+        result
+            .has("/call_stack/0/arguments", json!({"dividend": 3, "divisor": 0}))
+            .has("location_in_doubt", Value::Null);
+    }
+}
