@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::{Program, Source, aside};
 use crate::base::{ErrorKind, Failure, Span};
-use crate::cortexm::{CoreState, FPCCR};
+use crate::cortexm::{CoreState, Exception, FPCCR};
 use crate::effects;
 use crate::probe::{Look, Readout, Snapshot};
-use crate::stack::{Memory, Registers, Unwinder};
+use crate::stack::{CallStack, Memory, Registers, Unwinder};
 use crate::verify::{self, Verdict};
 
 const HALT_LIMIT: usize = 4;
@@ -27,6 +27,23 @@ pub struct Scene<'a> {
     pub memory: &'a Memory,
     pub look: &'a Look,
     pub initial_sp: Option<u32>,
+    /// The vector table in use.
+    vectors: u32,
+}
+
+impl Scene<'_> {
+    pub fn has_lost_pc(&self) -> bool {
+        self.registers.pc().is_some_and(|pc| LOCKUP_PCS.contains(&pc))
+    }
+
+    pub fn unwind(&self, limit: usize) -> CallStack {
+        let from_handler = || {
+            let active = Exception::active(self.registers.xpsr?).filter(|_| self.has_lost_pc())?;
+            let handler = self.memory.word(self.vectors.checked_add(4 * active.0)?)?;
+            self.unwinder.unwind_lockup(&self.registers, handler, self.memory, limit)
+        };
+        from_handler().unwrap_or_else(|| self.unwinder.unwind(&self.registers, self.memory, limit))
+    }
 }
 
 pub struct Stopped<T> {
@@ -72,6 +89,8 @@ impl Source {
         let part = self.part();
         let table = program.as_ref().and_then(|program| program.image.vector_table(|address| part.fold(address)));
         let (initial_sp, is_armv8) = (table.map(|table| table.initial_sp), self.cpu().is_armv8());
+        // Address 0 shows the memory that was booted from.
+        let vectors = table.filter(|_| look.vtor == 0).map_or(look.vtor, |table| table.address);
         let (mut gathered, mut halts) = (Gathered::default(), 0);
         loop {
             let (snapshot, mut verdict) = self.snapshot(&gathered.read).await?;
@@ -88,7 +107,7 @@ impl Source {
                 (found, memory) = aside(move || {
                     let unwinder = program.as_deref().map(Program::unwinder).transpose()?.unwrap_or_default();
                     let unwinder = unwinder.on_armv8(is_armv8);
-                    let found = work(&Scene { unwinder, registers, memory: &memory, look: &look, initial_sp });
+                    let found = work(&Scene { unwinder, registers, memory: &memory, look: &look, initial_sp, vectors });
                     Ok((found, memory))
                 })
                 .await?;

@@ -36,7 +36,7 @@ impl Unwinder<'_> {
         let stack = CallStack { frames: frames.to_vec(), ..whole.clone() };
         let mut fault = Fault { frame, stack, handler: handler.to_vec(), doubt: None, notes: Vec::new() };
 
-        fault.notes.extend(self.overflow(&frame, faults, initial_sp));
+        fault.notes.extend(self.overflow(frame.address, frame.exc_return.on_process_stack(), faults, initial_sp));
         let broken = has(faults, &["STKERR", "MSTKERR", "STKOF", "UNSTKERR", "MUNSTKERR", "INVPC"]);
         if broken.is_some() || fault.stack.frames.is_empty() {
             let cause = match (broken, whole.end) {
@@ -55,6 +55,9 @@ impl Unwinder<'_> {
                 "what the handler has pushed is not known, so the frame was taken from the top of its stack".into(),
             );
         }
+        if whole.is_searched {
+            fault.doubt = Some("the lockup lost the PC, so the frame was found by searching the stack".into());
+        }
         if has(faults, &["IMPRECISERR"]).is_some() {
             fault
                 .notes
@@ -72,12 +75,19 @@ impl Unwinder<'_> {
         Some(fault)
     }
 
-    fn overflow(&self, frame: &ExceptionFrame, faults: Option<FaultRegisters>, top: Option<u32>) -> Option<String> {
-        let (sp, stack) = (frame.address, frame.stack_name());
+    /// What shows that the stack at `sp` has overflowed. The main one began at `top`.
+    pub fn overflow(
+        &self,
+        sp: u32,
+        is_process: bool,
+        faults: Option<FaultRegisters>,
+        top: Option<u32>,
+    ) -> Option<String> {
+        let stack = if is_process { "PSP" } else { "MSP" };
         if has(faults, &["STKOF"]).is_some() {
             return Some(format!("Stack overflow: {stack} reached its limit register."));
         }
-        let below_its_room = top.filter(|_| !frame.exc_return.on_process_stack()).and_then(|top| {
+        let below_its_room = top.filter(|_| !is_process).and_then(|top| {
             let data = self.static_data().filter(|data| data.end() < top.into()).max_by_key(|data| data.end())?;
             let is_below = u64::from(sp) < data.end() && sp >= data.start.saturating_sub(OVERSHOOT);
             let (top, end) = (hex(top), hex(data.last()));

@@ -66,6 +66,8 @@ pub struct CallStack {
     /// Each exception that was passed, the newest first, also one whose frame was of no use.
     pub exceptions: Vec<ExceptionFrame>,
     pub end: End,
+    /// The first exception's frame was searched for, and could be what an earlier one left.
+    pub is_searched: bool,
 }
 
 struct View<'a>(&'a Frame, &'a Memory);

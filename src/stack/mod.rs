@@ -7,6 +7,7 @@
 mod exception;
 mod fault;
 mod frame;
+mod lockup;
 mod memory;
 mod registers;
 mod unwind;

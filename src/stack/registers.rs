@@ -1,5 +1,7 @@
 //! A core's registers as one frame sees them. What a call has overwritten is `None`.
 
+use crate::cortexm::XPSR_THUMB;
+
 pub(super) const SP: usize = 13;
 pub(super) const LR: usize = 14;
 pub(super) const PC: usize = 15;
@@ -44,6 +46,11 @@ impl Registers {
 
     pub fn pc(&self) -> Option<u32> {
         self.core[PC]
+    }
+
+    /// Whether xPSR and the PC are as those of running code are: Thumb state, no reserved bit, even.
+    pub(super) fn has_thumb_state(&self) -> bool {
+        self.xpsr.is_some_and(|xpsr| xpsr & 0x01C0_0000 == XPSR_THUMB) && self.pc().is_some_and(|pc| pc & 1 == 0)
     }
 
     /// By DWARF's number.

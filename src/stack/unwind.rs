@@ -24,7 +24,7 @@ pub struct Unwinder<'a> {
     elf: Option<Elf<'a>>,
     functions: Option<Functions>,
     names: Option<&'a DebugInfo>,
-    is_armv8: bool,
+    pub(super) is_armv8: bool,
 }
 
 impl<'a> Unwinder<'a> {
@@ -56,12 +56,12 @@ impl<'a> Unwinder<'a> {
     /// The innermost function and the line of the instruction at `address`.
     pub fn place(&self, address: u32) -> Place {
         let registers = Registers::from_named([("PC", address)]);
-        self.frames_at(&registers, address, false).into_iter().next().map(|frame| frame.place).unwrap_or_default()
+        self.frames_at(&registers, address).into_iter().next().map(|frame| frame.place).unwrap_or_default()
     }
 
     /// Up to `limit` frames, or a few more where the last has inlined ones.
     pub fn unwind(&self, registers: &Registers, memory: &Memory, limit: usize) -> CallStack {
-        let mut stack = CallStack { frames: Vec::new(), exceptions: Vec::new(), end: End::Limit };
+        let mut stack = CallStack { frames: Vec::new(), exceptions: Vec::new(), end: End::Limit, is_searched: false };
         let (mut registers, mut interrupted, mut is_caller) = (*registers, None, false);
         stack.end = loop {
             let Some(pc) = registers.pc() else { break End::Lost("the PC is not known") };
@@ -71,7 +71,7 @@ impl<'a> Unwinder<'a> {
             // A call can be the last instruction of its line, block or function.
             let at = (pc & !1).wrapping_sub(is_caller.into());
             let caller = self.caller(&registers, at, is_caller, memory);
-            let mut frames = self.frames_at(&registers, at, stack.frames.is_empty());
+            let mut frames = self.frames_at(&registers, at);
             frames.iter_mut().for_each(|frame| frame.cfa = caller.ok().and_then(|caller| caller.sp()));
             frames.iter_mut().take(1).for_each(|frame| frame.interrupted = interrupted.take());
             stack.frames.append(&mut frames);
@@ -142,8 +142,14 @@ impl<'a> Unwinder<'a> {
             None if function.is_some_and(|function| function.span.start == at) => {}
             None if function.is_none() && now.lr().is_some_and(|lr| self.called_through(lr, now)) => {}
             // A handler may have pushed, but not on the process stack. On MSP the frame is checked.
-            None if now.lr().and_then(ExcReturn::from_lr).is_some() && self.is_frame_in_place(now, memory) => {}
-            None if self.elf.is_none() => return Err("callers are found by the ELF that the target holds"),
+            None if now.lr().and_then(ExcReturn::from_lr).is_some() && self.is_frame_in_place(now, memory) => {
+                // It may have changed any register, too.
+                caller.core[..SP].fill(None);
+            }
+            None if self.elf.is_none() => {
+                return Err("only the ELF that the target holds tells what a function has pushed");
+            }
+            None if function.is_none() => return Err("the PC is in no function of this ELF"),
             None => return Err(NO_RULES),
         }
         caller.core[PC] = caller.core[LR].take();
@@ -163,15 +169,12 @@ impl<'a> Unwinder<'a> {
         let Some(exc_return) = now.lr().and_then(ExcReturn::from_lr) else { return false };
         let frame = ExceptionFrame::read(exc_return, now, self.is_armv8, memory).ok();
         let stacked = frame.filter(ExceptionFrame::is_consistent).and_then(|frame| frame.stacked);
-        let is_plausible = |stacked: Registers| {
-            let thumb_and_reserved = stacked.xpsr.is_some_and(|xpsr| xpsr & 0x01C0_0000 == 0x0100_0000);
-            thumb_and_reserved && stacked.pc().is_some_and(|pc| pc & 1 == 0)
-        };
+        let is_plausible = |stacked: Registers| stacked.has_thumb_state();
         exc_return.on_process_stack() || stacked.is_some_and(is_plausible)
     }
 
     /// `None` if there are no rules for `at`.
-    fn apply_rules(
+    pub(super) fn apply_rules(
         &self,
         function: &Function,
         at: u32,
@@ -213,12 +216,12 @@ impl<'a> Unwinder<'a> {
     }
 
     /// The function at `at`, after those inlined into it there.
-    fn frames_at(&self, registers: &Registers, at: u32, is_stop: bool) -> Vec<Frame> {
+    fn frames_at(&self, registers: &Registers, at: u32) -> Vec<Frame> {
         let function = self.function_at(at);
         let address = registers.pc().unwrap_or(at) & !1;
         let described = self.names.zip(function);
         let scopes = described.map(|(names, function)| names.scopes_at(at, function.span)).unwrap_or_default();
-        let mut source = described.and_then(|(names, function)| names.line_at(at, function.span, is_stop));
+        let mut source = described.and_then(|(names, function)| names.line_at(at, function.span));
         let frame = |name: Option<String>, source: Option<(String, u32)>| {
             let (file, line) = source.unzip();
             let place = Place { address, function: name.or_else(|| function.map(Function::name)), file, line };

@@ -28,7 +28,14 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     fault_report::state(&call, &sighting.look, source.is_dump());
     let call_stack = |scene: &Scene<'_>| {
         let names = scene.unwinder.names()?;
-        Some(scene.unwinder.unwind(&scene.registers, scene.memory, FRAMES_SHOWN + 1).fields(Some(names), scene.memory))
+        let stack = scene.unwind(FRAMES_SHOWN + 1);
+        let mut fields = stack.fields(Some(names), scene.memory);
+        let note = match stack.is_searched {
+            true => "The lockup lost the PC. The frames after the handler's were found by searching the stack.",
+            false => "The lockup lost the PC, so the first frame has no line.",
+        };
+        fields.extend(scene.has_lost_pc().then(|| ("call_stack_note".to_owned(), note.into())));
+        Some(fields)
     };
     let stopped = source.stopped(sighting, call_stack).await?;
     let registers = &stopped.snapshot.registers;

@@ -11,7 +11,7 @@ use crate::cortexm::{CoreState, Exception};
 use crate::effects::Consent;
 use crate::inspect::{Inspector, Program, Scene, Sighting, Source, aside};
 use crate::probe::{Look, Target};
-use crate::stack::{End, FRAMES_SHOWN, Fault, Place};
+use crate::stack::{End, ExcReturn, FRAMES_SHOWN, Fault, Place};
 use crate::verify::{self, Verdict};
 
 /// For the handler and what it has called, before those that are shown.
@@ -74,7 +74,12 @@ pub async fn locate(call: &Call, source: &mut Source, sighting: Sighting) -> Res
             End::Lost(reason) => reason,
             End::Limit | End::Outermost => "the stack does not lead through a fault",
         };
-        let next = "Give `elf_path`: the ELF that the target runs, built with -g. read_fault_status has the cause.";
+        let next = match program {
+            Some(_) => {
+                "Read `notes`, then start again with run_until and location \"fault\", which stops before the handler."
+            }
+            None => "Give `elf_path`: the ELF that the target runs, built with -g.",
+        };
         let lost = Verdict::unverified(format!("the fault's frame was not found: {reason}"), next);
         return Ok((fields, stopped.verdict.and(lost)));
     };
@@ -129,23 +134,29 @@ fn no_fault() -> Failure {
 
 fn describe(scene: &Scene<'_>) -> (Fields, Option<Fault>, End) {
     let Scene { unwinder, memory, look, .. } = scene;
-    let whole = unwinder.unwind(&scene.registers, memory, HANDLER_FRAMES + FRAMES_SHOWN);
+    let whole = scene.unwind(HANDLER_FRAMES + FRAMES_SHOWN);
     let mut fields = Fields::new();
     let innermost = whole.frames.first().filter(|frame| frame.place.function.is_some());
-    if let Some(frame) = innermost {
+    if let Some(frame) = innermost.filter(|_| scene.has_lost_pc()) {
+        fields.insert("locked_up_at".into(), json!({"in_or_under": frame.place.function}));
+    } else if let Some(frame) = innermost {
         let field = if look.was_ever(CoreState::LockedUp) { "locked_up_at" } else { "handler_at" };
         fields.insert(field.into(), frame.place.to_json().into());
     }
     let fault = unwinder.fault(&whole, look.faults, scene.initial_sp);
-    match &fault {
-        Some(fault) => fields.extend(fault_fields(fault, scene)),
-        None if innermost.is_some() => fields.extend(whole.fields(unwinder.names(), memory)),
-        None => {}
+    if let Some(fault) = &fault {
+        fields.extend(fault_fields(fault, scene));
+    } else {
+        fields.extend(innermost.into_iter().flat_map(|_| whole.fields(unwinder.names(), memory)));
+        let registers = &scene.registers;
+        let is_process = registers.lr().and_then(ExcReturn::from_lr).is_some_and(ExcReturn::on_process_stack);
+        let sp = if is_process { registers.psp } else { registers.sp() };
+        let overflow = sp.and_then(|sp| unwinder.overflow(sp, is_process, look.faults, scene.initial_sp));
+        fields.insert("notes".into(), overflow.into_iter().collect());
     }
     (fields, fault, whole.end)
 }
 
-/// Also for a fault that was caught before its handler ran.
 pub fn fault_fields(fault: &Fault, scene: &Scene<'_>) -> Fields {
     let (frame, unwinder) = (&fault.frame, &scene.unwinder);
     let mut fields = Fields::new();

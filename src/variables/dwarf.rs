@@ -216,7 +216,7 @@ impl<'a> Die<'a> {
     }
 
     /// From the line table of this entry's unit, for an address within the function at `symbol`.
-    pub fn line_at(&self, address: u32, symbol: Span, prefer_statement: bool) -> Option<(String, u32)> {
+    pub fn line_at(&self, address: u32, symbol: Span) -> Option<(String, u32)> {
         let mut rows = self.unit.line_program.clone()?.rows();
         let (mut best, mut start) = (None::<gimli::LineRow>, None);
         while let Some((_, &row)) = rows.next_row().ok()? {
@@ -225,9 +225,7 @@ impl<'a> Die<'a> {
                 if let Some(best) = best.filter(|_| !is_dropped) {
                     return Some((self.file_numbered(best.file_index())?, best.line()?.get().try_into().ok()?));
                 }
-            } else if !best.is_some_and(|best| {
-                prefer_statement && best.address() == row.address() && best.is_stmt() && !row.is_stmt()
-            }) {
+            } else if !best.is_some_and(|best| best.address() == row.address() && best.is_stmt() && !row.is_stmt()) {
                 best = Some(row);
             }
             if row.end_sequence() {

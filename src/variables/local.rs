@@ -46,10 +46,10 @@ impl DebugInfo {
         let value = |die: &Die<'_>| {
             let ty = self.type_of(die).map_err(|_| "its type is not described")?;
             let len = ty.size().unwrap_or(0).min(SHOWN_BYTES);
-            Ok(ty.decode(&match self.held(die, &ty, scope, machine)? {
-                Held::At(address) => machine.bytes(Span::new(address, len)).ok_or(NOT_READ)?,
-                Held::Bytes(bytes) => bytes,
-            }))
+            Ok(match self.held(die, &ty, scope, machine)? {
+                Held::At(address) => ty.decode(&machine.bytes(Span::new(address, len)).ok_or(NOT_READ)?),
+                Held::Bytes(bytes) => rest_optimised_out(ty.decode(&bytes)),
+            })
         };
         let local = |(name, die): (String, Die<'_>)| Local {
             name,
@@ -178,6 +178,17 @@ impl DebugInfo {
             Some(Location::Register { register }) => register_value(register.0, machine).map(u64::from),
             _ => Err(DAMAGED),
         }
+    }
+}
+
+/// What a value in pieces lacks is nowhere to be read.
+fn rest_optimised_out(value: Value) -> Value {
+    match value {
+        Value::Unknown(NOT_READ) => Value::Unknown(OPTIMISED_OUT),
+        Value::Record(members) => {
+            Value::Record(members.into_iter().map(|(name, member)| (name, rest_optimised_out(member))).collect())
+        }
+        other => other,
     }
 }
 

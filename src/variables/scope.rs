@@ -55,12 +55,11 @@ impl DebugInfo {
         scopes
     }
 
-    /// Several lines can share an address. A stop is at the last statement that begins there,
-    /// while the instruction itself belongs to the last line listed.
-    pub fn line_at(&self, address: u32, symbol: Span, is_stop: bool) -> Option<(String, u32)> {
+    /// Several lines can share an address. The last statement that begins there counts, as in GDB.
+    pub fn line_at(&self, address: u32, symbol: Span) -> Option<(String, u32)> {
         let function = self.function_at(address, symbol);
         let units = function.map_or_else(|| self.dwarf.roots(), |function| vec![function]);
-        units.iter().find_map(|unit| unit.line_at(address, symbol, is_stop))
+        units.iter().find_map(|unit| unit.line_at(address, symbol))
     }
 
     fn qualified_name(&self, die: &Die<'_>) -> Option<String> {

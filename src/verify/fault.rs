@@ -29,7 +29,7 @@ pub fn fault_status(readout: &Readout, words: Verdict) -> Verdict {
 pub fn fault_located(fault: &Fault, reading: Verdict) -> Verdict {
     let (link, address) = (hex(fault.frame.exc_return.0), hex(fault.frame.address));
     reading.and(match &fault.doubt {
-        Some(doubt) if fault.stack.frames.is_empty() => {
+        Some(doubt) if fault.stack.frames.is_empty() || fault.stack.is_searched => {
             Verdict::unverified(doubt, "Read `notes`. run_until can stop the program before it goes wrong.")
         }
         Some(doubt) => Verdict::unverified(doubt, "Give `elf_path`: the ELF that the target runs, built with -g."),

@@ -47,7 +47,11 @@ impl Crasher {
         };
         let before = ended(&self.session);
         self.session.poke(address as u32, &[number_of(kind)]);
-        eventually(|| (ended(&self.session) > before).then_some(())).expect(kind);
+        // A frame that is pushed over the UART's registers ends the console.
+        let is_active =
+            |session: &mut Session| session.call("read_fault_status", json!({}))["any_fault_active"] == true;
+        let mut has_ended = || ended(&self.session) > before || kind == "WILD_STACK" && is_active(&mut self.session);
+        eventually(|| has_ended().then_some(())).expect(kind);
     }
 
     fn call(&mut self, tool: &str) -> Value {
@@ -192,7 +196,10 @@ fn a_lockup_keeps_its_fault_registers_through_every_reading_tool() {
     let resets = board.session.events("reset").len();
 
     let result = board.call("locate_fault").verified().has("core_state", "locked up");
-    result.has("/faulting_function/line", line_marked("READ")).has("/locked_up_at/line", line_marked("LOCKUP"));
+    result
+        .has("/faulting_function/line", line_marked("READ"))
+        .says("locked_up_at", "HardFault_Handler")
+        .has("/call_stack/3/function", "main");
     board.call("core_registers").verified().says("lockup_note", "Nothing was reset");
     board.call("board_state").verified();
     for (tool, arguments) in [
@@ -206,6 +213,9 @@ fn a_lockup_keeps_its_fault_registers_through_every_reading_tool() {
     status(&mut board).has("faults", before["faults"].clone()).has("core_state", "locked up");
     assert_eq!(board.session.events("reset").len(), resets);
     assert!(board.session.launches().iter().all(|launch| !launch.contains("gdbserver")));
+
+    board.crash("LATE_LOCKUP");
+    board.call("locate_fault").unverified("searching the stack").has("/faulting_function/line", line_marked("READ"));
 }
 
 #[test]
@@ -259,6 +269,13 @@ fn faults_are_located_on_armv6_and_armv8() {
         let result = board.call("locate_fault").verified().has("/faulting_function/line", line_marked("READ"));
         result.has("/call_stack/2/function", "task").has("call_stack_cut", false);
     }
+}
+
+#[test]
+fn a_buffered_write_is_said_to_be_imprecise() {
+    let mut board = Crasher::start("h743", "-O0");
+    board.crash("WRITE");
+    board.call("locate_fault").says("diagnosis", "IMPRECISERR").says("notes", "The PC is imprecise");
 }
 
 #[test]

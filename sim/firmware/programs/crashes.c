@@ -9,7 +9,7 @@
 
 enum kind {
     NONE, READ, WRITE, UNDEFINED, NULL_CALL, EVEN_CALL, DIVIDE, UNALIGNED, INLINED, PROCESS_STACK,
-    FLOAT, IN_HANDLER, IN_FAULT_HANDLER, DEEP, OVERFLOW, LOCKUP, WILD_STACK, HANDLED,
+    FLOAT, IN_HANDLER, IN_FAULT_HANDLER, DEEP, OVERFLOW, LOCKUP, LATE_LOCKUP, WILD_STACK, HANDLED,
 };
 
 struct point {
@@ -81,7 +81,7 @@ CALLED static void crash(enum kind how, const char *why)
     switch (how) {
     case WRITE: poke(&UNMAPPED, at); break;
     case UNDEFINED: case IN_FAULT_HANDLER: case HANDLED: undefined(*why); break;
-    case EVEN_CALL: callback = (void (*)(void))((uint32_t)board_init - 1); /* fall through */
+    case EVEN_CALL: callback = (void (*)(void))((uint32_t)poke - 1); /* fall through */
     case NULL_CALL: call_back(); break;
     case DIVIDE: sink = divide(at.x, zero); break;
     case UNALIGNED: sink = peek((uint32_t *)((uint32_t)process_stack + 1), 2); break;
@@ -105,6 +105,7 @@ CALLED static void task(void)
 CALLED static void report(int code)
 {
     volatile int copy = code;
+    if (kind == LATE_LOCKUP) (void)UNMAPPED;
     put_line("crashed");
     for (;;) sink = copy;
 }
@@ -117,7 +118,7 @@ void SVC_Handler(void)
 /* It pushes registers and calls a function, so that neither SP nor LR leads to the frame. */
 void HardFault_Handler(void)
 {
-    if (kind == LOCKUP) (void)UNMAPPED; /* LOCKUP */
+    if (kind == LOCKUP) (void)UNMAPPED;
     report(3);
     sink++;
 }
