@@ -4,14 +4,18 @@ mod arguments;
 mod board_state;
 mod call;
 mod capture_console;
+mod core_registers;
 mod disassemble;
 mod erase_flash;
+mod fault_report;
 mod flash_firmware;
 mod list_probes;
 mod list_tasks;
+mod locate_fault;
 mod outcome;
 mod params;
 mod power_cycle;
+mod read_fault_status;
 mod read_memory;
 mod read_option_bytes;
 mod register_report;
@@ -36,7 +40,7 @@ use crate::base::Failure;
 use crate::verify::Verdict;
 
 /// Every tool, in the order of a usual session.
-pub const TOOLS: [&Tool; 17] = [
+pub const TOOLS: [&Tool; 20] = [
     &list_probes::TOOL,
     &board_state::TOOL,
     &run_firmware::TOOL,
@@ -46,6 +50,9 @@ pub const TOOLS: [&Tool; 17] = [
     &capture_console::TOOL,
     &read_memory::TOOL,
     &sample_values::TOOL,
+    &read_fault_status::TOOL,
+    &locate_fault::TOOL,
+    &core_registers::TOOL,
     &disassemble::TOOL,
     &list_tasks::TOOL,
     &save_dump::TOOL,
