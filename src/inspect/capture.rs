@@ -121,11 +121,7 @@ impl Inspector {
     /// From the vector table in use, which needs no ELF.
     async fn initial_sp(&mut self, look: &Look) -> Result<Option<u32>, Failure> {
         let table = if look.vtor == 0 { self.target.part().boot_address().unwrap_or(0) } else { look.vtor };
-        let own = self.program.as_ref().and_then(|program| program.image.vectors_at(table));
-        let top = match own {
-            Some(own) => Some(own.initial_sp),
-            None => unless_unreadable(self.read(&[Span::word(table)]).await)?.and_then(|read| read.word(table)),
-        };
+        let top = unless_unreadable(self.read(&[Span::word(table)]).await)?.and_then(|read| read.word(table));
         Ok(top.filter(|top| may_be_ram(Span::word(top.wrapping_sub(4)))))
     }
 

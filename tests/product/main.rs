@@ -13,6 +13,7 @@ mod command_line;
 mod console;
 mod crashes;
 mod disassembly;
+mod dumps;
 mod elf_builder;
 mod endings;
 mod field_values;
@@ -32,6 +33,7 @@ mod sample_files;
 mod sampling;
 mod several_boards;
 mod starts;
+mod tasks;
 mod variables;
 mod writing;
 

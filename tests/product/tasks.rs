@@ -1,0 +1,129 @@
+//! `list_tasks` on the real FreeRTOS kernel, live and from a dump.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::dumps::Offline;
+use crate::prelude::*;
+
+const SOURCE: &str = include_str!("../../sim/firmware/programs/rtos.c");
+
+/// Cargo's copy of the kernel. Cargo fetches it if it has to.
+fn kernel() -> PathBuf {
+    let manifest = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/freertos/Cargo.toml");
+    let arguments = ["metadata", "--locked", "--format-version", "1", "--manifest-path", manifest];
+    let output = Command::new(env!("CARGO")).args(arguments).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let metadata: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let package = metadata["packages"].as_array().unwrap().iter().find(|package| package["name"] == "freertos-next");
+    Path::new(package.unwrap()["manifest_path"].as_str().unwrap()).with_file_name("FreeRTOS-Kernel")
+}
+
+fn build(port: &str, flags: &[&str]) -> PathBuf {
+    let (kernel, port) = (kernel(), format!("portable/GCC/{port}"));
+    let sources =
+        ["tasks.c", "queue.c", "list.c", "event_groups.c", "portable/MemMang/heap_4.c", &format!("{port}/port.c")];
+    let sources = sources.map(|source| kernel.join(source).display().to_string());
+    let includes = ["include", &port].map(|folder| format!("-I{}", kernel.join(folder).display()));
+    let words = sources.iter().chain(&includes).map(String::as_str).chain(flags.iter().copied());
+    words.fold(Firmware::new("rtos").flag("-Wno-unused-parameter"), Firmware::flag).elf()
+}
+
+fn settled(elf: &Path) -> Session {
+    let mut session = Session::start("f407", &[]);
+    session.start_program(elf, false, json!({"expect": "tasks settled", "console_seconds": 20})).verified();
+    session
+}
+
+fn place(function: &str, mark: &str) -> String {
+    let line = SOURCE.lines().position(|line| line.contains(&format!("/* at: {mark} */"))).unwrap() + 1;
+    format!("{function} (rtos.c:{line})")
+}
+
+fn task(result: &Value, name: &str) -> Value {
+    let found = result["tasks"].as_array().unwrap().iter().find(|task| task["name"] == name);
+    found.unwrap_or_else(|| panic!("no task {name}: {result:#}")).clone()
+}
+
+fn check(result: &Value, inbox: &str, deep_free_bytes: &Value) {
+    assert_eq!(result["tasks"].as_array().unwrap().len(), 11, "{result:#}");
+    let blocked = |name: &str, kind: &str| task(result, name).has("state", "blocked").has("/waits_for/kind", kind);
+    for (name, fork, holder) in [("plato", "right_fork", "kant"), ("kant", "left_fork", "plato")] {
+        blocked(name, "mutex")
+            .says("/waits_for/object", fork)
+            .has("/waits_for/held_by", holder)
+            .has("priority", 4)
+            .has("in", "xQueueSemaphoreTake")
+            .has("at", place("take_both", "second fork"))
+            .has("called_from", json!([place(name, name)]));
+    }
+    task(result, "plato").has("base_priority", 2);
+    blocked("reader", "item from queue").says("/waits_for/object", inbox).has("wakes_at_tick", Value::Null);
+    let writer =
+        blocked("writer", "room in queue").says("/waits_for/object", "outbox").has("/waits_for/items", "2 of 2");
+    assert!(writer["wakes_at_tick"].as_u64() >= Some(1_000_000), "{writer:#}");
+    blocked("porter", "semaphore").says("/waits_for/object", "doorbell");
+    blocked("flagman", "event bits").says("/waits_for/object", "flags").has("/waits_for/bits", "0x6");
+    blocked("notified", "notification");
+    blocked("deep", "delay").has("least_free_stack_bytes", deep_free_bytes.clone());
+    task(result, "parked").has("state", "suspended");
+    task(result, "busy").has("state", "running").has("priority", 1);
+    task(result, "IDLE").has("state", "ready").has("priority", 0);
+    for name in ["reader", "writer", "porter", "flagman", "notified", "parked", "deep"] {
+        task(result, name).has("at", place(name, name)).has("priority", 3).has("called_from", Value::Null);
+    }
+    result.clone().has("deadlocks", json!([["plato", "kant"]])).has("low_on_stack", json!(["deep"]));
+}
+
+/// Live, with no halt and few launches, and then from a dump.
+fn check_both(session: &mut Session, elf: &Path, inbox: &str) -> Value {
+    let free = session.call("read_memory", json!({"symbol": "deep_free_bytes", "elf_path": elf})).verified();
+    let (launches, halts) = (session.launches().len(), session.events("halt").len());
+    let live = session.call("list_tasks", json!({"elf_path": elf})).verified();
+    check(&live, inbox, &free["value"]);
+    assert_eq!((session.launches().len() - launches, session.events("halt").len()), (2, halts));
+
+    let dump = session.rig.dir().join("tasks.core");
+    session.call("save_dump", json!({"dump_path": dump, "elf_path": elf})).verified();
+    let saved = Offline::start().call("list_tasks", json!({"elf_path": elf, "dump_path": dump})).verified();
+    check(&saved, inbox, &free["value"]);
+    task(&saved, "busy").has("at", place("busy", "busy"));
+    live
+}
+
+#[test]
+fn every_wait_a_deadlock_and_a_nearly_full_stack_are_found() {
+    let elf = build("ARM_CM4F", &["-O2"]);
+    let mut session = settled(&elf);
+    let live = check_both(&mut session, &elf, "mail");
+    task(&live, "deep").has("stack_bytes", 1024 - 4);
+
+    // Links that lead round in a circle, to nowhere, and to the UART's data register.
+    let mut address_of = |symbol: &str| {
+        let read = session.call("read_memory", json!({"symbol": symbol, "elf_path": elf})).verified();
+        u32::from_str_radix(&read["address"].as_str().unwrap()[2..], 16).unwrap()
+    };
+    let link = address_of("xSuspendedTaskList.xListEnd.pxNext->pxNext");
+    let first = address_of("*xSuspendedTaskList.xListEnd.pxNext");
+    for wild in [first, 0x3000_0004, 0x4000_4404] {
+        session.poke(link, &wild.to_le_bytes());
+        let result = session.call("list_tasks", json!({"elf_path": elf})).unverified("is not whole");
+        assert_eq!(result["tasks"].as_array().unwrap().len(), 11, "the walk from the other end finds the rest");
+    }
+    assert_eq!(session.events("read_effect"), [] as [Value; 0]);
+    let dump = session.rig.dir().join("damaged.core");
+    session.call("save_dump", json!({"dump_path": dump, "elf_path": elf})).verified();
+    Offline::start().call("list_tasks", json!({"elf_path": elf, "dump_path": dump})).unverified("is not whole");
+}
+
+#[test]
+fn another_port_and_configuration_are_read_as_well_and_old_lists_are_not_believed() {
+    let elf = build("ARM_CM3", &["-O0", "-DLEAN", "-mfloat-abi=soft"]);
+    let mut session = settled(&elf);
+    check_both(&mut session, &elf, "inbox");
+
+    let hello = Firmware::new("hello").elf();
+    session.call("list_tasks", json!({"elf_path": hello})).failed("no_rtos");
+    session.start_program(&hello, false, json!({"expect": HELLO})).verified();
+    session.call("list_tasks", json!({"elf_path": elf})).unverified("not seen to hold").has("tasks", Value::Null);
+}
