@@ -1,4 +1,5 @@
-/* The kernel's configuration for the program `rtos`. -DLEAN changes most offsets in its structures. */
+/* The kernel's configuration for the program `rtos`. -DLEAN changes most offsets in its
+   structures, and leaves the FPU unused, for a port that does not save its state. */
 #define configUSE_PREEMPTION 1
 #define configUSE_IDLE_HOOK 0
 #define configUSE_TICK_HOOK 0

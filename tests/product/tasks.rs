@@ -118,9 +118,14 @@ fn every_wait_a_deadlock_and_a_nearly_full_stack_are_found() {
 
 #[test]
 fn another_port_and_configuration_are_read_as_well_and_old_lists_are_not_believed() {
-    let elf = build("ARM_CM3", &["-O0", "-DLEAN", "-mfloat-abi=soft"]);
+    let elf = build("ARM_CM3", &["-O0", "-DLEAN", "-Wl,--defsym=stack_top=0x10010000"]);
     let mut session = settled(&elf);
     check_both(&mut session, &elf, "inbox");
+
+    // The main stack is in another RAM, so with no ELF only PSP shows where the task's stack is.
+    let dump = session.rig.dir().join("bare.core");
+    let bare = session.call("save_dump", json!({"dump_path": dump})).verified();
+    bare.has("/ram/0", "0x10000000-0x1000FFFF").says("/ram/1", "0x2000");
 
     let hello = Firmware::new("hello").elf();
     session.call("list_tasks", json!({"elf_path": hello})).failed("no_rtos");

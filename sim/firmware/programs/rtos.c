@@ -43,8 +43,10 @@ static void kant(void *unused)
 static void reader(void *unused)
 {
     uint32_t item;
+#ifndef LEAN
     /* This gives the task floating-point state to save. */
     reading *= 1.5f;
+#endif
     for (;;) xQueueReceive(inbox, &item, portMAX_DELAY); /* at: reader */
 }
 
