@@ -86,6 +86,7 @@ impl Source {
         work: fn(&Scene<'_>) -> T,
     ) -> Result<Stopped<T>, Failure> {
         let Sighting { look, program, identity } = sighting;
+        let mut claims = Vec::from_iter(identity);
         let part = self.part();
         let table = program.as_ref().and_then(|program| program.image.vector_table(|address| part.fold(address)));
         let (initial_sp, is_armv8) = (table.map(|table| table.initial_sp), self.cpu().is_armv8());
@@ -126,9 +127,11 @@ impl Source {
                 }
             };
             if is_one_moment || matches!(verdict, Verdict::Failed(_)) {
-                let verdict = identity.into_iter().fold(verdict, Verdict::and);
+                let verdict = claims.into_iter().fold(verdict, Verdict::and);
                 return Ok(Stopped { found, snapshot, verdict });
             }
+            // A resume that was not seen stays in doubt, whatever the next halt finds.
+            claims.extend(Some(verdict).filter(|verdict| !verdict.is_verified()));
             gathered.read = Span::merge(gathered.read, 0);
         }
     }

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use object::{Object, ObjectSymbol};
+use stlink_witness::stack::{Memory, Registers, Unwinder};
+use stlink_witness::variables::DebugInfo;
 
 use crate::prelude::*;
 
@@ -276,6 +278,33 @@ fn a_buffered_write_is_said_to_be_imprecise() {
     let mut board = Crasher::start("h743", "-O0");
     board.crash("WRITE");
     board.call("locate_fault").says("diagnosis", "IMPRECISERR").says("notes", "The PC is imprecise");
+}
+
+#[test]
+fn any_stack_and_any_registers_give_an_end_and_only_true_callers() {
+    let elf = std::fs::read(Firmware::new("crashes").model("f407").flag("-O0").elf()).unwrap();
+    let names = DebugInfo::parse(&elf).unwrap();
+    let (unwinder, mut seed) = (Unwinder::new(&elf, &names), 5_u32);
+    let mut word = || {
+        seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        let low = seed >> 8;
+        [FLASH + (low & 0x7FF), 0x2000_0000 + (low & 0xFC), 0xFFFF_FF80 | low, low & 0x0100_0203, seed]
+            [(seed >> 24) as usize % 5]
+    };
+    for _ in 0..400 {
+        let mut memory = Memory::default();
+        memory.add(0x2000_0000, &(0..128).flat_map(|_| word().to_le_bytes()).collect::<Vec<_>>());
+        let mut registers =
+            Registers { core: [0; 16].map(|_| Some(word())), xpsr: Some(3), msp: None, psp: Some(word()) };
+        registers.core[15] = Some(FLASH + (word() & 0x7FE));
+        let stack = unwinder.unwind(&registers, &memory, 16);
+        assert!(stack.fields(Some(&names), &memory)["call_stack"].as_array().unwrap().len() <= 8);
+        for pair in stack.frames.windows(2).filter(|pair| !pair[0].inlined && pair[1].interrupted.is_none()) {
+            assert!(unwinder.follows_call(pair[1].place.address | 1), "{pair:?}");
+        }
+        let fault = unwinder.fault(&stack, None, Some(word()));
+        assert!(fault.is_none_or(|fault| fault.doubt.is_some() || fault.frame.is_consistent()));
+    }
 }
 
 #[test]
