@@ -10,6 +10,7 @@ mod erase_flash;
 mod fault_report;
 mod flash_firmware;
 mod list_probes;
+mod list_tasks;
 mod locate_fault;
 mod outcome;
 mod params;
@@ -23,6 +24,7 @@ mod report;
 mod reset_target;
 mod run_firmware;
 mod sample_values;
+mod save_dump;
 mod toolbox;
 mod verify_firmware;
 mod write_memory;
@@ -38,7 +40,7 @@ use crate::base::Failure;
 use crate::verify::Verdict;
 
 /// Every tool, in the order of a usual session.
-pub const TOOLS: [&Tool; 18] = [
+pub const TOOLS: [&Tool; 20] = [
     &list_probes::TOOL,
     &board_state::TOOL,
     &run_firmware::TOOL,
@@ -52,6 +54,8 @@ pub const TOOLS: [&Tool; 18] = [
     &locate_fault::TOOL,
     &core_registers::TOOL,
     &disassemble::TOOL,
+    &list_tasks::TOOL,
+    &save_dump::TOOL,
     &read_option_bytes::TOOL,
     &release_probe::TOOL,
     &write_memory::TOOL,
