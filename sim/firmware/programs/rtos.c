@@ -25,7 +25,7 @@ void on_systick(void)
 __attribute__((noinline)) static void take_both(SemaphoreHandle_t first, SemaphoreHandle_t second)
 {
     xSemaphoreTake(first, portMAX_DELAY);
-    vTaskDelay(2);
+    while (uxSemaphoreGetCount(second)) vTaskDelay(1);
     xSemaphoreTake(second, portMAX_DELAY); /* at: second fork */
     put_line("no deadlock");
 }
