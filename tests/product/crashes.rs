@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use object::{Object, ObjectSymbol};
+use stlink_witness::cortexm::FaultRegisters;
 use stlink_witness::stack::{Memory, Registers, Unwinder};
 use stlink_witness::variables::DebugInfo;
 
+use crate::dumps::Offline;
 use crate::prelude::*;
 
 const SOURCE: &str = include_str!("../../sim/firmware/programs/crashes.c");
@@ -167,12 +169,22 @@ const KINDS: [(&str, &str, &str, &str); 13] = [
 
 fn locates_every_kind(level: &str) {
     let (mut board, mut compared) = (Crasher::start("f407", level), 0);
+    let mut offline = Offline::start();
     for (kind, mark, field, text) in KINDS {
         board.crash(kind);
         let result = board.call("locate_fault").verified().says(field, text).has("core_after", "running");
         // A bad call faults where it went, and its caller has the line.
         let result = result.has(&format!("/call_stack/{}/line", u8::from(mark == "CALL")), line_marked(mark));
         assert_eq!(result["notes"] == json!([]), field != "notes", "{result:#}");
+        let dump = board.session.rig.dir().join(format!("{kind}.core"));
+        board.session.call("save_dump", json!({"elf_path": board.elf, "dump_path": dump})).verified();
+        let saved = offline.call("locate_fault", json!({"elf_path": board.elf, "dump_path": dump})).verified();
+        saved.has("call_stack", result["call_stack"].clone()).has("notes", result["notes"].clone());
+        if kind == "READ" {
+            offline.call("read_fault_status", json!({"dump_path": dump})).verified().has("any_fault_active", true);
+            let registers = offline.call("core_registers", json!({"elf_path": board.elf, "dump_path": dump}));
+            registers.verified().has("/call_stack/2/function", "peek").has("in_exception", "HardFault");
+        }
         compared += assert_as_gdb_has_it(&result, &board.gdb(&["bt full"]), level != "-O0");
     }
     assert!(compared > 30, "{compared}");
@@ -274,10 +286,20 @@ fn faults_are_located_on_armv6_and_armv8() {
 }
 
 #[test]
-fn a_buffered_write_is_said_to_be_imprecise() {
-    let mut board = Crasher::start("h743", "-O0");
-    board.crash("WRITE");
-    board.call("locate_fault").says("diagnosis", "IMPRECISERR").says("notes", "The PC is imprecise");
+fn status_bits_tell_how_far_a_frame_can_be_trusted() {
+    let elf = std::fs::read(Firmware::new("crashes").model("f407").flag("-O0").elf()).unwrap();
+    let (file, names) = (object::File::parse(&*elf).unwrap(), DebugInfo::parse(&elf).unwrap());
+    let start = |name| file.symbol_by_name(name).unwrap().address() as u32 & !1;
+    let (unwinder, mut memory) = (Unwinder::new(&elf, &names), Memory::default());
+    memory.add(0x2001_0000, &[0, 0, 0, 0, 0, 0, start("poke"), 1 << 24].map(u32::to_le_bytes).concat());
+    let entry = [("PC", start("HardFault_Handler")), ("SP", 0x2001_0000), ("LR", 0xFFFF_FFF9), ("XPSR", 3)];
+    let stack = unwinder.unwind(&Registers::from_named(entry), &memory, 8);
+    let fault = |cfsr| unwinder.fault(&stack, Some(FaultRegisters { cfsr, ..Default::default() }), None).unwrap();
+    assert!(fault(1 << 10).notes[0].contains("imprecise"));
+    // DIVBYZERO at an instruction that divides nothing is an old bit.
+    assert!(fault(1 << 25).notes.is_empty() && fault(1 << 25).doubt.is_none());
+    assert!(fault(1 << 12).doubt.unwrap().contains("STKERR") && fault(1 << 12).stack.frames.is_empty());
+    assert!(fault(1 << 20).notes[0].contains("Stack overflow"));
 }
 
 #[test]
