@@ -52,6 +52,7 @@ pub enum ErrorKind {
     ReadFailed,
     ReadRefused,
     Unsupported,
+    BreakpointRefused,
     // Images and flash.
     ImageInvalid,
     ImageMisplaced,
@@ -84,6 +85,7 @@ pub enum ErrorKind {
     UnhandledInterrupt,
     Halted,
     ResetLoop,
+    WasReset,
 }
 
 /// A failure with its cause, what to do about it, and any fields that belong in the result.

@@ -3,9 +3,12 @@
 
 mod functions;
 mod layout;
+mod lines;
+mod locations;
 
 pub use functions::Function;
 pub use layout::{Piece, PieceKind};
+pub use lines::Lines;
 
 use object::read::elf::SectionHeader;
 use object::{LittleEndian as Le, Object, ObjectSection, ObjectSymbol, SectionIndex, elf};

@@ -1,8 +1,10 @@
 //! The Cortex-M debug and fault registers, as pure decoders.
 
 mod fault;
+mod halting;
 
 pub use fault::{Exception, FaultRegisters};
+pub use halting::{Comparators, DWT_CTRL, FP_CTRL, HaltReason, vector_catches};
 
 use crate::base::Span;
 

@@ -4,6 +4,7 @@ mod board_file;
 mod family;
 mod measured;
 pub mod vendor;
+mod watchdogs;
 
 pub use board_file::{BoardFile, ReadEffectEntry};
 pub use family::{Alias, FLASH as USUAL_FLASH_BASE, ResetFlags};

@@ -5,21 +5,24 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::control::Control;
 use super::locks::poll;
 use super::{Errand, Lease, Sealed, Seen, Station, Target};
 use crate::base::{ErrorKind, Failure, Interface, ProbeSerial, locked};
-use crate::clt::gdb::{Gdb, GdbServer, ServerOptions};
+use crate::clt::gdb::{Entry, Gdb, GdbServer, ServerOptions};
 use crate::clt::stlink_server;
 use crate::cortexm::CoreState;
 
+const LOG_FILE: &str = "gdbserver.log";
 const PORT_STEP: usize = 4;
 const PORT_TRIES: usize = 64;
 const EXIT_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) struct Hold {
     pub gdb: Gdb,
-    server: GdbServer,
-    interface: Interface,
+    pub server: GdbServer,
+    pub control: Control,
+    pub interface: Interface,
     /// The programmer can connect beside it.
     pub shared: bool,
     /// It stays when the call that started it ends.
@@ -69,32 +72,36 @@ pub struct Released {
 impl Target {
     /// Starts a server, which resets and halts the target, and connects GDB to it.
     pub(super) async fn open_hold(&mut self, share: bool) -> Result<(), Failure> {
+        // Sleeping firmware lets nothing in without a reset, and the N6 nothing with one.
+        let entry = if self.identity.part.boot_pins.is_none() { Entry::UnderReset } else { Entry::Reset };
+        self.open_hold_by(entry, share).await
+    }
+
+    pub(super) async fn open_hold_by(&mut self, mut entry: Entry, share: bool) -> Result<(), Failure> {
         self.station.install()?.tools.debugger()?;
         self.release_first().await;
         let station = self.station.clone();
         let can_share = station.install()?.stlink_server().is_some();
         let mut shared = station.sharing_port().is_some() || (share && can_share);
-        // Sleeping firmware lets nothing in without a reset, and the N6 nothing with one.
-        let mut under_reset = self.identity.part.boot_pins.is_none();
         let mut ports = (station.settings.gdb_port..).step_by(PORT_STEP).take(PORT_TRIES);
         loop {
             let claim = ports.find_map(|port| PortClaim::take(&station.gdb_ports, port)).ok_or_else(|| {
                 Failure::new(ErrorKind::PortUnavailable, "no free pair of ports was found for the GDB server")
                     .next("Set STLINK_MCP_GDB_PORT to the start of a free range.")
             })?;
-            let Err(failure) = self.start_hold(claim, under_reset, shared).await else { return Ok(()) };
+            let Err(failure) = self.start_hold(claim, entry, shared).await else { return Ok(()) };
             let failure = self.state().hold.iter().fold(failure, |failure, hold| hold.quoted_in(failure));
             self.drop_hold().await;
             match failure.kind {
                 ErrorKind::PortUnavailable => {}
                 ErrorKind::NoStlinkServer if shared => shared = false,
-                ErrorKind::NotHalted | ErrorKind::ApClosed if under_reset => under_reset = false,
+                ErrorKind::NotHalted | ErrorKind::ApClosed if entry == Entry::UnderReset => entry = Entry::Reset,
                 _ => return Err(failure),
             }
         }
     }
 
-    async fn start_hold(&mut self, claim: PortClaim, under_reset: bool, shared: bool) -> Result<(), Failure> {
+    async fn start_hold(&mut self, claim: PortClaim, entry: Entry, shared: bool) -> Result<(), Failure> {
         let (install, _share) = self.clear_the_way().await?;
         let (station, errand, route, port) = (self.station.clone(), self.errand.clone(), self.identity.route, claim.1);
         let (server_program, gdb_program) = install.tools.debugger()?;
@@ -104,7 +111,8 @@ impl Target {
             access_port: route.access_port,
             clock_khz: station.settings.swd_khz.filter(|_| route.interface == Interface::Swd),
             port,
-            under_reset,
+            entry,
+            log: self.folder().join(LOG_FILE),
             shared,
             programmer_folder: install.tools.programmer_folder(),
         };
@@ -117,7 +125,7 @@ impl Target {
             locked(&station.own_daemons).extend(server.group());
         }
         let hold =
-            Hold { gdb, server, interface: route.interface, shared, kept: false, connected: false, _port: claim };
+            Hold { gdb, server, control: Control::default(), interface: route.interface, shared, kept: false, connected: false, _port: claim };
         let hold = self.state().hold.insert(hold);
 
         let limit = station.settings.tool_timeout;
@@ -126,9 +134,11 @@ impl Target {
         let never_opened =
             |kind| matches!(kind, NoProbe | NoStlinkServer | OldFirmware | ProbeBusy | SerialNotFound | ToolMissing);
         if !ready.as_ref().is_err_and(|failure| never_opened(failure.kind)) {
-            errand.journal.reset(Seen::Unknown);
             errand.journal.halted(Seen::Unknown);
-            errand.journal.note("connect_mode", if under_reset { "UR" } else { "HOTPLUG" });
+            if entry != Entry::Attach {
+                errand.journal.reset(Seen::Unknown);
+                errand.journal.note("connect_mode", if entry == Entry::UnderReset { "UR" } else { "HOTPLUG" });
+            }
         }
         ready?;
         errand.answer_from("GDB", limit, hold.gdb.connect(port)).await??;
@@ -176,6 +186,7 @@ impl Lease {
             self.journal().reached_for_target();
             self.journal().halted(Seen::Yes);
         }
+        hold.disarm_anyhow(self.journal()).await;
         hold.gdb.quit().await;
         hold.server.stop(if hold.connected { EXIT_WAIT } else { Duration::ZERO }).await;
         drop(hold);

@@ -215,10 +215,12 @@ impl Lease {
             self.state().owed.get_or_insert(Owed::Resume);
         }
         self.forget_if_reset(transcript);
+        self.note_if_stop_lost(transcript);
         self.journal().note_some("interface_clock_khz", banner.swd_khz.or(banner.jtag_khz));
     }
 
     pub(super) async fn tidy(mut self) {
+        self.end_control().await;
         if self.state().hold.as_ref().is_some_and(|hold| !hold.kept) {
             self.drop_hold().await;
         }

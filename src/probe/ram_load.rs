@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::hold::Hold;
 use super::look::PC_SAMPLES;
 use super::target::false_data;
-use super::{Look, ReadBack, Sealed, Target};
+use super::{Look, ReadBack, Sealed, Seen, Target};
 use crate::base::{ErrorKind, Failure};
 use crate::clt::gdb::Gdb;
 use crate::cortexm::{
@@ -17,15 +17,23 @@ use crate::image::{Run, Sparse, VectorTable};
 /// Slower than any probe at its default clock.
 const SLOWEST_BYTES_PER_SECOND: u64 = 10_000;
 
+pub(super) fn transfer_time(bytes: usize) -> Duration {
+    Duration::from_secs(bytes as u64 / SLOWEST_BYTES_PER_SECOND)
+}
+
 impl Target {
     /// Resets the target, writes `bytes` and reads them back. The core stays halted.
     pub async fn load_ram(&mut self, bytes: &Sparse, share: bool) -> Result<ReadBack, Failure> {
         self.open_hold(share).await?;
         let _usb = self.clear_the_way().await?;
-        let (identity, errand) = (self.identity.clone(), self.errand.clone());
-        let transfer = Duration::from_secs(2 * bytes.len() as u64 / SLOWEST_BYTES_PER_SECOND);
-        errand.allow(transfer);
+        self.reset_held().await?;
+        self.write_held(bytes).await
+    }
 
+    /// Resets and halts the core, and returns it with the reset vector, if that is known.
+    pub(super) async fn reset_held(&mut self) -> Result<(HaltedCore, Option<u32>), Failure> {
+        let (identity, errand) = (self.identity.clone(), self.errand.clone());
+        errand.journal.reset(Seen::Unknown);
         let limit = self.station.settings.tool_timeout;
         let boot = identity.part.boot_address();
         let hold = self.hold()?;
@@ -33,7 +41,13 @@ impl Target {
         let (stopped, reset_vector) = outcome.and_then(|outcome| outcome).map_err(|failure| hold.quoted_in(failure))?;
         self.note_reset(Some(stopped), reset_vector);
         self.state().console.mark_now();
+        Ok((stopped, reset_vector))
+    }
 
+    pub(super) async fn write_held(&mut self, bytes: &Sparse) -> Result<ReadBack, Failure> {
+        let (errand, limit) = (self.errand.clone(), self.station.settings.tool_timeout);
+        let transfer = transfer_time(2 * bytes.len());
+        errand.allow(transfer);
         for span in bytes.spans() {
             self.journal().changed(format!("RAM {span}: overwritten"));
         }
@@ -52,9 +66,7 @@ impl Target {
         errand.within(limit, self.state().console.mark_start()).await?;
         let hold = self.hold()?;
         let start = async {
-            hold.gdb.set_register("sp", vectors.initial_sp).await?;
-            hold.gdb.set_register("xpsr", XPSR_THUMB).await?;
-            hold.gdb.set_register("pc", vectors.reset & !1).await?;
+            enter(&mut hold.gdb, vectors).await?;
             if keep { hold.gdb.resume().await } else { hold.gdb.detach().await }
         };
         let outcome = errand.answer_from("GDB", limit, start).await;
@@ -73,9 +85,16 @@ impl Target {
         errand.answer_from("GDB", limit, look(&mut self.hold()?.gdb, cpu)).await?
     }
 
-    fn hold(&mut self) -> Result<&mut Hold, Failure> {
+    pub(super) fn hold(&mut self) -> Result<&mut Hold, Failure> {
         self.state().hold.as_mut().ok_or_else(|| Failure::new(ErrorKind::Internal, "no GDB server is running"))
     }
+}
+
+/// Sets the core up as a reset would, had it booted from `vectors`.
+pub(super) async fn enter(gdb: &mut Gdb, vectors: VectorTable) -> Result<(), Failure> {
+    gdb.set_register("sp", vectors.initial_sp).await?;
+    gdb.set_register("xpsr", XPSR_THUMB).await?;
+    gdb.set_register("pc", vectors.reset & !1).await
 }
 
 /// Without this reset, a program inherits the interrupts that the last one enabled.

@@ -114,6 +114,21 @@ impl Board {
         }
     }
 
+    /// Halts before the first instruction of a fault handler, if DEMCR asks for that.
+    pub(super) fn catch_fault(&mut self, exception: u32, cfsr: u32) {
+        // Each bit of DEMCR, with the bits of CFSR that it stands for.
+        const CATCHES: [(u32, u32); 6] =
+            [(4, 0x03), (5, 0x8_0000), (6, 0x300_0000), (7, 0x7_0000), (8, 0x700), (9, 0x3838)];
+        let asked = |bit: u32| self.debug.demcr >> bit & 1 == 1;
+        let caught = match exception {
+            3 => asked(10),
+            _ => CATCHES.iter().any(|&(bit, causes)| asked(bit) && cfsr & causes != 0),
+        };
+        if caught && self.debug.enabled {
+            self.halt(dfsr::VECTOR_CATCH);
+        }
+    }
+
     pub(super) fn data_cache_is_stale(&self) -> bool {
         self.has(Quirk::StaleDcache) && self.model.has_data_cache()
     }

@@ -157,6 +157,7 @@ impl Board {
         if exception != exception_before && FAULTS.contains(&exception) {
             let (cfsr, hfsr) = (self.peek_private(CFSR), self.peek_private(HFSR));
             self.record(Event::Fault { exception, pc, cfsr, hfsr });
+            self.catch_fault(exception, cfsr);
         }
         if self.cpu.is_locked_up() {
             self.record(Event::Lockup { pc });

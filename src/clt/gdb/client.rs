@@ -40,6 +40,8 @@ pub struct Gdb {
     running: bool,
     stopped_by_us: bool,
     said: VecDeque<String>,
+    /// By the latest command.
+    printed: String,
 }
 
 impl Gdb {
@@ -59,6 +61,7 @@ impl Gdb {
             running: false,
             stopped_by_us: false,
             said: VecDeque::new(),
+            printed: String::new(),
         })
     }
 
@@ -128,9 +131,7 @@ impl Gdb {
             let count = TRANSFER_SIZE.min(span.len as usize - bytes.len());
             let reply = self.command(&format!("-data-read-memory-bytes {} {count}", hex(start))).await?;
             // A partly readable range comes back as shorter blocks, with no error.
-            let block = reply.get("memory").and_then(|blocks| blocks.items().first()?.1.text("contents"));
-            let byte = |pair: &[u8]| u8::from_str_radix(std::str::from_utf8(pair).ok()?, 16).ok();
-            let block: Option<Vec<u8>> = block.and_then(|digits| digits.as_bytes().chunks(2).map(byte).collect());
+            let block = memory_block(&reply);
             let short = || refused(format!("GDB could not read all of {}", Span::new(start, count as u32)));
             bytes.extend(block.filter(|block| block.len() == count).ok_or_else(short)?);
         }
@@ -148,11 +149,28 @@ impl Gdb {
     /// Halts the core. False if it had stopped by itself.
     pub async fn interrupt(&mut self) -> Result<bool, Failure> {
         if self.running && self.command("-exec-interrupt").await.is_ok() {
-            while self.running {
-                self.next_record().await?;
-            }
+            self.stopped().await?;
         }
         Ok(std::mem::take(&mut self.stopped_by_us))
+    }
+
+    /// Waits until the core has stopped. The wait may be dropped and begun again.
+    pub async fn stopped(&mut self) -> Result<(), Failure> {
+        while self.running {
+            // A resume that fails gets a second result, and no stop.
+            if let Record::Result { class, fields, .. } = self.next_record().await?
+                && class == "error"
+            {
+                self.running = false;
+                return Err(refused(format!("GDB: {}", fields.text("msg").unwrap_or("error"))));
+            }
+        }
+        Ok(())
+    }
+
+    /// As GDB last said.
+    pub fn is_running(&self) -> bool {
+        self.running
     }
 
     /// Lets the core run and stays attached.
@@ -181,8 +199,15 @@ impl Gdb {
         last_lines(&self.said.iter().cloned().chain([self.stderr.text()]).collect::<Vec<_>>().join("\n"), LINES_KEPT)
     }
 
-    async fn command(&mut self, text: &str) -> Result<Value, Failure> {
+    /// Runs a command of GDB's command line, and returns what it printed.
+    pub(super) async fn console(&mut self, command: &str) -> Result<String, Failure> {
+        self.command(&format!("-interpreter-exec console \"{command}\"")).await?;
+        Ok(std::mem::take(&mut self.printed))
+    }
+
+    pub(super) async fn command(&mut self, text: &str) -> Result<Value, Failure> {
         self.token += 1;
+        self.printed.clear();
         self.input.write_all(format!("{}{text}\n", self.token).as_bytes()).await.map_err(|_| ended())?;
         loop {
             match self.next_record().await? {
@@ -192,6 +217,7 @@ impl Gdb {
                         _ => Ok(fields),
                     };
                 }
+                Record::Stream(text) => self.printed.push_str(&text),
                 _ => {}
             }
         }
@@ -218,7 +244,13 @@ impl Gdb {
     }
 }
 
-fn refused(message: String) -> Failure {
+/// The first block in a reply to `-data-read-memory-bytes`.
+pub fn memory_block(reply: &Value) -> Option<Vec<u8>> {
+    let digits = reply.get("memory")?.items().first()?.1.text("contents")?;
+    digits.as_bytes().chunks(2).map(|pair| u8::from_str_radix(std::str::from_utf8(pair).ok()?, 16).ok()).collect()
+}
+
+pub(super) fn refused(message: String) -> Failure {
     Failure::new(ErrorKind::ToolFailed, message).next("Read gdb_output and gdb_server_output, then call board_state.")
 }
 

@@ -1,8 +1,12 @@
 //! ST's GDB server, and the GDB that we drive it with over GDB/MI.
 
 mod client;
+mod control;
+mod log;
 pub mod mi;
 mod server;
 
-pub use client::Gdb;
-pub use server::{GdbServer, ServerOptions, Startup};
+pub use client::{Gdb, memory_block};
+pub use control::{Point, register_numbers, register_values};
+pub use log::{LogCursor, halt_reasons};
+pub use server::{GdbServer, Entry, ServerOptions, Startup};

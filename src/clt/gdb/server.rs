@@ -1,10 +1,11 @@
 //! ST-LINK_gdbserver. Its port is never tested: a bare connection counts as a client and ends it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tokio::process::Command;
 
+use super::log::{self, LogCursor};
 use crate::base::{ErrorKind, Failure, Interface, ProbeSerial, last_lines, pattern};
 use crate::clt::process::{Child, Fate, Group, Output};
 
@@ -57,6 +58,15 @@ const CAUSES: [(&str, ErrorKind, &str); 14] = [
     ),
 ];
 
+/// How the server gets to the core.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Entry {
+    /// The program runs on until GDB connects.
+    Attach,
+    Reset,
+    UnderReset,
+}
+
 #[derive(Debug, Clone)]
 pub struct ServerOptions<'a> {
     pub serial: &'a ProbeSerial,
@@ -65,7 +75,8 @@ pub struct ServerOptions<'a> {
     pub clock_khz: Option<u32>,
     /// It listens on the next port too.
     pub port: u16,
-    pub under_reset: bool,
+    pub entry: Entry,
+    pub log: PathBuf,
     pub shared: bool,
     pub programmer_folder: &'a Path,
 }
@@ -100,15 +111,23 @@ impl Startup {
 pub struct GdbServer {
     child: Child,
     output: Output,
+    log: PathBuf,
 }
 
 impl GdbServer {
-    /// Starts it, which resets and halts the target. Without `-e` it ends when its client leaves.
+    /// Without `-e` it ends when its client leaves.
     pub fn start(mut command: Command, options: &ServerOptions<'_>) -> Result<Self, Failure> {
         command.args((options.interface == Interface::Swd).then_some("-d"));
         command.args(["-p", &options.port.to_string(), "-z", &(options.port + 1).to_string()]);
         command.args(["--apid", &options.access_port.to_string()]);
-        command.args(options.under_reset.then_some("-k")).arg("--halt");
+        command.args(match options.entry {
+            Entry::Attach => ["-g"].as_slice(),
+            Entry::Reset => &["--halt"],
+            Entry::UnderReset => &["-k", "--halt"],
+        });
+        // Whether the server would add to an old log is not known.
+        let _ = std::fs::remove_file(&options.log);
+        command.args(["-l", log::LEVEL, "-f"]).arg(&options.log);
         command.arg("-cp").arg(options.programmer_folder).args(options.shared.then_some("-t"));
         if let Some(khz) = options.clock_khz {
             command.args(["--frequency", &khz.to_string()]);
@@ -117,7 +136,11 @@ impl GdbServer {
             command.args(["-i", options.serial.as_str()]);
         }
         let mut child = Child::spawn(command, Fate::EndsWithUs)?;
-        Ok(Self { output: child.collect_output(), child })
+        Ok(Self { output: child.collect_output(), child, log: options.log.clone() })
+    }
+
+    pub fn log_from_now(&self) -> LogCursor {
+        LogCursor::at_end_of(self.log.clone())
     }
 
     pub async fn ready(&mut self) -> Result<(), Failure> {
