@@ -65,7 +65,8 @@ impl Lines {
             let data = file.section_by_name(id.name()).and_then(|section| section.data().ok());
             Ok::<_, std::convert::Infallible>(Reader::new(data.unwrap_or_default(), LittleEndian))
         });
-        let units: Vec<Unit<'_>> = dwarf.units().map_while(Result::ok).filter_map(|head| dwarf.unit(head).ok()).collect();
+        let units: Vec<Unit<'_>> =
+            dwarf.units().map_while(Result::ok).filter_map(|head| dwarf.unit(head).ok()).collect();
         let (mut files, is_kept) = (HashMap::new(), |address| address != 0 && is_code(address));
         for unit in &units {
             lines.add_rows(&dwarf, unit, &mut files, is_kept);
@@ -149,7 +150,8 @@ impl Lines {
     /// GCC marks no end of a prologue, but starts a second row there.
     pub(super) fn after_prologue(&self, body: &Body) -> u32 {
         let first = body.spans.iter().find(|span| span.contains(body.entry)).filter(|_| !body.is_inlined);
-        let rows = || self.rows_from(body.entry).iter().take_while(|row| first.is_some_and(|s| s.contains(row.address)));
+        let rows =
+            || self.rows_from(body.entry).iter().take_while(|row| first.is_some_and(|s| s.contains(row.address)));
         rows().find(|row| row.ends_prologue).or_else(|| rows().nth(1)).map_or(body.entry, |row| row.address)
     }
 }

@@ -10,8 +10,11 @@ impl Lines {
     /// At least one, each the start of an instruction.
     pub fn addresses_of(&self, elf: &[u8], location: &str) -> Result<Vec<u32>, Failure> {
         if location.contains(|c: char| c.is_control() || "'\"`".contains(c)) {
-            return Err(Failure::new(ErrorKind::InvalidArgument, "`location` has a quote or a control character in it")
-                .next("Give a function, file.c:line or a 0x address."));
+            return Err(Failure::new(
+                ErrorKind::InvalidArgument,
+                "`location` has a quote or a control character in it",
+            )
+            .next("Give a function, file.c:line or a 0x address."));
         }
         let location = location.trim();
         if let Some(parts) = pattern!(r"^(.*[^:]):([0-9]{1,9})$").captures(location) {

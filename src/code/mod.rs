@@ -101,6 +101,13 @@ impl Excerpt {
     }
 }
 
+/// An ELF's bytes at a run address, which for a RAM function is not where they are loaded.
+pub fn bytes_at(elf: &[u8], span: Span) -> Option<&[u8]> {
+    let file = Elf::parse(elf).ok()?;
+    let mut loaded = file.sections().filter(|section| section.address() != 0);
+    loaded.find_map(|section| section.data_range(span.start.into(), span.len.into()).ok()?)
+}
+
 /// The section with code at `address`, where it runs, and its bytes. RAM functions are often in `.data`.
 fn section_at<'a>(
     file: &Elf<'a>,

@@ -2,9 +2,11 @@
 
 mod fault;
 mod halting;
+mod registers;
 
 pub use fault::{Exception, FaultRegisters};
 pub use halting::{Comparators, DWT_CTRL, FP_CTRL, HaltReason, vector_catches};
+pub use registers::CoreRegisters;
 
 use crate::base::Span;
 

@@ -99,6 +99,10 @@ impl Part {
         self.flash_alias().map_or(address, |alias| alias.fold(address))
     }
 
+    pub fn watchdog_freezes(&self) -> &'static [(u32, u32)] {
+        watchdogs::watchdog_freezes(self.id, &self.series)
+    }
+
     pub fn reset_flags(&self) -> Option<ResetFlags> {
         family::reset_flags(self.id, &self.series)
     }

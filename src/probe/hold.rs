@@ -124,8 +124,16 @@ impl Target {
         if starts_daemon {
             locked(&station.own_daemons).extend(server.group());
         }
-        let hold =
-            Hold { gdb, server, control: Control::default(), interface: route.interface, shared, kept: false, connected: false, _port: claim };
+        let hold = Hold {
+            gdb,
+            server,
+            control: Control::default(),
+            interface: route.interface,
+            shared,
+            kept: false,
+            connected: false,
+            _port: claim,
+        };
         let hold = self.state().hold.insert(hold);
 
         let limit = station.settings.tool_timeout;

@@ -4,9 +4,11 @@
 //! on). Holding one proves that it came from the target in this call, not that it is good news.
 
 mod console;
+mod control;
 mod decoder;
 mod errand;
 mod flash_io;
+mod halted;
 mod hold;
 mod identify;
 mod journal;
@@ -22,6 +24,8 @@ mod read;
 mod readout;
 mod recall;
 mod restart;
+mod saved;
+mod snapshot;
 mod station;
 mod store;
 mod stream;
@@ -29,6 +33,7 @@ mod target;
 mod watch;
 
 pub use console::{Heard, Listen};
+pub use control::{Halter, Motion, Stop};
 pub use decoder::Decoded;
 pub use errand::{Errand, Progress};
 pub use flash_io::{Access, Attempt, ReadBack};
@@ -45,6 +50,8 @@ pub use read::OptionReadout;
 pub use readout::{ImageReads, Readout};
 pub use recall::{Compared, Recall};
 pub use restart::Restart;
+pub use saved::Saved;
+pub use snapshot::{Sequel, Snapshot};
 pub use station::{Install, Station};
 pub use store::{Store, Stored};
 pub use target::Target;

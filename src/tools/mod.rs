@@ -18,7 +18,9 @@ mod release_probe;
 mod report;
 mod reset_target;
 mod run_firmware;
+mod run_until;
 mod sample_values;
+mod stop_report;
 mod toolbox;
 mod verify_firmware;
 mod write_memory;
@@ -34,7 +36,7 @@ use crate::base::Failure;
 use crate::verify::Verdict;
 
 /// Every tool, in the order of a usual session.
-pub const TOOLS: [&Tool; 15] = [
+pub const TOOLS: [&Tool; 16] = [
     &list_probes::TOOL,
     &board_state::TOOL,
     &run_firmware::TOOL,
@@ -44,6 +46,7 @@ pub const TOOLS: [&Tool; 15] = [
     &capture_console::TOOL,
     &read_memory::TOOL,
     &sample_values::TOOL,
+    &run_until::TOOL,
     &disassemble::TOOL,
     &read_option_bytes::TOOL,
     &release_probe::TOOL,

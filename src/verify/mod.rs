@@ -3,22 +3,26 @@
 mod code;
 mod console;
 mod crash;
+mod dump;
 mod identity;
 mod memory;
 mod resets;
 mod runs;
 mod sampling;
+mod stop;
 mod store;
 mod target;
 
 pub use code::{in_elf, on_target};
 pub use console::{is_garbled, text_received};
 pub use crash::crash;
+pub use dump::{dump_is_of, dump_words, dump_written, one_halt};
 pub use identity::{holds_still, in_use, needs_reset_vector, witnessed};
 pub use memory::{Difference, holds, words};
 pub use resets::second_reset;
 pub use runs::{image_runs, keeps_running, samples_inside};
 pub use sampling::{SampleCheck, Upset};
+pub use stop::{StopClaim, mishap, out_of_time, restarted, stopped};
 pub use store::stored;
 pub use target::{identified, listed, option_bytes, power_cycled, released, was_reset};
 

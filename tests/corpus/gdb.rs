@@ -1,8 +1,10 @@
-use stlink_witness::base::ErrorKind;
-use stlink_witness::clt::gdb::Startup;
-use stlink_witness::clt::gdb::mi::Record;
+use serde_json::{Value, json};
+use stlink_witness::base::{ErrorKind, parse_address, word_of};
+use stlink_witness::clt::gdb::mi::{self, Record};
+use stlink_witness::clt::gdb::{Startup, halt_reasons, memory_block, register_numbers, register_values};
+use stlink_witness::cortexm::{Comparators, DWT_CTRL, FP_CTRL, HaltReason};
 
-use crate::captures;
+use crate::{captures, present};
 
 #[test]
 fn every_server_start_is_ready_or_has_its_reason() {
@@ -58,4 +60,80 @@ fn every_record_that_gdb_printed_is_parsed() {
     for line in records {
         assert!(Record::parse(line.as_bytes()).is_some(), "{line}");
     }
+}
+
+#[test]
+fn every_server_log_gives_dfsr_at_its_stops_and_not_at_its_resets() {
+    let (Some(logs), Some(measured)) = (captures("gdbserver", "log"), captures("measured", "capture")) else { return };
+    let mut checked = 0;
+    for (entry, text) in logs.iter().chain(&measured) {
+        let Some(expected) = entry["dfsr_at_stops"].as_array().or(entry["expect"]["dfsr"].as_array()) else { continue };
+        let number = |value: &Value| value.as_str().and_then(parse_address).or(value.as_u64().map(|word| word as u32));
+        assert_eq!(Some(halt_reasons(text)), expected.iter().map(number).collect(), "{}", entry["file"]);
+        checked += 1;
+    }
+    assert!(checked >= 12);
+    let garbage = HaltReason(0xA05F_0001);
+    assert!(!garbage.is_sound() && HaltReason(0x1B).is_sound());
+}
+
+#[test]
+fn every_gdb_session_gives_its_stops_errors_debug_units_and_registers() {
+    let Some(all) = captures("measured", "capture") else { return };
+    let mut with_registers = 0;
+    for (entry, text) in all.iter().filter(|(entry, _)| entry["kind"] == "gdb_mi") {
+        let (expect, file) = (&entry["expect"], &entry["file"]);
+        let (mut stops, mut errors, mut replies) = (Vec::new(), Vec::new(), Vec::new());
+        for record in text.lines().filter_map(|line| Record::parse(line.as_bytes())) {
+            match record {
+                Record::Event { class, fields } if class == "stopped" => {
+                    let frame = fields.get("frame").unwrap();
+                    stops.push(json!({
+                        "kind": fields.text("signal-name").or(fields.text("reason")).unwrap_or("attach"),
+                        "pc": frame.text("addr").and_then(parse_address),
+                        "function": frame.text("func"),
+                        "line": frame.text("line").and_then(parse_address),
+                    }));
+                }
+                Record::Result { class, fields, .. } if class == "error" => errors.push(json!(fields.text("msg"))),
+                Record::Result { fields, .. } => replies.push(fields),
+                _ => {}
+            }
+        }
+        let stops: Vec<Value> = stops.into_iter().map(present).collect();
+        assert_eq!(json!(stops), expect["stops"], "{file}");
+        assert_eq!(&errors, expect["errors"].as_array().unwrap_or(&Vec::new()), "{file}");
+
+        let word_at = |address| {
+            let begins =
+                |reply: &&mi::Value| reply.get("memory")?.items().first()?.1.text("begin").and_then(parse_address);
+            replies
+                .iter()
+                .find(|reply| begins(reply) == Some(address))
+                .and_then(memory_block)
+                .map(|bytes| word_of(&bytes))
+        };
+        let (fp_ctrl, dwt_ctrl) = (word_at(FP_CTRL), word_at(DWT_CTRL));
+        assert_eq!(
+            (json!(fp_ctrl), json!(dwt_ctrl)),
+            (expect["fp_ctrl"].clone(), expect["dwt_ctrl"].clone()),
+            "{file}"
+        );
+        if let Some((fp_ctrl, dwt_ctrl)) = fp_ctrl.zip(dwt_ctrl) {
+            let (units, is_f4) = (Comparators::new(fp_ctrl, dwt_ctrl), file.as_str().unwrap().contains("f407"));
+            assert_eq!((units.breakpoints, units.reach(0x2000_0000)), if is_f4 { (6, false) } else { (8, true) });
+        }
+
+        let reply_with = |field| replies.iter().rfind(|reply| reply.get(field).is_some());
+        if let Some(stack) = expect.get("stack") {
+            let frames = reply_with("stack").unwrap().get("stack").unwrap().items();
+            assert_eq!(&json!(frames.iter().map(|(_, frame)| frame.text("func")).collect::<Vec<_>>()), stack, "{file}");
+        }
+        if let Some((names, values)) = reply_with("register-names").zip(reply_with("register-values")) {
+            let pc = register_values(&register_numbers(names, &["pc"]), values);
+            assert_eq!(json!(pc[0].1), stops.last().unwrap()["pc"], "{file}");
+            with_registers += 1;
+        }
+    }
+    assert!(with_registers > 0);
 }

@@ -31,6 +31,8 @@ mod sample_files;
 mod sampling;
 mod several_boards;
 mod starts;
+mod stop_mishaps;
+mod stopping;
 mod variables;
 mod writing;
 

@@ -9,4 +9,4 @@ mod server;
 pub use client::{Gdb, memory_block};
 pub use control::{Point, register_numbers, register_values};
 pub use log::{LogCursor, halt_reasons};
-pub use server::{GdbServer, Entry, ServerOptions, Startup};
+pub use server::{Entry, GdbServer, ServerOptions, Startup};

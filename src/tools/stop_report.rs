@@ -1,0 +1,88 @@
+//! The fields of a result that leaves the core held at a stop.
+
+use serde_json::{Map, Value, json};
+
+use super::Call;
+use crate::base::{ErrorKind, Failure, Span, hex, parse_address, pattern};
+use crate::code::{Excerpt, PieceKind};
+use crate::effects;
+use crate::stops::{Runner, Scene};
+use crate::verify::{self, Verdict};
+
+/// A Cortex-M7 stops up to four instructions after a watched write.
+const INSTRUCTIONS_BEFORE: usize = 4;
+const HOLD_NOTE: &str = "The core is held until run_until or release_probe. Timers, DMA and USB keep running, \
+                         and so do watchdogs unless frozen.";
+
+pub struct Held {
+    /// The claim that the program of the ELF is the one that stopped.
+    pub in_use: Verdict,
+    /// The fault that the registers record.
+    pub diagnosis: Option<String>,
+    before: Vec<(u32, String)>,
+    returned_from: Option<String>,
+}
+
+/// Takes the breakpoints out, describes the stop and holds the core there. A reset meanwhile
+/// replaces the runner's stop.
+pub async fn hold(call: &Call, runner: &mut Runner) -> Result<Held, Failure> {
+    runner.inspector.target.disarm().await?;
+    let scene = Scene::survey(runner, true).await?;
+    let (program, pc) = (runner.program.clone(), runner.stop.pc());
+    let mut before = match instructions(runner).await {
+        Err(failure) if failure.kind == ErrorKind::Cancelled => return Err(failure),
+        outcome => outcome.unwrap_or_default(),
+    };
+    let here = before.pop_if(|(address, _)| *address == pc).map(|(_, text)| text);
+    let look = runner.inspector.read(&[]).await?.look;
+    let target = &mut runner.inspector.target;
+    let moved = target.moved_from(&runner.stop).await?;
+    let is_current = moved.is_none();
+    runner.stop = moved.unwrap_or_else(|| runner.stop.clone());
+    let stop = &runner.stop;
+    target.hold_at(stop)?;
+    call.note("hold_note", HOLD_NOTE);
+
+    if is_current {
+        let mut place = scene.stack.frames.first().map(|frame| frame.place.to_json()).unwrap_or_default();
+        place.extend(here.map(|text| ("instruction".to_owned(), text.into())));
+        call.note("stopped_at", place);
+        scene.fields.into_iter().for_each(|(field, value)| call.note(&field, value));
+    }
+    let registers: Map<String, Value> =
+        stop.registers.named().map(|(name, value)| (name.to_owned(), hex(value).into())).collect();
+    call.note("registers", registers);
+    call.note("stop_reason_from_chip", stop.reason.iter().map(ToString::to_string).collect::<Vec<_>>());
+    call.journal().note_some("in_exception", stop.exception().map(|exception| exception.to_string()));
+    let diagnosis = look.faults.and_then(|faults| faults.diagnosis());
+    if stop.fault.is_some() {
+        call.journal().note_some("diagnosis", diagnosis.clone());
+        let interrupted = scene.stack.frames.iter().find(|frame| frame.interrupted.is_some());
+        call.journal().note_some("faulting_function", interrupted.map(|frame| frame.place.to_json()));
+    }
+
+    let callee = before.iter().rev().find_map(|(_, text)| parse_address(&pattern!(r"^bl (0x\w+)").captures(text)?[1]));
+    let returned_from = callee.and_then(|address| program.image.places(&[address]).pop()?.function);
+    let in_use = verify::in_use(&program.image, &target.part(), &look, &target.recall(), None);
+    let in_use = scene.belief.into_iter().fold(in_use, Verdict::and);
+    Ok(Held { in_use, diagnosis, before, returned_from })
+}
+
+/// What helps to find a watched write, which the core has already passed.
+pub fn write(call: &Call, held: &Held) {
+    let before = held.before.iter().map(|(address, text)| json!({"address": hex(*address), "instruction": text}));
+    call.note("instructions_before", before.collect::<Vec<_>>());
+    call.journal().note_some("returned_from", held.returned_from.clone());
+    call.note("watch_note", "The write came one to four instructions before this stop, perhaps in another function.");
+}
+
+/// The instruction at the PC, after those that lie just before it.
+async fn instructions(runner: &mut Runner) -> Result<Vec<(u32, String)>, Failure> {
+    let pc = runner.stop.pc();
+    let excerpt = Excerpt::find(runner.program.image.elf().unwrap_or_default(), &hex(pc))?;
+    let up_to_here = excerpt.pieces.iter().rev().skip_while(|piece| piece.span.start > pc);
+    let code = up_to_here.take_while(|piece| piece.kind == PieceKind::Instruction).take(INSTRUCTIONS_BEFORE + 1);
+    let Some(span) = Span::merge(code.map(|piece| piece.span), 0).pop() else { return Ok(Vec::new()) };
+    let listed = runner.inspector.target.instructions(effects::clear(span)?, span).await?;
+    Ok(listed.into_iter().map(|(at, text)| (at, text.split_whitespace().collect::<Vec<_>>().join(" "))).collect())
+}

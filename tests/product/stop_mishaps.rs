@@ -1,0 +1,89 @@
+//! `run_until` when something else comes first: a fault, a reset, the time limit or a cancellation.
+
+use crate::prelude::*;
+use crate::stopping::{Board, at, line};
+
+const FAULT: u8 = 1;
+const RESET: u8 = 2;
+const BREAK: u8 = 3;
+const WATCHDOG: u8 = 4;
+
+impl Board {
+    fn order(&self, order: u8) {
+        self.session.poke(self.address("order"), &[order]);
+    }
+}
+
+#[test]
+fn a_fault_a_reset_or_an_assert_on_the_way_is_never_the_stop_asked_for() {
+    let mut board = Board::running("f407", Firmware::new("stops"), false, &[]);
+    board.until(json!({"location": "now"})).verified().has("gdb_server_held", true);
+    board.until(json!({"location": "rarely", "seconds": 0.05})).unverified("time ran out").has("at_location", false);
+    board.until(json!({"location": at("fed")})).verified();
+
+    board.order(BREAK);
+    board.until(json!({"location": "rarely"})).failed("halted").has("/stopped_at/function", "go_wrong");
+    board.until(json!({"location": "add"})).verified().says("target_changes", "BKPT");
+
+    board.order(RESET);
+    board.until(json!({"location": at("fed")})).failed("was_reset").has("at_location", false);
+    board.until(json!({"location": at("fed")})).verified();
+
+    board.order(FAULT);
+    board.until(json!({"location": "rarely"})).failed("fault").has("/faulting_function/line", line("fault"));
+    board.until(json!({"location": "main", "from_reset": true})).verified();
+    board.order(FAULT);
+    board
+        .until(json!({"location": "fault"}))
+        .verified()
+        .says("diagnosis", "UNDEFINSTR")
+        .has("in_exception", "HardFault");
+    assert_eq!(board.session.core().pc, board.address("HardFault_Handler"));
+}
+
+#[test]
+fn a_watchdog_that_fires_in_a_hold_is_reported_and_a_frozen_one_does_not_fire() {
+    let mut boards = [true, false].map(|freeze| {
+        let mut board = Board::running("f407", Firmware::new("stops"), false, &[]);
+        board.until(json!({"location": "go_wrong", "freeze_watchdogs": freeze})).verified();
+        assert_eq!(board.word(0xE004_2008), if freeze { 3 << 11 } else { 0 });
+        board.order(WATCHDOG);
+        // Two rounds on, it has been started and fed.
+        let rounds = board.word(board.address("rounds"));
+        board.until(json!({"location": "add", "condition": format!("rounds > {rounds}")}));
+        board
+    });
+    let [frozen, free] = &mut boards;
+    free.session.rig.wait_for_event(|event| event["cause"] == "watchdog");
+    free.session.call("read_memory", json!({"address": "0x20000000"})).says("stop_lost", "reset");
+    free.until(json!({"step": "line"})).failed("was_reset").says("error", "by the independent watchdog");
+    free.until(json!({"location": "add"})).verified();
+    frozen.until(json!({"step": "over"})).verified();
+}
+
+#[test]
+fn a_lockup_is_left_alone_and_the_reset_that_a_held_server_answers_it_with_is_reported() {
+    let (mut session, elf) = (Session::start("f407", &[]), Firmware::new("lockup").elf());
+    session.start_program(&elf, false, json!({"expect": "lock up"})).failed("lockup");
+    let mut board = Board { session, elf };
+    board.until(json!({"location": "now"})).failed("lockup").has("halted_during_call", false);
+    assert_ne!(board.word(0xE000_ED28), 0);
+    board.until(json!({"location": "fault", "from_reset": true})).verified().has("/faulting_function/function", "main");
+    board.until(json!({"location": "main"})).failed("was_reset").says("error", "after a lockup");
+}
+
+#[test]
+fn a_cancelled_wait_leaves_the_program_running_and_whole_under_the_server_that_held_it() {
+    let (mut session, elf) = (Session::start("f407", &[]), Firmware::new("stops").ram().elf());
+    session.start_program(&elf, true, json!({"expect": "ready to stop", "keep_probe": true})).verified();
+    let mut board = Board { session, elf };
+    let id = board.session.begin("run_until", json!({"elf_path": board.elf, "location": "rarely", "seconds": 60}));
+    eventually(|| (board.session.memory(board.address("rarely"), 2) == [0, 0xBE]).then_some(())).unwrap();
+    board.session.client.notify("notifications/cancelled", json!({"requestId": id}));
+    let look = board.session.begin("board_state", json!({}));
+    board.session.client.finish(look).verified().has("/core/state", "running");
+    assert_eq!(board.armed(), 0);
+    board.session.call("read_memory", json!({"symbol": "boots", "elf_path": board.elf})).verified();
+    board.until(json!({"location": "add"})).verified();
+    assert_eq!(board.session.launches().iter().filter(|launch| launch.contains("gdbserver")).count(), 1);
+}
