@@ -31,16 +31,16 @@ pub struct Runner {
     pub passed: u32,
     pub(super) end: Instant,
     units: Comparators,
-    /// The start-up code has yet to run.
+    /// The start-up code is going to run again.
     from_reset: bool,
 }
 
 impl Runner {
     /// Halts the core.
-    pub async fn seize(mut inspector: Inspector, program: Arc<Program>, may_reset: bool) -> Result<Self, Failure> {
-        let stop = inspector.target.seize(may_reset).await?;
+    pub async fn seize(mut inspector: Inspector, program: Arc<Program>, from_reset: bool) -> Result<Self, Failure> {
+        let stop = inspector.target.seize(from_reset).await?;
         let units = inspector.target.comparators().await?;
-        Ok(Self { inspector, program, stop, passed: 0, end: Instant::now(), units, from_reset: false })
+        Ok(Self { inspector, program, stop, passed: 0, end: Instant::now(), units, from_reset })
     }
 
     /// Compares every read-only byte. A breakpoint in another program would stop at nonsense.
@@ -71,7 +71,7 @@ impl Runner {
                 .next("Leave out from_reset."));
         }
         let (stop, vector) = target.restart_halted().await?;
-        (self.stop, self.from_reset) = (stop, true);
+        self.stop = stop;
         let mut verdict = verify::restarted(&self.stop, vector);
         if let Some(vectors) = vectors.filter(|_| !matches!(verdict, Verdict::Failed(_))) {
             let (stop, read) = target.reload_halted(&image.bytes, vectors).await?;

@@ -68,17 +68,20 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let mut inspector = Inspector::new(&call.station, target, Some(program.clone()), None, Consent::Withheld)?;
     refuse_before_halting(&mut inspector, &goal, from_reset, freeze).await?;
     let mut runner = Runner::seize(inspector, program, from_reset).await?;
+    // What is refused below must not swallow the news of a reset.
+    call.journal().note_some("reset_before_call", runner.stop.reset);
     if freeze {
         runner.inspector.target.freeze_watchdogs().await?;
         call.note("watchdogs_frozen", true);
     }
     let mut groundwork = runner.check_image().await?;
+    let points = runner.breakpoints(&addresses(&goal)).await?;
     if from_reset {
         groundwork = groundwork.and(runner.restart().await?);
     }
 
     let started = Instant::now();
-    let outcome = pursue(&call, &mut runner, &goal, test.as_mut(), started + wait).await;
+    let outcome = pursue(&call, &mut runner, &goal, points, test.as_mut(), started + wait).await;
     let (ending, watched) = match outcome {
         Ok(outcome) => outcome,
         // A mistaken condition shows only at a stop, which is worth keeping.
@@ -221,13 +224,14 @@ async fn pursue(
     call: &Call,
     runner: &mut Runner,
     goal: &Goal,
+    mut points: Vec<Point>,
     mut test: Option<&mut Test>,
     end: Instant,
 ) -> Result<(Ending, Option<(Item, Value)>), Failure> {
     if matches!(goal, Goal::Now) || runner.stop.reset.is_some() || runner.stop.fault.is_some() {
         return Ok((Ending::Diverted, None));
     }
-    let (mut points, mut watched) = (runner.breakpoints(&addresses(goal)).await?, None);
+    let mut watched = None;
     if let Goal::Watch(text) = goal {
         let item = watchable(&mut runner.inspector, text).await?;
         points.push(runner.watch(item.span())?);

@@ -6,6 +6,8 @@ use object::{Object, ObjectSymbol};
 
 use crate::prelude::*;
 
+const ICSR: u32 = 0xE000_ED04;
+const PEND_SYSTICK: u32 = 1 << 26;
 const SOURCE: &str = include_str!("../../sim/firmware/programs/stops.c");
 
 pub struct Board {
@@ -63,6 +65,7 @@ fn a_stop_has_its_stack_is_held_for_the_reading_tools_and_is_stepped_from() {
             .has("/registers/PC", format!("{pc:#010X}"))
             .has("/call_stack/0/arguments/amount", 3)
             .has("/call_stack/1/function", "main")
+            .has("/call_stack/2", Value::Null)
             .has("breakpoint", "hardware")
             .has("at_location", true)
             .has("target_was_reset", false)
@@ -79,9 +82,11 @@ fn a_stop_has_its_stack_is_held_for_the_reading_tools_and_is_stepped_from() {
         board.until(json!({"step": "out"})).verified().has("/stopped_at/function", "add");
         board.until(json!({"location": at("call")})).verified().has("/call_stack/0/arguments/amount", 0);
         board.until(json!({"step": "over"})).verified().has("/stopped_at/line", line("store"));
-        let before = board.session.core().pc;
+        let (before, ticks) = (board.session.core().pc, board.word(board.address("milliseconds")));
+        board.session.poke(ICSR, &PEND_SYSTICK.to_le_bytes());
         board.until(json!({"step": "instruction", "count": 2})).verified().has("steps_done", 2);
         assert!((4..=8).contains(&(board.session.core().pc - before)));
+        assert!(board.word(board.address("milliseconds")) > ticks, "the step ran no interrupt");
 
         // Both copies, though the function has no code of its own.
         board.until(json!({"location": "twice"})).verified();
@@ -169,6 +174,15 @@ fn what_cannot_be_honoured_is_refused_and_the_program_runs_on() {
     let other = Firmware::new("stops").model("g071").flag("-O0").elf();
     board.session.call("run_until", json!({"elf_path": other, "location": "add"})).failed("verify_mismatch");
     board.session.call("board_state", json!({})).verified().has("/core/state", "running");
+
+    // The same program, as if its RAM function ran in external memory.
+    let far = board.session.rig.dir().join("far.elf");
+    let mut objcopy = std::process::Command::new("arm-none-eabi-objcopy");
+    assert!(
+        objcopy.args(["--change-section-vma", ".data+0x40000000"]).args([&board.elf, &far]).status().unwrap().success()
+    );
+    let location = format!("{:#x}", board.address("in_ram") + 0x4000_0000);
+    board.session.call("run_until", json!({"elf_path": far, "location": location})).says("error", "breakpoint unit");
 
     // A hardware breakpoint there would never fire, and a software one be copied over.
     board.until(json!({"location": "in_ram"})).verified().has("breakpoint", "software");
