@@ -86,6 +86,7 @@ pub enum ErrorKind {
     NotStarted,
     Fault,
     Lockup,
+    NoFault,
     UnhandledInterrupt,
     Halted,
     ResetLoop,

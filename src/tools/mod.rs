@@ -4,13 +4,18 @@ mod arguments;
 mod board_state;
 mod call;
 mod capture_console;
+mod core_registers;
 mod disassemble;
 mod erase_flash;
+mod fault_report;
 mod flash_firmware;
 mod list_probes;
+mod list_tasks;
+mod locate_fault;
 mod outcome;
 mod params;
 mod power_cycle;
+mod read_fault_status;
 mod read_memory;
 mod read_option_bytes;
 mod register_report;
@@ -20,6 +25,7 @@ mod reset_target;
 mod run_firmware;
 mod run_until;
 mod sample_values;
+mod save_dump;
 mod stop_report;
 mod toolbox;
 mod verify_firmware;
@@ -36,7 +42,7 @@ use crate::base::Failure;
 use crate::verify::Verdict;
 
 /// Every tool, in the order of a usual session.
-pub const TOOLS: [&Tool; 16] = [
+pub const TOOLS: [&Tool; 21] = [
     &list_probes::TOOL,
     &board_state::TOOL,
     &run_firmware::TOOL,
@@ -47,7 +53,12 @@ pub const TOOLS: [&Tool; 16] = [
     &read_memory::TOOL,
     &sample_values::TOOL,
     &run_until::TOOL,
+    &read_fault_status::TOOL,
+    &locate_fault::TOOL,
+    &core_registers::TOOL,
     &disassemble::TOOL,
+    &list_tasks::TOOL,
+    &save_dump::TOOL,
     &read_option_bytes::TOOL,
     &release_probe::TOOL,
     &write_memory::TOOL,

@@ -4,6 +4,7 @@ mod code;
 mod console;
 mod crash;
 mod dump;
+mod fault;
 mod identity;
 mod memory;
 mod resets;
@@ -12,11 +13,13 @@ mod sampling;
 mod stop;
 mod store;
 mod target;
+mod tasks;
 
 pub use code::{in_elf, on_target};
 pub use console::{is_garbled, text_received};
 pub use crash::crash;
 pub use dump::{dump_is_of, dump_words, dump_written, one_halt};
+pub use fault::{fault_located, fault_status, stood_still};
 pub use identity::{holds_still, in_use, needs_reset_vector, witnessed};
 pub use memory::{Difference, holds, words};
 pub use resets::second_reset;
@@ -25,6 +28,7 @@ pub use sampling::{SampleCheck, Upset};
 pub use stop::{StopClaim, mishap, out_of_time, restarted, stopped};
 pub use store::stored;
 pub use target::{identified, listed, option_bytes, power_cycled, released, was_reset};
+pub use tasks::tasks_agree;
 
 use crate::base::Failure;
 
