@@ -383,7 +383,8 @@ impl Lease {
     /// Tells a call that reads beside a held stop when that stop is gone.
     pub(super) fn note_if_stop_lost(&mut self, transcript: &Transcript) {
         let runs = transcript.words_at(DHCSR).last().is_some_and(|&word| Dhcsr(word).state() != CoreState::Halted);
-        if runs && self.state().hold.as_ref().is_some_and(|hold| hold.control.held.is_some()) {
+        let is_lost = |held: &Stop| runs || transcript.registers.get("PC").is_some_and(|&pc| pc != held.pc());
+        if self.state().hold.as_ref().and_then(|hold| hold.control.held.as_ref()).is_some_and(is_lost) {
             self.journal().note("stop_lost", STOP_LOST);
         }
     }

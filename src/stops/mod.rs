@@ -4,9 +4,9 @@
 //! a caller's can become a command, and GDB follows no pointer of the program's.
 
 mod runner;
-mod scene;
 mod step;
+mod survey;
 
 pub use runner::{Ending, Runner};
-pub use scene::{Scene, Test};
 pub use step::Step;
+pub use survey::{Survey, Test};

@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 
-use super::{Ending, Runner, Scene};
+use super::{Ending, Runner, Survey};
 use crate::base::{ErrorKind, Failure, Span};
 use crate::clt::gdb::Point;
 use crate::code::Lines;
@@ -53,8 +53,8 @@ impl Runner {
         if !is_new || ExcReturn::from_lr(self.stop.registers.general[14]).is_none() {
             return Ok(None);
         }
-        let scene = Scene::survey(self, false).await?;
-        let stacked = scene.stack.exceptions.first().and_then(|frame| frame.stacked);
+        let survey = Survey::of(self, false).await?;
+        let stacked = survey.stack.exceptions.first().and_then(|frame| frame.stacked);
         // A return from one handler into another has interrupted nothing of what was being stepped.
         let stepped =
             stacked.filter(|stacked| stacked.xpsr.is_some_and(|xpsr| (xpsr ^ from.registers.xpsr) & 0x1FF == 0));
@@ -136,7 +136,7 @@ impl Runner {
     }
 
     async fn out(&mut self) -> Result<Ending, Failure> {
-        let frames = Scene::survey(self, false).await?.stack.frames;
+        let frames = Survey::of(self, false).await?.stack.frames;
         if frames.first().is_some_and(|frame| frame.inlined) {
             return self.out_of_inlined(frames.iter().take_while(|frame| frame.inlined).count()).await;
         }
@@ -155,7 +155,7 @@ impl Runner {
             if ending != Ending::Arrived {
                 return Ok(ending);
             }
-            if Scene::survey(self, false).await?.stack.frames.iter().take_while(|frame| frame.inlined).count() < depth {
+            if Survey::of(self, false).await?.stack.frames.iter().take_while(|frame| frame.inlined).count() < depth {
                 return Ok(ending);
             }
             if Instant::now() >= self.end {

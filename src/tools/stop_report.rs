@@ -1,12 +1,12 @@
 //! The fields of a result that leaves the core held at a stop.
 
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
-use super::Call;
+use super::{Call, fault_report};
 use crate::base::{ErrorKind, Failure, Span, hex, parse_address, pattern};
 use crate::code::{Excerpt, PieceKind};
 use crate::effects;
-use crate::stops::{Runner, Scene};
+use crate::stops::{Runner, Survey};
 use crate::verify::{self, Verdict};
 
 /// A Cortex-M7 stops up to four instructions after a watched write.
@@ -27,7 +27,7 @@ pub struct Held {
 /// replaces the runner's stop.
 pub async fn hold(call: &Call, runner: &mut Runner) -> Result<Held, Failure> {
     runner.inspector.target.disarm().await?;
-    let scene = Scene::survey(runner, true).await?;
+    let survey = Survey::of(runner, true).await?;
     let (program, pc) = (runner.program.clone(), runner.stop.pc());
     let mut before = match instructions(runner).await {
         Err(failure) if failure.kind == ErrorKind::Cancelled => return Err(failure),
@@ -44,27 +44,30 @@ pub async fn hold(call: &Call, runner: &mut Runner) -> Result<Held, Failure> {
     call.note("hold_note", HOLD_NOTE);
 
     if is_current {
-        let mut place = scene.stack.frames.first().map(|frame| frame.place.to_json()).unwrap_or_default();
+        let mut place = survey.stack.frames.first().map(|frame| frame.place.to_json()).unwrap_or_default();
         place.extend(here.map(|text| ("instruction".to_owned(), text.into())));
         call.note("stopped_at", place);
-        scene.fields.into_iter().for_each(|(field, value)| call.note(&field, value));
+        survey.fields.into_iter().for_each(|(field, value)| call.note(&field, value));
     }
-    let registers: Map<String, Value> =
-        stop.registers.named().map(|(name, value)| (name.to_owned(), hex(value).into())).collect();
-    call.note("registers", registers);
+    call.note("registers", fault_report::registers(stop.registers.named()));
     call.note("stop_reason_from_chip", stop.reason.iter().map(ToString::to_string).collect::<Vec<_>>());
     call.journal().note_some("in_exception", stop.exception().map(|exception| exception.to_string()));
     let diagnosis = look.faults.and_then(|faults| faults.diagnosis());
-    if stop.fault.is_some() {
+    if stop.fault.is_some() && is_current {
         call.journal().note_some("diagnosis", diagnosis.clone());
-        let interrupted = scene.stack.frames.iter().find(|frame| frame.interrupted.is_some());
-        call.journal().note_some("faulting_function", interrupted.map(|frame| frame.place.to_json()));
+        let initial_sp =
+            program.image.vector_table(|address| target.part().fold(address)).map(|table| table.initial_sp);
+        if let Some(fault) = program.unwinder()?.fault(&survey.stack, look.faults, initial_sp) {
+            call.journal().note_some("faulting_function", fault.stack.frames.first().map(|top| top.place.to_json()));
+            call.journal().note_some("location_in_doubt", fault.doubt);
+            call.journal().note_some("notes", Some(fault.notes).filter(|notes| !notes.is_empty()));
+        }
     }
 
     let callee = before.iter().rev().find_map(|(_, text)| parse_address(&pattern!(r"^bl (0x\w+)").captures(text)?[1]));
     let returned_from = callee.and_then(|address| program.image.places(&[address]).pop()?.function);
     let in_use = verify::in_use(&program.image, &target.part(), &look, &target.recall(), None);
-    let in_use = scene.belief.into_iter().fold(in_use, Verdict::and);
+    let in_use = survey.belief.into_iter().fold(in_use, Verdict::and);
     Ok(Held { in_use, diagnosis, before, returned_from })
 }
 

@@ -84,6 +84,7 @@ fn every_gdb_session_gives_its_stops_errors_debug_units_and_registers() {
     for (entry, text) in all.iter().filter(|(entry, _)| entry["kind"] == "gdb_mi") {
         let (expect, file) = (&entry["expect"], &entry["file"]);
         let (mut stops, mut errors, mut replies) = (Vec::new(), Vec::new(), Vec::new());
+        let mut registers_read_at = None;
         for record in text.lines().filter_map(|line| Record::parse(line.as_bytes())) {
             match record {
                 Record::Event { class, fields } if class == "stopped" => {
@@ -96,7 +97,12 @@ fn every_gdb_session_gives_its_stops_errors_debug_units_and_registers() {
                     }));
                 }
                 Record::Result { class, fields, .. } if class == "error" => errors.push(json!(fields.text("msg"))),
-                Record::Result { fields, .. } => replies.push(fields),
+                Record::Result { fields, .. } => {
+                    if fields.get("register-values").is_some() {
+                        registers_read_at = stops.last().map(|stop| stop["pc"].clone());
+                    }
+                    replies.push(fields);
+                }
                 _ => {}
             }
         }
@@ -131,7 +137,7 @@ fn every_gdb_session_gives_its_stops_errors_debug_units_and_registers() {
         }
         if let Some((names, values)) = reply_with("register-names").zip(reply_with("register-values")) {
             let pc = register_values(&register_numbers(names, &["pc"]), values);
-            assert_eq!(json!(pc[0].1), stops.last().unwrap()["pc"], "{file}");
+            assert_eq!(Some(json!(pc[0].1)), registers_read_at, "{file}");
             with_registers += 1;
         }
     }

@@ -39,6 +39,11 @@ fn a_fault_a_reset_or_an_assert_on_the_way_is_never_the_stop_asked_for() {
         .says("diagnosis", "UNDEFINSTR")
         .has("in_exception", "HardFault");
     assert_eq!(board.session.core().pc, board.address("HardFault_Handler"));
+    board
+        .session
+        .call("locate_fault", json!({"elf_path": board.elf}))
+        .verified()
+        .has("/faulting_function/line", line("fault"));
 }
 
 #[test]

@@ -77,6 +77,7 @@ fn a_stop_has_its_stack_is_held_for_the_reading_tools_and_is_stepped_from() {
             .call("read_memory", json!({"symbol": "rounds", "elf_path": board.elf}))
             .verified()
             .has("value", rounds);
+        board.session.call("core_registers", json!({"elf_path": board.elf})).verified().has("stop_lost", Value::Null);
 
         board.until(json!({"step": "line"})).verified().has("/stopped_at/line", line("twice"));
         board.until(json!({"step": "out"})).verified().has("/stopped_at/function", "add");

@@ -4,7 +4,7 @@ use serde_json::{Map, Value as Json};
 
 use super::Runner;
 use crate::base::{ErrorKind, Failure, Span};
-use crate::stack::{CallStack, FRAMES_SHOWN, Memory, Registers, Unwinder};
+use crate::stack::{CallStack, FRAMES_SHOWN, Memory, Registers};
 use crate::variables::{Condition, Value};
 use crate::verify::Verdict;
 
@@ -15,7 +15,7 @@ const LONGEST_SPAN: u32 = 4 << 10;
 /// Small enough to end with any RAM.
 const STACK_BLOCK: u32 = 256;
 
-pub struct Scene {
+pub struct Survey {
     pub stack: CallStack,
     /// `call_stack` and the fields that go with it.
     pub fields: Map<String, Json>,
@@ -25,17 +25,16 @@ pub struct Scene {
     pub belief: Option<Verdict>,
 }
 
-impl Scene {
+impl Survey {
     /// The whole stack with its variables, or only as far as the caller.
-    pub async fn survey(runner: &mut Runner, whole: bool) -> Result<Self, Failure> {
+    pub async fn of(runner: &mut Runner, whole: bool) -> Result<Self, Failure> {
         Self::gather(runner, whole, None).await
     }
 
     async fn gather(runner: &mut Runner, whole: bool, path: Option<&str>) -> Result<Self, Failure> {
         let program = runner.program.clone();
         let names = program.names().await?;
-        let is_armv8 = runner.inspector.target.identity.cpu.cpuid >> 8 & 0xF == 0xD;
-        let unwinder = Unwinder::new(program.image.elf().unwrap_or_default(), names).on_armv8(is_armv8);
+        let unwinder = program.unwinder()?.on_armv8(runner.inspector.target.identity.cpu.is_armv8());
         let registers = Registers::from_named(runner.stop.registers.named());
         let (mut memory, mut belief, mut round) = (Memory::default(), None, 0);
         loop {
@@ -93,9 +92,9 @@ impl Test {
     }
 
     pub(super) async fn holds(&mut self, runner: &mut Runner) -> Result<bool, Failure> {
-        let scene = Scene::gather(runner, false, Some(self.condition.item())).await?;
-        let (now, belief) = match scene.local {
-            Some(local) => (local?, scene.belief),
+        let survey = Survey::gather(runner, false, Some(self.condition.item())).await?;
+        let (now, belief) = match survey.local {
+            Some(local) => (local?, survey.belief),
             None => {
                 let item = runner.inspector.item(self.condition.item()).await?;
                 let readout = runner.inspector.read(&item.spans()).await?;
