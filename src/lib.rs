@@ -18,6 +18,7 @@ pub mod rtos;
 pub mod samples;
 pub mod settings;
 pub mod stack;
+pub mod stops;
 pub mod svd;
 pub mod tools;
 pub mod variables;

@@ -1,9 +1,11 @@
 //! The Cortex-M debug and fault registers, as pure decoders.
 
 mod fault;
+mod halting;
 mod registers;
 
 pub use fault::{Exception, FaultRegisters, debug_events, faults_being_handled};
+pub use halting::{Comparators, DWT_CTRL, FP_CTRL, HaltReason, vector_catches};
 pub use registers::CoreRegisters;
 
 use crate::base::Span;

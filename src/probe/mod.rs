@@ -4,9 +4,11 @@
 //! on). Holding one proves that it came from the target in this call, not that it is good news.
 
 mod console;
+mod control;
 mod decoder;
 mod errand;
 mod flash_io;
+mod halted;
 mod hold;
 mod identify;
 mod journal;
@@ -31,6 +33,7 @@ mod target;
 mod watch;
 
 pub use console::{Heard, Listen};
+pub use control::{Halter, Motion, Stop};
 pub use decoder::Decoded;
 pub use errand::{Errand, Progress};
 pub use flash_io::{Access, Attempt, ReadBack};

@@ -33,6 +33,8 @@ mod sample_files;
 mod sampling;
 mod several_boards;
 mod starts;
+mod stop_mishaps;
+mod stopping;
 mod tasks;
 mod variables;
 mod writing;

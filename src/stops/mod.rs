@@ -1,0 +1,12 @@
+//! Running a program to a stop: locations, watches, conditions and steps.
+//!
+//! Names are resolved here, from the ELF. GDB has no ELF and is given only addresses, so no text of
+//! a caller's can become a command, and GDB follows no pointer of the program's.
+
+mod runner;
+mod step;
+mod survey;
+
+pub use runner::{Ending, Runner};
+pub use step::Step;
+pub use survey::{Survey, Test};
