@@ -36,6 +36,7 @@ pub enum Quirk {
     ChainContinues,
     ShortChains,
     WindowsText,
+    SwoLogBuffered,
     FlashBoot,
     WriteWaits,
     WriteFails,

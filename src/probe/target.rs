@@ -66,6 +66,12 @@ impl Target {
         let identity = self.identity.clone();
         let transcript = self.run_programmer(identity.route, mode, steps, pause_at).await?;
         let (_, id) = self.check_link(&transcript, Some(&identity.part), identity.route.interface)?;
+        self.check_same_chip(&transcript, id).map(|()| transcript)
+    }
+
+    /// Checks that a run met the chip that was identified.
+    pub(super) fn check_same_chip(&mut self, transcript: &Transcript, id: DeviceId) -> Result<(), Failure> {
+        let identity = self.identity.clone();
         let chip_size = |banner: &Banner| banner.flash_size.filter(|size| !size.is_default);
         let resized =
             chip_size(&transcript.banner).zip(chip_size(&identity.banner)).is_some_and(|(now, then)| now != then);
@@ -76,7 +82,7 @@ impl Target {
             return Err(Failure::new(ErrorKind::DeviceChanged, message)
                 .next("Check that this is the board meant, and call again."));
         }
-        Ok(transcript)
+        Ok(())
     }
 
     /// Why a run that was to `task` lacks what it should have printed.
@@ -86,13 +92,8 @@ impl Target {
 }
 
 impl Lease {
-    /// The core and device of a run, if the right probe answered and its words can be believed.
-    pub(super) fn check_link(
-        &self,
-        transcript: &Transcript,
-        part: Option<&Part>,
-        interface: Interface,
-    ) -> Result<(Cpu, DeviceId), Failure> {
+    /// The device of a run, if the right probe answered.
+    pub(super) fn check_banner(&self, transcript: &Transcript, interface: Interface) -> Result<DeviceId, Failure> {
         let banner = &transcript.banner;
         let answered = banner.serial.as_deref().map(ProbeSerial::as_listed);
         if let Some(other) = answered.as_ref().filter(|other| *other != self.serial()) {
@@ -101,9 +102,18 @@ impl Lease {
                 Failure::new(ErrorKind::WrongProbe, message).next("Call list_probes, and use a serial from it.")
             );
         }
-        let Some(id) = banner.device_id.filter(|_| answered.is_some()) else {
-            return Err(programmer::explain(transcript, "connect to the target", interface));
-        };
+        let id = banner.device_id.filter(|_| answered.is_some());
+        id.ok_or_else(|| programmer::explain(transcript, "connect to the target", interface))
+    }
+
+    /// The core and device of a run, if the right probe answered and its words can be believed.
+    pub(super) fn check_link(
+        &self,
+        transcript: &Transcript,
+        part: Option<&Part>,
+        interface: Interface,
+    ) -> Result<(Cpu, DeviceId), Failure> {
+        let id = self.check_banner(transcript, interface)?;
         let cpuids = transcript.words_at(CPUID);
         let Some(&cpuid) = cpuids.first() else {
             let failure = programmer::explain(transcript, "read the core's CPUID", interface);

@@ -93,6 +93,20 @@ fn f407_reads_and_core_control() {
 }
 
 #[test]
+fn swo_text_and_logs() {
+    let Some(captures) = Captures::find() else {
+        return;
+    };
+    let rig = Rig::running("f407", Firmware::new("itm"));
+    let (printed, log) = rig.view_trace("32", 0, |_| true);
+    captures.check("measured/swo_stdout_f407", &printed.text);
+    let undated = |log: &str| {
+        log.split('\n').enumerate().filter(|(at, _)| *at != 1).map(|(_, line)| line.to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(undated(&log), undated(&captures.text("measured/swo_log_f407_clock_doubled")));
+}
+
+#[test]
 fn f407_writes_and_uploads() {
     let Some(captures) = Captures::find() else {
         return;

@@ -58,6 +58,7 @@ pub struct DebugUnit {
     caches: u32,
     /// Comparators, ITM and TPIU.
     stored: BTreeMap<u32, u32>,
+    pub(super) traced: Vec<super::trace::Traced>,
 }
 
 impl DebugUnit {
@@ -191,6 +192,9 @@ impl Board {
     }
 
     pub(super) fn write_private_bytes(&mut self, address: u32, bytes: &[u8]) -> Option<()> {
+        if self.stimulate(address, bytes) {
+            return Some(());
+        }
         let word = address & !3;
         let clears_on_one = matches!(word, CFSR | HFSR | DFSR);
         let others = if clears_on_one { 0 } else { self.peek_private(word) };

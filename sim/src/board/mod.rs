@@ -11,6 +11,7 @@ mod probe;
 mod programming;
 mod rom;
 mod run;
+mod trace;
 mod uart;
 
 use std::ops::Range;

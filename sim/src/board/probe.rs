@@ -105,6 +105,7 @@ impl Board {
                 return self.debugger_read(address, len).map(Reply::Bytes).ok_or(Refusal::Failed);
             }
             Operation::Registers => return Ok(Reply::Registers(Box::new(self.cpu.registers()))),
+            Operation::Trace { port, baud } => return Ok(Reply::Bytes(self.take_trace(port, baud))),
             Operation::Status => return Ok(Reply::Status(self.status())),
             Operation::Write(segment) => self.debugger_write(segment.address, &segment.bytes).ok_or(Refusal::Failed)?,
             Operation::SetRegisters(registers) => self.set_registers(&registers),

@@ -79,6 +79,11 @@ impl Link {
         ask!(self, Request::Operate(Operation::Read { address, len }), Reply::Bytes(bytes) => bytes)
     }
 
+    /// What has come over SWO from one ITM port since the last call.
+    pub fn trace(&mut self, port: u32, baud: u64) -> Result<Vec<u8>, Refusal> {
+        ask!(self, Request::Operate(Operation::Trace { port, baud }), Reply::Bytes(bytes) => bytes)
+    }
+
     pub fn read_word(&mut self, address: u32) -> Result<u32, Refusal> {
         let word = self.read(address, 4)?.try_into();
         word.map(u32::from_le_bytes).map_err(|_| Refusal::Failed)

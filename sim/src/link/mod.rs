@@ -59,6 +59,7 @@ pub enum Operation {
     Registers,
     SetRegisters(Box<Registers>),
     Status,
+    Trace { port: u32, baud: u64 },
     Halt,
     Resume,
     Step,

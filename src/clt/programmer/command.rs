@@ -52,6 +52,12 @@ pub enum Step {
     EraseAll,
     EraseSectors(Vec<u32>),
     ShowOptionBytes,
+    /// Receives one ITM port into a log file, and runs until it is told to exit.
+    StartSwv {
+        core_hz: u32,
+        port: u8,
+        log: &'static str,
+    },
 }
 
 impl Step {
@@ -80,6 +86,9 @@ impl Step {
             Self::Download(file) => format!("-w {file}"),
             Self::EraseAll => "-e all".into(),
             Self::EraseSectors(sectors) => sectors.iter().fold("-e".into(), |text, sector| format!("{text} {sector}")),
+            Self::StartSwv { core_hz, port, log } => {
+                format!("-startswv freq={} portnumber={port} {log}", f64::from(*core_hz) / 1e6)
+            }
             Self::ShowOptionBytes => "-ob displ".into(),
         };
         text.split(' ').map(OsString::from).collect()

@@ -6,6 +6,7 @@ mod errors;
 mod listing;
 mod option_bytes;
 mod run;
+mod swv;
 mod transcript;
 
 pub use banner::{Banner, FlashSize};
@@ -14,6 +15,7 @@ pub use errors::{classify, explain};
 pub use listing::{ListedPort, ListedProbe, Listing};
 pub use option_bytes::{OptionBytes, OptionField};
 pub use run::Running;
+pub use swv::{EXIT_KEY, RECEPTION_STARTED, SwvLog};
 pub use transcript::{ReadBlock, Transcript};
 
 use crate::base::strip_ansi;

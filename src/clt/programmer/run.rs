@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use tokio::io::AsyncReadExt;
-use tokio::process::{ChildStdout, Command};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 
 use crate::base::Failure;
@@ -13,6 +13,8 @@ const OUTPUT_LIMIT: usize = 8 << 20;
 
 pub struct Running {
     child: Child,
+    /// Kept apart from the child, as waiting for that would close it.
+    stdin: Option<ChildStdin>,
     stdout: Option<ChildStdout>,
     stderr: Output,
     bytes: Vec<u8>,
@@ -27,7 +29,7 @@ impl Running {
             // See `read_until`.
             let _ = nix::fcntl::fcntl(pipe, nix::fcntl::FcntlArg::F_SETPIPE_SZ(4096));
         }
-        Ok(Self { stderr: child.collect_output(), child, stdout, bytes: Vec::new() })
+        Ok(Self { stderr: child.collect_output(), stdin: child.take_stdin(), child, stdout, bytes: Vec::new() })
     }
 
     /// Reads little more than up to `text`. The pipe is small, so a programmer with 12 KB still
@@ -39,6 +41,13 @@ impl Running {
             }
         }
         true
+    }
+
+    /// Types at a programmer whose stdin is a pipe. One that has ended takes no notice.
+    pub async fn press(&mut self, keys: &[u8]) {
+        if let Some(stdin) = &mut self.stdin {
+            let _ = stdin.write_all(keys).await;
+        }
     }
 
     /// Waits for the end of the process.
@@ -61,6 +70,12 @@ impl Running {
 
     pub fn output(&self) -> String {
         format!("{}\n{}", String::from_utf8_lossy(&self.bytes), self.stderr.text())
+    }
+
+    /// What it printed before `text`, with nothing that came later.
+    pub fn output_before(&self, text: &str) -> String {
+        let printed = String::from_utf8_lossy(&self.bytes);
+        printed.split_once(text).map_or_else(|| self.output(), |(before, _)| before.to_owned())
     }
 
     async fn read_some(&mut self, most: usize) -> bool {

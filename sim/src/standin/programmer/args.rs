@@ -45,6 +45,14 @@ pub enum Command {
     CoreState,
     Reset { by_pin: bool },
     OptionBytes,
+    StartSwv(Swv),
+}
+
+#[derive(Debug)]
+pub struct Swv {
+    pub core_hz: u64,
+    pub port: u32,
+    pub file: String,
 }
 
 /// On failure, returns the option that was not understood, with its operands.
@@ -102,6 +110,11 @@ fn command(option: &str, operands: &[&str]) -> Option<Command> {
         ("-v" | "--verify", []) => Command::Verify,
         ("-e" | "--erase", [all]) if all.eq_ignore_ascii_case("all") => Command::EraseAll,
         ("-e" | "--erase", [_, ..]) => Command::Erase(sectors(&operands.join(" "))?),
+        ("-startswv", [freq, port, file]) => {
+            let mhz: f64 = freq.strip_prefix("freq=")?.parse().ok().filter(|mhz| (0.0..5000.0).contains(mhz))?;
+            let port = number(port.strip_prefix("portnumber=")?).filter(|&port| port < 32)?;
+            Command::StartSwv(Swv { core_hz: (mhz * 1e6).round() as u64, port, file: (*file).to_owned() })
+        }
         ("-halt", []) => Command::Halt,
         ("-run", []) => Command::Run,
         ("-corereg", []) => Command::CoreRegisters,

@@ -7,6 +7,7 @@ mod listing;
 mod memory;
 mod option_bytes;
 mod output;
+mod swv;
 
 use super::Launch;
 use crate::link::{ConnectMode, Link, Operation, ProbeInfo, Request};
@@ -120,6 +121,7 @@ impl Session<'_> {
             }
             Command::CoreRegisters => self.print_registers(),
             Command::CoreState => self.print_state(),
+            Command::StartSwv(ref swv) => self.view_trace(swv),
             Command::OptionBytes => self.print_option_bytes(),
         }
     }
