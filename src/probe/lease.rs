@@ -1,5 +1,6 @@
 //! A call's turn at one probe.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,6 +33,8 @@ pub(super) struct ProbeState {
     pub identity: Option<Arc<Identity>>,
     pub hold: Option<Hold>,
     pub console: Console,
+    /// By ITM port.
+    pub swo: BTreeMap<u8, Arc<super::Stream>>,
     pub lock: Option<ProbeLock>,
     pub owed: Option<Owed>,
     /// The RAM image that this call has started, to be recalled once the call ends.
@@ -40,7 +43,16 @@ pub(super) struct ProbeState {
 
 impl ProbeState {
     pub fn new(serial: ProbeSerial) -> Self {
-        Self { serial, identity: None, hold: None, console: Console::default(), lock: None, owed: None, started: None }
+        Self {
+            serial,
+            identity: None,
+            hold: None,
+            console: Console::default(),
+            swo: BTreeMap::new(),
+            lock: None,
+            owed: None,
+            started: None,
+        }
     }
 }
 

@@ -29,6 +29,7 @@ mod snapshot;
 mod station;
 mod store;
 mod stream;
+mod swo;
 mod target;
 mod watch;
 
@@ -54,6 +55,7 @@ pub use saved::Saved;
 pub use snapshot::{Sequel, Snapshot};
 pub use station::{Install, Station};
 pub use store::{Store, Stored};
+pub use swo::Trace;
 pub use target::Target;
 pub use watch::{Origin, Watched};
 

@@ -4,6 +4,7 @@ mod arguments;
 mod board_state;
 mod call;
 mod capture_console;
+mod capture_swo;
 mod core_registers;
 mod disassemble;
 mod erase_flash;
@@ -42,7 +43,7 @@ use crate::base::Failure;
 use crate::verify::Verdict;
 
 /// Every tool, in the order of a usual session.
-pub const TOOLS: [&Tool; 21] = [
+pub const TOOLS: [&Tool; 22] = [
     &list_probes::TOOL,
     &board_state::TOOL,
     &run_firmware::TOOL,
@@ -50,6 +51,7 @@ pub const TOOLS: [&Tool; 21] = [
     &verify_firmware::TOOL,
     &reset_target::TOOL,
     &capture_console::TOOL,
+    &capture_swo::TOOL,
     &read_memory::TOOL,
     &sample_values::TOOL,
     &run_until::TOOL,
@@ -70,7 +72,7 @@ pub const TOOLS: [&Tool; 21] = [
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Effect {
     ReadOnly,
-    /// It can halt or reset the program, and loses nothing that is stored.
+    /// It can halt or reset the program or take a pin from it, and loses nothing that is stored.
     Disturbs,
     Destructive,
 }

@@ -13,8 +13,11 @@ const WORDS_CHECKED: usize = 1000;
 
 /// More than half of it is unreadable, as at a wrong baud rate.
 pub fn is_garbled(text: &str) -> bool {
-    let is_noise = |c: &char| *c == char::REPLACEMENT_CHARACTER || (c.is_control() && !c.is_ascii_whitespace());
     2 * text.chars().filter(is_noise).count() > text.chars().count()
+}
+
+pub(super) fn is_noise(c: &char) -> bool {
+    *c == char::REPLACEMENT_CHARACTER || (c.is_control() && !c.is_ascii_whitespace())
 }
 
 pub(super) fn is_readable(text: &str) -> bool {

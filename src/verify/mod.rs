@@ -12,6 +12,7 @@ mod runs;
 mod sampling;
 mod stop;
 mod store;
+mod swo;
 mod target;
 mod tasks;
 
@@ -27,6 +28,7 @@ pub use runs::{image_runs, keeps_running, samples_inside};
 pub use sampling::{SampleCheck, Upset};
 pub use stop::{StopClaim, mishap, out_of_time, restarted, stopped};
 pub use store::stored;
+pub use swo::{is_swo_garbled, swo_received};
 pub use target::{identified, listed, option_bytes, power_cycled, released, was_reset};
 pub use tasks::tasks_agree;
 

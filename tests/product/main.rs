@@ -35,6 +35,7 @@ mod several_boards;
 mod starts;
 mod stop_mishaps;
 mod stopping;
+mod swo;
 mod tasks;
 mod variables;
 mod writing;
