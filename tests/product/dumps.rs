@@ -134,6 +134,16 @@ fn where_a_halt_lasts_a_running_core_is_resumed_and_a_halted_one_is_not() {
 }
 
 #[test]
+fn a_held_core_is_saved_where_it_stopped_and_stays_held() {
+    let elf = Firmware::new("hello").elf();
+    let (mut session, dump) = started("f407", &[], &elf);
+    session.call("run_until", json!({"elf_path": elf, "location": "put_count"})).verified();
+    let pc = session.core().pc;
+    session.call("save_dump", json!({"dump_path": dump, "elf_path": elf})).verified().has("gdb_server_held", true);
+    assert_eq!((session.core().state.as_str(), session.core().pc, parsed(&dump).registers.pc()), ("halted", pc, pc));
+}
+
+#[test]
 fn a_baseline_core_is_saved_and_ram_that_ends_early_is_left_out() {
     let good = Firmware::new("hello").model("g071");
     let (mut session, dump) = started("g071", &[], &good.elf());
