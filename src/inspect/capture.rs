@@ -39,8 +39,7 @@ impl Inspector {
         let mut snapshot = match self.halt_for(&first.look, &ram).await {
             Err(failure) if failure.kind == ErrorKind::ReadFailed => {
                 ram = self.readable_parts(&ram, &sections).await?;
-                let earlier = self.target.look().await?;
-                self.halt_for(&earlier, &ram).await?
+                self.halt_for(&first.look, &ram).await?
             }
             outcome => outcome?,
         };
@@ -51,8 +50,7 @@ impl Inspector {
         }
         if !stacks.is_empty() {
             ram = Span::merge(ram.into_iter().chain(stacks), 0);
-            let earlier = self.target.look().await?;
-            snapshot = self.halt_for(&earlier, &ram).await?;
+            snapshot = self.halt_for(&first.look, &ram).await?;
         }
         wanted.extend(stray_stack_pointers(&snapshot, &ram).into_iter().map(Span::word));
 
