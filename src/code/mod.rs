@@ -3,9 +3,12 @@
 
 mod functions;
 mod layout;
+mod lines;
+mod locations;
 
 pub use functions::Function;
 pub use layout::{Piece, PieceKind};
+pub use lines::Lines;
 
 use object::read::elf::SectionHeader;
 use object::{LittleEndian as Le, Object, ObjectSection, ObjectSymbol, SectionIndex, elf};
@@ -96,6 +99,13 @@ impl Excerpt {
     pub fn code(&self) -> Vec<Span> {
         Span::merge(self.pieces.iter().filter(|piece| piece.kind == PieceKind::Instruction).map(|piece| piece.span), 0)
     }
+}
+
+/// An ELF's bytes at a run address, which for a RAM function is not where they are loaded.
+pub fn bytes_at(elf: &[u8], span: Span) -> Option<&[u8]> {
+    let file = Elf::parse(elf).ok()?;
+    let mut loaded = file.sections().filter(|section| section.address() != 0);
+    loaded.find_map(|section| section.data_range(span.start.into(), span.len.into()).ok()?)
 }
 
 /// The section with code at `address`, where it runs, and its bytes. RAM functions are often in `.data`.

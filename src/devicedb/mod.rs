@@ -4,6 +4,7 @@ mod board_file;
 mod family;
 mod measured;
 pub mod vendor;
+mod watchdogs;
 
 pub use board_file::{BoardFile, ReadEffectEntry};
 pub use family::{Alias, FLASH as USUAL_FLASH_BASE, ResetFlags};
@@ -96,6 +97,10 @@ impl Part {
     /// An address as main flash has it, whichever view of flash it lies in.
     pub fn fold(&self, address: u32) -> u32 {
         self.flash_alias().map_or(address, |alias| alias.fold(address))
+    }
+
+    pub fn watchdog_freezes(&self) -> &'static [(u32, u32)] {
+        watchdogs::watchdog_freezes(self.id, &self.series)
     }
 
     pub fn reset_flags(&self) -> Option<ResetFlags> {

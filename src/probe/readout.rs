@@ -68,6 +68,9 @@ fn slept(look: &Look) -> bool {
 impl Target {
     /// Fails unless all of `reads` arrive. Their effects are journalled however it ends.
     pub async fn read(&mut self, reads: Vec<ClearedRead>, image: ImageReads) -> Result<Readout, Failure> {
+        if self.is_driven() {
+            return self.read_halted(reads).await;
+        }
         self.read_between(reads, image, &[], &[]).await.map(|(readout, _)| readout)
     }
 

@@ -23,8 +23,10 @@ mod release_probe;
 mod report;
 mod reset_target;
 mod run_firmware;
+mod run_until;
 mod sample_values;
 mod save_dump;
+mod stop_report;
 mod toolbox;
 mod verify_firmware;
 mod write_memory;
@@ -40,7 +42,7 @@ use crate::base::Failure;
 use crate::verify::Verdict;
 
 /// Every tool, in the order of a usual session.
-pub const TOOLS: [&Tool; 20] = [
+pub const TOOLS: [&Tool; 21] = [
     &list_probes::TOOL,
     &board_state::TOOL,
     &run_firmware::TOOL,
@@ -50,6 +52,7 @@ pub const TOOLS: [&Tool; 20] = [
     &capture_console::TOOL,
     &read_memory::TOOL,
     &sample_values::TOOL,
+    &run_until::TOOL,
     &read_fault_status::TOOL,
     &locate_fault::TOOL,
     &core_registers::TOOL,
