@@ -30,6 +30,8 @@ pub const XPSR_THUMB: u32 = 1 << 24;
 
 /// Where the architecture puts SRAM. Not all of it is populated.
 pub const SRAM_REGION: Span = Span::new(0x2000_0000, 0x2000_0000);
+/// From here up are the registers of the core, which answer while the system bus sleeps.
+pub const PRIVATE_BUS: u32 = 0xE000_0000;
 
 /// A CPUID value that names a real Cortex-M core.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -76,7 +76,8 @@ impl Program {
                 outcome => table = outcome.ok(),
             }
         }
-        Ok(verify::in_use(&self.image, &part, look, &target.recall(), table.as_ref()))
+        let in_use = verify::in_use(&self.image, &part, look, &target.recall(), table.as_ref());
+        Ok(verify::unrefuted(in_use, &self.image, &part, &target.whereabouts()))
     }
 
     async fn compare(&self, target: &mut Target) -> (Verdict, Option<Compared>) {

@@ -79,9 +79,12 @@ impl Inspector {
 
         let stores = stores(&patch, &present, is_ram);
         self.note_manner(rewrites, stores.len());
-        let stored = self.target.store(name, &stores, cleared, readable).await?;
+        let mut stored = self.target.store(name, &stores, cleared, readable).await?;
         let kept = rewrites.then_some(Patch { span: words, bytes: present, mask: kept_bits });
         let took = verify::stored(&stored, &patch, kept.as_ref(), is_ram, &self.target.identity.part);
+        if verify::doubts_before(&stored, &self.target.identity.part) {
+            stored.before = None;
+        }
         Ok((stored, identity.into_iter().fold(took, Verdict::and)))
     }
 

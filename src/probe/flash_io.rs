@@ -132,6 +132,7 @@ impl Target {
         }
 
         let mut child = Child::spawn(command, Fate::OutlivesUs)?;
+        self.recall_flash_write();
         self.journal().changed(FLASH_CHANGED);
         self.journal().changed(LOADER_RAN);
         let started = tokio::time::Instant::now();

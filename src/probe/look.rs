@@ -103,6 +103,7 @@ impl Target {
         if never_asleep_word.chain(faults).any(|word| word == ASLEEP_WORD) {
             return Err(false_data(ASLEEP_WORD));
         }
+        self.recall_look(&look);
         Ok(look)
     }
 }

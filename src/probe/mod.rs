@@ -27,6 +27,7 @@ mod store;
 mod stream;
 mod target;
 mod watch;
+mod whereabouts;
 
 pub use console::{Heard, Listen};
 pub use decoder::Decoded;
@@ -49,6 +50,7 @@ pub use station::{Install, Station};
 pub use store::{Store, Stored};
 pub use target::Target;
 pub use watch::{Origin, Watched};
+pub use whereabouts::Whereabouts;
 
 /// A field of every observation, which no other module can fill in.
 #[derive(Debug, Clone, Copy)]

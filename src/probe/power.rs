@@ -76,6 +76,7 @@ impl Lease {
         }
         if watch.came_back.is_some() && watch.reached_the_core {
             self.journal().reset(Seen::Yes);
+            self.forget_whereabouts();
         }
         watch.command_output = last_lines(&output.final_text().await, 8);
         Ok(watch)

@@ -6,7 +6,7 @@ use super::flash_io::UPLOAD_FILE;
 use super::{Look, ReadBack, Sealed, Target};
 use crate::base::{Failure, Span, hex};
 use crate::clt::programmer::{Step, Transcript};
-use crate::cortexm::{CCR, CCR_DATA_CACHE, CPUID, CoreState, DHCSR, DWT_PCSR, ICSR};
+use crate::cortexm::{CCR, CCR_DATA_CACHE, CPUID, CoreState, DHCSR, DWT_PCSR, ICSR, PRIVATE_BUS};
 use crate::effects::{self, ClearedRead, Effect};
 use crate::image::{Run, Sparse};
 
@@ -33,6 +33,8 @@ pub struct Readout {
     pub image: Result<ReadBack, Failure>,
     /// Each reading of the witness.
     pub witness: Vec<u32>,
+    /// Each reading of the first word of flash, where that stood in for a witness from the image.
+    pub flash_witness: Option<Vec<u32>>,
     /// The registers that the reads covered.
     pub registers: Vec<String>,
     values: Vec<Run>,
@@ -72,6 +74,7 @@ impl Target {
         };
         let witness = image.witness.map(|read| read.span()).filter(|_| !values.is_empty());
         let mut before = vec![Step::word(CCR)];
+        let stand_in = self.flash_witness(&values).filter(|_| witness.is_none());
         before.extend(witness.map(Step::Read));
         before.extend(values.iter().filter(|span| !READ_BY_LOOK.contains(span)).map(&mut step));
         before.extend(witness.map(Step::Read));
@@ -82,7 +85,12 @@ impl Target {
             self.remove_upload().await?;
         }
         reads.iter().for_each(|read| self.note_read_begun(read));
-        let transcript = self.launch_look(&before, &after).await?;
+        let witnessed: Vec<Step> =
+            stand_in.map(Step::Read).into_iter().chain(before.clone()).chain(stand_in.map(Step::Read)).collect();
+        let mut transcript = self.launch_look(&witnessed, &after).await?;
+        if stand_in.is_some() && ended_at_witness(&transcript) {
+            transcript = self.launch_look(&before, &after).await?;
+        }
         let uploaded = bulk.and_then(|span| Some((span, self.take_upload(span, &transcript)?)));
         let arrived = |span: Span| {
             let printed = || Some(transcript.reads_of(span).next()?.iter().flat_map(|w| w.to_le_bytes()).collect());
@@ -113,9 +121,17 @@ impl Target {
             data_cache_on: ccr & CCR_DATA_CACHE != 0,
             image,
             witness: witness.map(|span| transcript.words_at(span.start)).unwrap_or_default(),
+            flash_witness: stand_in.map(|span| transcript.words_at(span.start)),
             registers: reads.iter().flat_map(ClearedRead::registers).cloned().collect(),
             values: values.into_iter().filter_map(arrived).collect(),
         })
+    }
+
+    /// A word to read around `spans`, to show that the system bus was awake. It may be unreadable, or zero.
+    pub(super) fn flash_witness(&self, spans: &[Span]) -> Option<Span> {
+        let word = Span::word(self.identity.part.boot_address()?);
+        let is_needed = spans.iter().any(|span| span.start < PRIVATE_BUS);
+        effects::clear(word).ok().filter(|_| is_needed).map(|read| read.span())
     }
 
     pub(super) fn note_read_begun(&self, read: &ClearedRead) {
@@ -131,6 +147,11 @@ impl Target {
             self.journal().changed(change(effect, "was read"));
         }
     }
+}
+
+/// Whether a chain ended at the witness that opens it: CCR is the next to be read.
+pub(super) fn ended_at_witness(transcript: &Transcript) -> bool {
+    transcript.word_at(CCR).is_none() && !transcript.errors.is_empty()
 }
 
 fn change(effect: &Effect, done: &str) -> String {

@@ -80,6 +80,7 @@ impl Lease {
 
     pub(super) fn forget_if_reset(&self, transcript: &Transcript) {
         if transcript.words_at(DHCSR).into_iter().any(|word| Dhcsr(word).reset_since_last_read()) {
+            self.note_sign_of_reset();
             self.store(&Recall::default());
         }
     }

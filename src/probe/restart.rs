@@ -78,8 +78,13 @@ impl Lease {
     }
 
     pub(super) fn note_reset(&self, stopped: Option<HaltedCore>, reset_vector: Option<u32>) {
-        if stopped.zip(reset_vector).is_some_and(|(core, vector)| core.is_at_reset_vector(vector)) {
-            self.journal().reset(Seen::Yes);
+        match stopped.zip(reset_vector) {
+            Some((core, vector)) if core.is_at_reset_vector(vector) => {
+                self.journal().reset(Seen::Yes);
+                self.forget_whereabouts();
+            }
+            Some((core, _)) => self.recall_stray_reset(core.pc),
+            None => {}
         }
     }
 

@@ -1,7 +1,8 @@
 //! Writing a few bytes of a running target.
 
+use super::readout::ended_at_witness;
 use super::{Sealed, Target};
-use crate::base::{Failure, Span};
+use crate::base::{ErrorKind, Failure, Span};
 use crate::clt::programmer::{Step, Transcript};
 use crate::cortexm::{CCR, CCR_DATA_CACHE, CoreState, DHCSR, Dhcsr};
 use crate::effects::ClearedRead;
@@ -21,6 +22,8 @@ pub struct Stored {
     pub before: Option<Vec<u8>>,
     /// `None` if no read-back was asked for.
     pub after: Option<Vec<u8>>,
+    /// Each reading of the first word of flash, around the two reads.
+    pub witness: Option<Vec<u32>>,
     pub asleep: bool,
     pub data_cache_on: bool,
     pub(super) _sealed: Sealed,
@@ -48,7 +51,16 @@ impl Target {
         let perhaps = format!("{name}: may have been written");
         self.journal().changed(&perhaps);
         self.note_read_begun(&words);
-        let first = self.hot_plug(&steps).await?;
+        let mut witness = self.flash_witness(&[span]).filter(|_| read_back);
+        let witnessed = |steps: &[Step], witness: Option<Span>| {
+            let read: Vec<Step> = witness.map(Step::Read).into_iter().collect();
+            [&read, steps, &read].concat()
+        };
+        let mut first = self.hot_plug(&witnessed(&steps, witness)).await?;
+        let mut readings = witness.map(|word| first.words_at(word.start));
+        if witness.take_if(|_| ended_at_witness(&first)).is_some() {
+            first = self.hot_plug(&steps).await?;
+        }
         if first.errors.is_empty() && first.is_bracketed() {
             self.journal().undone(&perhaps);
             self.journal().changed(format!("{name}: written"));
@@ -65,7 +77,9 @@ impl Target {
         let (after, last) = match first.is_bracketed() {
             true => (bytes(&first, 1), first),
             false => {
-                let second = self.hot_plug(&[&state[..], &closing].concat()).await?;
+                let second = self.hot_plug(&witnessed(&[&state[..], &closing].concat(), witness)).await;
+                let second = second.map_err(blame_write)?;
+                readings.iter_mut().zip(witness).for_each(|(all, word)| all.extend(second.words_at(word.start)));
                 (bytes(&second, 0), second)
             }
         };
@@ -76,9 +90,17 @@ impl Target {
             span,
             before,
             after,
+            witness: readings,
             asleep: last.words_at(DHCSR).into_iter().any(|word| Dhcsr(word).state() == CoreState::Sleeping),
             data_cache_on: ccr & CCR_DATA_CACHE != 0,
             _sealed: Sealed,
         })
     }
+}
+
+fn blame_write(mut failure: Failure) -> Failure {
+    if matches!(failure.kind, ErrorKind::NoTarget | ErrorKind::ApClosed | ErrorKind::FalseData) {
+        failure.message += "; the link was sound just before the write, which is the likely cause";
+    }
+    failure
 }

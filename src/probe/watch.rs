@@ -54,6 +54,7 @@ impl Target {
             outcome => outcome.err(),
         };
         if let Some(look) = looks.last() {
+            self.recall_look(look);
             self.journal().note("core_after", if lost.is_none() { look.state().name() } else { "not read" });
         }
         let target_allows_no_look = lost.as_ref().is_some_and(|failure| self.is_own_doing(failure));

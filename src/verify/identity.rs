@@ -9,7 +9,7 @@ use crate::base::hex;
 use crate::cortexm::{CoreState, DFSR_BREAKPOINT, DFSR_VECTOR_CATCH, SRAM_REGION};
 use crate::devicedb::Part;
 use crate::image::{Image, Sparse};
-use crate::probe::{Compared, Look, ReadBack, Readout, Recall};
+use crate::probe::{Compared, Look, ReadBack, Readout, Recall, Whereabouts};
 
 const REUSE_LIMIT: Duration = Duration::from_secs(300);
 const START_IT: &str = "Give the ELF of the program that runs, or start this one with run_firmware or reset_target.";
@@ -36,14 +36,16 @@ pub fn witnessed(holds: Verdict, readout: &Readout, expected: Option<u32>) -> Ve
 
 /// Whether [`in_use`] can tell only from the reset vector in the table that VTOR points at.
 pub fn needs_reset_vector(image: &Image, part: &Part, look: &Look) -> bool {
-    telling_samples(image, part, look).is_empty() && !is_in_ram(image, part) && !vtor_is_own(image, part, look)
+    telling_samples(image, part, &look.pc_samples).is_empty()
+        && !is_in_ram(image, part)
+        && !vtor_is_own(image, part, look)
 }
 
 /// The claim that `image`, which the target holds, is the program in use. `table` has the start of
 /// the table at VTOR, where [`needs_reset_vector`].
 pub fn in_use(image: &Image, part: &Part, look: &Look, recall: &Recall, table: Option<&Readout>) -> Verdict {
     let not_shown = |why: String| Verdict::unverified(format!("the target holds this ELF, but {why}"), START_IT);
-    let samples = telling_samples(image, part, look);
+    let samples = telling_samples(image, part, &look.pc_samples);
     let (inside, total) = (samples.iter().filter(|&&pc| is_loaded_at(image, part, pc)).count(), samples.len());
     let (vtor, in_ram) = (hex(look.vtor), is_in_ram(image, part));
     let we_started_it = recall.started.map(|started| started == image.fingerprint());
@@ -73,10 +75,26 @@ pub fn in_use(image: &Image, part: &Part, look: &Look, recall: &Recall, table: O
     }
 }
 
+/// `in_use`, unless what was seen since the last reset speaks against it.
+pub fn unrefuted(in_use: Verdict, image: &Image, part: &Part, seen: &Whereabouts) -> Verdict {
+    let samples = telling_samples(image, part, &seen.pc_samples);
+    if !in_use.is_verified() || samples.iter().any(|&pc| is_loaded_at(image, part, pc)) {
+        return in_use;
+    }
+    let why = match (samples.first(), seen.stopped_at.filter(|&pc| !is_loaded_at(image, part, pc))) {
+        (Some(&pc), _) => format!("the core was last seen outside it, at {}, with no reset seen since", hex(pc)),
+        _ if is_in_ram(image, part) => return in_use,
+        _ if seen.flash_written => "no reset to the reset vector was seen since flash was written".into(),
+        (None, Some(pc)) => format!("the last reset stopped outside it, at {}", hex(pc)),
+        (None, None) => return in_use,
+    };
+    Verdict::unverified(format!("the target holds this ELF, but {why}"), START_IT)
+}
+
 /// Without those in functions that the program copies to RAM: another program may be there instead.
-fn telling_samples(image: &Image, part: &Part, look: &Look) -> Vec<u32> {
+fn telling_samples(image: &Image, part: &Part, samples: &[u32]) -> Vec<u32> {
     let is_telling = |pc: &u32| is_loaded_at(image, part, *pc) || !image.has_code_at(*pc);
-    look.pc_samples.iter().copied().filter(is_telling).collect()
+    samples.iter().copied().filter(is_telling).collect()
 }
 
 fn is_loaded_at(image: &Image, part: &Part, pc: u32) -> bool {

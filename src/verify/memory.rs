@@ -2,6 +2,7 @@
 
 use super::{Verdict, verified};
 use crate::base::{ErrorKind, Failure, Span, hex};
+use crate::cortexm::PRIVATE_BUS;
 use crate::devicedb::{ASLEEP_WORD, Part};
 use crate::image::Sparse;
 use crate::probe::{ReadBack, Readout};
@@ -68,23 +69,62 @@ pub fn holds<'a>(
 /// The claim that the words of `spans`, as `readout` has them, are what the program sees there.
 pub fn words(readout: &Readout, spans: &[Span], part: &Part) -> Verdict {
     let spans: Vec<Span> = spans.iter().filter(|span| span.len > 0).map(|span| span.aligned(4)).collect();
-    let doubt_of = |&span: &Span| match readout.bytes(span) {
-        Some(bytes) => doubt(span, bytes, readout.slept(), readout.data_cache_on, part),
-        None => Some(Verdict::unverified(format!("{span} was not read"), "Call again.")),
-    };
-    spans.iter().find_map(doubt_of).unwrap_or_else(|| {
-        let count: u32 = Span::merge(spans, 0).iter().map(|span| span.len / 4).sum();
-        verified(format!("all {count} words arrived from this probe, between two sound reads of CPUID"))
+    let mut read = Vec::new();
+    for &span in &spans {
+        match readout.bytes(span) {
+            Some(bytes) => read.push((span, bytes)),
+            None => return Verdict::unverified(format!("{span} was not read"), "Call again."),
+        }
+    }
+    let of_image = Some(&readout.witness[..]).filter(|readings| !readings.is_empty());
+    let bus = Bus { slept: readout.slept(), witness: readout.flash_witness.as_deref().or(of_image) };
+    let cached = || spans.iter().find_map(|&span| cache_doubt(span, readout.data_cache_on, part));
+    bus.doubt(&read, part).or_else(cached).unwrap_or_else(|| {
+        let words = match Span::merge(spans.clone(), 0).iter().map(|span| span.len / 4).sum::<u32>() {
+            1 => "the word".to_owned(),
+            count => format!("all {count} words"),
+        };
+        verified(format!("{words} arrived from this probe, between two sound reads of CPUID"))
     })
 }
 
-/// Why `bytes`, the whole words of `span`, may not be what the program sees there.
-pub(super) fn doubt(span: Span, bytes: &[u8], slept: bool, data_cache_on: bool, part: &Part) -> Option<Verdict> {
-    let all = |word: u32| bytes.chunks(4).all(|read| read == word.to_le_bytes());
-    let in_core = span.start >= 0xE000_0000;
-    if !in_core && (all(ASLEEP_WORD) || (slept && all(0))) {
-        return Some(asleep());
+/// What shows whether the system bus was awake during some reads.
+pub(super) struct Bus<'a> {
+    pub slept: bool,
+    /// The readings of a word that should not be zero. `None` if the part has no such word.
+    pub witness: Option<&'a [u32]>,
+}
+
+impl Bus<'_> {
+    /// Why `read`, spans of whole words with their bytes, may be what a sleeping core gave.
+    pub fn doubt(&self, read: &[(Span, &[u8])], part: &Part) -> Option<Verdict> {
+        let read: Vec<&[u8]> = read.iter().filter(|(span, _)| span.start < PRIVATE_BUS).map(|read| read.1).collect();
+        let all = |bytes: &[u8], word: u32| bytes.chunks(4).all(|read| read == word.to_le_bytes());
+        let readings = self.witness.unwrap_or_default();
+        let napped = readings.iter().any(|&word| word == ASLEEP_WORD || word != readings[0]);
+        let gives_asleep_word = self.slept || napped || part.series.starts_with("STM32H7");
+        if (gives_asleep_word && read.iter().any(|bytes| all(bytes, ASLEEP_WORD)))
+            || (napped && read.iter().flat_map(|bytes| bytes.chunks(4)).any(|word| all(word, 0)))
+        {
+            return Some(asleep());
+        }
+        if read.is_empty() || !read.iter().all(|bytes| all(bytes, 0)) {
+            return None;
+        }
+        let answered = readings.len() > 1 && readings[0] != 0;
+        let because = match (self.slept, answered) {
+            (true, false) => return Some(asleep()),
+            (true, true) => "only zeros were read, which a sleeping core can give for any memory",
+            (false, false) if self.witness.is_some() => {
+                "only zeros were read, as from a sleeping core, and no known word showed that the bus was awake"
+            }
+            (false, _) => return None,
+        };
+        Some(Verdict::unverified(because, "Read it with a neighbour that is not zero, such as its whole struct."))
     }
+}
+
+pub(super) fn cache_doubt(span: Span, data_cache_on: bool, part: &Part) -> Option<Verdict> {
     (data_cache_on && is_cacheable(span, part)).then(|| {
         Verdict::unverified(
             "the data cache is on and this RAM is cacheable, so the program may see other values than were read",

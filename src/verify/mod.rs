@@ -14,12 +14,12 @@ mod target;
 pub use code::{in_elf, on_target};
 pub use console::{is_garbled, text_received};
 pub use crash::crash;
-pub use identity::{holds_still, in_use, needs_reset_vector, witnessed};
+pub use identity::{holds_still, in_use, needs_reset_vector, unrefuted, witnessed};
 pub use memory::{Difference, holds, words};
 pub use resets::second_reset;
 pub use runs::{image_runs, keeps_running, samples_inside};
 pub use sampling::{SampleCheck, Upset};
-pub use store::stored;
+pub use store::{doubts_before, stored};
 pub use target::{identified, listed, option_bytes, power_cycled, released, was_reset};
 
 use crate::base::Failure;

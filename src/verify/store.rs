@@ -1,6 +1,6 @@
 //! Whether a write to a running target took.
 
-use super::memory::doubt;
+use super::memory::{Bus, cache_doubt};
 use super::{Verdict, verified};
 use crate::devicedb::Part;
 use crate::probe::Stored;
@@ -15,7 +15,11 @@ pub fn stored(stored: &Stored, patch: &Patch, kept: Option<&Patch>, is_ram: bool
             "Read the register that it acts on.",
         );
     };
-    if let Some(doubt) = doubt(stored.span, after, stored.asleep, stored.data_cache_on, part) {
+    let bus = Bus { slept: stored.asleep, witness: stored.witness.as_deref() };
+    // An earlier value that is not zero vouches for zeros only if the witness read true throughout.
+    let before = stored.before.as_deref().filter(|_| is_steady(stored));
+    let read: Vec<_> = before.into_iter().chain([&after[..]]).map(|bytes| (stored.span, bytes)).collect();
+    if let Some(doubt) = bus.doubt(&read, part).or_else(|| cache_doubt(stored.span, stored.data_cache_on, part)) {
         return doubt;
     }
     if kept.zip(stored.before.as_ref()).is_some_and(|(kept, before)| !kept.is_in(before)) {
@@ -43,4 +47,15 @@ pub fn stored(stored: &Stored, patch: &Patch, kept: Option<&Patch>, is_ram: bool
         ),
     };
     Verdict::unverified(format!("the value written was not read back: {because}"), step)
+}
+
+/// Whether the reading from before the write may be a sleeping core's, and not the earlier value.
+pub fn doubts_before(stored: &Stored, part: &Part) -> bool {
+    let bus = Bus { slept: stored.asleep, witness: stored.witness.as_deref() };
+    !is_steady(stored)
+        && stored.before.as_ref().is_some_and(|before| bus.doubt(&[(stored.span, before)], part).is_some())
+}
+
+fn is_steady(stored: &Stored) -> bool {
+    stored.witness.as_ref().is_some_and(|readings| readings.len() > 1 && !readings.contains(&0))
 }

@@ -167,3 +167,41 @@ fn ram_remembers_the_last_program() {
     board.session.start_program(&board.elf, true, json!({"expect": READY})).verified();
     board.read("g.level").verified();
 }
+
+#[test]
+fn a_nap_shows_in_reads_by_address_and_register_and_no_write_rests_on_it() {
+    let mut board = Named::f407();
+    let control = board.register("USART2.CR1").verified()["value"].clone();
+    let mut napping = |tool: &str, arguments: Value| {
+        board.session.quirk("nap", true);
+        let result = board.call(tool, arguments);
+        board.session.quirk("nap", false);
+        board.register("USART2.CR1").verified().has("value", control.clone());
+        result
+    };
+    napping("read_memory", json!({"address": FLASH, "length_bytes": 8})).unverified("sleeping core");
+    napping("read_memory", json!({"register": "USART2.CR1"})).unverified("sleeping core");
+    let until = json!({"what": ["USART2.CR1", "USART2.BRR"], "until": "USART2.CR1 == 0"});
+    napping("sample_values", until).unverified("sleeping core");
+    napping("write_memory", json!({"register": "USART2.CR1.RXNEIE", "value": 0})).failed("write_refused");
+    napping("write_memory", json!({"register": "USART2.CR1", "value": control})).has("before", control.clone());
+
+    board.session.poke(0x2001_0000, &[1, 0, 1, 1, 0, 0, 0, 0]);
+    let word = |address: u32| json!({"address": address, "length_bytes": 4});
+    board.call("read_memory", word(0x2001_0000)).verified();
+    board.call("read_memory", word(0x2001_0004)).verified();
+    board.session.poke(FLASH, &[0; 4]);
+    board.call("read_memory", word(0x2001_0000)).verified();
+    board.call("read_memory", word(0x2001_0004)).unverified("no known word");
+}
+
+#[test]
+fn a_zero_beside_another_value_is_believed_of_a_sleeping_core() {
+    let mut board = Named::flashed(f407(), &sleeper());
+    board.session.poke(0x2001_0000, &[7, 0, 0, 0, 0, 0, 0, 0]);
+    board.call("sample_values", json!({"what": ["0x20010000", "0x20010004"], "seconds": 0.1})).verified();
+    let alone = json!({"address": "0x20010004", "length_bytes": 4});
+    let doubted = eventually(|| Some(board.call("read_memory", alone.clone())).filter(|result| result["ok"] == false));
+    doubted.unwrap().unverified("only zeros").says("next_step", "neighbour");
+    board.call("write_memory", json!({"address": "0x20010000", "value": 0})).verified();
+}

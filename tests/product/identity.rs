@@ -136,3 +136,19 @@ fn another_program_where_its_ram_functions_would_be_does_not_pass_for_it() {
     std::fs::remove_file(record_of(&board)).unwrap();
     board.read("g.level").unverified("VTOR is 0x20000000");
 }
+
+#[test]
+fn a_start_that_was_seen_to_fail_is_remembered_until_a_reset() {
+    for (quirk, start) in [("reset-ignored", false), ("reset-ignored", true), ("start-ignored", true)] {
+        let session = Session::on(Rig::start(&["f407"], &[quirk]), &[("STLINK_MCP_ALLOW", "write_memory")]);
+        let mut board = Named { session, elf: build().elf() };
+        let flashed = board.session.call("flash_firmware", json!({"image_path": board.elf, "start": start}));
+        assert_eq!(flashed["ok"], !start, "{flashed:#}");
+        board.read("g.level").unverified("holds this ELF, but");
+        board.write("g.level", 1).failed("write_refused");
+        board.call("board_state", json!({"elf_path": board.elf})).unverified("holds this ELF, but");
+        board.session.quirk(quirk, false);
+        board.press_reset(READY);
+        board.read("g.level").verified().has("value", 200);
+    }
+}

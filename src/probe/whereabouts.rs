@@ -1,0 +1,70 @@
+//! What speaks against a program being in use, kept from call to call until the next reset.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Lease, Look, Seen};
+use crate::base::files;
+
+const FILE: &str = "whereabouts.json";
+const FILE_LIMIT: u64 = 4096;
+
+/// What we saw of the core since its last known reset.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Whereabouts {
+    pub flash_written: bool,
+    /// Where a reset of ours stopped, if not at the reset vector.
+    pub stopped_at: Option<u32>,
+    /// The latest, if they were taken after both of those.
+    pub pc_samples: Vec<u32>,
+    vtor: u32,
+    reset_flags: Option<u32>,
+}
+
+impl Lease {
+    pub fn whereabouts(&self) -> Whereabouts {
+        let stored = files::read(&self.folder().join(FILE), FILE_LIMIT).ok();
+        stored.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+    }
+
+    pub(super) fn recall_flash_write(&self) {
+        self.keep(Whereabouts { flash_written: true, ..Whereabouts::default() });
+    }
+
+    pub(super) fn recall_stray_reset(&self, pc: u32) {
+        let flash_written = self.whereabouts().flash_written;
+        self.keep(Whereabouts { flash_written, stopped_at: Some(pc), ..Whereabouts::default() });
+    }
+
+    pub(super) fn recall_look(&self, look: &Look) {
+        if self.whereabouts().reset_flags.zip(look.reset_flags).is_some_and(|(then, now)| now & !then != 0) {
+            self.note_sign_of_reset();
+        }
+        let mut known = self.whereabouts();
+        // A bootloader that hands over moves VTOR.
+        if !look.pc_samples.is_empty() || known.vtor != look.vtor {
+            known.pc_samples.clone_from(&look.pc_samples);
+        }
+        if known.flash_written || known.stopped_at.is_some() || !known.pc_samples.is_empty() {
+            self.keep(Whereabouts { vtor: look.vtor, reset_flags: look.reset_flags, ..known });
+        } else {
+            self.forget_whereabouts();
+        }
+    }
+
+    /// In a call that resets, a sign may be of that very reset, which is judged by where it stopped.
+    pub(super) fn note_sign_of_reset(&self) {
+        if self.journal().entries().reset == Seen::No {
+            self.forget_whereabouts();
+        }
+    }
+
+    pub(super) fn forget_whereabouts(&self) {
+        let _ = std::fs::remove_file(self.folder().join(FILE));
+    }
+
+    fn keep(&self, known: Whereabouts) {
+        if let Ok(text) = serde_json::to_vec(&known) {
+            let _ = std::fs::write(self.folder().join(FILE), text);
+        }
+    }
+}
