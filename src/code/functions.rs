@@ -99,6 +99,10 @@ impl Functions {
 
     fn unknown(&self, name: &str) -> Failure {
         let shown: String = name.chars().take(80).collect();
+        if name.rsplit_once(':').is_some_and(|(_, line)| line.parse::<u32>().is_ok()) {
+            return Failure::new(ErrorKind::InvalidArgument, format!("`{shown}` is a source line"))
+                .next("Give a function or a 0x address; the listing has each instruction's line.");
+        }
         if self.all.is_empty() {
             return Failure::new(
                 ErrorKind::Stripped,

@@ -10,7 +10,7 @@ mod write;
 pub use aliases::has_registers;
 pub use plan::{LeftOut, PeripheralRead};
 pub use registry::{ClearedRead, Consent, Effect, Registry};
-pub use write::{WriteTarget, check_write, takes_whole_value};
+pub use write::{WriteTarget, check_write, takes_whole_value, vital_bits};
 
 use crate::base::{Failure, Span};
 use crate::svd::RegisterMap;

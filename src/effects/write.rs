@@ -1,5 +1,5 @@
-//! What `write_memory` may write: RAM and described registers, and nothing that could cost the
-//! user their flash contents or the debug link.
+//! What `write_memory` may write: RAM and described registers, but not what their names show
+//! to control flash, the boot address or the debug link. Clocks and power can still cut that link.
 
 use super::aliases::{self, SYSTEM};
 use crate::base::{ErrorKind, Failure, Span};
@@ -31,6 +31,8 @@ const PROTECTED_BLOCKS: [(&str, &str); 3] = [
     ("DBG* DWT* ITM* FPB* ETM* CTI* TPIU* SWO*", "the debug registers"),
 ];
 const BLOCK_SIZE: u32 = 0x400;
+const BOOT_REGISTERS: &str = "UR# BOOT* INIT*VTOR*";
+const VITAL_RCC_FIELDS: &str = "DBG*RST DBGEN DBGMCUEN DBGENC FLASHRST FLASHEN FLITFRST FLITFEN MIFRST MIFEN";
 
 /// Registers with bits that a write of 0 or 1 clears, sets or toggles.
 const STATUS_NAMES: &str = "*SR# *STS# *STAT *STATUS *INT# *INTERRUPT IR TTIR ISTR ICR# *IFCR RPR# FPR# \
@@ -87,7 +89,14 @@ pub fn check_write(map: &RegisterMap, part: &Part, asked: Span) -> Result<WriteT
     let Some((view, registers)) = views.iter().find_map(|&view| Some((view, registers_filling(&files, view)?))) else {
         return refuse("no register that the SVD file describes", ELSEWHERE);
     };
+    if let Some(register) = registers.iter().find(|register| is(register, "SYSCFG*", BOOT_REGISTERS)) {
+        return refuse(&format!("the boot address and option registers ({})", register.name), ELSEWHERE);
+    }
     let by_bit = aliases::bit_band_target(span, cpu) == Some(view);
+    if let Some(register) = registers.iter().find(|register| by_bit && vital_bits(register).is_some()) {
+        let what = format!("the bit-band alias of {}, some of whose bits must not change", register.name);
+        return refuse(&what, "Write the field by its name.");
+    }
     match registers.iter().find(|register| by_bit && takes_whole_value(register)) {
         Some(register) => refuse(
             &format!("the bit-band alias of {}, where writing one bit rewrites the others", register.name),
@@ -95,6 +104,32 @@ pub fn check_write(map: &RegisterMap, part: &Part, asked: Span) -> Result<WriteT
         ),
         None => Ok(WriteTarget::Registers(registers)),
     }
+}
+
+/// The bits of `register` that must keep their values, and what they are.
+pub fn vital_bits(register: &Register) -> Option<(u32, &'static str)> {
+    const SWD_PINS: &str = "the set-up of PA13 and PA14, which carry the debug link";
+    let fields = |patterns: &str| {
+        let named = register.fields.iter().filter(|field| fits_any(patterns, &field.name));
+        named.filter_map(|field| field.insert(0, field.max())).fold(0, |all, bits| all | bits)
+    };
+    let vital = if is(register, "GPIOA GPIOA_*", "MODER") {
+        (0x3C00_0000, SWD_PINS)
+    } else if is(register, "GPIOA GPIOA_*", "AFRH") {
+        (0x0FF0_0000, SWD_PINS)
+    } else if is(register, "AFIO", "MAPR") {
+        (fields("SWJ_CFG"), SWD_PINS)
+    } else if is(register, "RCC RCC_*", "*RSTR* *ENR* *ENCR") {
+        (fields(VITAL_RCC_FIELDS), "the reset or clock of the debug unit or the flash interface")
+    } else {
+        return None;
+    };
+    Some(vital).filter(|(bits, _)| *bits != 0)
+}
+
+fn is(register: &Register, peripherals: &str, names: &str) -> bool {
+    let (peripheral, name) = register.name.split_once('.').unwrap_or_default();
+    tails(peripheral).any(|tail| fits_any(peripherals, tail)) && tails(name).any(|tail| fits_any(names, tail))
 }
 
 /// Whether changing one field by read, modify and write could disturb the others. ST's files do

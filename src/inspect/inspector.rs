@@ -7,9 +7,11 @@ use crate::base::{ErrorKind, Failure, Span};
 use crate::devicedb::ReadEffectEntry;
 use crate::effects::{ClearedRead, Consent, Registry};
 use crate::probe::{ImageReads, Readout, Station, Target};
-use crate::svd::{Chip, Found, RegisterMap};
+use crate::svd::{Chip, Found, Named, RegisterMap};
 use crate::variables::{Resolution, Variable};
 use crate::verify::{self, Verdict};
+
+const OWN_FILE_STEP: &str = "Leave out `svd`, or give the address.";
 
 pub struct Inspector {
     pub target: Target,
@@ -46,6 +48,32 @@ impl Inspector {
     pub async fn register(&self, name: &str) -> Result<Found, Failure> {
         let (map, name) = (self.map.clone(), name.to_owned());
         aside(move || map.find(&name)).await
+    }
+
+    /// `claim`, unless `svd` names a file that the chip's own contradicts on `named`.
+    pub async fn if_well_named(&self, named: Named, claim: Verdict) -> Result<Verdict, Failure> {
+        Ok(match self.contradiction(named).await? {
+            Some(because) => claim.and(Verdict::unverified(because, OWN_FILE_STEP)),
+            None => claim,
+        })
+    }
+
+    pub async fn require_well_named(&self, named: Named) -> Result<(), Failure> {
+        self.contradiction(named).await?.map_or(Ok(()), |because| {
+            Err(Failure::new(ErrorKind::WriteRefused, format!("nothing was written: {because}")).next(OWN_FILE_STEP))
+        })
+    }
+
+    async fn contradiction(&self, named: Named) -> Result<Option<String>, Failure> {
+        let map = self.map.clone();
+        aside(move || {
+            Ok(match &named {
+                Named::Peripheral(whole) => whole.registers.iter().find_map(|one| map.contradiction(one, None)),
+                Named::Register(register) => map.contradiction(register, None),
+                Named::Field(register, field) => map.contradiction(register, Some(field)),
+            })
+        })
+        .await
     }
 
     /// Finds a variable. Each pointer on the way costs a launch, and passes the registry.

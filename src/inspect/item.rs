@@ -3,7 +3,7 @@
 use super::Inspector;
 use crate::base::{ErrorKind, Failure, Span, parse_address, word_of};
 use crate::svd::{Field, Named, Register};
-use crate::variables::{Scalar, Value, Variable};
+use crate::variables::{Number, Scalar, Value, Variable};
 
 #[derive(Debug, Clone)]
 pub enum Item {
@@ -30,12 +30,23 @@ impl Item {
         }
     }
 
+    /// Its least and greatest value, if it is a whole number.
+    pub fn range(&self) -> Option<(Number, Number)> {
+        let most = match self {
+            Self::Variable(variable) => return variable.range(),
+            Self::Register(_, Some(field)) => field.max(),
+            _ => u32::MAX,
+        };
+        Some((Number::Natural(0), Number::Natural(most.into())))
+    }
+
     /// `bytes` are those of [`Self::span`].
     pub fn decode(&self, bytes: &[u8]) -> Value {
         let word = word_of(bytes);
         match self {
             Self::Variable(variable) => variable.decode(bytes),
-            Self::Word(_) | Self::Register(_, None) => Value::Scalar(Scalar::word(word, [])),
+            // Shown in hex, as a pointer is.
+            Self::Word(_) | Self::Register(_, None) => Value::Scalar(Scalar::Pointer(word)),
             Self::Register(_, Some(field)) => {
                 let names = field.meanings.iter().map(|(value, meaning)| (meaning.clone(), *value));
                 Value::Scalar(Scalar::word(field.decode(word).value, names))
@@ -59,6 +70,10 @@ impl Inspector {
             Err(failure) => failure,
         };
         let is_unknown = matches!(no_variable.kind, ErrorKind::UnknownSymbol | ErrorKind::Stripped);
+        if !text.contains('.') && (self.program().is_none() || is_unknown) && self.register(text).await.is_ok() {
+            return Err(Failure::new(ErrorKind::InvalidArgument, format!("{text} is a whole peripheral"))
+                .next(format!("Name one register, as {text}.REGISTER. read_memory lists them.")));
+        }
         if !text.contains('.') || (self.program().is_some() && !is_unknown) {
             return Err(no_variable);
         }

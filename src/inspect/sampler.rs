@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::track::{Sight, Track};
-use super::{Inspector, Program};
+use super::{Inspector, Item, Program};
 use crate::base::{ErrorKind, Failure, Span};
 use crate::cortexm::CoreState;
 use crate::effects;
@@ -56,6 +56,11 @@ impl Sampler {
             let track = tracks.iter().position(|track| track.name == condition.item())?;
             Some(Until { condition, held: None, track, first: None })
         });
+        if let Some(until) = &until
+            && let Some(range) = tracks[until.track].fixed.as_ref().and_then(Item::range)
+        {
+            until.condition.check_possible(range)?;
+        }
         let mut sampler = Self {
             inspector,
             never_seen: vec![Some(String::new()); tracks.len()],

@@ -1,8 +1,8 @@
 //! Changing a value on a running target, and as little around it as can be.
 
 use super::{Inspector, aside};
-use crate::base::{ErrorKind, Failure, Span, parse_address};
-use crate::effects::{WriteTarget, check_write, takes_whole_value};
+use crate::base::{ErrorKind, Failure, Span, hex, parse_address, word_of};
+use crate::effects::{WriteTarget, check_write, takes_whole_value, vital_bits};
 use crate::probe::{Store, Stored};
 use crate::svd::{Field, Register};
 use crate::variables::{Patch, Variable};
@@ -46,8 +46,17 @@ impl Inspector {
         let (map, part, asked) = (self.map.clone(), self.target.part(), patch.span);
         let place = aside(move || check_write(&map, &part, asked)).await?;
         let (mut patch, is_ram) = (widened(&patch), place == WriteTarget::Ram);
-        let mut readable = true;
+        if variable.is_some()
+            && self.program().is_some_and(|program| program.constant.spans().any(|span| span.overlaps(asked)))
+        {
+            let message = format!(
+                "nothing was written: `{name}` is read-only, and once it differs the target no longer holds this ELF"
+            );
+            return Err(Failure::new(ErrorKind::WriteRefused, message).next("Drop its `const`, and build again."));
+        }
+        let (mut readable, mut guarded) = (true, Vec::new());
         if let WriteTarget::Registers(registers) = &place {
+            guarded.extend(registers.iter().filter(|register| vital_bits(register).is_some()));
             fit_to_registers(&mut patch, registers)?;
             readable = !registers.iter().all(|register| register.write_only);
         }
@@ -63,11 +72,12 @@ impl Inspector {
             Some(_) => Some(required(self.read_identified(&[]).await?.1)?),
             None => None,
         };
-        let spans: Vec<Span> = pointers.iter().copied().chain((rewrites || is_ram).then_some(words)).collect();
+        let rests_on_present = rewrites || !guarded.is_empty();
+        let spans: Vec<Span> = pointers.iter().copied().chain((rests_on_present || is_ram).then_some(words)).collect();
         let mut present = vec![0; patch.bytes.len()];
-        if identity.is_none() || rewrites || !pointers.is_empty() {
+        if identity.is_none() || rests_on_present || !pointers.is_empty() {
             let readout = self.read(&spans).await?;
-            drop(required(self.believes(&readout, if rewrites { &spans } else { pointers }))?);
+            drop(required(self.believes(&readout, if rests_on_present { &spans } else { pointers }))?);
             if let Some((path, variable)) = variable
                 && !self.still_leads_to(path, variable, &readout).await
             {
@@ -77,6 +87,7 @@ impl Inspector {
             present = readout.bytes(words).map_or(present, <[u8]>::to_vec);
         }
 
+        guarded.into_iter().try_for_each(|register| keeps_vital_bits(register, &patch, &present))?;
         let stores = stores(&patch, &present, is_ram);
         self.note_manner(rewrites, stores.len());
         let mut stored = self.target.store(name, &stores, cleared, readable).await?;
@@ -128,6 +139,19 @@ fn fit_to_registers(patch: &mut Patch, registers: &[Register]) -> Result<(), Fai
         }
     }
     Ok(())
+}
+
+fn keeps_vital_bits(register: &Register, patch: &Patch, present: &[u8]) -> Result<(), Failure> {
+    let Some((vital, what)) = vital_bits(register) else { return Ok(()) };
+    // A secure alias differs only in the high bits of the address.
+    let at = (register.address.wrapping_sub(patch.span.start) % WRITE_LIMIT) as usize;
+    let value = |bytes: &[u8]| bytes.get(at..at + usize::from(register.bytes)).map(word_of);
+    let wanted = patch.applied_to(present).and_then(|wanted| value(&wanted));
+    if value(present).zip(wanted).is_some_and(|(now, wanted)| (now ^ wanted) & vital == 0) {
+        return Ok(());
+    }
+    let message = format!("nothing was written: in {} it would change {what}", register.name);
+    Err(Failure::new(ErrorKind::ProtectedArea, message).next(format!("Keep the bits {} as they are.", hex(vital))))
 }
 
 /// The bits that are not the caller's and have to be written all the same.

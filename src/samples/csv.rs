@@ -1,13 +1,13 @@
 //! Every sample as a row, in cells that no spreadsheet takes for a formula.
 
 use super::{AUTHOR, Samples};
-use crate::base::pattern;
 use crate::variables::Scalar;
 
 const FIRST_HEADING: &str = "time_s";
 
-fn last_heading() -> String {
-    format!("core ({AUTHOR})")
+/// It has a checksum of the rest of the table, which tells whether anyone has changed that.
+fn last_heading(headings: &str, rows: &str) -> String {
+    format!("core ({AUTHOR} {:08X})", crc32fast::hash([headings, "\n", rows].concat().as_bytes()))
 }
 
 impl Samples {
@@ -16,22 +16,20 @@ impl Samples {
             [vec![first.to_owned()], cells, vec![last.to_owned()]].concat().join(",") + "\n"
         };
         let names = self.series.iter().map(|series| text_cell(&series.name));
-        let mut table = row(FIRST_HEADING, names.collect(), &last_heading());
+        let headings = [FIRST_HEADING.to_owned()].into_iter().chain(names).collect::<Vec<_>>().join(",");
+        let mut rows = String::new();
         for (sample, (time, core)) in self.times.iter().zip(&self.cores).enumerate() {
             let cells = self.series.iter().map(|series| series.at(sample).map(cell).unwrap_or_default());
-            table += &row(&format!("{time:.3}"), cells.collect(), core.name());
+            rows += &row(&format!("{time:.3}"), cells.collect(), core.name());
         }
-        table
+        format!("{headings},{}\n{rows}", last_heading(&headings, &rows))
     }
 }
 
-/// Whether it is a table of ours, to which nobody has added a column or a line of notes.
+/// Whether it is a table of ours, just as we wrote it.
 pub(super) fn is_ours(bytes: &[u8]) -> bool {
-    let text = String::from_utf8_lossy(bytes);
-    let mut lines = text.lines();
-    let is_heading = |line: &str| line.starts_with(FIRST_HEADING) && line.ends_with(&last_heading());
-    lines.next().is_some_and(is_heading)
-        && lines.all(|line| pattern!(r"^[0-9]+\.[0-9]{3},(.*,)?[a-z ]+$").is_match(line))
+    let Some((first, rows)) = str::from_utf8(bytes).ok().and_then(|text| text.split_once('\n')) else { return false };
+    first.rsplit_once(',').is_some_and(|(headings, last)| last == last_heading(headings, rows))
 }
 
 fn cell(value: &Scalar) -> String {
@@ -83,12 +81,15 @@ mod tests {
     }
 
     #[test]
-    fn a_table_is_ours_until_someone_adds_to_it() {
+    fn a_table_is_ours_until_someone_changes_it() {
         let table = Samples::of(&[("=a", vec![Some(Scalar::Bool(true)), None])]).to_csv();
-        assert_eq!(table, "time_s,'=a,core (stlink-witness)\n0.000,true,running\n0.100,,running\n");
+        assert!(table.starts_with("time_s,'=a,core (stlink-witness "), "{table}");
+        assert!(table.ends_with(")\n0.000,true,running\n0.100,,running\n"), "{table}");
         assert!(is_ours(table.as_bytes()));
-        for other in [table.clone() + "my notes\n", table.replace('\n', ",mine\n"), "time_s,a\n".into(), String::new()]
-        {
+        let with_column = table.replace(",core", ",mine,core").replace(",running", ",1,running");
+        let edited = [with_column, table.replace("true", "false"), table.replace("'=a", "speed")];
+        let added = [table.clone() + "my notes\n", table.replace('\n', ",mine\n"), "time_s,a\n".into(), String::new()];
+        for other in edited.into_iter().chain(added) {
             assert!(!is_ours(other.as_bytes()), "{other}");
         }
     }

@@ -9,7 +9,7 @@ use super::index::{Entry, Index};
 use super::library::{Library, Listing};
 use super::lookup::Query;
 use super::register::{Field, Peripheral, Register};
-use crate::base::{ErrorKind, Failure, nearest};
+use crate::base::{ErrorKind, Failure, hex, nearest};
 
 const SUGGESTIONS: usize = 3;
 
@@ -85,6 +85,31 @@ impl RegisterMap {
             true => Err(self.no_file()),
             false => Err(self.miss(query, &searched)),
         }
+    }
+
+    /// How the chip's own files contradict what the file that `svd` names says of `register`.
+    pub fn contradiction(&self, register: &Register, field: Option<&Field>) -> Option<String> {
+        self.svd.as_ref()?;
+        let part = self.part_files().ok()?;
+        let query = Query::parse(&register.name).ok()?;
+        let moves_field = |form: &Register| {
+            let asked = field?;
+            let own = form.fields.iter().find(|own| own.name.eq_ignore_ascii_case(&asked.name))?;
+            (own.offset != asked.offset).then(|| format!("has {}.{} at bit {}", form.name, own.name, own.offset))
+        };
+        let mut first = None;
+        for file in part.files.iter().skip(part.naming) {
+            let forms = query.forms_in(file).unwrap_or_default();
+            let there = file.within(register.span()).next().map(|(instance, entry)| instance.name_of(entry));
+            let objection = match (forms.first(), there) {
+                (Some(own), _) if own.address == register.address => Some(forms.iter().find_map(moves_field)?),
+                (_, Some(other)) => Some(format!("calls {} {other}, not {}", hex(register.address), register.name)),
+                (Some(own), None) => Some(format!("has {} at {}", own.name, hex(own.address))),
+                (None, None) => None,
+            };
+            first = first.or(objection.map(|objection| format!("this chip's own file, {}, {objection}", file.name)));
+        }
+        first
     }
 
     pub(crate) fn built_in(&self) -> &Arc<Index> {

@@ -10,7 +10,7 @@ use crate::inspect::{Inspector, READ_LIMIT};
 use crate::probe::{ImageReads, Readout};
 use crate::svd::{Field, Found, Named, Peripheral, Register};
 use crate::variables::Variable;
-use crate::verify::Verdict;
+use crate::verify::{self, Verdict};
 
 pub const TOOL: Tool = Tool {
     name: "read_memory",
@@ -114,11 +114,14 @@ fn report_value(call: &Call, variable: &Variable, readout: &Readout, is_its_elf:
     let bytes = readout.bytes(variable.span()).unwrap_or_default();
     let value = variable.decode(bytes);
     let rendered = value.render(variable.path(), VALUE_BUDGET);
+    let shown = rendered.json.to_string();
     call.note(if is_its_elf { "value" } else { "decoded_with_this_elf" }, rendered.json);
     if !rendered.cut.is_empty() {
         call.note("cut", rendered.cut.join("; "));
         let whole = value.render(variable.path(), VALUE_FILE_BUDGET).json.to_string();
-        call.note("value_file", report::bulk_file(call, "value.json", whole.as_bytes()));
+        if whole != shown {
+            call.note("value_file", report::bulk_file(call, "value.json", whole.as_bytes()));
+        }
     }
     match bytes.len() <= START_SHOWN as usize {
         true => call.note("bytes", hex_bytes(bytes)),
@@ -128,17 +131,20 @@ fn report_value(call: &Call, variable: &Variable, readout: &Readout, is_its_elf:
     if matches!(state, CoreState::Halted | CoreState::LockedUp) {
         call.note("core", json!({"state": state.name()}));
     }
+    let trouble = verify::crash(&readout.look);
+    call.journal().note_some("core_note", trouble.map(|trouble| format!("From before the read: {}.", trouble.message)));
     report_registers_read(call, readout, variable.span());
 }
 
 async fn read_named(call: &Call) -> Result<Verdict, Failure> {
     let mut inspector = call.inspector(None).await?;
     let found = inspector.register(call.args.text("register").unwrap_or_default()).await?;
-    match &found.named {
+    let read = match &found.named {
         Named::Peripheral(peripheral) => read_peripheral(call, &mut inspector, &found, peripheral).await,
         Named::Register(register) => read_register(call, &mut inspector, &found, register, None).await,
         Named::Field(register, field) => read_register(call, &mut inspector, &found, register, Some(field)).await,
-    }
+    };
+    inspector.if_well_named(found.named, read?).await
 }
 
 async fn read_register(

@@ -8,6 +8,7 @@ use super::{Call, Effect, Kind, Param, Tool, report};
 use crate::base::{ErrorKind, Failure, hex};
 use crate::inspect::{Item, Sampler, Sight, aside};
 use crate::samples::{Captions, Destination, FileFormat, Samples};
+use crate::svd::Named;
 use crate::variables::Condition;
 use crate::verify::{Upset, Verdict};
 
@@ -53,15 +54,18 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let destination = destination(&call).await?;
     let inspector = call.inspector(call.program().await?).await?;
     let mut sampler = Sampler::prepare(inspector, call.args.list("what").unwrap_or_default(), until).await?;
-    note_registers(&call, &sampler).await?;
+    let named = note_registers(&call, &sampler).await?;
 
     let window = call.args.seconds("seconds").unwrap_or(DEFAULT_WINDOW);
     let ending = call.errand.stage("sampling", 0.98, sampler.run(window)).await;
-    let verdict = match ending {
+    let mut verdict = match ending {
         Ok(()) => sampler.verdict(),
         Err(failure) if failure.kind == ErrorKind::Cancelled || sampler.samples.is_empty() => return Err(failure),
         Err(failure) => cut_short(&call, &sampler, failure).and(sampler.verdict()),
     };
+    for named in named {
+        verdict = sampler.inspector.if_well_named(named, verdict).await?;
+    }
     note_run(&call, &sampler);
 
     let source = format!(
@@ -132,16 +136,18 @@ fn note_run(call: &Call, sampler: &Sampler) {
 }
 
 /// SVD files have mistakes, so a result says where each name led, and by which file.
-async fn note_registers(call: &Call, sampler: &Sampler) -> Result<(), Failure> {
-    let mut registers = Map::new();
+async fn note_registers(call: &Call, sampler: &Sampler) -> Result<Vec<Named>, Failure> {
+    let (mut registers, mut named) = (Map::new(), Vec::new());
     for track in &sampler.tracks {
         if let Some(Item::Register(register, _)) = &track.fixed {
-            let files = sampler.inspector.register(&track.name).await?.svd.join(", ");
+            let found = sampler.inspector.register(&track.name).await?;
+            let files = found.svd.join(", ");
+            named.push(found.named);
             registers.insert(track.name.clone(), json!({"address": hex(register.address), "svd": files}));
         }
     }
     call.journal().note_some("registers", Some(registers).filter(|registers| !registers.is_empty()));
-    Ok(())
+    Ok(named)
 }
 
 fn warning(verdict: &Verdict) -> Option<String> {

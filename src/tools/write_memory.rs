@@ -60,6 +60,7 @@ async fn write_register(call: &Call, value: &str) -> Result<Verdict, Failure> {
     };
     let name = register_report::full_name(register, field);
     register_report::origin(call, &found, &name, register.address);
+    inspector.require_well_named(found.named.clone()).await?;
     let write = Write { name: &name, patch: register_patch(register, field, value)?, variable: None };
     let show = |bytes: &[u8]| match field {
         Some(field) => field.decode(word_of(bytes)).value.into(),

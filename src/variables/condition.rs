@@ -76,6 +76,24 @@ impl Condition {
         })
     }
 
+    /// Refuses a comparison that no whole number from `least` to `most` satisfies.
+    pub fn check_possible(&self, (least, most): (Number, Number)) -> Result<(), Failure> {
+        let Some((op, operand)) = &self.comparison else { return Ok(()) };
+        let Some(operand) = Number::parse(operand) else { return Ok(()) };
+        let is_inside = least.compare(operand).is_some_and(Ordering::is_le)
+            && most.compare(operand).is_some_and(Ordering::is_ge)
+            && operand.as_f64().fract() == 0.0;
+        let holds_at = |end| {
+            let value = Value::Scalar(Scalar::Number(end));
+            self.holds(&value, &value)
+        };
+        if (op == "==" && is_inside) || holds_at(least)? || holds_at(most)? {
+            return Ok(());
+        }
+        Err(invalid(format!("`{self}` can never hold"))
+            .next(format!("`{}` is a whole number from {least} to {most}.", self.item)))
+    }
+
     fn operand_for(&self, scalar: &Scalar, op: &str, operand: &str) -> Result<Number, Failure> {
         let unknown = |next: String| invalid(format!("`{operand}` is not a value of `{}`", self.item)).next(next);
         match (scalar, Number::parse(operand), operand) {

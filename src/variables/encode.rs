@@ -73,6 +73,18 @@ impl Variable {
         Ok(Patch { span: self.span, bytes: place(raw), mask: place(u128::MAX) })
     }
 
+    /// The least and the greatest value of a whole-numbered type.
+    pub fn range(&self) -> Option<(Number, Number)> {
+        let width = self.bits.map_or(self.span.len.saturating_mul(8), |bits| bits.width);
+        let signed = match &*self.ty.shape {
+            Shape::Integer { signed } | Shape::Character { signed } | Shape::Enum { signed, .. } => *signed,
+            Shape::Bool | Shape::Pointer { .. } => false,
+            _ => return None,
+        };
+        let top = low_bits(u128::MAX, width.saturating_sub(signed.into()));
+        Some((Number::from_bits(if signed { !top } else { 0 }, width, signed), Number::Natural(top)))
+    }
+
     fn encode_text(&self, text: &str) -> Result<Patch, Failure> {
         let len = self.span.len as usize;
         if !(1..=TEXT_LIMIT).contains(&self.span.len) {
@@ -107,8 +119,13 @@ impl Variable {
     }
 }
 
-/// The value of `MODE_RUN` or `Mode::Run`, or else what to choose from.
+/// The value of `MODE_RUN`, `Mode::Run` or `A | C`, or else what to choose from.
 pub fn enumerator(names: &Enumerators, given: &str) -> Result<Number, String> {
+    if given.contains('|') {
+        let bits = |name: &str| enumerator(names, name.trim())?.as_u32().ok_or_else(|| "Give a number.".to_owned());
+        let all = given.split('|').try_fold(0, |all, name| bits(name).map(|bits| all | bits));
+        return all.map(|all| Number::Natural(all.into()));
+    }
     let last = given.rsplit("::").next().unwrap_or(given);
     let found = names.iter().find(|(name, _)| name == last).map(|&(_, number)| number);
     found.ok_or_else(|| choose_from(last, &names.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>()))

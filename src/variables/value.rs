@@ -8,6 +8,8 @@ use super::path::{Step, extended};
 use super::types::Enumerators;
 use crate::base::hex;
 
+const UNNAMED: &str = "unnamed";
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Value {
     Scalar(Scalar),
@@ -52,6 +54,11 @@ pub enum Scalar {
 impl Scalar {
     /// A word or a register's field, with the names of its values if it has any.
     pub fn word(value: u32, names: impl IntoIterator<Item = (String, u32)>) -> Self {
+        let mut names: Vec<_> = names.into_iter().collect();
+        // A field's meanings are never flags to be combined.
+        if !names.is_empty() && names.iter().all(|(_, named)| *named != value) {
+            names.push((UNNAMED.into(), value));
+        }
         let names: Enumerators = names.into_iter().map(|(name, value)| (name, Number::Natural(value.into()))).collect();
         let number = Number::Natural(value.into());
         if names.is_empty() { Self::Number(number) } else { Self::Enum { number, names } }
@@ -89,8 +96,8 @@ impl fmt::Display for Scalar {
             },
             Self::Pointer(address) => f.write_str(&hex(*address)),
             Self::Enum { number, names } => {
-                let name = names.iter().find(|(_, value)| value == number).map_or("unnamed", |(name, _)| name);
-                write!(f, "{name} ({number})")
+                let name = names.iter().find(|(_, value)| value == number).map(|(name, _)| name.clone());
+                write!(f, "{} ({number})", name.or_else(|| flags(names, *number)).as_deref().unwrap_or(UNNAMED))
             }
             Self::Variant { index, names } => f.write_str(names.get(*index).map_or("", String::as_str)),
             Self::Text(bytes) => {
@@ -107,6 +114,17 @@ impl fmt::Display for Scalar {
             }
         }
     }
+}
+
+/// `A | C`, if no name has more than one bit and together they make up `number`.
+fn flags(names: &Enumerators, number: Number) -> Option<String> {
+    let (mut left, mut set) = (number.as_u32()?, Vec::new());
+    for (name, value) in names.iter() {
+        let bit = value.as_u32().filter(|bit| bit.count_ones() <= 1)?;
+        set.extend((left & bit != 0).then_some(name.as_str()));
+        left &= !bit;
+    }
+    (left == 0 && set.len() > 1).then(|| set.join(" | "))
 }
 
 impl Value {
@@ -156,5 +174,22 @@ impl Value {
 
     pub(super) fn is_empty(&self) -> bool {
         matches!(self, Self::Record(members) if members.iter().all(|(_, member)| member.is_empty()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::variables::encode::enumerator;
+
+    #[test]
+    fn flags_are_read_and_written_by_their_names() {
+        let bits = [("A", 1), ("B", 2), ("C", 4)];
+        let names: Enumerators = bits.iter().map(|&(name, bit)| (name.to_owned(), Number::Natural(bit))).collect();
+        let shown = |value| Scalar::Enum { number: Number::Natural(value), names: names.clone() }.to_string();
+        assert_eq!([5, 2, 0, 9].map(shown), ["A | C (5)", "B (2)", "unnamed (0)", "unnamed (9)"]);
+        assert_eq!(enumerator(&names, "A | C"), Ok(Number::Natural(5)));
+        assert!(enumerator(&names, "A | D").is_err());
+        assert_eq!(Scalar::word(3, [("Out".into(), 1), ("Alternate".into(), 2)]).to_string(), "unnamed (3)");
     }
 }

@@ -87,6 +87,7 @@ fn a_stripped_elf_is_listed_by_address_with_its_literals() {
 #[test]
 fn a_location_that_is_no_code_is_refused_with_the_reason() {
     let (mut session, elf) = (Session::start("f407", &[]), Firmware::new("hello").elf());
+    from_elf(&mut session, &elf, "main.c:25").failed("invalid_argument").says("next_step", "function or a 0x address");
     from_elf(&mut session, &elf, "mian").failed("unknown_symbol").says("next_step", "`main`");
     from_elf(&mut session, &elf, "next_tick").failed("unknown_symbol").says("error", "variable");
     for location in ["", "main()+4", "main\n-gdb-exit"] {

@@ -150,7 +150,11 @@ fn cpp_and_rust_names() {
     let image = Image::read(rust.as_ref()).unwrap();
     image.bytes.runs().iter().for_each(|run| session.poke(run.address, &run.bytes));
     let result = session.call("read_memory", json!({"symbol": "statics::CONFIG.limits", "elf_path": rust}));
-    result.unverified("holds this ELF, but").has("/core/state", "locked up").says("decoded_with_this_elf", "-70000");
+    result
+        .unverified("holds this ELF, but")
+        .has("/core/state", "locked up")
+        .says("decoded_with_this_elf", "-70000")
+        .says("core_note", "From before the read");
 }
 
 #[test]

@@ -45,7 +45,18 @@ fn a_plot_is_in_its_file_and_in_the_reply() {
         .has("/structuredContent/saved_to", json!(path))
         .has("/structuredContent/values_not_plotted", 1)
         .has("/content/1/mimeType", "image/png")
-        .has("/content/1/data", BASE64_STANDARD.encode(file));
+        .has("/content/1/data", BASE64_STANDARD.encode(&file));
+
+    // As an editor would save it: one pixel changed, and the text kept.
+    let mut reader = png::Decoder::new(std::io::Cursor::new(&small)).read_info().unwrap();
+    let (mut pixels, mut edited) = (vec![0; reader.output_buffer_size().unwrap()], Vec::new());
+    reader.next_frame(&mut pixels).unwrap();
+    pixels[0] ^= 1;
+    let encoder = png::Encoder::with_info(&mut edited, reader.info().clone()).unwrap();
+    encoder.write_header().unwrap().write_image_data(&pixels).unwrap();
+    fs::write(&path, &edited).unwrap();
+    board.sample(&["depth"], json!({"save_to": path})).failed("file_unusable");
+    assert_eq!(fs::read(&path).unwrap(), edited);
 }
 
 #[test]

@@ -192,7 +192,7 @@ fn a_lost_target_or_a_hung_tool_keeps_the_samples_so_far() {
     let id = board.begin(&["0x08000000"], json!({}));
     board.session.quirk("hang", true);
     let result = board.session.client.finish(id).unverified("no answer").has("/interrupted/by", "timeout");
-    result.has("/values/0x08000000/value", 0x2002_0000);
+    result.has("/values/0x08000000/value", "0x20020000");
 }
 
 #[test]
@@ -214,7 +214,7 @@ fn another_build_leaves_variables_unverified_and_words_verified() {
     board.point_at(0x0900_0000);
     let retouched = json!({"elf_path": Firmware::new("gauges").define("DEPTH", "-6").elf()});
     board.sample(&["current->id"], retouched).failed("read_failed").says("error", "not seen to hold this ELF");
-    board.sample(&["0x08000000"], other).verified().has("/values/0x08000000/value", 0x2002_0000);
+    board.sample(&["0x08000000"], other).verified().has("/values/0x08000000/value", "0x20020000");
 }
 
 #[test]
@@ -239,6 +239,8 @@ fn what_cannot_be_sampled_is_refused_with_the_reason() {
         (json!({"what": "steps"}), "invalid_argument", "a list"),
         (json!({"what": ["steps", 4]}), "invalid_argument", "strings"),
         (json!({"what": ["buffer"]}), "invalid_argument", "2052 bytes"),
+        (json!({"what": ["0x20000000"], "until": "0x20000000 < 0"}), "invalid_argument", "can never hold"),
+        (json!({"what": ["0x20000000"], "until": "USART2.CR1.UE == 2"}), "invalid_argument", "can never hold"),
         (json!({"what": ["0x20000002"]}), "invalid_argument", "address of a word"),
         (json!({"what": ["stesp"]}), "unknown_symbol", "stesp"),
         (json!({"what": ["0x08100000"]}), "read_failed", "0x08100000"),
@@ -258,6 +260,6 @@ fn the_command_line_takes_a_list_with_commas_or_as_json() {
     for what in ["what=0x08000000, SCB.CPUID", r#"what=["0x08000000","SCB.CPUID"]"#] {
         let output = binary_on(&rig).args(["call", "sample_values", what, "seconds=0.01"]).output().unwrap();
         let result: Value = serde_json::from_slice(&output.stdout).unwrap();
-        result.verified().has("/values/0x08000000/value", 0x2002_0000).has("/values/SCB.CPUID/changes", 0);
+        result.verified().has("/values/0x08000000/value", "0x20020000").has("/values/SCB.CPUID/changes", 0);
     }
 }

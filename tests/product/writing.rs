@@ -125,6 +125,8 @@ fn what_is_refused_is_not_written() {
         (at("0x42478208"), "protected_area"),
         (at("0xE000EDF0"), "protected_area"),
         (at("0xE000ED0C"), "protected_area"),
+        (at("0x40020000"), "protected_area"),
+        (at("0x4240006C"), "protected_area"),
         (at("0x2F000000"), "read_failed"),
         (at("0x20010001"), "invalid_argument"),
         (json!({"address": "0x20010000", "value": "0x100000000"}), "invalid_argument"),
@@ -167,4 +169,34 @@ fn a_neighbour_or_a_pointer_that_moves_meanwhile_is_noticed() {
     first_with("beside it changed", &|board| board.write("shared.mine", 1)).unverified("older values");
     first_with("changed meanwhile", &|board| board.write("roving->id", 0)).failed("write_failed");
     first_with("kept changing", &|board| board.read("roving->id")).unverified("a moment earlier");
+}
+
+#[test]
+fn other_pins_of_the_debug_port_are_written_and_a_constant_in_ram_is_not() {
+    let mut board = Named::started(Rig::start(&["f407"], &[]), &build().ram(), true);
+    let modes = board.word(0x4002_0000) | 1;
+    set(&mut board, "GPIOA.MODER", modes).verified();
+    board.write("trailer[0]", 9).failed("write_refused").says("error", "read-only");
+    board.read("g.level").verified();
+}
+
+#[test]
+fn a_name_from_another_parts_file_is_not_verified() {
+    let mut board = Named::f407();
+    // As in ST's own file, where USART2 has the same base and another layout.
+    let svd = board.session.rig.dir().join("stm32cubeclt_1.22.0/STMicroelectronics_CMSIS_SVD/STM32H743.svd");
+    let moved = std::fs::read_to_string(&svd).unwrap().replace("USART3", "USART2").replace("40004800", "40004400");
+    std::fs::write(&svd, moved).unwrap();
+    let write = json!({"register": "USART2.BRR", "svd": "STM32H743", "value": 139});
+    assert_eq!(writes_of(&mut board, |board| board.call("write_memory", write).failed("write_refused")), []);
+    let read = |register: &str| json!({"register": register, "svd": "STM32H743"});
+    board.call("read_memory", read("USART2.BRR")).unverified("USART2.CR1, not USART2.BRR");
+    board.call("read_memory", read("USART2")).unverified("own file");
+    board.call("read_memory", json!({"register": "USART2.BRR", "svd": "STM32F407"})).verified();
+    let sampled = json!({"what": ["USART2.BRR"], "svd": "STM32H743", "seconds": 0.01});
+    board.call("sample_values", sampled).unverified("own file");
+    board
+        .call("sample_values", json!({"what": ["USART2"]}))
+        .failed("invalid_argument")
+        .says("next_step", "one register");
 }

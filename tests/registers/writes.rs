@@ -1,7 +1,7 @@
 use stlink_witness::base::{Failure, Span};
 use stlink_witness::devicedb::{BoardFile, Devices};
-use stlink_witness::effects::{WriteTarget, check_write, takes_whole_value};
-use stlink_witness::svd::{Chip, RegisterMap};
+use stlink_witness::effects::{WriteTarget, check_write, takes_whole_value, vital_bits};
+use stlink_witness::svd::{Chip, Field, Register, RegisterMap};
 
 use crate::fixture::*;
 
@@ -89,4 +89,33 @@ fn status_registers_take_only_a_whole_value() {
         assert!(!whole(f407(), name), "{name}");
     }
     assert!(whole(u575(), "USART1.ISR"));
+}
+
+#[test]
+fn the_bits_that_the_debug_link_and_flash_need_are_known_by_name() {
+    let vital = |name: &str, fields: &[&str]| {
+        let field = |(offset, name): (u8, &&str)| Field {
+            name: (*name).into(),
+            offset,
+            width: 1,
+            write_only: false,
+            meanings: vec![],
+        };
+        let fields = (0..).zip(fields).map(field).collect();
+        let register = Register {
+            name: name.into(),
+            address: 0,
+            bytes: 4,
+            description: String::new(),
+            write_only: false,
+            fields,
+            alternates: vec![],
+        };
+        vital_bits(&register).map(|(bits, _)| bits)
+    };
+    assert_eq!(vital("RCC.AHBRSTR", &["DMA1RST", "FLASHRST"]), Some(2));
+    assert_eq!(vital("RCC.APBENR1", &["DBGEN", "PWREN"]), Some(1));
+    assert_eq!(vital("SEC_GPIOA.AFRH", &[]), Some(0x0FF0_0000));
+    assert_eq!(vital("RCC.APB1ENR", &["TIM2EN"]), None);
+    assert_eq!(vital("GPIOB.MODER", &[]), None);
 }
