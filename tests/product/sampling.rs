@@ -86,7 +86,7 @@ fn each_sample_costs_one_launch_and_changing_values_come_first() {
         .has("/values/label", still(json!("=1+1")))
         .has("/values/position.y", still(json!(0)))
         .has("/values/current->id", still(json!(11)))
-        .has(&format!("/values/{word}"), still(json!(11)))
+        .has(&format!("/values/{word}"), still(json!("0x0000000B")))
         .has("/values/USART2.CR1.TE/value", 1)
         .has("/registers/USART2.CR1.TE/address", "0x4000440C")
         .has("/core/running", samples)
