@@ -37,6 +37,7 @@ impl Target {
             data_cache_on: ccr & CCR_DATA_CACHE != 0,
             image: Ok(ReadBack { bytes, asleep: false, _sealed: Sealed }),
             witness: Vec::new(),
+            flash_witness: None,
             registers: reads.iter().flat_map(ClearedRead::registers).cloned().collect(),
             in_halt: true,
             values,
