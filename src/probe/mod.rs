@@ -32,6 +32,7 @@ mod stream;
 mod swo;
 mod target;
 mod watch;
+mod whereabouts;
 
 pub use console::{Heard, Listen};
 pub use control::{Halter, Motion, Stop};
@@ -58,6 +59,7 @@ pub use store::{Store, Stored};
 pub use swo::Trace;
 pub use target::Target;
 pub use watch::{Origin, Watched};
+pub use whereabouts::Whereabouts;
 
 /// A field of every observation, which no other module can fill in.
 #[derive(Debug, Clone, Copy)]
