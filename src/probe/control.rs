@@ -13,8 +13,8 @@ use crate::base::{ErrorKind, Failure, Span, hex};
 use crate::clt::gdb::{Entry, Point};
 use crate::clt::programmer::Transcript;
 use crate::cortexm::{
-    CPUID, CoreRegisters, CoreState, Cpu, DEMCR, DEMCR_TRCENA, DFSR, DHCSR, Dhcsr, Exception, HaltReason, HaltedCore,
-    vector_catches,
+    CPUID, CoreRegisters, CoreState, Cpu, DEMCR, DEMCR_TRCENA, DFSR, DFSR_VECTOR_CATCH, DHCSR, Dhcsr, Exception,
+    HaltReason, HaltedCore, vector_catches,
 };
 
 const REGISTERS: [&str; 23] = [
@@ -162,6 +162,10 @@ impl Target {
         };
         if is_new && patience.on(self.hold()?.gdb.word(DEMCR)).await? & DEMCR_TRCENA != 0 {
             journal.changed("DEMCR.TRCENA: set by ST's GDB server");
+        }
+        if is_new && !was_reset && !core.looks_fresh() && self.reset_vector().await != Some(core.pc) {
+            // The bit is left from the last start, and would make this halt pass for one at a reset.
+            patience.on(self.hold()?.gdb.write(DFSR, &DFSR_VECTOR_CATCH.to_le_bytes())).await?;
         }
         stop.reset = if was_reset { Some(self.blame_reset().await) } else { None };
         self.renew_reset_flags().await;

@@ -18,6 +18,7 @@ impl Board {
 fn a_fault_a_reset_or_an_assert_on_the_way_is_never_the_stop_asked_for() {
     let mut board = Board::running("f407", Firmware::new("stops"), false, &[]);
     board.until(json!({"location": "now"})).verified().has("gdb_server_held", true);
+    board.session.call("read_memory", json!({"elf_path": board.elf, "symbol": "order"})).verified();
     board.until(json!({"location": "rarely", "seconds": 0.05})).unverified("time ran out").has("at_location", false);
     board.until(json!({"location": at("fed")})).verified();
 
