@@ -31,6 +31,11 @@ pub fn strip_ansi(text: &str) -> std::borrow::Cow<'_, str> {
     pattern!(r"\x1b\[[0-?]*[ -/]*[@-~]").replace_all(text, "")
 }
 
+/// Bytes as `01 a0 ff`.
+pub fn spaced_hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" ")
+}
+
 /// The last `count` lines that are not blank, each cut to a readable length.
 pub fn last_lines(text: &str, count: usize) -> String {
     let lines: Vec<String> = text

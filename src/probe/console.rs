@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use regex::Regex;
 use tokio::time::{Instant, timeout};
 
 use super::port::{Port, Reader, find_port};
-use super::stream::Stream;
-use super::{Errand, Lease, Sealed};
-use crate::base::{ErrorKind, Failure, strip_ansi};
+use super::stream::{Stream, decode};
+use super::{Errand, Heard, Lease, Listen, Reading};
+use crate::base::{ErrorKind, Failure};
 use crate::settings::ConsoleSetting;
 
 /// Old bytes have all arrived once the line has been quiet for this long.
@@ -17,37 +16,6 @@ const QUIET: Duration = Duration::from_millis(100);
 const HALTED_DRAIN_LIMIT: Duration = Duration::from_secs(1);
 /// A running program may never be quiet, and what a probe has stored comes at once.
 const RUNNING_DRAIN_LIMIT: Duration = Duration::from_millis(150);
-/// USB delivers a line in pieces, but not further apart than this.
-const LINE_GAP: Duration = Duration::from_millis(30);
-/// The longest text that a pattern can match.
-const MATCH_WINDOW: u64 = 16 << 10;
-
-/// How long to listen, and what for.
-#[derive(Debug, Clone)]
-pub struct Listen {
-    pub expect: Option<Regex>,
-    pub window: Duration,
-    /// The least time to go on for after a match.
-    pub settle: Duration,
-}
-
-/// What a console had for this call.
-#[derive(Debug, Clone)]
-pub struct Heard {
-    /// What arrived since the last start, and was not in an earlier result.
-    pub text: String,
-    /// What arrived before that start, or was stored in the probe.
-    pub buffered: String,
-    pub buffered_bytes: u64,
-    /// How much of `text` the buffer had no room for.
-    pub lost_bytes: u64,
-    pub newest_age: Option<Duration>,
-    /// The pattern waited for, and whether it came.
-    pub expected: Option<(String, bool)>,
-    /// Why there is no console, or no more of it.
-    pub trouble: Option<Failure>,
-    pub(super) _sealed: Sealed,
-}
 
 #[derive(Debug, Default)]
 pub(super) struct Console {
@@ -55,10 +23,6 @@ pub(super) struct Console {
     reader: Option<Reader>,
     opened: Option<Instant>,
     trouble: Option<Failure>,
-    /// Everything before this cursor has been in a result.
-    delivered: u64,
-    /// Everything before this cursor is older than the last start.
-    start: u64,
 }
 
 impl Console {
@@ -72,6 +36,7 @@ impl Console {
         if let Some(reader) = self.reader.take() {
             reader.close().await;
         }
+        self.stream.stop_saving();
         was_open
     }
 
@@ -81,7 +46,7 @@ impl Console {
     }
 
     pub fn mark_now(&mut self) {
-        self.start = self.stream.end();
+        self.stream.mark_start("reset");
     }
 
     async fn drain(&mut self, limit: Duration) {
@@ -98,36 +63,9 @@ impl Console {
 
     /// Waits out the window that began at `started`, or until the match has settled. True on a match.
     pub async fn wait(&mut self, errand: &Errand, listen: &Listen, started: Instant) -> Result<bool, Failure> {
-        let rest = listen.window.saturating_sub(started.elapsed());
-        let Some(pattern) = &listen.expect else { return errand.pause(rest).await.map(|()| false) };
-        let first = self.start.max(self.delivered);
-        let appears = async {
-            let mut searched = first;
-            loop {
-                self.stream.grown_past(searched).await;
-                let (from, to) = (searched.saturating_sub(MATCH_WINDOW).max(first), self.stream.end());
-                let text = decode(&self.stream.slice(from, to).0);
-                // A line that the window cuts into must not pass for one that starts there.
-                let offset = if from == first { 0 } else { text.find('\n').unwrap_or(0) };
-                // At the end of what has come so far, `$` matches half a line.
-                match pattern.find_at(&text, offset) {
-                    Some(found) if found.end() < text.len() => return,
-                    Some(_) if timeout(LINE_GAP, self.stream.grown_past(to)).await.is_err() => return,
-                    _ => {}
-                }
-                searched = to;
-            }
-        };
-        let matched = errand.within(rest, appears).await?.is_some();
-        if matched {
-            errand.pause(listen.settle).await?;
-        }
-        Ok(matched)
+        let rest = Listen { window: listen.window.saturating_sub(started.elapsed()), ..listen.clone() };
+        self.stream.wait(errand, &rest, &Reading::default(), self.stream.since_start()).await
     }
-}
-
-fn decode(bytes: &[u8]) -> String {
-    strip_ansi(&String::from_utf8_lossy(bytes)).into_owned()
 }
 
 impl Lease {
@@ -148,7 +86,7 @@ impl Lease {
     }
 
     /// Listens to a program that is left as it is.
-    pub async fn capture(&mut self, listen: &Listen) -> Result<Heard, Failure> {
+    pub async fn capture(&mut self, listen: &Listen, reading: &Reading) -> Result<Heard, Failure> {
         let errand = self.errand.clone();
         errand.allow(listen.window);
         let was_open = self.state().console.is_open();
@@ -160,8 +98,7 @@ impl Lease {
         if !was_open {
             console.drain(RUNNING_DRAIN_LIMIT).await;
         }
-        let matched = console.wait(&errand, listen, Instant::now()).await?;
-        Ok(self.take_heard(listen, matched))
+        console.stream.hear(&errand, listen, reading).await
     }
 
     /// The port that is, or would be, this probe's console.
@@ -175,27 +112,12 @@ impl Lease {
 
     pub(super) fn take_heard(&mut self, listen: &Listen, matched: bool) -> Heard {
         let console = &mut self.state().console;
-        let (first, end) = (console.start.max(console.delivered), console.stream.end());
-        let (bytes, lost_bytes) = console.stream.slice(first, end);
         let broken = console.reader.as_ref().and_then(Reader::error).map(|error| {
             Failure::new(ErrorKind::PortUnavailable, format!("the serial port stopped working: {error}"))
                 .next("Check that the board is still plugged in, and call again.")
         });
-        let text = decode(&bytes);
-        let still_matches = |pattern: &Regex| matched && (lost_bytes > 0 || pattern.is_match(&text));
-        let expected = listen.expect.as_ref().map(|pattern| (pattern.to_string(), still_matches(pattern)));
-        let heard = Heard {
-            text,
-            buffered: decode(&console.stream.slice(console.delivered, first).0),
-            buffered_bytes: first - console.delivered,
-            lost_bytes,
-            newest_age: console.stream.newest_age().filter(|_| end > first),
-            expected,
-            trouble: console.trouble.take().or(broken),
-            _sealed: Sealed,
-        };
-        console.delivered = end;
-        heard
+        let heard = console.stream.take(listen, &Reading::default(), console.stream.since_start(), matched);
+        Heard { trouble: console.trouble.take().or(broken), ..heard }
     }
 
     async fn try_open_console(&mut self) -> Result<(), Failure> {

@@ -32,7 +32,6 @@ mod stream;
 mod target;
 mod watch;
 
-pub use console::{Heard, Listen};
 pub use control::{Halter, Motion, Stop};
 pub use decoder::Decoded;
 pub use errand::{Errand, Progress};
@@ -54,6 +53,7 @@ pub use saved::Saved;
 pub use snapshot::{Sequel, Snapshot};
 pub use station::{Install, Station};
 pub use store::{Store, Stored};
+pub use stream::{Filter, Form, Heard, LEVELS, Listen, Mark, Page, Reading, Stream, View};
 pub use target::Target;
 pub use watch::{Origin, Watched};
 

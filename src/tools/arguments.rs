@@ -19,6 +19,7 @@ enum Argument {
     Path(PathBuf),
     Number(u32),
     Seconds(Duration),
+    Cursor(u64),
     Flag(bool),
     Pattern(Regex),
     Text(String),
@@ -94,6 +95,7 @@ impl Arguments {
         path: Path(path) -> &Path = path;
         number: Number(number) -> u32 = *number;
         seconds: Seconds(seconds) -> Duration = *seconds;
+        cursor: Cursor(cursor) -> u64 = *cursor;
         flag: Flag(flag) -> bool = *flag;
         pattern: Pattern(pattern) -> Regex = pattern.clone();
         text: Text(text) -> &str = text;
@@ -145,6 +147,7 @@ fn convert(kind: Kind, value: &Value) -> Result<Argument, String> {
             .ok_or_else(|| {
                 format!("a number of seconds {} 0 and at most {LONGEST_WAIT}", if zero_ok { "from" } else { "above" })
             }),
+        Kind::Cursor => value.as_u64().map(Argument::Cursor).ok_or("0, or the `cursor` of an earlier result".into()),
         Kind::Flag => value.as_bool().map(Argument::Flag).ok_or("true or false".into()),
         Kind::Pattern => {
             pattern(text.ok_or(format!("a regular expression of at most {TEXT_LIMIT} bytes"))?).map(Argument::Pattern)

@@ -27,6 +27,7 @@ mod run_until;
 mod sample_values;
 mod save_dump;
 mod stop_report;
+mod streams;
 mod toolbox;
 mod verify_firmware;
 mod write_memory;

@@ -19,6 +19,8 @@ pub enum Kind {
     Seconds {
         zero_ok: bool,
     },
+    /// A place in a stream.
+    Cursor,
     Flag,
     Pattern,
     Text,
@@ -79,6 +81,7 @@ impl Param {
         let typed = match self.kind {
             Kind::Integer { .. } => crate::base::parse_address(text).map(Value::from),
             Kind::Seconds { .. } => text.parse::<f64>().ok().filter(|seconds| seconds.is_finite()).map(Value::from),
+            Kind::Cursor => text.parse::<u64>().ok().map(Value::from),
             Kind::Flag => text.to_ascii_lowercase().parse::<bool>().ok().map(Value::from),
             Kind::Path => std::path::absolute(crate::base::files::expand_home(text))
                 .ok()
@@ -95,6 +98,7 @@ impl Param {
             Kind::Choice(words) => json!({"type": "string", "enum": words}),
             Kind::Integer { least, most } => json!({"type": "integer", "minimum": least, "maximum": most}),
             Kind::Seconds { .. } => json!({"type": "number", "minimum": 0, "maximum": LONGEST_WAIT as u32}),
+            Kind::Cursor => json!({"type": "integer"}),
             Kind::Flag => json!({"type": "boolean"}),
             Kind::List { most } => {
                 json!({"type": "array", "items": {"type": "string"}, "minItems": 1, "maxItems": most})

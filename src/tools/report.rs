@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::Call;
+use super::{Call, streams};
 use crate::base::{files, hex};
 use crate::devicedb::Part;
 use crate::image::Image;
@@ -10,36 +10,8 @@ use crate::probe::{Heard, Look, Saved, Watched};
 use crate::variables::Variable;
 use crate::verify;
 
-const TEXT_LIMIT: usize = 16 << 10;
-/// Of text that is cut, this much of the beginning is kept: it has the boot messages.
-const HEAD_KEPT: usize = 4 << 10;
-const BUFFERED_CHARS: usize = 1000;
-
 pub fn console(call: &Call, heard: &Heard) {
-    let (text, journal) = (heard.text.as_str(), call.journal());
-    if verify::is_garbled(text) {
-        call.note("console", text.chars().take(200).collect::<String>());
-        call.note(
-            "console_garbled_note",
-            format!("Over half of {} characters are unreadable; at most 200 are shown.", text.chars().count()),
-        );
-    } else if text.len() > TEXT_LIMIT {
-        let (head, tail) =
-            (text.floor_char_boundary(HEAD_KEPT), text.ceil_char_boundary(text.len() - (TEXT_LIMIT - HEAD_KEPT)));
-        call.note("console", format!("{}\n[{} bytes cut]\n{}", &text[..head], tail - head, &text[tail..]));
-        call.note("console_cut_bytes", tail - head);
-        journal.note_some("console_file", bulk_file(call, "console.txt", text.as_bytes()));
-    } else {
-        call.note("console", text);
-    }
-    if heard.buffered_bytes > 0 {
-        let skipped = heard.buffered.chars().count().saturating_sub(BUFFERED_CHARS);
-        call.note("console_buffered", heard.buffered.chars().skip(skipped).collect::<String>());
-        call.note("console_buffered_bytes", heard.buffered_bytes);
-    }
-    journal.note_some("console_lost_bytes", Some(heard.lost_bytes).filter(|&lost| lost > 0));
-    journal.note_some("console_error", heard.trouble.as_ref().map(ToString::to_string));
-    journal.note_some("expect_matched", heard.expected.as_ref().map(|(_, matched)| *matched));
+    streams::report(call, "console", heard);
 }
 
 /// Saves what is too long for a result, and returns where. The last few are kept.

@@ -1,0 +1,245 @@
+//! One reader's turn at a stream: waiting for text, and the observation that it ends with.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use regex::Regex;
+use tokio::time::timeout;
+
+use super::{Form, Mark, Stream, View, decode, whole_length};
+use crate::base::{ErrorKind, Failure, locked};
+use crate::probe::{Errand, Sealed};
+
+/// USB delivers a line in pieces, but not further apart than this.
+const LINE_GAP: Duration = Duration::from_millis(30);
+/// How long the rest of a matched line is waited for, when only whole lines are shown.
+const LINE_END_WAIT: Duration = Duration::from_millis(200);
+/// The longest text that a pattern can match.
+const MATCH_WINDOW: u64 = 16 << 10;
+
+/// How long to listen, and what for.
+#[derive(Debug, Clone)]
+pub struct Listen {
+    pub expect: Option<Regex>,
+    pub window: Duration,
+    /// The least time to go on for after a match.
+    pub settle: Duration,
+}
+
+/// What a reader asks of a stream.
+#[derive(Debug, Clone, Default)]
+pub struct Reading {
+    /// With none: what has come since the last start, and no such reader has had.
+    pub cursor: Option<u64>,
+    pub view: View,
+    pub save_to: Option<PathBuf>,
+}
+
+/// What a stream had for this call.
+#[derive(Debug, Clone)]
+pub struct Heard {
+    /// All the text that this reader went past, before any filter.
+    pub text: String,
+    /// For a reader with no cursor: what arrived before the last start, or was stored in the probe.
+    pub buffered: String,
+    pub buffered_bytes: u64,
+    /// How many bytes before `text` the buffer had no room for.
+    pub lost_bytes: u64,
+    /// Of the last byte of `text`.
+    pub newest_age: Option<Duration>,
+    /// The pattern waited for, and whether it came.
+    pub expected: Option<(String, bool)>,
+    /// Why there is no wire, or no more of it.
+    pub trouble: Option<Failure>,
+    pub page: Page,
+    pub(in crate::probe) _sealed: Sealed,
+}
+
+/// What a result shows of a stream, and where that lies in it.
+#[derive(Debug, Clone)]
+pub struct Page {
+    /// Longer than the view's limit only for a reader with no cursor.
+    pub shown: String,
+    pub view: View,
+    pub first: u64,
+    /// The cursor to go on from.
+    pub next: u64,
+    /// What has arrived past `next` and did not fit.
+    pub more_bytes: u64,
+    /// What has arrived past `next` and is only part of a character, or of a line to be filtered.
+    pub unfinished_bytes: u64,
+    pub lines_left_out: usize,
+    pub marks: Vec<Mark>,
+    /// It begins before the last reset, load or opening.
+    pub has_old_text: bool,
+    /// The log file, and why writing to it has stopped.
+    pub log: Option<(PathBuf, Option<String>)>,
+}
+
+/// Where a reader begins. It is fixed before the wait, so that no other reader can move it.
+#[derive(Debug, Clone, Copy)]
+pub(in crate::probe) struct Place {
+    /// From here to `first` is set aside as old.
+    buffered: u64,
+    first: u64,
+}
+
+impl Stream {
+    /// Waits as `listen` says, and reads. A reader with a cursor does not wait once its result is full.
+    pub(in crate::probe) async fn hear(
+        &self,
+        errand: &Errand,
+        listen: &Listen,
+        reading: &Reading,
+    ) -> Result<Heard, Failure> {
+        let place = self.begin(reading)?;
+        let matched = self.wait(errand, listen, reading, place).await?;
+        Ok(self.take(listen, reading, place, matched))
+    }
+
+    /// Checks the cursor and starts the log.
+    pub(in crate::probe) fn begin(&self, reading: &Reading) -> Result<Place, Failure> {
+        let (start, delivered, end) = {
+            let buffer = locked(&self.buffer);
+            (buffer.start, buffer.delivered, buffer.end())
+        };
+        let place = match reading.cursor {
+            Some(cursor) if cursor > end => {
+                let message = format!("`cursor` {cursor} is past the end of this stream, which is at {end}");
+                return Err(Failure::new(ErrorKind::InvalidArgument, message)
+                    .next("A cursor is good for one stream of one server. Give 0 for all that is held."));
+            }
+            Some(cursor) => Place { buffered: cursor, first: cursor },
+            None => Place { buffered: delivered, first: start.max(delivered) },
+        };
+        reading.save_to.iter().try_for_each(|path| self.save_to(path, place.first))?;
+        Ok(place)
+    }
+
+    /// The place of the call that made the last start, whatever others have read since.
+    pub(in crate::probe) fn since_start(&self) -> Place {
+        let buffer = locked(&self.buffer);
+        Place { buffered: buffer.delivered.min(buffer.start), first: buffer.start }
+    }
+
+    /// Waits out the window, or until the match has settled. True on a match.
+    pub(in crate::probe) async fn wait(
+        &self,
+        errand: &Errand,
+        listen: &Listen,
+        reading: &Reading,
+        place: Place,
+    ) -> Result<bool, Failure> {
+        let Some(pattern) = &listen.expect else {
+            match reading.cursor {
+                Some(_) => {
+                    errand.within(listen.window, self.page_filled(&reading.view, place.first)).await.map(drop)?
+                }
+                None => errand.pause(listen.window).await?,
+            }
+            return Ok(false);
+        };
+        let Some(searched) = errand.within(listen.window, self.appears(pattern, place.first)).await? else {
+            return Ok(false);
+        };
+        if reading.view.filter.is_set() {
+            errand.within(LINE_END_WAIT, self.line_ended(searched)).await?;
+        }
+        errand.pause(listen.settle).await.map(|()| true)
+    }
+
+    async fn page_filled(&self, view: &View, first: u64) {
+        // A filter may leave out any amount, so its reader goes on until half the buffer is unread.
+        let enough = match view.form {
+            Form::Hex => view.limit / 3,
+            _ if view.filter.is_set() => super::CAPACITY / 2,
+            _ => view.limit,
+        };
+        self.grown_past(first + enough as u64).await;
+    }
+
+    /// Returns the cursor that the search had got to.
+    async fn appears(&self, pattern: &Regex, first: u64) -> u64 {
+        let mut searched = first;
+        loop {
+            self.grown_past(searched).await;
+            let (from, to) = (searched.saturating_sub(MATCH_WINDOW).max(first), self.end());
+            let (bytes, lost) = self.slice(from, to);
+            let text = decode(&bytes[..whole_length(&bytes)]);
+            // A line that the window cuts into must not pass for one that starts there.
+            let offset = if from == first && lost == 0 { 0 } else { text.find('\n').unwrap_or(0) };
+            // At the end of what has come so far, `$` matches half a line.
+            match pattern.find_at(&text, offset) {
+                Some(found) if found.end() < text.len() => return to,
+                Some(_) if timeout(LINE_GAP, self.grown_past(to)).await.is_err() => return to,
+                _ => {}
+            }
+            searched = to;
+            // Under a flood there is always more, and the deadline has to be looked at.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    async fn line_ended(&self, cursor: u64) {
+        let mut from = cursor.saturating_sub(1);
+        loop {
+            let end = self.end();
+            if self.slice(from, end).0.contains(&b'\n') {
+                return;
+            }
+            self.grown_past(end).await;
+            from = end;
+        }
+    }
+
+    /// Reads from `place`, without waiting. `matched` is what [`Self::wait`] returned.
+    pub(in crate::probe) fn take(&self, listen: &Listen, reading: &Reading, place: Place, matched: bool) -> Heard {
+        let (view, has_cursor) = (&reading.view, reading.cursor.is_some());
+        let (held, mut lost_bytes) = self.slice(place.first, u64::MAX);
+        // The rest of a character whose beginning was lost is lost with it.
+        let is_torn = |byte: &&u8| lost_bytes > 0 && view.form != Form::Hex && **byte & 0xC0 == 0x80;
+        let torn = held.iter().take(3).take_while(is_torn).count();
+        lost_bytes += torn as u64;
+        let (bytes, first) = (&held[torn..], place.first + lost_bytes);
+
+        let limit = if has_cursor || view.form == Form::Hex { view.limit } else { usize::MAX };
+        let rendered = view.render(bytes, limit, |offset| self.arrival(first + offset as u64));
+        let (next, rest) = (first + rendered.used as u64, (bytes.len() - rendered.used) as u64);
+        let still_matches =
+            |pattern: &Regex| matched && (lost_bytes > 0 || pattern.is_match(&decode(&bytes[..whole_length(bytes)])));
+        let newest = next.checked_sub(1).filter(|_| next > first).and_then(|last| self.arrival(last));
+        let log = locked(&self.log).as_ref().map(|log| (log.path.clone(), log.error.clone()));
+        let buffered = decode(&self.slice(place.buffered, place.first).0);
+
+        let mut buffer = locked(&self.buffer);
+        if !has_cursor {
+            buffer.delivered = buffer.delivered.max(next);
+        }
+        let is_news = |mark: &&Mark| {
+            (place.buffered..=next).contains(&mark.cursor)
+                && (has_cursor || !mark.is_start || mark.cursor > place.first)
+        };
+        Heard {
+            text: decode(&bytes[..rendered.used]),
+            buffered,
+            buffered_bytes: place.first - place.buffered,
+            lost_bytes,
+            newest_age: newest.map(|at| self.began.elapsed().saturating_sub(at)),
+            expected: listen.expect.as_ref().map(|pattern| (pattern.to_string(), still_matches(pattern))),
+            trouble: None,
+            page: Page {
+                shown: rendered.text,
+                view: view.clone(),
+                first,
+                next,
+                more_bytes: if rendered.is_full { rest } else { 0 },
+                unfinished_bytes: if rendered.is_full { 0 } else { rest },
+                lines_left_out: rendered.lines_left_out,
+                marks: buffer.marks.iter().filter(is_news).cloned().collect(),
+                has_old_text: first < buffer.start,
+                log,
+            },
+            _sealed: Sealed,
+        }
+    }
+}
