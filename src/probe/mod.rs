@@ -34,7 +34,6 @@ mod target;
 mod watch;
 mod whereabouts;
 
-pub use console::{Heard, Listen};
 pub use control::{Halter, Motion, Stop};
 pub use decoder::Decoded;
 pub use errand::{Errand, Progress};
@@ -56,6 +55,7 @@ pub use saved::Saved;
 pub use snapshot::{Sequel, Snapshot};
 pub use station::{Install, Station};
 pub use store::{Store, Stored};
+pub use stream::{Filter, Form, Heard, LEVELS, Listen, Mark, Page, Reading, Stream, View};
 pub use swo::Trace;
 pub use target::Target;
 pub use watch::{Origin, Watched};
