@@ -32,8 +32,8 @@ impl Lease {
         let Some(cursor) = reading.cursor else { return Ok(None) };
         let stream = self.swo_stream(port);
         let _saving = Saving(&stream);
-        let (place, matched) =
-            (stream.begin(&Reading { save_to: None, ..reading.clone() })?, holds(&stream, cursor, listen));
+        let place = stream.begin(&Reading { save_to: None, ..reading.clone() })?;
+        let matched = holds(&stream, cursor, listen);
         if stream.take(listen, reading, place, matched).page.next == cursor || listen.expect.is_some() && !matched {
             return Ok(None);
         }
@@ -50,7 +50,8 @@ impl Target {
     pub async fn capture_swo(&mut self, trace: Trace, listen: &Listen, reading: &Reading) -> Result<Heard, Failure> {
         self.check_has_itm()?;
         let step = Step::StartSwv { core_hz: trace.core_hz, port: trace.port, log: LOG_FILE };
-        let (mut command, _share) = self.programmer_command(self.identity.route, Mode::HotPlug, &[step]).await?;
+        let route = self.identity.route;
+        let (mut command, _share) = self.programmer_command(route, Mode::HotPlug, &[step]).await?;
         command.stdin(Stdio::piped());
         let stream = self.swo_stream(trace.port);
         let _saving = Saving(&stream);

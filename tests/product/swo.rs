@@ -18,11 +18,9 @@ fn until(expect: &str) -> Value {
 
 /// Begins a long capture, and returns its request and its programmer's process ID once it receives.
 fn receiving(session: &mut Session) -> (u64, String) {
-    let log = session.rig.dir().join("state/run").join(session.rig.serial(0)).join("swo.log");
     let saved = tempfile::tempdir_in(session.rig.dir()).unwrap().keep().join("saved.log");
     let id = session.begin("capture_swo", json!({"core_clock_hz": HZ, "seconds": 60, "save_to": saved}));
-    eventually(|| std::fs::read_to_string(&saved).ok().filter(|text| text.contains("itm tick"))).unwrap();
-    assert!(log.exists());
+    eventually(|| std::fs::read_to_string(&saved).ok()?.split_once("capture began")?.1.find("itm tick")).unwrap();
     (id, session.events("launch").last().unwrap()["pid"].to_string())
 }
 
