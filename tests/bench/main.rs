@@ -14,4 +14,5 @@ mod lifecycle;
 mod parts;
 mod programmer;
 mod quirks;
+mod stop_traps;
 mod tools;

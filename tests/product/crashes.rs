@@ -224,6 +224,12 @@ fn a_lockup_keeps_its_fault_registers_through_every_reading_tool() {
     ] {
         board.session.call(tool, arguments).verified();
     }
+    board
+        .session
+        .call("save_dump", json!({"elf_path": board.elf, "dump_path": board.session.rig.dir().join("lockup.core")}))
+        .verified();
+    board.session.call("sample_values", json!({"elf_path": board.elf, "what": ["kind"], "seconds": 0.1}));
+    board.session.call("list_tasks", json!({"elf_path": board.elf}));
     status(&mut board).has("faults", before["faults"].clone()).has("core_state", "locked up");
     assert_eq!(board.session.events("reset").len(), resets);
     assert!(board.session.launches().iter().all(|launch| !launch.contains("gdbserver")));

@@ -117,7 +117,13 @@ impl Target {
             "M" => self.link.write(number(0)?, &unhex(2)?)?,
             "X" if number(1)? == 0 => {}
             "X" => self.link.write(number(0)?, binary(1)?)?,
-            "Z" => self.points.insert(&mut self.link, (number(0)?, number(1)?), number(2)?)?,
+            "Z" => {
+                let (kind, len) = (number(0)?, number(2)?);
+                if kind >= 2 && !matches!(len, 1 | 2 | 4) {
+                    self.log.note("watchpoint", &format!("Unsupported value of length ({len}), patching to 1-byte"));
+                }
+                self.points.insert(&mut self.link, (kind, number(1)?), len)?;
+            }
             "z" => self.points.remove(&mut self.link, (number(0)?, number(1)?))?,
             "D" => self.link.operate(Operation::Detach)?,
             "vCont;" => self.link.operate(Operation::Halt)?,
