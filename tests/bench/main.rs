@@ -14,5 +14,6 @@ mod lifecycle;
 mod parts;
 mod programmer;
 mod quirks;
+mod stop_traps;
 mod swo;
 mod tools;
