@@ -133,12 +133,31 @@ impl FaultRegisters {
         (self.cfsr >> 15 & 1 == 1).then_some(self.bfar)
     }
 
-    /// The first cause in a few words, if a fault is recorded.
+    /// The bits that say what went wrong. FORCED counts only alone.
+    pub fn causes(self) -> Vec<FaultBit> {
+        let mut bits = self.bits();
+        if bits.len() > 1 {
+            bits.retain(|bit| bit.name != "FORCED");
+        }
+        bits
+    }
+
+    /// Each recorded cause in a few words. Nothing tells which of several is the newest.
     pub fn diagnosis(self) -> Option<String> {
-        let first = *self.bits().first()?;
-        let address = self.memmanage_address().or(self.bus_address());
-        let at = address.map(|address| format!(" at {}", hex(address))).unwrap_or_default();
-        Some(format!("{}{at} ({})", first.meaning, first.name))
+        let describe = |bit: FaultBit| {
+            let address = match bit.name {
+                "DACCVIOL" => self.memmanage_address(),
+                "PRECISERR" => self.bus_address(),
+                _ => None,
+            };
+            let at = address.map(|address| format!(" at {}", hex(address))).unwrap_or_default();
+            format!("{}{at} ({})", bit.meaning, bit.name)
+        };
+        let mut causes: Vec<String> = self.causes().into_iter().map(describe).collect();
+        if causes.len() > 1 {
+            return Some(format!("{}; bits stay set, so some may be of an earlier fault", causes.join(", and ")));
+        }
+        causes.pop()
     }
 }
 

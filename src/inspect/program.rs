@@ -12,6 +12,8 @@ use crate::stack::Unwinder;
 use crate::variables::DebugInfo;
 
 const PROGRAMS_KEPT: usize = 4;
+/// Up to that of SecureFault.
+const FAULT_VECTORS: u32 = 8;
 /// File times are coarse: a file this young can change again and keep its stamp.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
 
@@ -73,7 +75,10 @@ impl Program {
 
     /// This may parse the file, so it is for use [`aside`].
     pub fn unwinder(&self) -> Result<Unwinder<'_>, Failure> {
-        Ok(Unwinder::new(self.image.elf().unwrap_or_default(), self.parse_names()?))
+        let table = self.image.vector_table(|address| address);
+        let vector = |number: u32| self.image.bytes.word(table?.address.checked_add(4 * number)?);
+        let unwinder = Unwinder::new(self.image.elf().unwrap_or_default(), self.parse_names()?);
+        Ok(unwinder.with_vectors((0..FAULT_VECTORS).map_while(vector).collect()))
     }
 
     fn parse_names(&self) -> Result<&DebugInfo, Failure> {

@@ -65,7 +65,9 @@ impl Unwinder<'_> {
         }
         fault.notes.extend(self.bad_jump(&fault.stack.frames));
         fault.notes.extend(fault.stack.frames.first().and_then(|top| self.zero_divisor(top, faults)));
-        let address = faults.and_then(|faults| faults.memmanage_address().or(faults.bus_address()));
+        // Beside another cause, the address may be that of an earlier fault.
+        let sole = faults.filter(|faults| faults.causes().len() == 1);
+        let address = sole.and_then(|faults| faults.memmanage_address().or(faults.bus_address()));
         if let Some(address) = address.filter(|&address| address < NEAR_NULL) {
             fault.notes.push(format!("The access was to {}, as through a null pointer.", hex(address)));
         }

@@ -10,6 +10,7 @@ mod frame;
 mod lockup;
 mod memory;
 mod registers;
+mod shim;
 mod unwind;
 
 pub use exception::{ExcReturn, ExceptionFrame};

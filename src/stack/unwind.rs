@@ -25,12 +25,19 @@ pub struct Unwinder<'a> {
     functions: Option<Functions>,
     names: Option<&'a DebugInfo>,
     pub(super) is_armv8: bool,
+    /// The start of the program's vector table.
+    pub(super) vectors: Vec<u32>,
 }
 
 impl<'a> Unwinder<'a> {
     pub fn new(elf: &'a [u8], names: &'a DebugInfo) -> Self {
         let elf = Elf::parse(elf).ok();
-        Self { functions: elf.as_ref().map(Functions::load), elf, names: Some(names), is_armv8: false }
+        Self { functions: elf.as_ref().map(Functions::load), elf, names: Some(names), ..Self::default() }
+    }
+
+    /// With the vectors of the fault handlers, those in assembly can be unwound too.
+    pub fn with_vectors(self, vectors: Vec<u32>) -> Self {
+        Self { vectors, ..self }
     }
 
     /// On Armv8-M, the length of a secure frame with floating-point state depends on FPCCR.
@@ -84,7 +91,12 @@ impl<'a> Unwinder<'a> {
             };
             let Some(link) = caller.pc() else { break End::Lost(UNREAD) };
             if let Some(exc_return) = ExcReturn::from_lr(link).filter(|_| !in_thread_mode(&registers)) {
-                let frame = match ExceptionFrame::read(exc_return, &caller, self.is_armv8, memory) {
+                // A handler that left by a jump has no frame of its own.
+                let left = self.handler_of(&registers).filter(|handler| !handler.span.contains(at));
+                let undeclared = left.and_then(|handler| self.undeclared(handler, None));
+                let entry = undeclared.map_or(Ok(caller), |pushed| pushed.undo(&caller, Some(link), memory));
+                let read = entry.and_then(|entry| ExceptionFrame::read(exc_return, &entry, self.is_armv8, memory));
+                let frame = match read {
                     Ok(frame) => frame,
                     Err(reason) => break End::Lost(reason),
                 };
@@ -135,7 +147,10 @@ impl<'a> Unwinder<'a> {
     fn caller(&self, now: &Registers, at: u32, is_caller: bool, memory: &Memory) -> Result<Registers, &'static str> {
         let mut caller = *now;
         let function = self.function_at(at);
-        match function.and_then(|function| self.apply_rules(function, at, now, memory)) {
+        let handler = self.handler_of(now).filter(|handler| handler.span.contains(at));
+        let undeclared = handler.and_then(|handler| self.undeclared(handler, now.pc().map(|pc| pc & !1)));
+        let by_code = undeclared.map(|pushed| pushed.undo(now, now.lr(), memory));
+        match by_code.or_else(|| function.and_then(|function| self.apply_rules(function, at, now, memory))) {
             Some(unwound) => caller = unwound?,
             None if is_caller => return Err(NO_RULES),
             // Nothing has been pushed at a function's start, or where a bad call went.

@@ -48,6 +48,9 @@ pub fn diagnosis_in(look: &Look, handler: Option<Exception>) -> String {
     let because = cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
     match (handler, cause) {
         _ if look.was_ever(CoreState::LockedUp) => format!("The core is locked up{because}."),
+        (Some(Exception::NMI), Some(cause)) => {
+            format!("The core is in its NMI handler. The bits are of an earlier fault: {cause}.")
+        }
         (Some(handler), _) => format!("The core is in its {handler} handler{because}."),
         (None, Some(cause)) => format!("No fault is active. The bits are of an earlier one: {cause}."),
         (None, None) => "No fault is active.".to_owned(),

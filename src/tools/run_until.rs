@@ -113,6 +113,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
         Goal::Places(_) | Goal::Steps(..) => StopClaim::Breakpoint(&addresses),
     };
     let mut verdict = match ending {
+        Ending::OutOfTime if stop.reset.is_none() && runner.passed > 0 => verify::never_held(stop, runner.passed),
         Ending::OutOfTime if stop.reset.is_none() => verify::out_of_time(stop),
         _ => verify::stopped(stop, claim, held.diagnosis.as_deref()),
     };

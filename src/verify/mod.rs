@@ -26,7 +26,7 @@ pub use memory::{Difference, holds, words};
 pub use resets::second_reset;
 pub use runs::{image_runs, keeps_running, samples_inside};
 pub use sampling::{SampleCheck, Upset};
-pub use stop::{StopClaim, mishap, out_of_time, restarted, stopped};
+pub use stop::{StopClaim, mishap, never_held, out_of_time, restarted, stopped};
 pub use store::{doubts_before, stored};
 pub use swo::{is_swo_garbled, swo_received};
 pub use target::{identified, listed, option_bytes, power_cycled, released, was_reset};

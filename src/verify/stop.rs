@@ -84,6 +84,15 @@ pub fn out_of_time(stop: &Stop) -> Verdict {
     )
 }
 
+/// The time ran out after `passed` stops, none of which the condition accepted.
+pub fn never_held(stop: &Stop, passed: u32) -> Verdict {
+    let pc = hex(stop.pc());
+    Verdict::unverified(
+        format!("the time ran out, and the condition held at none of {passed} stops; the core is held at {pc}"),
+        "condition_value is from the last of them. Check the condition, or call again to go on.",
+    )
+}
+
 /// The claim that a reset left the core at `vector`, which a part with a boot ROM does not have.
 pub fn restarted(stop: &Stop, vector: Option<u32>) -> Verdict {
     match vector.map(|vector| vector & !1) {

@@ -305,6 +305,8 @@ fn status_bits_tell_how_far_a_frame_can_be_trusted() {
     // DIVBYZERO at an instruction that divides nothing is an old bit.
     assert!(fault(1 << 25).notes.is_empty() && fault(1 << 25).doubt.is_none());
     assert!(fault(1 << 12).doubt.unwrap().contains("STKERR") && fault(1 << 12).stack.frames.is_empty());
+    // BFAR is 0, which beside UNDEFINSTR may be old.
+    assert!(fault(0x8200).notes[0].contains("null pointer") && fault(0x1_8200).notes.is_empty());
     assert!(fault(1 << 20).notes[0].contains("Stack overflow"));
 }
 

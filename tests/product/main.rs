@@ -16,6 +16,7 @@ mod disassembly;
 mod dumps;
 mod elf_builder;
 mod endings;
+mod fault_shims;
 mod field_values;
 mod flash_files;
 mod flash_writes;

@@ -130,6 +130,9 @@ fn a_watch_stops_after_the_write_and_one_that_could_not_fire_is_refused_without_
             .says("stop_reason_from_chip", "DWTTRAP")
             .says("instructions_before", "str");
         board.until(json!({"watch": "total", "condition": "total changes"})).verified().has("/watched/value_now", 0);
+        let never = json!({"watch": "total", "condition": "total == 7", "seconds": 0.05});
+        let has_passed_one = |result: &Value| result["stops_passed"] != 0;
+        eventually(|| Some(board.until(never.clone())).filter(has_passed_one)).unwrap().unverified("held at none of");
         board.until(json!({"watch": "untouched", "seconds": 0.05})).unverified("time ran out");
     }
 }
