@@ -71,7 +71,16 @@ pub async fn locate(call: &Call, source: &mut Source, sighting: Sighting) -> Res
     let (found, fault, end) = stopped.found;
     fields.extend(found);
     let Some(fault) = fault else {
-        let in_handler = Exception::active(stopped.snapshot.registers.xpsr).is_some_and(Exception::is_fault);
+        let active = Exception::active(stopped.snapshot.registers.xpsr);
+        let in_handler = active.is_some_and(Exception::is_fault);
+        fields.extend(active.map(|active| ("in_exception".to_owned(), active.to_string().into())));
+        if is_locked && active.is_none() {
+            let no_frame = Verdict::unverified(
+                "the core locked up outside any handler, as a fault does while FAULTMASK is set, and pushed no frame",
+                "Read `notes`. LR in `registers` may be near the place; stop there with run_until and from_reset, and step.",
+            );
+            return Ok((fields, stopped.verdict.and(no_frame)));
+        }
         let reason = match end {
             _ if !is_locked && !in_handler && seen_in.is_none() => return Ok((fields, no_fault().into())),
             End::Lost(reason) => reason,

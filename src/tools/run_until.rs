@@ -66,7 +66,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
 
     let target = call.lease().await?.reach(call.reach(from_reset)).await?;
     let mut inspector = Inspector::new(&call.station, target, Some(program.clone()), None, Consent::Withheld)?;
-    refuse_before_halting(&mut inspector, &goal, from_reset, freeze).await?;
+    refuse_before_halting(&mut inspector, &goal, test.is_some(), from_reset, freeze).await?;
     let mut runner = Runner::seize(inspector, program, from_reset).await?;
     // What is refused below must not swallow the news of a reset.
     call.journal().note_some("reset_before_call", runner.stop.reset);
@@ -154,6 +154,10 @@ async fn goal(call: &Call, program: &Arc<Program>) -> Result<Goal, Failure> {
         _ => None,
     };
     let names = call.args.list("locations").map_or_else(|| vec![text.to_owned()], <[String]>::to_vec);
+    if names.iter().any(|name| matches!(name.as_str(), "now" | "fault")) {
+        return Err(invalid("locations", "takes only places in the code")
+            .next("Leave out \"fault\", as any fault ends the wait. Give \"now\" as `location`."));
+    }
     let program = program.clone();
     aside(move || {
         let elf = program.image.elf().unwrap_or_default();
@@ -177,6 +181,7 @@ fn addresses(goal: &Goal) -> Vec<u32> {
 async fn refuse_before_halting(
     inspector: &mut Inspector,
     goal: &Goal,
+    has_condition: bool,
     from_reset: bool,
     freeze: bool,
 ) -> Result<(), Failure> {
@@ -187,7 +192,7 @@ async fn refuse_before_halting(
     if let (Goal::Watch(text), Some(program)) = (goal, inspector.program().cloned())
         && !matches!(program.names().await?.resolve(text), Ok(Resolution::NeedsRead(_)))
     {
-        watchable(inspector, text).await?;
+        watchable(inspector, text, has_condition).await?;
     }
     if !from_reset && !inspector.target.is_held() && inspector.target.look().await?.was_ever(CoreState::LockedUp) {
         let message = "the core is locked up, and ST's GDB server would reset it and lose the fault registers";
@@ -198,7 +203,7 @@ async fn refuse_before_halting(
 }
 
 /// ST's server accepts any other watch too, which then covers one byte or never fires.
-async fn watchable(inspector: &mut Inspector, text: &str) -> Result<Item, Failure> {
+async fn watchable(inspector: &mut Inspector, text: &str, has_condition: bool) -> Result<Item, Failure> {
     let item = inspector.item(text).await?;
     let span = item.span();
     if !matches!(span.len, 1 | 2 | 4) || span.start % span.len != 0 {
@@ -206,6 +211,17 @@ async fn watchable(inspector: &mut Inspector, text: &str) -> Result<Item, Failur
         let message = format!("a watch covers 1, 2 or 4 bytes aligned to their size, not {len} at {address}");
         return Err(Failure::new(ErrorKind::BreakpointRefused, message)
             .next("Watch one member or element, or the address of a word."));
+    }
+    let is_bits = match &item {
+        Item::Variable(variable) => variable.is_bitfield(),
+        Item::Register(_, field) => field.is_some(),
+        Item::Word(_) => false,
+    };
+    if is_bits && !has_condition {
+        let message = format!("`{text}` is a bitfield, so a write to its neighbours would stop the core too");
+        return Err(
+            Failure::new(ErrorKind::BreakpointRefused, message).next(format!("Add the condition `{text} changes`."))
+        );
     }
     match inspector.clear(&[span]).await {
         Err(failure) if failure.kind == ErrorKind::ReadRefused => {
@@ -234,7 +250,7 @@ async fn pursue(
     }
     let mut watched = None;
     if let Goal::Watch(text) = goal {
-        let item = watchable(&mut runner.inspector, text).await?;
+        let item = watchable(&mut runner.inspector, text, test.is_some()).await?;
         points.push(runner.watch(item.span())?);
         let before = value_of(runner, &item).await?;
         test.iter_mut().for_each(|test| test.start_from(text, &before));

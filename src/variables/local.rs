@@ -67,7 +67,7 @@ impl DebugInfo {
             let ty = self.type_of(&die)?;
             let held = self.held(&die, &ty, scope, machine).map_err(|reason| {
                 Failure::new(ErrorKind::OptimisedOut, format!("`{name}` has no value here: {reason}"))
-                    .next("Stop at another line, or build with -Og.")
+                    .next("Stop at another line, or build with -O0, which keeps every variable in memory.")
             })?;
             let (address, own) = match held {
                 Held::At(address) => (address, Vec::new()),

@@ -33,6 +33,10 @@ impl Variable {
         self.span
     }
 
+    pub fn is_bitfield(&self) -> bool {
+        self.bits.is_some()
+    }
+
     pub fn ty(&self) -> &Type {
         &self.ty
     }

@@ -32,6 +32,10 @@ pub fn fault_located(fault: &Fault, reading: Verdict) -> Verdict {
         Some(doubt) if fault.stack.frames.is_empty() || fault.stack.is_searched => {
             Verdict::unverified(doubt, "Read `notes`. run_until can stop the program before it goes wrong.")
         }
+        Some(doubt) if fault.handler.last().is_some_and(|frame| frame.place.function.is_some()) => Verdict::unverified(
+            doubt,
+            "Call run_until with from_reset and location \"fault\", which stops before the handler.",
+        ),
         Some(doubt) => Verdict::unverified(doubt, "Give `elf_path`: the ELF that the target runs, built with -g."),
         None => verified(format!("EXC_RETURN {link} leads to a frame at {address} whose xPSR agrees with it")),
     })

@@ -37,3 +37,11 @@ fn the_bits_of_an_earlier_fault_do_not_pass_for_the_cause() {
     let status = eventually(|| Some(session.call("read_fault_status", json!({}))).filter(in_nmi)).unwrap();
     status.says("diagnosis", "NMI handler. The bits are of an earlier fault");
 }
+
+#[test]
+fn a_lockup_outside_any_handler_is_said_to_have_no_frame() {
+    let mut session = Session::start("f407", &[]);
+    let elf = Firmware::new("fault_shim").define("SHIM", "\"b report\"").define("MASKED", "1").elf();
+    session.start_program(&elf, false, json!({"console_seconds": 0.1})).failed("lockup");
+    session.call("locate_fault", json!({"elf_path": elf})).unverified("FAULTMASK").says("next_step", "LR");
+}

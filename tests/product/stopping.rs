@@ -119,6 +119,10 @@ fn a_watch_stops_after_the_write_and_one_that_could_not_fire_is_refused_without_
         let halts = board.session.events("halt").len();
         board.until(json!({"watch": "table"})).failed("breakpoint_refused").says("error", "not 36");
         board.until(json!({"watch": "packed.odd"})).failed("breakpoint_refused");
+        board
+            .until(json!({"watch": "bits.still"}))
+            .failed("breakpoint_refused")
+            .says("next_step", "bits.still changes");
         let data_register = if model == "f407" { "USART2.DR" } else { "0x40004824" };
         board.until(json!({"watch": data_register})).failed("read_refused");
         assert_eq!((board.session.events("halt").len(), board.session.events("read_effect").len()), (halts, 0));
@@ -130,6 +134,7 @@ fn a_watch_stops_after_the_write_and_one_that_could_not_fire_is_refused_without_
             .says("stop_reason_from_chip", "DWTTRAP")
             .says("instructions_before", "str");
         board.until(json!({"watch": "total", "condition": "total changes"})).verified().has("/watched/value_now", 0);
+        board.until(json!({"watch": "bits.busy", "condition": "bits.busy changes"})).verified();
         let never = json!({"watch": "total", "condition": "total == 7", "seconds": 0.05});
         let has_passed_one = |result: &Value| result["stops_passed"] != 0;
         eventually(|| Some(board.until(never.clone())).filter(has_passed_one)).unwrap().unverified("held at none of");
@@ -170,6 +175,7 @@ fn what_cannot_be_honoured_is_refused_and_the_program_runs_on() {
     }
     board.until(json!({"location": "0x30000000"})).failed("invalid_argument");
     board.until(json!({"location": "stops.c:1"})).failed("unknown_symbol").says("next_step", "next line");
+    board.until(json!({"locations": ["add", "fault"]})).failed("invalid_argument").says("next_step", "any fault");
     board.until(json!({"location": "add", "count": 2})).failed("invalid_argument");
     assert_eq!(board.session.launches().len(), launches);
 

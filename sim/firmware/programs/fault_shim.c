@@ -36,6 +36,9 @@ int main(void)
     SCB_SHCSR |= SHCSR_BUSFAULTENA;
     SYNCHRONISE();
     __asm volatile("mov r0, %0; ldr.n r0, [r0]" : : "r"(&UNMAPPED) : "r0");
+#ifdef MASKED
+    __asm volatile("cpsid f");
+#endif
     go_wrong(7);
     for (;;) {}
 }

@@ -12,6 +12,9 @@ volatile struct __attribute__((packed, aligned(4))) {
     uint8_t tag;
     uint16_t odd;
 } packed;
+volatile struct {
+    uint8_t still : 3, busy : 5;
+} bits;
 
 static inline __attribute__((always_inline)) void mark(uint32_t by)
 {
@@ -33,6 +36,7 @@ APART void add(uint32_t amount)
 APART void send(const volatile char *port)
 {
     table[0] = port != 0;
+    bits.busy++;
 }
 
 APART void rarely(void)
