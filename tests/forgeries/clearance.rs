@@ -1,3 +1,4 @@
+// error[E0451]: fields `span`, `effects` and `registers` of struct `ClearedRead` are private
 use stlink_witness::base::Span;
 use stlink_witness::effects::ClearedRead;
 

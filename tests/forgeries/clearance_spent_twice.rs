@@ -1,3 +1,4 @@
+// error[E0382]: use of moved value: `read`
 use stlink_witness::effects::ClearedRead;
 use stlink_witness::probe::Target;
 

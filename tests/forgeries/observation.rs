@@ -1,3 +1,4 @@
+// error: cannot construct `ReadBack` with struct literal syntax due to private fields
 use stlink_witness::image::Sparse;
 use stlink_witness::probe::ReadBack;
 

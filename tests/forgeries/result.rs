@@ -1,3 +1,4 @@
+// error: cannot construct `Outcome` with struct literal syntax due to private fields
 use stlink_witness::tools::{Outcome, Status};
 
 fn main() {
