@@ -65,9 +65,9 @@ impl Session<'_> {
             let old = self.link.read_word(control)?;
             self.link.write_word(control, old | TRACE_IOEN)?;
         }
-        // What was sent before now was sent to nobody.
-        self.link.trace(swv.port, 0)?;
         self.link.write_word(TPIU_ACPR, divider as u32 - 1)?;
+        // What was sent before the rate was set was sent to nobody.
+        self.link.trace(swv.port, 0)?;
         self.link.write_word(ITM_TCR, 0x0001_000D)?;
         self.link.write_word(ITM_TER, 1 << swv.port)?;
         Ok(swv.core_hz / divider)
