@@ -63,7 +63,10 @@ impl Inspector {
             let readout = self.read(&[span]).await?;
             runs.extend_from_slice(readout.runs());
             verdict = verdict.and(self.believes(&readout, &[span]));
-            if snapshot.sequel != Sequel::Untouched && torn.is_none() {
+            // A watchdog can reset a held core between two launches.
+            let is_same_halt =
+                snapshot.sequel == Sequel::Untouched && verify::stood_still(&snapshot.readout.look, &readout.look);
+            if !is_same_halt && torn.is_none() {
                 let why = format!("{span} did not fit in the halt, and was read after it");
                 verdict = verdict.and(Verdict::unverified(format!("the dump is torn: {why}"), HOLD_FIRST));
                 torn = Some(why);
