@@ -3,68 +3,98 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
-use super::port::{Port, Reader, find_port};
+use super::port::{Port, find_port};
 use super::stream::{Stream, decode};
-use super::{Errand, Heard, Lease, Listen, Reading};
-use crate::base::{ErrorKind, Failure};
+use super::{Errand, Heard, Journal, Lease, Line, Listen, Reading, Station, Tuning};
+use crate::base::{ErrorKind, Failure, ProbeSerial, locked};
 use crate::settings::ConsoleSetting;
 
-/// Old bytes have all arrived once the line has been quiet for this long.
-const QUIET: Duration = Duration::from_millis(100);
 const HALTED_DRAIN_LIMIT: Duration = Duration::from_secs(1);
-/// A running program may never be quiet, and what a probe has stored comes at once.
-const RUNNING_DRAIN_LIMIT: Duration = Duration::from_millis(150);
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(super) struct Console {
+    /// The line's, once there is one.
     stream: Arc<Stream>,
-    reader: Option<Reader>,
-    opened: Option<Instant>,
+    line: Option<Arc<Line>>,
     trouble: Option<Failure>,
 }
 
 impl Console {
     pub fn is_open(&self) -> bool {
-        self.reader.as_ref().is_some_and(Reader::keep_open)
+        self.line.as_ref().is_some_and(|line| line.is_open())
     }
 
     /// False if it was not open.
     pub async fn close(&mut self) -> bool {
-        let was_open = self.is_open();
-        if let Some(reader) = self.reader.take() {
-            reader.close().await;
-        }
+        let Some(line) = &self.line else { return false };
+        line.close().await
+    }
+
+    /// Closes it and ends its log.
+    pub async fn release(&mut self) -> bool {
+        let was_open = self.close().await;
         self.stream.stop_saving();
         was_open
     }
 
     /// To be called while the core is halted: what has arrived, or is on its way, is old.
     pub async fn mark_start(&mut self) {
-        self.drain(HALTED_DRAIN_LIMIT).await;
+        self.mark_start_as("reset").await;
+    }
+
+    pub async fn mark_start_as(&mut self, what: &str) {
+        if let Some(line) = &self.line {
+            line.drain(HALTED_DRAIN_LIMIT).await;
+        }
+        self.mark_now_as(what);
     }
 
     pub fn mark_now(&mut self) {
-        self.stream.mark_start("reset");
+        self.mark_now_as("reset");
     }
 
-    async fn drain(&mut self, limit: Duration) {
-        let Some(opened) = self.opened.filter(|_| self.is_open()) else { return self.mark_now() };
-        let quiet_for = || self.stream.newest_age().unwrap_or(Duration::MAX).min(opened.elapsed());
-        let quiet = async {
-            while let Some(rest) = QUIET.checked_sub(quiet_for()) {
-                tokio::time::sleep(rest).await;
-            }
-        };
-        let _ = timeout(limit, quiet).await;
-        self.mark_now();
+    pub fn mark_now_as(&mut self, what: &str) {
+        self.stream.mark_start(what);
     }
 
     /// Waits out the window that began at `started`, or until the match has settled. True on a match.
     pub async fn wait(&mut self, errand: &Errand, listen: &Listen, started: Instant) -> Result<bool, Failure> {
         let rest = Listen { window: listen.window.saturating_sub(started.elapsed()), ..listen.clone() };
         self.stream.wait(errand, &rest, &Reading::default(), self.stream.since_start()).await
+    }
+}
+
+impl Station {
+    /// A probe's console, open. The probe is free again while the caller uses it.
+    ///
+    /// With `in_turn`, earlier calls on the probe finish first even if the console is open.
+    pub async fn console_line(
+        self: &Arc<Self>,
+        errand: &Arc<Errand>,
+        serial: Option<ProbeSerial>,
+        tuning: Tuning,
+        in_turn: bool,
+    ) -> Result<Arc<Line>, Failure> {
+        let (serial, listed) = self.choose_probe(errand, serial).await?;
+        let lines = locked(&self.lines).clone();
+        let open = lines.iter().find_map(|line| {
+            let ((owner, port), speed) = (line.owner()?, line.speed()?);
+            let is_as_asked = tuning.baud.is_none_or(|baud| baud == speed.baud)
+                && tuning.framing.is_none_or(|framing| framing == speed.framing);
+            (owner == serial && is_as_asked && line.is_open()).then_some((line, port))
+        });
+        if let Some((line, port)) = open.filter(|_| !in_turn) {
+            note_port(&errand.journal, &port);
+            return Ok(line.clone());
+        }
+        let mut lease = self.wait_for(errand, &serial).await?;
+        lease.listed = listed;
+        let line = lease.try_open_console(tuning).await;
+        drop(lease);
+        self.tidy(errand).await;
+        line
     }
 }
 
@@ -78,27 +108,7 @@ impl Lease {
 
     /// Opens the console unless it is open. A failure is kept for [`Heard::trouble`].
     pub async fn open_console(&mut self) {
-        let outcome = self.try_open_console().await;
-        self.state().console.trouble = outcome.err();
-        if let Some(port) = self.state().console.reader.as_ref().map(|reader| reader.port.clone()) {
-            self.note_port(&port);
-        }
-    }
-
-    /// Listens to a program that is left as it is.
-    pub async fn capture(&mut self, listen: &Listen, reading: &Reading) -> Result<Heard, Failure> {
-        let errand = self.errand.clone();
-        errand.allow(listen.window);
-        let was_open = self.state().console.is_open();
-        self.open_console().await;
-        let console = &mut self.state().console;
-        if let Some(trouble) = console.trouble.take() {
-            return Err(trouble);
-        }
-        if !was_open {
-            console.drain(RUNNING_DRAIN_LIMIT).await;
-        }
-        console.stream.hear(&errand, listen, reading).await
+        self.state().console.trouble = self.try_open_console(Tuning::default()).await.err();
     }
 
     /// The port that is, or would be, this probe's console.
@@ -112,33 +122,35 @@ impl Lease {
 
     pub(super) fn take_heard(&mut self, listen: &Listen, matched: bool) -> Heard {
         let console = &mut self.state().console;
-        let broken = console.reader.as_ref().and_then(Reader::error).map(|error| {
-            Failure::new(ErrorKind::PortUnavailable, format!("the serial port stopped working: {error}"))
-                .next("Check that the board is still plugged in, and call again.")
-        });
         let heard = console.stream.take(listen, &Reading::default(), console.stream.since_start(), matched);
-        Heard { trouble: console.trouble.take().or(broken), ..heard }
+        Heard { trouble: console.trouble.take().or_else(|| console.line.as_ref()?.trouble()), ..heard }
     }
 
-    async fn try_open_console(&mut self) -> Result<(), Failure> {
-        if self.state().console.is_open() {
-            return Ok(());
+    async fn try_open_console(&mut self, tuning: Tuning) -> Result<Arc<Line>, Failure> {
+        let serial = self.serial().clone();
+        let is_ours = |line: &Arc<Line>| line.owner().is_some_and(|(owner, _)| owner == serial);
+        let known = self.state().console.line.clone().filter(is_ours);
+        if known.is_none() {
+            self.state().console = Console::default();
         }
-        self.state().console.close().await;
-        let port = self.console_port().await.ok_or_else(|| {
-            Failure::new(ErrorKind::NoConsole, format!("no serial port was found for probe {}", self.serial()))
-                .next("Check the serial with list_probes. An ST-LINK/V2 has no port: name one in STLINK_MCP_CONSOLE.")
-        })?;
-        self.note_port(&port);
-        let baud = self.station.settings.console_baud;
+        let port = match known.as_ref().filter(|line| line.is_open()).and_then(|line| line.owner()) {
+            Some((_, port)) => port,
+            None => self.console_port().await.ok_or_else(|| {
+                Failure::new(ErrorKind::NoConsole, format!("no serial port was found for probe {serial}")).next(
+                    "Check the serial with list_probes. An ST-LINK/V2 has no port: name one in STLINK_MCP_CONSOLE.",
+                )
+            })?,
+        };
+        note_port(self.journal(), &port);
+        let line = self.station.open_line(&port.path, tuning, known).await?;
+        line.set_owner(serial, port);
         let console = &mut self.state().console;
-        console.reader = Some(Reader::start(port, baud, console.stream.clone())?);
-        console.opened = Some(Instant::now());
-        Ok(())
+        (console.stream, console.line) = (line.stream.clone(), Some(line.clone()));
+        Ok(line)
     }
+}
 
-    fn note_port(&self, port: &Port) {
-        self.journal().note("console_port", port.path.as_str());
-        self.journal().note("console_port_source", port.source);
-    }
+fn note_port(journal: &Journal, port: &Port) {
+    journal.note("console_port", port.path.as_str());
+    journal.note("console_port_source", port.source);
 }

@@ -147,7 +147,7 @@ impl Target {
         let transcript = Transcript::parse(&String::from_utf8_lossy(&std::fs::read(&log).unwrap_or_default()));
         self.record(mode, &transcript);
         self.state().owed = Some(Owed::Report);
-        self.state().console.mark_now();
+        self.state().console.mark_now_as("flash");
 
         let complaint = match ended {
             true => transcript.error_kind().map(|_| self.explain(&transcript, task)),

@@ -217,7 +217,7 @@ impl Station {
                 core_after = lease.core_after(true).await;
             }
         }
-        let console_closed = lease.state().console.close().await;
+        let console_closed = lease.state().console.release().await;
         lease.tidy().await;
         // Releasing the next probe may wait long, and this one is done with.
         locked(&errand.returned).clear();

@@ -61,6 +61,17 @@ pub struct Lease {
 impl Station {
     /// Waits for the probe. With no serial, lists the probes and takes the only one.
     pub async fn lease(self: &Arc<Self>, errand: &Arc<Errand>, serial: Option<ProbeSerial>) -> Result<Lease, Failure> {
+        let (serial, listed) = self.choose_probe(errand, serial).await?;
+        let mut lease = self.wait_for(errand, &serial).await?;
+        lease.listed = listed;
+        Ok(lease)
+    }
+
+    pub(super) async fn choose_probe(
+        self: &Arc<Self>,
+        errand: &Arc<Errand>,
+        serial: Option<ProbeSerial>,
+    ) -> Result<(ProbeSerial, Option<Listed>), Failure> {
         let (serial, listed) = match serial {
             Some(serial) => (serial, None),
             None => {
@@ -74,9 +85,7 @@ impl Station {
                 .journal
                 .note("serial_note", "This serial is not hex, so the probe was used as the only one attached.");
         }
-        let mut lease = self.wait_for(errand, &serial).await?;
-        lease.listed = listed;
-        Ok(lease)
+        Ok((serial, listed))
     }
 
     pub(super) async fn wait_for(

@@ -63,7 +63,7 @@ impl Target {
     /// Starts what [`Self::load_ram`] loaded, and lets go of the probe unless `keep`.
     pub async fn start_loaded(&mut self, vectors: VectorTable, keep: bool) -> Result<(), Failure> {
         let (errand, limit) = (self.errand.clone(), self.station.settings.tool_timeout);
-        errand.within(limit, self.state().console.mark_start()).await?;
+        errand.within(limit, self.state().console.mark_start_as("load")).await?;
         let hold = self.hold()?;
         let start = async {
             enter(&mut hold.gdb, vectors).await?;

@@ -10,7 +10,7 @@ use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
 use super::lease::ProbeState;
-use super::{Errand, Lease};
+use super::{Errand, Lease, Line};
 use crate::base::{Failure, ProbeSerial, locked};
 use crate::clt::install::Toolchain;
 use crate::clt::process::{self, Group};
@@ -46,6 +46,10 @@ pub struct Station {
     install: Mutex<Option<Arc<Install>>>,
     /// The lock of each is fair, which makes it the probe's queue.
     probes: Mutex<BTreeMap<ProbeSerial, Arc<tokio::sync::Mutex<ProbeState>>>>,
+    /// Every serial port that has been opened. Its stream outlasts its closing.
+    pub(super) lines: Mutex<Vec<Arc<Line>>>,
+    /// Held while a port is opened or closed, so that no device is opened twice.
+    pub(super) opening: tokio::sync::Mutex<()>,
     /// Who holds which probe, readable without queueing.
     pub(super) holders: Mutex<BTreeMap<ProbeSerial, String>>,
     /// Launches share it and a listing takes it alone: a listing corrupts reads on other probes.
@@ -64,6 +68,8 @@ impl Station {
             closing: CancellationToken::new(),
             install: Mutex::default(),
             probes: Mutex::default(),
+            lines: Mutex::default(),
+            opening: tokio::sync::Mutex::default(),
             holders: Mutex::default(),
             usb: Arc::default(),
             gdb_ports: Arc::default(),
@@ -131,6 +137,7 @@ impl Station {
             });
         }
         while releases.join_next().await.is_some() {}
+        self.close_ports(None).await;
         self.stop_own_daemon().await;
     }
 }

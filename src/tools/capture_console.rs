@@ -1,24 +1,31 @@
 use std::time::Duration;
 
 use super::params::{EXPECT, PROBE, SECONDS};
-use super::{Call, Effect, Param, Tool, report, streams};
+use super::serial_line::{self, BAUD, FRAMING, PORT};
+use super::streams::{self, CURSOR, FORMAT, MATCH, MAX_BYTES, SAVE_TO};
+use super::{Call, Effect, Kind, Param, Tool, report};
 use crate::base::Failure;
-use crate::probe::Listen;
+use crate::probe::{LEVELS, Listen};
 use crate::verify::{self, Verdict};
 
 pub const TOOL: Tool = Tool {
     name: "capture_console",
-    description: "Read the probe's serial console without touching the core. Includes what has arrived since the last start \
-                  and is in no earlier result, so boot text is not lost.",
+    description: "Read a serial console without touching the core. With no cursor: what has arrived since the last \
+                  start and is in no earlier result, boot text included.",
     effect: Effect::ReadOnly,
     params: &[
         Param::new("seconds", SECONDS, "How long to listen. Default 5."),
         EXPECT,
-        streams::CURSOR,
-        streams::MATCH,
-        streams::FORMAT,
-        streams::MAX_BYTES,
-        streams::SAVE_TO,
+        CURSOR,
+        MATCH,
+        Param::new("level", Kind::Choice(LEVELS), "Least Zephyr log level."),
+        Param::new("module", Kind::Text, "Zephyr log module."),
+        FORMAT,
+        MAX_BYTES,
+        SAVE_TO,
+        PORT,
+        BAUD,
+        FRAMING,
         PROBE,
     ],
     run: |call| Box::pin(run(call)),
@@ -28,7 +35,10 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let window = call.args.seconds("seconds").unwrap_or(Duration::from_secs(5));
     call.note("seconds", window.as_secs_f64());
     let listen = Listen { expect: call.args.pattern("expect"), window, settle: Duration::ZERO };
-    let heard = call.lease().await?.capture(&listen, &streams::reading(&call)?).await?;
+    let reading = streams::reading(&call)?;
+    // What "since the last start" means depends on the calls ahead of this one.
+    let line = serial_line::open(&call, reading.cursor.is_none()).await?;
+    let heard = line.capture(&call.errand, &listen, &reading).await?;
     report::console(&call, &heard);
-    Ok(verify::text_received(&heard))
+    Ok(if call.args.has("port") { verify::text_on("this port", &heard) } else { verify::text_received(&heard) })
 }

@@ -26,6 +26,8 @@ mod run_firmware;
 mod run_until;
 mod sample_values;
 mod save_dump;
+mod send_console;
+mod serial_line;
 mod stop_report;
 mod streams;
 mod toolbox;
@@ -43,7 +45,7 @@ use crate::base::Failure;
 use crate::verify::Verdict;
 
 /// Every tool, in the order of a usual session.
-pub const TOOLS: [&Tool; 21] = [
+pub const TOOLS: [&Tool; 22] = [
     &list_probes::TOOL,
     &board_state::TOOL,
     &run_firmware::TOOL,
@@ -51,6 +53,7 @@ pub const TOOLS: [&Tool; 21] = [
     &verify_firmware::TOOL,
     &reset_target::TOOL,
     &capture_console::TOOL,
+    &send_console::TOOL,
     &read_memory::TOOL,
     &sample_values::TOOL,
     &run_until::TOOL,

@@ -1,6 +1,6 @@
 use serde_json::{Map, Value};
 
-use super::{Call, Effect, Kind, Param, Tool};
+use super::{Call, Effect, Kind, Param, Tool, serial_line};
 use crate::base::Failure;
 use crate::probe::Released;
 use crate::verify::{self, Verdict};
@@ -10,11 +10,19 @@ pub const TOOL: Tool = Tool {
     description: "Stop the GDB server that holds a probe, check that the core goes on, and close its console port, \
                   so that other programs can use both.",
     effect: Effect::Disturbs,
-    params: &[Param::new("probe_serial", Kind::Serial, "Left out, every probe is released.")],
+    params: &[
+        Param::new("probe_serial", Kind::Serial, "Left out, every probe is released."),
+        Param::new("port", Kind::Text, "Close only this serial port."),
+    ],
     run: |call| Box::pin(run(call)),
 };
 
 async fn run(call: Call) -> Result<Verdict, Failure> {
+    if let Some(path) = serial_line::port(&call)? {
+        let closed = call.station.close_ports(Some(path)).await;
+        call.note("ports_closed", closed.paths.clone());
+        return Ok(verify::port_closed(&closed));
+    }
     let serials = call.args.serial("probe_serial").map_or_else(|| call.station.known_probes(), |serial| vec![serial]);
     let mut probes = Vec::new();
     for serial in &serials {
@@ -33,5 +41,9 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     call.note("held_by", by_serial(|probe| probe.held_by.clone().into()));
     call.note("core_after", by_serial(|probe| probe.core_after.map_or("not read", |state| state.name()).into()));
     call.note("consoles_closed", serials_where(|probe| probe.console_closed));
+    if !call.args.has("probe_serial") {
+        let others = call.station.close_ports(None).await.paths;
+        call.journal().note_some("ports_closed", Some(others).filter(|paths| !paths.is_empty()));
+    }
     Ok(verify::released(&probes))
 }

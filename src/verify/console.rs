@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Verdict, verified};
 use crate::base::pattern;
 use crate::image::Image;
-use crate::probe::Heard;
+use crate::probe::{Closed, Heard};
 
 /// Shorter strings, such as `tick`, are in too many programs to tell one from another.
 const TELLING_LENGTH: usize = 6;
@@ -22,15 +22,32 @@ pub(super) fn is_readable(text: &str) -> bool {
 }
 
 pub fn text_received(heard: &Heard) -> Verdict {
+    text_on("this probe's console", heard)
+}
+
+pub fn text_on(wire: &str, heard: &Heard) -> Verdict {
     if let Some(gap) = unmet_expectation(heard).or_else(|| (!is_readable(&heard.text)).then(|| no_text(heard))) {
         return gap;
     }
+    let page = &heard.page;
+    if heard.expected.is_none() && page.shown.is_empty() {
+        return Verdict::unverified(
+            format!("text arrived, but none of its {} lines passed the filter", page.lines_left_out),
+            format!("Allow more seconds, or read from cursor {} with no filter.", page.first),
+        );
+    }
     let age = heard.newest_age.unwrap_or_default().as_secs_f64();
-    let matched = if heard.expected.is_some() { ", matching `expect`" } else { "" };
-    verified(format!(
-        "{} bytes of readable text on this probe's console{matched}, the newest {age:.1} s old",
-        heard.text.len()
-    ))
+    let matched = match (&heard.expected, page.more_bytes) {
+        (None, _) => "",
+        (Some(_), 0) => ", matching `expect`",
+        (Some(_), _) => ", with a match of `expect` in it or in what did not fit",
+    };
+    let old = if page.has_old_text { "; it begins before the last reset, load or opening" } else { "" };
+    verified(format!("{} bytes of readable text on {wire}{matched}, the newest {age:.1} s old{old}", heard.text.len()))
+}
+
+pub fn port_closed(closed: &Closed) -> Verdict {
+    verified(if closed.paths.is_empty() { "this server does not have that port open" } else { "the port was closed" })
 }
 
 /// `None` if nothing was expected, or it came in readable text.
@@ -51,7 +68,12 @@ fn no_text(heard: &Heard) -> Verdict {
         Some(trouble) => Verdict::unchecked("no console text could be had", trouble.clone()),
         None if is_garbled(&heard.text) => Verdict::unverified(
             "the console's bytes are unreadable, which is no evidence",
-            "Set STLINK_MCP_CONSOLE_BAUD to the firmware's rate, and check its clock set-up.",
+            "The baud rate may be wrong: give capture_console the firmware's `baud` and `framing`, or set \
+             STLINK_MCP_CONSOLE_BAUD, and check the firmware's clock set-up.",
+        ),
+        None if heard.page.unfinished_bytes > 0 => Verdict::unverified(
+            "no text arrived but part of a line or character",
+            "Call again for the rest, or with no filter.",
         ),
         None => Verdict::unverified(
             "no text arrived on the console; a UART that is not wired to the probe looks the same",

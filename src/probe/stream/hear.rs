@@ -215,9 +215,12 @@ impl Stream {
         if !has_cursor {
             buffer.delivered = buffer.delivered.max(next);
         }
+        // Without a cursor, the start that the text follows and all before it go without saying.
+        let last_start =
+            buffer.marks.iter().rfind(|mark| mark.is_start && mark.cursor <= place.first).map(|mark| mark.at);
         let is_news = |mark: &&Mark| {
             (place.buffered..=next).contains(&mark.cursor)
-                && (has_cursor || !mark.is_start || mark.cursor > place.first)
+                && (has_cursor || mark.cursor > place.first || (!mark.is_start && Some(mark.at) > last_start))
         };
         Heard {
             text: decode(&bytes[..rendered.used]),

@@ -11,6 +11,7 @@ pub use view::{Filter, Form, LEVELS, View};
 pub(super) use view::{decode, whole_length};
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Mutex;
 use std::time::Duration;
@@ -50,6 +51,8 @@ struct Buffer {
     start: u64,
     /// Everything before this cursor has been given to a reader that had no cursor.
     delivered: u64,
+    /// Where the latest replies to commands lie.
+    replies: VecDeque<Range<u64>>,
 }
 
 impl Buffer {
@@ -134,6 +137,28 @@ impl Stream {
         let index = |cursor: u64| cursor.saturating_sub(buffer.oldest).min(buffer.bytes.len() as u64) as usize;
         let lost = buffer.oldest.min(to).saturating_sub(from);
         (buffer.bytes.range(index(from.min(to))..index(to)).copied().collect(), lost)
+    }
+
+    pub(super) fn note_reply(&self, from: u64, to: u64) {
+        let replies = &mut locked(&self.buffer).replies;
+        replies.push_front(from..to);
+        replies.truncate(MARKS_KEPT);
+    }
+
+    /// Of the `length` bytes before `cursor`, those that were in no reply.
+    pub(super) fn unasked_before(&self, cursor: u64, length: u64) -> Vec<u8> {
+        let from = cursor.saturating_sub(length);
+        let (bytes, lost) = self.slice(from, cursor);
+        let buffer = locked(&self.buffer);
+        let replies: Vec<_> = buffer.replies.iter().take_while(|reply| reply.end > from).collect();
+        let is_unasked = |(at, _): &(u64, u8)| !replies.iter().any(|reply| reply.contains(at));
+        (from + lost..).zip(bytes).filter(is_unasked).map(|(_, byte)| byte).collect()
+    }
+
+    /// The first mark made since `time` that has bytes before `cursor` after it.
+    pub(super) fn first_mark_since(&self, time: Instant, cursor: u64) -> Option<String> {
+        let is_within = |mark: &&Mark| self.began + mark.at > time && mark.cursor < cursor;
+        locked(&self.buffer).marks.iter().find(is_within).map(|mark| mark.what.clone())
     }
 
     /// When the byte at `cursor` came, since the stream began.

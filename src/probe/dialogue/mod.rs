@@ -1,0 +1,207 @@
+//! Sending a command and collecting its reply, over any wire that feeds a stream.
+
+mod screen;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use regex::Regex;
+use tokio::time::Instant;
+
+use super::stream::{decode, whole_length};
+use super::{Errand, Sealed, Stream};
+use crate::base::{ErrorKind, Failure};
+use screen::Parts;
+
+/// What looks like a prompt, a pager or the end of a match is one only if nothing follows this soon.
+const SETTLE: Duration = Duration::from_millis(40);
+/// With no prompt and nothing to wait for, a reply is over after this much silence.
+const REPLY_GAP: Duration = Duration::from_millis(500);
+/// Text that is arriving as the call begins gets this long to end, so that it is not taken for the reply.
+const LULL_WAIT: Duration = Duration::from_millis(200);
+/// How long a wire may take nothing before the send is given up.
+const STALL_LIMIT: Duration = Duration::from_secs(3);
+const LOOK_INTERVAL: Duration = Duration::from_millis(10);
+const LONGEST_REPLY: u64 = 256 << 10;
+/// How much earlier text is searched for lines that the firmware prints unasked.
+const HISTORY: u64 = 4 << 10;
+
+/// A way to the firmware. Something else pushes what comes back into the stream.
+pub(super) trait Wire {
+    fn stream(&self) -> Arc<Stream>;
+
+    /// Sends some of `bytes` and says how many, or 0 after a short wait for room.
+    fn send(&mut self, errand: &Errand, bytes: &[u8]) -> impl Future<Output = Result<usize, Failure>> + Send;
+}
+
+#[derive(Debug, Clone)]
+pub struct Request {
+    /// With the line ending.
+    pub bytes: Vec<u8>,
+    /// The pause after each byte.
+    pub pace: Duration,
+    pub expect: Option<Regex>,
+    /// In place of the usual prompts.
+    pub prompt: Option<Regex>,
+    /// Counted from the end of the send.
+    pub window: Duration,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Expect,
+    Prompt,
+    Silence,
+    Time,
+    Size,
+}
+
+/// What came back after a send.
+#[derive(Debug, Clone)]
+pub struct Exchange {
+    /// Without echo, pagers and prompt.
+    pub reply: String,
+    pub prompt: Option<String>,
+    /// All that came, as it came.
+    pub raw: Vec<u8>,
+    pub echoed: bool,
+    /// Reply and prompt hold nothing that the bytes sent, coming back, would not explain.
+    pub only_echo: bool,
+    /// Every line of the reply is like one that the firmware printed unasked before the send.
+    pub only_chatter: bool,
+    pub pages: usize,
+    pub ending: Ending,
+    /// The cursors at the send and after the reply.
+    pub first: u64,
+    pub next: u64,
+    pub lost_bytes: u64,
+    /// A reset, load or gap since the send, after which text may be no reply.
+    pub interruption: Option<String>,
+    pub trouble: Option<Failure>,
+    pub(super) _sealed: Sealed,
+}
+
+pub(super) async fn converse(wire: &mut impl Wire, errand: &Errand, request: &Request) -> Result<Exchange, Failure> {
+    let stream = wire.stream();
+    errand.allow(request.window + request.pace * request.bytes.len() as u32);
+    errand.within(LULL_WAIT, lull(&stream)).await?;
+    let (first, sent_at) = (stream.end(), Instant::now());
+    send_all(wire, errand, request).await?;
+
+    let (sent, deadline) = (screen::flatten(&request.bytes), Instant::now() + request.window);
+    let (mut pages, mut answered) = (0, first);
+    loop {
+        let next = stream.end().min(first + LONGEST_REPLY);
+        let (raw, lost_bytes) = stream.slice(first, next);
+        let shown = screen::flatten(&raw[..whole_length(&raw)]);
+        let parts = screen::split(&shown, &sent, request.prompt.as_ref());
+        let all = parts.reply.clone() + parts.prompt.as_deref().unwrap_or_default();
+        // A short reply can be made of the command's letters, so after a whole echo it is taken as it is.
+        let only_echo = raw == request.bytes
+            || ["", sent.trim()].contains(&all.trim())
+            || (!parts.echoed && screen::could_be_echo(&all, &request.bytes));
+        let at_pager = next > answered && screen::waits_at_pager(&shown);
+        let (patience, outcome) = match ending_in_sight(request, &parts, &all, sent.trim()).filter(|_| !only_echo) {
+            _ if next - first == LONGEST_REPLY => (Duration::ZERO, Ending::Size),
+            Some(found @ (_, Ending::Expect)) if !at_pager => found,
+            _ if at_pager => (SETTLE, Ending::Time),
+            found => found.unwrap_or((Duration::MAX, Ending::Time)),
+        };
+        let left = deadline.saturating_duration_since(Instant::now());
+        let wait = patience.min(left);
+        let has_grown = !wait.is_zero() && errand.within(wait, stream.grown_past(next)).await?.is_some();
+        if has_grown {
+            errand.pause(LOOK_INTERVAL).await?;
+        } else if at_pager && !left.is_zero() && outcome != Ending::Size {
+            if wire.send(errand, b" ").await? > 0 {
+                (pages, answered) = (pages + 1, next);
+            }
+        } else {
+            let earlier = stream.unasked_before(first, HISTORY);
+            stream.note_reply(first, next);
+            return Ok(Exchange {
+                only_chatter: is_chatter(&parts.reply, &decode(&earlier)),
+                reply: parts.reply,
+                prompt: parts.prompt,
+                raw,
+                echoed: parts.echoed,
+                only_echo,
+                pages,
+                ending: if outcome == Ending::Silence && wait < patience { Ending::Time } else { outcome },
+                first,
+                next,
+                lost_bytes,
+                interruption: stream.first_mark_since(sent_at, next),
+                trouble: None,
+                _sealed: Sealed,
+            });
+        }
+    }
+}
+
+/// How the exchange ends if nothing more comes, and how long that has to be so.
+fn ending_in_sight(request: &Request, parts: &Parts, all: &str, command: &str) -> Option<(Duration, Ending)> {
+    let Some(pattern) = &request.expect else {
+        return match (&parts.prompt, &request.prompt) {
+            (Some(_), _) => Some((SETTLE, Ending::Prompt)),
+            (None, None) => Some((REPLY_GAP, Ending::Silence)),
+            (None, Some(_)) => None,
+        };
+    };
+    // An echo that ran into other text is still there, and a match inside it says nothing.
+    let echo = all.find(command).filter(|_| !parts.echoed).map(|at| (at, at + command.len()));
+    let found =
+        pattern.find_iter(all).find(|found| echo.is_none_or(|(at, end)| found.start() < at || found.end() > end))?;
+    // The rest of the line and the prompt are worth a moment, but a device that talks on is not waited for.
+    let lines_after = all[found.end()..].matches('\n').count();
+    Some((if lines_after > 1 { Duration::ZERO } else { SETTLE }, Ending::Expect))
+}
+
+/// Counters and times differ from one such line to the next, so digits are left out.
+fn is_chatter(reply: &str, earlier: &str) -> bool {
+    let shape = |line: &str| line.trim().replace(|c: char| c.is_ascii_digit(), "");
+    let known: Vec<String> = earlier.lines().map(shape).filter(|line| !line.is_empty()).collect();
+    // The send, and the end of the wait, can each fall in the middle of a line.
+    let is_known = |(index, line): (usize, &str)| {
+        let (new, is_head, is_tail) = (shape(line), !line.ends_with('\n'), index == 0 && !earlier.ends_with('\n'));
+        let is_part = |old: &String| (is_head && old.starts_with(&new)) || (is_tail && old.ends_with(&new));
+        line.trim().is_empty() || known.contains(&new) || (!new.is_empty() && known.iter().any(is_part))
+    };
+    !reply.trim().is_empty() && reply.split_inclusive('\n').enumerate().all(is_known)
+}
+
+async fn lull(stream: &Stream) {
+    while let Some(rest) = stream.newest_age().and_then(|age| SETTLE.checked_sub(age)) {
+        tokio::time::sleep(rest).await;
+    }
+}
+
+/// The result says how much was sent, however the call ends.
+async fn send_all(wire: &mut impl Wire, errand: &Errand, request: &Request) -> Result<(), Failure> {
+    let (mut count, mut progressed) = (0, Instant::now());
+    let note = |count: usize| {
+        let sent = &request.bytes[..count];
+        match std::str::from_utf8(&request.bytes) {
+            Ok(_) => errand.journal.note("sent", format!("{:.200}", String::from_utf8_lossy(sent))),
+            Err(_) => errand.journal.note("sent_hex", crate::base::spaced_hex(&sent[..count.min(64)])),
+        }
+        errand.journal.note("sent_bytes", count);
+    };
+    note(0);
+    while count < request.bytes.len() {
+        errand.check_cancelled()?;
+        let end = if request.pace.is_zero() { request.bytes.len() } else { count + 1 };
+        let taken = wire.send(errand, &request.bytes[count..end]).await?;
+        if taken > 0 {
+            count = end.min(count + taken);
+            note(count);
+            errand.pause(request.pace).await?;
+            progressed = Instant::now();
+        }
+        if count < request.bytes.len() && (progressed.elapsed() > STALL_LIMIT || errand.time_left().is_zero()) {
+            let message = format!("only {count} of {} bytes could be sent", request.bytes.len());
+            return Err(Failure::new(ErrorKind::Timeout, message).next("Check that the other end reads its input."));
+        }
+    }
+    Ok(())
+}

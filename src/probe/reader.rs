@@ -1,0 +1,134 @@
+//! The thread that copies an open serial port into a stream, and opens it again when it has been away.
+
+use std::io::{self, ErrorKind as IoError, Read};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serialport::SerialPort;
+use tokio::sync::watch;
+
+use super::Stream;
+use super::serial::{self, Fingerprint, Speed};
+use crate::base::{ErrorKind, Failure, locked};
+
+const IDLE_LIMIT: Duration = Duration::from_secs(300);
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
+
+pub(super) type Writer = Arc<Mutex<Box<dyn SerialPort>>>;
+
+struct Control {
+    used: Instant,
+    closing: bool,
+    /// Or why the port is away.
+    writer: Result<Writer, String>,
+}
+
+/// A handle on the thread.
+#[derive(Clone)]
+pub(super) struct Reader {
+    pub path: String,
+    pub speed: Speed,
+    control: Arc<Mutex<Control>>,
+    /// Its sender goes when the thread has let go of the port.
+    running: watch::Receiver<()>,
+}
+
+impl Reader {
+    pub fn start(path: &str, speed: Speed, stream: Arc<Stream>) -> Result<Self, Failure> {
+        let (device, writer) = open(path, speed)?;
+        let control = Arc::new(Mutex::new(Control { used: Instant::now(), closing: false, writer: Ok(writer) }));
+        let (alive, running) = watch::channel(());
+        let reader = Self { path: path.to_owned(), speed, control, running };
+        let (own, fingerprint) = (reader.clone(), Fingerprint::of(path));
+        stream.mark(&format!("opened at {speed}"));
+        let thread = std::thread::Builder::new().name("console".into()).spawn(move || {
+            own.run(device, fingerprint, &stream);
+            drop(alive);
+        });
+        thread.map_err(|error| Failure::new(ErrorKind::Internal, format!("cannot start a thread: {error}")))?;
+        Ok(reader)
+    }
+
+    /// True also while the port is away and waited for.
+    pub fn is_running(&self) -> bool {
+        !locked(&self.control).closing
+    }
+
+    /// Puts off the idle close.
+    pub fn touch(&self) {
+        locked(&self.control).used = Instant::now();
+    }
+
+    pub fn writer(&self) -> Result<Writer, Failure> {
+        locked(&self.control).writer.clone().map_err(|why| {
+            Failure::new(ErrorKind::PortUnavailable, format!("the serial port {} stopped working: {why}", self.path))
+                .next("Check that the board is still plugged in, and call again.")
+        })
+    }
+
+    pub async fn close(mut self) {
+        locked(&self.control).closing = true;
+        let _ = self.running.changed().await;
+    }
+
+    fn goes_on(&self, stream: &Stream) -> bool {
+        let mut control = locked(&self.control);
+        control.closing |= control.used.elapsed() > IDLE_LIMIT && !stream.is_saving();
+        !control.closing
+    }
+
+    fn run(&self, device: Box<dyn SerialPort>, mut fingerprint: Fingerprint, stream: &Stream) {
+        let mut device = Some(device);
+        while let Some(Err(error)) = device.take().map(|device| self.copy(device, stream)) {
+            locked(&self.control).writer = Err(error.to_string());
+            stream.mark("gap: the port vanished");
+            device = self.await_return(&mut fingerprint, stream);
+        }
+        locked(&self.control).writer = Err("it was closed".into());
+        stream.mark("gap: the port was closed");
+    }
+
+    fn copy(&self, mut device: Box<dyn SerialPort>, stream: &Stream) -> io::Result<()> {
+        let mut chunk = vec![0; 1 << 16];
+        while self.goes_on(stream) {
+            match device.read(&mut chunk) {
+                Ok(0) => return Err(io::Error::other("it was closed at the other end")),
+                Ok(count) => stream.push(&chunk[..count]),
+                Err(error) if is_passing(&error) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn await_return(&self, fingerprint: &mut Fingerprint, stream: &Stream) -> Option<Box<dyn SerialPort>> {
+        while self.goes_on(stream) {
+            std::thread::sleep(RETRY_INTERVAL);
+            if cfg!(unix) && !std::path::Path::new(&self.path).exists() {
+                continue;
+            }
+            let now = Fingerprint::of(&self.path);
+            if fingerprint.has_returned_as(&now)
+                && let Ok((device, writer)) = open(&self.path, self.speed)
+            {
+                *fingerprint = now;
+                locked(&self.control).writer = Ok(writer);
+                stream.mark("the port is back");
+                return Some(device);
+            }
+        }
+        None
+    }
+}
+
+pub(super) fn is_passing(error: &io::Error) -> bool {
+    matches!(error.kind(), IoError::TimedOut | IoError::Interrupted | IoError::WouldBlock)
+}
+
+fn open(path: &str, speed: Speed) -> Result<(Box<dyn SerialPort>, Writer), Failure> {
+    let device = serial::open(path, speed)?;
+    let writer = device.try_clone().map_err(|error| {
+        Failure::new(ErrorKind::PortUnavailable, format!("cannot open the serial port {path}: {error}"))
+    })?;
+    Ok((device, Arc::new(Mutex::new(writer))))
+}

@@ -1,0 +1,56 @@
+//! Whether the firmware answered what was sent to it.
+
+use super::console::{is_garbled, is_readable};
+use super::{Verdict, verified};
+use crate::probe::{Ending, Exchange, Request};
+
+pub fn replied(request: &Request, exchange: &Exchange) -> Verdict {
+    let Exchange { reply, prompt, ending, .. } = exchange;
+    let gap = |because: &str, step: &str| match &exchange.trouble {
+        Some(trouble) => Verdict::unchecked(because, trouble.clone()),
+        None => Verdict::unverified(because, step),
+    };
+    let wake = "Check `line_ending`, that the firmware reads this wire, and whether it needs `pace_ms`.";
+    if exchange.raw.is_empty() {
+        return gap("nothing came back after the send", wake);
+    }
+    if exchange.only_echo {
+        return gap("only the echo came back, as it would from a loop-back", wake);
+    }
+    if is_garbled(reply) || !(is_readable(reply) || prompt.is_some()) {
+        return gap(
+            "the bytes that came back are unreadable, which is no evidence",
+            "Check `baud` and `framing`. A binary reply is in `received_hex`.",
+        );
+    }
+    if let Some(event) = &exchange.interruption {
+        return gap(
+            &format!("the text may be no reply, because of what followed the send ({event})"),
+            "Read from `cursor_at_send` with its marks, or send again.",
+        );
+    }
+    // A shell draws its prompt again after each log line, whether or not it heard anything.
+    if exchange.only_chatter && !(exchange.echoed && prompt.is_some()) {
+        return gap(
+            "the only text after the send is like what the firmware printed unasked before it",
+            "Check that the firmware reads this wire and answers this command.",
+        );
+    }
+    let longer = "Compare `reply` with the pattern, or allow more seconds.";
+    let length = reply.len();
+    match (ending, &request.expect, &request.prompt, prompt) {
+        (Ending::Expect, ..) => verified(format!("{length} bytes of reply after the send, echo aside, match `expect`")),
+        (_, Some(pattern), ..) => gap(&format!("the reply did not match `{pattern}` in time"), longer),
+        (Ending::Prompt, _, _, Some(prompt)) => {
+            verified(format!("{length} bytes of reply after the send, echo aside, and then the prompt {prompt:.60?}"))
+        }
+        (_, _, Some(pattern), _) => gap(&format!("the prompt `{pattern}` did not come in time"), longer),
+        (Ending::Silence, ..) => {
+            verified(format!("{length} bytes of readable text after the send, echo aside, and then silence"))
+        }
+        _ => gap(
+            "text kept coming with no prompt, so none of it is known to be the reply",
+            "Give `expect` or `prompt`, or allow more seconds.",
+        ),
+    }
+}
