@@ -31,6 +31,8 @@ mod registers;
 mod resets;
 mod sample_files;
 mod sampling;
+mod sending;
+mod serial_ports;
 mod several_boards;
 mod starts;
 mod stop_mishaps;

@@ -1,0 +1,118 @@
+//! `send_console`, against scripted devices on pseudo-terminals and against firmware.
+
+use std::io::{Read, Write};
+
+use serialport::TTYPort;
+
+use crate::prelude::*;
+use crate::serial_ports::Desk;
+
+const PROMPT: &str = "\x1b[1;32muart:~$ \x1b[m";
+
+/// Plays a device until the server lets go of the port.
+fn play(mut answer: impl FnMut(u8, &mut TTYPort) -> std::io::Result<()> + Send + 'static) -> Desk {
+    let (desk, mut device) = Desk::new();
+    std::thread::spawn(move || {
+        let mut byte = [0];
+        while device.read_exact(&mut byte).and_then(|()| answer(byte[0], &mut device)).is_ok() {}
+    });
+    desk
+}
+
+fn shell() -> Desk {
+    let mut line = String::new();
+    play(move |byte, device| match byte {
+        0x03 => write!(device, "^C\r\ninterrupted\r\n{PROMPT}"),
+        b'\r' => match std::mem::take(&mut line).as_str() {
+            "show" => {
+                write!(device, "\r\n")?;
+                for page in 1..=2 {
+                    write!(device, "\x1b[33mpage {page}\x1b[0m\r\n\x1b[7m--More--\x1b[m")?;
+                    device.read_exact(&mut [0])?;
+                    write!(device, "\r        \r")?;
+                }
+                write!(device, "end\r\n{PROMPT}")
+            }
+            "login" => write!(device, "\r\nPassword: "),
+            _ => write!(device, "\r\n{PROMPT}"),
+        },
+        _ => {
+            line.push(byte.into());
+            device.write_all(&[byte])
+        }
+    })
+}
+
+#[test]
+fn a_shell_with_a_pager_an_echo_and_a_coloured_prompt_gives_clean_output() {
+    let mut desk = shell();
+    let mut send = |arguments| desk.call("send_console", arguments);
+    for pace in [0, 2] {
+        let result = send(json!({"text": "show", "pace_ms": pace})).verified().has("reply", "page 1\npage 2\nend\n");
+        result.has("prompt", "uart:~$").has("pages_answered", 2).has("sent", "show\r").has("echo_removed", true);
+    }
+    send(json!({"text": ""})).verified().has("reply", "").has("ended_by", "prompt");
+    send(json!({"hex": "03", "expect": "interrupted"})).verified().has("sent", "\x03");
+    send(json!({"text": "login", "prompt": "Password: "})).verified().has("prompt", "Password:");
+    send(json!({"text": "quiet", "expect": "quiet", "seconds": 0.3})).has("status", "unverified");
+    for wrong in [json!({}), json!({"hex": "0g"}), json!({"hex": "123"}), json!({"text": "", "line_ending": "none"})] {
+        send(wrong).failed("invalid_argument");
+    }
+    desk.capture(json!({"expect": "page 2"})).verified();
+}
+
+#[test]
+fn a_loop_back_is_unverified_whatever_is_sent() {
+    let mut desk = play(|byte, device| device.write_all(&[byte]));
+    for (mut arguments, sent) in [
+        (json!({"text": "ping", "expect": "ping"}), "ping\r"),
+        (json!({"text": "a\nb", "line_ending": "crlf"}), "a\r\nb\r\n"),
+        (json!({"text": "nsh>", "line_ending": "none"}), "nsh>"),
+        (json!({"hex": "41 0x03", "line_ending": "lf"}), "A\x03\n"),
+    ] {
+        arguments["seconds"] = json!(0.3);
+        desk.call("send_console", arguments).unverified("only the echo").has("sent", sent);
+    }
+}
+
+#[test]
+fn text_from_before_the_send_or_that_comes_anyway_is_no_reply() {
+    let (mut desk, mut device) = Desk::new();
+    write!(device, "OK\r\ntick 1\r\n").unwrap();
+    desk.capture(json!({"cursor": 0, "expect": "tick 1"})).verified();
+    desk.call("send_console", json!({"text": "AT", "expect": "OK", "seconds": 0.1})).unverified("nothing came back");
+    device.read_exact(&mut [0; 3]).unwrap();
+
+    let mut answer_with = |text: &str| {
+        let id = desk.begin("send_console", json!({"text": "AT"}));
+        device.read_exact(&mut [0; 3]).unwrap();
+        device.write_all(text.as_bytes()).unwrap();
+        desk.client.finish(id)
+    };
+    answer_with(&format!("tick 2\r\n{PROMPT}")).unverified("unasked");
+    answer_with("42\r\n").verified().has("reply", "42\n").has("ended_by", "silence");
+}
+
+#[test]
+fn a_cancelled_send_stops_and_frees_the_port() {
+    let (mut desk, mut device) = Desk::new();
+    let slow = desk.begin("send_console", json!({"text": "x".repeat(50), "pace_ms": 1000, "seconds": 60}));
+    device.read_exact(&mut [0]).unwrap();
+    desk.client.notify("notifications/cancelled", json!({"requestId": slow}));
+    desk.call("send_console", json!({"text": "y", "seconds": 0.01})).has("sent", "y\r");
+    let mut rest = [0; 64];
+    let count = device.read(&mut rest).unwrap();
+    assert!(count < 20 && rest[..count].ends_with(b"y\r"), "{rest:?}");
+}
+
+#[test]
+fn firmware_answers_a_command() {
+    let mut session = Session::start("f407", &[]);
+    session.start_program(&Firmware::new("shell").ram().elf(), true, json!({"expect": "bench>"})).verified();
+    for count in 1..=2 {
+        let result = session.call("send_console", json!({"text": "count", "pace_ms": 2, "prompt": "bench> "}));
+        result.verified().has("reply", format!("count is {count}\n")).has("echo_removed", true);
+    }
+    session.quirk("console-unwired", true);
+    session.call("send_console", json!({"text": "count", "seconds": 0.2})).unverified("nothing came back");
+}
