@@ -35,6 +35,7 @@ mod store;
 mod stream;
 mod target;
 mod watch;
+mod whereabouts;
 
 pub use control::{Halter, Motion, Stop};
 pub use decoder::Decoded;
@@ -63,6 +64,7 @@ pub use store::{Store, Stored};
 pub use stream::{Filter, Form, Heard, LEVELS, Listen, Mark, Page, Reading, Stream, View};
 pub use target::Target;
 pub use watch::{Origin, Watched};
+pub use whereabouts::Whereabouts;
 
 /// A field of every observation, which no other module can fill in.
 #[derive(Debug, Clone, Copy)]

@@ -21,14 +21,14 @@ pub use console::{is_garbled, port_closed, text_on, text_received};
 pub use crash::crash;
 pub use dump::{dump_is_of, dump_words, dump_written, one_halt};
 pub use fault::{fault_located, fault_status, stood_still};
-pub use identity::{holds_still, in_use, needs_reset_vector, witnessed};
+pub use identity::{holds_still, in_use, needs_reset_vector, unrefuted, witnessed};
 pub use memory::{Difference, holds, words};
 pub use reply::replied;
 pub use resets::second_reset;
 pub use runs::{image_runs, keeps_running, samples_inside};
 pub use sampling::{SampleCheck, Upset};
 pub use stop::{StopClaim, mishap, out_of_time, restarted, stopped};
-pub use store::stored;
+pub use store::{doubts_before, stored};
 pub use target::{identified, listed, option_bytes, power_cycled, released, was_reset};
 pub use tasks::tasks_agree;
 
