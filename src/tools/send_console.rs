@@ -76,7 +76,9 @@ fn report(call: &Call, request: &Request, exchange: &Exchange) {
     let shown = reply.floor_char_boundary(if is_garbled { GARBLED_BYTES } else { View::default().limit });
     call.note("reply", &reply[..shown]);
     journal.note_some("reply_cut_bytes", Some(reply.len() - shown).filter(|&cut| cut > 0));
-    if is_garbled || call.args.has("hex") {
+    let early = exchange.before_echo.trim_start();
+    journal.note_some("before_echo", (!early.is_empty()).then(|| format!("{early:.1000}")));
+    if is_garbled || reply.contains(char::REPLACEMENT_CHARACTER) || call.args.has("hex") {
         call.note("received_hex", spaced_hex(&exchange.raw[..exchange.raw.len().min(GARBLED_BYTES)]));
         call.note("received_bytes", exchange.raw.len());
     }

@@ -10,6 +10,7 @@ use crate::verify;
 
 const BUFFERED_CHARS: usize = 1000;
 const GARBLED_CHARS: usize = 200;
+const CUT_NOTE_BYTES: usize = 32;
 const MARKS_SHOWN: usize = 20;
 
 pub const CURSOR: Param = Param::new("cursor", Kind::Cursor, "Read on from a result's cursor, or 0.");
@@ -53,7 +54,7 @@ pub fn report(call: &Call, field: &str, heard: &Heard) {
     } else if text.len() > limit {
         // The beginning has the boot messages.
         let head = text.floor_char_boundary(limit / 4);
-        let tail = text.ceil_char_boundary(text.len() - (limit - limit / 4));
+        let tail = text.ceil_char_boundary(text.len() - (limit - limit / 4 - CUT_NOTE_BYTES));
         call.note(field, format!("{}\n[{} bytes cut]\n{}", &text[..head], tail - head, &text[tail..]));
         call.note(&named("cut_bytes"), tail - head);
         journal.note_some(&named("file"), report::bulk_file(call, &format!("{field}.txt"), text.as_bytes()));

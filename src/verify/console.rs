@@ -13,8 +13,13 @@ const WORDS_CHECKED: usize = 1000;
 
 /// More than half of it is unreadable, as at a wrong baud rate.
 pub fn is_garbled(text: &str) -> bool {
+    has_noise_over(text, 2)
+}
+
+/// More than one character in `one_in` is unreadable.
+pub(super) fn has_noise_over(text: &str, one_in: usize) -> bool {
     let is_noise = |c: &char| *c == char::REPLACEMENT_CHARACTER || (c.is_control() && !c.is_ascii_whitespace());
-    2 * text.chars().filter(is_noise).count() > text.chars().count()
+    one_in * text.chars().filter(is_noise).count() > text.chars().count()
 }
 
 pub(super) fn is_readable(text: &str) -> bool {
@@ -36,6 +41,12 @@ pub fn text_on(wire: &str, heard: &Heard) -> Verdict {
             format!("Allow more seconds, or read from cursor {} with no filter.", page.first),
         );
     }
+    if page.has_old_text && heard.expected.is_none() && !is_readable(&heard.text_since_start) {
+        return Verdict::unverified(
+            "all the readable text is from before the last reset, load or opening",
+            "Read on from `cursor`, or leave it out.",
+        );
+    }
     let age = heard.newest_age.unwrap_or_default().as_secs_f64();
     let matched = match (&heard.expected, page.more_bytes) {
         (None, _) => "",
@@ -55,6 +66,10 @@ pub(super) fn unmet_expectation(heard: &Heard) -> Option<Verdict> {
     let (pattern, matched) = heard.expected.as_ref()?;
     match (is_readable(&heard.text), matched) {
         (true, true) => None,
+        (true, false) if heard.page.has_old_text => Some(Verdict::unverified(
+            format!("the text since the last reset, load or opening did not match `{pattern}` in time"),
+            "Older text does not count: `marks` shows where it ends. Use `match` to search it.",
+        )),
         (true, false) => Some(Verdict::unverified(
             format!("the console's text did not match `{pattern}` in time"),
             "Compare `console` with the pattern, or allow more seconds.",

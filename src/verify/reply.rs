@@ -1,6 +1,6 @@
 //! Whether the firmware answered what was sent to it.
 
-use super::console::{is_garbled, is_readable};
+use super::console::{has_noise_over, is_garbled, is_readable};
 use super::{Verdict, verified};
 use crate::probe::{Ending, Exchange, Request};
 
@@ -14,10 +14,16 @@ pub fn replied(request: &Request, exchange: &Exchange) -> Verdict {
     if exchange.raw.is_empty() {
         return gap("nothing came back after the send", wake);
     }
+    if exchange.only_echo && !exchange.before_echo.trim().is_empty() {
+        return gap("no reply followed the echo, and the text in `before_echo` came too early to be one", wake);
+    }
     if exchange.only_echo {
         return gap("only the echo came back, as it would from a loop-back", wake);
     }
-    if is_garbled(reply) || !(is_readable(reply) || prompt.is_some()) {
+    // A few bytes of noise often hold a letter or a `>`, so without a match the text has to be nearly clean.
+    let is_noisy =
+        *ending != Ending::Expect && has_noise_over(&format!("{reply}{}", prompt.as_deref().unwrap_or("")), 10);
+    if is_noisy || is_garbled(reply) || !(is_readable(reply) || prompt.is_some()) {
         return gap(
             "the bytes that came back are unreadable, which is no evidence",
             "Check `baud` and `framing`. A binary reply is in `received_hex`.",
@@ -27,6 +33,12 @@ pub fn replied(request: &Request, exchange: &Exchange) -> Verdict {
         return gap(
             &format!("the text may be no reply, because of what followed the send ({event})"),
             "Read from `cursor_at_send` with its marks, or send again.",
+        );
+    }
+    if exchange.may_be_late {
+        return gap(
+            "the text may be the late reply to an earlier send, as no echo shows that this one was read",
+            "Compare `reply` with both commands, or send again.",
         );
     }
     // A shell draws its prompt again after each log line, whether or not it heard anything.

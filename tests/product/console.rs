@@ -80,7 +80,7 @@ fn a_flood_is_cut_in_the_result_and_whole_in_a_file() {
     device.write_all(text.as_bytes()).unwrap();
     let result =
         session.call("capture_console", json!({"expect": "n° 4999\\n"})).verified().says("console", "bytes cut");
-    assert!(result["console"].as_str().unwrap().len() < 17 << 10);
+    assert!(result["console"].as_str().unwrap().len() <= 16 << 10);
     let whole = std::fs::read_to_string(result["console_file"].as_str().unwrap()).unwrap();
     assert_eq!(whole, text.replace("\x1b[32m", "").replace("\x1b[0m", ""));
 }

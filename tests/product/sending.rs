@@ -93,6 +93,53 @@ fn text_from_before_the_send_or_that_comes_anyway_is_no_reply() {
     answer_with("42\r\n").verified().has("reply", "42\n").has("ended_by", "silence");
 }
 
+/// Sends `arguments` to a device that answers with `answer` once it has read the command.
+fn exchange(desk: &mut Desk, device: &mut TTYPort, mut arguments: Value, answer: &[u8]) -> Value {
+    let length = arguments["text"].as_str().unwrap().len() + 1;
+    let seconds = if answer.is_empty() { 0.01 } else { arguments["seconds"].as_f64().unwrap_or(0.7) };
+    arguments["seconds"] = json!(seconds);
+    let id = desk.begin("send_console", arguments);
+    device.read_exact(&mut vec![0; length]).unwrap();
+    device.write_all(answer).unwrap();
+    desk.client.finish(id)
+}
+
+#[test]
+fn what_only_looks_like_a_reply_is_unverified() {
+    let ping = || json!({"text": "ping"});
+    let slow = Some((json!({"text": "erase", "seconds": 0.3}), "erase\r\n"));
+    let unheard = Some((json!({"text": "erase"}), ""));
+    let cases: [(_, _, &[u8], _); 10] = [
+        (unheard.clone(), ping(), b"erase\r", "only the echo"),
+        (unheard.clone(), ping(), b"erase\rping\r", "too early"),
+        (unheard, json!({"text": "ping", "expect": "OK"}), b"OK\r\n", "late reply"),
+        (slow.clone(), ping(), b"uart:~$ ", "late reply"),
+        (slow, json!({"text": "ping", "expect": "OK"}), b"OK\r\nuart:~$ ping\r\n", "too early"),
+        (None, ping(), b"PINF\r", "only the echo"),
+        (None, json!({"text": "one\ntwo"}), b"one\rto\r", "only the echo"),
+        (None, ping(), b"pitick 2\r\nng\r\n", "unasked"),
+        (None, ping(), b"\xF8x~\x80f", "unreadable"),
+        (None, ping(), b"\xF8\n>", "unreadable"),
+    ];
+    std::thread::scope(|scope| {
+        for (before, arguments, answer, because) in cases {
+            scope.spawn(move || {
+                let (mut desk, mut device) = Desk::new();
+                device.write_all(b"tick 1\r\n").unwrap();
+                desk.capture(json!({"expect": "tick 1\r\n"})).verified();
+                if let Some((arguments, answer)) = before {
+                    exchange(&mut desk, &mut device, arguments, answer.as_bytes()).has("status", "unverified");
+                }
+                exchange(&mut desk, &mut device, arguments, answer).unverified(because);
+
+                let again = json!({"text": "ping", "seconds": 20});
+                let result = exchange(&mut desk, &mut device, again, b"old\r\nping\r\npong\r\nuart:~$ ");
+                result.verified().has("reply", "pong\n").has("before_echo", "old\n");
+            });
+        }
+    });
+}
+
 #[test]
 fn a_cancelled_send_stops_and_frees_the_port() {
     let (mut desk, mut device) = Desk::new();

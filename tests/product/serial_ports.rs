@@ -167,6 +167,19 @@ fn a_port_that_vanishes_is_reopened_and_the_gap_is_marked() {
 }
 
 #[test]
+fn text_from_before_the_last_start_can_be_read_but_is_no_evidence() {
+    let (mut desk, mut device) = Desk::new();
+    device.write_all(b"PASS\n").unwrap();
+    desk.capture(json!({"expect": "PASS\n"})).verified();
+    desk.capture(json!({"baud": 9600, "cursor": 0, "seconds": 0.01}))
+        .unverified("from before")
+        .has("console", "PASS\n");
+    device.write_all(b"FAIL\n").unwrap();
+    desk.capture(json!({"cursor": 0, "expect": "FAIL\n"})).verified().has("console", "PASS\nFAIL\n");
+    desk.capture(json!({"cursor": 0, "expect": "PASS", "seconds": 0.01})).unverified("since the last reset");
+}
+
+#[test]
 fn a_port_is_tuned_listed_and_released() {
     let (mut desk, mut device) = Desk::new();
     device.write_all(&[0xF8, 0x80, 0x00, 0xFE, 0x80, b'x']).unwrap();

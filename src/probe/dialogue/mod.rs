@@ -1,5 +1,6 @@
 //! Sending a command and collecting its reply, over any wire that feeds a stream.
 
+mod earlier;
 mod screen;
 
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use tokio::time::Instant;
 use super::stream::{decode, whole_length};
 use super::{Errand, Sealed, Stream};
 use crate::base::{ErrorKind, Failure};
+pub(super) use earlier::Earlier;
 use screen::Parts;
 
 /// What looks like a prompt, a pager or the end of a match is one only if nothing follows this soon.
@@ -62,6 +64,8 @@ pub struct Exchange {
     /// Without echo, pagers and prompt.
     pub reply: String,
     pub prompt: Option<String>,
+    /// What came ahead of the echo, and so before the device had read the command.
+    pub before_echo: String,
     /// All that came, as it came.
     pub raw: Vec<u8>,
     pub echoed: bool,
@@ -69,6 +73,8 @@ pub struct Exchange {
     pub only_echo: bool,
     /// Every line of the reply is like one that the firmware printed unasked before the send.
     pub only_chatter: bool,
+    /// An earlier send's reply may still have been coming, and there is no echo to tell the two apart.
+    pub may_be_late: bool,
     pub pages: usize,
     pub ending: Ending,
     /// The cursors at the send and after the reply.
@@ -86,6 +92,10 @@ pub(super) async fn converse(wire: &mut impl Wire, errand: &Errand, request: &Re
     errand.allow(request.window + request.pace * request.bytes.len() as u32);
     errand.within(LULL_WAIT, lull(&stream)).await?;
     let (first, sent_at) = (stream.end(), Instant::now());
+    let earlier = stream.with_earlier(|earlier| earlier.begin(&request.bytes));
+    let screen_before = screen::flatten(&stream.slice(first.saturating_sub(HISTORY), first).0);
+    let needs_echo = earlier.may_overlap(&request.bytes, screen::awaits_input(&screen_before, request.prompt.as_ref()));
+    let echoable = earlier.followed_by(&request.bytes);
     send_all(wire, errand, request).await?;
 
     let (sent, deadline) = (screen::flatten(&request.bytes), Instant::now() + request.window);
@@ -99,9 +109,12 @@ pub(super) async fn converse(wire: &mut impl Wire, errand: &Errand, request: &Re
         // A short reply can be made of the command's letters, so after a whole echo it is taken as it is.
         let only_echo = raw == request.bytes
             || ["", sent.trim()].contains(&all.trim())
+            || screen::could_be_echo(&shown, &echoable)
             || (!parts.echoed && screen::could_be_echo(&all, &request.bytes));
+        let may_be_late = needs_echo && !parts.echoed;
+        let in_sight = ending_in_sight(request, &parts, &all, sent.trim()).filter(|_| !only_echo && !may_be_late);
         let at_pager = next > answered && screen::waits_at_pager(&shown);
-        let (patience, outcome) = match ending_in_sight(request, &parts, &all, sent.trim()).filter(|_| !only_echo) {
+        let (patience, outcome) = match in_sight {
             _ if next - first == LONGEST_REPLY => (Duration::ZERO, Ending::Size),
             Some(found @ (_, Ending::Expect)) if !at_pager => found,
             _ if at_pager => (SETTLE, Ending::Time),
@@ -117,10 +130,16 @@ pub(super) async fn converse(wire: &mut impl Wire, errand: &Errand, request: &Re
                 (pages, answered) = (pages + 1, next);
             }
         } else {
-            let earlier = stream.unasked_before(first, HISTORY);
+            let unasked = decode(&stream.unasked_before(first, HISTORY)) + &parts.before_echo;
             stream.note_reply(first, next);
+            if !raw.is_empty() {
+                stream.with_earlier(|earlier| earlier.end(parts.echoed, !only_echo));
+            }
             return Ok(Exchange {
-                only_chatter: is_chatter(&parts.reply, &decode(&earlier)),
+                only_chatter: is_chatter(&parts.reply, &unasked)
+                    || is_echo_in_chatter(&parts.reply, &unasked, &request.bytes),
+                may_be_late,
+                before_echo: parts.before_echo,
                 reply: parts.reply,
                 prompt: parts.prompt,
                 raw,
@@ -158,9 +177,29 @@ fn ending_in_sight(request: &Request, parts: &Parts, all: &str, command: &str) -
 }
 
 /// Counters and times differ from one such line to the next, so digits are left out.
+fn shape(line: &str) -> String {
+    line.trim().replace(|c: char| c.is_ascii_digit(), "")
+}
+
+fn shapes(text: &str) -> Vec<String> {
+    text.lines().map(shape).filter(|line| !line.is_empty()).collect()
+}
+
+/// A log line that lands in the middle of the echo makes both look new.
+fn is_echo_in_chatter(reply: &str, earlier: &str, sent: &[u8]) -> bool {
+    let known = shapes(earlier);
+    let before_known = |line: &str| {
+        let line = shape(line);
+        known.iter().filter_map(|old| line.strip_suffix(old.as_str())).min_by_key(|rest| rest.len()).map(str::to_owned)
+    };
+    reply.lines().any(|line| before_known(line).is_some()) && {
+        let rest: String = reply.lines().map(|line| before_known(line).unwrap_or_else(|| line.into())).collect();
+        screen::could_be_echo(&rest, sent)
+    }
+}
+
 fn is_chatter(reply: &str, earlier: &str) -> bool {
-    let shape = |line: &str| line.trim().replace(|c: char| c.is_ascii_digit(), "");
-    let known: Vec<String> = earlier.lines().map(shape).filter(|line| !line.is_empty()).collect();
+    let known = shapes(earlier);
     // The send, and the end of the wait, can each fall in the middle of a line.
     let is_known = |(index, line): (usize, &str)| {
         let (new, is_head, is_tail) = (shape(line), !line.ends_with('\n'), index == 0 && !earlier.ends_with('\n'));

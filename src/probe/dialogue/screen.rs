@@ -76,9 +76,15 @@ fn prompt_at(text: &str, stated: Option<&Regex>) -> Option<usize> {
     (is_prompt && !line.is_empty()).then(|| text.len() - line.len())
 }
 
+/// It ends with a prompt, a pager or a question.
+pub fn awaits_input(screen: &str, stated_prompt: Option<&Regex>) -> bool {
+    screen.ends_with([':', '?', ']']) || waits_at_pager(screen) || prompt_at(screen, stated_prompt).is_some()
+}
+
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Parts {
     pub echoed: bool,
+    pub before_echo: String,
     pub reply: String,
     pub prompt: Option<String>,
 }
@@ -98,15 +104,22 @@ pub fn split(screen: &str, sent: &str, stated_prompt: Option<&Regex>) -> Parts {
             let before = before.trim();
             before.is_empty() || before == "..." || prompt_at(before, stated_prompt).is_some()
         };
-        if shown.strip_suffix(command).is_some_and(is_lead_in) || (!is_whole && command.starts_with(shown)) {
-            parts.echoed = true;
+        let mut note_echo = || {
+            if !std::mem::replace(&mut parts.echoed, true) {
+                parts.before_echo = std::mem::take(&mut kept);
+            }
+        };
+        // A prompt can be the first letters of a command, as `>` is.
+        let has_begun = !is_whole && command.starts_with(shown) && prompt_at(shown, stated_prompt).is_none();
+        if shown.strip_suffix(command).is_some_and(is_lead_in) || has_begun {
+            note_echo();
             awaited.next();
         } else if let Some(rest) = command.strip_prefix(shown).filter(|_| shown.len() >= SHORTEST_WRAP) {
-            parts.echoed = true;
+            note_echo();
             awaited.peek_mut().into_iter().for_each(|command| *command = rest.trim_start());
         } else if let Some(rest) = line.strip_prefix(command).filter(|_| !sent.contains('\n')) {
             // With no line ending, the reply follows on the echo's line.
-            parts.echoed = true;
+            note_echo();
             awaited.next();
             kept += rest;
         } else {
@@ -120,7 +133,8 @@ pub fn split(screen: &str, sent: &str, stated_prompt: Option<&Regex>) -> Parts {
     parts
 }
 
-/// Whether `reply` could be no more than `sent` coming back, in any spacing and with characters missing.
+/// Whether `reply` could be no more than `sent` coming back, in any spacing or case, with characters missing or a few
+/// of them damaged.
 pub fn could_be_echo(reply: &str, sent: &[u8]) -> bool {
     let mut echo = String::new();
     for sent in String::from_utf8_lossy(sent).chars() {
@@ -130,8 +144,13 @@ pub fn could_be_echo(reply: &str, sent: &[u8]) -> bool {
             _ => echo.push(sent),
         }
     }
-    let mut echo = echo.chars();
-    reply.chars().filter(|shown| !shown.is_whitespace() && !shown.is_control()).all(|shown| echo.any(|c| c == shown))
+    let visible = |text: &str| -> Vec<char> {
+        text.chars().filter(|c| !c.is_whitespace() && !c.is_control()).map(|c| c.to_ascii_lowercase()).collect()
+    };
+    let (reply, echo) = (visible(reply), visible(&echo));
+    let damaged = reply.iter().zip(&echo).filter(|(shown, sent)| shown != sent).count();
+    let mut rest = echo.iter();
+    (reply.len() == echo.len() && 4 * damaged <= echo.len()) || reply.iter().all(|shown| rest.any(|sent| sent == shown))
 }
 
 #[cfg(test)]
@@ -142,7 +161,7 @@ mod tests {
     fn the_usual_prompts_are_known_and_other_line_ends_are_not() {
         for prompt in ["uart:~$", ">>>", "nsh>", "router#", "router(config-if)#", ">", "root@board:/tmp#"] {
             let parts = split(&flatten(format!("go\r\ndone\r\n\x1b[1;32m{prompt} \x1b[m").as_bytes()), "go\n", None);
-            assert_eq!(parts, Parts { echoed: true, reply: "done\n".into(), prompt: Some(prompt.into()) });
+            assert_eq!((parts.echoed, &*parts.reply, parts.prompt.as_deref()), (true, "done\n", Some(prompt)));
         }
         for text in ["it costs 5$", "<html>", "nsh>\n", "####"] {
             assert_eq!(split(text, "go\n", None).prompt, None, "{text}");
@@ -160,7 +179,7 @@ mod tests {
     #[test]
     fn an_echo_is_found_behind_a_log_line_and_only_once() {
         let parts = split("tick\nuart:~$ ping\nping\n", "ping\n", None);
-        assert_eq!(parts.reply, "tick\nping\n");
+        assert_eq!((&*parts.before_echo, &*parts.reply), ("tick\n", "ping\n"));
         let long = "settings write a/long/name value";
         assert_eq!(split("settings write a/lo\nng/name value\nok\n", long, None).reply, "ok\n");
         assert!(could_be_echo("hllo\n", b"hello\r") && could_be_echo("^C", b"\x03") && !could_be_echo("ok", b"go\r"));

@@ -40,6 +40,8 @@ pub struct Reading {
 pub struct Heard {
     /// All the text that this reader went past, before any filter.
     pub text: String,
+    /// The part of `text` that came after the last start.
+    pub text_since_start: String,
     /// For a reader with no cursor: what arrived before the last start, or was stored in the probe.
     pub buffered: String,
     pub buffered_bytes: u64,
@@ -93,7 +95,9 @@ impl Stream {
         reading: &Reading,
     ) -> Result<Heard, Failure> {
         let place = self.begin(reading)?;
-        let matched = self.wait(errand, listen, reading, place).await?;
+        // A cursor may reach back into an earlier program's text, which must not match.
+        let start = if listen.expect.is_some() { locked(&self.buffer).start } else { 0 };
+        let matched = self.wait(errand, listen, reading, Place { first: place.first.max(start), ..place }).await?;
         Ok(self.take(listen, reading, place, matched))
     }
 
@@ -205,6 +209,7 @@ impl Stream {
         let limit = if has_cursor || view.form == Form::Hex { view.limit } else { usize::MAX };
         let rendered = view.render(bytes, limit, |offset| self.arrival(first + offset as u64));
         let (next, rest) = (first + rendered.used as u64, (bytes.len() - rendered.used) as u64);
+        let old = (locked(&self.buffer).start.saturating_sub(first) as usize).min(bytes.len());
         let still_matches =
             |pattern: &Regex| matched && (lost_bytes > 0 || pattern.is_match(&decode(&bytes[..whole_length(bytes)])));
         let newest = next.checked_sub(1).filter(|_| next > first).and_then(|last| self.arrival(last));
@@ -224,6 +229,7 @@ impl Stream {
         };
         Heard {
             text: decode(&bytes[..rendered.used]),
+            text_since_start: decode(&bytes[old.min(rendered.used)..rendered.used]),
             buffered,
             buffered_bytes: place.first - place.buffered,
             lost_bytes,

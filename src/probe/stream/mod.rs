@@ -19,6 +19,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::dialogue::Earlier;
 use crate::base::{Failure, locked};
 use log::Log;
 
@@ -53,6 +54,7 @@ struct Buffer {
     delivered: u64,
     /// Where the latest replies to commands lie.
     replies: VecDeque<Range<u64>>,
+    earlier: Earlier,
 }
 
 impl Buffer {
@@ -117,6 +119,7 @@ impl Stream {
         let cursor = buffer.end();
         if is_start {
             buffer.start = cursor;
+            buffer.earlier = Earlier::default();
         }
         let repeated = buffer.marks.pop_back_if(|last| last.cursor == cursor && last.what == what).is_some();
         if buffer.marks.len() == MARKS_KEPT {
@@ -143,6 +146,11 @@ impl Stream {
         let replies = &mut locked(&self.buffer).replies;
         replies.push_front(from..to);
         replies.truncate(MARKS_KEPT);
+    }
+
+    /// The record of the sends since the last start.
+    pub(super) fn with_earlier<T>(&self, work: impl FnOnce(&mut Earlier) -> T) -> T {
+        work(&mut locked(&self.buffer).earlier)
     }
 
     /// Of the `length` bytes before `cursor`, those that were in no reply.
