@@ -73,6 +73,7 @@
 /* The F4 has the older USART block. */
 #ifdef MODEL_f407
 #define UART_STATUS REG(UART_BASE + 0x00)
+#define UART_RX_DATA REG(UART_BASE + 0x04)
 #define UART_TX_DATA REG(UART_BASE + 0x04)
 #define UART_BRR REG(UART_BASE + 0x08)
 #define UART_CR1 REG(UART_BASE + 0x0C)
@@ -81,12 +82,14 @@
 #define UART_CR1 REG(UART_BASE + 0x00)
 #define UART_BRR REG(UART_BASE + 0x0C)
 #define UART_STATUS REG(UART_BASE + 0x1C)
+#define UART_RX_DATA REG(UART_BASE + 0x24)
 #define UART_TX_DATA REG(UART_BASE + 0x28)
 #define UART_CR1_UE BIT(0)
 #endif
 #define UART_CR1_RE BIT(2)
 #define UART_CR1_TE BIT(3)
 #define UART_CR1_TXEIE BIT(7)
+#define UART_STATUS_RXNE BIT(5)
 #define UART_STATUS_TXE BIT(7)
 
 /* Ports count from A = 0. */

@@ -160,6 +160,7 @@ fn firmware_answers_a_command() {
         let result = session.call("send_console", json!({"text": "count", "pace_ms": 2, "prompt": "bench> "}));
         result.verified().has("reply", format!("count is {count}\n")).has("echo_removed", true);
     }
+    session.call("capture_console", json!({"cursor": 0, "expect": "count is 2"})).verified().says("marks", "load");
     session.quirk("console-unwired", true);
     session.call("send_console", json!({"text": "count", "seconds": 0.2})).unverified("nothing came back");
 }

@@ -184,6 +184,7 @@ fn a_port_is_tuned_listed_and_released() {
     let (mut desk, mut device) = Desk::new();
     device.write_all(&[0xF8, 0x80, 0x00, 0xFE, 0x80, b'x']).unwrap();
     desk.capture(json!({"expect": "x"})).unverified("unreadable").says("next_step", "baud");
+    desk.capture(json!({"framing": "7E1", "seconds": 0.01})).has("port_settings", "115200 7E1");
     desk.capture(json!({"baud": 9600, "framing": "8n2", "seconds": 0.01})).has("port_settings", "9600 8N2");
     assert_eq!((device.baud_rate().unwrap(), device.stop_bits().unwrap()), (9600, serialport::StopBits::Two));
     assert_eq!(desk.listed(), json!({"port": desk.port, "open": true, "settings": "9600 8N2"}));
