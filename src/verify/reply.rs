@@ -61,7 +61,7 @@ pub fn replied(request: &Request, exchange: &Exchange) -> Verdict {
             verified(format!("{length} bytes of readable text after the send, echo aside, and then silence"))
         }
         _ => gap(
-            "text kept coming with no prompt, so none of it is known to be the reply",
+            "the text ended in no prompt or long silence, so none of it is known to be the reply",
             "Give `expect` or `prompt`, or allow more seconds.",
         ),
     }

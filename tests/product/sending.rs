@@ -109,12 +109,13 @@ fn what_only_looks_like_a_reply_is_unverified() {
     let ping = || json!({"text": "ping"});
     let slow = Some((json!({"text": "erase", "seconds": 0.3}), "erase\r\n"));
     let unheard = Some((json!({"text": "erase"}), ""));
-    let cases: [(_, _, &[u8], _); 10] = [
+    let cases: [(_, _, &[u8], _); 11] = [
         (unheard.clone(), ping(), b"erase\r", "only the echo"),
         (unheard.clone(), ping(), b"erase\rping\r", "too early"),
         (unheard, json!({"text": "ping", "expect": "OK"}), b"OK\r\n", "late reply"),
         (slow.clone(), ping(), b"uart:~$ ", "late reply"),
         (slow, json!({"text": "ping", "expect": "OK"}), b"OK\r\nuart:~$ ping\r\n", "too early"),
+        (None, ping(), b"uptime 1 s\r\n", "no prompt or long silence"),
         (None, ping(), b"PINF\r", "only the echo"),
         (None, json!({"text": "one\ntwo"}), b"one\rto\r", "only the echo"),
         (None, ping(), b"pitick 2\r\nng\r\n", "unasked"),

@@ -19,6 +19,8 @@ use screen::Parts;
 const SETTLE: Duration = Duration::from_millis(40);
 /// With no prompt and nothing to wait for, a reply is over after this much silence.
 const REPLY_GAP: Duration = Duration::from_millis(500);
+/// The same with no echo, when the text may be the first of a log line that comes every second.
+const UNECHOED_GAP: Duration = Duration::from_millis(1500);
 /// Text that is arriving as the call begins gets this long to end, so that it is not taken for the reply.
 const LULL_WAIT: Duration = Duration::from_millis(200);
 /// How long a wire may take nothing before the send is given up.
@@ -163,7 +165,7 @@ fn ending_in_sight(request: &Request, parts: &Parts, all: &str, command: &str) -
     let Some(pattern) = &request.expect else {
         return match (&parts.prompt, &request.prompt) {
             (Some(_), _) => Some((SETTLE, Ending::Prompt)),
-            (None, None) => Some((REPLY_GAP, Ending::Silence)),
+            (None, None) => Some((if parts.echoed { REPLY_GAP } else { UNECHOED_GAP }, Ending::Silence)),
             (None, Some(_)) => None,
         };
     };
