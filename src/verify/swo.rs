@@ -9,7 +9,7 @@ const TELLING_CHARS: usize = 4;
 
 /// More than a tenth of it is unreadable. At the right clock, none is.
 pub fn is_swo_garbled(text: &str) -> bool {
-    10 * text.chars().filter(super::console::is_noise).count() > text.chars().count()
+    super::console::has_noise_over(text, 10)
 }
 
 /// `look` is from after a capture that gave nothing. `is_held` if the text is an earlier call's.
