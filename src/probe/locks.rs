@@ -28,8 +28,15 @@ impl ProbeLock {
         let lock = Self { file: open(&folder.join("lock"))?, holder_file: folder.join("holder") };
         let holder = || std::fs::read_to_string(&lock.holder_file).unwrap_or_default();
         // A hold lasts until someone releases it, so it is not worth waiting for.
-        let attempt = || attempt(lock.file.try_lock()).or_else(|| holder().ends_with(HOLD_MARK).then_some(Ok(false)));
-        if errand.within(PROBE_WAIT, poll(attempt)).await?.transpose()? == Some(true) {
+        let try_for =
+            |file: &File| attempt(file.try_lock()).or_else(|| holder().ends_with(HOLD_MARK).then_some(Ok(false)));
+        // Whoever waits has this lock, so that a process with many calls cannot take turn after turn.
+        let next_turn = open(&folder.join("next"))?;
+        let both = async {
+            poll(|| try_for(&next_turn)).await?;
+            poll(|| try_for(&lock.file)).await
+        };
+        if errand.within(PROBE_WAIT, both).await?.transpose()? == Some(true) {
             lock.sign(&errand.caller, false);
             return Ok(lock);
         }
