@@ -15,6 +15,7 @@ pub mod inspect;
 pub mod mcp;
 pub mod probe;
 pub mod rtos;
+pub mod rtt;
 pub mod samples;
 pub mod settings;
 pub mod stack;

@@ -1,0 +1,6 @@
+//! SEGGER RTT's control block and defmt's frames, as pure decoders.
+
+mod block;
+pub mod defmt;
+
+pub use block::{Block, HEADER_LEN, Ring, Way, candidates, is_ram, len_of, symbol};
