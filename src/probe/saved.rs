@@ -55,6 +55,7 @@ impl Saved {
             data_cache_on: memory.word(CCR).is_some_and(|ccr| ccr & CCR_DATA_CACHE != 0),
             image: Ok(ReadBack { bytes: Sparse::default(), asleep: false, _sealed: Sealed }),
             witness: Vec::new(),
+            flash_witness: None,
             registers: Vec::new(),
             in_halt: true,
             values: Span::merge(spans.iter().copied(), 0).into_iter().map(widest).collect::<Result<_, _>>()?,

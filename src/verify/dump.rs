@@ -1,6 +1,6 @@
 //! What a halt and a dump file show.
 
-use super::memory::doubt;
+use super::memory::cache_doubt;
 use super::{Verdict, verified};
 use crate::base::{ErrorKind, Failure, Span};
 use crate::cortexm::CoreState;
@@ -75,7 +75,7 @@ pub fn dump_words(saved: &Saved, readout: &Readout, spans: &[Span], constant: &S
     }
     let spans = || spans.iter().copied().filter(|span| span.len > 0);
     let doubt_of = |span: Span| match readout.bytes(span) {
-        Some(bytes) => doubt(span, bytes, false, readout.data_cache_on, part),
+        Some(_) => cache_doubt(span, readout.data_cache_on, part),
         None => Some(Verdict::unverified(format!("{span} was not read"), "Call again.")),
     };
     let from_file = spans().find_map(doubt_of);
