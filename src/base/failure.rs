@@ -78,6 +78,9 @@ pub enum ErrorKind {
     NoSvd,
     UnknownRegister,
     AmbiguousRegister,
+    // RTT.
+    NoRtt,
+    RttInvalid,
     // Dumps and tasks.
     DumpInvalid,
     NotInDump,

@@ -1,6 +1,7 @@
 //! What is known about a part, and how each value is known.
 
 mod board_file;
+mod cache;
 mod family;
 mod measured;
 pub mod vendor;

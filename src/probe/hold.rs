@@ -66,6 +66,7 @@ pub struct Released {
     pub held_by: Option<String>,
     pub core_after: Option<CoreState>,
     pub console_closed: bool,
+    pub rtt_stopped: bool,
     pub(super) _sealed: Sealed,
 }
 
@@ -218,10 +219,11 @@ impl Station {
             }
         }
         let console_closed = lease.state().console.close().await;
+        let rtt_stopped = lease.state().rtt.release();
         lease.tidy().await;
         // Releasing the next probe may wait long, and this one is done with.
         locked(&errand.returned).clear();
-        Ok(Released { serial: serial.clone(), held_by, core_after, console_closed, _sealed: Sealed })
+        Ok(Released { serial: serial.clone(), held_by, core_after, console_closed, rtt_stopped, _sealed: Sealed })
     }
 
     /// An idle stlink-server keeps probes open and slows every call. One that we did not start is left.

@@ -9,10 +9,12 @@ use tokio::sync::OwnedMutexGuard;
 use super::console::Console;
 use super::hold::Hold;
 use super::locks::{ProbeLock, UsbShare};
+use super::rtt::Rtt;
 use super::station::Install;
 use super::{Errand, Identity, Journal, Listed, Recall, Seen, Station};
 use crate::base::{ErrorKind, Failure, Interface, ProbeSerial, locked};
 use crate::clt::programmer::{Connect, Mode, Running, Step, Transcript};
+use crate::cortexm::{DHCSR, Dhcsr};
 use crate::settings::Settings;
 
 /// A call that has queued for longer than its time less this would only time out at the probe.
@@ -32,6 +34,7 @@ pub(super) struct ProbeState {
     pub identity: Option<Arc<Identity>>,
     pub hold: Option<Hold>,
     pub console: Console,
+    pub rtt: Rtt,
     pub lock: Option<ProbeLock>,
     pub owed: Option<Owed>,
     /// The RAM image that this call has started, to be recalled once the call ends.
@@ -40,7 +43,16 @@ pub(super) struct ProbeState {
 
 impl ProbeState {
     pub fn new(serial: ProbeSerial) -> Self {
-        Self { serial, identity: None, hold: None, console: Console::default(), lock: None, owed: None, started: None }
+        Self {
+            serial,
+            identity: None,
+            hold: None,
+            console: Console::default(),
+            rtt: Rtt::default(),
+            lock: None,
+            owed: None,
+            started: None,
+        }
     }
 }
 
@@ -214,12 +226,17 @@ impl Lease {
             self.journal().halted(Seen::Yes);
             self.state().owed.get_or_insert(Owed::Resume);
         }
+        let shows_reset = transcript.words_at(DHCSR).into_iter().any(|word| Dhcsr(word).reset_since_last_read());
+        if shows_reset || (resetting && !never_opened) {
+            self.state().rtt.note_reset();
+        }
         self.forget_if_reset(transcript);
         self.note_if_stop_lost(transcript);
         self.journal().note_some("interface_clock_khz", banner.swd_khz.or(banner.jtag_khz));
     }
 
     pub(super) async fn tidy(mut self) {
+        self.take_rtt_start();
         self.end_control().await;
         if self.state().hold.as_ref().is_some_and(|hold| !hold.kept) {
             self.drop_hold().await;

@@ -27,7 +27,23 @@ impl Target {
         self.open_hold(share).await?;
         let _usb = self.clear_the_way().await?;
         self.reset_held().await?;
-        self.write_held(bytes).await
+        let loaded = self.write_held(bytes).await?;
+        self.clear_stale_rtt(bytes).await?;
+        Ok(loaded)
+    }
+
+    async fn clear_stale_rtt(&mut self, loaded: &Sparse) -> Result<(), Failure> {
+        // A block that is part of the image has just been written afresh.
+        if self.rtt_start_address().is_some_and(|address| loaded.word(address).is_some()) {
+            self.note_rtt_cleared(true);
+        } else if let Some(address) = self.stale_id() {
+            let (errand, limit) = (self.errand.clone(), self.station.settings.tool_timeout);
+            let gdb = &mut self.hold()?.gdb;
+            let clear = async { gdb.write(address, &[0; 4]).await.and(gdb.word(address).await) };
+            let word = errand.answer_from("GDB", limit, clear).await?;
+            self.note_rtt_cleared(word.is_ok_and(|word| word == 0));
+        }
+        Ok(())
     }
 
     /// Resets and halts the core, and returns it with the reset vector, if that is known.
@@ -40,6 +56,7 @@ impl Target {
         let outcome = errand.answer_from("GDB", limit, reset(&mut hold.gdb, identity.cpu, boot)).await;
         let (stopped, reset_vector) = outcome.and_then(|outcome| outcome).map_err(|failure| hold.quoted_in(failure))?;
         self.note_reset(Some(stopped), reset_vector);
+        self.state().rtt.note_reset();
         self.state().console.mark_now();
         Ok((stopped, reset_vector))
     }
@@ -48,6 +65,7 @@ impl Target {
         let (errand, limit) = (self.errand.clone(), self.station.settings.tool_timeout);
         let transfer = transfer_time(2 * bytes.len());
         errand.allow(transfer);
+        self.state().rtt.forget("load");
         for span in bytes.spans() {
             self.journal().changed(format!("RAM {span}: overwritten"));
         }

@@ -47,6 +47,8 @@ impl Target {
             self.state().console.mark_now();
         }
         let mut steps: Vec<Step> = boot.map(Step::Read).into_iter().chain(flags.map(Step::word)).collect();
+        let stale_id = self.stale_id();
+        steps.extend(stale_id.into_iter().flat_map(|at| [Step::WriteWord(at, 0), Step::word(at)]));
         steps.push(Step::word(DHCSR));
         steps.extend(RUN_AND_CHECK);
         let pause_at = boot.map(|_| LAST_REGISTER);
@@ -55,6 +57,7 @@ impl Target {
         let stopped =
             halted_core(&transcript).ok_or_else(|| self.explain(&transcript, "halt the core after a reset"))?;
         let reset_vector = boot.and_then(|span| transcript.reads_of(span).next()?.get(1).copied());
+        self.note_rtt_cleared(stale_id.is_some_and(|at| transcript.word_at(at) == Some(0)));
         let core_after = self.conclude_restart(&transcript, reset_vector).await;
         self.shut_out = false;
         self.journal().note("core_after", core_after.map_or("not read", CoreState::name));

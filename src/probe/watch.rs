@@ -40,7 +40,10 @@ impl Target {
         let (mut looks, mut marker) = (Vec::new(), Marker::Absent);
         let from_reset = matches!(origin, Origin::Reset(_));
         let mut mark = if from_reset { self.first_look(&mut looks).await } else { None };
-        let matched = self.state().console.wait(&errand, listen, started).await?;
+        let (matched, over_rtt) = match self.take_rtt_start() {
+            Some(start) => (false, Some(self.hear_rtt_start(start, listen, started, &mut looks).await?)),
+            None => (self.state().console.wait(&errand, listen, started).await?, None),
+        };
         let last_looks = async {
             match self.state().hold.as_ref() {
                 Some(hold) if !hold.shared => return self.look_by_halting().await.map(|look| looks.push(look)),
@@ -58,7 +61,7 @@ impl Target {
             self.journal().note("core_after", if lost.is_none() { look.state().name() } else { "not read" });
         }
         let target_allows_no_look = lost.as_ref().is_some_and(|failure| self.is_own_doing(failure));
-        let heard = self.take_heard(listen, matched);
+        let heard = over_rtt.unwrap_or_else(|| self.take_heard(listen, matched));
         Ok(Watched { origin, heard, looks, last_look_lost: lost, target_allows_no_look, marker, _sealed: Sealed })
     }
 

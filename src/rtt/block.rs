@@ -1,5 +1,8 @@
 //! The control block. It is the target's memory, so no count, pointer or offset is taken on trust.
 
+use object::read::elf::ElfFile32;
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
+
 use crate::base::{Span, hex, word_of};
 use crate::cortexm::SRAM_REGION;
 use crate::image::{Image, Run};
@@ -44,9 +47,20 @@ pub fn is_ram(span: Span) -> bool {
     [SRAM_REGION, CORE_COUPLED_RAM, SDRAM].iter().any(|region| region.covers(span))
 }
 
-/// Where the program keeps its block.
-pub fn symbol(image: &Image) -> Option<u32> {
-    image.data_symbols().into_iter().find(|(name, _)| name == SYMBOL).map(|(_, span)| span.start)
+/// Where a program keeps its block.
+#[derive(Debug, Clone, Copy)]
+pub struct Symbol {
+    pub address: u32,
+    /// Start-up code overwrites that memory, so no earlier program's block is left there.
+    pub is_initialised: bool,
+}
+
+pub fn symbol(image: &Image) -> Option<Symbol> {
+    let file = ElfFile32::<LittleEndian>::parse(image.elf()?).ok()?;
+    let symbol = file.symbols().find(|symbol| symbol.name() == Ok(SYMBOL) && !symbol.is_undefined())?;
+    let section = symbol.section_index().and_then(|index| file.section_by_index(index).ok());
+    let is_initialised = section.is_some_and(|section| matches!(section.name(), Ok(".bss" | ".data" | "bss")));
+    Some(Symbol { address: symbol.address() as u32, is_initialised })
 }
 
 /// The addresses in `run` at which a header stands.

@@ -134,7 +134,7 @@ impl Call {
 
     /// The first argument given that is about watching a start.
     pub fn watch_argument(&self) -> Option<&'static str> {
-        ["expect", "console_seconds", "settle_seconds"].into_iter().find(|name| self.args.has(name))
+        ["expect", "console_seconds", "settle_seconds", "console"].into_iter().find(|name| self.args.has(name))
     }
 }
 

@@ -1,9 +1,9 @@
 use super::arguments::invalid;
 use super::params::{ACCESS_PORT, CONSOLE_SECONDS, EXPECT, IMAGE_ADDRESS, IMAGE_PATH, INTERFACE, PROBE, SETTLE};
-use super::{Call, Effect, Kind, Param, Tool, fault_report, report};
+use super::{Call, Effect, Kind, Param, Tool, fault_report, report, rtt};
 use crate::base::{Failure, hex};
 use crate::flash::{self, Placed};
-use crate::probe::{Origin, Target};
+use crate::probe::{Origin, RttStart, Target};
 use crate::verify::{self, Verdict};
 
 pub const TOOL: Tool = Tool {
@@ -19,6 +19,7 @@ pub const TOOL: Tool = Tool {
         EXPECT,
         CONSOLE_SECONDS,
         SETTLE,
+        rtt::CONSOLE,
         Param::new("keep_neighbours", Kind::Flag, "Preserve other data in the sectors that are erased."),
         PROBE,
         INTERFACE,
@@ -33,6 +34,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
         return Err(invalid(name, "needs start: true").next("Add start: true, or leave it out."));
     }
     let (image, address) = call.flash_image().await?;
+    let over_rtt = rtt::start(&call, &image).await?;
     let mut target = call.resettable_target().await?;
     let placed = flash::place(image, address, &target.identity, true, call.journal())?;
     let part = target.part();
@@ -52,13 +54,18 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
         return Ok(written);
     }
     call.note("flash_state", "Flash holds the image.");
-    let runs = call.errand.stage("starting", 0.99, boot(&call, &mut target, &placed)).await?;
+    let runs = call.errand.stage("starting", 0.99, boot(&call, &mut target, &placed, over_rtt)).await?;
     Ok(written.and(fault_report::after_start(&call, target, "image_path", runs).await))
 }
 
-async fn boot(call: &Call, target: &mut Target, placed: &Placed) -> Result<Verdict, Failure> {
+async fn boot(
+    call: &Call,
+    target: &mut Target,
+    placed: &Placed,
+    over_rtt: Option<RttStart>,
+) -> Result<Verdict, Failure> {
     let part = target.part();
-    target.open_console().await;
+    target.listen_to_start(over_rtt).await;
     let restart = target.restart().await?;
     // Whatever runs now was started by the programmer's exit, unwatched, and its boot text is gone.
     if let refused @ Verdict::Failed(_) = verify::was_reset(&restart, &part) {

@@ -4,6 +4,7 @@ mod arguments;
 mod board_state;
 mod call;
 mod capture_console;
+mod capture_rtt;
 mod core_registers;
 mod disassemble;
 mod erase_flash;
@@ -22,6 +23,7 @@ mod register_report;
 mod release_probe;
 mod report;
 mod reset_target;
+mod rtt;
 mod run_firmware;
 mod run_until;
 mod sample_values;
@@ -43,7 +45,7 @@ use crate::base::Failure;
 use crate::verify::Verdict;
 
 /// Every tool, in the order of a usual session.
-pub const TOOLS: [&Tool; 21] = [
+pub const TOOLS: [&Tool; 22] = [
     &list_probes::TOOL,
     &board_state::TOOL,
     &run_firmware::TOOL,
@@ -51,6 +53,7 @@ pub const TOOLS: [&Tool; 21] = [
     &verify_firmware::TOOL,
     &reset_target::TOOL,
     &capture_console::TOOL,
+    &capture_rtt::TOOL,
     &read_memory::TOOL,
     &sample_values::TOOL,
     &run_until::TOOL,

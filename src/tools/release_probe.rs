@@ -32,6 +32,8 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     call.note("probes", held);
     call.note("held_by", by_serial(|probe| probe.held_by.clone().into()));
     call.note("core_after", by_serial(|probe| probe.core_after.map_or("not read", |state| state.name()).into()));
+    let stopped = serials_where(|probe| probe.rtt_stopped);
+    call.journal().note_some("rtt_reading_stopped", Some(stopped).filter(|serials| !serials.is_empty()));
     call.note("consoles_closed", serials_where(|probe| probe.console_closed));
     Ok(verify::released(&probes))
 }

@@ -1,5 +1,5 @@
 use super::params::{ACCESS_PORT, CONSOLE_SECONDS, EXPECT, INTERFACE, PROBE, SETTLE};
-use super::{Call, Effect, Kind, Param, Tool, fault_report, report};
+use super::{Call, Effect, Kind, Param, Tool, fault_report, report, rtt};
 use crate::base::{ErrorKind, Failure, hex};
 use crate::cortexm::SRAM_REGION;
 use crate::devicedb::Part;
@@ -17,6 +17,7 @@ pub const TOOL: Tool = Tool {
         EXPECT,
         CONSOLE_SECONDS,
         SETTLE,
+        rtt::CONSOLE,
         Param::new(
             "keep_probe",
             Kind::Flag,
@@ -33,6 +34,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let image = call.elf().await?;
     check_is_for_ram(&call, &image)?;
     call.station.install()?.tools.debugger()?;
+    let over_rtt = rtt::start(&call, &image).await?;
     let keep = call.args.flag("keep_probe").unwrap_or(false);
 
     let mut target = call.resettable_target().await?;
@@ -42,7 +44,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     call.note("image_entry_point", hex(vectors.reset));
     call.note("load_size_bytes", image.bytes.len());
 
-    target.open_console().await;
+    target.listen_to_start(over_rtt).await;
     let read_back = target.load_ram(&image.bytes, keep).await?;
     let loaded = match verify::holds(&image.bytes, &read_back, "the image", |address| image.section_at(address)) {
         Verdict::Failed(mut mismatch) => {

@@ -1,6 +1,5 @@
 //! Claims about a listing of instructions.
 
-use super::memory::is_cacheable;
 use super::{Verdict, holds, verified};
 use crate::code::Excerpt;
 use crate::devicedb::Part;
@@ -23,7 +22,7 @@ pub fn on_target(excerpt: &Excerpt, readout: &Readout, part: &Part) -> Verdict {
     };
     let expected = Sparse::from_runs([Run { address: excerpt.span.start, bytes: excerpt.bytes.clone() }]);
     match holds(&expected.unwrap_or_default(), read, "this listing", |_| Some(&excerpt.section)) {
-        Verdict::Failed(_) if readout.data_cache_on && is_cacheable(excerpt.span, part) => Verdict::unverified(
+        Verdict::Failed(_) if readout.data_cache_on && part.may_cache(excerpt.span) => Verdict::unverified(
             "the target's bytes differ, but the data cache is on and may hold code that was copied there",
             "Check that this is the ELF that the target runs, and that it cleans the cache after copying code.",
         ),

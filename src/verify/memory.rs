@@ -7,13 +7,6 @@ use crate::devicedb::{ASLEEP_WORD, Part};
 use crate::image::Sparse;
 use crate::probe::{ReadBack, Readout};
 
-/// Tightly coupled memory is never cached, and neither is anything but RAM and external memory.
-const CACHEABLE: [Span; 2] = [Span::new(0x2002_0000, 0x0FFE_0000), Span::new(0x3002_0000, 0x0FFE_0000)];
-const CACHEABLE_ON_H7: Span = Span::new(0x3000_0000, 0x2_0000);
-/// Most F7 parts have only 64 KB of DTCM.
-const CACHEABLE_ON_F7: Span = Span::new(0x2001_0000, 0x1_0000);
-const EXTERNAL_MEMORY: Span = Span::new(0x6000_0000, 0x4000_0000);
-
 /// How a read-back departs from what was expected.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Difference {
@@ -125,17 +118,12 @@ impl Bus<'_> {
 }
 
 pub(super) fn cache_doubt(span: Span, data_cache_on: bool, part: &Part) -> Option<Verdict> {
-    (data_cache_on && is_cacheable(span, part)).then(|| {
+    (data_cache_on && part.may_cache(span)).then(|| {
         Verdict::unverified(
             "the data cache is on and this RAM is cacheable, so the program may see other values than were read",
             "Put the data in DTCM or an uncached region, or have the firmware clean the cache.",
         )
     })
-}
-
-pub(super) fn is_cacheable(span: Span, part: &Part) -> bool {
-    let on_f7 = (part.series == "STM32F7").then_some(CACHEABLE_ON_F7);
-    CACHEABLE.into_iter().chain([CACHEABLE_ON_H7, EXTERNAL_MEMORY]).chain(on_f7).any(|range| range.overlaps(span))
 }
 
 pub(super) fn asleep() -> Verdict {

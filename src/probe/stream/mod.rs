@@ -6,6 +6,7 @@ mod hear;
 mod log;
 mod view;
 
+pub(super) use hear::Place;
 pub use hear::{Heard, Listen, Page, Reading};
 pub use view::{Filter, Form, LEVELS, View};
 pub(super) use view::{decode, whole_length};

@@ -117,7 +117,9 @@ impl<'t, 'b> Reader<'t, 'b> {
             _ => 4,
         };
         Ok(match kind {
-            Type::U8 | Type::U16 | Type::U32 | Type::U64 | Type::U128 | Type::Usize => Value::Unsigned(self.number(len)?),
+            Type::U8 | Type::U16 | Type::U32 | Type::U64 | Type::U128 | Type::Usize => {
+                Value::Unsigned(self.number(len)?)
+            }
             Type::I8 | Type::I16 | Type::I32 | Type::I64 | Type::I128 | Type::Isize => {
                 let unused = 128 - 8 * len;
                 Value::Signed((self.number(len)? << unused).cast_signed() >> unused, len)

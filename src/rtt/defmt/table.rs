@@ -32,9 +32,8 @@ impl Table {
     /// `None` if the program does not use defmt.
     pub fn parse(elf: &[u8]) -> Result<Option<Self>, String> {
         let Ok(file) = Elf::parse(elf) else { return Ok(None) };
-        let setting = |prefix: &str| {
-            file.symbols().find_map(|symbol| symbol.name().ok()?.trim_matches('"').strip_prefix(prefix))
-        };
+        let setting =
+            |prefix: &str| file.symbols().find_map(|symbol| symbol.name().ok()?.trim_matches('"').strip_prefix(prefix));
         let Some(version) = setting("_defmt_version_ = ") else { return Ok(None) };
         if !WIRE_VERSIONS.contains(&version) {
             return Err(format!("its defmt has wire format {version:.40}, and only 3 and 4 can be decoded"));
@@ -74,7 +73,8 @@ fn places(file: &Elf<'_>) -> HashMap<u16, String> {
                 else {
                     return None;
                 };
-                let path = dwarf.attr_string(&unit, unit.line_program.as_ref()?.header().file(file)?.path_name()).ok()?;
+                let path =
+                    dwarf.attr_string(&unit, unit.line_program.as_ref()?.header().file(file)?.path_name()).ok()?;
                 let (path, line) = (path.to_string_lossy(), entry.attr_value(dw::DW_AT_decl_line)?.udata_value()?);
                 // What the linker dropped is at 0, which no statement has.
                 let index = u16::try_from(address).ok().filter(|&index| index != 0)?;

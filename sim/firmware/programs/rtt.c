@@ -1,0 +1,67 @@
+/* Talks over SEGGER's RTT library, which the tests compile in, and has no UART.
+   -DLINES=n first writes n numbered lines of 100 bytes. -DQUIET sets RTT up and prints nothing.
+   -DRESET_AFTER_MS=n resets the chip. Each line on down channel 0 is answered. */
+#include <string.h>
+
+#include "SEGGER_RTT.h"
+#include "board.h"
+
+#ifndef BANNER
+#define BANNER "hello over rtt"
+#endif
+
+#ifndef LINES
+#define LINES 0
+#endif
+
+/* One copy for each line: the emulator is too slow to format them. */
+static void write_lines(void)
+{
+    static char line[100];
+    memset(line, '.', sizeof line);
+    memcpy(line, "line 0000 ", 10);
+    line[sizeof line - 1] = '\n';
+    for (int left = LINES; left > 0; left--) {
+        for (char *digit = &line[8]; ++*digit > '9'; digit--)
+            *digit = '0';
+        SEGGER_RTT_Write(0, line, sizeof line);
+    }
+}
+
+static void answer(void)
+{
+    static char command[80];
+    static unsigned length;
+    char c;
+    if (SEGGER_RTT_Read(0, &c, 1) == 0)
+        return;
+    if (c != '\r' && c != '\n') {
+        if (length < sizeof command)
+            command[length++] = c;
+    } else if (length > 0) {
+        SEGGER_RTT_WriteString(0, "got ");
+        while (length > 0)
+            SEGGER_RTT_Write(0, &command[--length], 1);
+        SEGGER_RTT_WriteString(0, " backwards\nrtt> ");
+    }
+}
+
+int main(void)
+{
+    static char events[64];
+    systick_start(16000);
+    SEGGER_RTT_ConfigUpBuffer(1, "events", events, sizeof events, SEGGER_RTT_MODE_NO_BLOCK_SKIP);
+#ifndef QUIET
+    SEGGER_RTT_WriteString(0, BANNER "\n");
+    for (int count = 0; count < 10; count++)
+        SEGGER_RTT_WriteString(1, "an event\n");
+#endif
+    write_lines();
+    for (;;) {
+        answer();
+#ifdef RESET_AFTER_MS
+        if (milliseconds > RESET_AFTER_MS)
+            *(volatile uint32_t *)0xE000ED0C = 0x05FA0004;
+#endif
+    }
+}

@@ -1,0 +1,152 @@
+//! Finding the control block, and the names of its channels.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value};
+
+use crate::base::{ErrorKind, Failure, Span, hex};
+use crate::cortexm::SRAM_REGION;
+use crate::devicedb::USUAL_FLASH_BASE;
+use crate::image::Run;
+use crate::probe::Target;
+use crate::rtt::{self, Block, Way};
+
+const SCAN_LIMIT: usize = 1 << 20;
+const LARGEST_PIECE: u32 = 64 << 10;
+const SMALLEST_PIECE: u32 = 1 << 10;
+const NAME_LEN: u32 = 32;
+const INTERNAL_FLASH: Span = Span::new(USUAL_FLASH_BASE, 0x0800_0000);
+
+impl Target {
+    /// Uses the block at `address`, else that of an earlier call, else the one in RAM.
+    /// `is_own` says that the running program is known to have initialised that memory.
+    pub async fn attach_rtt(&mut self, address: Option<u32>, is_own: bool) -> Result<(), Failure> {
+        let (known, resets) = (self.state().rtt.address, self.state().rtt.resets);
+        let chosen = match address.or(known) {
+            Some(address) => address,
+            None => self.scan().await?,
+        };
+        self.journal().note("control_block", hex(chosen));
+        if known != Some(chosen) {
+            // A wrong address must not cost the block that is being read.
+            let span = self.block_span(chosen).await?;
+            let rtt = &mut self.state().rtt;
+            if known.is_some() {
+                rtt.forget("another control block");
+            }
+            rtt.address = Some(span.start);
+        }
+        if is_own {
+            self.state().rtt.vouched_at = Some(resets);
+        }
+        match self.read_block().await {
+            Ok(block) => self.read_names(&block).await,
+            // What was read earlier can still be had, and the poll will say what is wrong.
+            Err(failure) if known == Some(chosen) && failure.kind != ErrorKind::Cancelled => Ok(()),
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// Every channel that is set up, for a result.
+    pub fn rtt_channels(&mut self) -> Vec<Value> {
+        let rtt = &self.state().rtt;
+        let Some(block) = &rtt.block else { return Vec::new() };
+        let mut channels = Vec::new();
+        for (way, label) in [(Way::Up, "up"), (Way::Down, "down")] {
+            for (index, ring) in block.rings(way).iter().enumerate().filter(|(_, ring)| ring.is_set_up()) {
+                let mut channel = Map::from_iter([(label.into(), index.into())]);
+                channel
+                    .extend(rtt.names.get(&ring.name_at).cloned().flatten().map(|name| ("name".into(), name.into())));
+                channel.insert("size".into(), ring.size.into());
+                channel.extend((way == Way::Up).then(|| ("when_full".into(), ring.mode().into())));
+                channel.extend(block.ring(way, index).err().map(|why| ("unusable".into(), why.into())));
+                channels.push(channel.into());
+            }
+        }
+        channels
+    }
+
+    /// Whether an up channel is named as defmt's transports name theirs.
+    pub fn is_defmt_channel(&mut self, index: usize) -> bool {
+        let rtt = &self.state().rtt;
+        let name = || rtt.names.get(&rtt.block.as_ref()?.up.get(index)?.name_at)?.as_deref();
+        name() == Some("defmt")
+    }
+
+    /// A name that cannot be read is left out.
+    pub(super) async fn read_names(&mut self, block: &Block) -> Result<(), Failure> {
+        let names = &self.state().rtt.names;
+        let pointers = block.up.iter().chain(&block.down).filter(|ring| ring.is_set_up()).map(|ring| ring.name_at);
+        let unread = pointers.filter(|at| !names.contains_key(at) && at.checked_add(2 * NAME_LEN).is_some());
+        let spans = unread.collect::<BTreeSet<_>>().into_iter().map(|at| Span::new(at, NAME_LEN));
+        let spans: Vec<Span> = spans.filter(|&span| INTERNAL_FLASH.covers(span) || rtt::is_ram(span)).collect();
+        if spans.is_empty() {
+            return Ok(());
+        }
+        let readout = match self.read_rtt(&spans).await {
+            Err(failure) if failure.kind == ErrorKind::Cancelled => return Err(failure),
+            Err(failure) if failure.kind != ErrorKind::ReadFailed => return Ok(()),
+            outcome => outcome.ok(),
+        };
+        for span in spans {
+            let bytes = readout.as_ref().and_then(|readout| readout.bytes(span)?.split(|&byte| byte == 0).next());
+            let name = bytes.filter(|name| !name.is_empty() && name.iter().all(|byte| (b' '..=b'~').contains(byte)));
+            self.state().rtt.names.insert(span.start, name.map(|name| String::from_utf8_lossy(name).into_owned()));
+        }
+        Ok(())
+    }
+
+    async fn scan(&mut self) -> Result<u32, Failure> {
+        let own_base = self.part().ram_load_base.map(|base| base.value & !(SMALLEST_PIECE - 1));
+        let (mut found, mut scanned) = (BTreeSet::new(), Vec::<Span>::new());
+        for base in [SRAM_REGION.start].into_iter().chain(own_base.filter(|&base| SRAM_REGION.contains(base))) {
+            if !scanned.iter().any(|span| span.contains(base)) {
+                let bank = self.read_bank(base).await?;
+                found.extend(rtt::candidates(&bank));
+                scanned.extend((!bank.bytes.is_empty()).then(|| bank.span()));
+            }
+        }
+        let scanned: Vec<String> = scanned.iter().map(Span::to_string).collect();
+        self.journal().note("scanned", scanned);
+        let (message, step) = match found.first() {
+            Some(&only) if found.len() == 1 => return Ok(only),
+            Some(_) => {
+                let addresses: Vec<String> = found.into_iter().take(8).map(hex).collect();
+                (
+                    format!(
+                        "RAM has several RTT control blocks, as earlier programs leave them: {}",
+                        addresses.join(", ")
+                    ),
+                    "",
+                )
+            }
+            None => {
+                ("no RTT control block was found in RAM".into(), " The firmware must have set RTT up, and be awake.")
+            }
+        };
+        Err(Failure::new(ErrorKind::NoRtt, message).next(format!("Give `elf_path` or `address`.{step}")))
+    }
+
+    /// RAM from `base` to its end, which is not known: a read that crosses it fails whole.
+    async fn read_bank(&mut self, base: u32) -> Result<Run, Failure> {
+        let (mut bank, mut len) = (Run { address: base, bytes: Vec::new() }, LARGEST_PIECE);
+        while len >= SMALLEST_PIECE && bank.bytes.len() < SCAN_LIMIT {
+            let span = Span::new(base + bank.bytes.len() as u32, len);
+            if let Some(bytes) = self.read_if_there(span).await? {
+                bank.bytes.extend(bytes);
+            } else if self.read_if_there(Span::word(span.start)).await?.is_some() {
+                len /= 2;
+            } else {
+                break;
+            }
+        }
+        Ok(bank)
+    }
+
+    async fn read_if_there(&mut self, span: Span) -> Result<Option<Vec<u8>>, Failure> {
+        match self.read_rtt(&[span]).await {
+            Err(failure) if matches!(failure.kind, ErrorKind::ReadFailed | ErrorKind::ReadRefused) => Ok(None),
+            outcome => Ok(outcome?.bytes(span).map(<[u8]>::to_vec)),
+        }
+    }
+}

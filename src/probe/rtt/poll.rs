@@ -1,0 +1,156 @@
+//! One round of reading: the offsets, the bytes between them, and only then the word that frees them.
+
+use super::invalid_block;
+use crate::base::{ErrorKind, Failure, Span, hex};
+use crate::devicedb::ASLEEP_WORD;
+use crate::probe::{Readout, Store, Target};
+use crate::rtt::{self, Block, Ring, Way};
+
+/// The most that one poll takes from a channel, so that a waiting call is not kept long.
+const POLL_LIMIT: u32 = 32 << 10;
+
+impl Target {
+    /// The control block as it is now.
+    pub(super) async fn read_block(&mut self) -> Result<Block, Failure> {
+        let rtt = &self.state().rtt;
+        let address = rtt.address.ok_or_else(|| Failure::new(ErrorKind::Internal, "no RTT block is known"))?;
+        let span = match rtt.block.as_ref().map(|block| block.span) {
+            Some(span) => span,
+            None => self.block_span(address).await?,
+        };
+        let readout = self.read_rtt(&[span]).await?;
+        self.block_in(&readout, span)
+    }
+
+    pub(super) async fn block_span(&mut self, address: u32) -> Result<Span, Failure> {
+        let header = in_ram(address, rtt::HEADER_LEN)?;
+        let readout = self.read_rtt(&[header]).await?;
+        let len = rtt::len_of(readout.bytes(header).unwrap_or_default());
+        in_ram(address, len.map_err(|why| no_block(address, &why, &readout))?)
+    }
+
+    fn block_in(&mut self, readout: &Readout, span: Span) -> Result<Block, Failure> {
+        let parsed = Block::parse(span, readout.bytes(span).unwrap_or_default());
+        let part = self.part();
+        let rtt = &mut self.state().rtt;
+        rtt.block = parsed.as_ref().ok().cloned();
+        let block = parsed.map_err(|why| no_block(span.start, &why, readout))?;
+        let buffers = block.up.iter().chain(&block.down).filter(|ring| ring.is_set_up()).map(Ring::span);
+        rtt.is_cached = readout.data_cache_on && buffers.chain([span]).any(|span| part.may_cache(span));
+        Ok(block)
+    }
+
+    /// True if any of the up channels `indexes` had bytes.
+    pub(super) async fn poll_rtt(&mut self, indexes: &[usize]) -> Result<bool, Failure> {
+        let block = self.read_block().await?;
+        let (resets, mut had_bytes) = (self.state().rtt.resets, false);
+        for &index in indexes {
+            let ring = ring_of(&block, Way::Up, index)?;
+            had_bytes |= ring.pending() > 0;
+            let Some(bytes) = self.pending_bytes(&block, index, ring, resets).await? else { continue };
+            let (rtt, len) = (&mut self.state().rtt, bytes.len() as u32);
+            let is_vouched_for = rtt.vouched_at == Some(resets);
+            rtt.channel(index).accept(ring, bytes, resets, is_vouched_for);
+            if len > 0 {
+                self.free(index, ring, len).await?;
+            }
+        }
+        Ok(had_bytes)
+    }
+
+    /// `None` if this reading cannot be believed. Nothing is lost by that: the bytes stay where they are.
+    async fn pending_bytes(
+        &mut self,
+        block: &Block,
+        index: usize,
+        ring: Ring,
+        resets: u64,
+    ) -> Result<Option<Vec<u8>>, Failure> {
+        let (spans, _) = ring.stretch(ring.read, ring.pending().min(POLL_LIMIT));
+        if spans.is_empty() {
+            return Ok(Some(Vec::new()));
+        }
+        // The block comes last, to show that the bytes were still the same program's, and the bus awake.
+        let readout = self.read_rtt(&[&spans[..], &[block.span]].concat()).await?;
+        let now = ring_of(&self.block_in(&readout, block.span)?, Way::Up, index)?;
+        let bytes = spans.iter().map(|&span| readout.bytes(span)).collect::<Option<Vec<_>>>();
+        let rtt = &mut self.state().rtt;
+        let Some(bytes) = bytes.filter(|_| now.continues(&ring) && rtt.resets == resets).map(|parts| parts.concat())
+        else {
+            return Ok(None);
+        };
+        let has = |word: u32| bytes.windows(4).any(|four| four == word.to_le_bytes());
+        let earlier = std::mem::take(&mut rtt.channel(index).unconfirmed);
+        let came_twice = !earlier.is_empty() && bytes.starts_with(&earlier);
+        let is_blank = readout.slept() && bytes.iter().all(|&byte| byte == 0);
+        if is_blank || (!came_twice && (has(ASLEEP_WORD) || (readout.slept() && has(0)))) {
+            rtt.channel(index).unconfirmed = bytes;
+            return Ok(None);
+        }
+        Ok(Some(bytes))
+    }
+
+    async fn free(&mut self, index: usize, ring: Ring, len: u32) -> Result<(), Failure> {
+        let (to, resets) = (ring.stretch(ring.read, len).1, self.state().rtt.resets);
+        let name = format!("RTT up channel {index}'s read offset at {}", hex(ring.read_at()));
+        let (before, after) = self.store_offset(&name, ring, Store::Word(ring.read_at(), to)).await?;
+        if after.read != to {
+            let was_restarted = self.state().rtt.resets != resets || !after.continues(&ring);
+            return if was_restarted { Ok(()) } else { Err(not_written(&name)) };
+        }
+        // In a program that has started again, our offset would bring old bytes back and skip new ones.
+        let was_reset = self.state().rtt.resets != resets;
+        match before.filter(|before| !before.continues(&ring) || (was_reset && ring.read == 0)) {
+            Some(before) => {
+                self.state().rtt.note_reset();
+                self.store_offset(&name, ring, Store::Word(ring.read_at(), before.read)).await.map(drop)
+            }
+            None => {
+                self.state().rtt.channel(index).freed(to);
+                Ok(())
+            }
+        }
+    }
+
+    /// The descriptor just before the write, and after it.
+    pub(super) async fn store_offset(
+        &mut self,
+        name: &str,
+        ring: Ring,
+        store: Store,
+    ) -> Result<(Option<Ring>, Ring), Failure> {
+        let words = self.clear_memory(ring.descriptor)?;
+        let stored = self.store(name, &[store], words, true).await?;
+        let parse = |bytes: Option<Vec<u8>>| Ring::parse(ring.descriptor.start, &bytes?);
+        Ok((parse(stored.before), parse(stored.after).ok_or_else(|| not_written(name))?))
+    }
+}
+
+pub(super) fn ring_of(block: &Block, way: Way, index: usize) -> Result<Ring, Failure> {
+    let channel = format!("{} channel {index}", if way == Way::Up { "up" } else { "down" });
+    if !block.rings(way).get(index).is_some_and(Ring::is_set_up) {
+        return Err(Failure::new(ErrorKind::NoRtt, format!("the firmware has not set up RTT {channel}"))
+            .next("Choose one of the `channels` that capture_rtt lists."));
+    }
+    block.ring(way, index).map_err(|why| invalid_block(block.span.start, &format!("{channel} {why}")))
+}
+
+pub(super) fn not_written(name: &str) -> Failure {
+    Failure::new(ErrorKind::WriteFailed, format!("{name} did not keep what was written"))
+        .next("Call again, with no other RTT reader attached.")
+}
+
+pub(super) fn in_ram(address: u32, len: u32) -> Result<Span, Failure> {
+    let span = address.checked_add(len).map(|_| Span::new(address, len));
+    span.filter(|&span| address.is_multiple_of(4) && rtt::is_ram(span))
+        .ok_or_else(|| invalid_block(address, "that is not a word address in RAM"))
+}
+
+fn no_block(address: u32, why: &str, readout: &Readout) -> Failure {
+    let step = match (readout.slept(), readout.data_cache_on) {
+        (true, _) => "The core sleeps, which can hide RAM: have the firmware set the DBGMCU sleep bits.",
+        (_, true) => "The data cache is on, which can hide it: put RTT in DTCM or uncached RAM.",
+        _ => "Call again once the firmware has set RTT up, or give `elf_path`.",
+    };
+    Failure::new(ErrorKind::NoRtt, format!("no RTT control block is at {}: {why}", hex(address))).next(step)
+}

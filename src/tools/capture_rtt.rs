@@ -1,0 +1,48 @@
+use std::time::Duration;
+
+use super::params::{ACCESS_PORT, INTERFACE, PROBE, SECONDS};
+use super::{Call, Effect, Kind, Param, Tool, rtt, streams};
+use crate::base::Failure;
+use crate::probe::{Form, Listen};
+use crate::verify::{self, Verdict};
+
+pub const TOOL: Tool = Tool {
+    name: "capture_rtt",
+    description: "Read SEGGER RTT or defmt logs with no halt. Finds the block by elf_path, address or a scan of RAM.",
+    effect: Effect::Disturbs,
+    params: &[
+        Param::new("elf_path", Kind::Path, "Needed for defmt."),
+        Param::new("address", Kind::Address, ""),
+        Param::new("channel", Kind::Integer { least: 0, most: 31 }, ""),
+        Param::new("seconds", SECONDS, "Default 5."),
+        Param::new("expect", Kind::Pattern, "Regex to wait for."),
+        Param::new("keep_reading", Kind::Flag, "Poll between calls until release_probe."),
+        streams::CURSOR,
+        Param { about: "", ..streams::MATCH },
+        streams::FORMAT,
+        streams::MAX_BYTES,
+        Param { about: "", ..streams::SAVE_TO },
+        Param { about: "", ..PROBE },
+        Param { about: "", ..INTERFACE },
+        Param { about: "", ..ACCESS_PORT },
+    ],
+    run: |call| Box::pin(run(call)),
+};
+
+async fn run(call: Call) -> Result<Verdict, Failure> {
+    let (reading, channel) = (streams::reading(&call)?, call.args.number("channel").unwrap_or(0) as usize);
+    let window = call.args.seconds("seconds").unwrap_or(Duration::from_secs(5));
+    let listen = Listen { expect: call.args.pattern("expect"), window, settle: Duration::ZERO };
+    let mut target = match rtt::attach(&call, channel, reading.view.form != Form::Hex).await? {
+        Ok(target) => target,
+        Err(other_program) => return Ok(other_program),
+    };
+    // A reader that goes on from a cursor has seen them.
+    if reading.cursor.is_none_or(|cursor| cursor == 0) {
+        call.note("channels", target.rtt_channels());
+    }
+    let received = target.capture_rtt(channel, &listen, &reading).await?;
+    streams::report(&call, "rtt", &received.heard);
+    call.note("keep_reading", target.keep_reading(channel, call.args.flag("keep_reading")));
+    Ok(verify::rtt_received(&received, channel))
+}

@@ -1,0 +1,43 @@
+//! What text from an RTT channel shows.
+
+use super::console::{is_garbled, text_received};
+use super::{Verdict, verified};
+use crate::probe::{Form, RttHeard};
+
+pub fn rtt_received(rtt: &RttHeard, channel: usize) -> Verdict {
+    let (heard, page) = (&rtt.heard, &rtt.heard.page);
+    let has_bytes = page.next > page.first;
+    let old_step = "Give `elf_path`, or wait for new text.";
+    if let Some(doubt) = &rtt.doubt {
+        return Verdict::unchecked("the bytes are no evidence", doubt.clone());
+    }
+    if has_bytes && rtt.is_of_unknown_age {
+        return Verdict::unverified("this text was found in the buffer, and may be an earlier program's", old_step);
+    }
+    if !has_bytes {
+        return match &heard.trouble {
+            Some(trouble) => Verdict::unchecked("RTT could not be read", trouble.clone()),
+            None if heard.buffered_bytes > 0 => Verdict::unverified(
+                "no new text came, and what is in `rtt_buffered` may be an earlier program's",
+                old_step,
+            ),
+            None => Verdict::unverified(
+                format!("no text came on RTT channel {channel}"),
+                "Allow more seconds, or call board_state to see whether the program runs.",
+            ),
+        };
+    }
+    let is_binary = page.view.form == Form::Hex && heard.expected.is_none();
+    if !is_binary && is_garbled(&heard.text) {
+        return Verdict::unverified("the channel's bytes are not text", "Read them with format: \"hex\".");
+    }
+    match text_received(heard) {
+        verdict if !is_binary && !verdict.is_verified() => verdict,
+        _ => {
+            let (count, age) = (page.next - page.first, heard.newest_age.unwrap_or_default().as_secs_f64());
+            let matched = if heard.expected.is_some() { ", matching `expect`" } else { "" };
+            let old = if page.has_old_text { "; some are from before the last reset or load" } else { "" };
+            verified(format!("{count} bytes from RTT channel {channel}{matched}, the newest read {age:.1} s ago{old}"))
+        }
+    }
+}
