@@ -59,7 +59,6 @@ impl Target {
             self.remove_upload().await?;
             let launched = self.launch(mode, &steps, None).await;
             if access != Access::Live {
-                self.state().console.mark_now();
             }
             let transcript = launched?;
             if let Some(base) = self.identity.part.boot_address().filter(|_| access == Access::UnderReset) {
@@ -149,7 +148,7 @@ impl Target {
         self.record(mode, &transcript);
         self.state().owed = Some(Owed::Report);
         self.state().rtt.forget("load");
-        self.state().console.mark_now();
+        self.state().console.mark_now_as("flash");
 
         let complaint = match ended {
             true => transcript.error_kind().map(|_| self.explain(&transcript, task)),

@@ -218,8 +218,8 @@ impl Station {
                 core_after = lease.core_after(true).await;
             }
         }
-        let console_closed = lease.state().console.close().await;
         let rtt_stopped = lease.state().rtt.release();
+        let console_closed = lease.state().console.release().await;
         lease.tidy().await;
         // Releasing the next probe may wait long, and this one is done with.
         locked(&errand.returned).clear();
