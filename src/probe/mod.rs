@@ -57,7 +57,7 @@ pub use read::OptionReadout;
 pub use readout::{ImageReads, Readout};
 pub use recall::{Compared, Recall};
 pub use restart::Restart;
-pub use rtt::{RttHeard, RttStart, Strings};
+pub use rtt::{RttExchange, RttHeard, RttStart, Strings};
 pub use saved::Saved;
 pub use serial::{Framing, Speed};
 pub use snapshot::{Sequel, Snapshot};

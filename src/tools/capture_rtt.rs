@@ -13,7 +13,7 @@ pub const TOOL: Tool = Tool {
     params: &[
         Param::new("elf_path", Kind::Path, "Needed for defmt."),
         Param::new("address", Kind::Address, ""),
-        Param::new("channel", Kind::Integer { least: 0, most: 31 }, ""),
+        rtt::CHANNEL,
         Param::new("seconds", SECONDS, "Default 5."),
         Param::new("expect", Kind::Pattern, "Regex to wait for."),
         Param::new("keep_reading", Kind::Flag, "Poll between calls until release_probe."),
@@ -30,7 +30,7 @@ pub const TOOL: Tool = Tool {
 };
 
 async fn run(call: Call) -> Result<Verdict, Failure> {
-    let (reading, channel) = (streams::reading(&call)?, call.args.number("channel").unwrap_or(0) as usize);
+    let (reading, channel) = (streams::reading(&call)?, rtt::channel(&call));
     let window = call.args.seconds("seconds").unwrap_or(Duration::from_secs(5));
     let listen = Listen { expect: call.args.pattern("expect"), window, settle: Duration::ZERO };
     let mut target = match rtt::attach(&call, channel, reading.view.form != Form::Hex).await? {

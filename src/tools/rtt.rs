@@ -12,6 +12,11 @@ use crate::rtt::{self, defmt};
 use crate::verify::Verdict;
 
 pub const CONSOLE: Param = Param::new("console", Kind::Choice(&["uart", "rtt"]), "");
+pub const CHANNEL: Param = Param::new("channel", Kind::Integer { least: 0, most: 31 }, "");
+
+pub fn channel(call: &Call) -> usize {
+    call.args.number("channel").unwrap_or(0) as usize
+}
 
 /// How to hear `image`, if `console` asks for RTT. It fails before anything is loaded.
 pub async fn start(call: &Call, image: &Image) -> Result<Option<RttStart>, Failure> {
@@ -55,7 +60,7 @@ pub async fn attach(call: &Call, channel: usize, as_text: bool) -> Result<Result
                 let message =
                     format!("RTT channel {channel} carries defmt, whose text is in the ELF; it was left unread");
                 return Err(Failure::new(ErrorKind::InvalidArgument, message)
-                    .next("Call capture_rtt with the program's `elf_path`, or with format: \"hex\"."));
+                    .next("Give the program's `elf_path`, or call capture_rtt with format: \"hex\"."));
             }
             None => {}
         }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use super::arguments::invalid;
 use super::params::{LONGEST_WAIT, PROBE, SECONDS};
 use super::serial_line::{self, BAUD, FRAMING, PORT};
-use super::{Call, Effect, Kind, Param, Tool};
+use super::{Call, Effect, Kind, Param, Tool, rtt};
 use crate::base::{Failure, spaced_hex};
 use crate::probe::{Ending, Exchange, Request, View};
 use crate::verify::{self, Verdict};
@@ -21,6 +21,9 @@ pub const TOOL: Tool = Tool {
         Param::new("prompt", Kind::Pattern, "Regex, for an unusual prompt."),
         Param::new("seconds", SECONDS, "Default 5."),
         Param::new("pace_ms", Kind::Integer { least: 0, most: 1000 }, "Pause after each byte."),
+        Param::new("via", Kind::Choice(&["uart", "rtt"]), ""),
+        Param::new("elf_path", Kind::Path, "For rtt."),
+        rtt::CHANNEL,
         PORT,
         BAUD,
         FRAMING,
@@ -33,9 +36,30 @@ const GARBLED_BYTES: usize = 256;
 
 async fn run(call: Call) -> Result<Verdict, Failure> {
     let request = request(&call)?;
+    let over_rtt = call.args.text("via") == Some("rtt");
+    let (foreign, wire): (&[&str], _) =
+        if over_rtt { (&["port", "baud", "framing"], "uart") } else { (&["elf_path", "channel"], "rtt") };
+    if let Some(name) = foreign.iter().find(|name| call.args.has(name)) {
+        return Err(invalid(name, format!("is only for via: \"{wire}\"")).next("Leave it out, or change `via`."));
+    }
+    if over_rtt {
+        return send_over_rtt(&call, &request).await;
+    }
     let exchange = serial_line::open(&call, false).await?.converse(&call.errand, &request).await?;
     report(&call, &request, &exchange);
     Ok(verify::replied(&request, &exchange))
+}
+
+async fn send_over_rtt(call: &Call, request: &Request) -> Result<Verdict, Failure> {
+    let channel = rtt::channel(call);
+    call.note("sent_bytes", 0);
+    let mut target = match rtt::attach(call, channel, true).await? {
+        Ok(target) => target,
+        Err(other_program) => return Ok(other_program),
+    };
+    let answer = target.converse_rtt(channel, request).await?;
+    report(call, request, &answer.exchange);
+    Ok(verify::rtt_replied(request, &answer))
 }
 
 fn request(call: &Call) -> Result<Request, Failure> {

@@ -26,7 +26,7 @@ pub use identity::{holds_still, in_use, needs_reset_vector, unrefuted, witnessed
 pub use memory::{Difference, holds, words};
 pub use reply::replied;
 pub use resets::second_reset;
-pub use rtt::rtt_received;
+pub use rtt::{rtt_received, rtt_replied};
 pub use runs::{image_runs, keeps_running, samples_inside};
 pub use sampling::{SampleCheck, Upset};
 pub use stop::{StopClaim, mishap, out_of_time, restarted, stopped};

@@ -1,8 +1,8 @@
 //! What text from an RTT channel shows.
 
 use super::console::{is_garbled, text_received};
-use super::{Verdict, verified};
-use crate::probe::{Form, RttHeard};
+use super::{Verdict, replied, verified};
+use crate::probe::{Form, Request, RttExchange, RttHeard};
 
 pub fn rtt_received(rtt: &RttHeard, channel: usize) -> Verdict {
     let (heard, page) = (&rtt.heard, &rtt.heard.page);
@@ -39,5 +39,17 @@ pub fn rtt_received(rtt: &RttHeard, channel: usize) -> Verdict {
             let old = if page.has_old_text { "; some are from before the last reset or load" } else { "" };
             verified(format!("{count} bytes from RTT channel {channel}{matched}, the newest read {age:.1} s ago{old}"))
         }
+    }
+}
+
+/// Unlike a UART, a down channel shows whether the firmware took what was sent.
+pub fn rtt_replied(request: &Request, rtt: &RttExchange) -> Verdict {
+    match &rtt.unread_bytes {
+        Ok(0) => replied(request, &rtt.exchange),
+        Ok(count) => Verdict::unverified(
+            format!("the firmware has not read the last {count} bytes in the down channel, where they stay"),
+            "Check that it runs, and reads this channel.",
+        ),
+        Err(trouble) => Verdict::unchecked("RTT could not be read to the end of the reply", trouble.clone()),
     }
 }

@@ -29,6 +29,8 @@ mod protocol;
 mod reading;
 mod registers;
 mod resets;
+mod rtt;
+mod rtt_defmt;
 mod sample_files;
 mod sampling;
 mod sending;

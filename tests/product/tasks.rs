@@ -1,26 +1,16 @@
 //! `list_tasks` on the real FreeRTOS kernel, live and from a dump.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use crate::dumps::Offline;
 use crate::prelude::*;
+use crate::support::firmware::crate_folder;
 
 const SOURCE: &str = include_str!("../../sim/firmware/programs/rtos.c");
 
-/// Cargo's copy of the kernel. Cargo fetches it if it has to.
-fn kernel() -> PathBuf {
-    let manifest = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/freertos/Cargo.toml");
-    let arguments = ["metadata", "--locked", "--format-version", "1", "--manifest-path", manifest];
-    let output = Command::new(env!("CARGO")).args(arguments).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let metadata: Value = serde_json::from_slice(&output.stdout).unwrap();
-    let package = metadata["packages"].as_array().unwrap().iter().find(|package| package["name"] == "freertos-next");
-    Path::new(package.unwrap()["manifest_path"].as_str().unwrap()).with_file_name("FreeRTOS-Kernel")
-}
-
 fn build(port: &str, flags: &[&str]) -> PathBuf {
-    let (kernel, port) = (kernel(), format!("portable/GCC/{port}"));
+    let kernel = crate_folder("tests/freertos", "freertos-next").join("FreeRTOS-Kernel");
+    let port = format!("portable/GCC/{port}");
     let sources =
         ["tasks.c", "queue.c", "list.c", "event_groups.c", "portable/MemMang/heap_4.c", &format!("{port}/port.c")];
     let sources = sources.map(|source| kernel.join(source).display().to_string());

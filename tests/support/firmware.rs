@@ -111,6 +111,17 @@ impl Firmware {
     }
 }
 
+/// Cargo's copy of a crate that the manifest in `folder` depends on. Cargo fetches it if it has to.
+pub fn crate_folder(folder: &str, name: &str) -> PathBuf {
+    let manifest = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).join("Cargo.toml");
+    let arguments = ["metadata", "--locked", "--format-version", "1", "--manifest-path"];
+    let output = Command::new(env!("CARGO")).args(arguments).arg(manifest).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let metadata: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    let package = metadata["packages"].as_array().unwrap().iter().find(|package| package["name"] == name);
+    Path::new(package.unwrap()["manifest_path"].as_str().unwrap()).parent().unwrap().to_owned()
+}
+
 /// Paths count as well as contents, because an ELF's debug information holds them.
 fn hash_tree(path: &Path, hasher: &mut DefaultHasher) {
     path.hash(hasher);

@@ -1,6 +1,7 @@
 /* Talks over SEGGER's RTT library, which the tests compile in, and has no UART.
    -DLINES=n first writes n numbered lines of 100 bytes. -DQUIET sets RTT up and prints nothing.
-   -DRESET_AFTER_MS=n resets the chip. Each line on down channel 0 is answered. */
+   -DRESET_AFTER_MS=n resets the chip. Each line on down channel 0 is answered, unless -DDEAF.
+   -DTICKS prints a tick every 20 ms. */
 #include <string.h>
 
 #include "SEGGER_RTT.h"
@@ -8,6 +9,10 @@
 
 #ifndef BANNER
 #define BANNER "hello over rtt"
+#endif
+
+#ifndef DEAF
+#define DEAF 0
 #endif
 
 #ifndef LINES
@@ -58,7 +63,15 @@ int main(void)
 #endif
     write_lines();
     for (;;) {
-        answer();
+        if (!DEAF)
+            answer();
+#ifdef TICKS
+        static uint32_t next_tick;
+        if (milliseconds >= next_tick) {
+            next_tick = milliseconds + 20;
+            SEGGER_RTT_WriteString(0, "tick\n");
+        }
+#endif
 #ifdef RESET_AFTER_MS
         if (milliseconds > RESET_AFTER_MS)
             *(volatile uint32_t *)0xE000ED0C = 0x05FA0004;

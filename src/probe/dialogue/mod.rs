@@ -26,12 +26,28 @@ const LONGEST_REPLY: u64 = 256 << 10;
 /// How much earlier text is searched for lines that the firmware prints unasked.
 const HISTORY: u64 = 4 << 10;
 
-/// A way to the firmware. Something else pushes what comes back into the stream.
+/// A way to the firmware. What comes back is pushed into the stream.
 pub(super) trait Wire {
     fn stream(&self) -> Arc<Stream>;
 
     /// Sends some of `bytes` and says how many, or 0 after a short wait for room.
     fn send(&mut self, errand: &Errand, bytes: &[u8]) -> impl Future<Output = Result<usize, Failure>> + Send;
+
+    /// A wire that is polled can bring text after the send that was written before it. That ends at this cursor.
+    fn reply_begins(&self) -> u64 {
+        0
+    }
+
+    /// Whether bytes past `cursor` come within `wait`.
+    fn grows_past(
+        &mut self,
+        errand: &Errand,
+        cursor: u64,
+        wait: Duration,
+    ) -> impl Future<Output = Result<bool, Failure>> + Send {
+        let stream = self.stream();
+        async move { Ok(errand.within(wait, stream.grown_past(cursor)).await?.is_some()) }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -87,6 +103,7 @@ pub(super) async fn converse(wire: &mut impl Wire, errand: &Errand, request: &Re
     errand.within(LULL_WAIT, lull(&stream)).await?;
     let (first, sent_at) = (stream.end(), Instant::now());
     send_all(wire, errand, request).await?;
+    let first = wire.reply_begins().clamp(first, stream.end());
 
     let (sent, deadline) = (screen::flatten(&request.bytes), Instant::now() + request.window);
     let (mut pages, mut answered) = (0, first);
@@ -109,7 +126,7 @@ pub(super) async fn converse(wire: &mut impl Wire, errand: &Errand, request: &Re
         };
         let left = deadline.saturating_duration_since(Instant::now());
         let wait = patience.min(left);
-        let has_grown = !wait.is_zero() && errand.within(wait, stream.grown_past(next)).await?.is_some();
+        let has_grown = !wait.is_zero() && wire.grows_past(errand, next, wait).await?;
         if has_grown {
             errand.pause(LOOK_INTERVAL).await?;
         } else if at_pager && !left.is_zero() && outcome != Ending::Size {

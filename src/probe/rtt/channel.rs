@@ -57,7 +57,7 @@ impl Channel {
         self.feeds().into_iter().for_each(|feed| feed.stream.mark(what));
     }
 
-    fn mark_start(&mut self, what: &str) {
+    pub fn mark_start(&mut self, what: &str) {
         self.feeds().into_iter().for_each(|feed| feed.stream.mark_start(what));
         self.decoder.iter_mut().for_each(|(_, decoder)| decoder.restart());
     }
@@ -73,7 +73,8 @@ impl Channel {
     }
 
     /// Takes in `bytes`, which are what `ring` has from its read offset on, less any that it already has.
-    pub fn accept(&mut self, ring: Ring, bytes: Vec<u8>, resets: u64, is_vouched_for: bool) {
+    /// True if some were written since the last poll.
+    pub fn accept(&mut self, ring: Ring, bytes: Vec<u8>, resets: u64, is_vouched_for: bool) -> bool {
         let (mut fresh, mut is_known) = (bytes.as_slice(), false);
         if let Some(last) = self.last.take() {
             let freed_to = last.ring.stretch(last.ring.read, last.taken.len() as u32).1;
@@ -109,7 +110,9 @@ impl Channel {
                 self.mark("the target's buffer was full");
             }
         }
+        let is_alive = is_known && !fresh.is_empty();
         self.last = Some(Visit { resets, ring, taken: bytes });
+        is_alive
     }
 
     /// The target was seen to have `read` as its read offset.

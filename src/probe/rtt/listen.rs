@@ -75,7 +75,7 @@ impl Lease {
     }
 
     /// The lines of a channel that is decoded, unless hex is asked for.
-    fn feed(&mut self, index: usize, reading: &Reading) -> &mut Feed {
+    pub(super) fn feed(&mut self, index: usize, reading: &Reading) -> &mut Feed {
         let channel = self.state().rtt.channel(index);
         if channel.decoder.is_some() && reading.view.form != Form::Hex {
             &mut channel.decoded
@@ -193,7 +193,7 @@ impl Target {
     }
 
     /// Only a cancellation is an error. Within that: whether there were bytes, or why the poll failed.
-    async fn try_poll(&mut self, index: usize) -> Result<Result<bool, Failure>, Failure> {
+    pub(super) async fn try_poll(&mut self, index: usize) -> Result<Result<bool, Failure>, Failure> {
         let mut indexes = self.state().rtt.kept();
         indexes.retain(|&kept| kept != index);
         indexes.insert(0, index);
@@ -222,7 +222,7 @@ impl Target {
     }
 
     /// Polls until `work` is done. A poll that has begun is finished, so that no launch is cut short.
-    pub(super) async fn polling<T>(
+    async fn polling<T>(
         &mut self,
         index: usize,
         work: impl Future<Output = T>,

@@ -1,5 +1,6 @@
 //! SEGGER RTT through the programmer: plain reads, and one word written to free what was read.
 
+mod access;
 mod background;
 mod channel;
 mod find;
@@ -8,17 +9,16 @@ mod poll;
 mod send;
 
 pub use listen::{RttHeard, RttStart};
+pub use send::RttExchange;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio_util::sync::DropGuard;
 
-use super::{ImageReads, Lease, Look, Readout, Target};
-use crate::base::{ErrorKind, Failure, Span, hex};
-use crate::effects::{ClearedRead, Consent, Registry};
+use super::Look;
+use crate::base::{ErrorKind, Failure, hex};
 use crate::rtt::{Block, defmt};
-use crate::svd::RegisterMap;
 use channel::Channel;
 
 /// What is kept of a probe's RTT between calls. The streams outlast the program, so cursors stay good.
@@ -34,6 +34,8 @@ pub(super) struct Rtt {
     resets: u64,
     /// That count when the block was known to be the running program's own.
     vouched_at: Option<u64>,
+    /// That count when new text showed that a running program uses the block.
+    alive_at: Option<u64>,
     /// The first look in a poll that showed a reset. Reading the sign consumes it.
     reset_look: Option<Look>,
     is_cached: bool,
@@ -50,13 +52,17 @@ pub type Strings = (u64, Arc<defmt::Table>);
 impl Rtt {
     pub fn note_reset(&mut self) {
         self.resets += 1;
+        // Not left to the next poll: what runs now may have no block.
+        self.channels.values_mut().for_each(|channel| channel.mark_start("reset"));
     }
 
     /// The block is no longer known, as after a load.
     pub fn forget(&mut self, why: &str) {
         self.channels.values_mut().for_each(|channel| channel.begin_again(why));
         let (channels, start) = (std::mem::take(&mut self.channels), self.start.take());
-        *self = Self { channels, start, resets: self.resets, ..Self::default() };
+        let ended = self.background.is_some().then(|| format!("the block was given up ({why})"));
+        let background_ended = ended.or(self.background_ended.take());
+        *self = Self { channels, start, background_ended, resets: self.resets, ..Self::default() };
     }
 
     /// False if it was not being read between calls.
@@ -73,23 +79,4 @@ impl Rtt {
 fn invalid_block(address: u32, why: &str) -> Failure {
     Failure::new(ErrorKind::RttInvalid, format!("the RTT control block at {} cannot be used: {why}", hex(address)))
         .next("Check the address, and that the firmware has set RTT up and does not overwrite it.")
-}
-
-impl Lease {
-    /// With no SVD file and no consent, so that only memory passes.
-    fn clear_memory(&self, span: Span) -> Result<ClearedRead, Failure> {
-        Registry::new(&RegisterMap::default(), &self.station.board_file.read_effects).clear(span, Consent::Withheld)
-    }
-}
-
-impl Target {
-    async fn read_rtt(&mut self, spans: &[Span]) -> Result<Readout, Failure> {
-        let reads = spans.iter().map(|&span| self.clear_memory(span)).collect::<Result<_, _>>()?;
-        let readout = self.read(reads, ImageReads::default()).await?;
-        let look = &readout.look;
-        if look.first_dhcsr.reset_since_last_read() || look.dhcsr.reset_since_last_read() {
-            self.state().rtt.reset_look.get_or_insert_with(|| look.clone());
-        }
-        Ok(readout)
-    }
 }

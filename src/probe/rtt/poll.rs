@@ -47,15 +47,26 @@ impl Target {
         for &index in indexes {
             let ring = ring_of(&block, Way::Up, index)?;
             had_bytes |= ring.pending() > 0;
-            let Some(bytes) = self.pending_bytes(&block, index, ring, resets).await? else { continue };
-            let (rtt, len) = (&mut self.state().rtt, bytes.len() as u32);
-            let is_vouched_for = rtt.vouched_at == Some(resets);
-            rtt.channel(index).accept(ring, bytes, resets, is_vouched_for);
-            if len > 0 {
-                self.free(index, ring, len).await?;
-            }
+            self.take_pending(&block, index, ring, resets).await?;
         }
         Ok(had_bytes)
+    }
+
+    /// Moves what `ring` has into the channel's streams, and frees it. `resets` were seen when `ring` was read.
+    pub(super) async fn take_pending(
+        &mut self,
+        block: &Block,
+        index: usize,
+        ring: Ring,
+        resets: u64,
+    ) -> Result<(), Failure> {
+        let Some(bytes) = self.pending_bytes(block, index, ring, resets).await? else { return Ok(()) };
+        let (rtt, len) = (&mut self.state().rtt, bytes.len() as u32);
+        let is_vouched_for = rtt.vouched_at == Some(resets);
+        if rtt.channel(index).accept(ring, bytes, resets, is_vouched_for) {
+            rtt.alive_at = Some(resets);
+        }
+        if len > 0 { self.free(index, ring, len).await } else { Ok(()) }
     }
 
     /// `None` if this reading cannot be believed. Nothing is lost by that: the bytes stay where they are.
@@ -113,14 +124,8 @@ impl Target {
     }
 
     /// The descriptor just before the write, and after it.
-    pub(super) async fn store_offset(
-        &mut self,
-        name: &str,
-        ring: Ring,
-        store: Store,
-    ) -> Result<(Option<Ring>, Ring), Failure> {
-        let words = self.clear_memory(ring.descriptor)?;
-        let stored = self.store(name, &[store], words, true).await?;
+    async fn store_offset(&mut self, name: &str, ring: Ring, store: Store) -> Result<(Option<Ring>, Ring), Failure> {
+        let stored = self.write_rtt(name, &[store], ring.descriptor).await?;
         let parse = |bytes: Option<Vec<u8>>| Ring::parse(ring.descriptor.start, &bytes?);
         Ok((parse(stored.before), parse(stored.after).ok_or_else(|| not_written(name))?))
     }
