@@ -167,10 +167,24 @@ fn a_port_that_vanishes_is_reopened_and_the_gap_is_marked() {
 }
 
 #[test]
+fn text_from_before_the_last_start_can_be_read_but_is_no_evidence() {
+    let (mut desk, mut device) = Desk::new();
+    device.write_all(b"PASS\n").unwrap();
+    desk.capture(json!({"expect": "PASS\n"})).verified();
+    desk.capture(json!({"baud": 9600, "cursor": 0, "seconds": 0.01}))
+        .unverified("from before")
+        .has("console", "PASS\n");
+    device.write_all(b"FAIL\n").unwrap();
+    desk.capture(json!({"cursor": 0, "expect": "FAIL\n"})).verified().has("console", "PASS\nFAIL\n");
+    desk.capture(json!({"cursor": 0, "expect": "PASS", "seconds": 0.01})).unverified("since the last reset");
+}
+
+#[test]
 fn a_port_is_tuned_listed_and_released() {
     let (mut desk, mut device) = Desk::new();
     device.write_all(&[0xF8, 0x80, 0x00, 0xFE, 0x80, b'x']).unwrap();
     desk.capture(json!({"expect": "x"})).unverified("unreadable").says("next_step", "baud");
+    desk.capture(json!({"framing": "7E1", "seconds": 0.01})).has("port_settings", "115200 7E1");
     desk.capture(json!({"baud": 9600, "framing": "8n2", "seconds": 0.01})).has("port_settings", "9600 8N2");
     assert_eq!((device.baud_rate().unwrap(), device.stop_bits().unwrap()), (9600, serialport::StopBits::Two));
     assert_eq!(desk.listed(), json!({"port": desk.port, "open": true, "settings": "9600 8N2"}));
