@@ -98,7 +98,7 @@ pub(super) struct Control {
     /// A call is working through GDB.
     pub driving: bool,
     /// The stop that a caller was told the core is held at.
-    held: Option<Stop>,
+    pub(super) held: Option<Stop>,
     points: Vec<Point>,
     /// The bits of DEMCR that we added.
     catches: u32,
