@@ -8,7 +8,7 @@ MEMORY
 
 SECTIONS
 {
-    .text : { LONG(ORIGIN(RAM) + LENGTH(RAM)) LONG(reset | 1) . = 0x40; *(.text*) } > FLASH
+    .text : { LONG(ORIGIN(RAM) + LENGTH(RAM)) LONG(reset | 1) . = ALIGN(0x40); *(.text*) } > FLASH
     .rodata : ALIGN(4) { *(.rodata*) . = ALIGN(4); } > FLASH
     .data : ALIGN(4) { data_start = .; *(.data*) . = ALIGN(4); data_end = .; } > RAM AT > FLASH
     .bss (NOLOAD) : ALIGN(4) { *(.bss*) . = ALIGN(4); bss_end = .; } > RAM

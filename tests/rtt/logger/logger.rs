@@ -24,7 +24,7 @@ defmt::timestamp!("{=u32:ms}", LINES.fetch_add(250, Ordering::Relaxed));
 extern "C" fn main() -> ! {
     defmt::println!("logger starts");
     defmt::trace!("bits {0=0..4:#b} {0=8..16:#x}", 0xABC5u16);
-    defmt::debug!("bytes {=[u8]:02x} {=[u8]:a}", [1, 0, 0xFE], b"ok\n");
+    defmt::debug!("bytes {=[u8]:02x} {=[u8]:a}", [1, 0, 0xFE], *b"ok\n");
     defmt::info!("{}", Reading { sensor: "oven", level: -40, state: State::Heating(7) });
     defmt::warn!("{=f32} V, {=bool}, {=char}, {=u64}, {=i8:#x}", 3.25, true, 'é', u64::MAX, -2);
     defmt::error!("{} {} {=istr}", [State::Idle, State::Heating(1)], Some(5u32), defmt::intern!("interned"));
