@@ -119,7 +119,7 @@ fn a_start_is_verified_only_by_the_new_programs_text() {
     start(&mut session, &elf, false).verified().says("console", BANNER);
     session.start_program(&Firmware::new("hello").elf(), false, watch).failed("invalid_argument");
 
-    let from_ram = on_segger("rtt").flag("-DTICKS").flag("-DDEAF").ram().origin(0x2001_0000).elf();
+    let from_ram = on_segger("rtt").flag("-DTICKS").flag("-DDEAF").ram().elf();
     start(&mut session, &from_ram, true).verified();
     let ticks = json!({"via": "rtt", "text": "a", "expect": "tick", "seconds": 20});
     session.call("send_console", ticks).unverified("has not read");
