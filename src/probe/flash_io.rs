@@ -58,7 +58,9 @@ impl Target {
             let (mode, steps) = self.chain(access, Step::Upload(span, UPLOAD_FILE)).await?;
             self.remove_upload().await?;
             let launched = self.launch(mode, &steps, None).await;
-            if access != Access::Live {}
+            if access != Access::Live {
+                self.state().console.mark_now();
+            }
             let transcript = launched?;
             if let Some(base) = self.identity.part.boot_address().filter(|_| access == Access::UnderReset) {
                 self.note_reset(halted_core(&transcript), transcript.word_at(base + 4));
