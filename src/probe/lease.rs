@@ -1,5 +1,6 @@
 //! A call's turn at one probe.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,6 +36,8 @@ pub(super) struct ProbeState {
     pub hold: Option<Hold>,
     pub console: Console,
     pub rtt: Rtt,
+    /// By ITM port.
+    pub swo: BTreeMap<u8, Arc<super::Stream>>,
     pub lock: Option<ProbeLock>,
     pub owed: Option<Owed>,
     /// The RAM image that this call has started, to be recalled once the call ends.
@@ -49,6 +52,7 @@ impl ProbeState {
             hold: None,
             console: Console::default(),
             rtt: Rtt::default(),
+            swo: BTreeMap::new(),
             lock: None,
             owed: None,
             started: None,

@@ -5,6 +5,7 @@ mod board_state;
 mod call;
 mod capture_console;
 mod capture_rtt;
+mod capture_swo;
 mod core_registers;
 mod disassemble;
 mod erase_flash;
@@ -47,7 +48,7 @@ use crate::base::Failure;
 use crate::verify::Verdict;
 
 /// Every tool, in the order of a usual session.
-pub const TOOLS: [&Tool; 23] = [
+pub const TOOLS: [&Tool; 24] = [
     &list_probes::TOOL,
     &board_state::TOOL,
     &run_firmware::TOOL,
@@ -56,6 +57,7 @@ pub const TOOLS: [&Tool; 23] = [
     &reset_target::TOOL,
     &capture_console::TOOL,
     &capture_rtt::TOOL,
+    &capture_swo::TOOL,
     &send_console::TOOL,
     &read_memory::TOOL,
     &sample_values::TOOL,
@@ -77,7 +79,7 @@ pub const TOOLS: [&Tool; 23] = [
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Effect {
     ReadOnly,
-    /// It can halt or reset the program, and loses nothing that is stored.
+    /// It can halt or reset the program or take a pin from it, and loses nothing that is stored.
     Disturbs,
     Destructive,
 }

@@ -43,12 +43,10 @@ pub struct Param {
 
 pub const SECONDS: Kind = Kind::Seconds { zero_ok: false };
 
-pub const PROBE: Param =
-    Param::new("probe_serial", Kind::Serial, "From list_probes. Faster; needed with several probes.");
+pub const PROBE: Param = Param::new("probe_serial", Kind::Serial, "Needed with several probes.");
 pub const INTERFACE: Param = Param::new("interface", Kind::Choice(&["swd", "jtag"]), "Default swd.");
 pub const ACCESS_PORT: Param = Param::new("access_port", Kind::Integer { least: 0, most: 255 }, "For a second core.");
-pub const EXPECT: Param =
-    Param::new("expect", Kind::Pattern, "Regex to wait for on the console; returns at the match.");
+pub const EXPECT: Param = Param::new("expect", Kind::Pattern, "Regex to wait for on the console.");
 pub const CONSOLE_SECONDS: Param =
     Param::new("console_seconds", SECONDS, "How long to watch after the start. Default 3.");
 pub const SETTLE: Param = Param::new(
@@ -107,7 +105,9 @@ impl Param {
                 json!({"type": "string"})
             }
         };
-        schema["description"] = self.about.into();
+        if !self.about.is_empty() {
+            schema["description"] = self.about.into();
+        }
         schema
     }
 }

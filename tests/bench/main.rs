@@ -15,4 +15,5 @@ mod parts;
 mod programmer;
 mod quirks;
 mod stop_traps;
+mod swo;
 mod tools;
