@@ -43,7 +43,7 @@ pub struct Param {
 
 pub const SECONDS: Kind = Kind::Seconds { zero_ok: false };
 
-pub const PROBE: Param = Param::new("probe_serial", Kind::Serial, "Needed with several probes.");
+pub const PROBE: Param = Param::new("probe_serial", Kind::Serial, "From list_probes.");
 pub const INTERFACE: Param = Param::new("interface", Kind::Choice(&["swd", "jtag"]), "Default swd.");
 pub const ACCESS_PORT: Param = Param::new("access_port", Kind::Integer { least: 0, most: 255 }, "For a second core.");
 pub const EXPECT: Param = Param::new("expect", Kind::Pattern, "Regex to wait for on the console.");
@@ -105,9 +105,7 @@ impl Param {
                 json!({"type": "string"})
             }
         };
-        if !self.about.is_empty() {
-            schema["description"] = self.about.into();
-        }
+        schema["description"] = self.about.into();
         schema
     }
 }
