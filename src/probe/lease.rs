@@ -10,10 +10,12 @@ use tokio::sync::OwnedMutexGuard;
 use super::console::Console;
 use super::hold::Hold;
 use super::locks::{ProbeLock, UsbShare};
+use super::rtt::Rtt;
 use super::station::Install;
 use super::{Errand, Identity, Journal, Listed, Recall, Seen, Station};
 use crate::base::{ErrorKind, Failure, Interface, ProbeSerial, locked};
 use crate::clt::programmer::{Connect, Mode, Running, Step, Transcript};
+use crate::cortexm::{DHCSR, Dhcsr};
 use crate::settings::Settings;
 
 /// A call that has queued for longer than its time less this would only time out at the probe.
@@ -33,6 +35,7 @@ pub(super) struct ProbeState {
     pub identity: Option<Arc<Identity>>,
     pub hold: Option<Hold>,
     pub console: Console,
+    pub rtt: Rtt,
     /// By ITM port.
     pub swo: BTreeMap<u8, Arc<super::Stream>>,
     pub lock: Option<ProbeLock>,
@@ -48,6 +51,7 @@ impl ProbeState {
             identity: None,
             hold: None,
             console: Console::default(),
+            rtt: Rtt::default(),
             swo: BTreeMap::new(),
             lock: None,
             owed: None,
@@ -235,12 +239,17 @@ impl Lease {
             self.journal().halted(Seen::Yes);
             self.state().owed.get_or_insert(Owed::Resume);
         }
+        let shows_reset = transcript.words_at(DHCSR).into_iter().any(|word| Dhcsr(word).reset_since_last_read());
+        if shows_reset || (resetting && !never_opened) {
+            self.state().rtt.note_reset();
+        }
         self.forget_if_reset(transcript);
         self.note_if_stop_lost(transcript);
         self.journal().note_some("interface_clock_khz", banner.swd_khz.or(banner.jtag_khz));
     }
 
     pub(super) async fn tidy(mut self) {
+        self.take_rtt_start();
         self.end_control().await;
         if self.state().hold.as_ref().is_some_and(|hold| !hold.kept) {
             self.drop_hold().await;

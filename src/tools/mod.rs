@@ -4,6 +4,7 @@ mod arguments;
 mod board_state;
 mod call;
 mod capture_console;
+mod capture_rtt;
 mod capture_swo;
 mod core_registers;
 mod disassemble;
@@ -23,6 +24,7 @@ mod register_report;
 mod release_probe;
 mod report;
 mod reset_target;
+mod rtt;
 mod run_firmware;
 mod run_until;
 mod sample_values;
@@ -46,7 +48,7 @@ use crate::base::Failure;
 use crate::verify::Verdict;
 
 /// Every tool, in the order of a usual session.
-pub const TOOLS: [&Tool; 23] = [
+pub const TOOLS: [&Tool; 24] = [
     &list_probes::TOOL,
     &board_state::TOOL,
     &run_firmware::TOOL,
@@ -54,6 +56,7 @@ pub const TOOLS: [&Tool; 23] = [
     &verify_firmware::TOOL,
     &reset_target::TOOL,
     &capture_console::TOOL,
+    &capture_rtt::TOOL,
     &capture_swo::TOOL,
     &send_console::TOOL,
     &read_memory::TOOL,
