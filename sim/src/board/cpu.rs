@@ -249,6 +249,11 @@ impl Cpu {
         self.core.with_sys(|sys| sys.write_word(address, value));
     }
 
+    /// R0 to R15.
+    pub fn working_registers(&self) -> [u32; 16] {
+        self.core.regs().r
+    }
+
     pub fn registers(&self) -> Registers {
         let core = self.core.regs();
         Registers {

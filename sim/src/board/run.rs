@@ -14,6 +14,9 @@ const SLICE: Duration = Duration::from_millis(1);
 const INSTRUCTIONS_PER_SLICE: u32 = 250;
 /// What an idle core saves up, so that start-up code or a line of text runs in one go.
 const LONGEST_BURST: u32 = 10_000;
+/// Enough for a tick's handler to end.
+const BEFORE_IDLE_TEST: u32 = 24;
+const LONGEST_IDLE_LOOP: u32 = 12;
 /// On a host too busy to keep up, older time is dropped.
 const LONGEST_CATCH_UP: Duration = Duration::from_millis(100);
 const BUSY_NAP: Duration = Duration::from_millis(2);
@@ -71,12 +74,29 @@ impl Board {
         self.pace.allowance = LONGEST_BURST.min(self.pace.allowance + INSTRUCTIONS_PER_SLICE);
         if !self.debug.halted {
             self.cpu.finish_millisecond(hz);
-            self.pace.allowance -= self.run(self.pace.allowance);
+            self.pace.allowance -= self.run_until_idle(self.pace.allowance);
         }
     }
 
     fn is_stopped(&self) -> bool {
         !self.powered || self.debug.halted || self.cpu.is_locked_up()
+    }
+
+    /// Like `run`, but leaves a loop that only waits, since the rest of the slice would change nothing.
+    fn run_until_idle(&mut self, instructions: u32) -> u32 {
+        let opening = instructions.min(BEFORE_IDLE_TEST);
+        let mut used = self.run(opening);
+        if used < opening {
+            return used;
+        }
+        let before = self.cpu.working_registers();
+        for _ in 0..LONGEST_IDLE_LOOP.min(instructions - used) {
+            used += 1;
+            if self.run(1) == 0 || self.cpu.working_registers() == before {
+                return used;
+            }
+        }
+        used + self.run(instructions - used)
     }
 
     /// Returns how many of the instructions were used.
