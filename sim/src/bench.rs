@@ -19,7 +19,7 @@ use crate::install::Install;
 use crate::link::{self, Address, Hub};
 use crate::model::Model;
 use crate::quirk::{Quirk, Quirks};
-use crate::{Control, Error, lock};
+use crate::{Control, Error, Timing, lock};
 
 // Both lie below the ports that systems hand out to outgoing connections.
 const STLINK_SERVER_PORTS: Range<u16> = 10_000..20_000;
@@ -37,6 +37,9 @@ pub struct Options {
     /// A fault to give every board (repeatable)
     #[arg(long = "quirk", value_name = "NAME")]
     pub quirks: Vec<String>,
+    /// How long the stand-ins for ST's programs take
+    #[arg(long, value_enum, default_value_t)]
+    pub timing: Timing,
     /// Folder of SVD files to use in place of the bench's own
     #[arg(long, value_name = "DIR")]
     pub svd: Option<PathBuf>,
@@ -47,7 +50,8 @@ pub struct Options {
 
 impl Options {
     pub fn one_board(dir: &Path, model: &str) -> Options {
-        Options { dir: dir.to_owned(), boards: vec![model.to_owned()], quirks: Vec::new(), svd: None, devicedb: None }
+        let boards = vec![model.to_owned()];
+        Options { dir: dir.to_owned(), boards, quirks: Vec::new(), timing: Timing::None, svd: None, devicedb: None }
     }
 }
 
@@ -86,7 +90,7 @@ impl Bench {
         };
         let infos = boards.iter().map(describe).collect();
 
-        let (listener, address) = listen(&install.dir).doing("listen on loopback")?;
+        let (listener, address) = listen(&install.dir, options.timing).doing("listen on loopback")?;
         let gdb_port = free_port(GDB_PORTS).doing("find a port for the GDB server")?;
         let hub = Arc::new(Hub::new(boards, address, install, log));
         let mut threads: Vec<_> = (0..hub.boards.len()).map(|index| keep_running(hub.clone(), index)).collect();
@@ -161,13 +165,14 @@ fn keep_running(hub: Arc<Hub>, index: usize) -> JoinHandle<()> {
     })
 }
 
-fn listen(dir: &Path) -> io::Result<(TcpListener, Address)> {
+fn listen(dir: &Path, timing: Timing) -> io::Result<(TcpListener, Address)> {
     use std::os::unix::fs::OpenOptionsExt;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let address = Address {
         port: listener.local_addr()?.port(),
         token: format!("{:032x}", fastrand::u128(..)),
         stlink_server_port: free_port(STLINK_SERVER_PORTS)?,
+        timing,
     };
     let mut file = std::fs::File::options();
     let file = file.write(true).create(true).truncate(true).mode(0o600);

@@ -15,11 +15,13 @@ mod model;
 mod quirk;
 mod segment;
 mod standin;
+mod timing;
 
 pub use bench::{Bench, BoardInfo, Options, serve};
 pub use control::{Control, CoreTruth};
 pub use error::Error;
 pub use standin::run_if_stand_in;
+pub use timing::Timing;
 
 /// Ready-built programs for the `f407` model, as Intel HEX.
 pub mod demo {

@@ -3,9 +3,11 @@ use std::net::{Ipv4Addr, TcpStream};
 use std::path::{Path, PathBuf};
 
 use super::{
-    ADDRESS_FILE, Address, Attach, Attached, Operation, ProbeInfo, Refusal, Registers, Reply, Request, Status,
+    ADDRESS_FILE, Address, Attach, Attached, Operation, ProbeInfo, Refusal, Registers, Reply, Request, Status, Tool,
 };
+use crate::model::Model;
 use crate::segment::Segment;
+use crate::timing;
 
 /// One connection to a running bench.
 #[derive(Debug)]
@@ -13,6 +15,8 @@ pub struct Link {
     stream: BufReader<TcpStream>,
     pub dir: PathBuf,
     pub address: Address,
+    /// Who has which kind of board open, which sets how long an operation takes.
+    pub user: Option<(Tool, &'static Model)>,
 }
 
 /// Sends a request and takes its reply apart. Any other reply means that the peer is not our bench.
@@ -31,10 +35,13 @@ impl Link {
         let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, address.port))?;
         stream.set_nodelay(true)?;
         stream.write_all(format!("{}\n", address.token).as_bytes())?;
-        Ok(Link { stream: BufReader::new(stream), dir: dir.to_owned(), address })
+        Ok(Link { stream: BufReader::new(stream), dir: dir.to_owned(), address, user: None })
     }
 
     pub fn call(&mut self, request: &Request) -> Result<Reply, Refusal> {
+        if let (Request::Operate(operation), Some((tool, model))) = (request, self.user) {
+            self.address.timing.spend(timing::operation(tool, model, operation));
+        }
         self.exchange(request).unwrap_or(Err(Refusal::BenchGone))
     }
 

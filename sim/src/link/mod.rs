@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::control::CoreTruth;
 use crate::quirk::{Quirk, Quirks};
 use crate::segment::Segment;
+use crate::timing::Timing;
 pub use client::Link;
 pub use server::{Hub, accept_clients};
 
@@ -23,6 +24,7 @@ pub struct Address {
     /// A client's first line. It keeps out other users, and the clients of an earlier bench.
     pub token: String,
     pub stlink_server_port: u16,
+    pub timing: Timing,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

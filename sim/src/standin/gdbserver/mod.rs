@@ -19,6 +19,7 @@ use super::{Launch, PROGRAMMER, print_bytes, stlink_server, wait_out};
 use crate::link::{Attach, ConnectMode, Link, Operation, ProbeInfo, Refusal, Request, Tool};
 use crate::model::Model;
 use crate::quirk::Quirk;
+use crate::timing;
 use args::Settings;
 use server::Server;
 use target::Target;
@@ -110,6 +111,8 @@ fn connect(link: &mut Link, probe: &ProbeInfo, settings: &Settings) -> Result<&'
         let reason = "ST-LINK firmware upgrade required. Please upgrade the ST-LINK firmware using the upgrade tool.";
         return Err(failure("", reason, 1));
     }
+    link.address.timing.spend(timing::GDB_SERVER_START);
+    link.user = Some((Tool::GdbServer, model));
     link.call(&Request::Open { serial: probe.serial.clone(), tool: Tool::GdbServer, shared: settings.shared })
         .and_then(|_| wait_out(link, &probe.serial, Quirk::Hang))
         .map_err(|_| {

@@ -11,6 +11,7 @@ use crate::link::{Attached, ConnectMode, Link, ProbeInfo, Refusal, Request, Tool
 use crate::model::{Family, Model};
 use crate::quirk::Quirk;
 use crate::standin::{stlink_server, wait_out};
+use crate::timing;
 
 const NO_TARGET: &str = "No STM32 target found! If your product embeds Debug Authentication, \
                          please perform a discovery using Debug Authentication";
@@ -49,11 +50,16 @@ pub fn open<'a>(
     if connect.shared {
         join_daemon(link, out, connect)?;
     }
+    link.address.timing.spend(timing::connect(model, connect.shared));
+    link.user = Some((Tool::Programmer, model));
     link.call(&Request::Open { serial: probe.serial.clone(), tool: Tool::Programmer, shared: connect.shared })
         .and_then(|_| wait_out(link, &probe.serial, Quirk::Hang))
         .map_err(|_| Failure::EndsChain("ST-LINK error (DEV_CONNECT_ERR)".to_owned()))?;
     let probe_lines = probe_lines(probe, model);
     let attached = link.attach(connect.attach).map_err(|refusal| {
+        if refusal == Refusal::NoTarget && probe.powered && connect.attach.access_port == model.core.access_port {
+            link.address.timing.spend(timing::CONNECT_TO_SILENT_PORT);
+        }
         let reason = if refusal == Refusal::ProbeStuck { "ST-LINK error (DEV_TCP_CMD_ERR)" } else { NO_TARGET };
         let attempt = format!("{probe_lines}\nError: Unable to get core ID\nError: {reason}");
         // Only a V3 has been seen to try again.
@@ -91,6 +97,9 @@ pub fn open<'a>(
 fn join_daemon(link: &mut Link, out: Output, connect: &Connect) -> Result<(), Failure> {
     let ports = [stlink_server::REAL_PORT, link.address.stlink_server_port].map(u32::from);
     let port = connect.tcp_port.unwrap_or(ports[0]);
+    if link.daemon().is_ok_and(|(running, _)| !running) {
+        link.address.timing.spend(timing::DAEMON_START_BY_PROGRAMMER);
+    }
     if !ports.contains(&port) || !stlink_server::ensure_running(link, Stdio::null) {
         return Err(fatal("No debug probe detected."));
     }

@@ -14,6 +14,7 @@ use crate::link::{ConnectMode, Link, Operation, ProbeInfo, Request};
 use crate::model::Model;
 use crate::quirk::Quirk;
 use crate::segment::Segment;
+use crate::timing;
 use args::{Command, Invocation};
 use output::Output;
 
@@ -79,6 +80,7 @@ fn perform(link: &mut Link, out: Output, invocation: &Invocation, probes: &[Prob
         out.line(format!("STM32CubeProgrammer version: {} \n", output::VERSION));
     }
     if let Some(listing) = &invocation.listing {
+        link.address.timing.spend(timing::listing(probes.iter().any(|probe| probe.holder.is_some()), listing.shared));
         listing::print(out, listing, probes);
     }
     let Some(connect) = &invocation.connect else {
