@@ -42,6 +42,8 @@ pub struct Settings {
     pub console_baud: u32,
     pub gdb_port: u16,
     pub server_port: u16,
+    /// The system's list of USB devices, laid out as in Linux's sysfs.
+    pub usb_devices: PathBuf,
     pub swd_khz: Option<u32>,
     pub tool_timeout: Duration,
     pub allowed: Vec<&'static str>,
@@ -74,6 +76,7 @@ impl Settings {
             console_baud: vars.number("STLINK_MCP_CONSOLE_BAUD", 1..=20_000_000)?.unwrap_or(115_200),
             gdb_port: vars.number("STLINK_MCP_GDB_PORT", 1024..=65_000)?.unwrap_or(61_234),
             server_port: vars.number("STLINK_MCP_SERVER_PORT", 1024..=65_535)?.unwrap_or(DEFAULT_SERVER_PORT),
+            usb_devices: vars.path("STLINK_MCP_USB_DEVICES")?.unwrap_or_else(|| "/sys/bus/usb/devices".into()),
             swd_khz: vars.number("STLINK_MCP_SWD_KHZ", 5..=24_000)?,
             // A failing connect takes ST's programmer 30 s.
             tool_timeout: Duration::from_secs(vars.number("STLINK_MCP_TOOL_TIMEOUT", 1..=600)?.unwrap_or(35)),

@@ -81,6 +81,7 @@ impl Bench {
         let mut boards = Vec::new();
         for (model, number) in models.into_iter().zip(1u32..) {
             let serial = format!("00BE{:04X}53494D00{number:08X}", model.banner.device_id);
+            install.plug_in(number, model, &serial).doing("list the USB devices")?;
             boards.push(Board::new(model, serial, &quirks, log.clone())?);
         }
         let describe = |board: &Board| BoardInfo {
@@ -113,6 +114,7 @@ impl Bench {
             ("STLINK_MCP_STATE_DIR", install.state().display().to_string()),
             ("STLINK_MCP_GDB_PORT", self.gdb_port.to_string()),
             ("STLINK_MCP_SERVER_PORT", self.hub.address.stlink_server_port.to_string()),
+            ("STLINK_MCP_USB_DEVICES", install.usb_devices().display().to_string()),
             ("PATH", path),
         ]
         .map(|(name, value)| (name.to_owned(), value))

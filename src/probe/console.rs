@@ -115,7 +115,7 @@ impl Lease {
     pub async fn console_port(&mut self) -> Option<Port> {
         let station = self.station.clone();
         if matches!(station.settings.console, ConsoleSetting::SoleProbe(_)) && self.listed.is_none() {
-            self.listed = station.list(&self.errand).await.ok();
+            self.listed = station.list_if_changed(&self.errand).await.ok();
         }
         find_port(&station.settings, self.serial(), self.listed.as_ref())
     }

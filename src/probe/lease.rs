@@ -91,7 +91,7 @@ impl Station {
         let (serial, listed) = match serial {
             Some(serial) => (serial, None),
             None => {
-                let listed = self.list(errand).await?;
+                let listed = self.list_if_changed(errand).await?;
                 (listed.sole_probe()?, Some(listed))
             }
         };
@@ -228,6 +228,9 @@ impl Lease {
                 transcript.error_kind(),
                 Some(NoProbe | SerialNotFound | ProbeNotOpenable | ProbeBusy | OldFirmware)
             );
+        if banner.serial.as_deref().map(ProbeSerial::as_listed).as_ref() != Some(self.serial()) {
+            self.station.forget_listing();
+        }
         let resetting = mode != Mode::HotPlug || banner.connect_mode.as_deref().is_some_and(|said| said != "Hot Plug");
         // A resetting connect that fails has pulsed the reset line all the same.
         if resetting && !never_opened {

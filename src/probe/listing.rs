@@ -2,11 +2,12 @@
 
 use std::ops::Deref;
 
+use super::usb_list::UsbProbe;
 use super::{Errand, Station};
-use crate::base::{ErrorKind, Failure, Interface, ProbeSerial};
+use crate::base::{ErrorKind, Failure, Interface, ProbeSerial, locked};
 use crate::clt::programmer::{self, Listing, Running, Transcript};
 
-/// A listing made in this call.
+/// A listing made in this call, or one that the system's USB list shows to be still true.
 #[derive(Debug, Clone)]
 pub struct Listed(Listing);
 
@@ -48,8 +49,33 @@ impl Listed {
 }
 
 impl Station {
+    /// Saves the listing while the only probe is still the one that the last listing opened.
+    pub(super) async fn list_if_changed(&self, errand: &Errand) -> Result<Listed, Failure> {
+        let known = locked(&self.sole_probe).clone();
+        match known.filter(|(then, _)| UsbProbe::sole(&self.settings.usb_devices).as_ref() == Some(then)) {
+            Some((_, listed)) => Ok(listed),
+            None => self.list(errand).await,
+        }
+    }
+
+    pub(super) fn forget_listing(&self) {
+        *locked(&self.sole_probe) = None;
+    }
+
     /// Neither halts nor resets any target.
     pub async fn list(&self, errand: &Errand) -> Result<Listed, Failure> {
+        self.forget_listing();
+        let before = UsbProbe::sole(&self.settings.usb_devices);
+        let listed = self.run_listing(errand).await?;
+        let is_all_of = |usb: &UsbProbe| match &listed.probes[..] {
+            [probe] => listed.errors.is_empty() && probe.is_readable() && usb.has_serial(&probe.serial),
+            _ => false,
+        };
+        *locked(&self.sole_probe) = before.filter(is_all_of).map(|usb| (usb, listed.clone()));
+        Ok(listed)
+    }
+
+    async fn run_listing(&self, errand: &Errand) -> Result<Listed, Failure> {
         let install = self.install()?;
         let _alone = self.take_usb(errand).await?;
         let mut command = install.command(&install.tools.programmer, &self.settings.run_folder);

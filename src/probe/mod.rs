@@ -36,6 +36,7 @@ mod store;
 mod stream;
 mod swo;
 mod target;
+mod usb_list;
 mod watch;
 mod whereabouts;
 

@@ -10,7 +10,8 @@ use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
 use super::lease::ProbeState;
-use super::{Errand, Lease, Line};
+use super::usb_list::UsbProbe;
+use super::{Errand, Lease, Line, Listed};
 use crate::base::{Failure, ProbeSerial, locked};
 use crate::clt::install::Toolchain;
 use crate::clt::process::{self, Group};
@@ -54,6 +55,8 @@ pub struct Station {
     pub(super) holders: Mutex<BTreeMap<ProbeSerial, String>>,
     /// Launches share it and a listing takes it alone: a listing corrupts reads on other probes.
     pub(super) usb: Arc<RwLock<()>>,
+    /// The last listing, if it showed one probe and the system's USB list showed the same one.
+    pub(super) sole_probe: Mutex<Option<(UsbProbe, Listed)>>,
     pub(super) gdb_ports: Arc<Mutex<BTreeSet<u16>>>,
     /// The process groups of those GDB servers of ours that may have started stlink-server.
     pub(super) own_daemons: Mutex<Vec<Group>>,
@@ -72,6 +75,7 @@ impl Station {
             opening: tokio::sync::Mutex::default(),
             holders: Mutex::default(),
             usb: Arc::default(),
+            sole_probe: Mutex::default(),
             gdb_ports: Arc::default(),
             own_daemons: Mutex::default(),
         }))

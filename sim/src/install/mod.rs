@@ -7,7 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::error::Doing;
-use crate::model::MODELS;
+use crate::model::{MODELS, Model};
 use crate::standin::{GDB_SERVER, POWER_SWITCH, PROGRAMMER, STLINK_SERVER};
 use crate::{Error, Options};
 
@@ -57,6 +57,22 @@ impl Install {
 
     pub fn state(&self) -> PathBuf {
         self.dir.join("state")
+    }
+
+    pub fn usb_devices(&self) -> PathBuf {
+        self.root().join("usb-devices")
+    }
+
+    /// Adds a probe to a list of USB devices that is laid out as Linux's sysfs is.
+    pub fn plug_in(&self, number: u32, model: &Model, serial: &str) -> io::Result<()> {
+        let product = match (model.probe.firmware.starts_with("V3"), model.probe.board_name) {
+            (true, _) => "374e",
+            (false, Some(_)) => "374b",
+            (false, None) => "3748",
+        };
+        let (device, devnum) = (self.usb_devices().join(format!("1-{number}")), (number + 1).to_string());
+        let attributes = [("idVendor", "0483"), ("idProduct", product), ("devnum", &devnum), ("serial", serial)];
+        attributes.into_iter().try_for_each(|(name, value)| put(&device.join(name), &format!("{value}\n")))
     }
 
     pub fn provide_stlink_server(&self, present: bool) -> io::Result<()> {
