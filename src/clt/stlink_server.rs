@@ -2,9 +2,14 @@
 
 use std::env::consts::EXE_SUFFIX;
 use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
 
+const SOCKET_TABLE: &str = "/proc/net/tcp";
+/// A few rows. Linux works out only as much of the table as is asked for.
+const READ_SIZE: usize = 512;
 const ESTABLISHED: &str = "01";
 const LISTENING: &str = "0A";
 
@@ -15,7 +20,7 @@ pub fn program(search_path: &OsStr) -> Option<PathBuf> {
 }
 
 pub fn is_listening(port: u16) -> bool {
-    match socket_table() {
+    match listeners_table() {
         Some(table) => listening_ports(&table).contains(&port),
         None => TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_err(),
     }
@@ -23,7 +28,7 @@ pub fn is_listening(port: u16) -> bool {
 
 /// `None` where the system does not tell.
 pub fn has_clients(port: u16) -> Option<bool> {
-    Some(ports_in_state(&socket_table()?, ESTABLISHED).contains(&port))
+    Some(ports_in_state(&std::fs::read_to_string(SOCKET_TABLE).ok()?, ESTABLISHED).contains(&port))
 }
 
 /// The listening ports in the text of Linux's `/proc/net/tcp`.
@@ -39,6 +44,10 @@ fn ports_in_state(table: &str, state: &str) -> Vec<u16> {
     table.lines().filter_map(local_port).collect()
 }
 
-fn socket_table() -> Option<String> {
-    std::fs::read_to_string("/proc/net/tcp").ok()
+/// The start of the table, where Linux puts every listener. The rest can take 10 ms on a busy machine.
+fn listeners_table() -> Option<String> {
+    let rows = BufReader::with_capacity(READ_SIZE, File::open(SOCKET_TABLE).ok()?).lines().skip(1);
+    let listens = |row: &String| !listening_ports(row).is_empty();
+    let listeners = rows.take_while(|row| row.as_ref().map_or(true, listens));
+    Some(listeners.collect::<Result<Vec<_>, _>>().ok()?.join("\n"))
 }

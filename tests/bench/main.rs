@@ -16,4 +16,5 @@ mod programmer;
 mod quirks;
 mod stop_traps;
 mod swo;
+mod timing;
 mod tools;

@@ -42,6 +42,7 @@ mod stop_mishaps;
 mod stopping;
 mod swo;
 mod tasks;
+mod usb_list;
 mod variables;
 mod writing;
 
