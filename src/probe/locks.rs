@@ -1,6 +1,7 @@
 //! Locks that hold between processes. The system drops them when their last holder ends.
 
 use std::fs::{File, TryLockError};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -48,8 +49,11 @@ impl ProbeLock {
 
     pub fn sign(&self, caller: &str, holding: bool) {
         let text = format!("process {} for {caller}{}", std::process::id(), if holding { HOLD_MARK } else { "" });
+        // Not emptied first: ext4 then starts writing the file to disk as it is closed.
+        let file = File::options().write(true).create(true).truncate(false).open(&self.holder_file);
         // Without it another process is told less, and still kept out.
-        let _ = std::fs::write(&self.holder_file, text);
+        let _ =
+            file.and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| file.set_len(text.len() as u64)));
     }
 
     /// A handle that keeps the lock for as long as a child has it open.
