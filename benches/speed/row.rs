@@ -22,7 +22,10 @@ impl Row {
             work: work.to_owned(),
             baseline: time(baseline),
             product: time(product),
-            result: format!("{ratio:.1} times faster"),
+            result: match ratio >= 1.0 {
+                true => format!("{ratio:.1} times faster"),
+                false => format!("{:.1} times slower", 1.0 / ratio),
+            },
             target: least.map_or_else(|| "None".to_owned(), |least| format!("{least} times")),
             met: least.is_none_or(|least| ratio >= least),
         }
