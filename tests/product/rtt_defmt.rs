@@ -6,8 +6,6 @@ use std::process::Command;
 use crate::prelude::*;
 use crate::rtt::on_segger;
 
-const TARGET: &str = "thumbv7em-none-eabihf";
-
 fn line_of(source: &str, text: &str) -> usize {
     source.lines().position(|line| line.contains(text)).unwrap() + 1
 }
@@ -20,25 +18,10 @@ fn succeed(command: &mut Command) -> String {
 
 #[test]
 fn a_rust_program_on_defmt_is_decoded() {
-    let rustc = std::env::var_os("RUSTC").unwrap_or("rustc".into());
-    let libraries = succeed(Command::new(rustc).args(["--print", "target-libdir", "--target", TARGET]));
-    if !Path::new(libraries.trim()).is_dir() {
-        return eprintln!("Skipped: the defmt program needs `rustup target add {TARGET}`.");
-    }
-    let built = Path::new(env!("CARGO_TARGET_TMPDIR")).join("logger");
-    succeed(
-        Command::new(env!("CARGO"))
-            .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/rtt/logger"))
-            .args(["build", "--locked", "--release", "--target", TARGET, "--target-dir"])
-            .arg(&built)
-            .env("DEFMT_LOG", "trace")
-            .env("RUSTFLAGS", "-Clink-arg=-n -Clink-arg=-Tlink.ld -Clink-arg=-Tdefmt.x"),
-    );
-    let elf = built.join(TARGET).join("release/logger");
-
+    let elf = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/rtt/logger/logger.elf"));
     let mut session = Session::start("f407", &[]);
     let watch = json!({"console": "rtt", "expect": "count 2 ", "console_seconds": 20});
-    let started = session.start_program(&elf, false, watch).verified().has("defmt_frames_lost", Value::Null);
+    let started = session.start_program(elf, false, watch).verified().has("defmt_frames_lost", Value::Null);
     let long = format!("1.500 INFO long {}", "0123456789".repeat(15));
     let lines = [
         ("0.000 logger starts", "println!"),
