@@ -105,9 +105,10 @@ impl Line {
     /// Waits, for at most `limit`, until what was on its way has arrived.
     pub(super) async fn drain(&self, limit: Duration) {
         let opened = locked(&self.state).opened;
-        let Some(opened) = opened.filter(|_| self.is_open()) else { return };
+        let Some((opened, reader)) = opened.filter(|_| self.is_open()).zip(self.reader()) else { return };
         let quiet_for = || self.stream.newest_age().unwrap_or(Duration::MAX).min(opened.elapsed());
         let quiet = async {
+            reader.catch_up().await;
             while let Some(rest) = QUIET.checked_sub(quiet_for()) {
                 tokio::time::sleep(rest).await;
             }

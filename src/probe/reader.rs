@@ -29,21 +29,20 @@ pub(super) struct Reader {
     pub path: String,
     pub speed: Speed,
     control: Arc<Mutex<Control>>,
-    /// Its sender goes when the thread has let go of the port.
-    running: watch::Receiver<()>,
+    /// The last moment at which the system had nothing unread. Its sender goes when the thread has let go of the port.
+    emptied: watch::Receiver<Instant>,
 }
 
 impl Reader {
     pub fn start(path: &str, speed: Speed, stream: Arc<Stream>) -> Result<Self, Failure> {
         let (device, writer) = open(path, speed)?;
         let control = Arc::new(Mutex::new(Control { used: Instant::now(), closing: false, writer: Ok(writer) }));
-        let (alive, running) = watch::channel(());
-        let reader = Self { path: path.to_owned(), speed, control, running };
+        let (report, emptied) = watch::channel(Instant::now());
+        let reader = Self { path: path.to_owned(), speed, control, emptied };
         let (own, fingerprint) = (reader.clone(), Fingerprint::of(path));
         stream.mark(&format!("opened at {speed}"));
         let thread = std::thread::Builder::new().name("console".into()).spawn(move || {
-            own.run(device, fingerprint, &stream);
-            drop(alive);
+            own.run(device, fingerprint, &stream, &report);
         });
         thread.map_err(|error| Failure::new(ErrorKind::Internal, format!("cannot start a thread: {error}")))?;
         Ok(reader)
@@ -68,7 +67,13 @@ impl Reader {
 
     pub async fn close(mut self) {
         locked(&self.control).closing = true;
-        let _ = self.running.changed().await;
+        let _ = self.emptied.wait_for(|_| false).await;
+    }
+
+    /// Waits until the stream has all that the system has received so far. On a busy host the thread can lag.
+    pub async fn catch_up(mut self) {
+        let now = Instant::now();
+        let _ = self.emptied.wait_for(|&emptied| emptied >= now).await;
     }
 
     fn goes_on(&self, stream: &Stream) -> bool {
@@ -77,9 +82,15 @@ impl Reader {
         !control.closing
     }
 
-    fn run(&self, device: Box<dyn SerialPort>, mut fingerprint: Fingerprint, stream: &Stream) {
+    fn run(
+        &self,
+        device: Box<dyn SerialPort>,
+        mut fingerprint: Fingerprint,
+        stream: &Stream,
+        emptied: &watch::Sender<Instant>,
+    ) {
         let mut device = Some(device);
-        while let Some(Err(error)) = device.take().map(|device| self.copy(device, stream)) {
+        while let Some(Err(error)) = device.take().map(|device| self.copy(device, stream, emptied)) {
             locked(&self.control).writer = Err(error.to_string());
             stream.mark("gap: the port vanished");
             device = self.await_return(&mut fingerprint, stream);
@@ -88,12 +99,21 @@ impl Reader {
         stream.mark("gap: the port was closed");
     }
 
-    fn copy(&self, mut device: Box<dyn SerialPort>, stream: &Stream) -> io::Result<()> {
+    fn copy(
+        &self,
+        mut device: Box<dyn SerialPort>,
+        stream: &Stream,
+        emptied: &watch::Sender<Instant>,
+    ) -> io::Result<()> {
         let mut chunk = vec![0; 1 << 16];
         while self.goes_on(stream) {
+            let began = Instant::now();
             match device.read(&mut chunk) {
                 Ok(0) => return Err(io::Error::other("it was closed at the other end")),
                 Ok(count) => stream.push(&chunk[..count]),
+                Err(error) if error.kind() == IoError::TimedOut => {
+                    emptied.send_replace(began + serial::IO_TIMEOUT);
+                }
                 Err(error) if is_passing(&error) => {}
                 Err(error) => return Err(error),
             }

@@ -9,7 +9,7 @@ use serialport::{DataBits, Parity, SerialPort, SerialPortInfo, SerialPortType, S
 
 use crate::base::{ErrorKind, Failure, pattern};
 
-const IO_TIMEOUT: Duration = Duration::from_millis(50);
+pub(super) const IO_TIMEOUT: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Framing(DataBits, Parity, StopBits);
