@@ -30,6 +30,8 @@ pub struct Bus {
     pub flash_mapped: bool,
     pub watches: Vec<Watch>,
     pub watch_hit: bool,
+    /// Follows `write`. It is the same again when RAM is, unless a register was written in between.
+    pub digest: u64,
 }
 
 impl Bus {
@@ -44,6 +46,7 @@ impl Bus {
             flash_mapped: !model.has_external_flash(),
             watches: Vec::new(),
             watch_hit: false,
+            digest: 0,
         }
     }
 
@@ -123,8 +126,15 @@ impl Bus {
     /// Writes RAM, or at most one register. A plain write to flash changes nothing.
     pub fn write(&mut self, address: u32, bytes: &[u8]) -> Option<()> {
         if let Some(ram) = self.ram(address, bytes.len()) {
+            let weigh = |bytes: &[u8]| {
+                let weighted = bytes.iter().zip(u64::from(address)..).map(|(&byte, at)| u64::from(byte) * at);
+                weighted.fold(0, u64::wrapping_add)
+            };
+            let change = weigh(bytes).wrapping_sub(weigh(ram));
             ram.copy_from_slice(bytes);
+            self.digest = self.digest.wrapping_add(change);
         } else if Peripherals::covers(address) {
+            self.digest = self.digest.wrapping_add(1);
             let word = super::merge(self.peripherals.peek(address & !3), address, bytes)?;
             self.peripherals.write(address & !3, word);
         } else if !(self.flash_mapped && self.flash.holds(self.fold(address), bytes.len())) {

@@ -14,9 +14,6 @@ const SLICE: Duration = Duration::from_millis(1);
 const INSTRUCTIONS_PER_SLICE: u32 = 250;
 /// What an idle core saves up, so that start-up code or a line of text runs in one go.
 const LONGEST_BURST: u32 = 10_000;
-/// Enough for a tick's handler to end.
-const BEFORE_IDLE_TEST: u32 = 24;
-const LONGEST_IDLE_LOOP: u32 = 12;
 /// On a host too busy to keep up, older time is dropped.
 const LONGEST_CATCH_UP: Duration = Duration::from_millis(100);
 const BUSY_NAP: Duration = Duration::from_millis(2);
@@ -84,19 +81,23 @@ impl Board {
 
     /// Like `run`, but leaves a loop that only waits, since the rest of the slice would change nothing.
     fn run_until_idle(&mut self, instructions: u32) -> u32 {
-        let opening = instructions.min(BEFORE_IDLE_TEST);
-        let mut used = self.run(opening);
-        if used < opening {
-            return used;
-        }
-        let before = self.cpu.working_registers();
-        for _ in 0..LONGEST_IDLE_LOOP.min(instructions - used) {
+        // Brent's way of finding a cycle: compare with a state that is saved ever more rarely.
+        let state = |board: &Board| (board.cpu.working_registers(), board.bus().digest);
+        let mut saved = state(self);
+        let mut used = 0u32;
+        while used < instructions && !self.is_stopped() && self.step() {
             used += 1;
-            if self.run(1) == 0 || self.cpu.working_registers() == before {
-                return used;
+            if self.cpu.pc() == saved.0[15] && state(self) == saved {
+                break;
+            }
+            if used.is_power_of_two() {
+                saved = state(self);
             }
         }
-        used + self.run(instructions - used)
+        if !self.is_stopped() {
+            self.note_place();
+        }
+        used
     }
 
     /// Returns how many of the instructions were used.
