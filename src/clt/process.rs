@@ -102,8 +102,12 @@ impl Child {
         }
         system::terminate(&mut self.inner);
         if timeout(TERMINATION_GRACE, self.wait()).await.is_err() {
-            let _ = self.inner.kill().await;
+            self.kill().await;
         }
+    }
+
+    pub async fn kill(&mut self) {
+        let _ = self.inner.kill().await;
     }
 }
 

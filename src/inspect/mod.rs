@@ -7,6 +7,7 @@ mod capture;
 mod identity;
 mod inspector;
 mod item;
+mod pace;
 mod program;
 mod sampler;
 mod source;

@@ -1,10 +1,11 @@
-//! Reading the same items again and again, one launch a sample.
+//! Reading the same items again and again, one launch a sample or in bursts over the live channel.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::pace::Pace;
 use super::track::{Sight, Track};
 use super::{Inspector, Item, Program};
 use crate::base::{ErrorKind, Failure, Span};
@@ -15,7 +16,6 @@ use crate::samples::Samples;
 use crate::variables::{Condition, Value};
 use crate::verify::{self, SampleCheck, Upset, Verdict};
 
-const SAMPLE_LIMIT: u32 = 1000;
 const BYTES_A_SAMPLE: u32 = 2048;
 /// Unions and bitfields have more scalars than bytes.
 const SCALARS_A_SAMPLE: usize = 4096;
@@ -83,24 +83,42 @@ impl Sampler {
         Ok(sampler)
     }
 
-    /// Samples until `window` is over, the condition holds or the program is upset. After a
-    /// failure the samples so far are still there.
-    pub async fn run(&mut self, window: Duration) -> Result<(), Failure> {
+    /// Opens the live channel, if it can be had.
+    pub async fn go_live(&mut self) -> Result<(), Failure> {
+        // A refusal must not cost a halt.
+        self.inspector.clear(&self.spans()?).await?;
+        if self.check.latest().is_none() {
+            let readout = self.inspector.read(&[]).await?;
+            self.check.observe(&readout, &self.inspector.target.part());
+        }
+        match self.check.latest() {
+            Some(look) => self.inspector.target.open_live(look).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Samples, at most every `interval`, until `window` is over, the condition holds or the program
+    /// is upset. After a failure the samples so far are still there.
+    pub async fn run(&mut self, window: Duration, interval: Duration) -> Result<(), Failure> {
         let errand = self.inspector.target.errand();
         errand.allow(window);
+        let mut pace = Pace::new(window, interval, self.needed().map(|span| span.len).sum());
         let mut launch = Duration::ZERO;
-        for taken in 0..SAMPLE_LIMIT {
-            // Spread out, so that a fast probe's samples still cover the whole window.
-            errand.pause((window * taken / (SAMPLE_LIMIT - 1)).saturating_sub(self.elapsed() + launch)).await?;
+        while let Some(due) = pace.due() {
+            errand.pause(due.saturating_sub(self.elapsed() + launch)).await?;
             let started = Instant::now();
-            self.sample().await.map_err(|failure| self.in_doubt(failure))?;
-            launch = started.elapsed();
-            let held = self.until.as_ref().is_some_and(|until| until.held.is_some());
-            if held || self.check.upset().is_some() || self.samples.seconds() >= window.as_secs_f64() {
+            self.sample(&mut pace).await.map_err(|failure| self.in_doubt(failure))?;
+            // A launch's sample is timed at its end.
+            launch = if self.inspector.target.is_live() { Duration::ZERO } else { started.elapsed() };
+            if self.has_held() || self.check.upset().is_some() {
                 break;
             }
         }
         Ok(())
+    }
+
+    fn has_held(&self) -> bool {
+        self.until.as_ref().is_some_and(|until| until.held.is_some())
     }
 
     /// Since the first sample.
@@ -131,36 +149,62 @@ impl Sampler {
         }
     }
 
-    async fn sample(&mut self) -> Result<(), Failure> {
+    /// One sample, or a burst of them that share a look.
+    async fn read(&mut self, pace: &mut Pace, witness: Option<u32>) -> Result<Vec<(Duration, Readout)>, Failure> {
+        let witness = witness.and_then(|at| effects::clear(Span::word(at)).ok());
+        let reads = self.inspector.clear(&self.spans()?).await?;
+        let (target, first) = (&mut self.inspector.target, &mut self.first_sample);
+        let mut next = |at: Instant| {
+            let first = *first.get_or_insert(at);
+            pace.taken(at - first);
+            pace.due().map(|due| first + due)
+        };
+        // What a read with an effect takes cannot be read again, so no such sample may be dropped with its burst.
+        let taken = if target.is_live() && reads.iter().all(|read| read.effects().is_empty()) {
+            target.read_burst(reads, witness, next).await?
+        } else {
+            let readout = target.read(reads, ImageReads { blocks: Vec::new(), witness }).await?;
+            let at = Instant::now();
+            next(at);
+            vec![(at, readout)]
+        };
+        Ok(taken.into_iter().map(|(at, readout)| (at - self.first_sample.unwrap_or(at), readout)).collect())
+    }
+
+    async fn sample(&mut self, pace: &mut Pace) -> Result<(), Failure> {
         let program = self.trusted_program();
         let witness = program.as_ref().and_then(|program| program.witness());
-        let image =
-            ImageReads { blocks: Vec::new(), witness: witness.and_then(|(at, _)| effects::clear(Span::word(at)).ok()) };
-        let reads = self.inspector.clear(&self.spans()?).await?;
-        let readout = self.inspector.target.read(reads, image).await?;
-        let at = self.elapsed();
-        self.first_sample.get_or_insert_with(Instant::now);
+        let taken = self.read(pace, witness.map(|(at, _)| at)).await?;
+        let Some((_, readout)) = taken.last() else { return Ok(()) };
 
         let signs = |look: &Look| (look.vtor, look.reset_flags);
         let signs_changed = self.check.latest().map(signs) != Some(signs(&readout.look));
-        self.check.observe(&readout, &self.inspector.target.part());
+        self.check.observe(readout, &self.inspector.target.part());
+        if let Some(mishap) = self.inspector.target.live_mishap() {
+            return Err(mishap);
+        }
         // What follows a reset is another run's, and perhaps not yet initialised.
         if matches!(self.check.upset(), Some(Upset::Reset(_))) {
             return Ok(());
         }
         // A bootloader can hand over with no reset, and a reset can leave a RAM image unnoticed.
         if let Some(program) = program.filter(|_| signs_changed || !readout.look.pc_samples.is_empty()) {
-            self.check.require(program.is_in_use(&mut self.inspector.target, &readout).await?);
+            self.check.require(program.is_in_use(&mut self.inspector.target, readout).await?);
         }
         if matches!(self.check.upset(), Some(Upset::Displaced(_))) {
             return Ok(());
         }
-        let sights = self.see(&readout).await?;
-        let used: Vec<Span> = self.needed().filter(|&span| readout.bytes(span).is_some()).collect();
-        let claim =
-            verify::witnessed(self.inspector.believes(&readout, &used), &readout, witness.map(|(_, word)| word));
-        self.keep(at, readout.look.state(), sights)?;
-        self.check.count(claim);
+        for (at, readout) in &taken {
+            let sights = self.see(readout).await?;
+            let used: Vec<Span> = self.needed().filter(|&span| readout.bytes(span).is_some()).collect();
+            let claim =
+                verify::witnessed(self.inspector.believes(readout, &used), readout, witness.map(|(_, word)| word));
+            self.keep(*at, readout.look.state(), sights)?;
+            self.check.count(claim);
+            if self.has_held() {
+                break;
+            }
+        }
         Ok(())
     }
 

@@ -112,6 +112,10 @@ impl Patience {
     pub async fn on<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
         self.0.answer_from("GDB", self.1, work).await?
     }
+
+    pub async fn on_server<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        self.0.answer_from("ST's GDB server", self.1, work).await?
+    }
 }
 
 impl Target {

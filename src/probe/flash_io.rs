@@ -148,7 +148,7 @@ impl Target {
         let transcript = Transcript::parse(&String::from_utf8_lossy(&std::fs::read(&log).unwrap_or_default()));
         self.record(mode, &transcript);
         self.state().owed = Some(Owed::Report);
-        self.state().rtt.forget("load");
+        self.note_load();
         self.state().console.mark_now_as("flash");
 
         let complaint = match ended {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::control::Control;
+use super::live::Live;
 use super::locks::poll;
 use super::{Errand, Lease, Sealed, Seen, Station, Target};
 use crate::base::{ErrorKind, Failure, Interface, ProbeSerial, locked};
@@ -22,16 +23,21 @@ pub(super) struct Hold {
     pub gdb: Gdb,
     pub server: GdbServer,
     pub control: Control,
+    pub live: Option<Live>,
     pub interface: Interface,
     /// The programmer can connect beside it.
     pub shared: bool,
     /// It stays when the call that started it ends.
     pub kept: bool,
     connected: bool,
-    _port: PortClaim,
+    port: PortClaim,
 }
 
 impl Hold {
+    pub fn port(&self) -> u16 {
+        self.port.1
+    }
+
     pub fn has_ended(&mut self) -> bool {
         self.server.has_ended()
     }
@@ -129,11 +135,12 @@ impl Target {
             gdb,
             server,
             control: Control::default(),
+            live: None,
             interface: route.interface,
             shared,
             kept: false,
             connected: false,
-            _port: claim,
+            port: claim,
         };
         let hold = self.state().hold.insert(hold);
 
@@ -195,6 +202,8 @@ impl Lease {
             self.journal().reached_for_target();
             self.journal().halted(Seen::Yes);
         }
+        // The server ends when its last client has left.
+        hold.live = None;
         hold.disarm_anyhow(self.journal()).await;
         hold.gdb.quit().await;
         hold.server.stop(if hold.connected { EXIT_WAIT } else { Duration::ZERO }).await;

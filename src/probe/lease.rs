@@ -148,6 +148,21 @@ impl Lease {
         self.turn.as_mut().expect("kept until the drop")
     }
 
+    pub(super) fn hold_ref(&self) -> Option<&Hold> {
+        self.turn.as_ref()?.hold.as_ref()
+    }
+
+    /// Sets aside the RTT and SWO text so far.
+    pub(super) fn note_reset_seen(&mut self) {
+        self.state().rtt.note_reset();
+        self.state().swo.values().for_each(|stream| stream.mark_start("reset"));
+    }
+
+    pub(super) fn note_load(&mut self) {
+        self.state().rtt.forget("load");
+        self.state().swo.values().for_each(|stream| stream.mark_start("load"));
+    }
+
     /// Where ST's programs run and our private copies lie. The probe's lock covers it.
     pub(super) fn folder(&self) -> PathBuf {
         self.station.settings.run_folder.join(self.serial().file_stem())
@@ -241,7 +256,7 @@ impl Lease {
         }
         let shows_reset = transcript.words_at(DHCSR).into_iter().any(|word| Dhcsr(word).reset_since_last_read());
         if shows_reset || (resetting && !never_opened) {
-            self.state().rtt.note_reset();
+            self.note_reset_seen();
         }
         self.forget_if_reset(transcript);
         self.note_if_stop_lost(transcript);
@@ -250,6 +265,7 @@ impl Lease {
 
     pub(super) async fn tidy(mut self) {
         self.take_rtt_start();
+        self.close_live().await;
         self.end_control().await;
         if self.state().hold.as_ref().is_some_and(|hold| !hold.kept) {
             self.drop_hold().await;

@@ -16,6 +16,7 @@ mod journal;
 mod lease;
 mod line;
 mod listing;
+mod live;
 mod locks;
 mod look;
 mod marker;

@@ -56,7 +56,7 @@ impl Target {
         let outcome = errand.answer_from("GDB", limit, reset(&mut hold.gdb, identity.cpu, boot)).await;
         let (stopped, reset_vector) = outcome.and_then(|outcome| outcome).map_err(|failure| hold.quoted_in(failure))?;
         self.note_reset(Some(stopped), reset_vector);
-        self.state().rtt.note_reset();
+        self.note_reset_seen();
         self.state().console.mark_now();
         Ok((stopped, reset_vector))
     }
@@ -65,7 +65,7 @@ impl Target {
         let (errand, limit) = (self.errand.clone(), self.station.settings.tool_timeout);
         let transfer = transfer_time(2 * bytes.len());
         errand.allow(transfer);
-        self.state().rtt.forget("load");
+        self.note_load();
         for span in bytes.spans() {
             self.journal().changed(format!("RAM {span}: overwritten"));
         }

@@ -86,7 +86,7 @@ impl Target {
     ) -> Result<(Readout, Transcript), Failure> {
         let spans = |reads: &[ClearedRead]| reads.iter().map(ClearedRead::span).filter(|span| span.len > 0).collect();
         let (values, blocks): (Vec<Span>, Vec<Span>) = (spans(&reads), spans(&image.blocks));
-        let is_bulk = |span: &Span| span.len > PRINTED_LIMIT && !effects::has_registers(*span);
+        let is_bulk = |span: &Span| !self.is_live() && span.len > PRINTED_LIMIT && !effects::has_registers(*span);
         let bulk = values.iter().chain(&blocks).copied().filter(is_bulk).max_by_key(|span| span.len);
         let mut upload = bulk;
         let mut step = |&span: &Span| match upload.take_if(|bulk| *bulk == span) {

@@ -134,8 +134,9 @@ impl Target {
     }
 }
 
-/// Whether the pattern is in the text from `first` on.
+/// Whether the pattern is in the text from `first` on, and since the last capture began, reset or load.
 fn holds(stream: &Stream, first: u64, listen: &Listen) -> bool {
+    let first = stream.matchable_from(first);
     listen.expect.as_ref().is_some_and(|pattern| pattern.is_match(&decode(&stream.slice(first, u64::MAX).0)))
 }
 

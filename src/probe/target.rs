@@ -63,6 +63,9 @@ impl Target {
         steps: &[Step],
         pause_at: Option<&str>,
     ) -> Result<Transcript, Failure> {
+        if mode == Mode::HotPlug && self.is_live() {
+            return self.run_live(steps).await;
+        }
         let identity = self.identity.clone();
         let transcript = self.run_programmer(identity.route, mode, steps, pause_at).await?;
         let (_, id) = self.check_link(&transcript, Some(&identity.part), identity.route.interface)?;
@@ -87,7 +90,7 @@ impl Target {
 
     /// Why a run that was to `task` lacks what it should have printed.
     pub(super) fn explain(&self, transcript: &Transcript, task: &str) -> Failure {
-        programmer::explain(transcript, task, self.identity.route.interface)
+        self.explain_live(task).unwrap_or_else(|| programmer::explain(transcript, task, self.identity.route.interface))
     }
 }
 

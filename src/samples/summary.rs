@@ -24,7 +24,7 @@ impl Samples {
         }
         let shown = self.by_interest().take(SCALARS_SHOWN);
         let values: Summary = shown.map(|series| (series.name.clone(), self.describe(series))).collect();
-        let interval = (self.len() > 1).then(|| (1e4 * self.seconds() / (self.len() - 1) as f64).round() / 1e4);
+        let interval = (self.len() > 1).then(|| (1e5 * self.seconds() / (self.len() - 1) as f64).round() / 1e5);
         let hidden = self.series.len() - values.len();
         let fields = [
             ("samples", json!(self.len())),

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::params::{ACCESS_PORT, INTERFACE, PROBE, SECONDS};
+use super::params::{ACCESS_PORT, INTERFACE, LIVE, PROBE, SECONDS};
 use super::{Call, Effect, Kind, Param, Tool, rtt, streams};
 use crate::base::Failure;
 use crate::probe::{Form, Listen};
@@ -8,7 +8,7 @@ use crate::verify::{self, Verdict};
 
 pub const TOOL: Tool = Tool {
     name: "capture_rtt",
-    description: "Read SEGGER RTT or defmt logs with no halt. Finds the block by elf_path, address or a scan of RAM.",
+    description: "Read SEGGER RTT or defmt logs. Finds the block by elf_path, address or a scan of RAM.",
     effect: Effect::Disturbs,
     params: &[
         Param::new("elf_path", Kind::Path, "Needed for defmt."),
@@ -17,6 +17,7 @@ pub const TOOL: Tool = Tool {
         Param::new("seconds", SECONDS, "Default 5."),
         Param::new("expect", Kind::Pattern, "Regex to wait for."),
         Param::new("keep_reading", Kind::Flag, "Poll between calls until release_probe."),
+        LIVE,
         streams::CURSOR,
         Param { about: "", ..streams::MATCH },
         streams::FORMAT,
@@ -41,7 +42,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     if reading.cursor.is_none_or(|cursor| cursor == 0) {
         call.note("channels", target.rtt_channels());
     }
-    let received = target.capture_rtt(channel, &listen, &reading).await?;
+    let received = target.capture_rtt(channel, &listen, &reading, call.args.flag("live") == Some(true)).await?;
     streams::report(&call, "rtt", &received.heard);
     call.note("keep_reading", target.keep_reading(channel, call.args.flag("keep_reading")));
     Ok(verify::rtt_received(&received, channel))

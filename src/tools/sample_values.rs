@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde_json::{Map, Value, json};
 
 use super::arguments::invalid;
-use super::params::{ACCESS_PORT, INTERFACE, PROBE, READ_EFFECTS_OK, SECONDS, SVD};
+use super::params::{ACCESS_PORT, INTERFACE, LIVE, PROBE, READ_EFFECTS_OK, SECONDS, SVD};
 use super::{Call, Effect, Kind, Param, Tool, report};
 use crate::base::{ErrorKind, Failure, hex};
 use crate::inspect::{Item, Sampler, Sight, aside};
@@ -17,10 +17,9 @@ const HELD_VALUE_BYTES: usize = 400;
 
 pub const TOOL: Tool = Tool {
     name: "sample_values",
-    description: "Watch variables, words or registers while the program runs, without halting it, and summarise how each \
-                  changed. Ends early when `until` holds, or at a reset or fault. A value that lasts less than \
-                  `interval_s` can pass unseen.",
-    effect: Effect::ReadOnly,
+    description: "Watch variables, words or registers while the program runs, and summarise how each changed. Ends \
+                  early when `until` holds, or at a reset or fault. Brief values can pass unseen.",
+    effect: Effect::Disturbs,
     params: &[
         Param::new(
             "what",
@@ -40,6 +39,8 @@ pub const TOOL: Tool = Tool {
             Kind::Path,
             "Absolute path of a .csv for every sample, or of a .png for a plot, which is also returned.",
         ),
+        LIVE,
+        Param::new("interval_ms", Kind::Integer { least: 1, most: 60_000 }, "Between samples."),
         SVD,
         READ_EFFECTS_OK,
         PROBE,
@@ -56,8 +57,12 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let mut sampler = Sampler::prepare(inspector, call.args.list("what").unwrap_or_default(), until).await?;
     let named = note_registers(&call, &sampler).await?;
 
+    if call.args.flag("live") == Some(true) {
+        sampler.go_live().await?;
+    }
+    let interval = Duration::from_millis(call.args.number("interval_ms").unwrap_or(0).into());
     let window = call.args.seconds("seconds").unwrap_or(DEFAULT_WINDOW);
-    let ending = call.errand.stage("sampling", 0.98, sampler.run(window)).await;
+    let ending = call.errand.stage("sampling", 0.98, sampler.run(window, interval)).await;
     let mut verdict = match ending {
         Ok(()) => sampler.verdict(),
         Err(failure) if failure.kind == ErrorKind::Cancelled || sampler.samples.is_empty() => return Err(failure),

@@ -31,6 +31,12 @@ pub fn rtt_received(rtt: &RttHeard, channel: usize) -> Verdict {
     if !is_binary && is_garbled(&heard.text) {
         return Verdict::unverified("the channel's bytes are not text", "Read them with format: \"hex\".");
     }
+    if is_binary && page.has_old_text && heard.text_since_start.is_empty() {
+        return Verdict::unverified(
+            "all these bytes are from before the last reset or load",
+            "Read on from `cursor`, or leave it out.",
+        );
+    }
     match text_received(heard) {
         verdict if !is_binary && !verdict.is_verified() => verdict,
         _ => {

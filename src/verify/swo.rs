@@ -41,6 +41,10 @@ pub fn swo_received(heard: &Heard, trace: Trace, look: Option<&Look>, is_held: b
         return Verdict::unverified("the SWO text is unreadable, as it is with a wrong clock", clock_step);
     }
     match &heard.expected {
+        Some((pattern, false)) if heard.page.has_old_text => {
+            let because = format!("the SWO text of this capture did not match `{pattern}` in time");
+            return Verdict::unverified(because, "Older text does not count: `marks` shows where it ends.");
+        }
         Some((pattern, false)) => {
             let because = format!("the SWO text did not match `{pattern}` in time");
             return Verdict::unverified(because, "Compare `swo` with the pattern, or allow more seconds.");

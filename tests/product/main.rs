@@ -24,6 +24,7 @@ mod gated_tools;
 mod holding;
 mod identity;
 mod installs;
+mod live;
 mod named;
 mod parts;
 mod protocol;

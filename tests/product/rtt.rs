@@ -25,7 +25,7 @@ fn start(session: &mut Session, elf: &Path, from_ram: bool) -> Value {
 }
 
 /// Flashed and running, with its RTT unread.
-fn running(elf: &Path) -> Session {
+pub fn running(elf: &Path) -> Session {
     let mut session = Session::start("f407", &[]);
     session.start_program(elf, false, json!({"console_seconds": 0.1})).verified();
     session
@@ -131,6 +131,14 @@ fn a_start_is_verified_only_by_the_new_programs_text() {
     session.call("reset_target", json!({})).verified();
     briefly(&mut session, json!({"expect": "tick"})).has("status", "unverified").says("rtt_buffered", "tick");
     session.call("send_console", json!({"via": "rtt", "text": "a"})).failed("no_rtt");
+
+    start(&mut session, &elf, false).verified();
+    let cursor = briefly(&mut session, json!({}))["cursor"].as_u64().unwrap() - BANNER.len() as u64 - 1;
+    briefly(&mut session, json!({"cursor": cursor, "expect": BANNER})).verified();
+    session.start_program(&quiet, false, json!({"console_seconds": 0.05}));
+    let old = json!({"elf_path": quiet, "cursor": cursor, "expect": BANNER});
+    briefly(&mut session, old).unverified("since the last reset").says("rtt", BANNER);
+    briefly(&mut session, json!({"cursor": cursor, "format": "hex"})).unverified("before the last reset");
 }
 
 #[test]

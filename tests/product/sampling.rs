@@ -17,7 +17,7 @@ impl Gauges {
         Gauges::on("f407", &[])
     }
 
-    fn on(model: &str, quirks: &[&str]) -> Gauges {
+    pub fn on(model: &str, quirks: &[&str]) -> Gauges {
         let (mut session, elf) = (Session::start(model, quirks), Firmware::new("gauges").model(model).elf());
         session.start_program(&elf, false, json!({"expect": "gauges"})).verified();
         Gauges { session, elf }
@@ -44,13 +44,13 @@ impl Gauges {
         eventually(|| (self.session.launches().len() >= enough).then_some(())).unwrap();
     }
 
-    fn arguments(&self, what: &[&str], seconds: f64, more: Value) -> Value {
+    pub fn arguments(&self, what: &[&str], seconds: f64, more: Value) -> Value {
         let mut arguments = json!({"what": what, "elf_path": self.elf, "seconds": seconds});
         arguments.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
         arguments
     }
 
-    fn address(&self, name: &str) -> u32 {
+    pub fn address(&self, name: &str) -> u32 {
         let elf = std::fs::read(&self.elf).unwrap();
         object::File::parse(&*elf).unwrap().symbol_by_name(name).unwrap().address() as u32
     }
@@ -65,8 +65,8 @@ impl Gauges {
 }
 
 const FAULT: u8 = 1;
-const RESET: u8 = 2;
-const LOCKUP: u8 = 3;
+pub const RESET: u8 = 2;
+pub const LOCKUP: u8 = 3;
 
 #[test]
 fn each_sample_costs_one_launch_and_changing_values_come_first() {

@@ -74,6 +74,10 @@ fn a_cursor_reads_an_earlier_capture_without_the_target() {
     onward["cursor"] = first["cursor"].clone();
     session.call("capture_swo", onward).verified().says("verified_by", "this call").says("marks", "missing");
     session.call("capture_swo", json!({"core_clock_hz": HZ, "cursor": 1 << 30})).failed("invalid_argument");
+
+    session.start_program(&Firmware::new("silent").elf(), false, json!({"console_seconds": 0.05}));
+    let old = json!({"core_clock_hz": HZ, "cursor": 0, "expect": "tick", "seconds": 0.1});
+    session.call("capture_swo", old).unverified("did not match").says("swo", "tick");
 }
 
 #[test]

@@ -186,6 +186,12 @@ impl Gdb {
         Ok(())
     }
 
+    /// Ends GDB with no word to the server, which leaves a running core alone and exits.
+    pub async fn abandon(&mut self) {
+        self.child.kill().await;
+        self.connected = false;
+    }
+
     pub async fn quit(&mut self) {
         if self.connected {
             let _ = timeout(PARTING_WAIT, self.detach()).await;

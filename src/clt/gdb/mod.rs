@@ -4,9 +4,12 @@ mod client;
 mod control;
 mod log;
 pub mod mi;
+mod packet;
+mod remote;
 mod server;
 
 pub use client::{Gdb, memory_block};
 pub use control::{Point, register_numbers, register_values};
 pub use log::{LogCursor, halt_reasons};
+pub use remote::Remote;
 pub use server::{Entry, GdbServer, ServerOptions, Startup};

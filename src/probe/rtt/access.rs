@@ -1,4 +1,5 @@
-//! The only two ways in which RTT reaches the target's memory. Each is one launch of the programmer.
+//! The only two ways in which RTT reaches the target's memory. Each is one launch of the programmer,
+//! unless the live channel is open.
 
 use crate::base::{Failure, Span};
 use crate::effects::{ClearedRead, Consent, Registry};
@@ -9,7 +10,10 @@ impl Target {
     /// Reads `spans` in their order.
     pub(super) async fn read_rtt(&mut self, spans: &[Span]) -> Result<Readout, Failure> {
         let reads = spans.iter().map(|&span| self.clear_memory(span)).collect::<Result<_, _>>()?;
-        let readout = self.read(reads, ImageReads::default()).await?;
+        let readout = match self.is_live() {
+            true => self.read_briefly(reads).await?,
+            false => self.read(reads, ImageReads::default()).await?,
+        };
         let look = &readout.look;
         if look.first_dhcsr.reset_since_last_read() || look.dhcsr.reset_since_last_read() {
             self.state().rtt.reset_look.get_or_insert_with(|| look.clone());

@@ -15,6 +15,7 @@ use crate::probe::{Form, Heard, Lease, Listen, Look, Reading, Sealed, Stream, Ta
 use crate::rtt::{HEADER_LEN, Way};
 
 pub(super) const IDLE_PAUSE: Duration = Duration::from_millis(50);
+const LIVE_IDLE_PAUSE: Duration = Duration::from_millis(2);
 /// Long enough for a pattern to be tried on what the last poll brought.
 const LAST_CHANCE: Duration = Duration::from_millis(60);
 const CACHED: &str = "the data cache is on and RTT lies in cacheable RAM, so what was read may not be what was written";
@@ -111,11 +112,23 @@ impl Lease {
 
 impl Target {
     /// Listens to a program that is left as it is, after [`Self::attach_rtt`].
-    pub async fn capture_rtt(&mut self, index: usize, listen: &Listen, reading: &Reading) -> Result<RttHeard, Failure> {
+    pub async fn capture_rtt(
+        &mut self,
+        index: usize,
+        listen: &Listen,
+        reading: &Reading,
+        live: bool,
+    ) -> Result<RttHeard, Failure> {
         self.errand.allow(listen.window);
         let block = self.state().rtt.block.clone();
         if let Some(block) = block.filter(|_| self.feed(index, reading).stream.end() == 0) {
             ring_of(&block, Way::Up, index)?;
+        }
+        if live {
+            // A mistake in the request must not cost a halt.
+            self.feed(index, reading).stream.begin(&Reading { save_to: None, ..reading.clone() })?;
+            let look = self.look().await?;
+            self.open_live(&look).await?;
         }
         // What is in the buffer already is taken first, as it may have to be set aside as old.
         let first = self.try_poll(index).await?.err();
@@ -125,7 +138,7 @@ impl Target {
         let heard = Heard { trouble, ..stream.take(listen, reading, place, matched) };
         self.note_losses(index);
         let is_of_unknown_age = heard.page.first < self.feed(index, reading).doubted_until;
-        Ok(RttHeard { heard, is_of_unknown_age, doubt: self.cache_doubt(), _sealed: Sealed })
+        Ok(RttHeard { heard, is_of_unknown_age, doubt: self.live_mishap().or(self.cache_doubt()), _sealed: Sealed })
     }
 
     /// What channel 0 has had since the start. A look that shows a reset is added to `looks`.
@@ -221,23 +234,29 @@ impl Target {
         Ok((matched, trouble))
     }
 
-    /// Polls until `work` is done. A poll that has begun is finished, so that no launch is cut short.
-    async fn polling<T>(
+    /// Polls until `work` is done, or once more after a mishap on the live channel, for the program's last words.
+    /// A poll that has begun is finished, so that no launch is cut short.
+    async fn polling(
         &mut self,
         index: usize,
-        work: impl Future<Output = T>,
+        work: impl Future<Output = Result<bool, Failure>>,
         mut trouble: Option<Failure>,
-    ) -> Result<(T, Option<Failure>), Failure> {
+    ) -> Result<(Result<bool, Failure>, Option<Failure>), Failure> {
         let (errand, done) = (self.errand(), CancellationToken::new());
+        let idle_pause = if self.is_live() { LIVE_IDLE_PAUSE } else { IDLE_PAUSE };
         let waiting = async {
             let _done = done.clone().drop_guard();
-            work.await
+            done.run_until_cancelled(work).await.unwrap_or(Ok(false))
         };
         let polls = async {
             while !done.is_cancelled() && !errand.time_left().is_zero() {
+                let is_last = self.live_mishap().is_some();
                 let outcome = self.try_poll(index).await?;
+                if is_last {
+                    done.cancel();
+                }
                 if !matches!(outcome, Ok(true)) {
-                    errand.within(IDLE_PAUSE, done.cancelled()).await?;
+                    errand.within(if outcome.is_ok() { idle_pause } else { IDLE_PAUSE }, done.cancelled()).await?;
                 }
                 trouble = outcome.err();
                 tokio::task::yield_now().await;

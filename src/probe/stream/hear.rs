@@ -95,9 +95,7 @@ impl Stream {
         reading: &Reading,
     ) -> Result<Heard, Failure> {
         let place = self.begin(reading)?;
-        // A cursor may reach back into an earlier program's text, which must not match.
-        let start = if listen.expect.is_some() { locked(&self.buffer).start } else { 0 };
-        let matched = self.wait(errand, listen, reading, Place { first: place.first.max(start), ..place }).await?;
+        let matched = self.wait(errand, listen, reading, place).await?;
         Ok(self.take(listen, reading, place, matched))
     }
 
@@ -143,13 +141,19 @@ impl Stream {
             }
             return Ok(false);
         };
-        let Some(searched) = errand.within(listen.window, self.appears(pattern, place.first)).await? else {
+        let first = self.matchable_from(place.first);
+        let Some(searched) = errand.within(listen.window, self.appears(pattern, first)).await? else {
             return Ok(false);
         };
         if reading.view.filter.is_set() {
             errand.within(LINE_END_WAIT, self.line_ended(searched)).await?;
         }
         errand.pause(listen.settle).await.map(|()| true)
+    }
+
+    /// A cursor may reach back into an earlier program's text, which must not match.
+    pub(in crate::probe) fn matchable_from(&self, cursor: u64) -> u64 {
+        cursor.max(locked(&self.buffer).start)
     }
 
     async fn page_filled(&self, view: &View, first: u64) {
