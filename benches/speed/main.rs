@@ -10,6 +10,7 @@ mod support;
 
 mod baseline;
 mod flash;
+mod live;
 mod measure;
 mod reads;
 mod row;
@@ -26,6 +27,8 @@ const GROUPS: &[Group] = &[
     ("named", reads::by_name),
     ("no-serial", reads::without_serial),
     ("flash", flash::rows),
+    ("live-samples", live::sampling),
+    ("live-rtt", live::rtt),
     ("boards", reads::on_eight_boards),
 ];
 

@@ -1,23 +1,16 @@
 //! RTT, with firmware on SEGGER's own library.
 
-use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::path::Path;
 
 use crate::prelude::*;
-use crate::support::firmware::crate_folder;
 
 const BANNER: &str = "hello over rtt";
 /// Offsets in the control block.
 const UP_BUFFER: u32 = 28;
 const UP_WRITE: u32 = 36;
 
-static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| crate_folder("tests/rtt/segger", "systemview-target").join("lib"));
-
 pub fn on_segger(program: &str) -> Firmware {
-    let library = LIBRARY.display();
-    let flags =
-        [format!("{library}/SEGGER/SEGGER_RTT.c"), format!("-I{library}/SEGGER"), format!("-I{library}/Config")];
-    flags.iter().map(String::as_str).fold(Firmware::new(program).define("RTT_USE_ASM", "0"), Firmware::flag)
+    Firmware::new(program).on_segger()
 }
 
 fn start(session: &mut Session, elf: &Path, from_ram: bool) -> Value {

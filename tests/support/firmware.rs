@@ -4,6 +4,7 @@ use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/sim/firmware");
 const CACHE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/firmware");
@@ -54,6 +55,16 @@ impl Firmware {
     pub fn flag(mut self, flag: &str) -> Self {
         self.options.push(flag.to_owned());
         self
+    }
+
+    /// With SEGGER's RTT library compiled in.
+    pub fn on_segger(self) -> Self {
+        static LIBRARY: LazyLock<PathBuf> =
+            LazyLock::new(|| crate_folder("tests/rtt/segger", "systemview-target").join("lib"));
+        let library = LIBRARY.display();
+        let flags =
+            [format!("{library}/SEGGER/SEGGER_RTT.c"), format!("-I{library}/SEGGER"), format!("-I{library}/Config")];
+        flags.iter().map(String::as_str).fold(self.define("RTT_USE_ASM", "0"), Self::flag)
     }
 
     pub fn elf(&self) -> PathBuf {
