@@ -161,7 +161,7 @@ pub fn serve(options: &Options) -> Result<(), Error> {
 fn keep_running(hub: Arc<Hub>, index: usize) -> JoinHandle<()> {
     thread::spawn(move || {
         while !hub.stopping.load(Ordering::Relaxed) {
-            let nap = lock(&hub.boards[index]).catch_up();
+            let nap = lock(&hub.boards[index]).take_turn();
             thread::sleep(nap);
         }
     })

@@ -19,6 +19,8 @@ const BEFORE_IDLE_TEST: u32 = 24;
 const LONGEST_IDLE_LOOP: u32 = 12;
 /// On a host too busy to keep up, older time is dropped.
 const LONGEST_CATCH_UP: Duration = Duration::from_millis(100);
+const LONGEST_TURN: Duration = Duration::from_millis(1);
+const BETWEEN_TURNS: Duration = Duration::from_micros(100);
 const BUSY_NAP: Duration = Duration::from_millis(2);
 const IDLE_NAP: Duration = Duration::from_millis(5);
 /// Text without a line end is logged once it is this old.
@@ -39,19 +41,34 @@ impl Pace {
 impl Board {
     /// Runs the board up to the present, and says how long it can then be left alone.
     pub fn catch_up(&mut self) -> Duration {
+        self.catch_up_within(Duration::MAX)
+    }
+
+    /// The same, but gives the board up after a short turn, so that a busy host does not keep a debugger waiting.
+    pub fn take_turn(&mut self) -> Duration {
+        self.catch_up_within(LONGEST_TURN)
+    }
+
+    fn catch_up_within(&mut self, limit: Duration) -> Duration {
         let now = Instant::now();
         if now - self.pace.run_until > LONGEST_CATCH_UP {
             self.pace.run_until = now - LONGEST_CATCH_UP;
         }
-        while self.pace.run_until + SLICE <= now {
+        let mut is_cut_short = false;
+        while self.pace.run_until + SLICE <= now && !is_cut_short {
             self.pace.run_until += SLICE;
             self.run_slice();
+            is_cut_short = now.elapsed() > limit;
         }
         self.serve_console();
         if self.unlogged_text.is_empty() || self.text_logged_at.elapsed() > PARTIAL_LINE_AGE {
             self.log_text(self.unlogged_text.len());
         }
-        if self.is_stopped() || self.cpu.is_asleep() { IDLE_NAP } else { BUSY_NAP }
+        match is_cut_short {
+            true => BETWEEN_TURNS,
+            false if self.is_stopped() || self.cpu.is_asleep() => IDLE_NAP,
+            false => BUSY_NAP,
+        }
     }
 
     /// A real core runs on between two accesses by a debugger, however close together they are.

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::{Address, BackDoor, ConnectMode, Holder, ProbeInfo, Refusal, Reply, Request, Tool};
+use super::{Address, BackDoor, ConnectMode, Holder, Operation, ProbeInfo, Refusal, Reply, Request, Tool};
 use crate::board::Board;
 use crate::events::{Event, EventLog, ResetCause};
 use crate::install::Install;
@@ -125,7 +125,11 @@ impl Hub {
             Request::Operate(operation) => {
                 let session = self.session(client)?;
                 let access_port = session.attached.ok_or(Refusal::NoTarget)?.access_port;
-                return self.board(session.board).operate(session.tool, access_port, operation);
+                // These come by the thousand. Catching up before each would make a busy host fall ever further behind.
+                let is_frequent =
+                    session.tool == Tool::GdbServer && matches!(operation, Operation::Read { .. } | Operation::Status);
+                let mut board = if is_frequent { lock(&self.boards[session.board]) } else { self.board(session.board) };
+                return board.operate(session.tool, access_port, operation);
             }
             Request::Close => self.close(client),
             Request::BecomeDaemon => lock(&self.claims).daemon = Some(client),
