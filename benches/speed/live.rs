@@ -27,7 +27,7 @@ fn rate(firmware: &Firmware, tool: &str, mut arguments: Value, live: bool, count
 }
 
 pub fn sampling() -> Vec<Row> {
-    let product = rate(&measure::firmware("gauges"), "sample_values", json!({"what": ["steps"]}), true, "samples");
+    let product = rate(&measure::firmware("hello"), "sample_values", json!({"what": ["next_tick"]}), true, "samples");
     let rig = measure::rig(1);
     let [launch] = medians(11, || [timed(|| Baseline::on(&rig, 0).read("0x24000000", 4)).0]);
     let (script, ratio) = (Duration::from_secs(1).div_duration_f64(launch), product / PUBLISHED_SAMPLES_A_SECOND);
