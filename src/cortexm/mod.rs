@@ -104,6 +104,8 @@ impl CoreState {
 pub struct Dhcsr(pub u32);
 
 impl Dhcsr {
+    pub const RESET_BIT: u32 = 1 << 25;
+
     pub fn state(self) -> CoreState {
         let set = |bit: u32| self.0 >> bit & 1 == 1;
         match () {
@@ -116,7 +118,7 @@ impl Dhcsr {
     }
 
     pub fn reset_since_last_read(self) -> bool {
-        self.0 >> 25 & 1 == 1
+        self.0 & Self::RESET_BIT != 0
     }
 }
 

@@ -1,6 +1,7 @@
 //! Changing flash without losing what was in it: where an image may go, backups, and the write.
 
 mod backup;
+mod changes;
 mod neighbours;
 mod placement;
 mod region;

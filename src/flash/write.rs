@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::backup::{self, Backup};
-use super::{Placed, Region, neighbours};
+use super::{Placed, Region, changes, neighbours};
 use crate::base::{ErrorKind, Failure, Span};
 use crate::effects;
 use crate::image::{Image, Sparse};
@@ -48,14 +48,25 @@ pub async fn write(
     let wanted = Span::merge(image.bytes.spans().chain(neighbours.spans()), 0);
     let to_read: Vec<Span> = backup.bytes.spans().filter_map(|block| hull(&wanted, block)).collect();
 
+    let changed = changes::blocks_to_write(region, &image.bytes, &backup.bytes);
+    let unchanged = changes::outside(&image.bytes, &changed).len();
+    let whole_write_restores = match keep_neighbours {
+        true => backup.bytes.within(wanted).within(program.spans().chain(image.bytes.spans())),
+        false => image.bytes.clone(),
+    };
+    let left_alone = changes::outside(&whole_write_restores, &changed);
+
     let mut change = Change { target, region, backup: &backup, complaint: None, erased: Vec::new() };
+    let plan = Plan { image: &image.bytes, program: &program, to_read, blanks_too: *is_backup || keep_neighbours };
     let outcome = async {
-        errand.stage("writing", 0.7, change.program(&program)).await?;
-        let mut after = errand.stage("reading back", 0.9, change.read_back(&to_read)).await?;
-        if (*is_backup || keep_neighbours) && change.erase_leftovers(&image.bytes, &program, &after).await? {
-            after = change.read_back(&to_read).await?;
+        change.target.journal().note("unchanged_bytes", unchanged);
+        let after = change.carry_out(&plan, &program.within(changed)).await?;
+        if change.complaint.is_some() || verify::Difference::between(&left_alone, &after).is_none() {
+            return Ok(after);
         }
-        Ok(after)
+        // The sectors are larger than we were told, or flash was not as the backup read it.
+        change.target.journal().note("unchanged_bytes", 0);
+        change.carry_out(&plan, &program).await
     };
     let after = match outcome.await {
         Ok(after) => after,
@@ -65,6 +76,9 @@ pub async fn write(
     let (losses, lost) =
         neighbours::losses(&neighbours, &after.bytes, backup.bytes.spans().last().map_or(0, Span::last));
     change.target.journal().note("erased_beyond_image", losses);
+    if !change.target.has_changed_flash() {
+        change.target.journal().note("write_note", "Flash held the image already, so nothing was erased or written.");
+    }
     let mut verdict = verify::holds(&image.bytes, &after, "the image", |address| image.section_at(address));
     if keep_neighbours && (lost || !neighbours.is_empty()) {
         verdict = verdict.and(verify::holds(&neighbours, &after, "its neighbours", |_| None));
@@ -112,6 +126,16 @@ fn hull(spans: &[Span], block: Span) -> Option<Span> {
     Some(Span::between(first.start, inside.next_back().unwrap_or(first).end()))
 }
 
+/// What a write is to leave in flash.
+struct Plan<'a> {
+    image: &'a Sparse,
+    /// All that is programmed where flash holds none of the image.
+    program: &'a Sparse,
+    to_read: Vec<Span>,
+    /// The image has blank bytes that `program` leaves out.
+    blanks_too: bool,
+}
+
 /// A change to flash that has its backup.
 struct Change<'a> {
     target: &'a mut Target,
@@ -122,6 +146,17 @@ struct Change<'a> {
 }
 
 impl Change<'_> {
+    /// Programs `part` of the plan, and reads all of it back.
+    async fn carry_out(&mut self, plan: &Plan<'_>, part: &Sparse) -> Result<ReadBack, Failure> {
+        let errand = self.target.errand();
+        errand.stage("writing", 0.7, self.program(part)).await?;
+        let after = errand.stage("reading back", 0.9, self.read_back(&plan.to_read)).await?;
+        if plan.blanks_too && self.erase_leftovers(plan.image, plan.program, &after).await? {
+            return self.read_back(&plan.to_read).await;
+        }
+        Ok(after)
+    }
+
     async fn program(&mut self, bytes: &Sparse) -> Result<Vec<(u32, u32)>, Failure> {
         if bytes.is_empty() {
             return Ok(Vec::new());

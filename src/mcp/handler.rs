@@ -87,10 +87,13 @@ impl ServerHandler for Handler {
 }
 
 fn describe(tool: &Tool) -> rmcp::model::Tool {
-    let annotations = ToolAnnotations::new()
-        .read_only(tool.effect == Effect::ReadOnly)
-        .destructive(tool.effect == Effect::Destructive)
-        .open_world(false);
+    // A hint that is left out has the protocol's default: not read-only, and destructive.
+    let annotations = ToolAnnotations::new().open_world(false);
+    let annotations = match tool.effect {
+        Effect::ReadOnly => annotations.read_only(true).destructive(false),
+        Effect::Disturbs => annotations.destructive(false),
+        Effect::Destructive => annotations,
+    };
     rmcp::model::Tool::new(tool.name, tool.description, Arc::new(tool.input_schema())).with_annotations(annotations)
 }
 

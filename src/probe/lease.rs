@@ -42,6 +42,8 @@ pub(super) struct ProbeState {
     pub owed: Option<Owed>,
     /// The RAM image that this call has started, to be recalled once the call ends.
     pub started: Option<Recall>,
+    /// The most commands that one launch runs, once a chain has been seen cut.
+    pub longest_chain: Option<usize>,
 }
 
 impl ProbeState {
@@ -56,6 +58,7 @@ impl ProbeState {
             lock: None,
             owed: None,
             started: None,
+            longest_chain: None,
         }
     }
 }

@@ -88,7 +88,7 @@ impl Target {
         steps.extend(after.iter().cloned().chain(flags.map(Step::word)));
 
         let started = Instant::now();
-        let launched = self.launch(Mode::HotPlug, &steps, None).await;
+        let launched = self.launch_divisible(&steps).await;
         self.shut_out = launched.is_err() && started.elapsed() > SLOW_FAILURE;
         launched
     }
@@ -115,14 +115,19 @@ fn decode(transcript: &Transcript, cpu: Cpu, flags: Option<u32>) -> Option<Look>
         true => Some(FaultRegisters::from_words(transcript.reads_of(FAULT_REGISTERS).next()?)?),
         false => None,
     };
-    let whole = transcript.is_bracketed() && samples.len() == PC_SAMPLES && status.len() == PC_SAMPLES.div_ceil(2);
+    let whole = transcript.is_bracketed() && samples.len() >= PC_SAMPLES && status.len() == PC_SAMPLES.div_ceil(2);
     whole.then_some(Look {
         first_dhcsr: Dhcsr(first_dhcsr),
         dhcsr: Dhcsr(dhcsr),
         demcr: transcript.word_at(DEMCR)?,
         dfsr: transcript.word_at(DFSR)?,
         vtor: transcript.word_at(VTOR)?,
-        pc_samples: samples.into_iter().filter(|&word| is_pc_sample(word)).collect(),
+        pc_samples: samples
+            .iter()
+            .copied()
+            .skip(samples.len().saturating_sub(PC_SAMPLES))
+            .filter(|&word| is_pc_sample(word))
+            .collect(),
         exceptions: status.into_iter().map(Exception::active).collect(),
         faults,
         interrupted: false,

@@ -3,6 +3,8 @@
 //! Only this module can make an observation ([`Readout`], [`ReadBack`], [`Look`], [`Heard`] and so
 //! on). Holding one proves that it came from the target in this call, not that it is good news.
 
+mod bursts;
+mod chains;
 mod console;
 mod control;
 mod decoder;
@@ -39,6 +41,7 @@ mod target;
 mod watch;
 mod whereabouts;
 
+pub use bursts::Burst;
 pub use control::{Halter, Motion, Stop};
 pub use decoder::Decoded;
 pub use dialogue::{Ending, Exchange, Request};

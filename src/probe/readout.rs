@@ -158,6 +158,11 @@ impl Target {
         effects::clear(word).ok().filter(|_| is_needed).map(|read| read.span())
     }
 
+    /// Whether this call has begun a read that a second one would not repeat.
+    pub(super) fn has_read_with_effect(&self) -> bool {
+        self.journal().entries().fields.contains_key("read_effects")
+    }
+
     pub(super) fn note_read_begun(&self, read: &ClearedRead) {
         for effect in read.effects() {
             self.journal().note_among("read_effects", effect.to_json());

@@ -2,6 +2,7 @@
 
 use tokio::time::Instant;
 
+use super::bursts::TRACE_LEFT;
 use super::identify::is_shut_out;
 use super::marker::{Mark, Marker};
 use super::{Heard, Listen, Look, Restart, Sealed, Target};
@@ -9,8 +10,6 @@ use crate::base::{ErrorKind, Failure, hex};
 use crate::clt::programmer::Step;
 use crate::cortexm::{DEMCR, DEMCR_TRCENA};
 use crate::devicedb::ASLEEP_WORD;
-
-const TRACE_LEFT: &str = "DEMCR.TRCENA: may still be set, for PC samples";
 
 #[derive(Debug, Clone)]
 pub enum Origin {

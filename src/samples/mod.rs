@@ -4,10 +4,12 @@
 mod csv;
 mod file;
 mod plot;
+mod profile;
 mod summary;
 
 pub use file::{Destination, FileFormat};
 pub use plot::Captions;
+pub use profile::Profile;
 pub use summary::Summary;
 
 use std::collections::HashMap;

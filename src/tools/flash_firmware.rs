@@ -8,7 +8,7 @@ use crate::verify::{self, Verdict};
 
 pub const TOOL: Tool = Tool {
     name: "flash_firmware",
-    description: "Back up the flash that will be erased, write an ELF, Intel HEX or .bin file, and compare a read-back with it. \
+    description: "Back up the flash that will be erased, write the changed blocks of an image, and compare all of a read-back. \
                   With start: true, also reset, capture the console from the first byte and verify that this image runs. \
                   Give it a backup's path to restore that.",
     effect: Effect::Destructive,

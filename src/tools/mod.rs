@@ -17,6 +17,7 @@ mod locate_fault;
 mod outcome;
 mod params;
 mod power_cycle;
+mod profile;
 mod read_fault_status;
 mod read_memory;
 mod read_option_bytes;
@@ -27,6 +28,7 @@ mod reset_target;
 mod rtt;
 mod run_firmware;
 mod run_until;
+mod sample_file;
 mod sample_values;
 mod save_dump;
 mod send_console;
@@ -48,7 +50,7 @@ use crate::base::Failure;
 use crate::verify::Verdict;
 
 /// Every tool, in the order of a usual session.
-pub const TOOLS: [&Tool; 24] = [
+pub const TOOLS: [&Tool; 25] = [
     &list_probes::TOOL,
     &board_state::TOOL,
     &run_firmware::TOOL,
@@ -61,6 +63,7 @@ pub const TOOLS: [&Tool; 24] = [
     &send_console::TOOL,
     &read_memory::TOOL,
     &sample_values::TOOL,
+    &profile::TOOL,
     &run_until::TOOL,
     &read_fault_status::TOOL,
     &locate_fault::TOOL,
@@ -79,7 +82,7 @@ pub const TOOLS: [&Tool; 24] = [
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Effect {
     ReadOnly,
-    /// It can halt or reset the program or take a pin from it, and loses nothing that is stored.
+    /// It can halt or reset the program or change its trace settings, and loses nothing that is stored.
     Disturbs,
     Destructive,
 }

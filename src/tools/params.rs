@@ -59,8 +59,7 @@ pub const IMAGE_PATH: Param =
 pub const IMAGE_ADDRESS: Param = Param::new("address", Kind::Address, "Where a .bin goes, such as \"0x08000000\".");
 pub const SYMBOL: Param =
     Param::new("symbol", Kind::Text, "A variable or a path, such as g.pos[2].x, p->id or file.c::n. Needs elf_path.");
-pub const SVD: Param =
-    Param::new("svd", Kind::Text, "One of ST's SVD files, such as STM32F407. Default: chosen for the chip.");
+pub const SVD: Param = Param::new("svd", Kind::Text, "ST's SVD file, such as STM32F407. Default: the chip's.");
 pub const DUMP_PATH: Param = Param::new("dump_path", Kind::Path, "Read this file from save_dump, not a board.");
 pub const READ_EFFECTS_OK: Param =
     Param::new("read_effects_ok", Kind::Flag, "Read even a register that a read changes, such as a UART's data.");
@@ -94,12 +93,13 @@ impl Param {
     fn schema(&self) -> Value {
         let mut schema = match self.kind {
             Kind::Choice(words) => json!({"type": "string", "enum": words}),
+            Kind::Integer { least: 0, most } => json!({"type": "integer", "maximum": most}),
             Kind::Integer { least, most } => json!({"type": "integer", "minimum": least, "maximum": most}),
-            Kind::Seconds { .. } => json!({"type": "number", "minimum": 0, "maximum": LONGEST_WAIT as u32}),
+            Kind::Seconds { .. } => json!({"type": "number", "maximum": LONGEST_WAIT as u32}),
             Kind::Cursor => json!({"type": "integer"}),
             Kind::Flag => json!({"type": "boolean"}),
             Kind::List { most } => {
-                json!({"type": "array", "items": {"type": "string"}, "minItems": 1, "maxItems": most})
+                json!({"type": "array", "items": {"type": "string"}, "maxItems": most})
             }
             Kind::Serial | Kind::Path | Kind::Address | Kind::Pattern | Kind::Text | Kind::Literal => {
                 json!({"type": "string"})
@@ -111,14 +111,14 @@ impl Param {
 }
 
 impl super::Tool {
-    /// Flat, with no references, unions or formats: some client rejects each of those.
+    /// Flat, with no references, unions or formats: some client rejects each of those. Every agent pays for
+    /// each byte, so what no caller would try, such as a negative count, is left to the checks.
     pub fn input_schema(&self) -> Map<String, Value> {
         let properties: Map<String, Value> =
             self.params.iter().map(|param| (param.name.to_owned(), param.schema())).collect();
         let required: Vec<&str> = self.params.iter().filter(|param| param.required).map(|param| param.name).collect();
         let mut schema = Map::from_iter([("type".into(), "object".into()), ("properties".into(), properties.into())]);
         schema.extend((!required.is_empty()).then(|| ("required".into(), required.into())));
-        schema.insert("additionalProperties".into(), false.into());
         schema
     }
 }

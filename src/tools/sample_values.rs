@@ -2,12 +2,11 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
-use super::arguments::invalid;
 use super::params::{ACCESS_PORT, INTERFACE, PROBE, READ_EFFECTS_OK, SECONDS, SVD};
-use super::{Call, Effect, Kind, Param, Tool, report};
+use super::{Call, Effect, Kind, Param, Tool, sample_file};
 use crate::base::{ErrorKind, Failure, hex};
-use crate::inspect::{Item, Sampler, Sight, aside};
-use crate::samples::{Captions, Destination, FileFormat, Samples};
+use crate::inspect::{Item, Sampler, Sight};
+use crate::samples::{Captions, FileFormat};
 use crate::svd::Named;
 use crate::variables::Condition;
 use crate::verify::{Upset, Verdict};
@@ -51,7 +50,7 @@ pub const TOOL: Tool = Tool {
 
 async fn run(call: Call) -> Result<Verdict, Failure> {
     let until = call.args.text("until").map(Condition::parse).transpose()?;
-    let destination = destination(&call).await?;
+    let destination = sample_file::destination(&call, &[FileFormat::Csv, FileFormat::Png]).await?;
     let inspector = call.inspector(call.program().await?).await?;
     let mut sampler = Sampler::prepare(inspector, call.args.list("what").unwrap_or_default(), until).await?;
     let named = note_registers(&call, &sampler).await?;
@@ -68,26 +67,15 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     }
     note_run(&call, &sampler);
 
-    let source = format!(
-        "probe {}{}",
-        sampler.inspector.target.serial(),
-        if call.station.is_simulated() { " (simulated)" } else { "" }
-    );
-    match destination.filter(|_| !sampler.samples.is_empty()) {
-        Some(destination) => {
-            let captions = Captions { source, warning: warning(&verdict) };
-            let saved = save(&call, destination, sampler.samples, captions).await;
-            Ok(if let Err(failure) = saved { verdict.and(failure.into()) } else { verdict })
-        }
-        None => Ok(verdict),
-    }
-}
-
-async fn destination(call: &Call) -> Result<Option<Destination>, Failure> {
-    let Some(path) = call.args.path("save_to") else { return Ok(None) };
-    let format = FileFormat::of(path).ok_or_else(|| invalid("save_to", "must end in .csv or .png"))?;
-    let destination = Destination { path: path.to_owned(), format };
-    aside(move || destination.check().map(|()| Some(destination))).await
+    let Some(destination) = destination.filter(|_| !sampler.samples.is_empty()) else { return Ok(verdict) };
+    let (samples, format) = (sampler.samples, destination.format);
+    let not_plotted = Some(samples.not_plotted()).filter(|&count| count > 0 && format == FileFormat::Png);
+    call.journal().note_some("values_not_plotted", not_plotted);
+    let render = move |captions: &Captions| match format {
+        FileFormat::Csv => Ok(samples.to_csv().into_bytes()),
+        FileFormat::Png => samples.to_png(captions),
+    };
+    Ok(sample_file::save(&call, sampler.inspector.target.serial(), destination, verdict, render).await)
 }
 
 /// The verdict on a run that `failure` ended after some samples.
@@ -130,9 +118,7 @@ fn note_run(call: &Call, sampler: &Sampler) {
         Some(Upset::Crash(crash)) => note_ending(call, sampler, json!(crash.kind), &crash.details),
         None => {}
     }
-    let before = sampler.check.trouble_before();
-    call.journal()
-        .note_some("core_note", before.map(|trouble| format!("From before the sampling: {}.", trouble.message)));
+    sample_file::note_trouble_before(call, &sampler.check);
 }
 
 /// SVD files have mistakes, so a result says where each name led, and by which file.
@@ -148,36 +134,4 @@ async fn note_registers(call: &Call, sampler: &Sampler) -> Result<Vec<Named>, Fa
     }
     call.journal().note_some("registers", Some(registers).filter(|registers| !registers.is_empty()));
     Ok(named)
-}
-
-fn warning(verdict: &Verdict) -> Option<String> {
-    match verdict {
-        Verdict::Verified(_) => None,
-        Verdict::Unverified(gap) => Some(format!("Unverified: {}", gap.because)),
-        Verdict::Failed(failure) => Some(format!("Failed: {}", failure.message)),
-    }
-}
-
-async fn save(call: &Call, destination: Destination, samples: Samples, captions: Captions) -> Result<(), Failure> {
-    let call = call.clone();
-    aside(move || {
-        let bytes = match destination.format {
-            FileFormat::Csv => samples.to_csv().into_bytes(),
-            FileFormat::Png => {
-                let png = samples.to_png(&captions)?;
-                call.journal().note_some("values_not_plotted", Some(samples.not_plotted()).filter(|&count| count > 0));
-                call.journal().show(png.clone());
-                png
-            }
-        };
-        let written = destination.write(&bytes);
-        // The samples cannot be taken again, so they are kept somewhere.
-        let place = match written {
-            Ok(()) => Some(destination.path.to_string_lossy().into_owned()),
-            Err(_) => report::bulk_file(&call, &format!("samples.{}", destination.format.extension()), &bytes),
-        };
-        call.journal().note_some("saved_to", place);
-        written
-    })
-    .await
 }

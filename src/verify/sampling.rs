@@ -2,9 +2,9 @@
 
 use super::{Gap, Verdict, crash, verified};
 use crate::base::Failure;
-use crate::cortexm::DEMCR_TRCENA;
+use crate::cortexm::{CoreState, DEMCR_TRCENA, is_pc_sample};
 use crate::devicedb::Part;
-use crate::probe::{Look, Readout};
+use crate::probe::{Burst, Look, Readout};
 
 /// What befell the program between two looks.
 #[derive(Debug, Clone)]
@@ -64,6 +64,23 @@ impl SampleCheck {
         }
     }
 
+    /// Counts each sample of a burst.
+    pub fn count_burst(&mut self, burst: &Burst) {
+        let (because, next_step, doubted) = match burst.readout.look.was_ever(CoreState::Halted) {
+            true => ("the core was halted", "Let it run, and call again.", burst.words.len()),
+            false => (
+                "DWT_PCSR read zero: the trace unit is off, or this core gives no PC samples",
+                "Check that the firmware leaves DEMCR.TRCENA set.",
+                burst.words.iter().filter(|&&word| word == 0).count(),
+            ),
+        };
+        self.samples += burst.words.len();
+        self.doubted += doubted;
+        if doubted > 0 {
+            self.first_doubt.get_or_insert(Gap { because: because.into(), next_step: Some(next_step.into()) });
+        }
+    }
+
     pub fn latest(&self) -> Option<&Look> {
         self.latest.as_ref()
     }
@@ -100,6 +117,19 @@ impl SampleCheck {
             (None, None) => verified(format!(
                 "every word of {samples} sample(s) arrived from this probe between two sound reads of CPUID, with no reset seen"
             )),
+        }
+    }
+}
+
+/// The claim that readings of DWT_PCSR show anything of the program.
+pub fn has_addresses(words: impl Iterator<Item = u32>) -> Verdict {
+    match words.filter(|&word| is_pc_sample(word)).count() {
+        0 => Verdict::unverified(
+            "no sample had an address, as when the core sleeps nearly all the time",
+            "Give the program work to do, or take more samples.",
+        ),
+        places => {
+            verified(format!("they fell on {places} address(es), and each burst with one showed this ELF in use"))
         }
     }
 }

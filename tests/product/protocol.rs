@@ -18,16 +18,16 @@ fn every_tool_has_a_short_description_annotations_and_a_flat_schema() {
     assert!(json!(tools).to_string().len() <= 24_000);
     for tool in &tools {
         assert!((20..400).contains(&tool["description"].as_str().unwrap().len()), "{tool}");
-        assert!(
-            tool["annotations"]["readOnlyHint"].is_boolean() && tool["annotations"]["destructiveHint"].is_boolean()
-        );
+        let hint = |name: &str, default: bool| tool["annotations"][name].as_bool().unwrap_or(default);
+        let effect = stlink_witness::tools::TOOLS.iter().find(|known| tool["name"] == known.name).unwrap().effect;
         assert_eq!(
-            (&tool["inputSchema"]["type"], &tool["inputSchema"]["additionalProperties"]),
-            (&json!("object"), &json!(false))
+            (hint("readOnlyHint", false), hint("destructiveHint", true), hint("openWorldHint", true)),
+            (effect == Effect::ReadOnly, effect == Effect::Destructive, false)
         );
+        assert_eq!(tool["inputSchema"]["type"], "object");
         for property in tool["inputSchema"]["properties"].as_object().unwrap().values() {
             assert!(property["type"].is_string() && property["description"].is_string(), "{property}");
-            let plain = ["type", "description", "enum", "minimum", "maximum", "items", "minItems", "maxItems"];
+            let plain = ["type", "description", "enum", "minimum", "maximum", "items", "maxItems"];
             assert!(property.as_object().unwrap().keys().all(|key| plain.contains(&key.as_str())), "{property}");
         }
     }

@@ -96,6 +96,11 @@ fn an_effect_is_reported_when_the_call_then_fails() {
     let result = board.call("read_memory", json!({"register": "USART2.DR", "read_effects_ok": true}));
     let result = result.has("status", "failed").says("target_changes", "USART2.DR: was read");
     result.says("read_effects", "USART2.DR").has("/unconfirmed_words/0x40004404", "0x00000042");
+    assert_eq!(board.session.events("read_effect").len(), 1, "a read with an effect is never repeated");
+
+    board.type_character(b'C', USART2_SR);
+    let result = board.call("read_memory", json!({"register": "USART2.DR", "read_effects_ok": true}));
+    result.verified().says("value", "43");
 }
 
 #[test]

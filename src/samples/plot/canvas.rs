@@ -48,6 +48,10 @@ impl<'a> Canvas<'a> {
         Ok(self.backend.draw_rect(from, to, &opaque(colour), false)?)
     }
 
+    pub fn block(&mut self, from: Point, to: Point, colour: Colour) -> Drawn {
+        Ok(self.backend.draw_rect(from, to, &opaque(colour), true)?)
+    }
+
     pub fn dot(&mut self, at: Point, colour: Colour) -> Drawn {
         Ok(self.backend.draw_circle(at, 2, &opaque(colour), true)?)
     }

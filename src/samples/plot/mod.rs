@@ -1,6 +1,7 @@
 //! The samples as a PNG: a panel for each scalar, so that ranges need not agree, over one time axis.
 
 mod axis;
+mod bars;
 mod canvas;
 
 use std::error::Error;
@@ -38,6 +39,13 @@ pub struct Captions {
     pub warning: Option<String>,
 }
 
+impl Captions {
+    fn draw(&self, canvas: &mut Canvas<'_>, title: &str) -> Drawn {
+        canvas.text(&one_line(title), (12, 14), Anchor::Start, BLACK)?;
+        canvas.text(&one_line(self.warning.as_deref().unwrap_or_default()), (12, 34), Anchor::Start, ALERT)
+    }
+}
+
 impl Samples {
     /// How many scalars a plot has no room for.
     pub fn not_plotted(&self) -> usize {
@@ -45,10 +53,7 @@ impl Samples {
     }
 
     pub fn to_png(&self, captions: &Captions) -> Result<Vec<u8>, Failure> {
-        self.render(captions).map_err(|error| {
-            Failure::new(ErrorKind::Internal, format!("the plot could not be drawn: {error}"))
-                .next("Save to a .csv file, and report this.")
-        })
+        self.render(captions).map_err(|error| undrawable(&*error, "Save to a .csv file, and report this."))
     }
 
     fn render(&self, captions: &Captions) -> Result<Vec<u8>, Box<dyn Error>> {
@@ -70,6 +75,14 @@ impl Samples {
 
         Ok(encode(&pixels, size)?)
     }
+}
+
+fn undrawable(error: &dyn Error, next_step: &str) -> Failure {
+    Failure::new(ErrorKind::Internal, format!("the plot could not be drawn: {error}")).next(next_step)
+}
+
+fn one_line(text: &str) -> String {
+    shortened(&text.replace(char::is_control, " "), (WIDTH / CHAR_WIDTH - 3) as usize)
 }
 
 fn encode(pixels: &[u8], (width, height): (u32, u32)) -> Result<Vec<u8>, png::EncodingError> {
@@ -117,10 +130,7 @@ impl Sheet<'_> {
         let (count, left_out) = (self.samples.len(), self.samples.not_plotted());
         let mut title = format!("{count} sample{} from {}", if count == 1 { "" } else { "s" }, self.captions.source);
         title.extend((left_out > 0).then(|| format!("; {left_out} more values are not plotted")));
-        self.text(&title, (12, 14), Anchor::Start, BLACK)?;
-        if let Some(warning) = &self.captions.warning {
-            self.text(warning, (12, 34), Anchor::Start, ALERT)?;
-        }
+        self.captions.draw(&mut self.canvas, &title)?;
         for (seconds, label) in self.time_ticks() {
             self.text(&label, (self.x(seconds), bottom + 13), Anchor::Middle, BLACK)?;
         }
@@ -171,7 +181,6 @@ impl Sheet<'_> {
     }
 
     fn text(&mut self, text: &str, at: Point, anchor: Anchor, colour: Colour) -> Drawn {
-        let text = shortened(&text.replace(char::is_control, " "), (WIDTH / CHAR_WIDTH - 3) as usize);
-        self.canvas.text(&text, at, anchor, colour)
+        self.canvas.text(&one_line(text), at, anchor, colour)
     }
 }

@@ -1,0 +1,80 @@
+//! How often each tool launches ST's programs, which is where a call's time goes.
+
+use crate::named::{self, Named, READY};
+use crate::prelude::*;
+
+#[test]
+fn each_tool_takes_a_known_number_of_launches() {
+    let mut session = Session::on(Rig::start(&["f407"], &[]), &[("STLINK_MCP_ALLOW", "write_memory,erase_flash")]);
+    let built = |program: &str| Firmware::new(program).elf();
+    let (elf, dump) = (built("named"), session.rig.dir().join("board.dump"));
+    let rtos = crate::tasks::build("ARM_CM3", &[]);
+    let start = |elf| json!({"image_path": elf, "start": true, "expect": "\\S"});
+    // In order: only the first call has to identify the board.
+    let table = [
+        ("list_probes", json!({}), 1),
+        ("board_state", json!({}), 2),
+        ("flash_firmware", json!({"image_path": elf}), 4),
+        ("flash_firmware", json!({"image_path": elf}), 3),
+        ("reset_target", json!({"expect": READY}), 4),
+        ("verify_firmware", json!({"image_path": elf}), 1),
+        ("read_memory", json!({"address": FLASH}), 1),
+        ("read_memory", json!({"symbol": "milliseconds", "elf_path": elf}), 1),
+        ("read_memory", json!({"register": "RCC.CR"}), 1),
+        ("write_memory", json!({"address": "0x20010000", "value": 1}), 1),
+        ("sample_values", json!({"what": ["0x20010000"], "until": "0x20010000 == 1"}), 1),
+        ("profile", json!({"elf_path": elf}), 13),
+        ("disassemble", json!({"elf_path": elf, "location": "main"}), 1),
+        ("read_option_bytes", json!({}), 1),
+        ("read_fault_status", json!({}), 1),
+        ("core_registers", json!({}), 3),
+        ("save_dump", json!({"dump_path": dump}), 3),
+        ("core_registers", json!({"dump_path": dump}), 0),
+        ("run_until", json!({"elf_path": elf, "location": "main", "from_reset": true}), 2),
+        ("release_probe", json!({}), 1),
+        ("flash_firmware", start(built("shell")), 7),
+        ("send_console", json!({"text": "help"}), 0),
+        ("run_firmware", json!({"elf_path": Firmware::new("hello").ram().elf(), "expect": HELLO}), 3),
+        ("capture_console", json!({"expect": "tick"}), 0),
+        ("flash_firmware", start(built("itm")), 7),
+        ("capture_swo", json!({"core_clock_hz": 16_000_000, "expect": "itm tick", "seconds": 20}), 2),
+        ("flash_firmware", json!({"image_path": rtos, "start": true, "expect": "settled", "console_seconds": 20}), 7),
+        ("list_tasks", json!({"elf_path": rtos}), 3),
+        ("flash_firmware", json!({"image_path": built("crash")}), 4),
+        ("reset_target", json!({}), 1),
+        ("run_until", json!({"elf_path": built("crash"), "location": "HardFault_Handler", "from_reset": true}), 2),
+        ("locate_fault", json!({"elf_path": built("crash")}), 3),
+        ("erase_flash", json!({"address": "0x08004000", "length_bytes": 0x4000}), 4),
+    ];
+    let mut wrong = Vec::new();
+    for (tool, arguments, expected) in &table {
+        let before = session.launches().len();
+        let result = session.call(tool, arguments.clone());
+        let launches = session.launches().len() - before;
+        if launches != *expected || result["status"] != "verified" {
+            wrong.push(format!("{tool} {arguments}: {launches} launches, {} {}", result["status"], result["error"]));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    // These two poll until something happens, so their launches depend on time.
+    let covered: Vec<&str> = table.iter().map(|row| row.0).chain(["capture_rtt", "power_cycle"]).collect();
+    assert!(stlink_witness::tools::TOOLS.iter().all(|tool| covered.contains(&tool.name)));
+}
+
+#[test]
+fn reads_go_on_in_short_chains_that_each_check_cpuid() {
+    let mut board = Named::flashed(Rig::start(&["f407"], &["short-chains"]), &named::build());
+    let before = board.session.launches().len();
+    board.read("milliseconds").verified().says("chain_note", "only 8 commands");
+    board.register("RCC.CR").verified();
+    board.call("read_memory", json!({"address": FLASH, "length_bytes": 4096})).verified();
+    board.call("read_fault_status", json!({})).verified();
+    for launch in &board.session.launches()[before..] {
+        let commands: Vec<&str> = launch.split(" -").skip_while(|word| !word.starts_with("r32")).collect();
+        assert!(commands.len() <= 8, "the limit was forgotten: {launch}");
+        assert_eq!([commands[0], commands[commands.len() - 1]], ["r32 0xE000ED00 4"; 2]);
+    }
+    board.call("read_memory", json!({"address": "0x60000000"})).failed("read_failed");
+    board.session.quirk("same-word", true);
+    board.read("milliseconds").failed("false_data");
+}
