@@ -10,6 +10,7 @@ mod support;
 
 mod baseline;
 mod flash;
+mod footprint;
 mod measure;
 mod reads;
 mod row;
@@ -27,6 +28,9 @@ const GROUPS: &[Group] = &[
     ("no-serial", reads::without_serial),
     ("flash", flash::rows),
     ("boards", reads::on_eight_boards),
+    ("tool-list", footprint::tool_list),
+    ("svd", footprint::large_svd),
+    ("elf", footprint::large_elf),
 ];
 
 fn main() -> ExitCode {
