@@ -143,7 +143,7 @@ fn unit_of_types() -> PathBuf {
         format!("struct record_{number} {{ {members}}};\nstatic struct record_{number} *pointer_{number};\n")
     };
     let source = Path::new(env!("CARGO_TARGET_TMPDIR")).join("many_types.c");
-    std::fs::write(&source, (0..930).map(record).collect::<String>()).unwrap();
+    std::fs::write(&source, (0..1040).map(record).collect::<String>()).unwrap();
     let (object, mut gcc) = (source.with_extension("o"), Command::new("arm-none-eabi-gcc"));
     gcc.args(["-mthumb", "-mcpu=cortex-m7", "-mfpu=fpv5-sp-d16", "-mfloat-abi=hard", "-g", "-O0", "-c"]);
     assert!(gcc.arg(&source).arg("-o").arg(&object).status().unwrap().success());

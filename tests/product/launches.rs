@@ -1,6 +1,6 @@
 //! How often each tool launches ST's programs, which is where a call's time goes.
 
-use crate::named::{self, Named, READY};
+use crate::named::{Named, READY};
 use crate::prelude::*;
 
 #[test]
@@ -20,7 +20,7 @@ fn each_tool_takes_a_known_number_of_launches() {
         ("verify_firmware", json!({"image_path": elf}), 1),
         ("read_memory", json!({"address": FLASH}), 1),
         ("read_memory", json!({"symbol": "milliseconds", "elf_path": elf}), 1),
-        ("read_memory", json!({"register": "RCC.CR"}), 1),
+        ("read_memory", json!({"register": "GPIOA.ODR"}), 1),
         ("write_memory", json!({"address": "0x20010000", "value": 1}), 1),
         ("sample_values", json!({"what": ["0x20010000"], "until": "0x20010000 == 1"}), 1),
         ("profile", json!({"elf_path": elf}), 13),
@@ -63,10 +63,12 @@ fn each_tool_takes_a_known_number_of_launches() {
 
 #[test]
 fn reads_go_on_in_short_chains_that_each_check_cpuid() {
-    let mut board = Named::flashed(Rig::start(&["f407"], &["short-chains"]), &named::build());
-    let before = board.session.launches().len();
+    let mut board = Named::f407();
+    board.session.quirk("short-chains", true);
+    // The first launch finds the limit.
+    let before = board.session.launches().len() + 1;
     board.read("milliseconds").verified().says("chain_note", "only 8 commands");
-    board.register("RCC.CR").verified();
+    board.register("GPIOA.ODR").verified();
     board.call("read_memory", json!({"address": FLASH, "length_bytes": 4096})).verified();
     board.call("read_fault_status", json!({})).verified();
     for launch in &board.session.launches()[before..] {

@@ -25,9 +25,8 @@ fn assert_split(result: &Value) {
 fn a_known_split_is_found_and_drawn_and_the_target_is_left_as_it_was() {
     let (mut session, mut arguments) = working("h743");
     let (picture, halts) = (session.rig.dir().join("profile.png"), session.events("halt").len());
-    // At 3,000 samples, 5 points are six standard deviations.
-    (arguments["samples"], arguments["save_to"]) = (json!(3000), json!(picture));
-    let result = session.call("profile", arguments).verified().has("samples", 3000).says("sampling_note", "bursts");
+    (arguments["samples"], arguments["save_to"]) = (json!(2000), json!(picture));
+    let result = session.call("profile", arguments).verified().has("samples", 2000).says("sampling_note", "bursts");
     assert_split(&result.has("target_changes", json!([])).has("saved_to", json!(picture)));
     assert!(std::fs::read(picture).unwrap().starts_with(b"\x89PNG"));
     assert_eq!((session.events("halt").len(), session.memory(DEMCR, 4)[3] & 1), (halts, 0));

@@ -7,7 +7,7 @@ static uint32_t next_length(void)
     static uint32_t state = 1;
 
     state = state * 1664525u + 1013904223u;
-    return 20 + (state >> 27);
+    return 2 + (state >> 31);
 }
 
 __attribute__((noipa)) void larger_part(uint32_t turns)
