@@ -43,9 +43,14 @@ impl Board {
         if now - self.pace.run_until > LONGEST_CATCH_UP {
             self.pace.run_until = now - LONGEST_CATCH_UP;
         }
+        let owed = now - self.pace.run_until;
         while self.pace.run_until + SLICE <= now {
             self.pace.run_until += SLICE;
             self.run_slice();
+        }
+        // Owing this time too would make each access of a long chain wait longer than the last.
+        if now.elapsed() > owed.max(SLICE) {
+            self.pace.run_until = Instant::now();
         }
         self.serve_console();
         if self.unlogged_text.is_empty() || self.text_logged_at.elapsed() > PARTIAL_LINE_AGE {
