@@ -8,7 +8,7 @@ use crate::support::firmware::crate_folder;
 
 const SOURCE: &str = include_str!("../../sim/firmware/programs/rtos.c");
 
-pub fn build(port: &str, flags: &[&str]) -> PathBuf {
+fn build(port: &str, flags: &[&str]) -> PathBuf {
     let kernel = crate_folder("tests/freertos", "freertos-next").join("FreeRTOS-Kernel");
     let port = format!("portable/GCC/{port}");
     let sources =
