@@ -10,6 +10,7 @@ mod support;
 
 mod baseline;
 mod flash;
+mod footprint;
 mod live;
 mod measure;
 mod reads;
@@ -30,6 +31,9 @@ const GROUPS: &[Group] = &[
     ("live-samples", live::sampling),
     ("live-rtt", live::rtt),
     ("boards", reads::on_eight_boards),
+    ("tool-list", footprint::tool_list),
+    ("svd", footprint::large_svd),
+    ("elf", footprint::large_elf),
 ];
 
 fn main() -> ExitCode {

@@ -51,11 +51,16 @@ impl Board {
         if now - self.pace.run_until > LONGEST_CATCH_UP {
             self.pace.run_until = now - LONGEST_CATCH_UP;
         }
+        let owed = now - self.pace.run_until;
         let mut is_cut_short = false;
         while self.pace.run_until + SLICE <= now && !is_cut_short {
             self.pace.run_until += SLICE;
             self.run_slice();
             is_cut_short = now.elapsed() > limit;
+        }
+        // Owing this time too would make each access of a long chain wait longer than the last.
+        if now.elapsed() > owed.max(SLICE) {
+            self.pace.run_until = Instant::now();
         }
         self.serve_console();
         if self.unlogged_text.is_empty() || self.text_logged_at.elapsed() > PARTIAL_LINE_AGE {
