@@ -13,6 +13,7 @@ pub mod flash;
 pub mod image;
 pub mod inspect;
 pub mod mcp;
+pub mod plan;
 pub mod probe;
 pub mod rtos;
 pub mod rtt;

@@ -4,6 +4,7 @@ mod failure;
 pub mod files;
 mod names;
 mod span;
+pub mod toml_file;
 
 pub use failure::{ErrorKind, Failure};
 pub use names::{DeviceId, Interface, ProbeSerial, nearest};
@@ -29,6 +30,15 @@ pub(crate) use pattern;
 /// Removes terminal colour and cursor codes.
 pub fn strip_ansi(text: &str) -> std::borrow::Cow<'_, str> {
     pattern!(r"\x1b\[[0-?]*[ -/]*[@-~]").replace_all(text, "")
+}
+
+/// Spells out the characters that steer a terminal or that XML forbids. The escapes are JSON's, so JSON stays valid.
+pub fn printable(line: &str) -> String {
+    let spell = |c: char| match c {
+        '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}' | '\u{FFFE}' | '\u{FFFF}' => true,
+        _ => c.is_control(),
+    };
+    line.chars().map(|c| if spell(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
 }
 
 /// Bytes as `01 a0 ff`.

@@ -11,7 +11,7 @@ use super::simulation::Simulation;
 use super::terminal::say;
 use crate::probe::Station;
 use crate::settings::Settings;
-use crate::tools::{Status, Toolbox};
+use crate::tools::{self, Status, Toolbox};
 
 struct Scene {
     title: &'static str,
@@ -51,7 +51,7 @@ const SCENES: [Scene; 3] = [
 
 /// Exits 1 unless every verdict is the true one.
 pub async fn run() -> Result<ExitCode, String> {
-    let simulation = Simulation::start()?;
+    let simulation = Simulation::of(&[])?;
     let settings = Settings::from_environment(&simulation.environment().into_iter().collect());
     let station = settings.and_then(|settings| Station::new(Settings { board_file: None, ..settings }));
     let toolbox = Toolbox::new(station.map_err(|failure| failure.message)?);
@@ -91,8 +91,7 @@ async fn play(scene: &Scene, simulation: &Simulation, toolbox: &Toolbox) -> Resu
     if let Some(line) = text("console").and_then(|console| console.lines().next()) {
         say(&format!("   console:    {line}"));
     }
-    let reason = text("verified_by").or(text("error")).or(text("unverified_because")).unwrap_or_default();
-    for (index, part) in reason.split("; ").enumerate() {
+    for (index, part) in tools::reason(&result).split("; ").enumerate() {
         let label = if index == 0 { format!("{}:", status.name()) } else { String::new() };
         say(&format!("   {label:<11} {part}"));
     }

@@ -16,15 +16,24 @@ mod available {
     }
 
     impl Simulation {
-        pub fn start() -> Result<Self, String> {
+        /// One board of each model, or with none named an STM32F407.
+        pub fn of(models: &[String]) -> Result<Self, String> {
             let folder = TempDir::with_prefix("stlink-witness-")
                 .map_err(|error| format!("cannot make a temporary folder: {error}"))?;
-            let bench = Bench::start(&Options::one_board(folder.path(), "f407")).map_err(|error| error.to_string())?;
+            let mut options = Options::one_board(folder.path(), "f407");
+            if !models.is_empty() {
+                options.boards = models.to_vec();
+            }
+            let bench = Bench::start(&options).map_err(|error| error.to_string())?;
             Ok(Self { bench, folder })
         }
 
         pub fn environment(&self) -> Vec<(String, String)> {
             self.bench.env()
+        }
+
+        pub fn serials(&self) -> Vec<String> {
+            self.bench.boards().iter().map(|board| board.serial.clone()).collect()
         }
     }
 }
@@ -34,11 +43,15 @@ mod unavailable {
     pub enum Simulation {}
 
     impl Simulation {
-        pub fn start() -> Result<Self, String> {
+        pub fn of(_models: &[String]) -> Result<Self, String> {
             Err("this build has no virtual boards: they need Unix and the `sim` feature".into())
         }
 
         pub fn environment(&self) -> Vec<(String, String)> {
+            match *self {}
+        }
+
+        pub fn serials(&self) -> Vec<String> {
             match *self {}
         }
     }

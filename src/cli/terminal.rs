@@ -2,16 +2,18 @@
 
 use std::io::Write;
 
+use anstyle::Style;
 use serde_json::Value;
 
+use crate::base::printable;
 use crate::mcp::SERVER_NAME;
 
 pub fn say(line: &str) {
-    let _ = writeln!(std::io::stdout(), "{}", escaped(line));
+    let _ = writeln!(std::io::stdout(), "{}", printable(line));
 }
 
 pub fn complain(problem: &str) {
-    let _ = writeln!(std::io::stderr(), "{SERVER_NAME}: {}", escaped(problem));
+    let _ = writeln!(std::io::stderr(), "{SERVER_NAME}: {}", printable(problem));
 }
 
 pub fn print_json(value: &Value) {
@@ -19,7 +21,8 @@ pub fn print_json(value: &Value) {
     format!("{value:#}").lines().for_each(say);
 }
 
-/// The escapes are JSON's, so that JSON stays valid.
-fn escaped(line: &str) -> String {
-    line.chars().map(|c| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
+/// One line. The styles are dropped in a pipe, on a dumb terminal and under `NO_COLOR`.
+pub fn say_styled(parts: &[(Style, &str)]) {
+    let line: String = parts.iter().map(|(style, text)| format!("{style}{}{style:#}", printable(text))).collect();
+    let _ = writeln!(anstream::stdout(), "{line}");
 }

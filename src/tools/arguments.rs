@@ -103,6 +103,13 @@ impl Arguments {
     }
 }
 
+impl super::Tool {
+    /// The checks that every call begins with, for a caller that wants to know beforehand.
+    pub fn check_arguments(&self, given: &Map<String, Value>) -> Result<(), Failure> {
+        Arguments::check(self.params, given).map(drop)
+    }
+}
+
 /// A refusal that names the argument.
 pub fn invalid(name: &str, problem: impl std::fmt::Display) -> Failure {
     Failure::new(ErrorKind::InvalidArgument, format!("`{name}` {problem}"))
@@ -170,7 +177,7 @@ fn convert(kind: Kind, value: &Value) -> Result<Argument, String> {
 }
 
 /// `^` and `$` match at each line, whichever way the firmware ends them.
-fn pattern(text: &str) -> Result<Regex, String> {
+pub fn pattern(text: &str) -> Result<Regex, String> {
     let compiled = RegexBuilder::new(text).multi_line(true).crlf(true).size_limit(1 << 20).build();
     match compiled {
         Ok(regex) if regex.is_match("") => Err("a regular expression that needs some text to match".into()),

@@ -39,10 +39,11 @@ mod toolbox;
 mod verify_firmware;
 mod write_memory;
 
+pub use arguments::pattern;
 pub use call::Call;
-pub use outcome::{Outcome, Status};
+pub use outcome::{Outcome, Status, reason};
 pub use params::{Kind, Param};
-pub use toolbox::Toolbox;
+pub use toolbox::{Toolbox, named};
 
 use std::pin::Pin;
 

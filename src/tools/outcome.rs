@@ -90,3 +90,8 @@ impl Outcome {
         self.fields.into()
     }
 }
+
+/// Why a result has its status.
+pub fn reason(result: &Value) -> &str {
+    ["verified_by", "error", "unverified_because"].into_iter().find_map(|field| result[field].as_str()).unwrap_or_default()
+}

@@ -44,13 +44,7 @@ impl Toolbox {
 
     /// Also finds a tool that is not offered, so that calling it can say why.
     pub fn find(&self, name: &str) -> Result<&'static Tool, String> {
-        self.tools.iter().copied().find(|tool| tool.name == name).ok_or_else(|| {
-            let names = || self.offered().map(|tool| tool.name);
-            match nearest(name, names()) {
-                Some(meant) => format!("there is no tool {name:?}; did you mean {meant}?"),
-                None => format!("there is no tool {name:?}; the tools are {}", names().collect::<Vec<_>>().join(", ")),
-            }
-        })
+        self.tools.iter().copied().find(|tool| tool.name == name).ok_or_else(|| no_such_tool(name, self.offered()))
     }
 
     /// A context for one call, which ends early when the server does.
@@ -80,6 +74,19 @@ impl Toolbox {
             self.station.close().await;
         };
         let _ = tokio::time::timeout(WIND_UP_LIMIT, wind_up).await;
+    }
+}
+
+/// Finds a tool whatever the settings are.
+pub fn named(name: &str) -> Result<&'static Tool, String> {
+    TOOLS.into_iter().find(|tool| tool.name == name).ok_or_else(|| no_such_tool(name, TOOLS.into_iter()))
+}
+
+fn no_such_tool(name: &str, tools: impl Iterator<Item = &'static Tool>) -> String {
+    let names: Vec<&str> = tools.map(|tool| tool.name).collect();
+    match nearest(name, names.iter().copied()) {
+        Some(meant) => format!("there is no tool {name:?}; did you mean {meant}?"),
+        None => format!("there is no tool {name:?}; the tools are {}", names.join(", ")),
     }
 }
 

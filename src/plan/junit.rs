@@ -1,0 +1,106 @@
+//! JUnit XML: a suite for each board, and a test case for each of its cases.
+
+use std::io;
+use std::time::Duration;
+
+use quick_xml::Writer;
+use quick_xml::events::{BytesDecl, BytesText, Event};
+
+use super::{Ending, Record};
+use crate::base::printable;
+
+type Xml = Writer<Vec<u8>>;
+
+pub fn report_xml(plan: &str, records: &[Record]) -> io::Result<Vec<u8>> {
+    let mut xml = Writer::new_with_indent(Vec::new(), b' ', 2);
+    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    element(&mut xml, "testsuites", &totals(plan, records), |xml| {
+        records.chunk_by(|a, b| a.board == b.board).try_for_each(|records| suite(xml, plan, records))
+    })?;
+    Ok([xml.into_inner(), b"\n".into()].concat())
+}
+
+/// The report of a plan that could not be run: one case, which failed.
+pub fn refusal_xml(plan: &str, problem: &str) -> io::Result<Vec<u8>> {
+    let record = Record {
+        board: "plan".into(),
+        case: "the plan can be run".into(),
+        ending: Ending::Failed(problem.into()),
+        time: Duration::ZERO,
+        calls: Vec::new(),
+        dump: None,
+    };
+    report_xml(plan, &[record])
+}
+
+fn suite(xml: &mut Xml, plan: &str, records: &[Record]) -> io::Result<()> {
+    let Some(first) = records.first() else { return Ok(()) };
+    let name = format!("{plan}.{}", first.board);
+    element(xml, "testsuite", &totals(&name, records), |xml| {
+        if records.iter().any(Record::is_simulated) {
+            element(xml, "properties", &[], |xml| {
+                xml.create_element("property").with_attributes([("name", "simulated"), ("value", "true")]).write_empty()?;
+                Ok(())
+            })?;
+        }
+        records.iter().try_for_each(|record| case(xml, &name, record))
+    })
+}
+
+fn case(xml: &mut Xml, suite: &str, record: &Record) -> io::Result<()> {
+    let attributes = [("name", record.case.clone()), ("classname", suite.into()), ("time", seconds(record.time))];
+    element(xml, "testcase", &attributes, |xml| {
+        match &record.ending {
+            Ending::Held => {}
+            Ending::Failed(why) => {
+                let console = record.calls.iter().rev().find_map(|(_, result)| result["console"].as_str());
+                let console = console.map(|text| format!("\n\nThe console:\n{text}")).unwrap_or_default();
+                text(xml, "failure", Some(why), &format!("{why}{console}"))?;
+            }
+            Ending::Unfinished => text(xml, "error", Some("the run ended before this case did"), "")?,
+        }
+        let mut log: String = record.calls.iter().map(|(tool, result)| format!("{tool}: {result:#}\n")).collect();
+        match &record.dump {
+            // The form by which Jenkins and GitLab attach a file to a case.
+            Some(Ok(path)) => log += &format!("[[ATTACHMENT|{}]]\n", path.display()),
+            Some(Err(why)) => log += &format!("No dump could be saved: {why}\n"),
+            None => {}
+        }
+        text(xml, "system-out", None, &log)
+    })
+}
+
+fn totals(name: &str, records: &[Record]) -> [(&'static str, String); 5] {
+    let count = |is: fn(&Ending) -> bool| records.iter().filter(|record| is(&record.ending)).count().to_string();
+    [
+        ("name", name.into()),
+        ("tests", records.len().to_string()),
+        ("failures", count(|ending| matches!(ending, Ending::Failed(_)))),
+        ("errors", count(|ending| *ending == Ending::Unfinished)),
+        ("time", seconds(records.iter().map(|record| record.time).sum())),
+    ]
+}
+
+fn seconds(time: Duration) -> String {
+    format!("{:.3}", time.as_secs_f64())
+}
+
+fn element(
+    xml: &mut Xml,
+    name: &str,
+    attributes: &[(&str, String)],
+    inside: impl FnOnce(&mut Xml) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut element = xml.create_element(name);
+    for (key, value) in attributes {
+        element = element.with_attribute((*key, printable(value).as_str()));
+    }
+    element.write_inner_content(inside).map(drop)
+}
+
+/// XML has no way to write most control characters, not even as references.
+fn text(xml: &mut Xml, name: &str, message: Option<&str>, text: &str) -> io::Result<()> {
+    let (message, lines) = (message.map(printable), text.lines().map(printable).collect::<Vec<_>>());
+    let element = xml.create_element(name).with_attributes(message.as_deref().map(|message| ("message", message)));
+    element.write_text_content(BytesText::new(&lines.join("\n"))).map(drop)
+}
