@@ -18,6 +18,7 @@ pub mod rtos;
 pub mod rtt;
 pub mod samples;
 pub mod settings;
+pub mod sharing;
 pub mod stack;
 pub mod stops;
 pub mod svd;

@@ -7,25 +7,26 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Map, Value};
 
 use super::terminal;
-use crate::tools::{Status, Tool, Toolbox};
+use crate::sharing::Backend;
+use crate::tools::{Status, Tool};
 
 const BAR_STEPS: f64 = 100.0;
 
-pub async fn run(toolbox: &Toolbox, name: &str, words: &[String]) -> Result<ExitCode, String> {
-    let tool = toolbox.find(name)?;
+pub async fn run(backend: &Backend, name: &str, words: &[String]) -> Result<ExitCode, String> {
+    let tool = backend.toolbox().find(name)?;
     let arguments = parse(tool, words)?;
 
     // It is drawn only on a terminal, and only once a tool reports progress.
     let bar = ProgressBar::new(BAR_STEPS as u64).with_finish(ProgressFinish::AndClear);
     bar.set_style(ProgressStyle::with_template("{bar:30} {elapsed:>4} {msg}").map_err(|error| error.to_string())?);
     let shown = bar.clone();
-    let errand = toolbox.errand("the command line").reporting_to(move |progress| {
+    let errand = backend.toolbox().errand("the command line").reporting_to(move |progress| {
         shown.set_position((BAR_STEPS * progress.done) as u64);
         shown.set_message(progress.doing);
     });
-    let outcome = toolbox.call(tool, arguments, Arc::new(errand)).await;
+    let outcome = backend.call(tool, arguments, Arc::new(errand)).await;
     bar.finish_and_clear();
-    toolbox.close().await;
+    backend.close().await;
 
     let status = outcome.status();
     let mut result = outcome.into_json();

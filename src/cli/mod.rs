@@ -17,6 +17,7 @@ use crate::base::Failure;
 use crate::mcp;
 use crate::probe::Station;
 use crate::settings::{self, Settings};
+use crate::sharing::Backend;
 use crate::tools::Toolbox;
 
 /// The exit code for a bad setting or bad usage.
@@ -100,7 +101,7 @@ fn run(cli: Cli) -> Result<ExitCode, String> {
     block_on(async {
         signals::close_on_signal(toolbox.station());
         match cli.command {
-            Some(Command::Call { tool, arguments }) => call::run(&toolbox, &tool, &arguments).await,
+            Some(Command::Call { tool, arguments }) => call::run(&Backend::new(toolbox), &tool, &arguments).await,
             _ => {
                 mcp::serve_stdio(toolbox).await;
                 Ok(ExitCode::SUCCESS)
