@@ -86,7 +86,9 @@ impl<'a> Item<'a> {
                 let entries = self.entries()?.into_iter().map(|entry| Ok((entry.key.to_owned(), entry.json()?)));
                 return entries.collect::<Result<_, _>>().map(Value::Object);
             }
-            DeValue::Integer(whole) => i128::from_str_radix(whole.as_str(), whole.radix()).ok().and_then(Number::from_i128),
+            DeValue::Integer(whole) => {
+                i128::from_str_radix(whole.as_str(), whole.radix()).ok().and_then(Number::from_i128)
+            }
             DeValue::Float(float) => float.as_str().parse().ok().and_then(Number::from_f64),
         };
         number.map(Value::from).ok_or_else(|| self.wrong("must be a finite number of at most 64 bits"))
@@ -128,7 +130,6 @@ impl<'a> Item<'a> {
             _ => None,
         }
     }
-
 }
 
 impl<'a> Table<'a> {

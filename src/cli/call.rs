@@ -1,20 +1,35 @@
 //! `call`: one tool, from a shell.
 
+use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Map, Value};
 
-use super::terminal;
+use super::{readable, terminal};
 use crate::sharing::Backend;
 use crate::tools::{Status, Tool};
 
 const BAR_STEPS: f64 = 100.0;
 
-pub async fn run(backend: &Backend, name: &str, words: &[String]) -> Result<ExitCode, String> {
-    let tool = backend.toolbox().find(name)?;
-    let arguments = parse(tool, words)?;
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(disable_help_flag = true)]
+pub struct Options {
+    /// A tool's name, such as list_probes
+    #[arg(required_unless_present = "help")]
+    pub tool: Option<String>,
+    #[arg(value_name = "KEY=VALUE")]
+    arguments: Vec<String>,
+    /// Describe the tool, or list the tools
+    #[arg(short, long)]
+    pub help: bool,
+}
+
+pub async fn run(backend: &Backend, options: &Options, json: bool) -> Result<ExitCode, String> {
+    let tool = backend.toolbox().find(options.tool.as_deref().unwrap_or_default())?;
+    let arguments = parse(tool, &options.arguments)?;
 
     // It is drawn only on a terminal, and only once a tool reports progress.
     let bar = ProgressBar::new(BAR_STEPS as u64).with_finish(ProgressFinish::AndClear);
@@ -33,7 +48,11 @@ pub async fn run(backend: &Backend, name: &str, words: &[String]) -> Result<Exit
     if result["gdb_server_held"] == true {
         result["hold_note"] = "The hold ended with this command.".into();
     }
-    terminal::print_json(&result);
+    if json || !std::io::stdout().is_terminal() {
+        terminal::print_json(&result);
+    } else {
+        readable::print(&result);
+    }
     Ok(ExitCode::from(match status {
         Status::Verified => 0,
         Status::Failed => 1,

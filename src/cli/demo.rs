@@ -51,7 +51,7 @@ const SCENES: [Scene; 3] = [
 
 /// Exits 1 unless every verdict is the true one.
 pub async fn run() -> Result<ExitCode, String> {
-    let simulation = Simulation::of(&[])?;
+    let simulation = Simulation::start()?;
     let settings = Settings::from_environment(&simulation.environment().into_iter().collect());
     let station = settings.and_then(|settings| Station::new(Settings { board_file: None, ..settings }));
     let toolbox = Toolbox::new(station.map_err(|failure| failure.message)?);

@@ -4,9 +4,12 @@ mod call;
 mod check;
 #[cfg(all(unix, feature = "sim"))]
 mod demo;
+mod readable;
 mod signals;
 mod simulation;
 mod terminal;
+mod test;
+mod tool_help;
 
 use std::process::ExitCode;
 
@@ -45,12 +48,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run one tool and print its result. Exits 0 for verified, 1 for failed, 3 for unverified
-    Call {
-        /// A tool's name, such as list_probes
-        tool: String,
-        #[arg(value_name = "KEY=VALUE")]
-        arguments: Vec<String>,
-    },
+    Call(call::Options),
+    /// Run the cases of a plan and write JUnit XML. Exits 0 only if every case held
+    Test(test::Options),
     /// Show the idea on a virtual board. Needs no hardware and none of ST's tools
     #[cfg(all(unix, feature = "sim"))]
     Demo,
@@ -67,7 +67,7 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let misuse = match &cli.command {
         Some(_) if cli.check => Some("--check takes no subcommand"),
-        None if cli.json && !cli.check => Some("--json goes with --check or call"),
+        None if cli.json && !cli.check => Some("--json goes with --check, call or test"),
         _ => None,
     };
     if let Some(misuse) = misuse {
@@ -87,6 +87,8 @@ fn run(cli: Cli) -> Result<ExitCode, String> {
         }
         #[cfg(all(unix, feature = "sim"))]
         Some(Command::Demo) => return block_on(demo::run())?,
+        Some(Command::Test(options)) => return test::run(&options, cli.simulate, cli.json),
+        Some(Command::Call(options)) if options.help => return tool_help::print(options.tool.as_deref()),
         Some(Command::Call { .. }) | None => {}
     }
     let simulation = cli.simulate.then(Simulation::start).transpose()?;
@@ -101,7 +103,7 @@ fn run(cli: Cli) -> Result<ExitCode, String> {
     block_on(async {
         signals::close_on_signal(toolbox.station());
         match cli.command {
-            Some(Command::Call { tool, arguments }) => call::run(&Backend::new(toolbox), &tool, &arguments).await,
+            Some(Command::Call(options)) => call::run(&Backend::new(toolbox), &options, cli.json).await,
             _ => {
                 mcp::serve_stdio(toolbox).await;
                 Ok(ExitCode::SUCCESS)

@@ -5,6 +5,12 @@ pub use available::Simulation;
 #[cfg(not(all(unix, feature = "sim")))]
 pub use unavailable::Simulation;
 
+impl Simulation {
+    pub fn start() -> Result<Self, String> {
+        Self::of(&[])
+    }
+}
+
 #[cfg(all(unix, feature = "sim"))]
 mod available {
     use stlink_witness_sim::{Bench, Options};

@@ -166,22 +166,19 @@ fn table<'a>(item: Item<'a>, keys: &[&'static str]) -> Result<Table<'a>, Mistake
     }
 }
 
-    fn file_name(item: Item<'_>) -> Result<String, Mistake> {
-        let plain = Some(item.text()?).filter(|name| !name.is_empty() && !name.contains(['/', '\\']));
-        plain.ok_or_else(|| item.wrong("must be a file name in the programmer's ExternalLoader folder, with no path"))
-    }
+fn file_name(item: Item<'_>) -> Result<String, Mistake> {
+    let plain = Some(item.text()?).filter(|name| !name.is_empty() && !name.contains(['/', '\\']));
+    plain.ok_or_else(|| item.wrong("must be a file name in the programmer's ExternalLoader folder, with no path"))
+}
 
+fn access_port(item: Item<'_>) -> Result<u8, Mistake> {
+    item.number()
+        .and_then(|port| u8::try_from(port).ok())
+        .ok_or_else(|| item.wrong("must be a whole number from 0 to 255"))
+}
 
-    fn access_port(item: Item<'_>) -> Result<u8, Mistake> {
-        item.number()
-            .and_then(|port| u8::try_from(port).ok())
-            .ok_or_else(|| item.wrong("must be a whole number from 0 to 255"))
-    }
-
-
-    fn address(item: Item<'_>) -> Result<u32, Mistake> {
-        item.number()
-            .filter(|&address| address > 0)
-            .ok_or_else(|| item.wrong("must be a 32-bit address above 0, such as 0x20000000"))
-    }
-
+fn address(item: Item<'_>) -> Result<u32, Mistake> {
+    item.number()
+        .filter(|&address| address > 0)
+        .ok_or_else(|| item.wrong("must be a 32-bit address above 0, such as 0x20000000"))
+}

@@ -50,7 +50,9 @@ impl Expectation {
             return Err(item.wrong("`failed` needs equals.error_kind, or an unplugged board would pass"));
         }
         if statuses.contains(&Status::Unverified) && checks.is_empty() {
-            return Err(item.wrong("`unverified` shows nothing alone; check a field, such as matches.unverified_because"));
+            return Err(
+                item.wrong("`unverified` shows nothing alone; check a field, such as matches.unverified_because")
+            );
         }
         Ok(Self { statuses, checks })
     }

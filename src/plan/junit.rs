@@ -12,7 +12,7 @@ use crate::base::printable;
 type Xml = Writer<Vec<u8>>;
 
 pub fn report_xml(plan: &str, records: &[Record]) -> io::Result<Vec<u8>> {
-    let mut xml = Writer::new_with_indent(Vec::new(), b' ', 2);
+    let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
     element(&mut xml, "testsuites", &totals(plan, records), |xml| {
         records.chunk_by(|a, b| a.board == b.board).try_for_each(|records| suite(xml, plan, records))
@@ -39,7 +39,9 @@ fn suite(xml: &mut Xml, plan: &str, records: &[Record]) -> io::Result<()> {
     element(xml, "testsuite", &totals(&name, records), |xml| {
         if records.iter().any(Record::is_simulated) {
             element(xml, "properties", &[], |xml| {
-                xml.create_element("property").with_attributes([("name", "simulated"), ("value", "true")]).write_empty()?;
+                xml.create_element("property")
+                    .with_attributes([("name", "simulated"), ("value", "true")])
+                    .write_empty()?;
                 Ok(())
             })?;
         }

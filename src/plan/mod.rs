@@ -54,7 +54,8 @@ impl Plan {
             (None, _) => (None, given),
         };
         let board = board.ok_or_else(|| format!("--board {given}: give NAME=SERIAL, where NAME is one of {names}"))?;
-        let serial = ProbeSerial::parse(serial).ok_or_else(|| format!("--board {given}: a serial is 8 to 32 hex digits"));
+        let serial =
+            ProbeSerial::parse(serial).ok_or_else(|| format!("--board {given}: a serial is 8 to 32 hex digits"));
         board.serial = Some(serial?);
         Ok(())
     }
@@ -63,7 +64,9 @@ impl Plan {
     pub fn check_probes(&self) -> Result<(), String> {
         for (index, Board { name, serial, .. }) in self.boards.iter().enumerate() {
             if serial.is_none() && self.boards.len() > 1 {
-                return Err(format!("board {name} has no probe: give it `probe_serial`, or pass --board {name}=SERIAL"));
+                return Err(format!(
+                    "board {name} has no probe: give it `probe_serial`, or pass --board {name}=SERIAL"
+                ));
             }
             if let Some(other) = self.boards[..index].iter().find(|other| other.serial == *serial) {
                 return Err(format!("boards {} and {name} have the same probe", other.name));

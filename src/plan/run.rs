@@ -23,6 +23,16 @@ pub enum Ending {
     Unfinished,
 }
 
+impl Ending {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Held => "held",
+            Self::Failed(_) => "failed",
+            Self::Unfinished => "unfinished",
+        }
+    }
+}
+
 /// One case on one board.
 #[derive(Debug, Clone)]
 pub struct Record {
@@ -126,10 +136,12 @@ impl<C: AsyncFn(&'static str, Map<String, Value>) -> Option<Value>> Runner<'_, C
             history.iter().rev().find_map(|step| names.iter().find_map(|name| step.arguments.get(*name).cloned()))
         };
         let mut arguments = Map::from_iter(probe_of(board));
-        arguments.extend(["interface", "access_port"].into_iter().filter_map(|name| Some((name.into(), latest(&[name])?))));
+        arguments
+            .extend(["interface", "access_port"].into_iter().filter_map(|name| Some((name.into(), latest(&[name])?))));
 
         // A call that only listens, or only reads, does not say that the program has crashed.
-        let says_so = CRASHES.iter().any(|kind| record.calls.last().is_some_and(|(_, last)| last["error_kind"] == *kind));
+        let says_so =
+            CRASHES.iter().any(|kind| record.calls.last().is_some_and(|(_, last)| last["error_kind"] == *kind));
         if !says_so && (self.call)("read_fault_status", arguments.clone()).await?["any_fault_active"] != true {
             return None;
         }

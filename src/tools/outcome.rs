@@ -93,5 +93,8 @@ impl Outcome {
 
 /// Why a result has its status.
 pub fn reason(result: &Value) -> &str {
-    ["verified_by", "error", "unverified_because"].into_iter().find_map(|field| result[field].as_str()).unwrap_or_default()
+    ["verified_by", "error", "unverified_because"]
+        .into_iter()
+        .find_map(|field| result[field].as_str())
+        .unwrap_or_default()
 }
