@@ -88,7 +88,7 @@ fn gather(kind: &str, item: Item<'_>, path: &[String], checks: &mut Vec<Check>) 
         ("matches", _) => {
             Test::Matches(tools::pattern(&item.text()?).map_err(|wanted| item.wrong(format!("must be {wanted}")))?)
         }
-        (_, value) if number(&value).is_none() => return Err(item.wrong("must be a number")),
+        (_, value) if number(&value).is_none() => return Err(item.wrong("must be a number, with no quotes")),
         ("at_least", value) => Test::AtLeast(value),
         (_, value) => Test::AtMost(value),
     };
