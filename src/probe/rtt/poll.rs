@@ -8,6 +8,8 @@ use crate::rtt::{self, Block, Ring, Way};
 
 /// The most that one poll takes from a channel, so that a waiting call is not kept long.
 const POLL_LIMIT: u32 = 32 << 10;
+/// Rounds over the live channel are short enough for a poll to make several.
+const LIVE_ROUNDS: usize = 8;
 
 impl Target {
     /// The control block as it is now.
@@ -45,28 +47,36 @@ impl Target {
         let block = self.read_block().await?;
         let (resets, mut had_bytes) = (self.state().rtt.resets, false);
         for &index in indexes {
-            let ring = ring_of(&block, Way::Up, index)?;
+            let mut ring = ring_of(&block, Way::Up, index)?;
             had_bytes |= ring.pending() > 0;
-            self.take_pending(&block, index, ring, resets).await?;
+            // The read-back that ends a round has the offsets for the next.
+            for _ in 0..if self.is_live() { LIVE_ROUNDS } else { 1 } {
+                let after = self.take_pending(&block, index, ring, resets).await?;
+                let is_sound =
+                    |next: &Ring| (next.buffer, next.size) == (ring.buffer, ring.size) && next.write < next.size;
+                let Some(next) = after.filter(|next| next.pending() > next.size / 2 && is_sound(next)) else { break };
+                ring = next;
+            }
         }
         Ok(had_bytes)
     }
 
     /// Moves what `ring` has into the channel's streams, and frees it. `resets` were seen when `ring` was read.
+    /// Returns the ring as it was just after that.
     pub(super) async fn take_pending(
         &mut self,
         block: &Block,
         index: usize,
         ring: Ring,
         resets: u64,
-    ) -> Result<(), Failure> {
-        let Some(bytes) = self.pending_bytes(block, index, ring, resets).await? else { return Ok(()) };
+    ) -> Result<Option<Ring>, Failure> {
+        let Some(bytes) = self.pending_bytes(block, index, ring, resets).await? else { return Ok(None) };
         let (rtt, len) = (&mut self.state().rtt, bytes.len() as u32);
         let is_vouched_for = rtt.vouched_at == Some(resets);
         if rtt.channel(index).accept(ring, bytes, resets, is_vouched_for) {
             rtt.alive_at = Some(resets);
         }
-        if len > 0 { self.free(index, ring, len).await } else { Ok(()) }
+        if len > 0 { self.free(index, ring, len).await } else { Ok(None) }
     }
 
     /// `None` if this reading cannot be believed. Nothing is lost by that: the bytes stay where they are.
@@ -101,24 +111,24 @@ impl Target {
         Ok(Some(bytes))
     }
 
-    async fn free(&mut self, index: usize, ring: Ring, len: u32) -> Result<(), Failure> {
+    async fn free(&mut self, index: usize, ring: Ring, len: u32) -> Result<Option<Ring>, Failure> {
         let (to, resets) = (ring.stretch(ring.read, len).1, self.state().rtt.resets);
         let name = format!("RTT up channel {index}'s read offset at {}", hex(ring.read_at()));
         let (before, after) = self.store_offset(&name, ring, Store::Word(ring.read_at(), to)).await?;
         if after.read != to {
             let was_restarted = self.state().rtt.resets != resets || !after.continues(&ring);
-            return if was_restarted { Ok(()) } else { Err(not_written(&name)) };
+            return if was_restarted { Ok(None) } else { Err(not_written(&name)) };
         }
         // In a program that has started again, our offset would bring old bytes back and skip new ones.
         let was_reset = self.state().rtt.resets != resets;
         match before.filter(|before| !before.continues(&ring) || (was_reset && ring.read == 0)) {
             Some(before) => {
                 self.state().rtt.note_reset();
-                self.store_offset(&name, ring, Store::Word(ring.read_at(), before.read)).await.map(drop)
+                self.store_offset(&name, ring, Store::Word(ring.read_at(), before.read)).await.map(|_| None)
             }
             None => {
                 self.state().rtt.channel(index).freed(to);
-                Ok(())
+                Ok(Some(after))
             }
         }
     }
