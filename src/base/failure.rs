@@ -25,6 +25,7 @@ pub enum ErrorKind {
     FileUnusable,
     PortUnavailable,
     NoConsole,
+    NoDaemon,
     // The probe.
     NoProbe,
     SeveralProbes,

@@ -30,7 +30,7 @@ pub async fn run(backend: &Backend, name: &str, words: &[String]) -> Result<Exit
 
     let status = outcome.status();
     let mut result = outcome.into_json();
-    if result["gdb_server_held"] == true {
+    if result["gdb_server_held"] == true && result["through_daemon"] != true {
         result["hold_note"] = "The hold ended with this command.".into();
     }
     terminal::print_json(&result);

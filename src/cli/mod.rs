@@ -4,6 +4,8 @@ mod call;
 mod check;
 #[cfg(all(unix, feature = "sim"))]
 mod demo;
+mod monitor;
+mod serve;
 mod signals;
 mod simulation;
 mod terminal;
@@ -51,6 +53,12 @@ enum Command {
         #[arg(value_name = "KEY=VALUE")]
         arguments: Vec<String>,
     },
+    /// Follow the serial console or RTT, and send each line that is typed
+    Monitor(monitor::Options),
+    /// Serve MCP. With --http, as a daemon that other clients and commands go through
+    Serve(serve::Options),
+    /// End the daemon, which lets go of every probe
+    Stop,
     /// Show the idea on a virtual board. Needs no hardware and none of ST's tools
     #[cfg(all(unix, feature = "sim"))]
     Demo,
@@ -87,7 +95,7 @@ fn run(cli: Cli) -> Result<ExitCode, String> {
         }
         #[cfg(all(unix, feature = "sim"))]
         Some(Command::Demo) => return block_on(demo::run())?,
-        Some(Command::Call { .. }) | None => {}
+        _ => {}
     }
     let simulation = cli.simulate.then(Simulation::start).transpose()?;
     let mut environment = settings::environment();
@@ -102,6 +110,9 @@ fn run(cli: Cli) -> Result<ExitCode, String> {
         signals::close_on_signal(toolbox.station());
         match cli.command {
             Some(Command::Call { tool, arguments }) => call::run(&Backend::new(toolbox), &tool, &arguments).await,
+            Some(Command::Monitor(options)) => monitor::run(&Backend::new(toolbox), options).await,
+            Some(Command::Serve(options)) => serve::run(toolbox, options, &environment, cli.json).await,
+            Some(Command::Stop) => Ok(serve::stop(&toolbox.station().settings, cli.json).await),
             _ => {
                 mcp::serve_stdio(toolbox).await;
                 Ok(ExitCode::SUCCESS)

@@ -1,6 +1,5 @@
 //! Tool listings and calls, between the protocol and the toolbox.
 
-use std::io::Write;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -10,13 +9,14 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use serde_json::{Map, Value};
 
+use super::call_log::{Entry, one_line};
 use super::{GUIDE, SERVER_NAME};
-use crate::tools::{Effect, Status, Tool, Toolbox};
+use crate::sharing::Backend;
+use crate::tools::{Effect, Status, Tool};
 
 pub struct Handler {
-    pub toolbox: Toolbox,
+    pub backend: Backend,
     pub connection: u32,
 }
 
@@ -32,7 +32,7 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.toolbox.offered().map(describe).collect()))
+        Ok(ListToolsResult::with_all_items(self.backend.toolbox().offered().map(describe).collect()))
     }
 
     async fn call_tool(
@@ -45,20 +45,20 @@ impl ServerHandler for Handler {
             .map_or("unknown client".into(), |client| format!("{} {}", client.name, client.version));
         let caller = one_line(&format!("{client}, connection {}, request {}", self.connection, context.id), 160);
         let arguments = request.arguments.unwrap_or_default();
-        let summary = format!("[{caller}] {}({})", one_line(&request.name, 60), main_arguments(&arguments));
-        let tool = self.toolbox.find(&request.name).map_err(|problem| {
-            log(&summary, Status::Failed);
+        let entry = Entry::new(&caller, &request.name, &arguments);
+        let tool = self.backend.toolbox().find(&request.name).map_err(|problem| {
+            entry.write(Status::Failed);
             ErrorData::invalid_params(problem, None)
         })?;
 
         let (reports, mut progress) = tokio::sync::mpsc::unbounded_channel();
         let token = context.meta.get_progress_token();
-        let mut errand = self.toolbox.errand(&caller);
+        let mut errand = self.backend.toolbox().errand(&caller);
         if token.is_some() {
             errand = errand.reporting_to(move |report| reports.send(report).unwrap_or_default());
         }
         let errand = Arc::new(errand);
-        let mut call = std::pin::pin!(self.toolbox.call(tool, arguments, errand.clone()));
+        let mut call = std::pin::pin!(self.backend.call(tool, arguments, errand.clone()));
         let mut cancelled = false;
         let outcome = loop {
             tokio::select! {
@@ -75,7 +75,7 @@ impl ServerHandler for Handler {
                 }
             }
         };
-        log(&summary, outcome.status());
+        entry.write(outcome.status());
         let picture = outcome.picture().map(|png| ContentBlock::image(BASE64_STANDARD.encode(png), "image/png"));
         let mut result = match outcome.status() {
             Status::Failed => CallToolResult::structured_error(outcome.into_json()),
@@ -95,21 +95,4 @@ fn describe(tool: &Tool) -> rmcp::model::Tool {
         Effect::Destructive => annotations,
     };
     rmcp::model::Tool::new(tool.name, tool.description, Arc::new(tool.input_schema())).with_annotations(annotations)
-}
-
-fn log(summary: &str, status: Status) {
-    // A client that has closed our stderr must not cost the call its answer.
-    let _ = writeln!(std::io::stderr(), "{SERVER_NAME}: {summary} -> {}", status.name());
-}
-
-fn main_arguments(arguments: &Map<String, Value>) -> String {
-    let shown = |(name, value): (&String, &Value)| {
-        one_line(&format!("{name}={}", value.as_str().map_or_else(|| value.to_string(), str::to_owned)), 160)
-    };
-    arguments.iter().take(8).map(shown).collect::<Vec<_>>().join(", ")
-}
-
-/// Text from a client must not forge a line of the log.
-fn one_line(text: &str, limit: usize) -> String {
-    text.chars().take(limit).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }

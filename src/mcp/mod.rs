@@ -1,9 +1,17 @@
 //! The Model Context Protocol. No other module names rmcp.
 
+mod call_log;
+mod gate;
 mod handler;
+mod http;
+mod relay;
 mod stdio;
 
+pub use gate::Gate;
+pub use http::{MCP_PATH, serve_http};
 pub use stdio::serve_stdio;
+
+const LAST_REPLIES_WAIT: std::time::Duration = std::time::Duration::from_millis(200);
 
 /// What every client is told when it connects. Some cut it at 2,048 characters.
 pub const GUIDE: &str = include_str!("guide.md");

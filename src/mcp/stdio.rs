@@ -2,22 +2,21 @@
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use rmcp::ServiceExt;
 use tokio::io::{AsyncRead, ReadBuf, Stdin};
 use tokio_util::sync::CancellationToken;
 
+use super::LAST_REPLIES_WAIT;
 use super::handler::Handler;
+use crate::sharing::Backend;
 use crate::tools::Toolbox;
-
-const LAST_REPLIES_WAIT: Duration = Duration::from_millis(200);
 
 /// Serves until standard input ends or the station closes, then lets go of every probe.
 pub async fn serve_stdio(toolbox: Toolbox) {
     let closing = toolbox.station().closing.clone();
     let input = ClosingInput { stdin: tokio::io::stdin(), closing: closing.clone() };
-    let handler = Handler { toolbox: toolbox.clone(), connection: 1 };
+    let handler = Handler { backend: Backend::following(toolbox.clone()), connection: 1 };
     let mut serving = tokio::spawn(async move {
         if let Ok(service) = handler.serve((input, tokio::io::stdout())).await {
             let _ = service.waiting().await;

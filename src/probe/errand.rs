@@ -1,5 +1,6 @@
 //! One call, as the probe layer sees it: who asked, how long it may take, and its journal.
 
+use std::borrow::Cow;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -17,10 +18,10 @@ const CLEANUP_BUDGET: Duration = Duration::from_secs(3);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 
 /// How far a long call has got. `done` only ever grows, and stays below 1.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Progress {
     pub done: f64,
-    pub doing: &'static str,
+    pub doing: Cow<'static, str>,
 }
 
 type ProgressSink = Box<dyn Fn(Progress) + Send + Sync>;
@@ -57,6 +58,17 @@ impl Errand {
 
     pub fn cancel(&self) {
         self.cancel.cancel();
+    }
+
+    pub async fn cancelled(&self) {
+        self.cancel.cancelled().await;
+    }
+
+    /// Passes on the progress of a call that runs elsewhere.
+    pub fn report(&self, progress: Progress) {
+        if let Some(sink) = &self.progress {
+            sink(progress);
+        }
     }
 
     /// Shares the journal, but outlasts a cancellation.
@@ -121,7 +133,7 @@ impl Errand {
                     *done += (until - *done).max(0.0) / 16.0;
                     *done
                 };
-                sink(Progress { done, doing });
+                sink(Progress { done, doing: doing.into() });
                 sleep(PROGRESS_INTERVAL).await;
             }
         };

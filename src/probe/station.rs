@@ -105,6 +105,13 @@ impl Station {
         locked(&self.holders).get(serial).cloned()
     }
 
+    /// Whether this process is using a probe or a serial port, or keeps one between calls.
+    pub fn is_engaged(&self) -> bool {
+        let is_idle = |state: &ProbeState| state.hold.is_none() && state.rtt.kept().is_empty();
+        locked(&self.lines).iter().any(|line| line.is_open())
+            || !locked(&self.probes).values().all(|queue| queue.try_lock().is_ok_and(|state| is_idle(&state)))
+    }
+
     /// The probes that this process has had a call for.
     pub fn known_probes(&self) -> Vec<ProbeSerial> {
         locked(&self.probes).keys().cloned().collect()

@@ -1,5 +1,10 @@
-//! One owner of the probes and many clients.
+//! One owner of the probes and many clients: finding the daemon, and calling tools through it.
 
 mod backend;
+mod link;
+mod record;
+pub(crate) mod wire;
 
 pub use backend::Backend;
+pub use link::stop;
+pub use record::{Claim, Daemon, Record};

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::base::Failure;
 use crate::probe::{Entries, Seen};
 use crate::verify::Verdict;
 
@@ -77,6 +78,30 @@ impl Outcome {
         Self { status, fields, picture: journal.picture }
     }
 
+    /// A result as the daemon made it. `None` if it has no status.
+    pub(crate) fn relayed(mut fields: Map<String, Value>, picture: Option<Vec<u8>>) -> Option<Self> {
+        let said = fields.get("status")?;
+        let status =
+            [Status::Verified, Status::Unverified, Status::Failed].into_iter().find(|status| said == status.name())?;
+        fields.insert("through_daemon".into(), true.into());
+        Some(Self { status, fields, picture })
+    }
+
+    /// For a call that no tool saw.
+    pub(crate) fn refused(failure: Failure) -> Self {
+        Self::new(failure.into(), Entries::default(), false)
+    }
+
+    /// For a call that may have done anything, and whose result never came.
+    pub(crate) fn lost(because: String) -> Self {
+        let unknown =
+            Entries { reached_for_target: true, reset: Seen::Unknown, halted: Seen::Unknown, ..Entries::default() };
+        let step = "Call board_state to see how the target was left, and after a flash write verify_firmware.";
+        let mut outcome = Self::new(Verdict::unverified(because, step), unknown, false);
+        outcome.fields.insert("target_changes".into(), json!(["unknown"]));
+        outcome
+    }
+
     pub fn status(&self) -> Status {
         self.status
     }
@@ -84,6 +109,10 @@ impl Outcome {
     /// A PNG. Some clients drop it, so the fields also name a file that holds it.
     pub fn picture(&self) -> Option<&[u8]> {
         self.picture.as_deref()
+    }
+
+    pub(crate) fn into_fields(self) -> Map<String, Value> {
+        self.fields
     }
 
     pub fn into_json(self) -> Value {

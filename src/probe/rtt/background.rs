@@ -17,7 +17,7 @@ const FAILED_PAUSE: Duration = Duration::from_millis(500);
 const MOST_FAILURES: u32 = 3;
 
 impl Rtt {
-    pub(super) fn kept(&self) -> Vec<usize> {
+    pub(in crate::probe) fn kept(&self) -> Vec<usize> {
         self.channels.iter().filter(|(_, channel)| channel.is_kept).map(|(&index, _)| index).collect()
     }
 }

@@ -1,0 +1,30 @@
+//! One line on standard error for each call.
+
+use std::io::Write;
+
+use serde_json::{Map, Value};
+
+use super::SERVER_NAME;
+use crate::tools::Status;
+
+pub struct Entry(String);
+
+impl Entry {
+    pub fn new(caller: &str, tool: &str, arguments: &Map<String, Value>) -> Self {
+        let shown = |(name, value): (&String, &Value)| {
+            one_line(&format!("{name}={}", value.as_str().map_or_else(|| value.to_string(), str::to_owned)), 160)
+        };
+        let main_arguments: Vec<String> = arguments.iter().take(8).map(shown).collect();
+        Self(format!("[{caller}] {}({})", one_line(tool, 60), main_arguments.join(", ")))
+    }
+
+    pub fn write(&self, status: Status) {
+        // A client that has closed our stderr must not cost the call its answer.
+        let _ = writeln!(std::io::stderr(), "{SERVER_NAME}: {} -> {}", self.0, status.name());
+    }
+}
+
+/// Text from a client must not forge a line of the log.
+pub fn one_line(text: &str, limit: usize) -> String {
+    text.chars().take(limit).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
