@@ -79,7 +79,7 @@ fn a_held_stop_outlasts_its_command_and_stop_lets_the_core_go() {
     daemon.process.prints("[tests 1.0, connection 1");
 
     let (rig, elf) = (&session.rig, format!("elf_path={}", elf.display()));
-    call(rig, &["run_until", &elf, "location=put_count"]).verified().has("hold_note", Value::Null);
+    call(rig, &["run_until", &elf, "location=put_count"]).verified().says("hold_note", "held until");
     let resumes = session.events("resume").len();
     call(rig, &["core_registers", &elf]).verified().says("held_by", "the command line (process");
     daemon.client("agent")("list_probes", json!({})).says("/probes/0/held_by", "the command line");
