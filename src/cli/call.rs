@@ -45,7 +45,7 @@ pub async fn run(backend: &Backend, options: &Options, json: bool) -> Result<Exi
 
     let status = outcome.status();
     let mut result = outcome.into_json();
-    if result["gdb_server_held"] == true {
+    if result["gdb_server_held"] == true && result["through_daemon"] != true {
         result["hold_note"] = "The hold ended with this command.".into();
     }
     if json || !std::io::stdout().is_terminal() {
