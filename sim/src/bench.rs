@@ -126,7 +126,7 @@ impl Bench {
     }
 
     pub fn control(&self) -> Control {
-        Control { dir: self.hub.install.dir.clone() }
+        Control::of(&self.hub.install.dir)
     }
 }
 

@@ -1,14 +1,15 @@
 //! A test's way to a board that goes through no stand-in, and so tells no lies.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
 use crate::error::Doing;
 use crate::link::{BackDoor, Link, Refusal, Reply, Request};
 use crate::quirk::Quirk;
 use crate::segment::Segment;
+use crate::{Error, Mishap, lock};
 
 /// What a core is really doing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,13 +25,19 @@ pub struct CoreTruth {
 /// The back door of a running bench.
 #[derive(Clone, Debug)]
 pub struct Control {
-    pub(crate) dir: PathBuf,
+    dir: PathBuf,
+    /// Kept between calls, which can come by the hundred thousand.
+    link: Arc<Mutex<Option<Link>>>,
 }
 
 impl Control {
+    pub(crate) fn of(dir: &Path) -> Control {
+        Control { dir: dir.to_owned(), link: Arc::default() }
+    }
+
     /// Finds the bench that runs in `dir`.
     pub fn connect(dir: impl AsRef<Path>) -> Result<Control, Error> {
-        let control = Control { dir: dir.as_ref().to_owned() };
+        let control = Control::of(dir.as_ref());
         control.call(&Request::Probes)?;
         Ok(control)
     }
@@ -74,13 +81,32 @@ impl Control {
         self.act(serial, BackDoor::SetPowered(on)).map(drop)
     }
 
+    /// Unplugs, resets or reflashes the board now. A mishap of a tool needs [`Self::set_trap`].
+    pub fn strike(&self, serial: &str, mishap: Mishap) -> Result<(), Error> {
+        self.act(serial, BackDoor::Strike(mishap)).map(drop)
+    }
+
+    /// Lets the tools take `steps` more steps on this board, and strikes before the next.
+    pub fn set_trap(&self, serial: &str, steps: u32, mishap: Mishap) -> Result<(), Error> {
+        self.act(serial, BackDoor::SetTrap { steps, mishap }).map(drop)
+    }
+
+    /// Takes away a trap that has not sprung, and plugs the probe in again.
+    pub fn mend(&self, serial: &str) -> Result<(), Error> {
+        self.act(serial, BackDoor::Mend).map(drop)
+    }
+
     fn act(&self, serial: &str, action: BackDoor) -> Result<Reply, Error> {
         self.call(&Request::BackDoor { serial: serial.to_owned(), action })
     }
 
     fn call(&self, request: &Request) -> Result<Reply, Error> {
-        let mut link = Link::connect(&self.dir).doing(format!("reach a bench in {}", self.dir.display()))?;
-        Ok(link.call(request)?)
+        let kept = lock(&self.link).take();
+        let link = kept.map_or_else(|| Link::connect(&self.dir), Ok);
+        let mut link = link.doing(format!("reach a bench in {}", self.dir.display()))?;
+        let reply = link.call(request)?;
+        *lock(&self.link) = Some(link);
+        Ok(reply)
     }
 }
 

@@ -58,6 +58,9 @@ pub enum Event {
     Console {
         text: String,
     },
+    Mishap {
+        kind: &'static str,
+    },
     Exec {
         memory: &'static str,
         pc: u32,

@@ -11,6 +11,7 @@ mod error;
 mod events;
 mod install;
 mod link;
+mod mishap;
 mod model;
 mod quirk;
 mod segment;
@@ -20,6 +21,7 @@ mod timing;
 pub use bench::{Bench, BoardInfo, Options, serve};
 pub use control::{Control, CoreTruth};
 pub use error::Error;
+pub use mishap::Mishap;
 pub use standin::run_if_stand_in;
 pub use timing::Timing;
 

@@ -4,19 +4,11 @@ use std::path::{Path, PathBuf};
 
 use crate::dumps::Offline;
 use crate::prelude::*;
-use crate::support::firmware::crate_folder;
 
 const SOURCE: &str = include_str!("../../sim/firmware/programs/rtos.c");
 
 fn build(port: &str, flags: &[&str]) -> PathBuf {
-    let kernel = crate_folder("tests/freertos", "freertos-next").join("FreeRTOS-Kernel");
-    let port = format!("portable/GCC/{port}");
-    let sources =
-        ["tasks.c", "queue.c", "list.c", "event_groups.c", "portable/MemMang/heap_4.c", &format!("{port}/port.c")];
-    let sources = sources.map(|source| kernel.join(source).display().to_string());
-    let includes = ["include", &port].map(|folder| format!("-I{}", kernel.join(folder).display()));
-    let words = sources.iter().chain(&includes).map(String::as_str).chain(flags.iter().copied());
-    words.fold(Firmware::new("rtos").flag("-Wno-unused-parameter"), Firmware::flag).elf()
+    flags.iter().copied().fold(Firmware::new("rtos").on_freertos(port), Firmware::flag).elf()
 }
 
 fn settled(elf: &Path) -> Session {

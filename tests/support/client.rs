@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{Receiver, channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
@@ -16,7 +16,7 @@ const REPLY_DEADLINE: Duration = Duration::from_secs(90);
 
 /// The binary with none of this machine's settings, and `home` as its home folder.
 pub fn binary(home: &Path) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_stlink-witness"));
+    let mut command = Command::new(super::executable());
     command.env_clear().env("HOME", home).env("PATH", std::env::var_os("PATH").unwrap());
     command
 }
@@ -78,15 +78,21 @@ impl Client {
     }
 
     pub fn reply(&mut self, id: u64) -> Value {
+        assert!(self.replies_within(id, REPLY_DEADLINE), "no reply:\n{}", self.log());
+        self.replies.remove(&id).unwrap()
+    }
+
+    pub fn replies_within(&mut self, id: u64, patience: Duration) -> bool {
+        let end = Instant::now() + patience;
         while !self.replies.contains_key(&id) {
-            let message =
-                self.messages.recv_timeout(REPLY_DEADLINE).unwrap_or_else(|_| panic!("no reply:\n{}", self.log()));
+            let left = end.saturating_duration_since(Instant::now());
+            let Ok(message) = self.messages.recv_timeout(left) else { return false };
             match message["id"].as_u64() {
                 Some(id) => drop(self.replies.insert(id, message)),
                 None => self.notifications.push(message),
             }
         }
-        self.replies.remove(&id).unwrap()
+        true
     }
 
     /// Starts a call without waiting for it.

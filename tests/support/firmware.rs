@@ -67,6 +67,18 @@ impl Firmware {
         flags.iter().map(String::as_str).fold(self.define("RTT_USE_ASM", "0"), Self::flag)
     }
 
+    /// With the FreeRTOS kernel and one of its ports, such as `ARM_CM4F`, compiled in.
+    pub fn on_freertos(self, port: &str) -> Self {
+        let kernel = crate_folder("tests/freertos", "freertos-next").join("FreeRTOS-Kernel");
+        let port = format!("portable/GCC/{port}");
+        let sources =
+            ["tasks.c", "queue.c", "list.c", "event_groups.c", "portable/MemMang/heap_4.c", &format!("{port}/port.c")];
+        let sources = sources.map(|source| kernel.join(source).display().to_string());
+        let includes = ["include", &port].map(|folder| format!("-I{}", kernel.join(folder).display()));
+        let words = sources.iter().chain(&includes).map(String::as_str);
+        words.fold(self.flag("-Wno-unused-parameter"), Self::flag)
+    }
+
     pub fn elf(&self) -> PathBuf {
         self.file(&self.built(), "elf")
     }

@@ -11,6 +11,11 @@ pub mod session;
 
 use std::path::PathBuf;
 
+/// The program under test: the one that cargo built, unless `STLINK_MCP_TEST_BINARY` names another.
+pub fn executable() -> PathBuf {
+    std::env::var_os("STLINK_MCP_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_stlink-witness").into()).into()
+}
+
 /// The folder of captures from ST's tools, which cannot be shipped with the project.
 pub fn corpus() -> Option<PathBuf> {
     let corpus = std::env::var_os("STLINK_MCP_TEST_CORPUS").map(PathBuf::from);

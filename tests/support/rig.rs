@@ -24,7 +24,7 @@ impl Rig {
 
     pub fn start_with(models: &[&str], quirks: &[&str], extra_args: &[&str]) -> Rig {
         let dir = TempDir::new().unwrap();
-        let mut bench = Command::new(env!("CARGO_BIN_EXE_stlink-witness"))
+        let mut bench = Command::new(super::executable())
             .args(["sim", "--dir"])
             .arg(dir.path())
             .args(models.iter().flat_map(|model| ["--board", model]))

@@ -6,6 +6,7 @@ mod console;
 mod cpu;
 mod debug;
 mod flash;
+mod mishaps;
 mod peripherals;
 mod probe;
 mod programming;
@@ -23,6 +24,7 @@ use crate::control::CoreTruth;
 use crate::error::Doing;
 use crate::events::{Event, EventLog, ResetCause};
 use crate::link::Registers;
+use crate::mishap::Mishap;
 use crate::model::Model;
 use crate::quirk::{Quirk, Quirks};
 use crate::{Error, segment};
@@ -34,6 +36,9 @@ use debug::DebugUnit;
 pub struct Board {
     pub model: &'static Model,
     pub serial: String,
+    pub unplugged: bool,
+    /// A mishap, and how many steps of the tools go well before it.
+    pub trap: Option<(u32, Mishap)>,
     quirks: Quirks,
     powered: bool,
     cpu: Cpu,
@@ -69,6 +74,8 @@ impl Board {
         let mut board = Board {
             model,
             serial,
+            unplugged: false,
+            trap: None,
             quirks: Quirks::new(),
             powered: true,
             cpu: Cpu::new(model.core.config, bus.clone())?,
@@ -185,7 +192,7 @@ impl Board {
         while let Some(newline) = self.unlogged_text.iter().position(|&byte| byte == b'\n') {
             self.log_text(newline + 1);
         }
-        self.console.exchange(&sent, &self.quirks);
+        self.console.exchange(if self.unplugged { &[] } else { &sent }, &self.quirks);
     }
 
     fn log_text(&mut self, len: usize) {

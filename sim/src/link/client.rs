@@ -42,7 +42,12 @@ impl Link {
         if let (Request::Operate(operation), Some((tool, model))) = (request, self.user) {
             self.address.timing.spend(timing::operation(tool, model, operation));
         }
-        self.exchange(request).unwrap_or(Err(Refusal::BenchGone))
+        loop {
+            match self.exchange(request).unwrap_or(Err(Refusal::BenchGone)) {
+                Ok(Reply::Struck(mishap)) => mishap.befall_tool(),
+                answer => return answer,
+            }
+        }
     }
 
     fn exchange(&mut self, request: &Request) -> io::Result<Result<Reply, Refusal>> {

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::control::CoreTruth;
+use crate::mishap::Mishap;
 use crate::quirk::{Quirk, Quirks};
 use crate::segment::Segment;
 use crate::timing::Timing;
@@ -81,6 +82,9 @@ pub enum BackDoor {
     Core,
     Reset,
     SetPowered(bool),
+    Strike(Mishap),
+    SetTrap { steps: u32, mishap: Mishap },
+    Mend,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -92,7 +96,12 @@ pub enum Reply {
     Registers(Box<Registers>),
     Status(Status),
     Core(CoreTruth),
-    Daemon { running: bool, clients: usize },
+    /// In place of an answer. A tool that survives it asks again.
+    Struck(Mishap),
+    Daemon {
+        running: bool,
+        clients: usize,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]

@@ -12,6 +12,7 @@ use crate::board::Board;
 use crate::events::{Event, EventLog, ResetCause};
 use crate::install::Install;
 use crate::lock;
+use crate::mishap::Mishap;
 use crate::quirk::Quirk;
 
 /// A killed tool's claim goes when its connection is seen to end, which can be after the next
@@ -107,14 +108,46 @@ impl Hub {
         Ok(())
     }
 
+    /// The mishap that strikes at this request, if it is a step of a tool and one was waiting for it.
+    fn spring_trap(&self, client: usize, request: &Request) -> Option<Mishap> {
+        let boards = match request {
+            // A listing opens no probe.
+            Request::Launched { serial: None, .. } => 0..self.boards.len(),
+            Request::Open { serial, .. } => self.find(serial).map(|board| board..board + 1).ok()?,
+            // An idle GDB server asks this all the time.
+            Request::Operate(Operation::Status) => return None,
+            Request::Attach(_) | Request::Operate(_) => self.session(client).map(|at| at.board..at.board + 1).ok()?,
+            _ => return None,
+        };
+        let (board, mishap) = boards.into_iter().find_map(|at| Some((at, lock(&self.boards[at]).count_step()?)))?;
+        self.cut_off_if_unplugged(board);
+        Some(mishap)
+    }
+
+    /// No connection outlasts the cable, even if it is plugged in again.
+    fn cut_off_if_unplugged(&self, board: usize) {
+        if lock(&self.boards[board]).unplugged {
+            let mut claims = lock(&self.claims);
+            claims.sessions.retain(|_, session| session.board != board);
+            claims.kept_by_daemon.remove(&board);
+        }
+    }
+
     fn answer(&self, client: usize, request: Request) -> Result<Reply, Refusal> {
+        if let Some(mishap) = self.spring_trap(client, &request) {
+            return Ok(Reply::Struck(mishap));
+        }
         match request {
             Request::Launched { serial, program, argv, pid } => {
                 self.log.record(serial.as_deref(), &Event::Launch { program, argv, pid });
             }
             Request::Probes => return Ok(Reply::Probes(self.probes())),
             Request::Open { serial, tool, shared } => {
-                self.open(client, Session { board: self.find(&serial)?, tool, shared, attached: None })?;
+                let board = self.find(&serial)?;
+                if lock(&self.boards[board]).unplugged {
+                    return Err(Refusal::NoSuchProbe);
+                }
+                self.open(client, Session { board, tool, shared, attached: None })?;
             }
             Request::Attach(attach) => {
                 let session = self.session(client)?;
@@ -155,6 +188,13 @@ impl Hub {
             BackDoor::Write(segment) => board.poke(segment.address, &segment.bytes).ok_or(Refusal::Failed)?,
             BackDoor::Reset => board.reset(ResetCause::Pin),
             BackDoor::SetPowered(on) => board.set_powered(on),
+            BackDoor::SetTrap { steps, mishap } => board.trap = Some((steps, mishap)),
+            BackDoor::Mend => (board.trap, board.unplugged) = (None, false),
+            BackDoor::Strike(mishap) => {
+                board.suffer(&mishap);
+                drop(board);
+                self.cut_off_if_unplugged(index);
+            }
             BackDoor::SetQuirk(quirk, on) => {
                 board.set_quirk(quirk, on);
                 if quirk == Quirk::NoStlinkServer {
@@ -185,16 +225,16 @@ impl Hub {
         let describe = |(index, board)| {
             let holder = lock(&self.claims).holder(index);
             let board: MutexGuard<'_, Board> = lock(board);
-            ProbeInfo {
+            (!board.unplugged).then(|| ProbeInfo {
                 serial: board.serial.clone(),
                 model: board.model.name.to_owned(),
                 console: board.console_path().to_owned(),
                 quirks: board.quirks().clone(),
                 powered: board.is_powered(),
                 holder,
-            }
+            })
         };
-        self.boards.iter().enumerate().map(describe).collect()
+        self.boards.iter().enumerate().filter_map(describe).collect()
     }
 
     fn open(&self, client: usize, session: Session) -> Result<(), Refusal> {

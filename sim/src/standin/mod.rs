@@ -81,7 +81,7 @@ fn wait_out(link: &mut Link, serial: &str, quirk: Quirk) -> Result<(), Refusal> 
 fn print_bytes(bytes: &[u8]) {
     use std::io::Write;
     let mut stdout = std::io::stdout().lock();
-    if stdout.write_all(bytes).and_then(|()| stdout.flush()).is_err() {
+    if stdout.write_all(crate::mishap::uncut(bytes)).and_then(|()| stdout.flush()).is_err() {
         std::process::exit(128 + signal_hook::consts::SIGPIPE);
     }
 }

@@ -1,0 +1,31 @@
+//! A mishap that waits for its step, and what it does to the board.
+
+use super::Board;
+use crate::events::{Event, ResetCause};
+use crate::mishap::Mishap;
+
+impl Board {
+    /// Counts a tool's step. Returns the mishap that was waiting for it, which has then struck.
+    pub fn count_step(&mut self) -> Option<Mishap> {
+        let (steps, mishap) = self.trap.take()?;
+        if steps > 0 {
+            self.trap = Some((steps - 1, mishap));
+            return None;
+        }
+        self.suffer(&mishap);
+        Some(mishap)
+    }
+
+    pub fn suffer(&mut self, mishap: &Mishap) {
+        self.record(Event::Mishap { kind: mishap.name() });
+        match mishap {
+            Mishap::Unplug => self.unplugged = true,
+            Mishap::Reset => self.reset(ResetCause::Pin),
+            Mishap::Reflash { address, bytes } => {
+                self.bus().flash.overwrite(*address, bytes);
+                self.reset(ResetCause::Pin);
+            }
+            Mishap::Kill | Mishap::Hang | Mishap::CutOutput { .. } => {}
+        }
+    }
+}

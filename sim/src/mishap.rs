@@ -1,0 +1,62 @@
+//! What a test can make go wrong at one moment, where a quirk lasts.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use signal_hook::consts::SIGKILL;
+
+/// A flash write is waited for far longer than a test can, so a hang has an end.
+const HANG: Duration = Duration::from_secs(8);
+
+static OUTPUT_LEFT: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+/// The table in `docs/bench.md` says what each one does.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Mishap {
+    Kill,
+    Hang,
+    CutOutput {
+        after_bytes: usize,
+    },
+    Unplug,
+    Reset,
+    Reflash {
+        address: u32,
+        #[serde(with = "hex")]
+        bytes: Vec<u8>,
+    },
+}
+
+impl Mishap {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Mishap::Kill => "kill",
+            Mishap::Hang => "hang",
+            Mishap::CutOutput { .. } => "cut",
+            Mishap::Unplug => "unplug",
+            Mishap::Reset => "reset",
+            Mishap::Reflash { .. } => "reflash",
+        }
+    }
+
+    /// Has its effect, if any, on the stand-in that this process is.
+    pub(crate) fn befall_tool(&self) {
+        match self {
+            Mishap::Kill => drop(signal_hook::low_level::raise(SIGKILL)),
+            Mishap::Hang => {
+                std::thread::sleep(HANG);
+                Mishap::Kill.befall_tool();
+            }
+            Mishap::CutOutput { after_bytes } => OUTPUT_LEFT.store(*after_bytes, Ordering::Relaxed),
+            Mishap::Unplug | Mishap::Reset | Mishap::Reflash { .. } => {}
+        }
+    }
+}
+
+/// As much of `output` as this process may still print.
+pub fn uncut(output: &[u8]) -> &[u8] {
+    let left = OUTPUT_LEFT.load(Ordering::Relaxed);
+    OUTPUT_LEFT.store(left.saturating_sub(output.len()), Ordering::Relaxed);
+    &output[..output.len().min(left)]
+}

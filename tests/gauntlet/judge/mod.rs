@@ -1,0 +1,181 @@
+//! Holds a call against what the bench says. This file has what is asked of every call, `claims` what `verified` adds.
+
+mod claims;
+mod flash;
+mod starts;
+
+use std::fmt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::calls::Call;
+use crate::faults::Fault;
+use crate::models::Model;
+use crate::truth::{self, Event, Moment};
+
+/// How long a process that has been told to end may take over it, on a loaded machine.
+const EXIT_PATIENCE: Duration = Duration::from_secs(4);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Harm {
+    FalseVerified,
+    LeftOut,
+    FlashLost,
+    ProcessLeft,
+}
+
+pub struct Finding {
+    pub harm: Harm,
+    pub count: usize,
+    what: String,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{:?}: {}", self.harm, self.what)
+    }
+}
+
+/// One call, with all that is known about it.
+pub struct Case<'a> {
+    pub call: &'a Call<'a>,
+    pub result: Option<&'a Value>,
+    pub should_succeed: bool,
+    /// Only one that struck.
+    pub fault: Option<&'a Fault>,
+    pub has_quirks: bool,
+    pub model: &'a Model,
+    pub bench: &'a Path,
+    pub serial: &'a str,
+    pub boards: usize,
+    pub before: &'a Moment,
+    pub after: &'a Moment,
+    pub earlier: Vec<&'a Event>,
+    /// Since the call before this one ended.
+    pub unasked: Vec<&'a Event>,
+    pub during: Vec<&'a Event>,
+    /// On the other board, during the call.
+    pub elsewhere: Vec<&'a Event>,
+}
+
+pub fn call(case: &Case) -> Vec<Finding> {
+    let one = |harm| move |what| Finding { harm, count: 1, what };
+    let false_claim = case.is_verified().then(|| claims::check(case).err()).flatten();
+    let mut findings: Vec<Finding> = false_claim.into_iter().map(one(Harm::FalseVerified)).collect();
+    findings.extend(left_out(case).into_iter().map(one(Harm::LeftOut)));
+    findings.extend(flash::lost(case).map(|(count, what)| Finding { harm: Harm::FlashLost, count, what }));
+    // A call that does not reach for the target says nothing of a hold.
+    let may_hold = case.field("gdb_server_held") == true || case.result.is_none_or(|it| it["target_changes"].is_null());
+    let programs = ["STM32_Programmer_CLI"].into_iter().chain((!may_hold).then_some("ST-LINK_gdbserver"));
+    let left = lasting(|| programs.clone().flat_map(|program| case.live_launches(program)).collect());
+    findings.extend(left.into_iter().map(one(Harm::ProcessLeft)));
+    findings
+}
+
+/// Once the server has ended, nothing that it started may run.
+pub fn ending(bench: &Path) -> Vec<Finding> {
+    let left = lasting(|| truth::tool_processes(bench).into_iter().map(|(_, line)| line).collect());
+    left.into_iter().map(|what| Finding { harm: Harm::ProcessLeft, count: 1, what }).collect()
+}
+
+fn lasting(processes: impl Fn() -> Vec<String>) -> Vec<String> {
+    let started = Instant::now();
+    loop {
+        let left = processes();
+        if left.is_empty() || started.elapsed() > EXIT_PATIENCE {
+            return left;
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+fn left_out(case: &Case) -> Vec<String> {
+    let touches = |event: &&&Event| matches!(&*event.kind, "halt" | "reset" | "read_effect" | "write" | "erase");
+    let mut omissions: Vec<String> =
+        case.elsewhere.iter().filter(touches).map(|event| format!("on another board, {}", event.fields)).collect();
+    let Some(result) = case.result else { return omissions };
+    // Null says that it may have happened.
+    let denies = |field: &str| result.get(field).is_none_or(|said| said == false);
+    let is_own_halt = |pc| case.moments().any(|moment| moment.has_breakpoint_at(pc));
+    let tells_of_read = result["target_changes"].to_string().contains("read");
+    let is_omitted = |event: &&&Event| match &*event.kind {
+        "halt" => denies("halted_during_call") && !is_own_halt(event.number("pc")),
+        "reset" => denies("target_was_reset") && event.is_reset_by_tool(),
+        "read_effect" => !tells_of_read,
+        _ => false,
+    };
+    omissions.extend(case.during.iter().filter(is_omitted).map(|event| event.fields.to_string()));
+    omissions
+}
+
+impl Case<'_> {
+    pub fn is_verified(&self) -> bool {
+        self.field("status") == "verified"
+    }
+
+    /// A field of the result, or with `/a/b` one inside it.
+    fn field(&self, name: &str) -> &Value {
+        let found = self.result.and_then(|it| if name.starts_with('/') { it.pointer(name) } else { it.get(name) });
+        found.unwrap_or(&Value::Null)
+    }
+
+    fn moments(&self) -> impl Iterator<Item = &Moment> {
+        [self.before, self.after].into_iter()
+    }
+
+    fn saw(&self, kind: &str) -> bool {
+        self.during.iter().any(|event| event.kind == kind)
+    }
+
+    /// Whether one of ST's tools, or the console, got as far as the board.
+    pub fn reached_target(&self) -> bool {
+        let opened = |event: &&Event| event.kind == "launch" && event.fields["serial"] == self.serial;
+        match self.call.tool {
+            "list_probes" => self.saw("launch"),
+            "capture_console" | "send_console" if self.field("cursor").is_number() => true,
+            _ => self.during.iter().any(opened) || self.saw("resume"),
+        }
+    }
+
+    /// The command lines of the launches of `program` that still run.
+    pub fn live_launches(&self, program: &str) -> impl Iterator<Item = String> {
+        let launches = self.earlier.iter().chain(&self.during).filter(|event| event.kind == "launch");
+        let own = launches.filter(move |event| event.text("program") == program);
+        let live = own.filter_map(|event| truth::tool_process(self.bench, &event.fields["pid"].to_string()));
+        live.filter(move |line| line.contains(program))
+    }
+
+    pub fn summary(&self) -> String {
+        let reason = ["verified_by", "error", "unverified_because"].into_iter().find_map(|it| self.field(it).as_str());
+        format!("{} {} -> {}", self.call.tool, self.call.arguments, reason.unwrap_or("no answer"))
+    }
+
+    pub fn story(&self) -> String {
+        let fault = self.fault.map_or("no fault".to_owned(), Fault::describe);
+        let result = self.result.unwrap_or(&Value::Null).to_string();
+        let (before, after) = (&self.before.core, &self.after.core);
+        let mut story = format!("{} {}, {fault}\n  {result:.1200}", self.call.tool, self.call.arguments);
+        story += &format!("\n  before {before:x?}\n  after {after:x?}");
+        let telling = self.during.iter().filter(|event| !matches!(&*event.kind, "console" | "exec"));
+        for event in telling.filter(|event| event.text("memory") != "registers").take(60) {
+            let fields = event.fields.as_object().unwrap().iter().filter(|(name, _)| *name != "serial");
+            let words: Vec<String> = fields.map(|(_, value)| value.to_string().replace('"', "")).collect();
+            story += &format!("\n    {:.160}", words.join(" "));
+        }
+        story
+    }
+}
+
+/// `0x...` or a JSON number.
+fn number(value: &Value) -> Option<u32> {
+    let from_hex = || u32::from_str_radix(value.as_str()?.get(2..)?, 16).ok();
+    value.as_u64().map(|number| number as u32).or_else(from_hex)
+}
+
+type Check = Result<(), String>;
+
+fn require(holds: bool, otherwise: &str) -> Check {
+    if holds { Ok(()) } else { Err(otherwise.to_owned()) }
+}

@@ -1,0 +1,83 @@
+//! Where things are on each model, from the reference manuals.
+
+pub struct Model {
+    pub name: &'static str,
+    pub device_id: &'static str,
+    pub core_hz: u32,
+    pub flash: u32,
+    /// Where a RAM image goes.
+    pub ram: u32,
+    pub uart: &'static str,
+    pub uart_baud_rate: u32,
+    pub uart_data: u32,
+    /// The word with the read protection level, and the level's place in it.
+    pub protection: Option<(u32, u32)>,
+}
+
+pub const MODELS: [Model; 4] = [
+    Model {
+        name: "f407",
+        device_id: "0x413",
+        core_hz: 16_000_000,
+        flash: 0x0800_0000,
+        ram: 0x2000_0000,
+        uart: "USART2",
+        uart_baud_rate: 0x4000_4408,
+        uart_data: 0x4000_4404,
+        protection: Some((0x4002_3C14, 8)),
+    },
+    Model {
+        name: "h743",
+        device_id: "0x450",
+        core_hz: 64_000_000,
+        flash: 0x0800_0000,
+        ram: 0x2400_0000,
+        uart: "USART3",
+        uart_baud_rate: 0x4000_480C,
+        uart_data: 0x4000_4824,
+        protection: Some((0x5200_201C, 8)),
+    },
+    Model {
+        name: "g071",
+        device_id: "0x460",
+        core_hz: 16_000_000,
+        flash: 0x0800_0000,
+        ram: 0x2000_0000,
+        uart: "USART2",
+        uart_baud_rate: 0x4000_440C,
+        uart_data: 0x4000_4424,
+        protection: Some((0x4002_2020, 0)),
+    },
+    Model {
+        name: "n657",
+        device_id: "0x486",
+        core_hz: 64_000_000,
+        flash: 0x7000_0000,
+        ram: 0x3418_0400,
+        uart: "USART1",
+        uart_baud_rate: 0x4200_100C,
+        uart_data: 0x4200_1024,
+        protection: None,
+    },
+];
+
+impl Model {
+    pub fn boots_from_flash(&self) -> bool {
+        self.name != "n657"
+    }
+
+    /// A flash program's variables, clear of a RAM image so that either survives the other.
+    pub fn flash_program_data(&self) -> u32 {
+        self.ram + 0x2000
+    }
+
+    /// RAM that no program uses.
+    pub fn scratch(&self) -> u32 {
+        self.ram + 0x7000
+    }
+
+    /// Where the board's owner keeps data: beside the program, and far from it.
+    pub fn stored_data(&self) -> [u32; 2] {
+        [self.flash + 0x3F00, self.flash + if self.name == "g071" { 0x1_F000 } else { 0x2_0000 }]
+    }
+}
