@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::base::{ErrorKind, Failure, ProbeSerial, files};
+use crate::base::{ErrorKind, Failure, ProbeSerial, Roots, files};
 
 /// The port that ST's stlink-server uses unless told otherwise.
 pub const DEFAULT_SERVER_PORT: u16 = 7184;
@@ -47,6 +47,8 @@ pub struct Settings {
     pub swd_khz: Option<u32>,
     pub tool_timeout: Duration,
     pub allowed: Vec<&'static str>,
+    /// The only folders that a call's files may be in.
+    pub roots: Option<Roots>,
     /// Backups: worth keeping.
     pub data_folder: PathBuf,
     /// Locks and working files: the same for every process of this user.
@@ -81,11 +83,16 @@ impl Settings {
             // A failing connect takes ST's programmer 30 s.
             tool_timeout: Duration::from_secs(vars.number("STLINK_MCP_TOOL_TIMEOUT", 1..=600)?.unwrap_or(35)),
             allowed: parse_allowed(vars.text("STLINK_MCP_ALLOW").unwrap_or_default())?,
+            roots: environment.get("STLINK_MCP_ROOTS").map(|text| parse_roots(text)).transpose()?,
             cache_folder: run_folder.with_file_name("cache"),
             data_folder,
             run_folder,
             search_path: environment.get("PATH").cloned().unwrap_or_default(),
         })
+    }
+
+    pub fn backup_folder(&self) -> PathBuf {
+        self.data_folder.join("backups")
     }
 
     pub fn allows(&self, tool: &str) -> bool {
@@ -149,6 +156,10 @@ fn parse_console(text: &str) -> Result<ConsoleSetting, Failure> {
         }
     }
     Ok(ConsoleSetting::BySerial(ports))
+}
+
+fn parse_roots(text: &str) -> Result<Roots, Failure> {
+    Roots::parse(text).map_err(|problem| bad("STLINK_MCP_ROOTS", problem))
 }
 
 fn parse_allowed(text: &str) -> Result<Vec<&'static str>, Failure> {

@@ -3,13 +3,18 @@
 mod failure;
 pub mod files;
 mod names;
+mod roots;
 mod span;
 
 pub use failure::{ErrorKind, Failure};
 pub use names::{DeviceId, Interface, ProbeSerial, nearest};
+pub use roots::Roots;
 pub use span::{Span, hex, parse_address, word_of};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// The version in Cargo.toml. A release build adds the commits since the tag, as in `0.1.0+12.g1a2b3c4`.
+pub const VERSION: &str = env!("STLINK_WITNESS_VERSION");
 
 /// Locks past poisoning: a panic costs one call, and the data behind our locks stays usable.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -4,6 +4,7 @@ mod call;
 mod check;
 #[cfg(all(unix, feature = "sim"))]
 mod demo;
+mod setup;
 mod signals;
 mod simulation;
 mod terminal;
@@ -26,7 +27,7 @@ const BAD_USAGE: u8 = 2;
 ///
 /// With no arguments, serves the Model Context Protocol on standard input and output.
 #[derive(Parser)]
-#[command(name = "stlink-witness", display_name = mcp::SERVER_NAME, version)]
+#[command(name = "stlink-witness", display_name = mcp::SERVER_NAME, version = crate::base::VERSION)]
 struct Cli {
     /// Report the settings, ST's tools, the probes and their serial ports, then exit
     #[arg(long)]
@@ -56,6 +57,8 @@ enum Command {
     /// Run virtual boards, and print the settings that lead to them
     #[cfg(all(unix, feature = "sim"))]
     Sim(stlink_witness_sim::Options),
+    #[command(flatten)]
+    Setup(setup::Setup),
 }
 
 pub fn main() -> ExitCode {
@@ -80,6 +83,7 @@ pub fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<ExitCode, String> {
     match cli.command {
+        Some(Command::Setup(setup)) => return setup.run(Cli::command(), cli.json, cli.simulate),
         #[cfg(all(unix, feature = "sim"))]
         Some(Command::Sim(options)) => {
             return stlink_witness_sim::serve(&options).map(|()| ExitCode::SUCCESS).map_err(|error| error.to_string());

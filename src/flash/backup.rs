@@ -60,7 +60,7 @@ pub async fn take(
         return Err(not_erased(Failure::new(ErrorKind::BackupFailed, format!("{span} was not read"))));
     }
 
-    let folder = target.settings().data_folder.join("backups").join(target.serial().file_stem());
+    let folder = target.settings().backup_folder().join(target.serial().file_stem());
     let [high, low] = region.part.id.0.to_be_bytes();
     let text = image::hex::write(&bytes, Some(u32::from_be_bytes([MAGIC, FORMAT_VERSION, high, low])));
     let path = store(&folder, &text, source).map_err(|error| {

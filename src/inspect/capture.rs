@@ -101,7 +101,7 @@ impl Inspector {
         runs.extend(flags.map(|(flags, word)| Run { address: flags.register, bytes: word.to_le_bytes().into() }));
         let record = Record {
             saved_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
-            saved_by: concat!(env!("CARGO_PKG_NAME"), " ", env!("CARGO_PKG_VERSION")).into(),
+            saved_by: format!("{} {}", env!("CARGO_PKG_NAME"), crate::base::VERSION),
             simulated,
             device: Device {
                 id: identity.part.id.0,

@@ -7,9 +7,10 @@ use std::time::Duration;
 use regex::{Regex, RegexBuilder};
 use serde_json::{Map, Value};
 
-use super::params::LONGEST_WAIT;
+use super::params::{IMAGE_PATH, LONGEST_WAIT};
 use super::{Kind, Param};
 use crate::base::{ErrorKind, Failure, ProbeSerial, files, nearest, parse_address};
+use crate::settings::Settings;
 
 const TEXT_LIMIT: usize = 4096;
 
@@ -42,7 +43,7 @@ macro_rules! getters {
 
 impl Arguments {
     /// A null counts as left out.
-    pub(super) fn check(params: &[Param], given: &Map<String, Value>) -> Result<Self, Failure> {
+    pub(super) fn check(params: &[Param], given: &Map<String, Value>, settings: &Settings) -> Result<Self, Failure> {
         let names = || params.iter().map(|param| param.name);
         let unknown: Vec<String> =
             given.keys().filter(|key| !names().any(|name| name == *key)).take(8).map(|key| brief(key)).collect();
@@ -63,7 +64,11 @@ impl Arguments {
                 Some(value) => {
                     let wrong =
                         |wanted| invalid(param.name, format!("must be {wanted}, not {}", brief(&value.to_string())));
-                    arguments.insert(param.name, convert(param.kind, value).map_err(wrong)?);
+                    let argument = match convert(param.kind, value).map_err(wrong)? {
+                        Argument::Path(path) => Argument::Path(confine(param, path, settings)?),
+                        other => other,
+                    };
+                    arguments.insert(param.name, argument);
                 }
                 None if param.required => {
                     return Err(invalid(param.name, "is required").next(format!("Give it: {}", param.about)));
@@ -107,6 +112,18 @@ impl Arguments {
 pub fn invalid(name: &str, problem: impl std::fmt::Display) -> Failure {
     Failure::new(ErrorKind::InvalidArgument, format!("`{name}` {problem}"))
         .next(format!("Correct `{name}` and call again."))
+}
+
+/// Every file that a caller names passes here. Under roots, the tool gets the path that was judged, with no links.
+fn confine(param: &Param, path: PathBuf, settings: &Settings) -> Result<PathBuf, Failure> {
+    let Some(roots) = &settings.roots else { return Ok(path) };
+    // An image is only ever read, so this lets a backup be restored and nothing be written among them.
+    let backups = (param.name == IMAGE_PATH.name).then(|| settings.backup_folder());
+    roots.admit(&path, backups.as_deref()).ok_or_else(|| {
+        let message = format!("`{}` does not lead into a folder of STLINK_MCP_ROOTS: {}", param.name, path.display());
+        Failure::new(ErrorKind::NotAllowed, message)
+            .next(format!("Use a file under {roots}. Only the person who configures this server can add a folder."))
+    })
 }
 
 fn brief(text: &str) -> String {

@@ -9,6 +9,7 @@ pub enum Kind {
     Serial,
     /// One of these words, in any case.
     Choice(&'static [&'static str]),
+    /// A file to read or write. Only this kind is held to `STLINK_MCP_ROOTS`.
     Path,
     Address,
     Integer {

@@ -95,7 +95,8 @@ async fn run(
             tool.name
         )));
     }
-    let call = Call { station: station.clone(), errand: errand.clone(), args: Arguments::check(tool.params, given)? };
+    let args = Arguments::check(tool.params, given, &station.settings)?;
+    let call = Call { station: station.clone(), errand: errand.clone(), args };
     // In a task of its own, a panic costs this call and no more.
     tokio::spawn((tool.run)(call)).await.map_err(|error| internal(tool, &error))?
 }

@@ -6,7 +6,7 @@ use tempfile::TempDir;
 
 use crate::prelude::*;
 
-fn run(command: &mut Command) -> (i32, String, String) {
+pub fn run(command: &mut Command) -> (i32, String, String) {
     let output = command.output().unwrap();
     (
         output.status.code().unwrap(),
@@ -24,7 +24,7 @@ fn run_for_json(command: &mut Command, code: i32) -> Value {
 #[test]
 fn the_version_is_printed_as_stlink_mcp_prints_it() {
     let (code, stdout, _) = run(binary("/".as_ref()).arg("--version"));
-    assert_eq!((code, stdout), (0, format!("stlink-mcp {}\n", env!("CARGO_PKG_VERSION"))));
+    assert_eq!((code, stdout), (0, format!("stlink-mcp {}\n", stlink_witness::base::VERSION)));
 }
 
 #[test]
@@ -55,6 +55,9 @@ fn a_bad_setting_stops_everything_with_one_line() {
         ("STLINK_MCP_CONSOLE", "/a,/b"),
         ("STLINK_MCP_ALLOW", "everything"),
         ("STLINK_MCP_SWD_KHZ", "0"),
+        ("STLINK_MCP_ROOTS", ""),
+        ("STLINK_MCP_ROOTS", "."),
+        ("STLINK_MCP_ROOTS", "/:/nonexistent"),
     ];
     for (name, value) in settings {
         for arguments in [&[][..], &["--check"], &["call", "list_probes"]] {

@@ -1,0 +1,78 @@
+//! `config show`: the settings in force, and where each comes from.
+
+use std::path::Path;
+
+use serde_json::{Map, json};
+
+use crate::base::nearest;
+use crate::cli::simulation::Simulation;
+use crate::cli::terminal;
+use crate::settings::{self, Environment, Settings};
+
+pub struct Row {
+    pub name: &'static str,
+    /// As it would be written in the variable.
+    pub value: Option<String>,
+    /// What holds while there is no value.
+    otherwise: String,
+    pub is_set: bool,
+}
+
+/// Fails on a bad setting, as the server would.
+pub fn rows(environment: &Environment) -> Result<Vec<Row>, String> {
+    let settings = Settings::from_environment(environment).map_err(|failure| failure.message)?;
+    let given = |name: &str| environment.get(name).map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
+    let row = |name, value, otherwise: &str| Row { name, value, otherwise: otherwise.into(), is_set: given(name).is_some() };
+    let as_given = |name, otherwise| row(name, given(name), otherwise);
+    let always = |name, value: &dyn ToString| row(name, Some(value.to_string()), "");
+    let path = |path: &Path| path.display().to_string();
+    let state_folders =
+        format!("backups in {}, locks in {}", settings.backup_folder().display(), settings.run_folder.display());
+    Ok(vec![
+        row("STLINK_MCP_CLT_ROOT", settings.clt_root.as_deref().map(path), "searched for; --check shows the find"),
+        row("STLINK_MCP_BOARDS", settings.board_file.as_deref().map(path), "no board file"),
+        as_given("STLINK_MCP_NO_VENDOR_SEED", "ST's device database is used"),
+        as_given("STLINK_MCP_CONSOLE", "each probe's own port"),
+        always("STLINK_MCP_CONSOLE_BAUD", &settings.console_baud),
+        row("STLINK_MCP_SWD_KHZ", settings.swd_khz.map(|khz| khz.to_string()), "the probe's own clock"),
+        always("STLINK_MCP_GDB_PORT", &settings.gdb_port),
+        always("STLINK_MCP_SERVER_PORT", &settings.server_port),
+        always("STLINK_MCP_USB_DEVICES", &settings.usb_devices.display()),
+        always("STLINK_MCP_TOOL_TIMEOUT", &settings.tool_timeout.as_secs()),
+        as_given("STLINK_MCP_ALLOW", "no optional tool is on"),
+        row("STLINK_MCP_ROOTS", settings.roots.as_ref().map(ToString::to_string), "any file"),
+        row("STLINK_MCP_STATE_DIR", given("STLINK_MCP_STATE_DIR").map(|_| path(&settings.data_folder)), &state_folders),
+    ])
+}
+
+pub fn run(as_json: bool, simulate: bool) -> Result<(), String> {
+    let simulation = simulate.then(Simulation::start).transpose()?;
+    let simulated: Environment = simulation.iter().flat_map(Simulation::environment).collect();
+    let mut environment = settings::environment();
+    environment.extend(simulated.clone());
+    let rows = rows(&environment)?;
+
+    let mut report = Map::new();
+    for Row { name, value, otherwise, is_set } in &rows {
+        let source = match is_set {
+            true if simulated.contains_key(*name) => "--simulate",
+            true => "environment",
+            false => "default",
+        };
+        if as_json {
+            let meaning = value.is_none().then_some(otherwise);
+            report.insert((*name).into(), json!({"value": value, "source": source, "meaning": meaning}));
+        } else {
+            terminal::say(&format!("{name:26} {source:12} {}", value.clone().unwrap_or_else(|| format!("({otherwise})"))));
+        }
+    }
+    if as_json {
+        terminal::print_json(&report.into());
+    }
+    let names = || rows.iter().map(|row| row.name);
+    for name in environment.keys().filter(|name| name.starts_with("STLINK_MCP_") && !names().any(|ours| ours == *name)) {
+        let hint = nearest(name, names()).map(|meant| format!("; the nearest is {meant}")).unwrap_or_default();
+        terminal::complain(&format!("{name} is set, but is not a setting{hint}"));
+    }
+    Ok(())
+}
