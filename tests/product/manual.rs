@@ -62,6 +62,10 @@ fn the_tools_page_is_current() {
         assert!(page == current, "docs/tools.md is behind the schemas: run scripts/update-docs");
     }
     for tool in &tools {
-        assert!(before.contains(&format!("\n| `{}` |", prose(&tool["name"]))), "the first table lacks {}", tool["name"]);
+        assert!(
+            before.contains(&format!("\n| `{}` |", prose(&tool["name"]))),
+            "the first table lacks {}",
+            tool["name"]
+        );
     }
 }

@@ -15,7 +15,8 @@ fn every_file_argument_of_every_tool_is_confined() {
     let mut client = Client::start(command);
     for tool in TOOLS {
         for param in tool.params {
-            let sounds_like_a_file = ["path", "file", "folder", "dir", "save"].iter().any(|word| param.name.contains(word));
+            let sounds_like_a_file =
+                ["path", "file", "folder", "dir", "save"].iter().any(|word| param.name.contains(word));
             assert_eq!(param.kind == Kind::Path, sounds_like_a_file, "{} of {}", param.name, tool.name);
         }
         for param in tool.params.iter().filter(|param| param.kind == Kind::Path) {

@@ -69,7 +69,8 @@ fn show_gives_every_documented_setting_with_its_source() {
     assert!(code == 0 && stdout.contains("(any file)") && stderr.contains("nearest is STLINK_MCP_ROOTS"), "{stderr}");
 
     let listing: Value = serde_json::from_str(include_str!("../../server.json")).unwrap();
-    let listing = listing.has("version", env!("CARGO_PKG_VERSION")).has("/packages/0/version", env!("CARGO_PKG_VERSION"));
+    let listing =
+        listing.has("version", env!("CARGO_PKG_VERSION")).has("/packages/0/version", env!("CARGO_PKG_VERSION"));
     for variable in listing["packages"][0]["environmentVariables"].as_array().unwrap() {
         assert!(documented.contains(&variable["name"].as_str().unwrap()), "{variable}");
     }
@@ -80,19 +81,24 @@ fn the_board_file_states_nothing_until_its_lines_are_uncommented() {
     let home = TempDir::new().unwrap();
     let template = printed(binary(home.path()).args(["config", "boards"]));
     let path = home.path().join("boards.toml");
-    for (text, ids, count) in [(template.clone(), json!([]), 0), (template.replace("\n# ", "\n"), json!(["0x419"]), 1)] {
+    for (text, ids, count) in [(template.clone(), json!([]), 0), (template.replace("\n# ", "\n"), json!(["0x419"]), 1)]
+    {
         std::fs::write(&path, text).unwrap();
         let mut check = binary(home.path());
         check.env("STLINK_MCP_BOARDS", &path).env("STLINK_MCP_CLT_ROOT", home.path()).args(["--check", "--json"]);
         let report: Value = serde_json::from_str(&run(&mut check).1).unwrap();
-        report.has("/board_file/device_ids", ids).has("/board_file/read_effects", count).has("/board_file/power_cycle", count);
+        report
+            .has("/board_file/device_ids", ids)
+            .has("/board_file/read_effects", count)
+            .has("/board_file/power_cycle", count);
     }
 }
 
 #[test]
 fn the_skill_replaces_a_file_only_by_force_and_its_examples_are_real() {
     let home = TempDir::new().unwrap();
-    let install = |more: &[&str]| run(binary(home.path()).current_dir(home.path()).args(["skill", "install"]).args(more));
+    let install =
+        |more: &[&str]| run(binary(home.path()).current_dir(home.path()).args(["skill", "install"]).args(more));
     let path = home.path().join(".claude/skills/stlink-witness/SKILL.md");
     let preview = install(&["--dry-run"]).1;
     assert_eq!(std::fs::read_dir(home.path()).unwrap().count(), 0);
@@ -111,7 +117,10 @@ fn the_skill_replaces_a_file_only_by_force_and_its_examples_are_real() {
     for example in skill.lines().filter_map(|line| line.strip_prefix("    stlink-witness call ")) {
         let words: Vec<&str> = example.split([' ', '=']).collect();
         let tool = stlink_witness::tools::TOOLS.into_iter().find(|tool| tool.name == words[0]).unwrap();
-        assert!(words[1..].iter().step_by(2).all(|key| tool.params.iter().any(|param| param.name == *key)), "{example}");
+        assert!(
+            words[1..].iter().step_by(2).all(|key| tool.params.iter().any(|param| param.name == *key)),
+            "{example}"
+        );
     }
 }
 
@@ -125,8 +134,13 @@ fn the_guide_is_the_servers_and_bash_completes_commands_and_tools() {
     std::fs::write(home.path().join("script"), script).unwrap();
     let complete = r#". ./script; read -ra spec < <(complete -p stlink-witness | sed 's/.*-F //')
         COMP_WORDS=(stlink-witness "$@") COMP_CWORD=$#; "${spec[0]}" stlink-witness "${!#}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}""#;
-    for (typed, offered) in [(&["gui"][..], "guide\n"), (&["call", "flash_f"], "flash_firmware\n"), (&["config", "cu"], "cursor\n")] {
-        assert_eq!(printed(Command::new("bash").current_dir(home.path()).args(["-c", complete, "bash"]).args(typed)), offered);
+    for (typed, offered) in
+        [(&["gui"][..], "guide\n"), (&["call", "flash_f"], "flash_firmware\n"), (&["config", "cu"], "cursor\n")]
+    {
+        assert_eq!(
+            printed(Command::new("bash").current_dir(home.path()).args(["-c", complete, "bash"]).args(typed)),
+            offered
+        );
     }
     for shell in ["zsh", "fish", "powershell"] {
         assert!(printed(binary(home.path()).args(["completions", shell])).contains("guide"), "{shell}");

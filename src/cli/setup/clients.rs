@@ -35,8 +35,11 @@ pub fn entry(client: Client, simulate: bool) -> Result<String, String> {
     let program = std::env::current_exe().map_err(|error| format!("cannot tell where this program is: {error}"))?;
     let program = program.to_str().ok_or("this program's path is not Unicode, so no entry can hold it")?;
     let rows = show::rows(&settings::environment())?;
-    let env: Map<String, Value> =
-        rows.into_iter().filter(|row| row.is_set).map(|row| (row.name.into(), row.value.unwrap_or_default().into())).collect();
+    let env: Map<String, Value> = rows
+        .into_iter()
+        .filter(|row| row.is_set)
+        .map(|row| (row.name.into(), row.value.unwrap_or_default().into()))
+        .collect();
 
     let mut server = json!({"command": program, "args": Vec::from_iter(simulate.then_some("--simulate"))});
     if !env.is_empty() {

@@ -22,7 +22,8 @@ pub struct Row {
 pub fn rows(environment: &Environment) -> Result<Vec<Row>, String> {
     let settings = Settings::from_environment(environment).map_err(|failure| failure.message)?;
     let given = |name: &str| environment.get(name).map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
-    let row = |name, value, otherwise: &str| Row { name, value, otherwise: otherwise.into(), is_set: given(name).is_some() };
+    let row =
+        |name, value, otherwise: &str| Row { name, value, otherwise: otherwise.into(), is_set: given(name).is_some() };
     let as_given = |name, otherwise| row(name, given(name), otherwise);
     let always = |name, value: &dyn ToString| row(name, Some(value.to_string()), "");
     let path = |path: &Path| path.display().to_string();
@@ -63,14 +64,18 @@ pub fn run(as_json: bool, simulate: bool) -> Result<(), String> {
             let meaning = value.is_none().then_some(otherwise);
             report.insert((*name).into(), json!({"value": value, "source": source, "meaning": meaning}));
         } else {
-            terminal::say(&format!("{name:26} {source:12} {}", value.clone().unwrap_or_else(|| format!("({otherwise})"))));
+            terminal::say(&format!(
+                "{name:26} {source:12} {}",
+                value.clone().unwrap_or_else(|| format!("({otherwise})"))
+            ));
         }
     }
     if as_json {
         terminal::print_json(&report.into());
     }
     let names = || rows.iter().map(|row| row.name);
-    for name in environment.keys().filter(|name| name.starts_with("STLINK_MCP_") && !names().any(|ours| ours == *name)) {
+    for name in environment.keys().filter(|name| name.starts_with("STLINK_MCP_") && !names().any(|ours| ours == *name))
+    {
         let hint = nearest(name, names()).map(|meant| format!("; the nearest is {meant}")).unwrap_or_default();
         terminal::complain(&format!("{name} is set, but is not a setting{hint}"));
     }
