@@ -40,7 +40,8 @@ jobs:
         with:
           python-version: "3.12"
       - name: Name the server in the wheel's description, where the MCP Registry looks for it
-        run: printf '\n<!-- mcp-name: io.github.%s/stlink-witness -->\n' "$GITHUB_REPOSITORY_OWNER" >>README.md
+        run: |
+          printf '\n<!-- mcp-name: io.github.%s/stlink-witness -->\n' "$GITHUB_REPOSITORY_OWNER" >>README.md
       - uses: PyO3/maturin-action@v1
         with:
           target: ${{ matrix.target }}

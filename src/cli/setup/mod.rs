@@ -77,5 +77,6 @@ fn completions(cli: clap::Command, shell: clap_complete::Shell) -> String {
     let mut cli = cli.mut_subcommand("call", |call| call.mut_args(offer_tools));
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut cli, PROGRAM, &mut script);
-    String::from_utf8_lossy(&script).into_owned()
+    // clap_complete 4.6 spells the hyphen of our name in two ways for bash, and then no subcommand matches.
+    String::from_utf8_lossy(&script).replace(&PROGRAM.replace('-', "__subcmd__"), &PROGRAM.replace('-', "__"))
 }
