@@ -68,7 +68,7 @@ impl Variable {
         };
         let place = |raw: u128| {
             let bit = |at: u32| at.checked_sub(shift).is_some_and(|at| at < width && raw.unbounded_shr(at) & 1 == 1);
-            (0..self.span.len).map(|byte| (0..8).map(|at| u8::from(bit(byte * 8 + at)) << at).sum()).collect()
+            (0..self.span.len).map(|byte| (0..8).map(|at| u8::from(bit(byte * 8 + at)) << at).sum::<u8>()).collect()
         };
         Ok(Patch { span: self.span, bytes: place(raw), mask: place(u128::MAX) })
     }
