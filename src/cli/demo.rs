@@ -11,7 +11,7 @@ use super::simulation::Simulation;
 use super::terminal::say;
 use crate::probe::Station;
 use crate::settings::Settings;
-use crate::tools::{Status, Toolbox};
+use crate::tools::{self, Status, Toolbox};
 
 struct Scene {
     title: &'static str,
@@ -91,8 +91,7 @@ async fn play(scene: &Scene, simulation: &Simulation, toolbox: &Toolbox) -> Resu
     if let Some(line) = text("console").and_then(|console| console.lines().next()) {
         say(&format!("   console:    {line}"));
     }
-    let reason = text("verified_by").or(text("error")).or(text("unverified_because")).unwrap_or_default();
-    for (index, part) in reason.split("; ").enumerate() {
+    for (index, part) in tools::reason(&result).split("; ").enumerate() {
         let label = if index == 0 { format!("{}:", status.name()) } else { String::new() };
         say(&format!("   {label:<11} {part}"));
     }

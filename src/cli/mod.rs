@@ -4,10 +4,15 @@ mod call;
 mod check;
 #[cfg(all(unix, feature = "sim"))]
 mod demo;
+mod monitor;
+mod readable;
+mod serve;
 mod setup;
 mod signals;
 mod simulation;
 mod terminal;
+mod test;
+mod tool_help;
 
 use std::process::ExitCode;
 
@@ -18,6 +23,7 @@ use crate::base::Failure;
 use crate::mcp;
 use crate::probe::Station;
 use crate::settings::{self, Settings};
+use crate::sharing::Backend;
 use crate::tools::Toolbox;
 
 /// The exit code for a bad setting or bad usage.
@@ -45,12 +51,15 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run one tool and print its result. Exits 0 for verified, 1 for failed, 3 for unverified
-    Call {
-        /// A tool's name, such as list_probes
-        tool: String,
-        #[arg(value_name = "KEY=VALUE")]
-        arguments: Vec<String>,
-    },
+    Call(call::Options),
+    /// Run the cases of a plan and write JUnit XML. Exits 0 only if every case held
+    Test(test::Options),
+    /// Follow the serial console or RTT, and send each line that is typed
+    Monitor(monitor::Options),
+    /// Serve MCP. With --http, as a daemon that other clients and commands go through
+    Serve(serve::Options),
+    /// End the daemon, which lets go of every probe
+    Stop,
     /// Show the idea on a virtual board. Needs no hardware and none of ST's tools
     #[cfg(all(unix, feature = "sim"))]
     Demo,
@@ -69,7 +78,7 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let misuse = match &cli.command {
         Some(_) if cli.check => Some("--check takes no subcommand"),
-        None if cli.json && !cli.check => Some("--json goes with --check or call"),
+        None if cli.json && !cli.check => Some("--json goes with a command, or with --check"),
         _ => None,
     };
     if let Some(misuse) = misuse {
@@ -90,7 +99,9 @@ fn run(cli: Cli) -> Result<ExitCode, String> {
         }
         #[cfg(all(unix, feature = "sim"))]
         Some(Command::Demo) => return block_on(demo::run())?,
-        Some(Command::Call { .. }) | None => {}
+        Some(Command::Test(options)) => return test::run(&options, cli.simulate, cli.json),
+        Some(Command::Call(options)) if options.help => return tool_help::print(options.tool.as_deref()),
+        _ => {}
     }
     let simulation = cli.simulate.then(Simulation::start).transpose()?;
     let mut environment = settings::environment();
@@ -104,7 +115,10 @@ fn run(cli: Cli) -> Result<ExitCode, String> {
     block_on(async {
         signals::close_on_signal(toolbox.station());
         match cli.command {
-            Some(Command::Call { tool, arguments }) => call::run(&toolbox, &tool, &arguments).await,
+            Some(Command::Call(options)) => call::run(&Backend::new(toolbox), &options, cli.json).await,
+            Some(Command::Monitor(options)) => monitor::run(&Backend::new(toolbox), options).await,
+            Some(Command::Serve(options)) => serve::run(toolbox, options, &environment, cli.json).await,
+            Some(Command::Stop) => Ok(serve::stop(&toolbox.station().settings, cli.json).await),
             _ => {
                 mcp::serve_stdio(toolbox).await;
                 Ok(ExitCode::SUCCESS)

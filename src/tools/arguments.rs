@@ -43,7 +43,7 @@ macro_rules! getters {
 
 impl Arguments {
     /// A null counts as left out.
-    pub(super) fn check(params: &[Param], given: &Map<String, Value>, settings: &Settings) -> Result<Self, Failure> {
+    pub(super) fn check(params: &[Param], given: &Map<String, Value>) -> Result<Self, Failure> {
         let names = || params.iter().map(|param| param.name);
         let unknown: Vec<String> =
             given.keys().filter(|key| !names().any(|name| name == *key)).take(8).map(|key| brief(key)).collect();
@@ -64,11 +64,7 @@ impl Arguments {
                 Some(value) => {
                     let wrong =
                         |wanted| invalid(param.name, format!("must be {wanted}, not {}", brief(&value.to_string())));
-                    let argument = match convert(param.kind, value).map_err(wrong)? {
-                        Argument::Path(path) => Argument::Path(confine(param, path, settings)?),
-                        other => other,
-                    };
-                    arguments.insert(param.name, argument);
+                    arguments.insert(param.name, convert(param.kind, value).map_err(wrong)?);
                 }
                 None if param.required => {
                     return Err(invalid(param.name, "is required").next(format!("Give it: {}", param.about)));
@@ -77,6 +73,23 @@ impl Arguments {
             }
         }
         Ok(Self(arguments))
+    }
+
+    /// Every file that a caller names passes here. Under roots, the tool gets the path that was judged, with no links.
+    pub(super) fn confined(mut self, settings: &Settings) -> Result<Self, Failure> {
+        let Some(roots) = &settings.roots else { return Ok(self) };
+        for (name, argument) in &mut self.0 {
+            let Argument::Path(path) = argument else { continue };
+            // An image is only ever read, so this lets a backup be restored and nothing be written among them.
+            let backups = (*name == IMAGE_PATH.name).then(|| settings.backup_folder());
+            *path = roots.admit(path, backups.as_deref()).ok_or_else(|| {
+                let message = format!("`{name}` does not lead into a folder of STLINK_MCP_ROOTS: {}", path.display());
+                let step =
+                    format!("Use a file under {roots}. Only the person who configures this server can add a folder.");
+                Failure::new(ErrorKind::NotAllowed, message).next(step)
+            })?;
+        }
+        Ok(self)
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -108,22 +121,17 @@ impl Arguments {
     }
 }
 
+impl super::Tool {
+    /// The checks that every call begins with, for a caller that wants to know beforehand.
+    pub fn check_arguments(&self, given: &Map<String, Value>) -> Result<(), Failure> {
+        Arguments::check(self.params, given).map(drop)
+    }
+}
+
 /// A refusal that names the argument.
 pub fn invalid(name: &str, problem: impl std::fmt::Display) -> Failure {
     Failure::new(ErrorKind::InvalidArgument, format!("`{name}` {problem}"))
         .next(format!("Correct `{name}` and call again."))
-}
-
-/// Every file that a caller names passes here. Under roots, the tool gets the path that was judged, with no links.
-fn confine(param: &Param, path: PathBuf, settings: &Settings) -> Result<PathBuf, Failure> {
-    let Some(roots) = &settings.roots else { return Ok(path) };
-    // An image is only ever read, so this lets a backup be restored and nothing be written among them.
-    let backups = (param.name == IMAGE_PATH.name).then(|| settings.backup_folder());
-    roots.admit(&path, backups.as_deref()).ok_or_else(|| {
-        let message = format!("`{}` does not lead into a folder of STLINK_MCP_ROOTS: {}", param.name, path.display());
-        Failure::new(ErrorKind::NotAllowed, message)
-            .next(format!("Use a file under {roots}. Only the person who configures this server can add a folder."))
-    })
 }
 
 fn brief(text: &str) -> String {
@@ -187,7 +195,7 @@ fn convert(kind: Kind, value: &Value) -> Result<Argument, String> {
 }
 
 /// `^` and `$` match at each line, whichever way the firmware ends them.
-fn pattern(text: &str) -> Result<Regex, String> {
+pub fn pattern(text: &str) -> Result<Regex, String> {
     let compiled = RegexBuilder::new(text).multi_line(true).crlf(true).size_limit(1 << 20).build();
     match compiled {
         Ok(regex) if regex.is_match("") => Err("a regular expression that needs some text to match".into()),

@@ -44,13 +44,7 @@ impl Toolbox {
 
     /// Also finds a tool that is not offered, so that calling it can say why.
     pub fn find(&self, name: &str) -> Result<&'static Tool, String> {
-        self.tools.iter().copied().find(|tool| tool.name == name).ok_or_else(|| {
-            let names = || self.offered().map(|tool| tool.name);
-            match nearest(name, names()) {
-                Some(meant) => format!("there is no tool {name:?}; did you mean {meant}?"),
-                None => format!("there is no tool {name:?}; the tools are {}", names().collect::<Vec<_>>().join(", ")),
-            }
-        })
+        self.tools.iter().copied().find(|tool| tool.name == name).ok_or_else(|| no_such_tool(name, self.offered()))
     }
 
     /// A context for one call, which ends early when the server does.
@@ -83,6 +77,19 @@ impl Toolbox {
     }
 }
 
+/// Finds a tool whatever the settings are.
+pub fn named(name: &str) -> Result<&'static Tool, String> {
+    TOOLS.into_iter().find(|tool| tool.name == name).ok_or_else(|| no_such_tool(name, TOOLS.into_iter()))
+}
+
+fn no_such_tool(name: &str, tools: impl Iterator<Item = &'static Tool>) -> String {
+    let names: Vec<&str> = tools.map(|tool| tool.name).collect();
+    match nearest(name, names.iter().copied()) {
+        Some(meant) => format!("there is no tool {name:?}; did you mean {meant}?"),
+        None => format!("there is no tool {name:?}; the tools are {}", names.join(", ")),
+    }
+}
+
 async fn run(
     tool: &Tool,
     given: &Map<String, Value>,
@@ -95,7 +102,7 @@ async fn run(
             tool.name
         )));
     }
-    let args = Arguments::check(tool.params, given, &station.settings)?;
+    let args = Arguments::check(tool.params, given)?.confined(&station.settings)?;
     let call = Call { station: station.clone(), errand: errand.clone(), args };
     // In a task of its own, a panic costs this call and no more.
     tokio::spawn((tool.run)(call)).await.map_err(|error| internal(tool, &error))?
