@@ -29,6 +29,13 @@ impl Listed {
     /// The probe to use when none was named. An unreadable one counts: it may be the one meant.
     pub(super) fn sole_probe(&self) -> Result<ProbeSerial, Failure> {
         match self.probes.as_slice() {
+            [] | [_] if !self.is_whole => Err(self.trouble().unwrap_or_else(|| {
+                Failure::new(
+                    ErrorKind::ToolFailed,
+                    "ST's programmer broke off its list, so another probe may be attached",
+                )
+                .next("Call again, or give probe_serial.")
+            })),
             [probe] if probe.is_readable() || probe.serial.is_selectable() => Ok(probe.serial.clone()),
             [] | [_] => Err(self.trouble().unwrap_or_else(|| {
                 Failure::new(ErrorKind::NoProbe, "no ST-LINK probe is attached")
@@ -68,7 +75,9 @@ impl Station {
         let before = UsbProbe::sole(&self.settings.usb_devices);
         let listed = self.run_listing(errand).await?;
         let is_all_of = |usb: &UsbProbe| match &listed.probes[..] {
-            [probe] => listed.errors.is_empty() && probe.is_readable() && usb.has_serial(&probe.serial),
+            [probe] => {
+                listed.is_whole && listed.errors.is_empty() && probe.is_readable() && usb.has_serial(&probe.serial)
+            }
             _ => false,
         };
         *locked(&self.sole_probe) = before.filter(is_all_of).map(|usb| (usb, listed.clone()));

@@ -8,6 +8,7 @@ use crate::base::{Failure, Span};
 use crate::clt::programmer::{Mode, Step, Transcript};
 use crate::cortexm::{CoreState, DEMCR, DHCSR, Dhcsr, HaltedCore};
 use crate::devicedb::USUAL_FLASH_BASE;
+use crate::image::Run;
 
 /// Reading this much prints more than a pipe holds, which keeps the core halted until we read on.
 /// Only Linux lets the pipe be made small.
@@ -22,6 +23,8 @@ pub struct Restart {
     pub stopped: HaltedCore,
     /// The second word at the boot address.
     pub reset_vector: Option<u32>,
+    /// The start of flash, as it was at the reset.
+    pub boot_bytes: Option<Run>,
     pub reset_flags: Option<u32>,
     pub core_after: Option<CoreState>,
     _sealed: Sealed,
@@ -57,6 +60,10 @@ impl Target {
         let stopped =
             halted_core(&transcript).ok_or_else(|| self.explain(&transcript, "halt the core after a reset"))?;
         let reset_vector = boot.and_then(|span| transcript.reads_of(span).next()?.get(1).copied());
+        let boot_bytes = boot.and_then(|span| {
+            let bytes = transcript.reads_of(span).next()?.iter().flat_map(|word| word.to_le_bytes()).collect();
+            Some(Run { address: span.start, bytes })
+        });
         self.note_rtt_cleared(stale_id.is_some_and(|at| transcript.word_at(at) == Some(0)));
         let core_after = self.conclude_restart(&transcript, reset_vector).await;
         self.shut_out = false;
@@ -65,6 +72,7 @@ impl Target {
             mode,
             stopped,
             reset_vector,
+            boot_bytes,
             reset_flags: flags.and_then(|at| transcript.word_at(at)),
             core_after,
             _sealed: Sealed,

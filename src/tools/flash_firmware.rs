@@ -71,6 +71,10 @@ async fn boot(
     if let refused @ Verdict::Failed(_) = verify::was_reset(&restart, &part) {
         return Ok(refused);
     }
+    if let Some(changed) = verify::changed_before_start(&placed.image, &restart) {
+        call.note("flash_state", "Flash has changed since it held the image.");
+        return Ok(changed);
+    }
     let watched = target.watch(Origin::Reset(restart), &call.start_watch()).await?;
     report::start(call, &watched, Some((&placed.image, &part)));
     call.note(

@@ -4,12 +4,17 @@ use super::{Verdict, verified};
 use crate::base::{ErrorKind, Failure, hex};
 use crate::cortexm::CoreState;
 use crate::devicedb::Part;
+use crate::image::{Image, Run};
 use crate::probe::{Identity, Listed, OptionReadout, PowerWatch, Released, Restart};
 
 pub fn listed(listing: &Listed) -> Verdict {
     let readable = listing.probes.iter().filter(|probe| probe.is_readable()).count();
     match listing.trouble() {
         Some(trouble) if listing.probes.is_empty() => trouble.into(),
+        _ if !listing.is_whole => Verdict::unverified(
+            "ST's programmer broke off its list, so a probe may be missing or misread",
+            "Call again.",
+        ),
         _ => verified(format!("ST's programmer listed {} probe(s) and opened {readable}", listing.probes.len())),
     }
 }
@@ -62,6 +67,17 @@ pub fn was_reset(restart: &Restart, part: &Part) -> Verdict {
         }
         _ => reset,
     }
+}
+
+/// `None` unless what was read at the reset shows that flash has changed since `image` was compared with it.
+pub fn changed_before_start(image: &Image, restart: &Restart) -> Option<Verdict> {
+    let Run { address, bytes } = restart.boot_bytes.as_ref()?;
+    let (at, _) =
+        (*address..).zip(bytes).find(|(at, found)| image.bytes.byte(*at).is_some_and(|own| own != **found))?;
+    Some(Verdict::unverified(
+        format!("flash held the image, but by the start it differed at {}", hex(at)),
+        "Look for another program that writes to this board, then call verify_firmware.",
+    ))
 }
 
 pub(super) const BOOTLOADER_STEP: &str =

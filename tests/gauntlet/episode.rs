@@ -12,12 +12,13 @@ use stlink_witness_sim::Control;
 use crate::calls::{Call, Scene};
 use crate::faults::{self, Fault};
 use crate::judge::{self, Case, Finding};
+use crate::models::STORED_BYTES;
 use crate::programs::{Behaviour, Shelf};
 use crate::support::client::Client;
 use crate::support::rig::Rig;
 use crate::support::session::binary_on;
 use crate::tally::Tally;
-use crate::truth::{self, Log, Moment, STORED_BYTES};
+use crate::truth::{self, Log, Moment};
 
 pub const CALLS_PER_EPISODE: u64 = 20;
 const FAULT_PERCENT: u8 = 70;
@@ -47,8 +48,8 @@ pub fn run(seed: u64, number: u64, shelves: &[Shelf], tally: &Mutex<Tally>, is_v
     let mut episode = Episode::set_up(&mut rng, shelf, round);
     let replay = format!("--seed {seed} --episode {number} ({} {:?})", shelf.model.name, episode.quirks);
     let report = |findings: Vec<Finding>, story: &dyn Fn() -> String| {
-        findings.iter().for_each(|finding| println!("FINDING {replay}: {finding}\n{}", story()));
-        tally.lock().unwrap().add_findings(&findings);
+        let calls = tally.lock().unwrap().add_findings(&findings);
+        findings.iter().for_each(|finding| println!("FINDING after {calls} calls, {replay}: {finding}\n{}", story()));
     };
     for index in 0..CALLS_PER_EPISODE {
         episode.play(&mut rng.fork(), |case| {
@@ -101,7 +102,7 @@ impl<'a> Episode<'a> {
     }
 
     fn moment(&self) -> Moment {
-        Moment::now(&self.control, &self.serial, self.shelf.model)
+        Moment::now(&self.control, &self.serial, self.shelf)
     }
 
     fn play(&mut self, rng: &mut Rng, judge: impl FnOnce(&Case)) {

@@ -37,6 +37,9 @@ struct Options {
     /// How many episodes run side by side
     #[arg(long, default_value_t = 8)]
     jobs: usize,
+    /// Start no episode after this many seconds
+    #[arg(long, default_value_t = u64::MAX, hide_default_value = true)]
+    seconds: u64,
     /// Start no episode after a finding
     #[arg(long)]
     fail_fast: bool,
@@ -61,7 +64,9 @@ fn main() -> ExitCode {
     let shelves = programs::build_all();
     let episodes = options.episode.map_or(0..options.calls.div_ceil(CALLS_PER_EPISODE), |only| only..only + 1);
     let (episodes, tally) = (Mutex::new(episodes), Mutex::new(Tally::default()));
-    let next = || episodes.lock().unwrap().next().filter(|_| !options.fail_fast || tally.lock().unwrap().is_clean());
+    let is_over =
+        || started.elapsed().as_secs() >= options.seconds || options.fail_fast && !tally.lock().unwrap().is_clean();
+    let next = || episodes.lock().unwrap().next().filter(|_| !is_over());
     std::thread::scope(|scope| {
         for _ in 0..options.jobs {
             scope.spawn(|| {

@@ -1,5 +1,9 @@
 //! Where things are on each model, from the reference manuals.
 
+pub const CFSR: u32 = 0xE000_ED28;
+/// The length of the scratch area, and of each piece of stored data.
+pub const STORED_BYTES: usize = 64;
+
 pub struct Model {
     pub name: &'static str,
     pub device_id: &'static str,

@@ -1,13 +1,13 @@
 //! The firmware. A model needs two builds; its programs are patched copies, which differ only in their last bytes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::models::{MODELS, Model};
+use crate::models::{CFSR, MODELS, Model, STORED_BYTES};
 use crate::support::firmware::Firmware;
 
 const UNPATCHED_SETTING: u32 = 0x5E77_1465;
@@ -56,8 +56,6 @@ const PATCHED: [Behaviour; 15] = [
 
 #[derive(Clone)]
 pub struct Program {
-    /// In every line that it prints.
-    pub name: String,
     pub behaviour: Behaviour,
     pub in_ram: bool,
     pub origin: u32,
@@ -73,6 +71,8 @@ pub struct Program {
 pub struct Shelf {
     pub model: &'static Model,
     pub programs: Vec<Program>,
+    /// The memory that anything is kept in, as addresses and lengths. The rest of flash stays blank.
+    pub in_use: Vec<(u32, usize)>,
     folder: TempDir,
 }
 
@@ -92,8 +92,8 @@ impl Program {
             Some((words[0].to_owned(), start..start + number(3).unwrap_or(0)))
         };
         let symbols = String::from_utf8_lossy(&listing).lines().filter_map(symbol).collect();
-        let (name, bytes) = ("tasks settled".to_owned(), std::fs::read(&bin).unwrap());
-        Program { name, behaviour: Tasks, in_ram, origin, bytes, elf, bin, first_setting: 0, symbols }
+        let bytes = std::fs::read(&bin).unwrap();
+        Program { behaviour: Tasks, in_ram, origin, bytes, elf, bin, first_setting: 0, symbols }
     }
 
     pub fn span(&self) -> Range<u32> {
@@ -117,7 +117,7 @@ impl Program {
 
 impl Shelf {
     fn build(model: &'static Model) -> Shelf {
-        let mut shelf = Shelf { model, programs: Vec::new(), folder: TempDir::new().unwrap() };
+        let mut shelf = Shelf { model, programs: Vec::new(), in_use: Vec::new(), folder: TempDir::new().unwrap() };
         let firmware = Firmware::new("gauntlet").model(model.name);
         shelf.add_variants(&Program::of(&firmware.clone().ram(), true, model.ram));
         if model.boots_from_flash() {
@@ -129,7 +129,18 @@ impl Shelf {
             shelf.add(tasks.clone(), &[(b"no deadlock", b"no Deadlock")]);
             shelf.add(tasks, &[]);
         }
-        shelf
+        let longest = |in_ram: bool| {
+            let fitting = shelf.programs.iter().filter(|program| program.in_ram || !in_ram);
+            fitting.map(|program| program.bytes.len()).max().unwrap()
+        };
+        let mut in_use = vec![(model.flash, longest(false)), (model.ram, longest(true))];
+        in_use.extend(model.stored_data().into_iter().chain([model.scratch()]).map(|at| (at, STORED_BYTES)));
+        let names = ["setting", "uxCurrentNumberOfTasks"];
+        let variables = shelf.programs.iter().flat_map(|program| names.map(|name| program.symbol(name))).flatten();
+        let registers = [model.uart_baud_rate, CFSR].into_iter().chain(model.protection.map(|(at, _)| at));
+        let words: BTreeSet<u32> = variables.map(|variable| variable.start).chain(registers).collect();
+        in_use.extend(words.into_iter().map(|at| (at, 4)));
+        Shelf { in_use, ..shelf }
     }
 
     fn add_variants(&mut self, built: &Program) {
@@ -142,7 +153,7 @@ impl Shelf {
             variant.resize(47, 0);
             variant.push(last_byte);
             let (unpatched, setting) = (UNPATCHED_SETTING.to_le_bytes(), first_setting.to_le_bytes());
-            let program = Program { name, behaviour, first_setting, ..built.clone() };
+            let program = Program { behaviour, first_setting, ..built.clone() };
             self.add(program, &[(b"VARIANT\0", &variant), (&unpatched, &setting)]);
         }
     }

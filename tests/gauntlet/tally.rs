@@ -43,10 +43,15 @@ impl Tally {
         self.under_quirks += usize::from(case.has_quirks);
         self.should_succeed += usize::from(case.should_succeed);
         self.succeeded += usize::from(case.should_succeed && case.is_verified());
+        if self.calls.is_multiple_of(500) {
+            println!("{} calls so far", self.calls);
+        }
     }
 
-    pub fn add_findings(&mut self, findings: &[Finding]) {
+    /// Returns how many calls there have been.
+    pub fn add_findings(&mut self, findings: &[Finding]) -> usize {
         findings.iter().for_each(|finding| self.harms[finding.harm as usize] += finding.count);
+        self.calls
     }
 
     pub fn is_clean(&self) -> bool {

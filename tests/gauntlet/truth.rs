@@ -8,14 +8,8 @@ use std::path::Path;
 use serde_json::Value;
 use stlink_witness_sim::{Control, CoreTruth};
 
-use crate::models::Model;
-use crate::programs::Program;
+use crate::programs::{Program, Shelf};
 
-pub const CFSR: u32 = 0xE000_ED28;
-/// Every program, and the data beside it, lies in this much of flash.
-const FLASH_IN_USE: usize = 0x4000;
-const RAM_IN_USE: usize = 0x7100;
-pub const STORED_BYTES: usize = 64;
 /// Where the old program goes on under `start-ignored`.
 const OLD_PROGRAM: Range<u32> = 0x1FF0_0000..0x1FF1_0000;
 
@@ -26,17 +20,10 @@ pub struct Moment {
 }
 
 impl Moment {
-    pub fn now(control: &Control, serial: &str, model: &Model) -> Moment {
+    pub fn now(control: &Control, serial: &str, shelf: &Shelf) -> Moment {
         let core = control.core(serial).unwrap();
-        let mut wanted = vec![
-            (model.flash, FLASH_IN_USE),
-            (model.stored_data()[1], STORED_BYTES),
-            (model.ram, RAM_IN_USE),
-            (model.uart_baud_rate, 4),
-            (CFSR, 4),
-        ];
-        wanted.extend(model.protection.map(|(address, _)| (address, 4)));
-        wanted.extend(OLD_PROGRAM.contains(&core.pc).then_some((OLD_PROGRAM.start, FLASH_IN_USE)));
+        let mut wanted = shelf.in_use.clone();
+        wanted.extend(OLD_PROGRAM.contains(&core.pc).then_some((OLD_PROGRAM.start, shelf.in_use[0].1)));
         let read = |(address, len)| Some((address, control.read_memory(serial, address, len).ok()?));
         Moment { core, regions: wanted.into_iter().filter_map(read).collect() }
     }

@@ -28,6 +28,7 @@ mod installs;
 mod launches;
 mod live;
 mod manual;
+mod mishaps;
 mod monitor;
 mod named;
 mod parts;

@@ -8,7 +8,7 @@ enum behaviour {
     LOCKS_UP, STRAY_INTERRUPT, BREAKS, RESETS, RESETS_SILENTLY, STARVES_WATCHDOG,
 };
 
-enum { BEAT_MS = 40, TROUBLE_MS = 60, STRAY_IRQ = 6 };
+enum { TICK_MS = 5, BEAT_MS = 50, TROUBLE_MS = 60, STRAY_IRQ = 6 };
 
 __attribute__((section(".trailer"))) const struct variant {
     char marker[8];
@@ -113,6 +113,12 @@ __attribute__((noinline)) void beat(void)
     __asm volatile("nop\n\tnop\n\tnop\n\tnop");
 }
 
+/* Few interrupts and a tight loop between them cost the emulator little. */
+void on_systick(void)
+{
+    milliseconds += TICK_MS - 1;
+}
+
 void HardFault_Handler(void)
 {
     if (behaviour == LOCKS_UP)
@@ -176,7 +182,8 @@ int main(void)
 
     __asm("" : "+r"(patched)); /* The compiler must not go by the values above. */
     behaviour = patched->behaviour;
-    board_init();
+    console_init(RESET_CLOCK_HZ);
+    systick_start(RESET_CLOCK_HZ / 1000 * TICK_MS);
     rtt_init();
     say("boot of ", patched->name);
     misbehave_at_once();
@@ -193,5 +200,7 @@ int main(void)
             misbehave_late();
         if (behaviour == SLEEPS || behaviour == SLEEPS_IN_REACH)
             __asm volatile("wfi");
+        else
+            for (const uint32_t now = milliseconds; milliseconds == now;) {}
     }
 }

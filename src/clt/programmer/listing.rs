@@ -31,6 +31,8 @@ pub struct Listing {
     pub probes: Vec<ListedProbe>,
     pub ports: Vec<ListedPort>,
     pub errors: Vec<String>,
+    /// The list of probes was seen to end. Without that, more may be attached.
+    pub is_whole: bool,
 }
 
 impl Listing {
@@ -41,15 +43,17 @@ impl Listing {
             return None;
         }
         let mut listing = Self { errors: transcript::errors(&text), ..Self::default() };
+        listing.is_whole = text.contains("No ST-Link detected");
         let (mut in_probe, mut port_owner) = (false, None);
         for line in text.lines().map(str::trim) {
             if line.starts_with("=====") || line.starts_with("-----") {
+                listing.is_whole |= in_probe;
                 (in_probe, port_owner) = (false, None);
             }
             let Some((label, value)) = labelled(line) else { continue };
             match (label, listing.probes.last_mut().filter(|_| in_probe)) {
                 _ if label.starts_with("ST-Link Probe") => {
-                    in_probe = true;
+                    (in_probe, listing.is_whole) = (true, false);
                     let serial = ProbeSerial::as_listed("");
                     listing.probes.push(ListedProbe { serial, firmware: None, board: None, access_ports: None });
                 }

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::{Case, Check, number, require, starts};
 use crate::faults::Fault;
-use crate::truth::{CFSR, Moment};
+use crate::models::CFSR;
+use crate::truth::Moment;
 
 const TASKS: [&str; 11] =
     ["plato", "kant", "reader", "writer", "porter", "flagman", "notified", "parked", "deep", "busy", "IDLE"];

@@ -1,0 +1,39 @@
+//! Faults that the gauntlet found, each at the step where it matters.
+
+use stlink_witness_sim::Mishap;
+
+use crate::prelude::*;
+
+fn trap(session: &Session, steps: u32, mishap: Mishap) {
+    session.rig.control().set_trap(session.rig.serial(0), steps, mishap).unwrap();
+}
+
+#[test]
+fn a_listing_that_breaks_off_is_not_taken_for_all_the_probes() {
+    let mut session = Session::on(Rig::start(&["f407", "h743"], &[]), &[]);
+    let cut_after_first_probe = |session: &Session| trap(session, 0, Mishap::CutOutput { after_bytes: 420 });
+    cut_after_first_probe(&session);
+    session.call("list_probes", json!({})).unverified("broke off");
+    cut_after_first_probe(&session);
+    session.client.call("reset_target", json!({})).failed("tool_failed").says("error", "broke off");
+    assert_eq!(session.events("reset").len(), 0);
+    session.call("list_probes", json!({})).verified().has("count", 2);
+}
+
+#[test]
+fn a_start_is_not_verified_if_flash_changed_after_the_read_back() {
+    let (ours, theirs) = (Firmware::new("hello"), Firmware::new("hello").define("LAST_BYTE", "1"));
+    let reflash = Mishap::Reflash { address: FLASH, bytes: std::fs::read(theirs.bin()).unwrap() };
+    let mut session = Session::start("f407", &[]);
+    // From one step to the next, the other write moves through the call.
+    let between = (0..200).step_by(3).find_map(|steps| {
+        trap(&session, steps, reflash.clone());
+        let arguments =
+            json!({"image_path": ours.elf(), "start": true, "expect": HELLO, "probe_serial": session.rig.serial(0)});
+        session.poke(FLASH, &std::fs::read(ours.bin()).unwrap());
+        let result = session.client.call("flash_firmware", arguments);
+        let is_late = result["unverified_because"].is_string() || result["core"].is_object();
+        (is_late && session.memory(FLASH, 4096).starts_with(&std::fs::read(theirs.bin()).unwrap())).then_some(result)
+    });
+    between.unwrap().unverified("by the start it differed");
+}
