@@ -167,7 +167,10 @@ impl Target {
         if is_new && patience.on(self.hold()?.gdb.word(DEMCR)).await? & DEMCR_TRCENA != 0 {
             journal.changed("DEMCR.TRCENA: set by ST's GDB server");
         }
-        if is_new && !was_reset && !core.looks_fresh() && self.reset_vector().await != Some(core.pc) {
+        if is_new && (core.looks_fresh() || self.reset_vector().await == Some(core.pc)) {
+            // The new server may have found it locked up, and reset it.
+            journal.reset(Seen::Unknown);
+        } else if is_new && !was_reset {
             // The bit is left from the last start, and would make this halt pass for one at a reset.
             patience.on(self.hold()?.gdb.write(DFSR, &DFSR_VECTOR_CATCH.to_le_bytes())).await?;
         }

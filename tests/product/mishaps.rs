@@ -37,3 +37,12 @@ fn a_start_is_not_verified_if_flash_changed_after_the_read_back() {
     });
     between.unwrap().unverified("by the start it differed");
 }
+
+#[test]
+fn the_reset_of_a_locked_up_core_by_a_new_server_is_not_denied() {
+    let mut session = Session::start("f407", &[]);
+    session.start_program(&Firmware::new("lockup").elf(), false, json!({})).failed("lockup");
+    // The server resets it 100 ms after it starts. GDB usually connects later than that, and `call` checks either case.
+    let arguments = json!({"elf_path": Firmware::new("hello").elf(), "location": "main", "from_reset": true});
+    session.call("run_until", arguments).failed("verify_mismatch");
+}
