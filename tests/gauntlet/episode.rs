@@ -121,7 +121,9 @@ impl<'a> Episode<'a> {
             call.arguments["probe_serial"] = json!(self.serial);
         }
         let fault = (!self.is_calm && fault_rng.u8(..100) < FAULT_PERCENT)
-            .then(|| Fault::pick(&mut fault_rng, shelf, call.steps, self.may_hang));
+            .then(|| Fault::pick(&mut fault_rng, shelf, call.steps, self.may_hang))
+            // With ours gone, a call that names no probe would rightly go to the other.
+            .filter(|fault| names_probe || !self.has_bystander || fault.name() != "unplug");
         match fault.clone() {
             Some(Fault::JustBefore(mishap)) => self.control.strike(&self.serial, mishap).unwrap(),
             Some(Fault::AtStep(steps, mishap)) => self.control.set_trap(&self.serial, steps, mishap).unwrap(),

@@ -89,12 +89,12 @@ fn goes_on(case: &Case) -> Check {
 }
 
 fn left_as_found(case: &Case) -> Check {
-    match case.before.is_halted() {
-        true => {
-            require(case.after.is_halted() || case.saw("reset") || case.fault.is_some(), "a halted core was let go")
-        }
-        false => goes_on(case),
+    if !case.before.is_halted() {
+        return goes_on(case);
     }
+    // The programmer's exit ends a halt that no server holds, and the result then has to say so.
+    let is_told = case.field("core_after").as_str().is_some_and(|state| state != "halted");
+    require(case.after.is_halted() || case.saw("reset") || is_told, "a halted core was let go")
 }
 
 fn word_is(case: &Case, address: u32, said: &Value) -> Check {
