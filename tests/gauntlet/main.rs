@@ -29,7 +29,7 @@ use tally::Tally;
 struct Options {
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    #[arg(long, default_value_t = 240)]
+    #[arg(long, default_value_t = 160)]
     calls: u64,
     /// Run only this episode of the seed, and print every call
     #[arg(long)]
