@@ -47,7 +47,6 @@ impl Target {
             part.boot_address().map(|base| Span::new(base, if listening { PAUSING_READ.min(flash_size) } else { 8 }));
         if boot.is_none() {
             self.release_first().await;
-            self.state().console.mark_now();
         }
         let mut steps: Vec<Step> = boot.map(Step::Read).into_iter().chain(flags.map(Step::word)).collect();
         let stale_id = self.stale_id();
@@ -55,7 +54,12 @@ impl Target {
         steps.push(Step::word(DHCSR));
         steps.extend(RUN_AND_CHECK);
         let pause_at = boot.map(|_| LAST_REGISTER);
-        let transcript = self.launch(mode, &resetting_chain(&steps), pause_at).await?;
+        let launched = self.launch(mode, &resetting_chain(&steps), pause_at).await;
+        if boot.is_none() {
+            // With no read to pause at, an earlier mark would count what the old program prints during the connect.
+            self.state().console.mark_now();
+        }
+        let transcript = launched?;
 
         let stopped =
             halted_core(&transcript).ok_or_else(|| self.explain(&transcript, "halt the core after a reset"))?;

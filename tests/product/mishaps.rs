@@ -46,3 +46,11 @@ fn the_reset_of_a_locked_up_core_by_a_new_server_is_not_denied() {
     let arguments = json!({"elf_path": Firmware::new("hello").elf(), "location": "main", "from_reset": true});
     session.call("run_until", arguments).failed("verify_mismatch");
 }
+
+#[test]
+fn text_from_just_before_a_reset_of_the_n6_is_not_new() {
+    let mut session = Session::on(Rig::start_with(&["n657"], &[], &["--timing", "measured"]), &[]);
+    session.start_program(&Firmware::new("hello").model("n657").elf(), true, json!({"expect": HELLO})).verified();
+    session.call("reset_target", json!({})).unverified("boot ROM");
+    session.call("capture_console", json!({"seconds": 0.1})).unverified("no text").says("console_buffered", "tick");
+}
