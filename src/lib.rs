@@ -18,6 +18,7 @@ pub mod probe;
 pub mod rtos;
 pub mod rtt;
 pub mod samples;
+pub mod selftest;
 pub mod settings;
 pub mod sharing;
 pub mod stack;

@@ -53,6 +53,8 @@ pub struct Settings {
     pub run_folder: PathBuf,
     /// Indexes of SVD files: safe to delete.
     pub cache_folder: PathBuf,
+    /// Where transcripts of ST's programs are saved, if anywhere.
+    pub record_folder: Option<PathBuf>,
     /// The `PATH` that ST's programs are given and stlink-server is looked for in.
     pub search_path: String,
 }
@@ -84,6 +86,7 @@ impl Settings {
             cache_folder: run_folder.with_file_name("cache"),
             data_folder,
             run_folder,
+            record_folder: vars.path("STLINK_MCP_RECORD")?,
             search_path: environment.get("PATH").cloned().unwrap_or_default(),
         })
     }

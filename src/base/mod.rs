@@ -2,11 +2,13 @@
 
 mod failure;
 pub mod files;
+mod mask;
 mod names;
 mod span;
 pub mod toml_file;
 
 pub use failure::{ErrorKind, Failure};
+pub use mask::Mask;
 pub use names::{DeviceId, Interface, ProbeSerial, nearest};
 pub use span::{Span, hex, parse_address, word_of};
 

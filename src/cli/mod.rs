@@ -6,6 +6,7 @@ mod check;
 mod demo;
 mod monitor;
 mod readable;
+mod selftest;
 mod serve;
 mod signals;
 mod simulation;
@@ -53,6 +54,8 @@ enum Command {
     Call(call::Options),
     /// Run the cases of a plan and write JUnit XML. Exits 0 only if every case held
     Test(test::Options),
+    /// Check that ST's tools behave on your board as this program assumes. Never writes flash
+    Selftest(selftest::Options),
     /// Follow the serial console or RTT, and send each line that is typed
     Monitor(monitor::Options),
     /// Serve MCP. With --http, as a daemon that other clients and commands go through
@@ -75,7 +78,7 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let misuse = match &cli.command {
         Some(_) if cli.check => Some("--check takes no subcommand"),
-        None if cli.json && !cli.check => Some("--json goes with --check, call or test"),
+        None if cli.json && !cli.check => Some("--json goes with --check, call, test or selftest"),
         _ => None,
     };
     if let Some(misuse) = misuse {
@@ -102,6 +105,9 @@ fn run(cli: Cli) -> Result<ExitCode, String> {
     let simulation = cli.simulate.then(Simulation::start).transpose()?;
     let mut environment = settings::environment();
     environment.extend(simulation.iter().flat_map(Simulation::environment));
+    if let Some(Command::Selftest(options)) = &cli.command {
+        return selftest::run(options, &environment, cli.json);
+    }
     let station =
         Settings::from_environment(&environment).and_then(Station::new).map_err(|failure: Failure| failure.message);
     if cli.check {

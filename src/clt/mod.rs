@@ -5,4 +5,5 @@ pub mod gdb;
 pub mod install;
 pub mod process;
 pub mod programmer;
+pub mod recording;
 pub mod stlink_server;

@@ -4,7 +4,6 @@
 //! `0xB5`, the format version, then the 16-bit device ID. No STM32 has code there.
 
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use super::Region;
 use crate::base::{DeviceId, ErrorKind, Failure, Span, files, pattern};
@@ -106,8 +105,7 @@ fn store(folder: &Path, text: &str, spared: Option<&Path>) -> std::io::Result<Pa
     let mut older: Vec<(u64, PathBuf)> = files::entries(folder).into_iter().filter_map(numbered).collect();
     older.sort();
     let number = older.last().map_or(1, |(number, _)| number.saturating_add(1));
-    let time =
-        humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string().replace(':', "");
+    let time = files::time_stamp();
     let path = folder.join(format!("{number:06}-{time}.hex"));
     files::write_whole(&path, text.as_bytes())?;
 

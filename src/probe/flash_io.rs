@@ -11,6 +11,7 @@ use super::{Sealed, Target};
 use crate::base::{ErrorKind, Failure, Span};
 use crate::clt::process::{Child, Fate};
 use crate::clt::programmer::{Mode, Step, Transcript};
+use crate::clt::recording::{Program, arguments_of};
 use crate::cortexm::{CPUID, CoreState, DHCSR, Dhcsr};
 use crate::effects::ClearedRead;
 use crate::image::{self, Run, Sparse};
@@ -131,6 +132,7 @@ impl Target {
             command.stdin(lock);
         }
 
+        let arguments = arguments_of(&command);
         let mut child = Child::spawn(command, Fate::OutlivesUs)?;
         self.recall_flash_write();
         self.journal().changed(FLASH_CHANGED);
@@ -145,7 +147,9 @@ impl Target {
         };
         child.stop(Duration::ZERO).await;
         self.errand.allow(started.elapsed());
-        let transcript = Transcript::parse(&String::from_utf8_lossy(&std::fs::read(&log).unwrap_or_default()));
+        let output = String::from_utf8_lossy(&std::fs::read(&log).unwrap_or_default()).into_owned();
+        self.station.save_transcript(&self.errand, Program::Programmer, &arguments, &output);
+        let transcript = Transcript::parse(&output);
         self.record(mode, &transcript);
         self.state().owed = Some(Owed::Report);
         self.note_load();

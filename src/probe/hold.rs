@@ -11,6 +11,7 @@ use super::locks::poll;
 use super::{Errand, Lease, Sealed, Seen, Station, Target};
 use crate::base::{ErrorKind, Failure, Interface, ProbeSerial, locked};
 use crate::clt::gdb::{Entry, Gdb, GdbServer, ServerOptions};
+use crate::clt::recording::Program;
 use crate::clt::stlink_server;
 use crate::cortexm::CoreState;
 
@@ -207,6 +208,8 @@ impl Lease {
         hold.disarm_anyhow(self.journal()).await;
         hold.gdb.quit().await;
         hold.server.stop(if hold.connected { EXIT_WAIT } else { Duration::ZERO }).await;
+        let server = &hold.server;
+        self.station.save_transcript(&self.errand, Program::GdbServer, &server.arguments, &server.whole_output());
         drop(hold);
         let caller = self.errand.caller.clone();
         self.state().lock.iter().for_each(|lock| lock.sign(&caller, false));

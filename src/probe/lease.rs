@@ -15,6 +15,7 @@ use super::station::Install;
 use super::{Errand, Identity, Journal, Listed, Recall, Seen, Station};
 use crate::base::{ErrorKind, Failure, Interface, ProbeSerial, locked};
 use crate::clt::programmer::{Connect, Mode, Running, Step, Transcript};
+use crate::clt::recording::Program;
 use crate::cortexm::{DHCSR, Dhcsr};
 use crate::settings::Settings;
 
@@ -232,7 +233,9 @@ impl Lease {
         if outcome.is_err() {
             run.abort().await;
         }
-        let transcript = Transcript::parse(&run.output());
+        let output = run.output();
+        self.station.save_transcript(&errand, Program::Programmer, &run.arguments, &output);
+        let transcript = Transcript::parse(&output);
         self.record(mode, &transcript);
         outcome.map(|()| transcript)
     }

@@ -6,6 +6,7 @@ use super::usb_list::UsbProbe;
 use super::{Errand, Station};
 use crate::base::{ErrorKind, Failure, Interface, ProbeSerial, locked};
 use crate::clt::programmer::{self, Listing, Running, Transcript};
+use crate::clt::recording::Program;
 
 /// A listing made in this call, or one that the system's USB list shows to be still true.
 #[derive(Debug, Clone)]
@@ -81,11 +82,13 @@ impl Station {
         let mut command = install.command(&install.tools.programmer, &self.settings.run_folder);
         command.args(programmer::listing_arguments(self.sharing_port().is_some()));
         let mut run = Running::start(command)?;
-        if let Err(failure) = errand.answer_from("ST's programmer", self.settings.tool_timeout, run.finish()).await {
+        let outcome = errand.answer_from("ST's programmer", self.settings.tool_timeout, run.finish()).await;
+        if outcome.is_err() {
             run.abort().await;
-            return Err(failure);
         }
         let output = run.output();
+        self.save_transcript(errand, Program::Programmer, &run.arguments, &output);
+        outcome?;
         let unrecognised = || programmer::explain(&Transcript::parse(&output), "list the probes", Interface::Swd);
         Listing::parse(&output).map(Listed).ok_or_else(unrecognised)
     }

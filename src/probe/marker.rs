@@ -49,7 +49,7 @@ impl Mark {
 }
 
 /// A baseline core takes only whole words there, so it needs the register's `present` value.
-fn set_priority(cpu: Cpu, present: u32, priority: u8) -> [Step; 2] {
+pub(super) fn set_priority(cpu: Cpu, present: u32, priority: u8) -> [Step; 2] {
     let write = match cpu.is_mainline() {
         true => Step::WriteByte(SHPR3, priority),
         false => Step::WriteWord(NVIC_IPR0, present & !0xFF | u32::from(priority)),

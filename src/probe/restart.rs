@@ -11,7 +11,7 @@ use crate::devicedb::USUAL_FLASH_BASE;
 
 /// Reading this much prints more than a pipe holds, which keeps the core halted until we read on.
 /// Only Linux lets the pipe be made small.
-const PAUSING_READ: u32 = if cfg!(target_os = "linux") { 4 << 10 } else { 32 << 10 };
+pub(super) const PAUSING_READ: u32 = if cfg!(target_os = "linux") { 4 << 10 } else { 32 << 10 };
 const LAST_REGISTER: &str = "PSP ";
 pub(super) const RUN_AND_CHECK: [Step; 3] = [Step::Run, Step::word(DHCSR), Step::word(DEMCR)];
 

@@ -13,6 +13,7 @@ use super::stream::decode;
 use super::{Heard, Lease, Listen, Reading, Stream, Target};
 use crate::base::{ErrorKind, Failure, Interface};
 use crate::clt::programmer::{EXIT_KEY, Mode, RECEPTION_STARTED, Running, Step, SwvLog, Transcript};
+use crate::clt::recording::Program;
 
 const LOG_FILE: &str = "swo.log";
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -110,7 +111,9 @@ impl Target {
         if matches!(started, Ok(false)) {
             run.abort().await;
         }
-        let transcript = Transcript::parse(&run.output_before(RECEPTION_STARTED));
+        let output = run.output_before(RECEPTION_STARTED);
+        self.station.save_transcript(&errand, Program::Programmer, &run.arguments, &output);
+        let transcript = Transcript::parse(&output);
         self.record(Mode::HotPlug, &transcript);
         match started {
             Ok(true) => self.note_trace(trace, Some(true)),

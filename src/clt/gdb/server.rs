@@ -8,6 +8,7 @@ use tokio::process::Command;
 use super::log::{self, LogCursor};
 use crate::base::{ErrorKind, Failure, Interface, ProbeSerial, last_lines, pattern};
 use crate::clt::process::{Child, Fate, Group, Output};
+use crate::clt::recording::arguments_of;
 
 const READY_LINE: &str = "Waiting for debugger connection";
 const READY_IN_LOG: &str = "Waiting for connection on port";
@@ -109,6 +110,7 @@ impl Startup {
 }
 
 pub struct GdbServer {
+    pub arguments: String,
     child: Child,
     output: Output,
     log: PathBuf,
@@ -135,8 +137,9 @@ impl GdbServer {
         if options.serial.is_selectable() {
             command.args(["-i", options.serial.as_str()]);
         }
+        let arguments = arguments_of(&command);
         let mut child = Child::spawn(command, Fate::EndsWithUs)?;
-        Ok(Self { output: child.collect_output(), child, log: options.log.clone() })
+        Ok(Self { arguments, output: child.collect_output(), child, log: options.log.clone() })
     }
 
     pub fn log_from_now(&self) -> LogCursor {
@@ -162,6 +165,10 @@ impl GdbServer {
     /// Gives it `patience` to end by itself first.
     pub async fn stop(&mut self, patience: Duration) {
         self.child.stop(patience).await;
+    }
+
+    pub fn whole_output(&self) -> String {
+        self.output.text()
     }
 
     pub fn output(&self) -> String {

@@ -8,10 +8,12 @@ use tokio::time::timeout;
 
 use crate::base::Failure;
 use crate::clt::process::{Child, Fate, Output};
+use crate::clt::recording::arguments_of;
 
 const OUTPUT_LIMIT: usize = 8 << 20;
 
 pub struct Running {
+    pub arguments: String,
     child: Child,
     /// Kept apart from the child, as waiting for that would close it.
     stdin: Option<ChildStdin>,
@@ -22,6 +24,7 @@ pub struct Running {
 
 impl Running {
     pub fn start(command: Command) -> Result<Self, Failure> {
+        let arguments = arguments_of(&command);
         let mut child = Child::spawn(command, Fate::EndsWithUs)?;
         let stdout = child.take_stdout();
         #[cfg(target_os = "linux")]
@@ -29,7 +32,14 @@ impl Running {
             // See `read_until`.
             let _ = nix::fcntl::fcntl(pipe, nix::fcntl::FcntlArg::F_SETPIPE_SZ(4096));
         }
-        Ok(Self { stderr: child.collect_output(), stdin: child.take_stdin(), child, stdout, bytes: Vec::new() })
+        Ok(Self {
+            arguments,
+            stderr: child.collect_output(),
+            stdin: child.take_stdin(),
+            child,
+            stdout,
+            bytes: Vec::new(),
+        })
     }
 
     /// Reads little more than up to `text`. The pipe is small, so a programmer with 12 KB still
