@@ -7,9 +7,10 @@ use std::time::Duration;
 use regex::{Regex, RegexBuilder};
 use serde_json::{Map, Value};
 
-use super::params::LONGEST_WAIT;
+use super::params::{IMAGE_PATH, LONGEST_WAIT};
 use super::{Kind, Param};
 use crate::base::{ErrorKind, Failure, ProbeSerial, files, nearest, parse_address};
+use crate::settings::Settings;
 
 const TEXT_LIMIT: usize = 4096;
 
@@ -72,6 +73,23 @@ impl Arguments {
             }
         }
         Ok(Self(arguments))
+    }
+
+    /// Every file that a caller names passes here. Under roots, the tool gets the path that was judged, with no links.
+    pub(super) fn confined(mut self, settings: &Settings) -> Result<Self, Failure> {
+        let Some(roots) = &settings.roots else { return Ok(self) };
+        for (name, argument) in &mut self.0 {
+            let Argument::Path(path) = argument else { continue };
+            // An image is only ever read, so this lets a backup be restored and nothing be written among them.
+            let backups = (*name == IMAGE_PATH.name).then(|| settings.backup_folder());
+            *path = roots.admit(path, backups.as_deref()).ok_or_else(|| {
+                let message = format!("`{name}` does not lead into a folder of STLINK_MCP_ROOTS: {}", path.display());
+                let step =
+                    format!("Use a file under {roots}. Only the person who configures this server can add a folder.");
+                Failure::new(ErrorKind::NotAllowed, message).next(step)
+            })?;
+        }
+        Ok(self)
     }
 
     pub fn has(&self, name: &str) -> bool {

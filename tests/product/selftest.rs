@@ -1,6 +1,7 @@
 //! `selftest`: what it finds, what it writes, and what it leaves alone.
 
 use std::path::PathBuf;
+use std::process::{Command, Stdio};
 
 use crate::prelude::*;
 
@@ -61,13 +62,12 @@ impl Selftest {
     fn text(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
+}
 
-    /// The core runs, and not in RAM.
-    #[track_caller]
-    fn has_given_the_board_back(&self) {
-        let core = self.rig.control().core(self.rig.serial(0)).unwrap();
-        assert!(!core.halted && core.pc < 0x2000_0000, "{core:?}");
-    }
+#[track_caller]
+fn runs_its_own_program(rig: &Rig) {
+    let core = rig.control().core(rig.serial(0)).unwrap();
+    assert!(core.state == "running" && core.pc < 0x2000_0000, "{core:?}");
 }
 
 fn passes_on(model: &str, clock: &str, ram: u32, not_checked: &[&str]) {
@@ -78,7 +78,7 @@ fn passes_on(model: &str, clock: &str, ram: u32, not_checked: &[&str]) {
     assert!(test.check("server-start")["ms"].as_u64().unwrap() > 0);
     test.rig.wait_for_event(|event| event["event"] == "reset");
     test.rig.wait_for_event(|event| event["event"] == "write" && event["memory"] == "ram" && event["address"] == ram);
-    test.has_given_the_board_back();
+    runs_its_own_program(&test.rig);
 
     let transcripts: Vec<_> = std::fs::read_dir(test.path("transcripts")).unwrap().map(|e| e.unwrap().path()).collect();
     let is_recorded = |event: &&Value| event["event"] == "launch" && event["program"] != "stlink-server";
@@ -145,7 +145,7 @@ fn running_names_the_broken_assumption() {
         ("f407", "one-gdb-client", "second-client"),
         ("g071", "halt-outlasts-programmer", "halt-ends"),
     ] {
-        Selftest::under(model, &[quirk], &["--run"]).breaks(&[broken]).has_given_the_board_back();
+        runs_its_own_program(&Selftest::under(model, &[quirk], &["--run"]).breaks(&[broken]).rig);
     }
 }
 
@@ -179,7 +179,7 @@ fn a_board_file_cannot_steer_the_program_into_flash() {
     std::fs::write(&boards, "[\"0x413\"]\naccess_port = 0\nvector_table_addr = 0x08000000\n").unwrap();
     let test = Selftest::on(rig, &["--run"], &[("STLINK_MCP_BOARDS", boards.to_str().unwrap())]).breaks(&[]);
     test.check("ram-load").has("outcome", "not checked").says("seen", "0x08000000");
-    test.has_given_the_board_back();
+    runs_its_own_program(&test.rig);
 }
 
 #[test]
@@ -199,4 +199,20 @@ fn a_probe_that_cannot_be_used_is_no_pass() {
     let output = chosen(several.rig.dir().join("second"));
     let printed = String::from_utf8(output.stdout).unwrap();
     assert!(output.status.success() && printed.contains("device 0x460") && printed.contains("6 held, 0 broken"));
+}
+
+#[test]
+fn ctrl_c_gives_the_board_back() {
+    let rig = Rig::start(&["f407"], &[]);
+    let mut command = binary_on(&rig);
+    // At half the true clock no letter arrives, so the SWO check waits.
+    command.current_dir(rig.dir()).args(["selftest", "--run", "--swo-clock-hz", "8000000"]);
+    let selftest = command.stdout(Stdio::piped()).spawn().unwrap();
+    rig.wait_for_event(|event| event["event"] == "write" && event["memory"] == "ram");
+    assert!(Command::new("kill").args(["-INT", &selftest.id().to_string()]).status().unwrap().success());
+    let output = selftest.wait_with_output().unwrap();
+    let printed = String::from_utf8(output.stdout).unwrap();
+    assert!(output.status.code() == Some(3) && printed.contains("reset at the end, to start"), "{printed}");
+    assert!(printed.contains("interrupted") || printed.contains("cancelled"), "{printed}");
+    runs_its_own_program(&rig);
 }
