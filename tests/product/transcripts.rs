@@ -1,10 +1,10 @@
-//! `STLINK_MCP_RECORD`.
+//! `STLINK_MCP_RECORD`, and every recording in `tests/transcripts/`.
 
 use std::path::{Path, PathBuf};
 
 use stlink_witness::base::{Mask, files, hex};
 use stlink_witness::clt::programmer::{Listing, Transcript};
-use stlink_witness::clt::recording::{Program, Recording, understand};
+use stlink_witness::clt::recording::{Program, Recording, Source, understand};
 
 use crate::prelude::*;
 
@@ -40,6 +40,17 @@ fn recordings(folder: &Path) -> Vec<(PathBuf, Recording)> {
         (path, recording)
     };
     files::entries(folder).into_iter().filter(|path| !path.ends_with("README.md")).map(read).collect()
+}
+
+#[test]
+fn every_committed_transcript_is_understood() {
+    let committed = recordings(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/transcripts"));
+    assert!(!committed.is_empty());
+    for (path, recording) in committed {
+        assert_eq!(replay(&recording), Ok(()), "{}", path.display());
+        let is_named_bench = files::name_of(&path).starts_with("bench-");
+        assert_eq!(is_named_bench, recording.source == Source::VirtualBench, "{}", path.display());
+    }
 }
 
 #[test]
