@@ -42,6 +42,8 @@ pub enum Quirk {
     WriteFails,
     OddSerial,
     UnknownPart,
+    DbgmcuUnclocked,
+    FlashAlias,
 }
 
 impl Quirk {

@@ -33,6 +33,8 @@ pub const CCR_DATA_CACHE: u32 = 1 << 16;
 pub const DFSR_BREAKPOINT: u32 = 1 << 1;
 pub const DFSR_VECTOR_CATCH: u32 = 1 << 3;
 pub const XPSR_THUMB: u32 = 1 << 24;
+/// `bkpt 0xAB`, by which a program asks a debugger for a service.
+pub const SEMIHOSTING_CALL: [u8; 2] = [0xAB, 0xBE];
 
 /// Where the architecture puts SRAM. Not all of it is populated.
 pub const SRAM_REGION: Span = Span::new(0x2000_0000, 0x2000_0000);
@@ -115,6 +117,11 @@ impl Dhcsr {
             () if set(24) => CoreState::Running,
             () => CoreState::NotSeenRunning,
         }
+    }
+
+    /// C_DEBUGEN. With it a BKPT halts the core; without it, a BKPT faults.
+    pub fn is_debug_enabled(self) -> bool {
+        self.0 & 1 == 1
     }
 
     pub fn reset_since_last_read(self) -> bool {

@@ -2,10 +2,10 @@
 
 mod board_file;
 mod cache;
+mod dbgmcu;
 mod family;
 mod measured;
 pub mod vendor;
-mod watchdogs;
 
 pub use board_file::{BoardFile, ReadEffectEntry};
 pub use family::{Alias, FLASH as USUAL_FLASH_BASE, ResetFlags};
@@ -101,7 +101,11 @@ impl Part {
     }
 
     pub fn watchdog_freezes(&self) -> &'static [(u32, u32)] {
-        watchdogs::watchdog_freezes(self.id, &self.series)
+        dbgmcu::watchdog_freezes(self.id, &self.series)
+    }
+
+    pub fn dbgmcu_control(&self) -> Option<u32> {
+        dbgmcu::control_register(self.id, &self.series)
     }
 
     pub fn reset_flags(&self) -> Option<ResetFlags> {

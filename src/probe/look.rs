@@ -66,7 +66,11 @@ impl Target {
         after: &[Step],
     ) -> Result<(Look, Transcript), Failure> {
         let transcript = self.launch_look(before, after).await?;
-        Ok((self.look_in(&transcript)?, transcript))
+        let look = self.look_in(&transcript)?;
+        if self.ends_a_watch {
+            self.note_debug_state(&look, &transcript);
+        }
+        Ok((look, transcript))
     }
 
     pub(super) async fn launch_look(&mut self, before: &[Step], after: &[Step]) -> Result<Transcript, Failure> {
@@ -84,8 +88,9 @@ impl Target {
         }
         steps.extend(cpu.is_mainline().then_some(Step::Read(FAULT_REGISTERS)));
         steps.extend([Mark::register(cpu), DFSR, DHCSR, CPUID].map(Step::word));
-        // Last, as its address is not measured and a failed read may end the chain.
-        steps.extend(after.iter().cloned().chain(flags.map(Step::word)));
+        // Last, as their addresses are not measured and a failed read may end the chain.
+        let dbgmcu = self.identity.part.dbgmcu_control().filter(|_| self.ends_a_watch);
+        steps.extend(after.iter().cloned().chain(flags.into_iter().chain(dbgmcu).map(Step::word)));
 
         let started = Instant::now();
         let launched = self.launch_divisible(&steps).await;

@@ -7,6 +7,7 @@ mod bursts;
 mod chains;
 mod console;
 mod control;
+mod debug_state;
 mod decoder;
 mod dialogue;
 mod errand;

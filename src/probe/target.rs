@@ -15,6 +15,8 @@ pub struct Target {
     /// A hot-plug connect has failed slowly in this call, and there is no time for another.
     pub(super) shut_out: bool,
     pub(super) boot_pins_checked: bool,
+    /// Each look also reports the debug state.
+    pub(super) ends_a_watch: bool,
 }
 
 impl Deref for Target {
@@ -44,7 +46,7 @@ impl Target {
                 format!("Access port {port} is assumed for this part; access_port or a board file can name another.");
             lease.journal().note("access_port_warning", warning);
         }
-        Self { lease, identity, shut_out, boot_pins_checked: false }
+        Self { lease, identity, shut_out, boot_pins_checked: false, ends_a_watch: false }
     }
 
     pub fn part(&self) -> Arc<Part> {

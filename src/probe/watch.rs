@@ -7,7 +7,7 @@ use super::identify::is_shut_out;
 use super::marker::{Mark, Marker};
 use super::{Heard, Listen, Look, Restart, Sealed, Target};
 use crate::base::{ErrorKind, Failure, hex};
-use crate::clt::programmer::Step;
+use crate::clt::programmer::{Step, Transcript};
 use crate::cortexm::{DEMCR, DEMCR_TRCENA};
 use crate::devicedb::ASLEEP_WORD;
 
@@ -43,18 +43,29 @@ impl Target {
             Some(start) => (false, Some(self.hear_rtt_start(start, listen, started, &mut looks).await?)),
             None => (self.state().console.wait(&errand, listen, started).await?, None),
         };
+        self.ends_a_watch = true;
         let last_looks = async {
             match self.state().hold.as_ref() {
-                Some(hold) if !hold.shared => return self.look_by_halting().await.map(|look| looks.push(look)),
+                Some(hold) if !hold.shared => {
+                    let look = self.look_by_halting().await?;
+                    self.note_debug_state(&look, &Transcript::default());
+                    looks.push(look);
+                    return Ok(());
+                }
                 _ if from_reset => self.check_mark(&mut looks, &mut mark, &mut marker, started.elapsed()).await?,
                 _ => looks.push(self.look().await?),
             }
             self.closing_look(&mut looks, mark, &mut marker).await
         };
-        let lost = match last_looks.await {
+        let outcome = last_looks.await;
+        self.ends_a_watch = false;
+        let lost = match outcome {
             Err(failure) if failure.kind == ErrorKind::Cancelled => return Err(failure),
             outcome => outcome.err(),
         };
+        if lost.is_some() {
+            self.journal().note("debug_state", serde_json::Value::Null);
+        }
         if let Some(look) = looks.last() {
             self.recall_look(look);
             self.journal().note("core_after", if lost.is_none() { look.state().name() } else { "not read" });

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::Call;
 use crate::base::{ErrorKind, Failure, Span, hex, word_of};
 use crate::code::Excerpt;
-use crate::cortexm::{CoreState, Exception};
+use crate::cortexm::{CoreState, Exception, SEMIHOSTING_CALL};
 use crate::effects::Consent;
 use crate::inspect::{Inspector, Program, Scene, Sighting, Source, aside};
 use crate::probe::{Look, Target};
@@ -17,8 +17,15 @@ use crate::verify::{self, Verdict};
 /// For the handler and what it has called, before those that are shown.
 const HANDLER_FRAMES: usize = 24;
 /// What a start reports of a fault's place.
-const AFTER_START: [&str; 6] =
-    ["faulting_function", "call_stack", "call_stack_cut", "call_stack_cut_because", "locked_up_at", "notes"];
+const AFTER_START: [&str; 7] = [
+    "faulting_function",
+    "call_stack",
+    "call_stack_cut",
+    "call_stack_cut_because",
+    "locked_up_at",
+    "notes",
+    "semihosting",
+];
 
 type Fields = Map<String, Value>;
 
@@ -55,6 +62,17 @@ pub fn diagnosis_in(look: &Look, handler: Option<Exception>) -> String {
         (None, Some(cause)) => format!("No fault is active. The bits are of an earlier one: {cause}."),
         (None, None) => "No fault is active.".to_owned(),
     }
+}
+
+/// What to say if the instruction at `pc` is a semihosting call.
+pub fn semihosting(program: &Program, pc: u32) -> Option<String> {
+    (program.image.bytes.get(Span::new(pc, 2))? == SEMIHOSTING_CALL).then(|| {
+        format!(
+            "The instruction at {} is `bkpt 0xAB`, a semihosting call, which nothing here answers. It halts the core \
+             under a debugger and faults without one. Build without semihosting (rdimon), and print to a UART or RTT.",
+            hex(pc)
+        )
+    })
 }
 
 /// Halts only a core that can be in a fault handler.
@@ -95,20 +113,20 @@ pub async fn locate(call: &Call, source: &mut Source, sighting: Sighting) -> Res
         let lost = Verdict::unverified(format!("the fault's frame was not found: {reason}"), next);
         return Ok((fields, stopped.verdict.and(lost)));
     };
-    if let Some((program, top)) = program.zip(fault.stack.frames.first())
-        && let Some(Value::Object(place)) = fields.get_mut("faulting_function")
-    {
-        place.extend(
-            instruction(call, program, top.place.address).await.map(|text| ("instruction".into(), text.into())),
-        );
+    if let Some((program, pc)) = program.zip(fault.stack.frames.first().map(|top| top.place.address)) {
+        fields.extend(semihosting(&program, pc).map(|note| ("semihosting".to_owned(), note.into())));
+        if let Some(Value::Object(place)) = fields.get_mut("faulting_function") {
+            place.extend(instruction(call, program, pc).await.map(|text| ("instruction".into(), text.into())));
+        }
     }
     let verdict = verify::fault_located(&fault, stopped.verdict);
     Ok((fields, verdict))
 }
 
-/// Adds the place to a start that ended in a fault. `elf` names the argument with its file.
+/// Adds the place to a start that ended in a fault or a halt. `elf` names the argument with its file.
 pub async fn after_start(call: &Call, target: Target, elf: &str, verdict: Verdict) -> Verdict {
-    if !matches!(&verdict, Verdict::Failed(failure) if matches!(failure.kind, ErrorKind::Fault | ErrorKind::Lockup)) {
+    let has_a_place = |kind| matches!(kind, ErrorKind::Fault | ErrorKind::Lockup | ErrorKind::Halted);
+    if !matches!(&verdict, Verdict::Failed(failure) if has_a_place(failure.kind)) {
         return verdict;
     }
     let located = async {
@@ -117,10 +135,14 @@ pub async fn after_start(call: &Call, target: Target, elf: &str, verdict: Verdic
         let mut source = Source::from(Inspector::new(&call.station, target, program, None, Consent::Withheld)?);
         let sighting = source.sight().await?;
         // Without names there is too little to gain from a halt.
-        match sighting.program.is_some() {
-            true => locate(call, &mut source, sighting).await.map(Some),
-            false => Ok(None),
+        let Some(program) = sighting.program.clone() else { return Ok(None) };
+        if sighting.look.state() == CoreState::Halted && handler(&sighting.look).is_none() {
+            let stopped = source.stopped(sighting, |_| ()).await?;
+            let note = semihosting(&program, stopped.snapshot.registers.pc());
+            let fields = Fields::from_iter(note.map(|note| ("semihosting".to_owned(), note.into())));
+            return Ok(Some((fields, stopped.verdict)));
         }
+        locate(call, &mut source, sighting).await.map(Some)
     };
     match located.await {
         Ok(Some((fields, found))) => {

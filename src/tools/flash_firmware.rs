@@ -1,3 +1,5 @@
+use serde_json::json;
+
 use super::arguments::invalid;
 use super::params::{ACCESS_PORT, CONSOLE_SECONDS, EXPECT, IMAGE_ADDRESS, IMAGE_PATH, INTERFACE, PROBE, SETTLE};
 use super::{Call, Effect, Kind, Param, Tool, fault_report, report, rtt};
@@ -67,6 +69,9 @@ async fn boot(
     let part = target.part();
     target.listen_to_start(over_rtt).await;
     let restart = target.restart().await?;
+    let boot_source =
+        |address| json!({"vector_table": hex(address), "reset_handler": restart.reset_vector.map(|at| hex(at & !1))});
+    call.journal().note_some("boot_source", part.boot_address().map(boot_source));
     // Whatever runs now was started by the programmer's exit, unwatched, and its boot text is gone.
     if let refused @ Verdict::Failed(_) = verify::was_reset(&restart, &part) {
         return Ok(refused);

@@ -57,6 +57,10 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let watched = target.watch(Origin::Ram, &call.start_watch()).await?;
 
     report::start(&call, &watched, Some((&image, &part)));
+    call.note(
+        "start_note",
+        "Started in RAM by the debugger. A reset does not start it again; a cold boot was not observed.",
+    );
     if let Some(look) = watched.looks.last().filter(|look| look.vtor != vectors.address) {
         let (vtor, table) = (hex(look.vtor), hex(vectors.address));
         let warning = format!(

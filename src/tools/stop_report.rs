@@ -47,6 +47,7 @@ pub async fn hold(call: &Call, runner: &mut Runner) -> Result<Held, Failure> {
         let mut place = survey.stack.frames.first().map(|frame| frame.place.to_json()).unwrap_or_default();
         place.extend(here.map(|text| ("instruction".to_owned(), text.into())));
         call.note("stopped_at", place);
+        call.journal().note_some("semihosting", fault_report::semihosting(&program, pc));
         survey.fields.into_iter().for_each(|(field, value)| call.note(&field, value));
     }
     call.note("registers", fault_report::registers(stop.registers.named()));

@@ -3,11 +3,20 @@
 use crate::elf_builder::{Section, Segment, elf, plain};
 use crate::prelude::*;
 
-const APP: u32 = FLASH + 0x8000;
+pub const APP: u32 = FLASH + 0x8000;
 
-fn flash(session: &mut Session, name: &str, contents: impl AsRef<[u8]>) -> Value {
+pub fn flash(session: &mut Session, name: &str, contents: impl AsRef<[u8]>) -> Value {
     let path = session.file(name, contents);
     session.call("flash_firmware", json!({"image_path": path}))
+}
+
+/// A `g071` whose database entry is edited to put it in another series.
+pub fn posing_as(series: &str, quirks: &[&str]) -> Session {
+    let rig = Rig::start(&["g071"], quirks);
+    let database = rig.dir().join("stm32cubeclt_1.22.0/STM32CubeProgrammer/Data_Base/STM32_Prog_DB_0x460.xml");
+    let entry = std::fs::read_to_string(&database).unwrap();
+    std::fs::write(&database, entry.replace(">STM32G0<", &format!(">{series}<"))).unwrap();
+    Session::on(rig, &[])
 }
 
 fn record(kind: u8, offset: u16, data: &[u8]) -> String {
@@ -90,8 +99,12 @@ fn a_gap_is_listed_and_a_sector_inside_it_is_left_alone() {
     session.poke(FLASH + 0x4000, b"settings");
     let result =
         flash(&mut session, "app.elf", plain(&[(".vectors", FLASH, &[1; 8]), (".text", APP, &[2; 8])])).verified();
-    result.has("gaps", json!([{"address": "0x08000008", "bytes": 0x7FF8}]));
+    result.has("gaps", json!([{"address": "0x08000008", "bytes": 0x7FF8}])).says("gaps_note", "not compared or filled");
     assert_eq!(session.memory(FLASH + 0x4000, 8), b"settings");
+
+    // As a .bin of the same program would leave it.
+    session.poke(FLASH + 8, &[0; 0x7FF8]);
+    session.call("verify_firmware", json!({"image_path": session.rig.dir().join("app.elf")})).verified();
 }
 
 #[test]
@@ -155,13 +168,14 @@ fn an_odd_path_never_reaches_the_programmer() {
 
 #[test]
 fn an_image_linked_at_a_flash_alias_is_folded_and_says_so() {
-    // The database is edited to call this part an F7, which has a second view of flash at 0x00200000.
-    let rig = Rig::start(&["g071"], &[]);
-    let database = rig.dir().join("stm32cubeclt_1.22.0/STM32CubeProgrammer/Data_Base/STM32_Prog_DB_0x460.xml");
-    std::fs::write(&database, std::fs::read_to_string(&database).unwrap().replace(">STM32G0<", ">STM32F7<")).unwrap();
-    let mut session = Session::on(rig, &[]);
+    let mut session = posing_as("STM32F7", &["flash-alias"]);
     flash(&mut session, "app.elf", plain(&[(".text", 0x0020_8000, &[5; 8])]))
         .verified()
         .says("alias_note", "0x00200000");
     assert_eq!(session.memory(APP, 8), [5; 8]);
+
+    let elf = Firmware::new("hello").model("g071").origin(0x0020_0000).elf();
+    let result = session.start_program(&elf, false, json!({"expect": HELLO})).verified();
+    result.has("/core/samples_inside_image", "5 of 5").says("/core/pc_samples/0", "0x0020");
+    session.call("read_memory", json!({"symbol": "period_ms", "elf_path": elf})).verified().has("value", 100);
 }

@@ -29,6 +29,8 @@ fn a_reset_into_the_system_bootloader_is_not_verified() {
     let mut session = Session::start("f407", &["start-ignored"]);
     session.call("flash_firmware", json!({"image_path": Firmware::new("hello").elf()})).verified();
     session.call("reset_target", json!({})).unverified("system bootloader").says("next_step", "BOOT0");
+    let result = session.start_program(&Firmware::new("hello").elf(), false, json!({"expect": "tick"}));
+    result.failed("not_started").says("error", "system bootloader").says("next_step", "powered up blank");
 }
 
 #[test]

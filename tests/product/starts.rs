@@ -336,6 +336,8 @@ fn an_application_behind_a_bootloader_that_does_not_start_it_is_failed() {
         .failed("not_started")
         .has("image_vector_table", "0x08008000")
         .says("boot_note", "0x08000000")
+        .has("/boot_source/vector_table", "0x08000000")
+        .says("/boot_source/reset_handler", "0x08000")
         .has("/core/vtor", "0x08000000");
 }
 

@@ -1,4 +1,5 @@
-/* Halts if debugging is enabled, and takes a HardFault if it is not. */
+/* Halts if debugging is enabled, and takes a HardFault if it is not.
+   -DSEMIHOSTING makes it a semihosting call, and -DSPIN the endless loop of an assert. */
 #include "board.h"
 
 #ifndef BANNER
@@ -9,5 +10,11 @@ int main(void)
 {
     board_init();
     put_line(BANNER);
+#if defined(SEMIHOSTING)
+    __asm volatile("bkpt 0xAB");
+#elif defined(SPIN)
+    for (;;) {}
+#else
     __asm volatile("bkpt 0");
+#endif
 }

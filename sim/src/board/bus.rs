@@ -8,6 +8,8 @@ use crate::model::{Family, Model};
 /// Where the old program runs under the `start-ignored` quirk.
 const OLD_PROGRAM_BASE: u32 = 0x1FF0_0000;
 const OLD_PROGRAM_LEN: usize = 0x1_0000;
+/// Where an F7 shows its flash a second time.
+const FLASH_ALIAS: std::ops::Range<u32> = 0x0020_0000..0x0040_0000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Watch {
@@ -28,6 +30,7 @@ pub struct Bus {
     pub old_program: Option<Vec<u8>>,
     /// External flash is mapped only while a loader has set up its controller.
     pub flash_mapped: bool,
+    pub has_flash_alias: bool,
     pub watches: Vec<Watch>,
     pub watch_hit: bool,
     /// Follows `write`. It is the same again when RAM is, unless a register was written in between.
@@ -44,6 +47,7 @@ impl Bus {
             peripherals: Peripherals::new(model),
             old_program: None,
             flash_mapped: !model.has_external_flash(),
+            has_flash_alias: false,
             watches: Vec::new(),
             watch_hit: false,
             digest: 0,
@@ -168,6 +172,9 @@ impl Bus {
     /// Maps an alias to the address that the model lists.
     fn fold(&self, address: u32) -> u32 {
         match (self.model.family, address >> 24) {
+            _ if self.has_flash_alias && FLASH_ALIAS.contains(&address) => {
+                address - FLASH_ALIAS.start + self.model.flash.base
+            }
             (Family::F4 | Family::G0, 0) => address + self.model.flash.base,
             (Family::N6, 0x08 | 0x20 | 0x24) => address + 0x1000_0000,
             _ => address,

@@ -22,9 +22,12 @@ pub const CFSR: u32 = 0xE000_ED28;
 pub const HFSR: u32 = 0xE000_ED2C;
 const DFSR: u32 = 0xE000_ED30;
 const DHCSR: u32 = 0xE000_EDF0;
+const DCRSR: u32 = 0xE000_EDF4;
+const DCRDR: u32 = 0xE000_EDF8;
 const DEMCR: u32 = 0xE000_EDFC;
 
 const DHCSR_KEY: u32 = 0xA05F;
+const DCRSR_WRITE: u32 = 1 << 16;
 const TRCENA: u32 = 1 << 24;
 const VC_CORERESET: u32 = 1;
 const CCR_DC: u32 = 1 << 16;
@@ -172,6 +175,7 @@ impl Board {
             DHCSR => self.dhcsr(),
             DFSR => self.debug.dfsr,
             DEMCR => self.debug.demcr,
+            DCRDR => self.debug.stored(DCRDR),
             // rsemu leaves VECTACTIVE empty.
             ICSR => system | self.cpu.exception(),
             CCR if self.data_cache_is_stale() => system | self.debug.caches | CCR_DC,
@@ -207,6 +211,8 @@ impl Board {
             DHCSR if value >> 16 == DHCSR_KEY => self.write_dhcsr(value),
             DFSR => self.debug.dfsr &= !value,
             DEMCR => self.debug.demcr = value,
+            DCRDR => drop(self.debug.stored.insert(DCRDR, value)),
+            DCRSR if self.debug.halted && value & DCRSR_WRITE == 0 => self.fetch_register(value & 0x7F),
             CCR if self.model.has_data_cache() => self.debug.caches = value & CCR_CACHES,
             0xE000_E000..0xE000_F000 => {}
             _ => drop(self.debug.stored.insert(address, value)),
@@ -241,6 +247,22 @@ impl Board {
             _ => self.resume(),
         }
         self.debug.enabled = value & 1 == 1;
+    }
+
+    /// Puts the core register that DCRSR selects into DCRDR.
+    fn fetch_register(&mut self, selector: u32) {
+        let core = self.cpu.registers();
+        let value = match selector as usize {
+            number @ 0..16 => core.r[number],
+            16 => core.xpsr,
+            17 => core.msp,
+            18 => core.psp,
+            20 => u32::from_le_bytes([core.primask, core.basepri, core.faultmask, core.control].map(|part| part as u8)),
+            33 => core.fpscr,
+            number @ 64..96 => core.s[number - 64],
+            _ => 0,
+        };
+        self.debug.stored.insert(DCRDR, value);
     }
 
     fn decode_comparators(&mut self) {

@@ -110,6 +110,8 @@ impl Board {
         match quirk {
             Quirk::FlashBoot => self.bus().peripherals.flash_boot = on,
             Quirk::UnknownPart => self.bus().peripherals.unknown_part = on,
+            Quirk::DbgmcuUnclocked => self.bus().peripherals.dbgmcu_unclocked = on,
+            Quirk::FlashAlias => self.bus().has_flash_alias = on,
             Quirk::StaleDcache => self.stale_ram = None,
             _ => {}
         }

@@ -28,6 +28,7 @@ pub struct Peripherals {
     pub uart: Uart,
     pub flash_boot: bool,
     pub unknown_part: bool,
+    pub dbgmcu_unclocked: bool,
     /// The N6's access port shuts when the SYSCFG clock stops, until power is removed.
     pub port_closed: bool,
 }
@@ -42,6 +43,7 @@ impl Peripherals {
             uart: Uart::new(model),
             flash_boot: false,
             unknown_part: false,
+            dbgmcu_unclocked: false,
             port_closed: false,
         }
     }
@@ -99,6 +101,9 @@ impl Peripherals {
         let address = self.fold(address);
         let registers = &self.model.registers;
         self.uart.write(address.wrapping_sub(self.model.uart.base), value);
+        if self.dbgmcu_unclocked && address.wrapping_sub(registers.dbgmcu) < BLOCK_LEN {
+            return;
+        }
         if address == registers.iwdg {
             return self.write_watchdog_key(value);
         }

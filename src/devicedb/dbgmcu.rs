@@ -1,8 +1,21 @@
-//! The DBGMCU bits that stop the watchdogs while the core is halted, from ST's device headers.
+//! Where DBGMCU has its control register and its watchdog bits, from ST's device headers.
 
 use crate::base::DeviceId;
 
-/// Each register, with its bits for the window and the independent watchdog. Empty if not known.
+/// DBGMCU_CR. The N6's is left out: nothing shows that a debugger can read it while it has no clock.
+pub fn control_register(id: DeviceId, series: &str) -> Option<u32> {
+    Some(match (series, id.0) {
+        ("STM32F1" | "STM32F2" | "STM32F3" | "STM32F4" | "STM32F7" | "STM32G4" | "STM32L1" | "STM32L4", _)
+        | (_, 0x495 | 0x497) => 0xE004_2004,
+        ("STM32C0" | "STM32F0" | "STM32G0" | "STM32L0" | "STM32U0", _) => 0x4001_5804,
+        ("STM32L5" | "STM32U3" | "STM32U5" | "STM32WBA", _) => 0xE004_4004,
+        ("STM32H5", _) => 0x4402_4004,
+        (_, 0x450 | 0x480 | 0x485) => 0x5C00_1004,
+        _ => return None,
+    })
+}
+
+/// Each register, with the bits that stop the window and the independent watchdog in a halt. Empty if not known.
 pub fn watchdog_freezes(id: DeviceId, series: &str) -> &'static [(u32, u32)] {
     const BOTH: u32 = 3 << 11;
     match (series, id.0) {

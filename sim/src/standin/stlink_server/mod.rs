@@ -1,5 +1,9 @@
 //! stlink-server, as far as others can see it: a process with a listening port, which lets tools
-//! share a probe and keeps the probe when they have left. It speaks no protocol on that port.
+//! share a probe and keeps the probe when they have left. Our other stand-ins go straight to the bench;
+//! the protocol on the port is for a debugger that is not ours.
+
+mod probe;
+mod wire;
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::process::{Command, Stdio};
@@ -37,13 +41,21 @@ pub fn run(mut launch: Launch) -> u8 {
     if port == REAL_PORT {
         port = launch.link.address.stlink_server_port;
     }
-    let Ok(_listener) = TcpListener::bind((Ipv4Addr::LOCALHOST, port)) else {
+    let Ok(listener) = TcpListener::bind((Ipv4Addr::LOCALHOST, port)) else {
         eprintln!("Info : stlinkserver already running, exit");
         return 0;
     };
     if launch.link.call(&Request::BecomeDaemon).is_err() {
         return 1;
     }
+    let bench = launch.link.dir.clone();
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let bench = bench.clone();
+            // However the connection ends, its probe is let go.
+            std::thread::spawn(move || wire::serve(stream, &bench));
+        }
+    });
     let mut last_used = Instant::now();
     while let Ok((_, clients)) = launch.link.daemon() {
         if clients > 0 {
