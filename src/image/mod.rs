@@ -147,11 +147,11 @@ impl Image {
     }
 
     /// The image's own vector table: neither `e_entry` nor the lowest address is reliable.
-    /// `fold` turns an address in a flash alias into the one that the image is loaded at.
+    /// `fold` turns an address in a flash alias into the main one. The image may lie in either.
     pub fn vector_table(&self, fold: impl Fn(u32) -> u32) -> Option<VectorTable> {
         let aligned = self.bytes.spans().flat_map(|span| (span.aligned(128).start..=span.last()).step_by(128));
         let mut tables = self.vector_symbols.iter().copied().chain(aligned).filter_map(|at| self.vectors_at(at));
-        tables.find(|table| self.has_code_at(fold(table.reset & !1)))
+        tables.find(|table| self.has_code_at(table.reset & !1) || self.has_code_at(fold(table.reset & !1)))
     }
 
     /// Where the GNU build ID is loaded, if it is.

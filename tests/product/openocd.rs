@@ -31,7 +31,7 @@ impl Witness {
             "gdb_port disabled; tcl_port disabled; telnet_port disabled
              adapter driver st-link; st-link vid_pid 0x0483 0x3748; st-link backend tcp {port}
              transport select dapdirect_swd; adapter speed 4000
-             swd newdap chip cpu; dap create chip.dap -chain-position chip.cpu
+             swd newdap chip cpu -enable; dap create chip.dap -chain-position chip.cpu
              target create chip.cpu cortex_m -dap chip.dap -ap-num {access_port}
              init"
         );
@@ -97,7 +97,7 @@ fn openocd_reads_the_registers_that_we_report_at_a_stop() {
         let witness = Witness::of(&board.session.rig, model);
         let stop = board.until(json!({"location": "twice"})).verified();
         let output = witness.run(&["poll", "echo [reg]"]);
-        assert!(output.contains(&format!("Cortex-{core} r")), "{output}");
+        assert!(output.contains(&format!("Cortex-{core} r")) && !output.contains("Error"), "{output}");
         assert_same_registers(&stop, &output);
         assert_same_registers(&board.session.call("core_registers", json!({})).verified(), &output);
     }

@@ -28,6 +28,7 @@ mod debug {
     pub const LEAVE: u8 = 0x21;
     pub const ENTER: u8 = 0x30;
     pub const READ_ID: u8 = 0x31;
+    pub const DRIVE_RESET: u8 = 0x3C;
     pub const LAST_STATUS: u8 = 0x3E;
     pub const SET_CLOCK: u8 = 0x43;
     pub const READ_PORT: u8 = 0x45;
@@ -38,6 +39,7 @@ mod debug {
     pub const CLOSE_PORT: u8 = 0x4C;
 }
 
+const RESET_RELEASED: u32 = 1;
 const OK: u32 = 0x80;
 const ACCESS_FAULT: u32 = 0x11;
 
@@ -96,6 +98,7 @@ impl Probe {
                 words(&[status(self.link.attach(attach).is_ok())])
             }
             debug::LEAVE | debug::SET_CLOCK | debug::OPEN_PORT | debug::CLOSE_PORT => words(&[OK]),
+            debug::DRIVE_RESET if first & 0xFF == RESET_RELEASED => words(&[OK]),
             debug::READ_ID => words(&[OK, SW_DP_ID]),
             debug::LAST_STATUS => words(&[self.status]),
             // This firmware's block transfers go through access port 0.
