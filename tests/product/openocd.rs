@@ -71,6 +71,7 @@ fn assert_same_registers(ours: &Value, output: &str) {
 
 #[test]
 fn openocd_finds_in_flash_what_we_verified_and_the_byte_that_we_found_wrong() {
+    let difference = regex::Regex::new(r"diff \d+ address (0x\w+)").unwrap();
     for model in ["f407", "h743", "g071"] {
         let mut session = Session::start(model, &[]);
         let (witness, elf) = (Witness::of(&session.rig, model), Firmware::new("hello").model(model).elf());
@@ -83,8 +84,7 @@ fn openocd_finds_in_flash_what_we_verified_and_the_byte_that_we_found_wrong() {
         session.poke(FLASH + 0x201, &[!session.memory(FLASH + 0x201, 1)[0]]);
         let result = session.call("verify_firmware", json!({"image_path": elf})).failed("verify_mismatch");
         let output = witness.run(&[&compare]);
-        let found = regex::Regex::new(r"diff \d+ address (0x\w+)").unwrap();
-        let differences: Vec<String> = found.captures_iter(&output).map(|found| found[1].to_owned()).collect();
+        let differences: Vec<String> = difference.captures_iter(&output).map(|found| found[1].to_owned()).collect();
         assert_eq!(differences, [result["first_difference"].as_str().unwrap()], "{output}");
         result.has("differing_bytes", 1);
     }

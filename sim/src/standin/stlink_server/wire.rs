@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::path::Path;
 
 use super::probe::{Probe, USB_IDS, word_at};
-use crate::link::Link;
+use crate::link::{Holder, Link};
 
 const REFRESH: u8 = 0;
 const COUNT: u8 = 1;
@@ -40,7 +40,8 @@ pub fn serve(mut stream: TcpStream, bench: &Path) -> io::Result<()> {
                 let probe = probes.get(usize::from(request[1])).ok_or(io::ErrorKind::InvalidInput)?;
                 let mut serial = probe.serial.clone().into_bytes();
                 serial.resize(SERIAL_FIELD, 0);
-                let in_use = u8::from(probe.holder.is_some());
+                // One that the daemon holds can be shared.
+                let in_use = u8::from(probe.holder == Some(Holder::OneTool));
                 [&words(&[DONE, u32::from(request[1]) + 1])[..], &serial, &USB_IDS, &[in_use]].concat()
             }
             OPEN => {
