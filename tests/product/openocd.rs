@@ -96,7 +96,9 @@ fn openocd_reads_the_registers_that_we_report_at_a_stop() {
         let mut board = Board::running(model, Firmware::new("stops"), model == "n657", &[]);
         let witness = Witness::of(&board.session.rig, model);
         let stop = board.until(json!({"location": "twice"})).verified();
-        let output = witness.run(&["poll", "echo [reg]"]);
+        // It reads no register of a core that it finds halted, until asked to.
+        let output =
+            witness.run(&["for {set number 0} {$number < 19} {incr number} {reg $number force}", "echo [reg]"]);
         assert!(output.contains(&format!("Cortex-{core} r")) && !output.contains("Error"), "{output}");
         assert_same_registers(&stop, &output);
         assert_same_registers(&board.session.call("core_registers", json!({})).verified(), &output);
