@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, TcpStream};
 use std::process::{Child, Command, Stdio};
 
 use crate::prelude::*;
+use crate::stopping::Board;
 
 /// The bench's stlink-server, on the bench's own port. Our tools use it too while it listens.
 struct Witness {
@@ -86,6 +87,21 @@ fn openocd_finds_in_flash_what_we_verified_and_the_byte_that_we_found_wrong() {
         let differences: Vec<String> = difference.captures_iter(&output).map(|found| found[1].to_owned()).collect();
         assert_eq!(differences, [result["first_difference"].as_str().unwrap()], "{output}");
         result.has("differing_bytes", 1);
+    }
+}
+
+#[test]
+fn openocd_reads_the_registers_that_we_report_at_a_stop() {
+    for (model, core) in [("f407", "M4"), ("h743", "M7"), ("g071", "M0+"), ("n657", "M55")] {
+        let mut board = Board::running(model, Firmware::new("stops"), model == "n657", &[]);
+        let witness = Witness::of(&board.session.rig, model);
+        let stop = board.until(json!({"location": "twice"})).verified();
+        // It reads no register of a core that it finds halted, until asked to.
+        let output =
+            witness.run(&["for {set number 0} {$number < 19} {incr number} {reg $number force}", "echo [reg]"]);
+        assert!(output.contains(&format!("Cortex-{core} r")) && !output.contains("Error"), "{output}");
+        assert_same_registers(&stop, &output);
+        assert_same_registers(&board.session.call("core_registers", json!({})).verified(), &output);
     }
 }
 
