@@ -4,7 +4,7 @@ mod client;
 mod control;
 mod log;
 pub mod mi;
-mod packet;
+pub mod packet;
 mod remote;
 mod server;
 
