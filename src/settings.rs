@@ -88,6 +88,16 @@ impl Settings {
         })
     }
 
+    /// It has a folder for each probe.
+    pub fn backups_folder(&self) -> PathBuf {
+        self.data_folder.join("backups")
+    }
+
+    /// For what is too long for a result.
+    pub fn results_folder(&self) -> PathBuf {
+        self.run_folder.join("results")
+    }
+
     pub fn allows(&self, tool: &str) -> bool {
         !GATED_TOOLS.contains(&tool) || self.allowed.contains(&tool)
     }

@@ -25,8 +25,12 @@ const SETTLING_TIME: Duration = Duration::from_millis(2100);
 
 /// The most that the server has had resident.
 fn peak_mib(client: &Client) -> f64 {
+    status_mib(client, "VmHWM:")
+}
+
+pub fn status_mib(client: &Client, label: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", client.pid())).unwrap();
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")).unwrap();
+    let kib = status.lines().find_map(|line| line.strip_prefix(label)?.strip_suffix("kB")).unwrap();
     kib.trim().parse::<f64>().unwrap() / 1024.0
 }
 

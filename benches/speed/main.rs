@@ -9,6 +9,7 @@
 mod support;
 
 mod baseline;
+mod endurance;
 mod flash;
 mod footprint;
 mod live;
@@ -34,6 +35,7 @@ const GROUPS: &[Group] = &[
     ("tool-list", footprint::tool_list),
     ("svd", footprint::large_svd),
     ("elf", footprint::large_elf),
+    ("endurance", endurance::rows),
 ];
 
 fn main() -> ExitCode {

@@ -15,6 +15,7 @@ pub enum ErrorKind {
     InvalidArgument,
     NotAllowed,
     Cancelled,
+    TooManyCalls,
     Internal,
     // This machine.
     BadSetting,

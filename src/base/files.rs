@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use super::{ErrorKind, Failure};
+use super::{ErrorKind, Failure, drafts};
 
 pub fn home() -> Option<PathBuf> {
     directories::BaseDirs::new().map(|dirs| dirs.home_dir().to_owned())
@@ -33,9 +33,10 @@ pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>, Failure> {
     }
     if metadata.len() > limit {
         let message = format!("{shown} has {} bytes; the limit is {limit}", metadata.len());
-        return Err(Failure::new(ErrorKind::FileUnusable, message));
+        return Err(Failure::new(ErrorKind::FileUnusable, message).next("Check that this is the file meant."));
     }
-    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(metadata.len() as usize).map_err(|error| unreadable(error.into()))?;
     File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)).map_err(unreadable)?;
     Ok(bytes)
 }
@@ -57,8 +58,7 @@ pub fn decode_text(bytes: &[u8]) -> String {
 /// Writes through a temporary file that is synced and then renamed.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
-    std::fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    let mut file = drafts::file_in(folder)?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
     file.persist(path)?;

@@ -1,5 +1,6 @@
 //! Vocabulary that every layer shares: failures, addresses, names and user files.
 
+pub mod drafts;
 mod failure;
 pub mod files;
 mod names;

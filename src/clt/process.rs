@@ -45,6 +45,11 @@ pub struct Child {
 pub struct Group(u32);
 
 impl Group {
+    /// That of the child itself.
+    pub fn id(self) -> u32 {
+        self.0
+    }
+
     pub fn terminate(self) {
         system::terminate_group(self.0);
     }

@@ -10,6 +10,7 @@ use crate::base::{DeviceId, Span, files, pattern};
 
 const FILE_LIMIT: u64 = 16 << 20;
 const DEPTH_LIMIT: usize = 64;
+const ELEMENT_LIMIT: usize = 1 << 18;
 const SECURE_ALIAS_BIT: u32 = 0x1000_0000;
 
 /// One file of the database.
@@ -134,12 +135,14 @@ impl Element {
     fn parse(xml: &str) -> Result<Self, String> {
         let mut reader = quick_xml::Reader::from_str(xml);
         reader.config_mut().expand_empty_elements = true;
-        let (mut current, mut parents) = (Self::default(), Vec::new());
+        let (mut current, mut parents, mut closed) = (Self::default(), Vec::new(), 0);
         loop {
             match reader.read_event().map_err(|error| format!("it is not well-formed XML ({error})"))? {
                 Event::Start(_) if parents.len() == DEPTH_LIMIT => return Err("it is nested too deeply".into()),
                 Event::Start(tag) => parents.push(std::mem::replace(&mut current, Self::opened(&tag))),
+                Event::End(_) if closed == ELEMENT_LIMIT => return Err("it has too many elements".into()),
                 Event::End(_) => {
+                    closed += 1;
                     let child = std::mem::replace(&mut current, parents.pop().ok_or("it closes too many elements")?);
                     current.children.push(child);
                 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::FILE_LIMIT;
 use super::read::is_dump;
-use crate::base::{ErrorKind, Failure, files};
+use crate::base::{ErrorKind, Failure, drafts, files};
 
 /// Whether a dump is at `path`. Fails if anything else is.
 pub fn holds_dump(path: &Path) -> Result<bool, Failure> {
@@ -21,9 +21,7 @@ pub fn holds_dump(path: &Path) -> Result<bool, Failure> {
 pub fn store(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
     let replaces = holds_dump(path)?;
     let write = || {
-        let folder = path.parent().unwrap_or(Path::new("."));
-        std::fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        let mut file = drafts::file_in(path.parent().unwrap_or(Path::new(".")))?;
         file.write_all(bytes)?;
         file.as_file().sync_all()?;
         if replaces { file.persist(path) } else { file.persist_noclobber(path) }?;

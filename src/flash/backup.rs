@@ -7,10 +7,12 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::Region;
-use crate::base::{DeviceId, ErrorKind, Failure, Span, files, pattern};
+use super::unfinished::Mark;
+use crate::base::{DeviceId, ErrorKind, Failure, ProbeSerial, Span, files, pattern};
 use crate::effects;
 use crate::image::{self, Image, Sparse};
 use crate::probe::Target;
+use crate::settings::Settings;
 
 const MAGIC: u8 = 0xB5;
 const FORMAT_VERSION: u8 = 1;
@@ -21,6 +23,12 @@ const SIZE_STEP: u32 = 2 << 10;
 pub struct Backup {
     pub path: PathBuf,
     pub bytes: Sparse,
+    /// To be removed once it is known what became of flash.
+    pub(super) unfinished: Mark,
+}
+
+pub fn folder(settings: &Settings, serial: &ProbeSerial) -> PathBuf {
+    settings.backups_folder().join(serial.file_stem())
 }
 
 /// Fails for a backup that is not this part's, or is from a later release.
@@ -60,15 +68,16 @@ pub async fn take(
         return Err(not_erased(Failure::new(ErrorKind::BackupFailed, format!("{span} was not read"))));
     }
 
-    let folder = target.settings().data_folder.join("backups").join(target.serial().file_stem());
+    let folder = folder(target.settings(), target.serial());
     let [high, low] = region.part.id.0.to_be_bytes();
     let text = image::hex::write(&bytes, Some(u32::from_be_bytes([MAGIC, FORMAT_VERSION, high, low])));
-    let path = store(&folder, &text, source).map_err(|error| {
+    let stored = store(&folder, &text, source).and_then(|path| Ok((Mark::beside(&path)?, path)));
+    let (unfinished, path) = stored.map_err(|error| {
         let failure = Failure::new(ErrorKind::BackupFailed, format!("cannot write in {}: {error}", folder.display()));
         not_erased(failure.next("Free some space there, or set STLINK_MCP_STATE_DIR to a writable folder."))
     })?;
     target.journal().note("backup", path.to_string_lossy());
-    Ok(Backup { path, bytes })
+    Ok(Backup { path, bytes, unfinished })
 }
 
 /// A read that crosses the end of flash fails whole. Where the end is unknown, it is searched for.
@@ -113,7 +122,8 @@ fn store(folder: &Path, text: &str, spared: Option<&Path>) -> std::io::Result<Pa
 
     let spared = spared.and_then(|path| path.canonicalize().ok());
     let excess = (older.len() + 1).saturating_sub(KEPT_PER_PROBE);
-    for (_, old) in older.iter().filter(|(_, old)| old.canonicalize().ok() != spared).take(excess) {
+    let is_needed = |old: &Path| old.canonicalize().ok() == spared || Mark::is_beside(old);
+    for (_, old) in older.iter().filter(|(_, old)| !is_needed(old)).take(excess) {
         let _ = std::fs::remove_file(old);
     }
     Ok(path)

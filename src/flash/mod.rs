@@ -5,8 +5,10 @@ mod changes;
 mod neighbours;
 mod placement;
 mod region;
+mod unfinished;
 mod write;
 
 pub use placement::{Placed, place};
 pub use region::Region;
+pub use unfinished::report_unfinished;
 pub use write::{compare, erase, write};

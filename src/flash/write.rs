@@ -227,6 +227,7 @@ impl Change<'_> {
     /// The change was begun, and what came of it could not be read.
     fn unchecked(self, failure: Failure) -> Verdict {
         if !self.target.has_changed_flash() {
+            self.backup.unfinished.remove();
             return failure.into();
         }
         self.target.journal().note("flash_state", format!("Flash may have changed. {}", self.restore_step()));
@@ -240,6 +241,7 @@ impl Change<'_> {
 
     /// The read-back decides. The programmer's complaint only explains a mismatch.
     fn judged(self, verdict: Verdict, after: &ReadBack) -> Verdict {
+        self.backup.unfinished.remove();
         let journal = self.target.journal();
         let Verdict::Failed(mut mismatch) = verdict else {
             journal.note_some("errors", self.complaint.map(|complaint| vec![complaint.message]));

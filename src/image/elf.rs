@@ -4,12 +4,15 @@ use object::LittleEndian as Le;
 use object::elf::{self, FileHeader32};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 
-use super::{Run, Section};
+use super::{Run, Section, check_load};
 use crate::base::Span;
 
 /// Alignment padding up to this size is written as the file has it. A wider hole between
 /// sections is left alone: projects keep their settings sectors in such holes.
 const PADDING_LIMIT: u32 = 64;
+const SEGMENT_LIMIT: usize = 1024;
+const SECTION_LIMIT: usize = 1 << 16;
+const NAME_LIMIT: usize = 256;
 
 const VECTOR_SYMBOLS: [&str; 6] =
     ["g_pfnVectors", "__Vectors", "__vector_table", "_vector_table", "__isr_vector", "vector_table"];
@@ -40,8 +43,13 @@ pub fn parse(data: &[u8]) -> Result<ElfFile, String> {
     let allocated = || table.iter().filter(|section| has(section, elf::SHF_ALLOC) && section.sh_size(Le) > 0);
 
     let mut file = ElfFile { runs: Vec::new(), sections: Vec::new(), code: Vec::new(), vector_symbols: Vec::new() };
-    let mut budget = data.len();
-    for segment in header.program_headers(Le, data).map_err(damaged)? {
+    let segments = header.program_headers(Le, data).map_err(damaged)?;
+    let too_many = || format!("it has more than {SEGMENT_LIMIT} segments or {SECTION_LIMIT} sections");
+    if segments.len() > SEGMENT_LIMIT || table.len() > SECTION_LIMIT {
+        return Err(too_many());
+    }
+    let (mut budget, mut loaded) = (data.len(), 0);
+    for segment in segments {
         let in_file = Span::new(segment.p_offset(Le), segment.p_filesz(Le));
         if segment.p_type(Le) != elf::PT_LOAD || in_file.len == 0 {
             continue;
@@ -58,7 +66,11 @@ pub fn parse(data: &[u8]) -> Result<ElfFile, String> {
             };
             let span = loaded_at(part);
             let in_place = span.start == section.sh_addr(Le) && !FLASH_REGION.contains(span.start);
-            let name = String::from_utf8_lossy(table.section_name(Le, section).unwrap_or_default()).into_owned();
+            if file.sections.len() == SECTION_LIMIT {
+                return Err(too_many());
+            }
+            let name = table.section_name(Le, section).unwrap_or_default();
+            let name = String::from_utf8_lossy(&name[..name.len().min(NAME_LIMIT)]).into_owned();
             file.sections.push(Section { name, span, live: in_place && has(section, elf::SHF_WRITE) });
             covered.push(part);
         }
@@ -71,6 +83,8 @@ pub fn parse(data: &[u8]) -> Result<ElfFile, String> {
             covered.push(part);
         }
         for part in Span::merge(covered, PADDING_LIMIT) {
+            loaded += part.len as usize;
+            check_load(loaded)?;
             let offset = (part.start - in_file.start) as usize;
             let bytes = bytes[offset..offset + part.len as usize].to_vec();
             file.runs.push(Run { address: loaded_at(part).start, bytes });

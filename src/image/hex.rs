@@ -3,6 +3,12 @@
 use ihex::{ReaderError, Record};
 
 use super::{Run, Sparse};
+use crate::base::files;
+
+/// Text in another encoding is converted, which takes several times its size.
+const CONVERSION_LIMIT: usize = 32 << 20;
+/// Records that do not continue the one before.
+const RUN_LIMIT: usize = 1 << 18;
 
 /// The contents of a HEX file.
 pub struct HexFile {
@@ -11,10 +17,29 @@ pub struct HexFile {
     pub start: Option<u32>,
 }
 
+impl HexFile {
+    fn add(&mut self, address: u32, bytes: Vec<u8>) {
+        match self.runs.last_mut() {
+            Some(last) if last.span().end() == u64::from(address) => last.bytes.extend(bytes),
+            _ => self.runs.push(Run { address, bytes }),
+        }
+    }
+}
+
+/// From the bytes of a file, in whatever encoding it was saved.
+pub fn parse_saved(data: &[u8]) -> Result<HexFile, String> {
+    match str::from_utf8(data) {
+        // UTF-16 with no byte-order mark is valid UTF-8 too.
+        Ok(text) if !data.iter().take(2).any(|&byte| byte == 0) => parse(text.trim_start_matches('\u{FEFF}')),
+        _ if data.len() <= CONVERSION_LIMIT => parse(&files::decode_text(data)),
+        _ => Err(format!("it is not plain text, as one of more than {} MiB must be", CONVERSION_LIMIT >> 20)),
+    }
+}
+
 pub fn parse(text: &str) -> Result<HexFile, String> {
     let mut file = HexFile { runs: Vec::new(), start: None };
     let (mut base, mut segmented, mut ended) = (0u32, false, false);
-    for (index, line) in text.lines().enumerate() {
+    for (index, line) in text.lines().flat_map(|line| line.split('\r')).enumerate() {
         // Old DOS tools end a file with Ctrl-Z.
         let line = line.trim_matches(|c: char| c.is_whitespace() || c == '\x1A');
         let problem = |what: &str| format!("line {}: {what}", index + 1);
@@ -23,6 +48,9 @@ pub fn parse(text: &str) -> Result<HexFile, String> {
         }
         if ended {
             return Err(problem("there is more after the end-of-file record, as when two files are joined"));
+        }
+        if file.runs.len() > RUN_LIMIT {
+            return Err(problem(&format!("the data is in more than {RUN_LIMIT} separate pieces")));
         }
         let record = match line.is_ascii() {
             true => Record::from_record_string(line),
@@ -33,9 +61,9 @@ pub fn parse(text: &str) -> Result<HexFile, String> {
                 // Under a segment base the offset wraps round at 64 KiB.
                 let room = 0x1_0000 - usize::from(offset);
                 if segmented && value.len() > room {
-                    file.runs.push(Run { address: base, bytes: value.split_off(room) });
+                    file.add(base, value.split_off(room));
                 }
-                file.runs.push(Run { address: base + u32::from(offset), bytes: value });
+                file.add(base + u32::from(offset), value);
             }
             Record::ExtendedSegmentAddress(segment) => (base, segmented) = (u32::from(segment) << 4, true),
             Record::ExtendedLinearAddress(upper) => (base, segmented) = (u32::from(upper) << 16, false),

@@ -16,6 +16,8 @@ use std::path::Path;
 use crate::base::{self, ErrorKind, Failure, Span, files, pattern};
 
 pub const FILE_LIMIT: u64 = 256 << 20;
+/// Of an ELF or a raw binary. The backup of so much is still a HEX file that can be read.
+const LOAD_LIMIT: usize = 64 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -84,12 +86,13 @@ impl Image {
             (image.sections, image.code, image.vector_symbols) = (file.sections, file.code, file.vector_symbols);
             file.runs
         } else if pattern!(r"^\s*:[0-9A-Fa-f]{8}").is_match(&opening) {
-            let file = hex::parse(&files::decode_text(&data)).map_err(invalid)?;
+            let file = hex::parse_saved(&data).map_err(invalid)?;
             (image.format, image.start_record) = (Format::Hex, file.start);
             file.runs
         } else if pattern!(r"^\s*[Ss][0-9][0-9A-Fa-f]{8}").is_match(&opening) {
             return Err(invalid("it is an S-record file; convert it with `objcopy -O ihex`".into()));
         } else if data.is_empty() || name.to_ascii_lowercase().ends_with(".bin") {
+            check_load(data.len()).map_err(invalid)?;
             vec![Run { address: 0, bytes: data }]
         } else {
             return Err(invalid("it starts like neither ELF nor Intel HEX, and is not named .bin".into()));
@@ -175,6 +178,10 @@ impl Image {
     pub fn places(&self, addresses: &[u32]) -> Vec<Place> {
         if self.format == Format::Elf { places::look_up(&self.elf, addresses) } else { Vec::new() }
     }
+}
+
+fn check_load(bytes: usize) -> Result<(), String> {
+    if bytes <= LOAD_LIMIT { Ok(()) } else { Err(format!("it loads more than {} MiB", LOAD_LIMIT >> 20)) }
 }
 
 fn describe(clash: Clash) -> String {

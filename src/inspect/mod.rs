@@ -29,6 +29,8 @@ pub use tasks::Surveyed;
 pub use track::Sight;
 pub use write::{Write, register_patch};
 
+use tokio::sync::Semaphore;
+
 use crate::base::{ErrorKind, Failure};
 
 /// The most that one call reads.
@@ -38,6 +40,13 @@ pub const READ_LIMIT: u32 = 64 << 10;
 pub async fn aside<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
 ) -> Result<T, Failure> {
-    let outcome = tokio::task::spawn_blocking(work).await;
+    // Each thread, and each file being parsed, takes memory.
+    static THREADS: Semaphore = Semaphore::const_new(4);
+    let permit = THREADS.acquire().await;
+    let outcome = tokio::task::spawn_blocking(move || {
+        let _permit = permit;
+        work()
+    })
+    .await;
     outcome.map_err(|error| Failure::new(ErrorKind::Internal, format!("reading a file went wrong: {error}")))?
 }

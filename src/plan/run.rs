@@ -158,6 +158,9 @@ fn probe_of(board: &Board) -> Option<(String, Value)> {
 
 fn is_elf(path: &Value) -> bool {
     let mut magic = [0; 4];
-    let read = std::fs::File::open(path.as_str().unwrap_or_default()).and_then(|mut file| file.read_exact(&mut magic));
-    read.is_ok() && magic == object::elf::ELFMAG
+    let path = std::path::Path::new(path.as_str().unwrap_or_default());
+    // Opening a FIFO would block.
+    path.is_file()
+        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+        && magic == object::elf::ELFMAG
 }

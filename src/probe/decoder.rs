@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Errand, Sealed, Station};
-use crate::base::{ErrorKind, Failure, Span};
+use crate::base::{ErrorKind, Failure, Span, drafts};
 use crate::clt::gdb::Gdb;
 use crate::code::{Excerpt, PieceKind};
 
@@ -26,8 +26,7 @@ impl Station {
         })?;
         // A rebuild cannot change the copy, and nothing lies beside it for GDB to load.
         let run_folder = &self.settings.run_folder;
-        let folder = std::fs::create_dir_all(run_folder)
-            .and_then(|()| tempfile::tempdir_in(run_folder))
+        let folder = drafts::Folder::new_in(run_folder)
             .and_then(|folder| std::fs::write(folder.path().join(PRIVATE_COPY), elf).map(|()| folder))
             .map_err(|error| {
                 Failure::new(

@@ -87,7 +87,7 @@ impl Errand {
         locked(&self.deadline).saturating_duration_since(Instant::now())
     }
 
-    pub(super) fn check_cancelled(&self) -> Result<(), Failure> {
+    pub fn check_cancelled(&self) -> Result<(), Failure> {
         if self.cancel.is_cancelled() { Err(Failure::cancelled()) } else { Ok(()) }
     }
 

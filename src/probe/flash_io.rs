@@ -1,6 +1,7 @@
 //! Reading memory in bulk, and erasing and programming flash.
 
 use std::fs::File;
+use std::io::Read;
 use std::time::Duration;
 
 use super::lease::Owed;
@@ -8,9 +9,9 @@ use super::locks::unusable;
 use super::restart::halted_core;
 use super::target::resetting_chain;
 use super::{Sealed, Target};
-use crate::base::{ErrorKind, Failure, Span};
+use crate::base::{ErrorKind, Failure, Span, files};
 use crate::clt::process::{Child, Fate};
-use crate::clt::programmer::{Mode, Step, Transcript};
+use crate::clt::programmer::{Mode, OUTPUT_LIMIT, Step, Transcript};
 use crate::cortexm::{CPUID, CoreState, DHCSR, Dhcsr};
 use crate::effects::ClearedRead;
 use crate::image::{self, Run, Sparse};
@@ -66,13 +67,24 @@ impl Target {
                 self.note_reset(halted_core(&transcript), transcript.word_at(base + 4));
             }
             let bytes = self.take_upload(span, &transcript).filter(|_| transcript.is_bracketed());
-            let bytes = bytes.ok_or_else(|| self.explain(&transcript, &format!("read {span}")))?;
+            let failure =
+                || self.lack_of_room(span).unwrap_or_else(|| self.explain(&transcript, &format!("read {span}")));
+            let bytes = bytes.ok_or_else(failure)?;
             runs.push(Run { address: span.start, bytes });
             asleep |= transcript.word_at(DHCSR).is_some_and(|word| Dhcsr(word).state() == CoreState::Sleeping);
         }
         let changing =
             |_| Failure::new(ErrorKind::FalseData, "two reads of the same memory differ").next("Call again.");
         Ok(ReadBack { bytes: Sparse::from_runs(runs).map_err(changing)?, asleep, _sealed: Sealed })
+    }
+
+    /// What the programmer says of a full disk is not known, so the disk is tried.
+    fn lack_of_room(&self, span: Span) -> Option<Failure> {
+        let path = self.folder().join(UPLOAD_FILE);
+        let mut filler = std::io::repeat(0xFF).take(span.len.into());
+        let written = File::create(&path).and_then(|mut file| std::io::copy(&mut filler, &mut file));
+        let _ = std::fs::remove_file(&path);
+        written.err().map(|error| unusable(format!("cannot write {}: {error}", path.display())))
     }
 
     /// A file left by an earlier run must not pass for the next one's.
@@ -87,7 +99,7 @@ impl Target {
 
     pub(super) fn take_upload(&self, span: Span, transcript: &Transcript) -> Option<Vec<u8>> {
         let path = self.folder().join(UPLOAD_FILE);
-        let bytes = std::fs::read(&path).ok();
+        let bytes = files::read(&path, span.len.into()).ok();
         let _ = std::fs::remove_file(&path);
         bytes.filter(|bytes| bytes.len() == span.len as usize && transcript.upload_claimed)
     }
@@ -145,7 +157,9 @@ impl Target {
         };
         child.stop(Duration::ZERO).await;
         self.errand.allow(started.elapsed());
-        let transcript = Transcript::parse(&String::from_utf8_lossy(&std::fs::read(&log).unwrap_or_default()));
+        let mut printed = Vec::new();
+        let _ = File::open(&log).and_then(|log| log.take(OUTPUT_LIMIT as u64).read_to_end(&mut printed));
+        let transcript = Transcript::parse(&String::from_utf8_lossy(&printed));
         self.record(mode, &transcript);
         self.state().owed = Some(Owed::Report);
         self.note_load();

@@ -128,6 +128,7 @@ impl Target {
         let gdb = Gdb::start(install.command(gdb_program, &self.folder()))?;
         let server_folder = server_program.parent().unwrap_or(&install.tools.root);
         let server = GdbServer::start(install.command(server_program, server_folder), &options)?;
+        server.group().into_iter().for_each(|group| self.record_server(group));
         if starts_daemon {
             locked(&station.own_daemons).extend(server.group());
         }

@@ -177,7 +177,10 @@ impl Lease {
         self.errand.check_cancelled()?;
         let install = self.station.install()?;
         if self.state().lock.is_none() {
-            self.state().lock = Some(ProbeLock::take(&self.folder(), self.serial(), &self.errand).await?);
+            let lock = ProbeLock::take(&self.folder(), self.serial(), &self.errand).await?;
+            if let Some(holder) = self.state().lock.insert(lock).abandoned_by.take() {
+                self.take_over_from(&holder).await?;
+            }
         }
         Ok((install, self.station.share_usb(&self.errand).await?))
     }
@@ -226,9 +229,9 @@ impl Lease {
                 run.read_until(text).await;
                 console.mark_start().await;
             }
-            run.finish().await;
+            run.answer().await
         };
-        let outcome = errand.answer_from("ST's programmer", limit, whole_run).await;
+        let outcome = errand.answer_from("ST's programmer", limit, whole_run).await.flatten();
         if outcome.is_err() {
             run.abort().await;
         }

@@ -81,7 +81,8 @@ impl Station {
         let mut command = install.command(&install.tools.programmer, &self.settings.run_folder);
         command.args(programmer::listing_arguments(self.sharing_port().is_some()));
         let mut run = Running::start(command)?;
-        if let Err(failure) = errand.answer_from("ST's programmer", self.settings.tool_timeout, run.finish()).await {
+        let answered = errand.answer_from("ST's programmer", self.settings.tool_timeout, run.answer()).await;
+        if let Err(failure) = answered.flatten() {
             run.abort().await;
             return Err(failure);
         }

@@ -16,18 +16,20 @@ const PROBE_WAIT: Duration = Duration::from_secs(10);
 const LISTING_WAIT: Duration = Duration::from_secs(20);
 const HOLD_MARK: &str = ", which keeps a GDB server on it";
 
-/// This process's claim on a probe.
+/// This process's claim on a probe. The lock file has one byte until the claim is given up in good order.
 #[derive(Debug)]
 pub(super) struct ProbeLock {
     file: File,
     /// Apart from the lock file, which Windows would not let others read.
     holder_file: PathBuf,
+    /// The last holder, if it died.
+    pub abandoned_by: Option<String>,
 }
 
 impl ProbeLock {
     pub async fn take(folder: &Path, serial: &ProbeSerial, errand: &Errand) -> Result<Self, Failure> {
-        let lock = Self { file: open(&folder.join("lock"))?, holder_file: folder.join("holder") };
-        let holder = || std::fs::read_to_string(&lock.holder_file).unwrap_or_default();
+        let (file, holder_file) = (open(&folder.join("lock"))?, folder.join("holder"));
+        let holder = || std::fs::read_to_string(&holder_file).unwrap_or_default();
         // A hold lasts until someone releases it, so it is not worth waiting for.
         let try_for =
             |file: &File| attempt(file.try_lock()).or_else(|| holder().ends_with(HOLD_MARK).then_some(Ok(false)));
@@ -35,9 +37,12 @@ impl ProbeLock {
         let next_turn = open(&folder.join("next"))?;
         let both = async {
             poll(|| try_for(&next_turn)).await?;
-            poll(|| try_for(&lock.file)).await
+            poll(|| try_for(&file)).await
         };
         if errand.within(PROBE_WAIT, both).await?.transpose()? == Some(true) {
+            let abandoned_by = file.metadata().is_ok_and(|found| found.len() > 0).then(holder);
+            let _ = file.set_len(1);
+            let lock = Self { file, holder_file, abandoned_by };
             lock.sign(&errand.caller, false);
             return Ok(lock);
         }
@@ -59,6 +64,12 @@ impl ProbeLock {
     /// A handle that keeps the lock for as long as a child has it open.
     pub fn share(&self) -> std::io::Result<File> {
         self.file.try_clone()
+    }
+}
+
+impl Drop for ProbeLock {
+    fn drop(&mut self) {
+        let _ = self.file.set_len(0);
     }
 }
 

@@ -16,6 +16,7 @@ mod hold;
 mod identify;
 mod journal;
 mod lease;
+mod leftovers;
 mod line;
 mod listing;
 mod live;

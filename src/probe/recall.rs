@@ -78,16 +78,20 @@ impl Lease {
         self.state().started = Some(Recall { started: Some(fingerprint), compared: None, signs: Signs::of(look) });
     }
 
+    pub(super) fn forget_recall(&self) {
+        self.store(&Recall::default());
+    }
+
     pub(super) fn forget_if_reset(&self, transcript: &Transcript) {
         if transcript.words_at(DHCSR).into_iter().any(|word| Dhcsr(word).reset_since_last_read()) {
             self.note_sign_of_reset();
-            self.store(&Recall::default());
+            self.forget_recall();
         }
     }
 
     pub(super) fn forget_if_changed(&self, look: &Look) {
         if self.recall().signs.suggest_reset(Signs::of(look)) {
-            self.store(&Recall::default());
+            self.forget_recall();
         }
     }
 

@@ -65,7 +65,7 @@ pub struct Station {
 impl Station {
     /// Fails on a bad board file. Missing tools fail only the calls that need them.
     pub fn new(settings: Settings) -> Result<Arc<Self>, Failure> {
-        Ok(Arc::new(Self {
+        let station = Self {
             board_file: settings.board_file.as_deref().map(BoardFile::read).transpose()?.unwrap_or_default(),
             settings,
             closing: CancellationToken::new(),
@@ -78,7 +78,9 @@ impl Station {
             sole_probe: Mutex::default(),
             gdb_ports: Arc::default(),
             own_daemons: Mutex::default(),
-        }))
+        };
+        station.clear_abandoned_drafts();
+        Ok(Arc::new(station))
     }
 
     /// Looked for until it is found, so that installing ST's tools needs no restart.
@@ -144,7 +146,9 @@ impl Station {
             releases.spawn(async move {
                 let turn = station.queue(&serial).lock_owned().await;
                 let errand = Errand::new("shutdown", CancellationToken::new()).for_cleanup();
-                Lease::resumed(station, Arc::new(errand), turn).drop_hold().await;
+                let mut lease = Lease::resumed(station, Arc::new(errand), turn);
+                lease.drop_hold().await;
+                lease.state().lock = None;
             });
         }
         while releases.join_next().await.is_some() {}

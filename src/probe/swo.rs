@@ -1,7 +1,7 @@
 //! ITM text over SWO, from the log file of a programmer that runs for as long as the capture.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
@@ -197,10 +197,13 @@ impl Follower {
             Some(file) => file,
             closed => closed.insert(File::open(&self.path)?),
         };
-        let mut bytes = Vec::new();
-        let outcome = file.read_to_end(&mut bytes);
-        stream.push(&self.log.feed(&bytes));
-        outcome.map(drop)
+        // In pieces, and only as far as it goes now: it may grow without end.
+        let unread = file.metadata()?.len().saturating_sub(file.stream_position()?);
+        let (mut rest, mut piece) = (file.take(unread), vec![0; unread.min(1 << 20) as usize]);
+        while let count @ 1.. = rest.read(&mut piece)? {
+            stream.push(&self.log.feed(&piece[..count]));
+        }
+        Ok(())
     }
 }
 

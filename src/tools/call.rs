@@ -11,7 +11,7 @@ use super::report;
 use crate::base::{ErrorKind, Failure, Interface};
 use crate::effects::Consent;
 use crate::image::{Format, Image};
-use crate::inspect::{Inspector, Program, Source};
+use crate::inspect::{Inspector, Program, Source, aside};
 use crate::probe::{Errand, Journal, Lease, Listen, Reach, Station, Target};
 
 const DEFAULT_SETTLE: Duration = Duration::from_millis(100);
@@ -65,8 +65,7 @@ impl Call {
     pub async fn image(&self, name: &str) -> Result<Image, Failure> {
         let path = self.required_path(name)?;
         self.note(name, path.to_string_lossy());
-        let reading = tokio::task::spawn_blocking(move || Image::read(&path)).await;
-        reading.map_err(|error| Failure::new(ErrorKind::Internal, format!("reading `{name}` went wrong: {error}")))?
+        aside(move || Image::read(&path)).await
     }
 
     pub async fn elf(&self) -> Result<Image, Failure> {

@@ -17,7 +17,7 @@ pub fn console(call: &Call, heard: &Heard) {
 /// Saves what is too long for a result, and returns where. The last few are kept.
 pub fn bulk_file(call: &Call, name: &str, bytes: &[u8]) -> Option<String> {
     const KEPT: usize = 20;
-    let folder = call.station.settings.run_folder.join("results");
+    let folder = call.station.settings.results_folder();
     let older = files::entries(&folder);
     for old in &older[..older.len().saturating_sub(KEPT - 1)] {
         let _ = std::fs::remove_file(old);

@@ -9,11 +9,14 @@ use tokio_util::task::TaskTracker;
 use super::arguments::Arguments;
 use super::{Call, Outcome, TOOLS, Tool};
 use crate::base::{ErrorKind, Failure, nearest};
-use crate::probe::{Errand, Station};
+use crate::flash;
+use crate::probe::{Entries, Errand, Station};
 use crate::verify::Verdict;
 
 /// Longer than a child takes to be stopped by force.
 const WIND_UP_LIMIT: Duration = Duration::from_secs(10);
+/// Running and queued together. Each keeps its arguments and files in memory.
+const CALL_LIMIT: usize = 128;
 
 #[derive(Clone)]
 pub struct Toolbox {
@@ -54,9 +57,17 @@ impl Toolbox {
 
     /// Runs a tool. Dropping the future does not stop it: cancel the errand for that.
     pub async fn call(&self, tool: &'static Tool, given: Map<String, Value>, errand: Arc<Errand>) -> Outcome {
+        if self.calls.len() >= CALL_LIMIT {
+            let failure = Failure::new(ErrorKind::TooManyCalls, format!("{CALL_LIMIT} calls are running or queued"))
+                .next("Wait for some to return, or cancel them, and call again.");
+            return Outcome::new(failure.into(), Entries::default(), self.station.is_simulated());
+        }
         let (station, journal) = (self.station.clone(), errand.journal.clone());
         let whole_call = self.calls.spawn(async move {
             let verdict = run(tool, &given, &station, &errand).await.unwrap_or_else(Verdict::Failed);
+            let succeeded = verdict.is_verified() && errand.check_cancelled().is_ok();
+            let named = given.get("probe_serial").and_then(Value::as_str);
+            flash::report_unfinished(&station.settings, &errand.journal, named, succeeded);
             station.tidy(&errand).await;
             verdict
         });

@@ -21,7 +21,7 @@ fn end(session: &mut Session, how: &str) {
 }
 
 /// Each call that can hang, and the program that it hangs in.
-fn hanging_calls() -> [(&'static str, Value, &'static str); 5] {
+pub fn hanging_calls() -> [(&'static str, Value, &'static str); 5] {
     [
         ("board_state", json!({}), "STM32_Programmer_CLI"),
         ("read_memory", json!({"address": "0x20000000"}), "STM32_Programmer_CLI"),
@@ -38,13 +38,18 @@ fn hanging_calls() -> [(&'static str, Value, &'static str); 5] {
 fn hung_in(tool: &str, arguments: Value, program: &str) -> (Session, u64) {
     let mut session = Session::start("f407", &[]);
     session.call("board_state", json!({})).verified();
+    let id = hang_in(&mut session, tool, arguments, program);
+    (session, id)
+}
+
+pub fn hang_in(session: &mut Session, tool: &str, arguments: Value, program: &str) -> u64 {
     session.quirk("hang", true);
     let earlier = session.launches().len();
     let id = session.begin(tool, arguments);
     eventually(|| session.launches()[earlier..].iter().any(|launch| launch.starts_with(program)).then_some(()))
         .unwrap();
-    assert!(children(&session).iter().any(|child| child.contains(program)));
-    (session, id)
+    assert!(children(session).iter().any(|child| child.contains(program)));
+    id
 }
 
 #[test]

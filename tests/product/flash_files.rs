@@ -10,7 +10,7 @@ fn flash(session: &mut Session, name: &str, contents: impl AsRef<[u8]>) -> Value
     session.call("flash_firmware", json!({"image_path": path}))
 }
 
-fn record(kind: u8, offset: u16, data: &[u8]) -> String {
+pub fn record(kind: u8, offset: u16, data: &[u8]) -> String {
     let bytes = [&[data.len() as u8], &offset.to_be_bytes()[..], &[kind], data].concat();
     let checksum = bytes.iter().fold(0u8, |sum, byte| sum.wrapping_sub(*byte));
     bytes.iter().chain([&checksum]).fold(":".to_owned(), |line, byte| format!("{line}{byte:02X}")) + "\n"

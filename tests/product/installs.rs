@@ -24,15 +24,25 @@ const BUNDLES: [&str; 4] = [
 /// A lone programmer whose output goes through the shell command `filter`. Returns its root.
 pub fn wrap_programmer(rig: &Rig, filter: &str) -> String {
     let (real, root) = (rig.dir().join("stm32cubeclt_1.22.0/STM32CubeProgrammer"), rig.dir().join("lone"));
-    let script = format!("#!/bin/sh\n'{}' \"$@\" | {filter}\n", real.join("bin/STM32_Programmer_CLI").display());
-    lay_out(&root, &["bin/source", "stlink-witness-simulated"]);
-    std::fs::write(root.join("bin/source"), script).unwrap();
-    // Copied by another process: a file that any thread here has open for writing cannot be run.
-    let programmer = root.join("bin/STM32_Programmer_CLI");
-    assert!(std::process::Command::new("cp").arg(root.join("bin/source")).arg(&programmer).status().unwrap().success());
-    std::fs::set_permissions(programmer, std::fs::Permissions::from_mode(0o755)).unwrap();
+    lay_out(&root, &["bin/STM32_Programmer_CLI", "stlink-witness-simulated"]);
+    let script = format!("'{}' \"$@\" | {filter}", real.join("bin/STM32_Programmer_CLI").display());
+    replace_with_script(&root.join("bin/STM32_Programmer_CLI"), &script);
     std::os::unix::fs::symlink(real.join("Data_Base"), root.join("Data_Base")).unwrap();
     root.to_str().unwrap().to_owned()
+}
+
+pub fn replace_gdb(rig: &Rig, script: &str) {
+    replace_with_script(&rig.dir().join("stm32cubeclt_1.22.0/GNU-tools-for-STM32/bin/arm-none-eabi-gdb"), script);
+}
+
+fn replace_with_script(program: &Path, script: &str) {
+    // It may be a link to a real program.
+    std::fs::remove_file(program).unwrap();
+    let source = program.with_file_name("source");
+    std::fs::write(&source, format!("#!/bin/sh\n{script}\n")).unwrap();
+    // Copied by another process: a file that any thread here has open for writing cannot be run.
+    assert!(std::process::Command::new("cp").arg(source).arg(program).status().unwrap().success());
+    std::fs::set_permissions(program, std::fs::Permissions::from_mode(0o755)).unwrap();
 }
 
 fn lay_out(root: &Path, files: &[impl AsRef<str>]) {

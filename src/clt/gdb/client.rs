@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::process::Stdio;
 use std::time::Duration;
 
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Split};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 
@@ -15,6 +15,8 @@ use crate::clt::process::{Child, Fate, Output};
 
 const TRANSFER_SIZE: usize = 16 << 10;
 const LINES_KEPT: usize = 20;
+/// For one line, and for all that one command prints.
+const OUTPUT_LIMIT: usize = 1 << 20;
 const PARTING_WAIT: Duration = Duration::from_secs(1);
 
 const SETUP: [&str; 8] = [
@@ -33,7 +35,9 @@ const SETUP: [&str; 8] = [
 pub struct Gdb {
     child: Child,
     input: ChildStdin,
-    lines: Split<BufReader<ChildStdout>>,
+    output: BufReader<ChildStdout>,
+    /// What has come of the next line. A wait for the rest may be dropped.
+    line: Vec<u8>,
     stderr: Output,
     token: u32,
     connected: bool,
@@ -50,11 +54,12 @@ impl Gdb {
         command.env("DEBUGINFOD_URLS", "").stdin(Stdio::piped());
         let mut child = Child::spawn(command, Fate::EndsWithUs)?;
         let (input, output) = child.take_stdin().zip(child.take_stdout()).ok_or_else(ended)?;
-        let (lines, stderr) = (BufReader::new(output).split(b'\n'), child.collect_output());
+        let (output, stderr) = (BufReader::new(output), child.collect_output());
         Ok(Self {
             child,
             input,
-            lines,
+            output,
+            line: Vec::new(),
             stderr,
             token: 0,
             connected: false,
@@ -223,6 +228,7 @@ impl Gdb {
                         _ => Ok(fields),
                     };
                 }
+                Record::Stream(_) if self.printed.len() > OUTPUT_LIMIT => return Err(endless()),
                 Record::Stream(text) => self.printed.push_str(&text),
                 _ => {}
             }
@@ -231,8 +237,12 @@ impl Gdb {
 
     async fn next_record(&mut self) -> Result<Record, Failure> {
         loop {
-            let line = self.lines.next_segment().await.ok().flatten().ok_or_else(ended)?;
-            let Some(record) = Record::parse(&line) else { continue };
+            let room = (OUTPUT_LIMIT - self.line.len()) as u64;
+            (&mut self.output).take(room).read_until(b'\n', &mut self.line).await.map_err(|_| ended())?;
+            if !self.line.ends_with(b"\n") {
+                return Err(if self.line.len() < OUTPUT_LIMIT { ended() } else { endless() });
+            }
+            let Some(record) = Record::parse(&std::mem::take(&mut self.line)) else { continue };
             match &record {
                 Record::Result { class, .. } | Record::Event { class, .. } if class == "running" => self.running = true,
                 Record::Event { class, fields } if class == "stopped" || class == "thread-group-exited" => {
@@ -258,6 +268,10 @@ pub fn memory_block(reply: &Value) -> Option<Vec<u8>> {
 
 pub(super) fn refused(message: String) -> Failure {
     Failure::new(ErrorKind::ToolFailed, message).next("Read gdb_output and gdb_server_output, then call board_state.")
+}
+
+fn endless() -> Failure {
+    refused(format!("GDB printed more than {} MiB in one answer", OUTPUT_LIMIT >> 20))
 }
 
 fn ended() -> Failure {

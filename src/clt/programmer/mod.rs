@@ -14,7 +14,7 @@ pub use command::{Connect, Mode, Step, listing_arguments};
 pub use errors::{classify, explain};
 pub use listing::{ListedPort, ListedProbe, Listing};
 pub use option_bytes::{OptionBytes, OptionField};
-pub use run::Running;
+pub use run::{OUTPUT_LIMIT, Running};
 pub use swv::{EXIT_KEY, RECEPTION_STARTED, SwvLog};
 pub use transcript::{ReadBlock, Transcript};
 

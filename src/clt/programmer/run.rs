@@ -6,10 +6,12 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 
-use crate::base::Failure;
+use crate::base::{ErrorKind, Failure};
 use crate::clt::process::{Child, Fate, Output};
 
-const OUTPUT_LIMIT: usize = 8 << 20;
+pub const OUTPUT_LIMIT: usize = 8 << 20;
+/// Of output without end, the part that can show what was done to the core.
+const OPENING_KEPT: usize = 256 << 10;
 
 pub struct Running {
     child: Child,
@@ -35,8 +37,10 @@ impl Running {
     /// Reads little more than up to `text`. The pipe is small, so a programmer with 12 KB still
     /// to print cannot get past that until reading goes on: this is how a chain is paused.
     pub async fn read_until(&mut self, text: &str) -> bool {
-        while !String::from_utf8_lossy(&self.bytes).contains(text) {
-            if !self.read_some(256).await {
+        let mut searched = 0;
+        while memchr::memmem::find(&self.bytes[searched..], text.as_bytes()).is_none() {
+            searched = self.bytes.len().saturating_sub(text.len());
+            if self.bytes.len() >= OUTPUT_LIMIT || !self.read_some(256).await {
                 return false;
             }
         }
@@ -50,13 +54,23 @@ impl Running {
         }
     }
 
-    /// Waits for the end of the process.
-    pub async fn finish(&mut self) {
-        let Self { child, stdout, bytes, .. } = self;
-        tokio::select! {
-            () = async { while read_into(stdout, bytes, 1 << 16).await {} } => {}
-            _ = child.wait() => {}
+    /// As [`Self::finish`], for a run that prints a bounded answer. One that prints more is stopped.
+    pub async fn answer(&mut self) -> Result<(), Failure> {
+        self.read_while_it_runs(OUTPUT_LIMIT).await;
+        if self.bytes.len() < OUTPUT_LIMIT {
+            self.finish().await;
+            return Ok(());
         }
+        self.stdout = None;
+        self.bytes.truncate(OPENING_KEPT);
+        self.child.stop(Duration::ZERO).await;
+        let message = format!("ST's programmer printed more than {} MiB, and was stopped", OUTPUT_LIMIT >> 20);
+        Err(Failure::new(ErrorKind::ToolFailed, message).next("Replug the probe, and run `stlink-witness --check`."))
+    }
+
+    /// Waits for the end of the process. Output beyond the limit is dropped.
+    pub async fn finish(&mut self) {
+        self.read_while_it_runs(usize::MAX).await;
         // A daemon that it started can keep the pipe open.
         let _ = timeout(Duration::from_secs(1), async { while self.read_some(1 << 16).await {} }).await;
         self.child.wait().await;
@@ -76,6 +90,14 @@ impl Running {
     pub fn output_before(&self, text: &str) -> String {
         let printed = String::from_utf8_lossy(&self.bytes);
         printed.split_once(text).map_or_else(|| self.output(), |(before, _)| before.to_owned())
+    }
+
+    async fn read_while_it_runs(&mut self, most: usize) {
+        let Self { child, stdout, bytes, .. } = self;
+        tokio::select! {
+            () = async { while bytes.len() < most && read_into(stdout, bytes, 1 << 16).await {} } => {}
+            _ = child.wait() => {}
+        }
     }
 
     async fn read_some(&mut self, most: usize) -> bool {

@@ -1,0 +1,53 @@
+//! Temporary files and folders, which a killed process leaves behind.
+//!
+//! Ours are told by their name. One that is in use is locked, so that no other process clears it away.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use tempfile::{Builder, NamedTempFile, TempDir};
+
+use super::files;
+
+const PREFIX: &str = ".stlink-witness-draft-";
+
+pub fn file_in(folder: &Path) -> io::Result<NamedTempFile> {
+    std::fs::create_dir_all(folder)?;
+    clear_abandoned(folder);
+    let draft = Builder::new().prefix(PREFIX).tempfile_in(folder)?;
+    // Where there are no locks, nothing is cleared either.
+    let _ = draft.as_file().lock();
+    Ok(draft)
+}
+
+pub struct Folder {
+    folder: TempDir,
+    _lock: Option<File>,
+}
+
+impl Folder {
+    pub fn new_in(parent: &Path) -> io::Result<Self> {
+        std::fs::create_dir_all(parent)?;
+        let folder = Builder::new().prefix(PREFIX).tempdir_in(parent)?;
+        Ok(Self { _lock: File::open(folder.path()).ok().filter(|opened| opened.lock().is_ok()), folder })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+}
+
+pub fn clear_abandoned(folder: &Path) {
+    let is_free = |path: &Path| File::open(path).is_ok_and(|opened| opened.try_lock().is_ok());
+    for path in files::entries(folder).iter().filter(|path| files::name_of(path).starts_with(PREFIX)) {
+        // An empty one may be new, and about to be locked.
+        let _ = match path.symlink_metadata() {
+            Ok(found) if found.is_file() && found.len() > 0 && is_free(path) => std::fs::remove_file(path),
+            Ok(found) if found.is_dir() && !files::entries(path).is_empty() && is_free(path) => {
+                std::fs::remove_dir_all(path)
+            }
+            _ => Ok(()),
+        };
+    }
+}
