@@ -28,7 +28,7 @@ pub struct Backup {
 }
 
 pub fn folder(settings: &Settings, serial: &ProbeSerial) -> PathBuf {
-    settings.backups_folder().join(serial.file_stem())
+    settings.backup_folder().join(serial.file_stem())
 }
 
 /// Fails for a backup that is not this part's, or is from a later release.

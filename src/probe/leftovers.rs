@@ -15,7 +15,7 @@ impl Station {
     pub(super) fn clear_abandoned_drafts(&self) {
         let settings = &self.settings;
         let folders = [settings.run_folder.clone(), settings.results_folder(), settings.cache_folder.clone()];
-        for folder in folders.into_iter().chain(files::entries(&settings.backups_folder())) {
+        for folder in folders.into_iter().chain(files::entries(&settings.backup_folder())) {
             drafts::clear_abandoned(&folder);
         }
     }
