@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = stlink_witness_fuzz::programmer_text(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    stlink_witness_fuzz::programmer_text(input);
+});
