@@ -48,7 +48,8 @@ fn firmware_files_and_dumps() {
     let (base, end) = (record(4, 0, &[8, 0]), record(1, 0, &[]));
     let mut segments = plain(&[(".text", FLASH, &[0; 1 << 16])]);
     segments[44..46].copy_from_slice(&1025u16.to_le_bytes());
-    let two_ends = [record(0, 0, &[1]), record(4, 0, &[0xFF, 0xFF]), record(0, 0xFFFF, &[2]), end].concat();
+    let two_ends =
+        [base.clone(), record(0, 0, &[1]), record(4, 0, &[0xFF, 0xFF]), record(0, 0xFFFF, &[2]), end].concat();
     let refusals = [
         (stretched(&session, "a.elf", b"\x7FELF", 256 * MIB + 1), "file_unusable", "the limit is 268435456"),
         (stretched(&session, "a.hex", base.as_bytes(), 1 << 32), "file_unusable", "the limit is 268435456"),
@@ -58,8 +59,8 @@ fn firmware_files_and_dumps() {
         (stretched(&session, "b.hex", b":020000040800F2\n\xFF", 256 * MIB), "image_invalid", "not plain text"),
         (session.file("c.hex", record(0, 0, &[1]).repeat(270_000)), "image_invalid", "262144 separate pieces"),
         // The largest that are read get as far as the comparison with this part's flash.
-        (stretched(&session, "b.bin", &[1], 64 * MIB), "image_misplaced", "0x08000000-0x0BFFFFFF"),
-        (session.file("d.hex", two_ends), "image_misplaced", "outside this part's flash"),
+        (stretched(&session, "b.bin", &[1], 64 * MIB), "protected_area", "0x08000000-0x0BFFFFFF"),
+        (session.file("d.hex", two_ends), "image_misplaced", "0xFFFFFFFF is outside"),
     ];
     for (path, kind, cause) in refusals {
         session.call("verify_firmware", json!({"image_path": path})).failed(kind).says("error", cause);
@@ -113,7 +114,7 @@ fn board_files_and_plans() {
 #[test]
 fn register_files_and_the_device_database() {
     const SVD: &str = "stm32cubeclt_1.22.0/STMicroelectronics_CMSIS_SVD/STM32F407.svd";
-    const DATABASE: &str = "stm32cubeclt_1.22.0/STM32CubeProgrammer/Data_Base/STM32_Prog_DB_0x413.xml";
+    const DATABASE: &str = "stm32cubeclt_1.22.0/STM32CubeProgrammer/Data_Base/STM32_Prog_DB_0x460.xml";
     let mut session = f407();
     let refuses = |session: &mut Session, cause: &str| {
         session.call("read_memory", json!({"register": "USART2.BRR"})).failed("file_unusable").says("error", cause);
@@ -132,6 +133,8 @@ fn register_files_and_the_device_database() {
     stretched(&session, SVD, &[], 96 * MIB + 1);
     refuses(&mut session, "the limit is 100663296");
 
+    // A part that has not been measured, and so depends on the database.
+    let mut session = capped(Rig::start(&["g071"], &[]));
     let (deep, wide) = ("<a>".repeat(100_000), "<a/>".repeat(300_000));
     for (xml, len, cause) in
         [(deep, MIB, "too deeply"), (wide, 2 * MIB, "too many"), (String::new(), 17 * MIB, "limit")]
