@@ -3,12 +3,14 @@
 pub mod drafts;
 mod failure;
 pub mod files;
+mod mask;
 mod names;
 mod roots;
 mod span;
 pub mod toml_file;
 
 pub use failure::{ErrorKind, Failure};
+pub use mask::Mask;
 pub use names::{DeviceId, Interface, ProbeSerial, nearest};
 pub use roots::Roots;
 pub use span::{Span, hex, parse_address, word_of};

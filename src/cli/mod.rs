@@ -6,6 +6,7 @@ mod check;
 mod demo;
 mod monitor;
 mod readable;
+mod selftest;
 mod serve;
 mod setup;
 mod signals;
@@ -54,6 +55,8 @@ enum Command {
     Call(call::Options),
     /// Run the cases of a plan and write JUnit XML. Exits 0 only if every case held
     Test(test::Options),
+    /// Check that ST's tools behave on your board as this program assumes. Never writes flash
+    Selftest(selftest::Options),
     /// Follow the serial console or RTT, and send each line that is typed
     Monitor(monitor::Options),
     /// Serve MCP. With --http, as a daemon that other clients and commands go through
@@ -106,6 +109,9 @@ fn run(cli: Cli) -> Result<ExitCode, String> {
     let simulation = cli.simulate.then(Simulation::start).transpose()?;
     let mut environment = settings::environment();
     environment.extend(simulation.iter().flat_map(Simulation::environment));
+    if let Some(Command::Selftest(options)) = &cli.command {
+        return selftest::run(options, &environment, cli.json);
+    }
     let station =
         Settings::from_environment(&environment).and_then(Station::new).map_err(|failure: Failure| failure.message);
     if cli.check {

@@ -12,6 +12,7 @@ use super::{Sealed, Target};
 use crate::base::{ErrorKind, Failure, Span, files};
 use crate::clt::process::{Child, Fate};
 use crate::clt::programmer::{Mode, OUTPUT_LIMIT, Step, Transcript};
+use crate::clt::recording::{Program, arguments_of};
 use crate::cortexm::{CPUID, CoreState, DHCSR, Dhcsr};
 use crate::effects::ClearedRead;
 use crate::image::{self, Run, Sparse};
@@ -143,6 +144,7 @@ impl Target {
             command.stdin(lock);
         }
 
+        let arguments = arguments_of(&command);
         let mut child = Child::spawn(command, Fate::OutlivesUs)?;
         self.recall_flash_write();
         self.journal().changed(FLASH_CHANGED);
@@ -159,7 +161,9 @@ impl Target {
         self.errand.allow(started.elapsed());
         let mut printed = Vec::new();
         let _ = File::open(&log).and_then(|log| log.take(OUTPUT_LIMIT as u64).read_to_end(&mut printed));
-        let transcript = Transcript::parse(&String::from_utf8_lossy(&printed));
+        let output = String::from_utf8_lossy(&printed);
+        self.station.save_transcript(&self.errand, Program::Programmer, &arguments, &output);
+        let transcript = Transcript::parse(&output);
         self.record(mode, &transcript);
         self.state().owed = Some(Owed::Report);
         self.note_load();
