@@ -94,8 +94,14 @@ impl Settings {
         })
     }
 
+    /// It has a folder for each probe.
     pub fn backup_folder(&self) -> PathBuf {
         self.data_folder.join("backups")
+    }
+
+    /// For what is too long for a result.
+    pub fn results_folder(&self) -> PathBuf {
+        self.run_folder.join("results")
     }
 
     pub fn allows(&self, tool: &str) -> bool {

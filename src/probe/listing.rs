@@ -91,7 +91,7 @@ impl Station {
         let mut command = install.command(&install.tools.programmer, &self.settings.run_folder);
         command.args(programmer::listing_arguments(self.sharing_port().is_some()));
         let mut run = Running::start(command)?;
-        let outcome = errand.answer_from("ST's programmer", self.settings.tool_timeout, run.finish()).await;
+        let outcome = errand.answer_from("ST's programmer", self.settings.tool_timeout, run.answer()).await.flatten();
         if outcome.is_err() {
             run.abort().await;
         }

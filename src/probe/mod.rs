@@ -17,6 +17,7 @@ mod hold;
 mod identify;
 mod journal;
 mod lease;
+mod leftovers;
 mod line;
 mod listing;
 mod live;

@@ -19,7 +19,7 @@ pub fn posing_as(series: &str, quirks: &[&str]) -> Session {
     Session::on(rig, &[])
 }
 
-fn record(kind: u8, offset: u16, data: &[u8]) -> String {
+pub fn record(kind: u8, offset: u16, data: &[u8]) -> String {
     let bytes = [&[data.len() as u8], &offset.to_be_bytes()[..], &[kind], data].concat();
     let checksum = bytes.iter().fold(0u8, |sum, byte| sum.wrapping_sub(*byte));
     bytes.iter().chain([&checksum]).fold(":".to_owned(), |line, byte| format!("{line}{byte:02X}")) + "\n"
