@@ -42,6 +42,7 @@ pub fn rows(environment: &Environment) -> Result<Vec<Row>, String> {
         always("STLINK_MCP_TOOL_TIMEOUT", &settings.tool_timeout.as_secs()),
         as_given("STLINK_MCP_ALLOW", "no optional tool is on"),
         row("STLINK_MCP_ROOTS", settings.roots.as_ref().map(ToString::to_string), "any file"),
+        row("STLINK_MCP_RECORD", settings.record_folder.as_deref().map(path), "nothing is recorded"),
         row("STLINK_MCP_STATE_DIR", given("STLINK_MCP_STATE_DIR").map(|_| path(&settings.data_folder)), &state_folders),
     ])
 }

@@ -25,15 +25,11 @@ pub struct Running {
 }
 
 impl Running {
-    pub fn start(command: Command) -> Result<Self, Failure> {
+    pub fn start(mut command: Command) -> Result<Self, Failure> {
         let arguments = arguments_of(&command);
+        let small_pipe = attach_small_pipe(&mut command);
         let mut child = Child::spawn(command, Fate::EndsWithUs)?;
-        let stdout = child.take_stdout();
-        #[cfg(target_os = "linux")]
-        if let Some(pipe) = &stdout {
-            // See `read_until`.
-            let _ = nix::fcntl::fcntl(pipe, nix::fcntl::FcntlArg::F_SETPIPE_SZ(4096));
-        }
+        let stdout = small_pipe.or_else(|| child.take_stdout());
         Ok(Self {
             arguments,
             stderr: child.collect_output(),
@@ -123,4 +119,19 @@ async fn read_into(stdout: &mut Option<ChildStdout>, bytes: &mut Vec<u8>, most: 
         bytes.extend_from_slice(&chunk[..count]);
     }
     count > 0
+}
+
+/// For `read_until`. It is made before the child, as a pipe that already holds more cannot be shrunk.
+#[cfg(target_os = "linux")]
+fn attach_small_pipe(command: &mut Command) -> Option<ChildStdout> {
+    let (reader, writer) = std::io::pipe().ok()?;
+    nix::fcntl::fcntl(&reader, nix::fcntl::FcntlArg::F_SETPIPE_SZ(4096)).ok()?;
+    let reader = ChildStdout::from_std(std::os::fd::OwnedFd::from(reader).into()).ok()?;
+    command.stdout(writer);
+    Some(reader)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn attach_small_pipe(_: &mut Command) -> Option<ChildStdout> {
+    None
 }
