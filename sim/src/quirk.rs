@@ -17,6 +17,7 @@ pub enum Quirk {
     WriteIgnored,
     WriteCorrupts,
     ResetIgnored,
+    ResumeIgnored,
     SameWord,
     StaleConsole,
     GarbledConsole,

@@ -185,6 +185,13 @@ fn halt_outlasts_programmer() {
 }
 
 #[test]
+fn resume_ignored() {
+    let rig = f407_with("resume-ignored");
+    rig.programmer(&format!("{HOTPLUG} -halt -run")).succeeds_with("Core run");
+    assert_eq!(rig.core().state, "halted");
+}
+
+#[test]
 fn one_gdb_client() {
     let rig = f407_with("one-gdb-client");
     let server = rig.gdb_server("-d");

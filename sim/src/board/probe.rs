@@ -66,7 +66,7 @@ impl Board {
 
     /// A tool lets go of the core, which then runs.
     pub fn detach(&mut self) {
-        if self.powered {
+        if self.powered && !self.has(Quirk::ResumeIgnored) {
             self.resume();
             self.debug.enabled = false;
         }
@@ -110,6 +110,7 @@ impl Board {
             Operation::Write(segment) => self.debugger_write(segment.address, &segment.bytes).ok_or(Refusal::Failed)?,
             Operation::SetRegisters(registers) => self.set_registers(&registers),
             Operation::Halt => self.halt(dfsr::HALTED),
+            Operation::Resume if self.has(Quirk::ResumeIgnored) => {}
             Operation::Resume => self.resume(),
             Operation::Step => self.single_step(),
             Operation::Detach => self.detach(),
