@@ -6,10 +6,12 @@ use super::{Region, backup};
 use crate::base::{ErrorKind, Failure, Span, hex};
 use crate::cortexm::SRAM_REGION;
 use crate::devicedb::{Provenance, USUAL_FLASH_BASE};
+use crate::effects::{self, ClearedRead};
 use crate::image::{Format, Image};
 use crate::probe::{Identity, Journal};
 
 const RANGES_SHOWN: usize = 16;
+const END_LEN: u32 = 256;
 /// The first bytes of an image that ST's signing tool has put its header on.
 const SIGNED_HEADER: &[u8] = b"STM2";
 
@@ -159,6 +161,13 @@ fn note_runs(image: &Image, region: &Region, journal: &Journal) {
 }
 
 impl Placed {
+    /// The last words of the image. Constants and initial values are linked there, so they tell builds apart.
+    pub fn end(&self) -> Option<ClearedRead> {
+        let last = self.image.bytes.spans().last()?;
+        let start = last.last().saturating_sub(END_LEN - 1).max(last.start);
+        effects::clear(Span::between(start, last.end()).aligned(4)).ok()
+    }
+
     /// What it takes, if anything more than a reset, for this image to boot.
     pub fn boot_step(&self) -> &'static str {
         let is_signed = self.image.bytes.runs().first().is_some_and(|run| run.bytes.starts_with(SIGNED_HEADER));

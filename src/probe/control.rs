@@ -1,51 +1,27 @@
 //! Running a held core from one stop to the next.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
+use super::arming::ARMED;
 use super::hold::Hold;
 use super::locks::poll;
 use super::target::false_data;
-use super::{Errand, Journal, Lease, Sealed, Seen, Target};
-use crate::base::{ErrorKind, Failure, Span, hex};
+use super::{Lease, Sealed, Seen, Target};
+use crate::base::{ErrorKind, Failure};
 use crate::clt::gdb::{Entry, Point};
 use crate::clt::programmer::Transcript;
 use crate::cortexm::{
     CPUID, CoreRegisters, CoreState, Cpu, DEMCR, DEMCR_TRCENA, DFSR, DFSR_VECTOR_CATCH, DHCSR, Dhcsr, Exception,
-    HaltReason, HaltedCore, vector_catches,
+    HaltReason, HaltedCore,
 };
 
-const REGISTERS: [&str; 23] = [
-    "r0",
-    "r1",
-    "r2",
-    "r3",
-    "r4",
-    "r5",
-    "r6",
-    "r7",
-    "r8",
-    "r9",
-    "r10",
-    "r11",
-    "r12",
-    "sp",
-    "lr",
-    "pc",
-    "xpsr",
-    "msp",
-    "psp",
-    "primask",
-    "basepri",
-    "faultmask",
-    "control",
-];
+const REGISTERS: &str =
+    "r0 r1 r2 r3 r4 r5 r6 r7 r8 r9 r10 r11 r12 sp lr pc xpsr msp psp primask basepri faultmask control";
 /// Whether the server flushes its log line by line is not known.
 const LOG_WAIT: Duration = Duration::from_secs(1);
-const DISARM_WAIT: Duration = Duration::from_secs(2);
-const ARMED: &str = "debug unit: a breakpoint, a watch or a vector catch may be left set";
+const RESUME_WAIT: Duration = Duration::from_secs(2);
 const STOP_LOST: &str = "The core is no longer where run_until held it: the target was reset since.";
 
 /// Who halted a core.
@@ -92,41 +68,17 @@ pub enum Motion {
     RunUntil(Instant),
 }
 
-/// What a hold knows of its core, and what it has set there.
+/// What a hold knows of its core.
 #[derive(Default)]
 pub(super) struct Control {
     /// A call is working through GDB.
     pub driving: bool,
     /// The stop that a caller was told the core is held at.
     pub(super) held: Option<Stop>,
-    points: Vec<Point>,
-    /// The bits of DEMCR that we added.
-    catches: u32,
     reset_flags: Option<u32>,
 }
 
-/// The time that GDB has for one exchange.
-pub(super) struct Patience(Arc<Errand>, pub Duration);
-
-impl Patience {
-    pub async fn on<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-        self.0.answer_from("GDB", self.1, work).await?
-    }
-
-    pub async fn on_server<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-        self.0.answer_from("ST's GDB server", self.1, work).await?
-    }
-}
-
 impl Target {
-    pub(super) fn patience(&self) -> Patience {
-        Patience(self.errand.clone(), self.station.settings.tool_timeout)
-    }
-
-    pub fn is_held(&mut self) -> bool {
-        self.state().hold.is_some()
-    }
-
     /// Halts the core through the server that holds the probe, or a new one. From here to the end
     /// of the call, reads go through GDB. With `may_reset`, a core that cannot be halted is reset.
     pub async fn seize(&mut self, may_reset: bool) -> Result<Stop, Failure> {
@@ -288,12 +240,13 @@ impl Hold {
     /// The halted core, and whether it was halted already: GDB does not notice a reset that lets it run.
     async fn observe(&mut self, cpu: Cpu) -> Result<(Stop, bool), Failure> {
         let is_halted = |dhcsr| Dhcsr(dhcsr).state() == CoreState::Halted;
-        let mut named = self.gdb.registers(&REGISTERS).await;
+        let wanted: Vec<&str> = REGISTERS.split(' ').collect();
+        let mut named = self.gdb.registers(&wanted).await;
         let was_halted = is_halted(self.gdb.word(DHCSR).await?);
         let mut halted = was_halted;
         if !halted {
             self.gdb.halt_unawares().await?;
-            named = self.gdb.registers(&REGISTERS).await;
+            named = self.gdb.registers(&wanted).await;
             halted = is_halted(self.gdb.word(DHCSR).await?);
         }
         let cpuid = self.gdb.word(CPUID).await?;
@@ -307,69 +260,6 @@ impl Hold {
         })?;
         let fault = Exception::active(registers.xpsr).filter(|exception| exception.is_fault());
         Ok((Stop { registers, by: Halter::Us, reason: None, fault, reset: None, _sealed: Sealed }, was_halted))
-    }
-
-    async fn arm(&mut self, cpu: Cpu, points: &[Point]) -> Result<(), Failure> {
-        // Watches need the trace unit on.
-        let (demcr, wanted) = (self.gdb.word(DEMCR).await?, vector_catches(cpu) | DEMCR_TRCENA);
-        if demcr & wanted != wanted {
-            self.control.catches |= wanted & !demcr;
-            self.gdb.write(DEMCR, &(demcr | wanted).to_le_bytes()).await?;
-        }
-        self.keep_only(points).await?;
-        for &point in points {
-            if self.control.points.contains(&point) {
-                continue;
-            }
-            // Listed first, as the wait for the reply can be cancelled.
-            self.control.points.push(point);
-            if !self.gdb.insert(point).await? {
-                self.control.points.pop();
-                let message = format!("ST's GDB server could not set {}", describe(point));
-                return Err(Failure::new(ErrorKind::BreakpointRefused, message)
-                    .next("Check that this part has memory there, or give fewer locations."));
-            }
-        }
-        Ok(())
-    }
-
-    async fn keep_only(&mut self, points: &[Point]) -> Result<(), Failure> {
-        let mut stuck = None;
-        for point in self.control.points.clone().into_iter().filter(|point| !points.contains(point)) {
-            match self.gdb.remove(point).await? {
-                true => self.control.points.retain(|other| *other != point),
-                false => stuck = Some(point),
-            }
-        }
-        let Some(point) = stuck else { return Ok(()) };
-        Err(Failure::new(ErrorKind::ToolFailed, format!("ST's GDB server could not remove {}", describe(point)))
-            .next("Call release_probe, and load the program again."))
-    }
-
-    async fn disarm(&mut self) -> Result<(), Failure> {
-        self.gdb.catch_up().await?;
-        self.gdb.interrupt().await?;
-        if self.control.catches != 0 {
-            let demcr = self.gdb.word(DEMCR).await? & !self.control.catches;
-            self.gdb.write(DEMCR, &demcr.to_le_bytes()).await?;
-            self.control.catches = 0;
-        }
-        self.keep_only(&[]).await
-    }
-
-    /// For a call that was cut short. What cannot be taken out stays in the journal.
-    pub(super) async fn disarm_anyhow(&mut self, journal: &Journal) {
-        let is_armed = self.control.catches != 0 || !self.control.points.is_empty();
-        if !is_armed || matches!(timeout(DISARM_WAIT, self.disarm()).await, Ok(Ok(()))) {
-            journal.undone(ARMED);
-        }
-    }
-}
-
-fn describe(point: Point) -> String {
-    match point {
-        Point::Software(address) | Point::Hardware(address) => format!("a breakpoint at {}", hex(address)),
-        Point::Watch(Span { start, .. }) => format!("a watch on {}", hex(start)),
     }
 }
 
@@ -385,7 +275,7 @@ impl Lease {
                 hold.gdb.catch_up().await?;
                 if hold.gdb.is_running() { Ok(()) } else { hold.gdb.resume().await }
             };
-            if !matches!(timeout(DISARM_WAIT, resume).await, Ok(Ok(()))) {
+            if !matches!(timeout(RESUME_WAIT, resume).await, Ok(Ok(()))) {
                 journal.changed("core: may be left halted");
             }
         }

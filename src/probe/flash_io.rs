@@ -44,6 +44,12 @@ pub struct ReadBack {
     pub(super) _sealed: Sealed,
 }
 
+impl ReadBack {
+    pub(super) fn awake(bytes: Sparse) -> Self {
+        Self { bytes, asleep: false, _sealed: Sealed }
+    }
+}
+
 /// What the programmer said of an erase or write. Only a read-back tells what happened.
 #[derive(Debug, Clone)]
 pub struct Attempt {

@@ -1,13 +1,14 @@
 //! Reading and changing a target through GDB, while a call has its core halted.
 
+use super::look::PC_SAMPLES;
 use super::marker::Mark;
-use super::ram_load::{enter, transfer_time};
+use super::ram_load::enter;
 use super::target::false_data;
-use super::{Look, ReadBack, Readout, Sealed, Stop, Target};
+use super::{Look, ReadBack, Readout, Stop, Target};
 use crate::base::{ErrorKind, Failure, Span, hex};
 use crate::clt::gdb::Gdb;
 use crate::cortexm::{
-    CCR, CCR_DATA_CACHE, CPUID, Comparators, Cpu, DEMCR, DHCSR, DWT_CTRL, Dhcsr, Exception, FAULT_REGISTERS, FP_CTRL,
+    CCR, CPUID, Comparators, Cpu, DEMCR, DFSR, DHCSR, DWT_CTRL, Dhcsr, Exception, FAULT_REGISTERS, FP_CTRL,
     FaultRegisters, VTOR,
 };
 use crate::effects::{self, ClearedRead};
@@ -20,28 +21,28 @@ impl Target {
 
     /// [`Self::read`] for a halted core, which needs no second connection to the probe.
     pub(super) async fn read_halted(&mut self, reads: Vec<ClearedRead>) -> Result<Readout, Failure> {
-        let (mut patience, cpu, mut values) = (self.patience(), self.identity.cpu, Vec::new());
-        let transfer = transfer_time(reads.iter().map(|read| read.span().len as usize).sum());
-        self.errand.allow(transfer);
-        patience.1 += transfer;
+        let patience = self.patience().for_transfer(reads.iter().map(|read| read.span().len as usize).sum());
+        let (cpu, mut values) = (self.identity.cpu, Vec::new());
         for read in &reads {
             self.note_read_begun(read);
             let bytes = patience.on(fetch(&mut self.hold()?.gdb, read.span())).await?;
             self.note_read_done(read);
             values.push(Run { address: read.span().start, bytes });
         }
-        let (look, ccr) = patience.on(look(&mut self.hold()?.gdb, cpu)).await?;
-        let bytes = Sparse::from_runs(values.clone()).unwrap_or_default();
+        let (look, ccr) = patience.on(look(&mut self.hold()?.gdb, cpu, Vec::new())).await?;
+        // The server has cleared DFSR, or it is from before the hold.
+        let look = Look { dfsr: 0, ..look };
         Ok(Readout {
-            look,
-            data_cache_on: ccr & CCR_DATA_CACHE != 0,
-            image: Ok(ReadBack { bytes, asleep: false, _sealed: Sealed }),
-            witness: Vec::new(),
-            flash_witness: None,
+            image: Ok(ReadBack::awake(Sparse::from_runs(values.clone()).unwrap_or_default())),
             registers: reads.iter().flat_map(ClearedRead::registers).cloned().collect(),
-            in_halt: true,
-            values,
+            ..Readout::of_values(values, look, ccr, true)
         })
+    }
+
+    /// For a server that cannot share the probe: the only way to the core is through GDB, by halts.
+    pub(super) async fn look_by_halting(&mut self) -> Result<Look, Failure> {
+        let (patience, cpu) = (self.patience(), self.identity.cpu);
+        patience.on(look_between_halts(&mut self.hold()?.gdb, cpu)).await
     }
 
     pub async fn comparators(&mut self) -> Result<Comparators, Failure> {
@@ -120,18 +121,23 @@ async fn fetch(gdb: &mut Gdb, span: Span) -> Result<Vec<u8>, Failure> {
     })
 }
 
-/// The core and CCR. DFSR is left out: the server has cleared it, or it is from before the hold.
-async fn look(gdb: &mut Gdb, cpu: Cpu) -> Result<(Look, u32), Failure> {
-    let mut words = [DHCSR, DEMCR, VTOR, CCR, Mark::register(cpu), CPUID];
+/// The PC and the active exception.
+async fn whereabouts(gdb: &mut Gdb) -> Result<(u32, Option<Exception>), Failure> {
+    Ok((gdb.register("pc").await?, Exception::active(gdb.register("xpsr").await?)))
+}
+
+/// The halted core, and CCR. `earlier` has where it was at other halts.
+async fn look(gdb: &mut Gdb, cpu: Cpu, earlier: Vec<(u32, Option<Exception>)>) -> Result<(Look, u32), Failure> {
     let faults = match cpu.is_mainline() {
         true => FaultRegisters::from_words(&gdb.words(FAULT_REGISTERS).await?),
         false => None,
     };
-    let (pc, xpsr) = (gdb.register("pc").await?, gdb.register("xpsr").await?);
+    let (pc_samples, exceptions) = earlier.into_iter().chain([whereabouts(gdb).await?]).unzip();
+    let mut words = [DHCSR, DEMCR, DFSR, VTOR, CCR, Mark::register(cpu), CPUID];
     for word in &mut words {
         *word = gdb.word(*word).await?;
     }
-    let [dhcsr, demcr, vtor, ccr, priorities, cpuid] = words;
+    let [dhcsr, demcr, dfsr, vtor, ccr, priorities, cpuid] = words;
     if cpuid != cpu.cpuid {
         return Err(false_data(cpuid));
     }
@@ -139,14 +145,28 @@ async fn look(gdb: &mut Gdb, cpu: Cpu) -> Result<(Look, u32), Failure> {
         first_dhcsr: Dhcsr(dhcsr),
         dhcsr: Dhcsr(dhcsr),
         demcr,
-        dfsr: 0,
+        dfsr,
         vtor,
-        pc_samples: vec![pc],
-        exceptions: vec![Exception::active(xpsr)],
+        pc_samples,
+        exceptions,
         faults,
         reset_flags: None,
         priorities,
         interrupted: false,
     };
     Ok((look, ccr))
+}
+
+async fn look_between_halts(gdb: &mut Gdb, cpu: Cpu) -> Result<Look, Failure> {
+    let (mut earlier, mut interrupted) = (Vec::new(), gdb.interrupt().await?);
+    while interrupted && earlier.len() + 1 < PC_SAMPLES {
+        earlier.push(whereabouts(gdb).await?);
+        gdb.resume().await?;
+        interrupted = gdb.interrupt().await?;
+    }
+    let seen = look(gdb, cpu, earlier).await;
+    if interrupted {
+        gdb.resume().await?;
+    }
+    Ok(Look { interrupted, ..seen?.0 })
 }

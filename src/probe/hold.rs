@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::arming::Armed;
 use super::control::Control;
 use super::live::Live;
 use super::locks::poll;
@@ -24,6 +25,7 @@ pub(super) struct Hold {
     pub gdb: Gdb,
     pub server: GdbServer,
     pub control: Control,
+    pub armed: Armed,
     pub live: Option<Live>,
     pub interface: Interface,
     /// The programmer can connect beside it.
@@ -78,6 +80,14 @@ pub struct Released {
 }
 
 impl Target {
+    pub fn is_held(&mut self) -> bool {
+        self.state().hold.is_some()
+    }
+
+    pub(super) fn hold(&mut self) -> Result<&mut Hold, Failure> {
+        self.state().hold.as_mut().ok_or_else(|| Failure::new(ErrorKind::Internal, "no GDB server is running"))
+    }
+
     /// Starts a server, which resets and halts the target, and connects GDB to it.
     pub(super) async fn open_hold(&mut self, share: bool) -> Result<(), Failure> {
         // Sleeping firmware lets nothing in without a reset, and the N6 nothing with one.
@@ -137,6 +147,7 @@ impl Target {
             gdb,
             server,
             control: Control::default(),
+            armed: Armed::default(),
             live: None,
             interface: route.interface,
             shared,
@@ -147,7 +158,7 @@ impl Target {
         let hold = self.state().hold.insert(hold);
 
         let limit = station.settings.tool_timeout;
-        let ready = errand.answer_from("ST's GDB server", limit, hold.server.ready()).await.and_then(|ready| ready);
+        let ready = errand.answer_from("ST's GDB server", limit, hold.server.ready()).await.flatten();
         use ErrorKind::{NoProbe, NoStlinkServer, OldFirmware, ProbeBusy, SerialNotFound, ToolMissing};
         let never_opened =
             |kind| matches!(kind, NoProbe | NoStlinkServer | OldFirmware | ProbeBusy | SerialNotFound | ToolMissing);
@@ -194,6 +205,14 @@ impl Lease {
     pub(super) async fn release_first(&mut self) {
         if let Some(holder) = self.drop_hold().await {
             self.journal().note("released_probe_first", format!("stopped the GDB server held by {holder}"));
+        }
+    }
+
+    /// Takes out what the call has set, and stops a server that is not to be kept.
+    pub(super) async fn end_turn_at_hold(&mut self) {
+        self.end_control().await;
+        if self.state().hold.as_ref().is_some_and(|hold| !hold.kept) {
+            self.drop_hold().await;
         }
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::lease::Route;
+use super::launch::Route;
 use super::restart::RUN_AND_CHECK;
 use super::target::resetting_chain;
 use super::{Lease, Target};

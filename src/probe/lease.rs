@@ -12,11 +12,8 @@ use super::hold::Hold;
 use super::locks::{ProbeLock, UsbShare};
 use super::rtt::Rtt;
 use super::station::Install;
-use super::{Errand, Identity, Journal, Listed, Recall, Seen, Station};
-use crate::base::{ErrorKind, Failure, Interface, ProbeSerial, locked};
-use crate::clt::programmer::{Connect, Mode, Running, Step, Transcript};
-use crate::clt::recording::Program;
-use crate::cortexm::{DHCSR, Dhcsr};
+use super::{Errand, Identity, Journal, Listed, Recall, Station};
+use crate::base::{ErrorKind, Failure, ProbeSerial, locked};
 use crate::settings::Settings;
 
 /// A call that has queued for longer than its time less this would only time out at the probe.
@@ -62,13 +59,6 @@ impl ProbeState {
             longest_chain: None,
         }
     }
-}
-
-/// The way to a core.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Route {
-    pub interface: Interface,
-    pub access_port: u8,
 }
 
 pub struct Lease {
@@ -186,102 +176,10 @@ impl Lease {
         Ok((install, self.station.share_usb(&self.errand).await?))
     }
 
-    /// The programmer's command for a chain, to be run while the share is kept.
-    pub(super) async fn programmer_command(
-        &mut self,
-        route: Route,
-        mode: Mode,
-        steps: &[Step],
-    ) -> Result<(tokio::process::Command, UsbShare), Failure> {
-        match mode {
-            Mode::HotPlug => self.check_hold_allows(route.interface)?,
-            Mode::ResetPulse | Mode::UnderReset => self.release_first().await,
-        }
-        let (install, share) = self.clear_the_way().await?;
-        let connect = Connect {
-            serial: self.serial().clone(),
-            interface: route.interface,
-            mode,
-            access_port: route.access_port,
-            clock_khz: self.station.settings.swd_khz.filter(|_| route.interface == Interface::Swd),
-            shared: self.station.sharing_port(),
-        };
-        let mut command = install.command(&install.tools.programmer, &self.folder());
-        command.args(connect.arguments(steps));
-        Ok((command, share))
-    }
-
-    /// Runs a chain. `pause_at` is text that shows the core halted: the console is marked there.
-    pub(super) async fn run_programmer(
-        &mut self,
-        route: Route,
-        mode: Mode,
-        steps: &[Step],
-        pause_at: Option<&str>,
-    ) -> Result<Transcript, Failure> {
-        let (command, _share) = self.programmer_command(route, mode, steps).await?;
-        let transfer = steps.iter().map(Step::transfer_time).sum();
-        let (errand, limit) = (self.errand.clone(), self.station.settings.tool_timeout + transfer);
-        errand.allow(transfer);
-        let mut run = Running::start(command)?;
-        let console = &mut self.state().console;
-        let whole_run = async {
-            if let Some(text) = pause_at {
-                run.read_until(text).await;
-                console.mark_start().await;
-            }
-            run.answer().await
-        };
-        let outcome = errand.answer_from("ST's programmer", limit, whole_run).await.flatten();
-        if outcome.is_err() {
-            run.abort().await;
-        }
-        let output = run.output();
-        self.station.save_transcript(&errand, Program::Programmer, &run.arguments, &output);
-        let transcript = Transcript::parse(&output);
-        self.record(mode, &transcript);
-        outcome.map(|()| transcript)
-    }
-
-    /// Journals what a run may have done to the core.
-    pub(super) fn record(&mut self, mode: Mode, transcript: &Transcript) {
-        use ErrorKind::{NoProbe, OldFirmware, ProbeBusy, ProbeNotOpenable, SerialNotFound};
-        let banner = &transcript.banner;
-        let never_opened = banner.serial.is_none()
-            && matches!(
-                transcript.error_kind(),
-                Some(NoProbe | SerialNotFound | ProbeNotOpenable | ProbeBusy | OldFirmware)
-            );
-        if banner.serial.as_deref().map(ProbeSerial::as_listed).as_ref() != Some(self.serial()) {
-            self.station.forget_listing();
-        }
-        let resetting = mode != Mode::HotPlug || banner.connect_mode.as_deref().is_some_and(|said| said != "Hot Plug");
-        // A resetting connect that fails has pulsed the reset line all the same.
-        if resetting && !never_opened {
-            self.journal().reset(Seen::Unknown);
-            self.journal().halted(Seen::Unknown);
-            self.journal().note("connect_mode", mode.name());
-        }
-        if transcript.registers.contains_key("PC") {
-            self.journal().halted(Seen::Yes);
-            self.state().owed.get_or_insert(Owed::Resume);
-        }
-        let shows_reset = transcript.words_at(DHCSR).into_iter().any(|word| Dhcsr(word).reset_since_last_read());
-        if shows_reset || (resetting && !never_opened) {
-            self.note_reset_seen();
-        }
-        self.forget_if_reset(transcript);
-        self.note_if_stop_lost(transcript);
-        self.journal().note_some("interface_clock_khz", banner.swd_khz.or(banner.jtag_khz));
-    }
-
     pub(super) async fn tidy(mut self) {
         self.take_rtt_start();
         self.close_live().await;
-        self.end_control().await;
-        if self.state().hold.as_ref().is_some_and(|hold| !hold.kept) {
-            self.drop_hold().await;
-        }
+        self.end_turn_at_hold().await;
         if let Some(owed) = self.state().owed.take() {
             let after = self.core_after(owed == Owed::Resume).await;
             self.journal().note("core_after", after.map_or("not read", |state| state.name()));

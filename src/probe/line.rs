@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout};
 
 use super::dialogue::{Exchange, Request, Wire, converse};
-use super::reader::{Reader, is_passing};
+use super::port_reader::{Reader, is_passing};
 use super::serial::{self, Framing, Speed};
 use super::{Errand, Heard, Listen, Port, Reading, Sealed, Station, Stream};
 use crate::base::{ErrorKind, Failure, ProbeSerial, locked};

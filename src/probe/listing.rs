@@ -6,7 +6,6 @@ use super::usb_list::UsbProbe;
 use super::{Errand, Station};
 use crate::base::{ErrorKind, Failure, Interface, ProbeSerial, locked};
 use crate::clt::programmer::{self, Listing, Running, Transcript};
-use crate::clt::recording::Program;
 
 /// A listing made in this call, or one that the system's USB list shows to be still true.
 #[derive(Debug, Clone)]
@@ -92,11 +91,7 @@ impl Station {
         command.args(programmer::listing_arguments(self.sharing_port().is_some()));
         let mut run = Running::start(command)?;
         let outcome = errand.answer_from("ST's programmer", self.settings.tool_timeout, run.answer()).await.flatten();
-        if outcome.is_err() {
-            run.abort().await;
-        }
-        let output = run.output();
-        self.save_transcript(errand, Program::Programmer, &run.arguments, &output);
+        let output = self.conclude(errand, run, outcome.is_ok()).await;
         outcome?;
         let unrecognised = || programmer::explain(&Transcript::parse(&output), "list the probes", Interface::Swd);
         Listing::parse(&output).map(Listed).ok_or_else(unrecognised)

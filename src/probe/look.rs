@@ -46,6 +46,11 @@ impl Look {
         self.state_in(self.first_dhcsr) == state || self.state() == state
     }
 
+    /// Whether either reading of DHCSR had the reset bit.
+    pub fn shows_reset(&self) -> bool {
+        self.first_dhcsr.reset_since_last_read() || self.dhcsr.reset_since_last_read()
+    }
+
     fn state_in(&self, dhcsr: Dhcsr) -> CoreState {
         match dhcsr.state() {
             CoreState::Halted if self.interrupted => CoreState::Running,

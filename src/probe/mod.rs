@@ -3,6 +3,8 @@
 //! Only this module can make an observation ([`Readout`], [`ReadBack`], [`Look`], [`Heard`] and so
 //! on). Holding one proves that it came from the target in this call, not that it is good news.
 
+mod arming;
+mod boot_options;
 mod bursts;
 mod chains;
 mod console;
@@ -16,6 +18,7 @@ mod halted;
 mod hold;
 mod identify;
 mod journal;
+mod launch;
 mod lease;
 mod leftovers;
 mod line;
@@ -24,11 +27,11 @@ mod live;
 mod locks;
 mod look;
 mod marker;
+mod patience;
 mod port;
+mod port_reader;
 mod power;
 mod ram_load;
-mod read;
-mod reader;
 mod readout;
 mod recall;
 mod recorder;
@@ -47,6 +50,7 @@ mod usb_list;
 mod watch;
 mod whereabouts;
 
+pub use boot_options::OptionReadout;
 pub use bursts::Burst;
 pub use control::{Halter, Motion, Stop};
 pub use decoder::Decoded;
@@ -63,7 +67,6 @@ pub use look::Look;
 pub use marker::Marker;
 pub use port::{Port, check_port, find_port};
 pub use power::PowerWatch;
-pub use read::OptionReadout;
 pub use readout::{ImageReads, Readout};
 pub use recall::{Compared, Recall};
 pub use restart::Restart;

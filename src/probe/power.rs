@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::lease::Route;
+use super::launch::Route;
 use super::{Lease, Sealed, Seen};
 use crate::base::{ErrorKind, Failure, Interface, last_lines};
 use crate::clt::process::{self, Child, Fate};
@@ -76,6 +76,7 @@ impl Lease {
         }
         if watch.came_back.is_some() && watch.reached_the_core {
             self.journal().reset(Seen::Yes);
+            self.note_reset_seen();
             self.forget_whereabouts();
         }
         watch.command_output = last_lines(&output.final_text().await, 8);

@@ -43,6 +43,20 @@ pub struct Readout {
 }
 
 impl Readout {
+    /// With no image and no witness.
+    pub(super) fn of_values(values: Vec<Run>, look: Look, ccr: u32, in_halt: bool) -> Self {
+        Self {
+            look,
+            data_cache_on: ccr & CCR_DATA_CACHE != 0,
+            image: Ok(ReadBack::awake(Sparse::default())),
+            witness: Vec::new(),
+            flash_witness: None,
+            registers: Vec::new(),
+            in_halt,
+            values,
+        }
+    }
+
     /// `None` unless one read covered `span`.
     pub fn bytes(&self, span: Span) -> Option<&[u8]> {
         if span.len == 0 { Some(&[]) } else { self.values.iter().find_map(|run| run.slice(span)) }
@@ -59,12 +73,8 @@ impl Readout {
 
     /// Whether the core was seen asleep, before the values or after them.
     pub fn slept(&self) -> bool {
-        !self.in_halt && slept(&self.look)
+        !self.in_halt && self.look.was_ever(CoreState::Sleeping)
     }
-}
-
-fn slept(look: &Look) -> bool {
-    [look.first_dhcsr, look.dhcsr].iter().any(|dhcsr| dhcsr.state() == CoreState::Sleeping)
 }
 
 impl Target {
@@ -115,9 +125,8 @@ impl Target {
         }
         let uploaded = bulk.and_then(|span| Some((span, self.take_upload(span, &transcript)?)));
         let arrived = |span: Span| {
-            let printed = || Some(transcript.reads_of(span).next()?.iter().flat_map(|w| w.to_le_bytes()).collect());
             let bytes = uploaded.as_ref().filter(|(bulk, _)| *bulk == span).map(|(_, bytes)| bytes.clone());
-            Some(Run { address: span.start, bytes: bytes.or_else(printed)? })
+            Some(Run { address: span.start, bytes: bytes.or_else(|| transcript.bytes_of(span).next())? })
         };
         reads.iter().filter(|read| arrived(read.span()).is_some()).for_each(|read| self.note_read_done(read));
 
@@ -135,18 +144,15 @@ impl Target {
         let closed = blocks.is_empty() || transcript.words_at(CPUID).len() > 2;
         let runs: Option<Vec<Run>> = blocks.iter().map(|&span| arrived(span)).collect();
         let image = match runs.filter(|_| closed).and_then(|runs| Sparse::from_runs(runs).ok()) {
-            Some(bytes) => Ok(ReadBack { bytes, asleep: slept(&look), _sealed: Sealed }),
+            Some(bytes) => Ok(ReadBack { bytes, asleep: look.was_ever(CoreState::Sleeping), _sealed: Sealed }),
             None => Err(self.explain(&transcript, "read where this ELF is loaded")),
         };
         let readout = Readout {
-            look,
-            data_cache_on: ccr & CCR_DATA_CACHE != 0,
             image,
             witness: witness.map(|span| transcript.words_at(span.start)).unwrap_or_default(),
             flash_witness: stand_in.map(|span| transcript.words_at(span.start)),
             registers: reads.iter().flat_map(ClearedRead::registers).cloned().collect(),
-            in_halt: false,
-            values: values.into_iter().filter_map(arrived).collect(),
+            ..Readout::of_values(values.into_iter().filter_map(arrived).collect(), look, ccr, false)
         };
         Ok((readout, transcript))
     }

@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Lease, Look, Seen};
 use crate::base::files;
-use crate::clt::programmer::Transcript;
-use crate::cortexm::{DEMCR_TRCENA, DHCSR, Dhcsr};
+use crate::cortexm::DEMCR_TRCENA;
 
 const FILE: &str = "recall.json";
 const FILE_LIMIT: u64 = 4096;
@@ -80,13 +79,6 @@ impl Lease {
 
     pub(super) fn forget_recall(&self) {
         self.store(&Recall::default());
-    }
-
-    pub(super) fn forget_if_reset(&self, transcript: &Transcript) {
-        if transcript.words_at(DHCSR).into_iter().any(|word| Dhcsr(word).reset_since_last_read()) {
-            self.note_sign_of_reset();
-            self.forget_recall();
-        }
     }
 
     pub(super) fn forget_if_changed(&self, look: &Look) {

@@ -8,6 +8,7 @@ use crate::base::{Failure, Span};
 use crate::clt::programmer::{Mode, Step, Transcript};
 use crate::cortexm::{CoreState, DEMCR, DHCSR, Dhcsr, HaltedCore};
 use crate::devicedb::USUAL_FLASH_BASE;
+use crate::effects::ClearedRead;
 use crate::image::Run;
 
 /// Reading this much prints more than a pipe holds, which keeps the core halted until we read on.
@@ -23,10 +24,12 @@ pub struct Restart {
     pub stopped: HaltedCore,
     /// The second word at the boot address.
     pub reset_vector: Option<u32>,
-    /// The start of flash, as it was at the reset.
-    pub boot_bytes: Option<Run>,
+    /// The start of flash and whatever else was asked for, as they were at the reset.
+    pub flash: Vec<Run>,
     pub reset_flags: Option<u32>,
     pub core_after: Option<CoreState>,
+    /// It was last seen halted. Otherwise a missing `core_after` is the program's doing: it shut the debugger out.
+    pub may_be_halted: bool,
     _sealed: Sealed,
 }
 
@@ -36,8 +39,13 @@ pub(super) fn halted_core(transcript: &Transcript) -> Option<HaltedCore> {
 }
 
 impl Target {
-    /// If the console is open, it is marked while the core is halted: no older text can follow the mark.
     pub async fn restart(&mut self) -> Result<Restart, Failure> {
+        self.restart_reading(None).await
+    }
+
+    /// If the console is open, it is marked while the core is halted: no older text can follow the mark.
+    /// `also` is read in that halt.
+    pub async fn restart_reading(&mut self, also: Option<ClearedRead>) -> Result<Restart, Failure> {
         let part = self.part();
         let mode = if part.boot_pins.is_some() { Mode::ResetPulse } else { Mode::UnderReset };
         let flags = part.reset_flags().map(|flags| flags.register);
@@ -48,7 +56,9 @@ impl Target {
         if boot.is_none() {
             self.release_first().await;
         }
-        let mut steps: Vec<Step> = boot.map(Step::Read).into_iter().chain(flags.map(Step::word)).collect();
+        let also = also.map(|read| read.span()).filter(|&span| !boot.is_some_and(|boot| boot.covers(span)));
+        let spans: Vec<Span> = boot.into_iter().chain(also).collect();
+        let mut steps: Vec<Step> = spans.iter().copied().map(Step::Read).chain(flags.map(Step::word)).collect();
         let stale_id = self.stale_id();
         steps.extend(stale_id.into_iter().flat_map(|at| [Step::WriteWord(at, 0), Step::word(at)]));
         steps.push(Step::word(DHCSR));
@@ -64,21 +74,19 @@ impl Target {
         let stopped =
             halted_core(&transcript).ok_or_else(|| self.explain(&transcript, "halt the core after a reset"))?;
         let reset_vector = boot.and_then(|span| transcript.reads_of(span).next()?.get(1).copied());
-        let boot_bytes = boot.and_then(|span| {
-            let bytes = transcript.reads_of(span).next()?.iter().flat_map(|word| word.to_le_bytes()).collect();
-            Some(Run { address: span.start, bytes })
-        });
+        let arrived = |span: Span| Some(Run { address: span.start, bytes: transcript.bytes_of(span).next()? });
         self.note_rtt_cleared(stale_id.is_some_and(|at| transcript.word_at(at) == Some(0)));
-        let core_after = self.conclude_restart(&transcript, reset_vector).await;
+        let (core_after, may_be_halted) = self.conclude_restart(&transcript, reset_vector).await;
         self.shut_out = false;
         self.journal().note("core_after", core_after.map_or("not read", CoreState::name));
         Ok(Restart {
             mode,
             stopped,
             reset_vector,
-            boot_bytes,
+            flash: spans.into_iter().filter_map(arrived).collect(),
             reset_flags: flags.and_then(|at| transcript.word_at(at)),
             core_after,
+            may_be_halted,
             _sealed: Sealed,
         })
     }
@@ -104,19 +112,23 @@ impl Lease {
     }
 
     /// A chain can end before its `-run`, and a halt can outlast the programmer.
-    async fn conclude_restart(&mut self, transcript: &Transcript, reset_vector: Option<u32>) -> Option<CoreState> {
+    /// Returns the core's state, and whether that was lost with the core last seen halted.
+    async fn conclude_restart(
+        &mut self,
+        transcript: &Transcript,
+        reset_vector: Option<u32>,
+    ) -> (Option<CoreState>, bool) {
         self.note_reset(halted_core(transcript), reset_vector);
         let after_run = Transcript::parse(transcript.text.split_once("Core run").map_or("", |(_, rest)| rest));
         // A program that falls asleep at once gives no word, or the same false one for both.
         let words = after_run.word_at(DHCSR).zip(after_run.word_at(DEMCR));
         let state = words.filter(|(dhcsr, demcr)| dhcsr != demcr).map(|(dhcsr, _)| Dhcsr(dhcsr).state());
-        let state = match transcript.run_claimed && state != Some(CoreState::Halted) {
-            true => state,
-            false => self.core_after(true).await,
-        };
+        let broke_off = words.is_none() && after_run.errors.is_empty();
+        let went_on = transcript.run_claimed && state != Some(CoreState::Halted) && !broke_off;
+        let state = if went_on { state } else { self.core_after(true).await };
         if self.errand.check_cancelled().is_ok() {
             self.state().owed = None;
         }
-        state
+        (state, !went_on && state.is_none())
     }
 }

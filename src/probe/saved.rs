@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::{Journal, Look, ReadBack, Readout, Sealed, Sequel, Snapshot};
+use super::{Journal, Look, Readout, Sealed, Sequel, Snapshot};
 use crate::base::{ErrorKind, Failure, Span, files};
-use crate::cortexm::{CCR, CCR_DATA_CACHE, CoreState, Dhcsr, Exception, FAULT_REGISTERS, FaultRegisters, ICSR, VTOR};
+use crate::cortexm::{CCR, CoreState, Dhcsr, Exception, FAULT_REGISTERS, FaultRegisters, ICSR, VTOR};
 use crate::dump::{self, Dump};
 use crate::image::{Run, Sparse};
 
@@ -50,16 +50,8 @@ impl Saved {
         };
         // Whole words, as from a target, except at the odd end of a section.
         let widest = |span: Span| run(span.aligned(4)).or_else(|| run(span)).ok_or_else(|| self.lacks(span));
-        Ok(Readout {
-            look: self.look.clone(),
-            data_cache_on: memory.word(CCR).is_some_and(|ccr| ccr & CCR_DATA_CACHE != 0),
-            image: Ok(ReadBack { bytes: Sparse::default(), asleep: false, _sealed: Sealed }),
-            witness: Vec::new(),
-            flash_witness: None,
-            registers: Vec::new(),
-            in_halt: true,
-            values: Span::merge(spans.iter().copied(), 0).into_iter().map(widest).collect::<Result<_, _>>()?,
-        })
+        let values = Span::merge(spans.iter().copied(), 0).into_iter().map(widest).collect::<Result<_, _>>()?;
+        Ok(Readout::of_values(values, self.look.clone(), memory.word(CCR).unwrap_or(0), true))
     }
 
     pub fn snapshot(&self, spans: &[Span], constant: &Sparse) -> Result<Snapshot, Failure> {

@@ -65,10 +65,8 @@ impl Target {
             self.journal().undone(&perhaps);
             self.journal().changed(format!("{name}: written"));
         }
-        let bytes = |transcript: &Transcript, nth| {
-            Some(transcript.reads_of(span).nth(nth)?.iter().flat_map(|word| word.to_le_bytes()).collect())
-        };
-        let before: Option<Vec<u8>> = bytes(&first, 0);
+        let bytes = |transcript: &Transcript, nth| transcript.bytes_of(span).nth(nth);
+        let before = bytes(&first, 0);
         if before.is_some() {
             self.note_read_done(&words);
         }

@@ -68,7 +68,7 @@ async fn boot(
 ) -> Result<Verdict, Failure> {
     let part = target.part();
     target.listen_to_start(over_rtt).await;
-    let restart = target.restart().await?;
+    let restart = target.restart_reading(placed.end()).await?;
     let boot_source =
         |address| json!({"vector_table": hex(address), "reset_handler": restart.reset_vector.map(|at| hex(at & !1))});
     call.journal().note_some("boot_source", part.boot_address().map(boot_source));

@@ -9,8 +9,7 @@ use crate::stack::Fault;
 /// Whether a core that was halted or locked up at `before` has been so ever since.
 pub fn stood_still(before: &Look, now: &Look) -> bool {
     let is_still = |state| before.state() == state && now.first_dhcsr.state() == state && now.state() == state;
-    let was_reset = now.first_dhcsr.reset_since_last_read() || now.dhcsr.reset_since_last_read();
-    (is_still(CoreState::Halted) || is_still(CoreState::LockedUp)) && !was_reset
+    (is_still(CoreState::Halted) || is_still(CoreState::LockedUp)) && !now.shows_reset()
 }
 
 /// `words` is the claim that `readout` can be believed.

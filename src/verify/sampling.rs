@@ -149,9 +149,8 @@ fn reset_between(earlier: &Look, look: &Look, part: &Part) -> Option<String> {
     let cause = flags.and_then(|(known, (before, after))| {
         known.appeared(before, after).or(known.pin_appeared(before, after).then_some("a reset"))
     });
-    let bit_set = [look.first_dhcsr, look.dhcsr].iter().any(|dhcsr| dhcsr.reset_since_last_read());
     let tracing_ended = earlier.demcr & !look.demcr & DEMCR_TRCENA != 0;
     (cause.map(|cause| format!("the RCC's flags show {cause}")))
-        .or(bit_set.then(|| RESET_BIT.into()))
+        .or(look.shows_reset().then(|| RESET_BIT.into()))
         .or(tracing_ended.then(|| "DEMCR.TRCENA was cleared, unless the program itself did that".into()))
 }

@@ -4,7 +4,7 @@ use super::{Verdict, verified};
 use crate::base::{ErrorKind, Failure, hex};
 use crate::cortexm::CoreState;
 use crate::devicedb::Part;
-use crate::image::{Image, Run};
+use crate::image::Image;
 use crate::probe::{Identity, Listed, OptionReadout, PowerWatch, Released, Restart};
 
 pub fn listed(listing: &Listed) -> Verdict {
@@ -65,15 +65,18 @@ pub fn was_reset(restart: &Restart, part: &Part) -> Verdict {
                 .next("Look for a breakpoint instruction early in the program, such as an assert or semihosting.")
                 .into()
         }
+        _ if restart.may_be_halted => reset.and(Verdict::unverified(
+            "the core was halted for the reset, and was not seen to go on",
+            "Call board_state to see how the core was left.",
+        )),
         _ => reset,
     }
 }
 
 /// `None` unless what was read at the reset shows that flash has changed since `image` was compared with it.
 pub fn changed_before_start(image: &Image, restart: &Restart) -> Option<Verdict> {
-    let Run { address, bytes } = restart.boot_bytes.as_ref()?;
-    let (at, _) =
-        (*address..).zip(bytes).find(|(at, found)| image.bytes.byte(*at).is_some_and(|own| own != **found))?;
+    let mut found = restart.flash.iter().flat_map(|run| (run.address..=u32::MAX).zip(&run.bytes));
+    let (at, _) = found.find(|(at, found)| image.bytes.byte(*at).is_some_and(|own| own != **found))?;
     Some(Verdict::unverified(
         format!("flash held the image, but by the start it differed at {}", hex(at)),
         "Look for another program that writes to this board, then call verify_firmware.",

@@ -7,7 +7,7 @@ fn erasing(model: &str, quirks: &[&str]) -> Session {
 }
 
 /// `argv` is the rest of a command that starts with the bench's power switch, unless it has its own.
-fn cycling(model: &str, argv: impl Fn(&str, &str) -> Value) -> Session {
+pub fn cycling(model: &str, argv: impl Fn(&str, &str) -> Value) -> Session {
     let rig = Rig::start(&[model], &[]);
     let (switch, path) = (rig.dir().join("bin/bench-power"), rig.dir().join("boards.toml"));
     let argv = argv(switch.to_str().unwrap(), rig.serial(0));

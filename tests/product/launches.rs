@@ -1,5 +1,9 @@
 //! How often each tool launches ST's programs, which is where a call's time goes.
 
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use crate::gated_tools::cycling;
 use crate::named::{Named, READY};
 use crate::prelude::*;
 
@@ -8,6 +12,8 @@ fn each_tool_takes_a_known_number_of_launches() {
     let mut session = Session::on(Rig::start(&["f407"], &[]), &[("STLINK_MCP_ALLOW", "write_memory,erase_flash")]);
     let built = |program: &str| Firmware::new(program).elf();
     let (elf, dump) = (built("named"), session.rig.dir().join("board.dump"));
+    let tasks = Firmware::new("rtos").on_freertos("ARM_CM4F").flag("-O2").elf();
+    let rtt = Firmware::new("rtt").on_segger().elf();
     // In order: only the first call has to identify the board.
     let table = [
         ("list_probes", json!({}), 1),
@@ -41,6 +47,17 @@ fn each_tool_takes_a_known_number_of_launches() {
         ("reset_target", json!({}), 1),
         ("run_until", json!({"elf_path": built("crash"), "location": "HardFault_Handler", "from_reset": true}), 2),
         ("locate_fault", json!({"elf_path": built("crash")}), 4),
+        ("flash_firmware", json!({"image_path": tasks}), 4),
+        ("reset_target", json!({}), 1),
+        ("capture_console", json!({"expect": "tasks settled", "seconds": 20}), 0),
+        ("list_tasks", json!({"elf_path": tasks}), 2),
+        ("flash_firmware", json!({"image_path": rtt}), 4),
+        ("reset_target", json!({}), 1),
+        ("run_until", json!({"elf_path": rtt, "location": "SEGGER_RTT_Read"}), 3),
+        ("release_probe", json!({}), 1),
+        // The image, the block's length, the block and its names, and then one poll that finds text.
+        ("capture_rtt", json!({"elf_path": rtt, "expect": "hello"}), 4 + 3),
+        ("capture_rtt", json!({"expect": "hello", "cursor": 0}), 1 + 1),
         ("erase_flash", json!({"address": "0x08004000", "length_bytes": 0x4000}), 4),
     ];
     let mut wrong = Vec::new();
@@ -54,10 +71,31 @@ fn each_tool_takes_a_known_number_of_launches() {
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
-    // These read until something happens or holds still, so their launches depend on time.
-    let covered: Vec<&str> =
-        table.iter().map(|row| row.0).chain(["capture_rtt", "list_tasks", "power_cycle"]).collect();
+    let covered: Vec<&str> = table.iter().map(|row| row.0).chain(["power_cycle"]).collect();
     assert!(stlink_witness::tools::TOOLS.iter().all(|tool| covered.contains(&tool.name)));
+}
+
+/// It polls for as long as the power is off, so the count is pinned on either side of that.
+#[test]
+fn a_power_cycle_takes_one_launch_before_its_command_and_ends_with_the_first_that_is_answered() {
+    let mut session = cycling("f407", |_, _| json!(["/no/such/switch"]));
+    session.call("power_cycle", json!({})).failed("tool_failed");
+    assert_eq!(session.launches().len(), 1);
+
+    let mut session = cycling("f407", |switch, serial| json!([switch, serial, "off"]));
+    let id = session.begin("power_cycle", json!({}));
+    let switch = session.rig.wait_for_event(|event| event["program"] == "bench-power");
+    eventually(|| (!Path::new(&format!("/proc/{}", switch["pid"])).exists()).then_some(())).unwrap();
+    let seen_off = session.launches().len() + 2;
+    eventually(|| (session.launches().len() >= seen_off).then_some(())).unwrap();
+    session.rig.control().set_powered(session.rig.serial(0), true).unwrap();
+    session.client.finish(id).verified();
+    let events = session.rig.events();
+    let since_power = events.iter().rev().take_while(|event| event["event"] != "power");
+    // None, if the one that was answered had just begun.
+    assert!(since_power.filter(|event| event["event"] == "launch").count() <= 1);
+    let polls: BTreeSet<String> = session.launches().into_iter().filter(|it| !it.starts_with("bench-power")).collect();
+    assert_eq!(polls.len(), 1, "{polls:?}");
 }
 
 #[test]

@@ -22,7 +22,9 @@ fn a_listing_that_breaks_off_is_not_taken_for_all_the_probes() {
 
 #[test]
 fn a_start_is_not_verified_if_flash_changed_after_the_read_back() {
-    let (ours, theirs) = (Firmware::new("hello"), Firmware::new("hello").define("LAST_BYTE", "1"));
+    // The two differ only far from the vector table.
+    let ours = Firmware::new("hello").define("PADDING_KB", "5");
+    let theirs = ours.clone().define("LAST_BYTE", "1");
     let reflash = Mishap::Reflash { address: FLASH, bytes: std::fs::read(theirs.bin()).unwrap() };
     let mut session = Session::start("f407", &[]);
     // From one step to the next, the other write moves through the call.
@@ -33,7 +35,7 @@ fn a_start_is_not_verified_if_flash_changed_after_the_read_back() {
         session.poke(FLASH, &std::fs::read(ours.bin()).unwrap());
         let result = session.client.call("flash_firmware", arguments);
         let is_late = result["unverified_because"].is_string() || result["core"].is_object();
-        (is_late && session.memory(FLASH, 4096).starts_with(&std::fs::read(theirs.bin()).unwrap())).then_some(result)
+        (is_late && session.memory(FLASH, 8192).starts_with(&std::fs::read(theirs.bin()).unwrap())).then_some(result)
     });
     between.unwrap().unverified("by the start it differed");
 }
@@ -53,4 +55,30 @@ fn text_from_just_before_a_reset_of_the_n6_is_not_new() {
     session.start_program(&Firmware::new("hello").model("n657").elf(), true, json!({"expect": HELLO})).verified();
     session.call("reset_target", json!({})).unverified("boot ROM");
     session.call("capture_console", json!({"seconds": 0.1})).unverified("no text").says("console_buffered", "tick");
+}
+
+#[test]
+fn a_core_that_is_told_to_run_and_stays_halted_is_not_taken_for_resumed() {
+    let mut session = Session::start("f407", &[]);
+    let elf = Firmware::new("hello").elf();
+    session.start_program(&elf, false, json!({"expect": HELLO})).verified();
+    session.call("run_until", json!({"elf_path": elf, "location": "now"})).verified();
+    session.quirk("resume-ignored", true);
+    session.call("release_probe", json!({})).failed("halted");
+    session.call("reset_target", json!({})).failed("halted");
+    // With the output cut just after `Core run`, only another look can tell.
+    for steps in 0.. {
+        trap(&session, steps, Mishap::CutOutput { after_bytes: 20 });
+        let struck = session.events("mishap").len();
+        let result = session.call("reset_target", json!({}));
+        assert!(result["status"] != "verified", "at step {steps}: {result:#}");
+        if session.events("mishap").len() == struck {
+            break;
+        }
+    }
+    session.rig.control().mend(session.rig.serial(0)).unwrap();
+    session.quirk("resume-ignored", false);
+    session.call("reset_target", json!({})).verified();
+    session.quirk("resume-ignored", true);
+    session.call("core_registers", json!({})).failed("halted");
 }

@@ -10,7 +10,7 @@ use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 
 use super::mi::{Record, Value};
-use crate::base::{ErrorKind, Failure, Span, hex, last_lines, parse_address};
+use crate::base::{ErrorKind, Failure, Span, hex, last_lines, parse_address, word_of};
 use crate::clt::process::{Child, Fate, Output};
 
 const TRANSFER_SIZE: usize = 16 << 10;
@@ -144,7 +144,7 @@ impl Gdb {
     }
 
     pub async fn word(&mut self, address: u32) -> Result<u32, Failure> {
-        Ok(self.read(Span::word(address)).await?.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte)))
+        Ok(word_of(&self.read(Span::word(address)).await?))
     }
 
     pub async fn words(&mut self, span: Span) -> Result<Vec<u32>, Failure> {

@@ -72,6 +72,11 @@ impl Transcript {
         self.reads.iter().filter(complete).map(|block| block.words.as_slice())
     }
 
+    /// The same reads, as bytes.
+    pub fn bytes_of(&self, span: Span) -> impl Iterator<Item = Vec<u8>> {
+        self.reads_of(span).map(|words| words.iter().flat_map(|word| word.to_le_bytes()).collect())
+    }
+
     /// Each value read from one word.
     pub fn words_at(&self, address: u32) -> Vec<u32> {
         self.reads_of(Span::word(address)).flatten().copied().collect()

@@ -2,11 +2,11 @@
 
 use crate::base::{ErrorKind, Failure, Span};
 use crate::clt::programmer::{Mode, ReadBlock, Step, Transcript};
-use crate::cortexm::{CCR, CCR_DATA_CACHE, CPUID, CoreState, DHCSR, Dhcsr};
+use crate::cortexm::{CCR, CPUID, CoreState, DHCSR, Dhcsr};
 use crate::effects::{self, ClearedRead};
-use crate::image::{Run, Sparse};
+use crate::image::Run;
 use crate::probe::target::false_data;
-use crate::probe::{Look, ReadBack, Readout, Sealed, Seen, Target};
+use crate::probe::{Look, Readout, Seen, Target};
 
 use super::Live;
 
@@ -44,23 +44,15 @@ impl Target {
         let transcript = self.hot_plug(&steps).await?;
 
         let arrived = |span: Span| {
-            let words = transcript.reads_of(span).next().ok_or_else(|| unreadable(&format!("read {span}")))?;
-            Ok(Run { address: span.start, bytes: words.iter().flat_map(|word| word.to_le_bytes()).collect() })
+            let bytes = transcript.bytes_of(span).next().ok_or_else(|| unreadable(&format!("read {span}")))?;
+            Ok(Run { address: span.start, bytes })
         };
         let values = reads.iter().map(|read| arrived(read.span())).collect::<Result<_, Failure>>()?;
         let (&[first, last], Some(ccr)) = (&transcript.words_at(DHCSR)[..], transcript.word_at(CCR)) else {
             return Err(unreadable("read the core's state"));
         };
-        Ok(Readout {
-            look: Look { first_dhcsr: Dhcsr(first), dhcsr: Dhcsr(last), ..self.channel()?.look.clone() },
-            data_cache_on: ccr & CCR_DATA_CACHE != 0,
-            image: Ok(ReadBack { bytes: Sparse::default(), asleep: false, _sealed: Sealed }),
-            witness: Vec::new(),
-            flash_witness: None,
-            registers: Vec::new(),
-            in_halt: false,
-            values,
-        })
+        let look = Look { first_dhcsr: Dhcsr(first), dhcsr: Dhcsr(last), ..self.channel()?.look.clone() };
+        Ok(Readout::of_values(values, look, ccr, false))
     }
 
     pub(super) fn channel(&mut self) -> Result<&mut Live, Failure> {

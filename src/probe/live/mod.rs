@@ -47,10 +47,7 @@ impl Target {
                 }
                 Err(failure) if failure.kind == ErrorKind::Cancelled => return Err(failure),
                 Err(failure) => {
-                    self.end_control().await;
-                    if self.state().hold.as_ref().is_some_and(|hold| !hold.kept) {
-                        self.drop_hold().await;
-                    }
+                    self.end_turn_at_hold().await;
                     if self.journal().entries().halted != Seen::No {
                         self.state().owed.get_or_insert(Owed::Report);
                     }
@@ -78,7 +75,7 @@ impl Target {
         patience.on(hold.gdb.catch_up()).await?;
         patience.on(hold.gdb.interrupt()).await?;
         let connecting = errand.answer_from("ST's GDB server", ANSWER_WAIT, Remote::connect(hold.port()));
-        let remote = connecting.await.and_then(|remote| remote).map_err(|mut failure| {
+        let remote = connecting.await.flatten().map_err(|mut failure| {
             failure.message = format!("a second client was refused, after one halt of the core ({})", failure.message);
             failure
         })?;

@@ -14,9 +14,8 @@ impl Target {
             true => self.read_briefly(reads).await?,
             false => self.read(reads, ImageReads::default()).await?,
         };
-        let look = &readout.look;
-        if look.first_dhcsr.reset_since_last_read() || look.dhcsr.reset_since_last_read() {
-            self.state().rtt.reset_look.get_or_insert_with(|| look.clone());
+        if readout.look.shows_reset() {
+            self.state().rtt.reset_look.get_or_insert_with(|| readout.look.clone());
         }
         Ok(readout)
     }

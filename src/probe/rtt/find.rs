@@ -27,19 +27,24 @@ impl Target {
             None => self.scan().await?,
         };
         self.journal().note("control_block", hex(chosen));
+        let mut new_span = None;
         if known != Some(chosen) {
             // A wrong address must not cost the block that is being read.
-            let span = self.block_span(chosen).await?;
+            new_span = Some(self.block_span(chosen).await?);
             let rtt = &mut self.state().rtt;
             if known.is_some() {
                 rtt.forget("another control block");
             }
-            rtt.address = Some(span.start);
+            rtt.address = Some(chosen);
         }
         if is_own {
             self.state().rtt.vouched_at = Some(resets);
         }
-        match self.read_block().await {
+        let block = match new_span {
+            Some(span) => self.read_block_at(span).await,
+            None => self.read_block().await,
+        };
+        match block {
             Ok(block) => self.read_names(&block).await,
             // What was read earlier can still be had, and the poll will say what is wrong.
             Err(failure) if known == Some(chosen) && failure.kind != ErrorKind::Cancelled => Ok(()),

@@ -20,6 +20,10 @@ impl Target {
             Some(span) => span,
             None => self.block_span(address).await?,
         };
+        self.read_block_at(span).await
+    }
+
+    pub(super) async fn read_block_at(&mut self, span: Span) -> Result<Block, Failure> {
         let readout = self.read_rtt(&[span]).await?;
         self.block_in(&readout, span)
     }

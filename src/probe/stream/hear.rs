@@ -148,7 +148,11 @@ impl Stream {
         if reading.view.filter.is_set() {
             errand.within(LINE_END_WAIT, self.line_ended(searched)).await?;
         }
-        errand.pause(listen.settle).await.map(|()| true)
+        // Even a pause of no length would let a wire that is polled begin another poll.
+        if !listen.settle.is_zero() {
+            errand.pause(listen.settle).await?;
+        }
+        Ok(true)
     }
 
     /// A cursor may reach back into an earlier program's text, which must not match.

@@ -6,7 +6,6 @@ use super::server::judge_write;
 use super::{Counter, Finding, Tried, is_halted};
 use crate::base::{Failure, Span, hex, pattern};
 use crate::clt::programmer::{Mode, Running, Step, Transcript};
-use crate::clt::recording::Program;
 use crate::cortexm::{CPUID, DEMCR, DEMCR_TRCENA, DHCSR};
 use crate::probe::flash_io::UPLOAD_FILE;
 use crate::probe::lease::Owed;
@@ -111,13 +110,11 @@ impl Target {
             run.read_until("Reading 32-bit").await;
             tokio::time::sleep(STALL).await;
             let went_on = file.exists();
-            run.finish().await;
-            went_on
+            run.answer().await.map(|()| went_on)
         };
-        let went_on = errand.answer_from("ST's programmer", self.settings().tool_timeout, stalled).await;
-        run.abort().await;
-        self.station.save_transcript(&errand, Program::Programmer, &run.arguments, &run.output());
-        let (went_on, transcript) = (went_on?, Transcript::parse(&run.output()));
+        let went_on = errand.answer_from("ST's programmer", self.settings().tool_timeout, stalled).await.flatten();
+        let output = self.station.conclude(&errand, run, went_on.is_ok()).await;
+        let (went_on, transcript) = (went_on?, Transcript::parse(&output));
         self.take_upload(marker, &transcript).ok_or_else(|| self.explain(&transcript, "finish a chain"))?;
         let got = if went_on { "got to its end" } else { "waited" };
         Ok(Finding::held_if(!went_on, format!("the chain {got} while its output was not read")))

@@ -85,9 +85,8 @@ impl Target {
     /// For a chain that read `span`, uploaded it and then read CPUID.
     pub(super) fn compare_upload(&self, span: Span, transcript: &Transcript) -> Tried {
         let uploaded = self.take_upload(span, transcript);
-        let words =
-            transcript.reads_of(span).next().ok_or_else(|| self.explain(transcript, &format!("read {span}")))?;
-        let printed: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+        let printed =
+            transcript.bytes_of(span).next().ok_or_else(|| self.explain(transcript, &format!("read {span}")))?;
         Ok(match uploaded {
             None => Finding::Broken(format!("`-r32` read {span}, and `-u` left no file of that size")),
             Some(_) if !transcript.is_bracketed() => Finding::Broken("the read after `-u` did not run".into()),
