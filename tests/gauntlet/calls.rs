@@ -48,13 +48,19 @@ pub struct Call<'a> {
     pub steps: u32,
 }
 
+impl Call<'_> {
+    pub fn reads_dump(&self) -> bool {
+        self.tool != "save_dump" && self.arguments.get("dump_path").is_some()
+    }
+}
+
 /// What the choice of a call goes by.
 pub struct Scene<'a, 'b> {
     pub shelf: &'a Shelf,
     pub now: &'b Moment,
     pub running: Option<&'a Program>,
     pub is_held: bool,
-    pub folder: &'b Path,
+    pub dump: &'b Path,
 }
 
 type Choice<'a> = (Value, Option<&'a Program>, bool);
@@ -79,7 +85,7 @@ impl<'a> Scene<'a, '_> {
     /// Leans to the tools that have something to work on.
     fn weight(&self, tool: &str, usual: u32) -> u32 {
         match tool {
-            "list_tasks" if self.behaves(Behaviour::Tasks) => 50,
+            "list_tasks" if self.behaves(Behaviour::Tasks) => 100,
             "release_probe" if self.is_held => 25,
             "locate_fault" if self.now.is_faulted() => 12,
             "run_firmware" if self.running.is_none() && !self.shelf.model.boots_from_flash() => 25,
@@ -120,9 +126,10 @@ impl<'a> Scene<'a, '_> {
     }
 
     fn image(&self, rng: &mut Rng, program: &Program) -> Value {
-        match program.in_ram || rng.u8(..4) == 0 {
-            true => json!({"image_path": program.bin, "address": self.shelf.model.flash}),
-            false => json!({"image_path": program.elf}),
+        match rng.u8(..6) {
+            1 if !program.in_ram => json!({"image_path": program.hex()}),
+            2.. if !program.in_ram => json!({"image_path": program.elf}),
+            _ => json!({"image_path": program.bin, "address": self.shelf.model.flash}),
         }
     }
 
@@ -160,7 +167,8 @@ impl<'a> Scene<'a, '_> {
         if booted.is_some_and(|it| it.behaviour == Behaviour::Healthy) && rng.bool() {
             (arguments["expect"], arguments["console_seconds"]) = (json!("boot of"), json!(1));
         }
-        if program.is_some() && rng.u8(..8) == 0 && arguments.get("address").is_none() {
+        let is_elf = |program: &Program| arguments.get("image_path").is_none_or(|path| *path == json!(program.elf));
+        if program.is_some_and(is_elf) && rng.u8(..8) == 0 {
             arguments["console"] = json!("rtt");
         }
         (arguments, program, booted.is_some_and(Program::is_steady))
@@ -180,7 +188,7 @@ impl<'a> Scene<'a, '_> {
         }
         match tool {
             "capture_rtt" => {
-                arguments["live"] = json!(rng.u8(..8) == 0);
+                (arguments["live"], arguments["keep_reading"]) = (json!(rng.u8(..8) == 0), json!(rng.u8(..8) == 0));
                 (arguments, Some(program), is_lively && is_right)
             }
             "capture_swo" => {
@@ -201,6 +209,12 @@ impl<'a> Scene<'a, '_> {
         let (scratch, is_readable) = (format!("{:#010X}", model.scratch()), self.is_readable());
         let is_right = is_right && program.symbol("setting").is_some();
         let value = rng.u32(1..).to_string();
+        if tool == "read_memory" && self.dump.exists() && rng.u8(..4) == 0 {
+            return match rng.bool() {
+                true => (json!({"dump_path": self.dump, "symbol": "setting"}), Some(program), false),
+                false => (json!({"dump_path": self.dump, "address": scratch}), None, false),
+            };
+        }
         match (tool, rng.u8(..12)) {
             ("write_memory", 0..6) => (json!({"symbol": "setting", "value": value}), Some(program), is_right),
             ("write_memory", _) => (json!({"address": scratch, "value": value}), None, is_readable),
@@ -261,7 +275,7 @@ impl<'a> Scene<'a, '_> {
             "locate_fault" => (json!({}), Some(program), is_right && self.has_crashed()),
             "core_registers" => (json!({}), optional, is_fit),
             "disassemble" => (json!({"location": "main"}), Some(program), is_right),
-            "save_dump" => (json!({"dump_path": self.folder.join("dump.core")}), optional, is_fit),
+            "save_dump" => (json!({"dump_path": self.dump}), optional, is_fit),
             "read_option_bytes" => (json!({}), None, is_readable && model.protection.is_some()),
             // Only a measured part's sectors can be named.
             "erase_flash" if model.name == "g071" => (json!({"all": true}), None, true),

@@ -1,5 +1,6 @@
 //! One bench, one server and a few calls. An episode depends on nothing but the seed and its number.
 
+use std::ops::Range;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,7 @@ use stlink_witness_sim::Control;
 
 use crate::calls::{Call, Scene};
 use crate::faults::{self, Fault};
-use crate::judge::{self, Case, Finding};
+use crate::judge::{self, Case, Finding, Source};
 use crate::models::STORED_BYTES;
 use crate::programs::{Behaviour, Shelf};
 use crate::support::client::Client;
@@ -40,6 +41,15 @@ struct Episode<'a> {
     /// Another board is attached, ahead of ours.
     has_bystander: bool,
     is_held: bool,
+    dumped: Option<Dumped>,
+}
+
+/// The call that wrote the dump file.
+struct Dumped {
+    file: Vec<u8>,
+    before: Moment,
+    after: Moment,
+    events: Range<usize>,
 }
 
 pub fn run(seed: u64, number: u64, shelves: &[Shelf], tally: &Mutex<Tally>, is_verbose: bool) {
@@ -82,7 +92,7 @@ impl<'a> Episode<'a> {
         for address in model.stored_data() {
             control.write_memory(&serial, address, &noise(rng)).unwrap();
         }
-        let has_tasks = model.name == "f407" && round.is_multiple_of(3);
+        let has_tasks = model.name == "f407" && round.is_multiple_of(2);
         let first = shelf.pick(rng, |program| match has_tasks {
             true => program.behaviour == Behaviour::Tasks,
             false => faults::is_for_flash(shelf, program),
@@ -98,7 +108,8 @@ impl<'a> Episode<'a> {
         server.envs(may_hang.then(|| ("STLINK_MCP_TOOL_TIMEOUT", SHORT_TIMEOUT.to_string())));
         let (client, mut log) = (Client::start(server), Log::of(rig.dir()));
         log.catch_up();
-        Episode { client, rig, control, log, shelf, serial, quirks, is_calm, may_hang, has_bystander, is_held: false }
+        let (is_held, dumped) = (false, None);
+        Episode { client, rig, control, log, shelf, serial, quirks, is_calm, may_hang, has_bystander, is_held, dumped }
     }
 
     fn moment(&self) -> Moment {
@@ -114,10 +125,11 @@ impl<'a> Episode<'a> {
         if let Some(setting) = running.and_then(|program| program.symbol("setting")) {
             self.control.write_memory(&self.serial, setting.start, &value).unwrap();
         }
-        let scene = Scene { shelf, now: &now, running, is_held: self.is_held, folder: self.rig.dir() };
+        let dump = self.rig.dir().join("dump.core");
+        let scene = Scene { shelf, now: &now, running, is_held: self.is_held, dump: &dump };
         let (mut call, mut fault_rng) = (scene.next_call(&mut rng.fork()), rng.fork());
         let names_probe = !self.quirks.contains(&"odd-serial") && (self.has_bystander || rng.u8(..10) > 0);
-        if call.tool != "list_probes" && (names_probe || call.tool == "disassemble") {
+        if call.tool != "list_probes" && !call.reads_dump() && (names_probe || call.tool == "disassemble") {
             call.arguments["probe_serial"] = json!(self.serial);
         }
         let fault = (!self.is_calm && fault_rng.u8(..100) < FAULT_PERCENT)
@@ -143,6 +155,11 @@ impl<'a> Episode<'a> {
         let was_struck = was_struck || events[previous_end..].iter().any(|event| event.kind == "mishap");
         let is_ours =
             |event: &&truth::Event| event.fields["serial"].is_null() || event.fields["serial"] == *self.serial;
+        let source = self.dumped.as_ref().filter(|_| call.reads_dump()).map(|dumped| Source {
+            before: &dumped.before,
+            after: &dumped.after,
+            during: events[dumped.events.clone()].iter().filter(is_ours).collect(),
+        });
         let case = Case {
             call: &call,
             result: result.as_ref(),
@@ -159,9 +176,14 @@ impl<'a> Episode<'a> {
             unasked: events[previous_end..start].iter().collect(),
             during: events[start..].iter().filter(is_ours).collect(),
             elsewhere: events[start..].iter().filter(|event| !is_ours(event)).collect(),
+            source,
         };
         judge(&case);
         self.is_held = case.live_launches("ST-LINK_gdbserver").next().is_some();
+        let is_new = |file: &Vec<u8>| self.dumped.as_ref().is_none_or(|dumped| dumped.file != *file);
+        if let Some(file) = (call.tool == "save_dump").then(|| std::fs::read(dump).ok()).flatten().filter(is_new) {
+            self.dumped = Some(Dumped { file, before, after, events: start..events.len() });
+        }
     }
 
     /// The result, which a cancelled call may not get, and whether a fault that is not the bench's struck in time.

@@ -8,18 +8,21 @@ use stlink_witness_sim::Mishap;
 use crate::programs::{Behaviour, Program, Shelf};
 
 /// The tools work under these, or seem to.
-const SUBTLE_QUIRKS: [&str; 24] = [
+const SUBTLE_QUIRKS: [&str; 27] = [
     "start-ignored",
     "load-ignored",
     "write-ignored",
     "write-corrupts",
     "reset-ignored",
+    "resume-ignored",
     "stale-console",
     "garbled-console",
     "console-unwired",
     "stale-dcache",
     "zeros-in-sleep",
     "nap",
+    "dbgmcu-unclocked",
+    "flash-alias",
     "no-stlink-server",
     "hotplug-write-fails",
     "write-fails",

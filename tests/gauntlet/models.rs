@@ -70,6 +70,11 @@ impl Model {
         self.name != "n657"
     }
 
+    /// Its flash programs are over 16 KiB, and so are not compared whole in every call.
+    pub fn has_large_programs(&self) -> bool {
+        self.name == "h743"
+    }
+
     /// A flash program's variables, clear of a RAM image so that either survives the other.
     pub fn flash_program_data(&self) -> u32 {
         self.ram + 0x2000
@@ -82,6 +87,7 @@ impl Model {
 
     /// Where the board's owner keeps data: beside the program, and far from it.
     pub fn stored_data(&self) -> [u32; 2] {
-        [self.flash + 0x3F00, self.flash + if self.name == "g071" { 0x1_F000 } else { 0x2_0000 }]
+        let beside = if self.has_large_programs() { 0x7F00 } else { 0x3F00 };
+        [self.flash + beside, self.flash + if self.name == "g071" { 0x1_F000 } else { 0x2_0000 }]
     }
 }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Mutex;
 
+use clap::ValueEnum;
 use tempfile::TempDir;
 
 use crate::models::{CFSR, MODELS, Model, STORED_BYTES};
@@ -13,7 +15,7 @@ use crate::support::firmware::Firmware;
 const UNPATCHED_SETTING: u32 = 0x5E77_1465;
 
 /// In the order of `enum behaviour` in gauntlet.c.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Behaviour {
     Healthy,
     OnlyEchoes,
@@ -35,24 +37,6 @@ pub enum Behaviour {
 }
 
 use Behaviour::*;
-
-const PATCHED: [Behaviour; 15] = [
-    Healthy,
-    OnlyEchoes,
-    Silent,
-    Sleeps,
-    SleepsInReach,
-    ShutsPort,
-    LeavesVtor,
-    Crashes,
-    CrashesLate,
-    LocksUp,
-    StrayInterrupt,
-    Breaks,
-    Resets,
-    ResetsSilently,
-    StarvesWatchdog,
-];
 
 #[derive(Clone)]
 pub struct Program {
@@ -100,6 +84,15 @@ impl Program {
         self.origin..self.origin + self.bytes.len() as u32
     }
 
+    /// Made at its first use, as a short run needs few.
+    pub fn hex(&self) -> PathBuf {
+        static MAKING: Mutex<()> = Mutex::new(());
+        let (_alone, path) = (MAKING.lock().unwrap(), self.elf.with_extension("hex"));
+        let mut objcopy = Command::new("arm-none-eabi-objcopy");
+        assert!(path.exists() || objcopy.args(["-O", "ihex"]).args([&self.elf, &path]).status().unwrap().success());
+        path
+    }
+
     pub fn symbol(&self, name: &str) -> Option<Range<u32>> {
         self.symbols.get(name).cloned()
     }
@@ -122,6 +115,7 @@ impl Shelf {
         shelf.add_variants(&Program::of(&firmware.clone().ram(), true, model.ram));
         if model.boots_from_flash() {
             let apart = format!("-Wl,--section-start=.data={:#x}", model.flash_program_data());
+            let firmware = if model.has_large_programs() { firmware.define("LARGE", "1") } else { firmware };
             shelf.add_variants(&Program::of(&firmware.flag(&apart), false, model.flash));
         }
         if model.name == "f407" {
@@ -146,7 +140,8 @@ impl Shelf {
     fn add_variants(&mut self, built: &Program) {
         // Two twins of the healthy program: one differs only in its last byte, one only in the flash copy of .data.
         let twins = [(Healthy, 0, 1), (Healthy, 0x100, 0)].into_iter().take(if built.in_ram { 1 } else { 2 });
-        for (behaviour, offset, last_byte) in PATCHED.map(|behaviour| (behaviour, 0, 0)).into_iter().chain(twins) {
+        let patched = Behaviour::value_variants().iter().filter(|&&behaviour| behaviour != Tasks);
+        for (behaviour, offset, last_byte) in patched.map(|&behaviour| (behaviour, 0, 0)).chain(twins) {
             let name = format!("<{behaviour:?} in {}>", if built.in_ram { "RAM" } else { "flash" });
             let first_setting = UNPATCHED_SETTING + behaviour as u32 + offset;
             let mut variant = [b"VARIANT\0", &(behaviour as u32).to_le_bytes()[..], name.as_bytes()].concat();

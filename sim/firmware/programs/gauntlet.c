@@ -17,6 +17,10 @@ __attribute__((section(".trailer"))) const struct variant {
     uint32_t last_word;
 } variant = {"VARIANT", HEALTHY, "<unnamed>", 0};
 
+#ifdef LARGE
+__attribute__((section(".padding"))) const uint8_t padding[16 * 1024] = {1};
+#endif
+
 volatile uint32_t setting = 0x5E771465;
 volatile uint32_t beats;
 

@@ -38,7 +38,16 @@ impl fmt::Display for Finding {
     }
 }
 
+/// The board while a dump of it was saved.
+#[derive(Clone)]
+pub struct Source<'a> {
+    pub before: &'a Moment,
+    pub after: &'a Moment,
+    pub during: Vec<&'a Event>,
+}
+
 /// One call, with all that is known about it.
+#[derive(Clone)]
 pub struct Case<'a> {
     pub call: &'a Call<'a>,
     pub result: Option<&'a Value>,
@@ -58,11 +67,15 @@ pub struct Case<'a> {
     pub during: Vec<&'a Event>,
     /// On the other board, during the call.
     pub elsewhere: Vec<&'a Event>,
+    /// For a call that reads a dump, whose claims are about that time.
+    pub source: Option<Source<'a>>,
 }
 
 pub fn call(case: &Case) -> Vec<Finding> {
     let one = |harm| move |what| Finding { harm, count: 1, what };
-    let false_claim = case.is_verified().then(|| claims::check(case).err()).flatten();
+    let then =
+        case.source.clone().map(|Source { before, after, during }| Case { before, after, during, ..case.clone() });
+    let false_claim = case.is_verified().then(|| claims::check(then.as_ref().unwrap_or(case)).err()).flatten();
     let mut findings: Vec<Finding> = false_claim.into_iter().map(one(Harm::FalseVerified)).collect();
     findings.extend(left_out(case).into_iter().map(one(Harm::LeftOut)));
     findings.extend(flash::lost(case).map(|(count, what)| Finding { harm: Harm::FlashLost, count, what }));
@@ -134,6 +147,7 @@ impl Case<'_> {
         let opened = |event: &&Event| event.kind == "launch" && event.fields["serial"] == self.serial;
         match self.call.tool {
             "list_probes" => self.saw("launch"),
+            _ if self.call.reads_dump() => false,
             "capture_console" | "send_console" if self.field("cursor").is_number() => true,
             _ => self.during.iter().any(opened) || self.saw("resume"),
         }
