@@ -100,6 +100,11 @@ impl Child {
         !matches!(self.inner.try_wait(), Ok(None))
     }
 
+    /// Whether it has ended with no exit code, as by a signal.
+    pub fn was_killed(&mut self) -> bool {
+        matches!(self.inner.try_wait(), Ok(Some(status)) if status.code().is_none())
+    }
+
     /// Gives it `patience` to end by itself, then SIGTERM, then SIGKILL.
     pub async fn stop(&mut self, patience: Duration) {
         if timeout(patience, self.wait()).await.is_ok() {

@@ -24,7 +24,10 @@ impl Target {
             let piece = Piece::of(rest, whole.is_none(), self.state().longest_chain);
             let mut transcript = self.launch(Mode::HotPlug, &piece.steps, None).await?;
             let done = steps_done(&piece.steps, &transcript);
-            let was_cut = transcript.errors.is_empty() && (SHORTEST_CHAIN..piece.steps.len()).contains(&done);
+            // A run that broke off shows no limit, and every later read would pay for one.
+            let broke_off = transcript.was_killed || !transcript.reads.iter().all(is_whole);
+            let was_cut =
+                transcript.errors.is_empty() && !broke_off && (SHORTEST_CHAIN..piece.steps.len()).contains(&done);
             if was_cut {
                 self.state().longest_chain = Some(done);
             }

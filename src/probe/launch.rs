@@ -75,7 +75,9 @@ impl Lease {
             run.answer().await
         };
         let outcome = errand.answer_from("ST's programmer", limit, whole_run).await.flatten();
-        let transcript = Transcript::parse(&self.station.conclude(&errand, run, outcome.is_ok()).await);
+        let was_killed = run.was_killed();
+        let output = self.station.conclude(&errand, run, outcome.is_ok()).await;
+        let transcript = Transcript { was_killed, ..Transcript::parse(&output) };
         self.record(mode, &transcript);
         outcome.map(|()| transcript)
     }

@@ -4,7 +4,7 @@ use super::target::false_data;
 use super::{ReadBack, Seen, Target};
 use crate::base::{ErrorKind, Failure};
 use crate::clt::gdb::Gdb;
-use crate::cortexm::{CPUID, Cpu, DEMCR, DEMCR_TRCENA, HaltedCore, XPSR_THUMB};
+use crate::cortexm::{CPUID, Cpu, DEMCR, DEMCR_TRCENA, DHCSR, HaltedCore, XPSR_THUMB};
 use crate::image::{Run, Sparse, VectorTable};
 
 impl Target {
@@ -67,6 +67,8 @@ impl Target {
         let hold = self.hold()?;
         let start = async {
             enter(&mut hold.gdb, vectors).await?;
+            // This takes the sign of our own reset, so that the next one is the program's.
+            hold.gdb.word(DHCSR).await?;
             if keep { hold.gdb.resume().await } else { hold.gdb.detach().await }
         };
         patience.on(start).await.map_err(|failure| hold.quoted_in(failure))?;

@@ -59,10 +59,18 @@ impl Target {
         };
         let outcome = last_looks.await;
         self.ends_a_watch = false;
-        let lost = match outcome {
-            Err(failure) if failure.kind == ErrorKind::Cancelled => return Err(failure),
-            outcome => outcome.err(),
-        };
+        let mut lost = outcome.err();
+        // A probe that is pulled out in mid-launch looks like a port that was closed, but not twice.
+        if lost.as_ref().is_some_and(is_shut_out) {
+            match self.look().await {
+                Ok(look) => looks.push(look),
+                Err(failure) if !is_shut_out(&failure) => lost = Some(failure),
+                Err(_) => {}
+            }
+        }
+        if let Some(cancelled) = lost.take_if(|failure| failure.kind == ErrorKind::Cancelled) {
+            return Err(cancelled);
+        }
         if lost.is_some() {
             self.journal().note("debug_state", serde_json::Value::Null);
         }

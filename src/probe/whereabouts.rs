@@ -12,7 +12,7 @@ const FILE_LIMIT: u64 = 4096;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Whereabouts {
     pub flash_written: bool,
-    /// Where a reset of ours stopped, if not at the reset vector.
+    /// Where the last reset of ours stopped, if not at the reset vector. Later resets are taken to go there too.
     pub stopped_at: Option<u32>,
     /// The latest, if they were taken after both of those.
     pub pc_samples: Vec<u32>,
@@ -44,17 +44,13 @@ impl Lease {
         if !look.pc_samples.is_empty() || known.vtor != look.vtor {
             known.pc_samples.clone_from(&look.pc_samples);
         }
-        if known.flash_written || known.stopped_at.is_some() || !known.pc_samples.is_empty() {
-            self.keep(Whereabouts { vtor: look.vtor, reset_flags: look.reset_flags, ..known });
-        } else {
-            self.forget_whereabouts();
-        }
+        self.keep(Whereabouts { vtor: look.vtor, reset_flags: look.reset_flags, ..known });
     }
 
     /// In a call that resets, a sign may be of that very reset, which is judged by where it stopped.
     pub(super) fn note_sign_of_reset(&self) {
         if self.journal().entries().reset == Seen::No {
-            self.forget_whereabouts();
+            self.keep(Whereabouts { stopped_at: self.whereabouts().stopped_at, ..Whereabouts::default() });
         }
     }
 
@@ -63,7 +59,9 @@ impl Lease {
     }
 
     fn keep(&self, known: Whereabouts) {
-        if let Ok(text) = serde_json::to_vec(&known) {
+        if !known.flash_written && known.stopped_at.is_none() && known.pc_samples.is_empty() {
+            self.forget_whereabouts();
+        } else if let Ok(text) = serde_json::to_vec(&known) {
             let _ = std::fs::write(self.folder().join(FILE), text);
         }
     }

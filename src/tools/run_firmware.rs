@@ -4,7 +4,7 @@ use crate::base::{ErrorKind, Failure, hex};
 use crate::cortexm::SRAM_REGION;
 use crate::devicedb::Part;
 use crate::image::{Image, VectorTable};
-use crate::probe::Origin;
+use crate::probe::{Look, Origin};
 use crate::verify::{self, Verdict};
 
 pub const TOOL: Tool = Tool {
@@ -68,7 +68,9 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
         );
         call.note("vtor_warning", warning);
     }
-    if let Some(look) = watched.looks.last().filter(|_| verify::second_reset(&watched, &part).is_none()) {
+    let was_reset =
+        verify::second_reset(&watched, &part).is_some() || watched.looks.iter().any(Look::was_caught_at_reset);
+    if let Some(look) = watched.looks.last().filter(|_| !was_reset) {
         target.recall_start(image.fingerprint(), look);
     }
     let runs = verify::image_runs(&image, &part, &watched);

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::base::{ErrorKind, Failure, hex};
-use crate::cortexm::{CoreState, DFSR_BREAKPOINT, DFSR_VECTOR_CATCH, Exception};
+use crate::cortexm::{CoreState, DFSR_BREAKPOINT, Exception};
 use crate::probe::Look;
 
 const BRANCH_TO_ITSELF: [u8; 2] = [0xFE, 0xE7];
@@ -23,7 +23,7 @@ pub fn crash(look: &Look) -> Option<Failure> {
             format!("the core is locked up{cause}"),
             "Look for a bad stack pointer or vector table, or a fault inside a fault handler.",
         )
-    } else if seen(CoreState::Halted) && look.dfsr & DFSR_VECTOR_CATCH != 0 && look.dfsr & DFSR_BREAKPOINT == 0 {
+    } else if look.was_caught_at_reset() {
         let message = "the core is halted at its reset vector, as ST's GDB server leaves one that locked up";
         (ErrorKind::Lockup, message.into(), "Start it again without keep_probe, so that the fault registers survive.")
     } else if seen(CoreState::Halted) {

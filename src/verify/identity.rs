@@ -6,7 +6,7 @@ use super::memory::{Difference, asleep};
 use super::runs::loaded_address;
 use super::{Verdict, verified};
 use crate::base::hex;
-use crate::cortexm::{CoreState, DFSR_BREAKPOINT, DFSR_VECTOR_CATCH, SRAM_REGION};
+use crate::cortexm::SRAM_REGION;
 use crate::devicedb::Part;
 use crate::image::{Image, Sparse};
 use crate::probe::{Compared, Look, ReadBack, Readout, Recall, Whereabouts};
@@ -49,7 +49,7 @@ pub fn in_use(image: &Image, part: &Part, look: &Look, recall: &Recall, table: O
     let (inside, total) = (samples.iter().filter(|&&pc| is_loaded_at(image, part, pc)).count(), samples.len());
     let (vtor, in_ram) = (hex(look.vtor), is_in_ram(image, part));
     let we_started_it = recall.started.map(|started| started == image.fingerprint());
-    if look.state() == CoreState::Halted && look.dfsr & (DFSR_VECTOR_CATCH | DFSR_BREAKPOINT) == DFSR_VECTOR_CATCH {
+    if look.was_caught_at_reset() {
         return not_shown("the core was halted at a reset, so its variables may not be initialised".into());
     }
     if !in_ram && we_started_it == Some(false) {

@@ -16,8 +16,9 @@ pub fn second_reset(watched: &Watched, part: &Part) -> Option<Verdict> {
     let flags: Vec<u32> =
         at_start.into_iter().chain(watched.looks.iter().filter_map(|look| look.reset_flags)).collect();
     let cause = reset_flags.and_then(|known| flags.windows(2).find_map(|pair| known.appeared(pair[0], pair[1])));
-    // The first reading can be of our own reset.
-    let mut readings = watched.looks.iter().flat_map(|look| [look.first_dhcsr, look.dhcsr]).skip(1);
+    // The first reading can be of our own reset. A RAM start has had that one before the program ran.
+    let own = usize::from(matches!(watched.origin, Origin::Reset(_)));
+    let mut readings = watched.looks.iter().flat_map(|look| [look.first_dhcsr, look.dhcsr]).skip(own);
     if let Some(cause) = cause {
         return Some(failed(format!("the RCC's flags show {cause}")));
     }

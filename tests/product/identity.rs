@@ -138,7 +138,7 @@ fn another_program_where_its_ram_functions_would_be_does_not_pass_for_it() {
 }
 
 #[test]
-fn a_start_that_was_seen_to_fail_is_remembered_until_a_reset() {
+fn a_start_that_was_seen_to_fail_is_remembered_until_a_reset_is_seen_to_work() {
     for (quirk, start) in [("reset-ignored", false), ("reset-ignored", true), ("start-ignored", true)] {
         let session = Session::on(Rig::start(&["f407"], &[quirk]), &[("STLINK_MCP_ALLOW", "write_memory")]);
         let mut board = Named { session, elf: build().elf() };
@@ -148,7 +148,10 @@ fn a_start_that_was_seen_to_fail_is_remembered_until_a_reset() {
         board.write("g.level", 1).failed("write_refused");
         board.call("board_state", json!({"elf_path": board.elf})).unverified("holds this ELF, but");
         board.session.quirk(quirk, false);
+        // With BOOT0 high, say, the button would lead to the same wrong place.
         board.press_reset(READY);
+        board.read("g.level").unverified("reset stopped outside it");
+        board.call("reset_target", json!({"expect": READY})).verified();
         board.read("g.level").verified().has("value", 200);
     }
 }

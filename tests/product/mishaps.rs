@@ -82,3 +82,41 @@ fn a_core_that_is_told_to_run_and_stays_halted_is_not_taken_for_resumed() {
     session.quirk("resume-ignored", true);
     session.call("core_registers", json!({})).failed("halted");
 }
+
+#[test]
+fn a_programmer_that_is_killed_is_not_taken_for_one_with_short_chains() {
+    let mut session = Session::start("f407", &[]);
+    session.call("read_memory", json!({"address": FLASH})).verified();
+    trap(&session, 10, Mishap::Kill);
+    session.call("read_memory", json!({"address": FLASH})).failed("tool_failed").says("error", "killed");
+    let before = session.launches().len();
+    session.call("read_memory", json!({"address": FLASH})).verified().has("chain_note", Value::Null);
+    assert_eq!(session.launches().len(), before + 1);
+}
+
+#[test]
+fn a_probe_that_is_pulled_out_during_the_last_look_is_not_taken_for_a_closed_port() {
+    let mut session = Session::start("f407", &[]);
+    session.start_program(&Firmware::new("hello").elf(), false, json!({"expect": HELLO})).verified();
+    // The first steps are the reset's, and the rest are looks.
+    let mut lost_looks = 0;
+    for steps in (8..48).step_by(5) {
+        trap(&session, steps, Mishap::Unplug);
+        let result = session.client.call("reset_target", json!({"expect": HELLO}));
+        assert!(result["status"] != "verified", "at step {steps}: {result:#}");
+        lost_looks += usize::from(result["unverified_because"].to_string().contains("last look"));
+        session.rig.control().mend(session.rig.serial(0)).unwrap();
+    }
+    assert!(lost_looks > 0);
+}
+
+#[test]
+fn a_ram_program_that_a_held_server_reset_is_not_remembered_as_started() {
+    let mut session = Session::start("n657", &[]);
+    let elf = Firmware::new("lockup").model("n657").elf();
+    session.start_program(&elf, true, json!({"keep_probe": true, "console_seconds": 1})).failed("lockup");
+    // The server consumes the sign of this reset, which lets the boot ROM run.
+    session.quirk("reset-bit-consumed", true);
+    session.rig.control().reset(session.rig.serial(0)).unwrap();
+    session.call("board_state", json!({"elf_path": elf})).has("status", "unverified");
+}

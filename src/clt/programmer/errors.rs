@@ -51,12 +51,10 @@ pub fn classify(errors: &[String]) -> Option<(ErrorKind, &str)> {
 /// Why a run that was to `task` did not. Output that names no known cause is quoted.
 pub fn explain(transcript: &Transcript, task: &str, interface: Interface) -> Failure {
     let Some((kind, line)) = classify(&transcript.errors) else {
-        return Failure::new(
-            ErrorKind::ToolFailed,
-            format!("ST's programmer did not {task}, and named no known cause"),
-        )
-        .next("Read programmer_output, and run `stlink-witness --check`.")
-        .with("programmer_output", transcript.tail(8));
+        let why = if transcript.was_killed { "as it was killed or crashed" } else { "and named no known cause" };
+        return Failure::new(ErrorKind::ToolFailed, format!("ST's programmer did not {task}, {why}"))
+            .next("Read programmer_output, and run `stlink-witness --check`.")
+            .with("programmer_output", transcript.tail(8));
     };
     let mut errors: Vec<&str> = Vec::new();
     for error in &transcript.errors {

@@ -88,6 +88,10 @@ impl Running {
         self.child.stop(Duration::ZERO).await;
     }
 
+    pub fn was_killed(&mut self) -> bool {
+        self.child.was_killed()
+    }
+
     pub fn output(&self) -> String {
         format!("{}\n{}", String::from_utf8_lossy(&self.bytes), self.stderr.text())
     }

@@ -29,6 +29,8 @@ pub struct Transcript {
     pub run_claimed: bool,
     pub download_claimed: bool,
     pub upload_claimed: bool,
+    /// This is not in the text: whoever ran the programmer sets it.
+    pub was_killed: bool,
 }
 
 impl Transcript {
@@ -55,6 +57,7 @@ impl Transcript {
             run_claimed: says("Core run"),
             download_claimed: says("File download complete"),
             upload_claimed: says("Data read successfully"),
+            was_killed: false,
             text,
         }
     }
