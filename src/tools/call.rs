@@ -34,6 +34,10 @@ impl Call {
         self.journal().note(field, value);
     }
 
+    pub fn note_all(&self, fields: impl IntoIterator<Item = (String, Value)>) {
+        fields.into_iter().for_each(|(field, value)| self.note(&field, value));
+    }
+
     pub async fn lease(&self) -> Result<Lease, Failure> {
         self.station.lease(&self.errand, self.args.serial("probe_serial")).await
     }

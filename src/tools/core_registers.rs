@@ -25,7 +25,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let mut source = call.source(call.program().await?).await?;
     let sighting = source.sight().await?;
     call.note("cpu", source.cpu().name);
-    fault_report::state(&call, &sighting.look, source.is_dump());
+    call.note("core_state", sighting.look.state().name());
     let call_stack = |scene: &Scene<'_>| {
         let names = scene.unwinder.names()?;
         let stack = scene.unwind(FRAMES_SHOWN + 1);
@@ -38,9 +38,9 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
         Some(fields)
     };
     let stopped = source.stopped(sighting, call_stack).await?;
-    let registers = &stopped.snapshot.registers;
-    call.note("registers", fault_report::registers(registers.named()));
-    call.journal().note_some("in_exception", Exception::active(registers.xpsr).map(|active| active.to_string()));
-    stopped.found.into_iter().flatten().for_each(|(field, value)| call.note(&field, value));
+    call.note_all(fault_report::halt_fields(&stopped.snapshot, source.is_dump()));
+    let active = Exception::active(stopped.snapshot.registers.xpsr);
+    call.journal().note_some("in_exception", active.map(|active| active.to_string()));
+    call.note_all(stopped.found.unwrap_or_default());
     Ok(stopped.verdict)
 }

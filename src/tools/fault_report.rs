@@ -10,7 +10,7 @@ use crate::code::Excerpt;
 use crate::cortexm::{CoreState, Exception, SEMIHOSTING_CALL};
 use crate::effects::Consent;
 use crate::inspect::{Inspector, Program, Scene, Sighting, Source, aside};
-use crate::probe::{Look, Target};
+use crate::probe::{Look, Snapshot, Target};
 use crate::stack::{End, ExcReturn, FRAMES_SHOWN, Fault, Place};
 use crate::verify::{self, Verdict};
 
@@ -33,12 +33,16 @@ pub fn registers<'a>(named: impl IntoIterator<Item = (&'a str, u32)>) -> Fields 
     named.into_iter().map(|(name, value)| (name.to_owned(), hex(value).into())).collect()
 }
 
-/// The core's state before a halt, which would hide a lockup.
-pub fn state(call: &Call, look: &Look, is_dump: bool) {
-    call.note("core_state", look.state().name());
-    if look.state() == CoreState::LockedUp && !is_dump {
-        call.note("lockup_note", "The halt ended the lockup until the core was resumed. Nothing was reset.");
+/// The registers, with the core's state just before their halt: the state of an earlier look may have passed.
+pub fn halt_fields(snapshot: &Snapshot, is_dump: bool) -> Fields {
+    let state = snapshot.readout.look.state();
+    let mut fields = Fields::from_iter([("core_state".into(), state.name().into())]);
+    if state == CoreState::LockedUp && !is_dump {
+        let note = "The halt ended the lockup until the core was resumed. Nothing was reset.";
+        fields.insert("lockup_note".into(), note.into());
     }
+    fields.insert("registers".into(), registers(snapshot.registers.named()).into());
+    fields
 }
 
 /// The fault or NMI whose handler the core was seen in.
@@ -85,7 +89,7 @@ pub async fn locate(call: &Call, source: &mut Source, sighting: Sighting) -> Res
     }
     let program = sighting.program.clone();
     let stopped = source.stopped(sighting, describe).await?;
-    let mut fields = Fields::from_iter([("registers".into(), registers(stopped.snapshot.registers.named()).into())]);
+    let mut fields = halt_fields(&stopped.snapshot, source.is_dump());
     let (found, fault, end) = stopped.found;
     fields.extend(found);
     let Some(fault) = fault else {
@@ -146,8 +150,7 @@ pub async fn after_start(call: &Call, target: Target, elf: &str, verdict: Verdic
     };
     match located.await {
         Ok(Some((fields, found))) => {
-            let wanted = fields.into_iter().filter(|(field, _)| AFTER_START.contains(&field.as_str()));
-            wanted.for_each(|(field, value)| call.note(&field, value));
+            call.note_all(fields.into_iter().filter(|(field, _)| AFTER_START.contains(&field.as_str())));
             match found {
                 Verdict::Verified(_) => {}
                 Verdict::Unverified(gap) => call.note("location_in_doubt", gap.because),
@@ -191,7 +194,7 @@ fn describe(scene: &Scene<'_>) -> (Fields, Option<Fault>, End) {
     (fields, fault, whole.end)
 }
 
-pub fn fault_fields(fault: &Fault, scene: &Scene<'_>) -> Fields {
+fn fault_fields(fault: &Fault, scene: &Scene<'_>) -> Fields {
     let (frame, unwinder) = (&fault.frame, &scene.unwinder);
     let mut fields = Fields::new();
     let mut set = |field: &str, value: Value| drop(fields.insert(field.to_owned(), value));

@@ -22,9 +22,9 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let mut source = call.source(call.program().await?).await?;
     call.note("cpu", source.cpu().name);
     let sighting = source.sight().await?;
-    fault_report::state(&call, &sighting.look, source.is_dump());
+    call.note("core_state", sighting.look.state().name());
     call.note("diagnosis", fault_report::diagnosis(&sighting.look));
     let (fields, verdict) = fault_report::locate(&call, &mut source, sighting).await?;
-    fields.into_iter().for_each(|(field, value)| call.note(&field, value));
+    call.note_all(fields);
     Ok(verdict)
 }

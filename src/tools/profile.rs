@@ -47,7 +47,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     }
 
     let profile = profiler.profile().await?;
-    profile.summary().into_iter().for_each(|(field, value)| call.note(&field, value));
+    call.note_all(profile.summary());
     call.note("bursts", profiler.bursts);
     call.note("seconds", profiler.elapsed.as_millis() as f64 / 1000.0);
     call.note(

@@ -3,7 +3,7 @@ use serde_json::{Map, Value, json};
 use super::arguments::invalid;
 use super::params::{ACCESS_PORT, DUMP_PATH, INTERFACE, PROBE, READ_EFFECTS_OK, SVD, SYMBOL};
 use super::{Call, Effect, Kind, Param, Tool, register_report, report};
-use crate::base::{ErrorKind, Failure, Span, hex};
+use crate::base::{ErrorKind, Failure, Span, hex, spaced_hex};
 use crate::cortexm::CoreState;
 use crate::effects::{self, ClearedRead, LeftOut};
 use crate::inspect::{READ_LIMIT, Source};
@@ -59,8 +59,8 @@ async fn read_range(call: &Call) -> Result<Verdict, Failure> {
     }
     // A dump has no code or constants of its own.
     let program = if call.args.has("dump_path") { call.program().await? } else { None };
-    let mut inspector = call.source(program).await?;
-    let readout = inspector.read(&[span]).await?;
+    let mut source = call.source(program).await?;
+    let readout = source.read(&[span]).await?;
     let shown = if span.len > RANGE_SHOWN { Span::new(span.start, START_SHOWN) } else { span };
     let words = (shown.aligned(4).start..=shown.last()).step_by(4);
     let words = words.filter_map(|address| Some((hex(address), json!(hex(readout.word(address)?)))));
@@ -73,15 +73,15 @@ async fn read_range(call: &Call) -> Result<Verdict, Failure> {
         call.note("bytes", hex_bytes(bytes));
     }
     report_registers_read(call, &readout, span);
-    Ok(inspector.believes(&readout, &[span]))
+    Ok(source.believes(&readout, &[span]))
 }
 
 async fn read_variable(call: &Call) -> Result<Verdict, Failure> {
     let (path, program) = call.known_symbol().await?;
-    let mut inspector = call.source(Some(program)).await?;
+    let mut source = call.source(Some(program)).await?;
     let mut tries_left = TRIES;
     loop {
-        let variable = inspector.variable(path).await?;
+        let variable = source.variable(path).await?;
         let span = variable.span();
         report::variable(call, &variable);
         if span.len > READ_LIMIT {
@@ -90,20 +90,20 @@ async fn read_variable(call: &Call) -> Result<Verdict, Failure> {
                 .next("Read one member or element of it, or a part of it by address."));
         }
         let spans = [&[span], variable.depends_on()].concat();
-        let (readout, identity) = match inspector.read_identified(&spans).await {
+        let (readout, identity) = match source.read_identified(&spans).await {
             Err(failure) if matches!(failure.kind, ErrorKind::ReadFailed | ErrorKind::ReadRefused) => {
-                return Err(inspector.with_doubts(failure, variable.depends_on()).await);
+                return Err(source.with_doubts(failure, variable.depends_on()).await);
             }
             outcome => outcome?,
         };
-        let in_place = inspector.still_leads_to(path, &variable, &readout).await;
+        let in_place = source.still_leads_to(path, &variable, &readout).await;
         tries_left -= 1;
         // What a read with an effect took must not be thrown away.
         if !in_place && tries_left > 0 && !effects::has_registers(span) {
             continue;
         }
         report_value(call, &variable, &readout, identity.is_verified());
-        let verdict = identity.and(inspector.believes(&readout, &spans));
+        let verdict = identity.and(source.believes(&readout, &spans));
         return Ok(match in_place {
             true => verdict,
             false => verdict.and(Verdict::unverified(
@@ -141,42 +141,42 @@ fn report_value(call: &Call, variable: &Variable, readout: &Readout, is_its_elf:
 }
 
 async fn read_named(call: &Call) -> Result<Verdict, Failure> {
-    let mut inspector = call.source(None).await?;
-    let found = inspector.register(call.args.text("register").unwrap_or_default()).await?;
+    let mut source = call.source(None).await?;
+    let found = source.register(call.args.text("register").unwrap_or_default()).await?;
     let read = match &found.named {
-        Named::Peripheral(peripheral) => read_peripheral(call, &mut inspector, &found, peripheral).await,
-        Named::Register(register) => read_register(call, &mut inspector, &found, register, None).await,
-        Named::Field(register, field) => read_register(call, &mut inspector, &found, register, Some(field)).await,
+        Named::Peripheral(peripheral) => read_peripheral(call, &mut source, &found, peripheral).await,
+        Named::Register(register) => read_register(call, &mut source, &found, register, None).await,
+        Named::Field(register, field) => read_register(call, &mut source, &found, register, Some(field)).await,
     };
-    inspector.if_well_named(found.named, read?).await
+    source.if_well_named(found.named, read?).await
 }
 
 async fn read_register(
     call: &Call,
-    inspector: &mut Source,
+    source: &mut Source,
     found: &Found,
     register: &Register,
     field: Option<&Field>,
 ) -> Result<Verdict, Failure> {
     register_report::origin(call, found, &register_report::full_name(register, field), register.address);
-    let spans = inspector.readable(register.clone(), field.cloned()).await?.spans();
-    let readout = inspector.read(&spans).await?;
+    let spans = source.readable(register.clone(), field.cloned()).await?.spans();
+    let readout = source.read(&spans).await?;
     if let Some(value) = register.value_from(|address| readout.word(address)) {
         register_report::value(call, register, field, value);
     }
     report_no_effects(call);
-    Ok(inspector.believes(&readout, &spans))
+    Ok(source.believes(&readout, &spans))
 }
 
 async fn read_peripheral(
     call: &Call,
-    inspector: &mut Source,
+    source: &mut Source,
     found: &Found,
     peripheral: &Peripheral,
 ) -> Result<Verdict, Failure> {
     register_report::origin(call, found, &peripheral.name, peripheral.base);
     let whole = peripheral.clone();
-    let (mut reads, registers, left_out) = inspector
+    let (mut reads, registers, left_out) = source
         .ask_registry(move |registry, consent| {
             let plan = registry.plan(&whole, consent)?;
             let left_out = plan.left_out.iter().map(|(name, why)| (own_name(name), json!(reason(why))));
@@ -190,13 +190,13 @@ async fn read_peripheral(
         return Err(Failure::new(ErrorKind::ReadRefused, message).next("See left_out, and name one register."));
     }
     let mut spans: Vec<Span> = reads.iter().map(ClearedRead::span).collect();
-    let is_held = |span: &Span| inspector.readable_part(*span) == *span;
+    let is_held = |span: &Span| source.readable_part(*span) == *span;
     let (held, absent): (Vec<Span>, Vec<Span>) = registers.iter().map(Register::span).partition(is_held);
     if !held.is_empty() && !absent.is_empty() {
         call.note("registers_not_in_dump", absent.len());
-        (spans, reads) = (held.clone(), inspector.clear(&held).await?);
+        (spans, reads) = (held.clone(), source.clear(&held).await?);
     }
-    let readout = inspector.read_cleared(reads).await?;
+    let readout = source.read_cleared(reads).await?;
     let value_of = |register: &Register| register.value_from(|address| readout.word(address));
     let values: Vec<_> = registers.iter().filter_map(|register| Some((register, value_of(register)?))).collect();
     let briefs = values.iter().map(|(of, value)| (own_name(&of.name), json!(register_report::in_brief(of, *value))));
@@ -205,7 +205,7 @@ async fn read_peripheral(
         call.note("hint", "Every register reads the same, as those of a peripheral whose clock is off do.");
     }
     report_no_effects(call);
-    Ok(inspector.believes(&readout, &spans))
+    Ok(source.believes(&readout, &spans))
 }
 
 fn own_name(register: &str) -> String {
@@ -247,5 +247,5 @@ fn report_no_effects(call: &Call) {
 }
 
 fn hex_bytes(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02X}")).collect::<Vec<_>>().join(" ")
+    spaced_hex(bytes).to_ascii_uppercase()
 }

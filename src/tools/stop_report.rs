@@ -48,7 +48,7 @@ pub async fn hold(call: &Call, runner: &mut Runner) -> Result<Held, Failure> {
         place.extend(here.map(|text| ("instruction".to_owned(), text.into())));
         call.note("stopped_at", place);
         call.journal().note_some("semihosting", fault_report::semihosting(&program, pc));
-        survey.fields.into_iter().for_each(|(field, value)| call.note(&field, value));
+        call.note_all(survey.fields);
     }
     call.note("registers", fault_report::registers(stop.registers.named()));
     call.note("stop_reason_from_chip", stop.reason.iter().map(ToString::to_string).collect::<Vec<_>>());

@@ -54,3 +54,29 @@ fn text_from_just_before_a_reset_of_the_n6_is_not_new() {
     session.call("reset_target", json!({})).unverified("boot ROM");
     session.call("capture_console", json!({"seconds": 0.1})).unverified("no text").says("console_buffered", "tick");
 }
+
+#[test]
+fn the_core_state_is_that_of_the_halt_that_gave_the_registers() {
+    let reflash = |name| Mishap::Reflash { address: FLASH, bytes: std::fs::read(Firmware::new(name).bin()).unwrap() };
+    let (lockup, hello) = (reflash("lockup"), reflash("hello"));
+    let mut session = Session::start("f407", &[]);
+    let arguments = json!({"probe_serial": session.rig.serial(0)});
+    session.call("core_registers", arguments.clone()).verified();
+    // The end of the lockup moves through the call, until it comes after the halt.
+    let came_late = (0..200).step_by(7).any(|steps| {
+        session.rig.control().strike(session.rig.serial(0), lockup.clone()).unwrap();
+        eventually(|| (session.core().state == "locked up").then_some(())).unwrap();
+        trap(&session, steps, hello.clone());
+        let result = session.client.call("core_registers", arguments.clone());
+        let in_handler = result["in_exception"] == "HardFault";
+        if result["status"] == "verified" {
+            assert_eq!(
+                (result["core_state"] == "locked up", result["lockup_note"].is_string()),
+                (in_handler, in_handler),
+                "{result}"
+            );
+        }
+        in_handler
+    });
+    assert!(came_late);
+}
