@@ -12,13 +12,27 @@ use super::files;
 
 const PREFIX: &str = ".stlink-witness-draft-";
 
+/// Only its owner can read it. The folder is made if need be.
 pub fn file_in(folder: &Path) -> io::Result<NamedTempFile> {
     std::fs::create_dir_all(folder)?;
     clear_abandoned(folder);
-    let draft = Builder::new().prefix(PREFIX).tempfile_in(folder)?;
+    Builder::new().prefix(PREFIX).tempfile_in(folder).map(in_use)
+}
+
+/// With the permissions of any new file, in a folder that exists.
+pub fn ordinary_file_in(folder: &Path) -> io::Result<NamedTempFile> {
+    clear_abandoned(folder);
+    Builder::new().prefix(PREFIX).make_in(folder, |path| File::create_new(path)).map(in_use)
+}
+
+fn in_use(draft: NamedTempFile) -> NamedTempFile {
     // Where there are no locks, nothing is cleared either.
     let _ = draft.as_file().lock();
-    Ok(draft)
+    draft
+}
+
+pub fn is_draft(path: &Path) -> bool {
+    files::name_of(path).starts_with(PREFIX)
 }
 
 pub struct Folder {
@@ -40,7 +54,7 @@ impl Folder {
 
 pub fn clear_abandoned(folder: &Path) {
     let is_free = |path: &Path| File::open(path).is_ok_and(|opened| opened.try_lock().is_ok());
-    for path in files::entries(folder).iter().filter(|path| files::name_of(path).starts_with(PREFIX)) {
+    for path in files::entries(folder).iter().filter(|path| is_draft(path)) {
         // An empty one may be new, and about to be locked.
         let _ = match path.symlink_metadata() {
             Ok(found) if found.is_file() && found.len() > 0 && is_free(path) => std::fs::remove_file(path),

@@ -5,6 +5,8 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use tempfile::NamedTempFile;
+
 use super::{ErrorKind, Failure, drafts};
 
 pub fn home() -> Option<PathBuf> {
@@ -56,10 +58,20 @@ pub fn decode_text(bytes: &[u8]) -> String {
     text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").replace('\r', "\n")
 }
 
-/// Writes through a temporary file that is synced and then renamed.
+/// Writes a file that only its owner can read, through a draft that is synced and then renamed.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    write_through(drafts::file_in, path, bytes)
+}
+
+/// As [`write_whole`], with the permissions of any new file: for what the user passes on.
+pub fn write_ordinary(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    write_through(drafts::ordinary_file_in, path, bytes)
+}
+
+fn write_through(draft_in: fn(&Path) -> io::Result<NamedTempFile>, path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
-    let mut file = drafts::file_in(folder)?;
+    std::fs::create_dir_all(folder)?;
+    let mut file = draft_in(folder)?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
     file.persist(path)?;

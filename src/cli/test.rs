@@ -44,7 +44,7 @@ impl Report {
 
     fn save(&self, xml: io::Result<Vec<u8>>) -> Result<(), String> {
         let path = self.path();
-        xml.and_then(|xml| files::write_whole(&path, &xml))
+        xml.and_then(|xml| files::write_ordinary(&path, &xml))
             .map_err(|error| format!("cannot write {}: {error}", path.display()))
     }
 }
@@ -106,7 +106,7 @@ fn attempt(options: &Options, simulate: bool, json: bool, report: &Report) -> Re
         let call = async |name, arguments| {
             let tool = tools::named(name).ok().filter(|_| !station.closing.is_cancelled())?;
             let errand = backend.toolbox().errand(&format!("the plan {}", report.name));
-            Some(backend.call(tool, arguments, Arc::new(errand)).await.into_json())
+            Some(backend.call(tool, arguments, Arc::new(errand)).await)
         };
         let records = Runner { call, dump_folder: &report.folder, on_case: &on_case }.run(&plan).await;
         backend.close().await;

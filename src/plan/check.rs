@@ -41,8 +41,7 @@ impl Expectation {
         let Some(item) = call.get("status") else { return Ok(Self { statuses: vec![Status::Verified], checks }) };
         let words = item.text().map(|word| vec![word]).or_else(|_| item.texts())?;
         let status = |word: &String| {
-            let all = [Status::Verified, Status::Unverified, Status::Failed];
-            let status = all.into_iter().find(|status| status.name().eq_ignore_ascii_case(word.trim()));
+            let status = Status::named(&word.trim().to_ascii_lowercase());
             status.ok_or_else(|| item.wrong("must be verified, unverified or failed, or a list of them"))
         };
         let statuses: Vec<Status> = words.iter().map(status).collect::<Result<_, _>>()?;

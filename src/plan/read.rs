@@ -14,13 +14,14 @@ const VERSION: u32 = 1;
 const DEFAULT_MODEL: &str = "f407";
 /// Stands for the board's name in a path.
 const BOARD_MARK: &str = "{board}";
-/// These are `verified` with nothing attached.
-const NEED_NO_BOARD: [&str; 2] = ["list_probes", "release_probe"];
+/// These can be `verified` with nothing attached.
+const NEED_NO_BOARD: [&str; 3] = ["list_probes", "release_probe", "disassemble"];
 
-/// What a call's paths depend on.
+/// What a call's paths and port depend on.
 struct Place<'a> {
     folder: &'a Path,
     board: &'a str,
+    /// The case runs on other boards too.
     is_shared: bool,
 }
 
@@ -133,13 +134,16 @@ fn argument(item: Item<'_>, tool: &Tool, place: &Place<'_>) -> Result<Value, Mis
     if item.key == "probe_serial" {
         return Err(item.wrong("belongs in a [[board]], or on the command line as --board"));
     }
+    // Here and below, each board would hold on the evidence of one.
+    if item.key == "port" && place.is_shared {
+        return Err(item.wrong("would be one port for several boards; give this case `boards` with one of them"));
+    }
     let value = item.json()?;
     let is_path = tool.params.iter().any(|param| param.name == item.key && param.kind == Kind::Path);
     let Some(text) = value.as_str().filter(|_| is_path) else { return Ok(value) };
 
-    let is_written = item.key == "save_to" || (tool.name, item.key) == ("save_dump", "dump_path");
-    if is_written && place.is_shared && !text.contains(BOARD_MARK) {
-        return Err(item.wrong(format!("would be written by several boards at once; put {BOARD_MARK} in it")));
+    if matches!(item.key, "save_to" | "dump_path") && place.is_shared && !text.contains(BOARD_MARK) {
+        return Err(item.wrong(format!("would be one file for several boards; put {BOARD_MARK} in it")));
     }
     let path = place.folder.join(files::expand_home(&text.replace(BOARD_MARK, place.board)));
     // An earlier call may make a dump, but none makes firmware.

@@ -10,7 +10,8 @@ use serde_json::{Map, Value};
 
 use super::{Board, Case, Plan, Step};
 use crate::base::pattern;
-use crate::{dump, tools};
+use crate::dump;
+use crate::tools::{self, Outcome};
 
 /// The `error_kind`s of a program that is still where it went wrong.
 const CRASHES: [&str; 4] = ["fault", "lockup", "unhandled_interrupt", "halted"];
@@ -72,7 +73,7 @@ impl Record {
     }
 }
 
-impl<C: AsyncFn(&'static str, Map<String, Value>) -> Option<Value>> Runner<'_, C> {
+impl<C: AsyncFn(&'static str, Map<String, Value>) -> Option<Outcome>> Runner<'_, C> {
     pub async fn run(&self, plan: &Plan) -> Vec<Record> {
         let records = RefCell::new(plan.blank_records());
         join_all(plan.boards.iter().map(|board| self.run_board(board, &records))).await;
@@ -108,8 +109,14 @@ impl<C: AsyncFn(&'static str, Map<String, Value>) -> Option<Value>> Runner<'_, C
         for (number, step) in (1..).zip(&case.steps) {
             let mut arguments = step.arguments.clone();
             arguments.extend(probe_of(board).filter(|_| step.uses_probe()));
-            let Some(result) = (self.call)(step.tool.name, arguments).await else { return Ending::Unfinished };
-            let (shortfall, is_cancelled) = (step.expectation.shortfall(&result), result["error_kind"] == "cancelled");
+            let Some(outcome) = (self.call)(step.tool.name, arguments).await else { return Ending::Unfinished };
+            let (is_lost, result) = (outcome.is_lost(), outcome.into_json());
+            // That is not the `unverified` that a plan may accept from a tool.
+            let shortfall = match is_lost {
+                true => Some(format!("has no result: {}", tools::reason(&result))),
+                false => step.expectation.shortfall(&result),
+            };
+            let is_cancelled = result["error_kind"] == "cancelled";
             calls.push((step.tool.name, result));
             match shortfall {
                 _ if is_cancelled => return Ending::Unfinished,
@@ -142,12 +149,13 @@ impl<C: AsyncFn(&'static str, Map<String, Value>) -> Option<Value>> Runner<'_, C
         // A call that only listens, or only reads, does not say that the program has crashed.
         let says_so =
             CRASHES.iter().any(|kind| record.calls.last().is_some_and(|(_, last)| last["error_kind"] == *kind));
-        if !says_so && (self.call)("read_fault_status", arguments.clone()).await?["any_fault_active"] != true {
+        let call = async |tool, arguments| (self.call)(tool, arguments).await.map(Outcome::into_json);
+        if !says_so && call("read_fault_status", arguments.clone()).await?["any_fault_active"] != true {
             return None;
         }
         arguments.insert("dump_path".into(), path.to_string_lossy().into());
         arguments.extend(latest(&["elf_path", "image_path"]).filter(is_elf).map(|elf| ("elf_path".into(), elf)));
-        let saved = (self.call)("save_dump", arguments).await?;
+        let saved = call("save_dump", arguments).await?;
         Some(if saved["dump_path"].is_string() { Ok(path) } else { Err(tools::reason(&saved).to_owned()) })
     }
 }
@@ -158,7 +166,7 @@ fn probe_of(board: &Board) -> Option<(String, Value)> {
 
 fn is_elf(path: &Value) -> bool {
     let mut magic = [0; 4];
-    let path = std::path::Path::new(path.as_str().unwrap_or_default());
+    let path = Path::new(path.as_str().unwrap_or_default());
     // Opening a FIFO would block.
     path.is_file()
         && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
 use super::{csv, plot};
-use crate::base::{ErrorKind, Failure, files};
+use crate::base::{ErrorKind, Failure, drafts, files};
 
 /// More than the largest table that we write.
 const FILE_LIMIT: u64 = 256 << 20;
@@ -85,9 +85,7 @@ impl Destination {
     }
 
     fn draft(&self) -> io::Result<NamedTempFile> {
-        // Made as any new file is, where a temporary one would be private to its owner.
-        let create = |path: &Path| std::fs::File::create_new(path);
-        tempfile::Builder::new().make_in(self.path.parent().unwrap_or(Path::new(".")), create)
+        drafts::ordinary_file_in(self.path.parent().unwrap_or(Path::new(".")))
     }
 
     fn unwritable(&self, error: &io::Error) -> Failure {

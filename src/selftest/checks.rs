@@ -120,9 +120,12 @@ pub(super) const CHECKS: &[Check] = &[
 ];
 
 async fn reset(target: &mut Target) -> Tried {
-    Ok(match verify::was_reset(&target.restart().await?, &target.part()) {
+    let part = target.part();
+    Ok(match verify::was_reset(&target.restart().await?, &part) {
         Verdict::Verified(evidence) => Finding::Held(evidence.text().to_owned()),
-        Verdict::Unverified(gap) => Finding::NotChecked(gap.because),
+        // A part that always starts in its boot ROM has no vector to stop at.
+        Verdict::Unverified(gap) if part.boot_address().is_none() => Finding::NotChecked(gap.because),
+        Verdict::Unverified(gap) => Finding::Inconclusive(gap.because),
         Verdict::Failed(failure) => Finding::Broken(failure.message),
     })
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::checks::{Check, RAM_START, RESET};
-use crate::base::{Mask, files, hex, printable};
+use crate::base::{Mask, VERSION, files, hex, printable};
 use crate::probe::{Counter, Finding, Identity, Install};
 use crate::verify::Verdict;
 
@@ -116,15 +116,15 @@ impl Report {
     /// Writes `report.md`, and `board.toml` if a part was identified.
     pub fn save(&self, folder: &Path) -> io::Result<()> {
         let mut mask = Mask::default();
-        files::write_whole(&folder.join("report.md"), mask.apply(&self.page()).as_bytes())?;
+        files::write_ordinary(&folder.join("report.md"), mask.apply(&self.page()).as_bytes())?;
         let Some(identity) = &self.identity else { return Ok(()) };
-        files::write_whole(&folder.join("board.toml"), mask.apply(&self.board_entry(identity)).as_bytes())
+        files::write_ordinary(&folder.join("board.toml"), mask.apply(&self.board_entry(identity)).as_bytes())
     }
 
     fn page(&self) -> String {
         let cell = |text: &str| printable(text).replace('|', "\\|");
         let mut lines = vec![
-            format!("# stlink-witness {} selftest{}\n", env!("CARGO_PKG_VERSION"), self.flag()),
+            format!("# stlink-witness {VERSION} selftest{}\n", self.flag()),
             format!("- Host: {} on {}", std::env::consts::OS, std::env::consts::ARCH),
             format!("- Tools: {}", self.tools),
         ];

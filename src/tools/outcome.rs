@@ -28,6 +28,10 @@ pub enum Status {
 }
 
 impl Status {
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Verified, Self::Unverified, Self::Failed].into_iter().find(|status| status.name() == name)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Verified => "verified",
@@ -42,6 +46,7 @@ pub struct Outcome {
     status: Status,
     fields: Map<String, Value>,
     picture: Option<Vec<u8>>,
+    is_lost: bool,
 }
 
 impl Outcome {
@@ -75,16 +80,14 @@ impl Outcome {
         for (name, value) in journal.fields.into_iter().filter(|(name, _)| !RESERVED.contains(&name.as_str())) {
             fields.entry(name).or_insert(value);
         }
-        Self { status, fields, picture: journal.picture }
+        Self { status, fields, picture: journal.picture, is_lost: false }
     }
 
     /// A result as the daemon made it. `None` if it has no status.
     pub(crate) fn relayed(mut fields: Map<String, Value>, picture: Option<Vec<u8>>) -> Option<Self> {
-        let said = fields.get("status")?;
-        let status =
-            [Status::Verified, Status::Unverified, Status::Failed].into_iter().find(|status| said == status.name())?;
+        let status = Status::named(fields.get("status")?.as_str()?)?;
         fields.insert("through_daemon".into(), true.into());
-        Some(Self { status, fields, picture })
+        Some(Self { status, fields, picture, is_lost: false })
     }
 
     /// For a call that no tool saw.
@@ -99,7 +102,12 @@ impl Outcome {
         let step = "Call board_state to see how the target was left, and after a flash write verify_firmware.";
         let mut outcome = Self::new(Verdict::unverified(because, step), unknown, false);
         outcome.fields.insert("target_changes".into(), json!(["unknown"]));
-        outcome
+        Self { is_lost: true, ..outcome }
+    }
+
+    /// Whether its `unverified` stands for a result that never came.
+    pub(crate) fn is_lost(&self) -> bool {
+        self.is_lost
     }
 
     pub fn status(&self) -> Status {

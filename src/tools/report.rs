@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::{Call, streams};
-use crate::base::{files, hex};
+use crate::base::{drafts, files, hex};
 use crate::devicedb::Part;
 use crate::image::Image;
 use crate::probe::{Heard, Look, Saved, Watched};
@@ -18,7 +18,9 @@ pub fn console(call: &Call, heard: &Heard) {
 pub fn bulk_file(call: &Call, name: &str, bytes: &[u8]) -> Option<String> {
     const KEPT: usize = 20;
     let folder = call.station.settings.results_folder();
-    let older = files::entries(&folder);
+    let mut older = files::entries(&folder);
+    // A draft is another call's, being written.
+    older.retain(|path| !drafts::is_draft(path));
     for old in &older[..older.len().saturating_sub(KEPT - 1)] {
         let _ = std::fs::remove_file(old);
     }

@@ -69,6 +69,9 @@ fn the_example_passes_then_fails_on_firmware_that_crashes_and_prints_markup() {
     assert_eq!(endings(&run.xml).iter().filter(|(_, message)| message.is_empty()).count(), 3);
     assert!(run.xml.contains(r#"<property name="simulated" value="true"/>"#));
     assert_eq!(std::fs::read_dir(home.path().join("test-results")).unwrap().count(), 1);
+    let permissions = |path: &Path| path.metadata().unwrap().permissions();
+    std::fs::write(home.path().join("ordinary"), "").unwrap();
+    assert_eq!(permissions(&report(home.path())), permissions(&home.path().join("ordinary")));
 
     let crash =
         Firmware::new("crash").banner("the firmware says <&]]> and \"\x01\x0b\u{FFFF}\" before it crashes").elf();
@@ -154,6 +157,7 @@ fn a_mistake_anywhere_is_named_before_any_call_and_replaces_the_report() {
         (then("tool = 'board_state'\narguments.probe_serial = '00112233'"), "belongs in a [[board]]"),
         (then("tool = 'power_cycle'"), "STLINK_MCP_ALLOW"),
         (then("tool = 'list_probes'"), "no board attached"),
+        (then("tool = 'disassemble'\narguments = { elf_path = 'plan.toml', location = 'main' }"), "no board attached"),
         (reading("status = 'failed'"), "needs equals.error_kind"),
         (reading("status = 'unverified'"), "shows nothing alone"),
         (reading("status = []"), "must not be empty"),
@@ -167,6 +171,8 @@ fn a_mistake_anywhere_is_named_before_any_call_and_replaces_the_report() {
         (two(sound.replace("'first'", "'first'\nboards = ['a']"), ""), "no case runs on b"),
         (two(sound.replace("'first'", "'first'\nboards = ['c']"), ""), "there is no board \"c\""),
         (two(then("tool = 'save_dump'\narguments.dump_path = 'one.core'"), ""), "put {board} in it"),
+        (two(then("tool = 'core_registers'\narguments.dump_path = 'one.core'"), ""), "put {board} in it"),
+        (two(then("tool = 'capture_console'\narguments.port = '/no/such/port'"), ""), "one port for several boards"),
     ];
     for (plan, due) in mistakes {
         let run = Run::on(&rig, &plan, &[]);

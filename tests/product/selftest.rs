@@ -163,6 +163,15 @@ fn an_address_that_did_not_work_is_not_proposed() {
 }
 
 #[test]
+fn a_reset_that_cannot_be_judged_is_no_pass() {
+    let rig = Rig::start(&["f407"], &[]);
+    rig.control().write_memory(rig.serial(0), FLASH, &[0xFF; 8]).unwrap();
+    let test = Selftest::on(rig, &["--run"], &[]);
+    test.check("reset").has("outcome", "inconclusive").says("seen", "blank");
+    assert_eq!(test.code, 3, "{:#}", test.result);
+}
+
+#[test]
 fn the_other_side_of_an_open_question_is_an_answer_and_no_fault() {
     let quirks = ["chain-continues", "write-ends-chain", "reset-bit-consumed", "no-stlink-server", "windows-text"];
     let test = Selftest::under("f407", &quirks, &["--run"]).breaks(&[]);

@@ -40,7 +40,7 @@ impl Skill {
         if dry_run {
             return Ok(format!("Would write {shown}:\n\n{SKILL}"));
         }
-        files::write_whole(&path, SKILL.as_bytes()).map_err(|error| format!("cannot write {shown}: {error}"))?;
+        files::write_ordinary(&path, SKILL.as_bytes()).map_err(|error| format!("cannot write {shown}: {error}"))?;
         Ok(format!("Wrote {shown}.\n"))
     }
 }
