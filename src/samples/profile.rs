@@ -41,7 +41,10 @@ impl Profile {
     pub fn summary(&self) -> Vec<(String, Value)> {
         let mut fields = vec![("samples".to_owned(), self.samples.into())];
         for (kind, ranking) in [("function", &self.functions), ("line", &self.lines)] {
-            let row = |(name, samples): &(String, usize)| json!({kind: shortened(name, NAME_CHARS), "percent": self.percent(*samples), "samples": samples});
+            let row = |(name, samples): &(String, usize)| {
+                let name = shortened(name, NAME_CHARS);
+                json!({kind: name, "percent": self.percent(*samples), "samples": samples})
+            };
             fields.push((format!("{kind}s"), ranking.iter().take(ROWS).map(row).collect()));
             if let Some(rest) = ranking.get(ROWS..).filter(|rest| !rest.is_empty()) {
                 let percent = self.percent(rest.iter().map(|(_, samples)| samples).sum());

@@ -1,5 +1,7 @@
 //! Where values lie on an axis, and what its ticks say.
 
+use std::collections::{HashMap, HashSet};
+
 use crate::base::hex;
 use crate::samples::{Series, shortened};
 use crate::variables::{Number, Scalar};
@@ -11,8 +13,8 @@ const HALF: f64 = 0.5;
 
 /// The vertical axis of one series. Heights run from 0 to 1, whatever the values are.
 pub enum Axis {
-    /// Each value that was seen has a level of its own.
-    Names(Vec<Scalar>),
+    /// Each value that was seen has a level of its own, counted from the bottom.
+    Names(HashMap<String, usize>),
     Numbers {
         least: Number,
         most: Number,
@@ -24,12 +26,9 @@ impl Axis {
     pub fn of(series: &Series) -> Self {
         let is_amount = |value: &Scalar| matches!(value, Scalar::Number(_) | Scalar::Character(_));
         let order = |a: &Number, b: &Number| a.compare(*b).unwrap_or(std::cmp::Ordering::Equal);
-        let mut names: Vec<Scalar> = Vec::new();
-        for value in series.values().filter(|value| !is_amount(value)) {
-            if !names.contains(value) {
-                names.push(value.clone());
-            }
-        }
+        let mut known = HashSet::new();
+        let mut names: Vec<&Scalar> =
+            series.values().filter(|value| !is_amount(value) && known.insert(value.to_string())).collect();
         let numbers = || series.values().filter_map(finite);
         match numbers().min_by(order).zip(numbers().max_by(order)) {
             Some((least, most)) if names.is_empty() || names.len() > NAMES_LABELLED => {
@@ -39,7 +38,7 @@ impl Axis {
                 names.sort_by(|a, b| {
                     a.number().zip(b.number()).map_or(std::cmp::Ordering::Equal, |(a, b)| order(&a, &b))
                 });
-                Self::Names(names)
+                Self::Names(names.iter().map(ToString::to_string).zip(0..).collect())
             }
         }
     }
@@ -47,18 +46,20 @@ impl Axis {
     /// `None` for a NaN or an infinity.
     pub fn height(&self, value: &Scalar) -> Option<f64> {
         match self {
-            Self::Names(names) => {
-                Some(share(names.iter().position(|name| name == value)? as f64, names.len() as f64 - 1.0))
-            }
+            Self::Names(levels) => Some(share(*levels.get(&value.to_string())? as f64, levels.len() as f64 - 1.0)),
             Self::Numbers { least, most, .. } => Some(share(distance(*least, finite(value)?), distance(*least, *most))),
         }
     }
 
     pub fn ticks(&self) -> Vec<(f64, String)> {
         let mut ticks: Vec<(f64, String)> = match *self {
-            Self::Names(ref names) => {
-                let labelled = names.iter().step_by(names.len().div_ceil(NAMES_LABELLED).max(1));
-                labelled.filter_map(|name| Some((self.height(name)?, name.to_string()))).collect()
+            Self::Names(ref levels) => {
+                let every = levels.len().div_ceil(NAMES_LABELLED);
+                let mut labelled: Vec<_> = levels.iter().filter(|&(_, level)| level % every == 0).collect();
+                labelled.sort_by_key(|&(_, level)| level);
+                let tick =
+                    |(name, &level): (&String, &usize)| (share(level as f64, levels.len() as f64 - 1.0), name.clone());
+                labelled.into_iter().map(tick).collect()
             }
             Self::Numbers { least, most, is_address } => {
                 let is_whole = matches!(least, Number::Natural(_) | Number::Negative(_));
