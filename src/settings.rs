@@ -11,6 +11,9 @@ use crate::base::{ErrorKind, Failure, ProbeSerial, Roots, files};
 /// The port that ST's stlink-server uses unless told otherwise.
 pub const DEFAULT_SERVER_PORT: u16 = 7184;
 
+/// ST's own variable for the folder of its VS Code bundles.
+pub const BUNDLE_VARIABLE: &str = "CUBE_BUNDLE_PATH";
+
 /// Tools that stay off until whoever configures the server lists them in `STLINK_MCP_ALLOW`.
 const GATED_TOOLS: [&str; 3] = ["erase_flash", "power_cycle", "write_memory"];
 
@@ -21,6 +24,11 @@ pub type Environment = BTreeMap<String, String>;
 pub fn environment() -> Environment {
     let text = |value: OsString| value.to_string_lossy().into_owned();
     std::env::vars_os().map(|(name, value)| (text(name).to_ascii_uppercase(), text(value))).collect()
+}
+
+/// The `STLINK_MCP_*` variables, whether or not they are settings.
+pub fn ours_among(environment: &Environment) -> Environment {
+    environment.clone().into_iter().filter(|(name, _)| name.starts_with("STLINK_MCP_")).collect()
 }
 
 /// Which serial port is a probe's console, where the user has said so.
@@ -72,7 +80,7 @@ impl Settings {
             || files::home().map(|home| home.join(".config/stlink-mcp/boards.toml")).filter(|path| path.exists());
         Ok(Self {
             clt_root: vars.path("STLINK_MCP_CLT_ROOT")?,
-            bundle_folder: vars.path("CUBE_BUNDLE_PATH")?,
+            bundle_folder: vars.path(BUNDLE_VARIABLE)?,
             program_files: vars.path("PROGRAMFILES")?,
             board_file: vars.path("STLINK_MCP_BOARDS")?.or_else(default_board_file),
             vendor_database: vars.text("STLINK_MCP_NO_VENDOR_SEED").is_none(),

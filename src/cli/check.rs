@@ -9,7 +9,7 @@ use super::{signals, terminal};
 use crate::clt::programmer::ListedProbe;
 use crate::devicedb::vendor;
 use crate::probe::{Errand, Install, Listed, Station, check_port, find_port};
-use crate::settings::Environment;
+use crate::settings::{Environment, ours_among};
 
 /// One topic: a sentence for a person, more lines under it, and fields for a program.
 struct Finding {
@@ -69,11 +69,10 @@ pub async fn run(
 }
 
 fn settings(environment: &Environment) -> Finding {
-    let ours: Vec<_> = environment.iter().filter(|(name, _)| name.starts_with("STLINK_MCP_")).collect();
-    let fields = ours.iter().map(|(name, value)| (name.to_string(), value.as_str().into())).collect::<Map<_, _>>();
+    let ours = ours_among(environment);
     let summary = if ours.is_empty() { "all defaults".into() } else { format!("{} set", ours.len()) };
     let lines = ours.iter().map(|(name, value)| format!("{name}={value}")).collect();
-    Finding { lines, ..Finding::new("settings", summary, json!({"set": fields})) }
+    Finding { lines, ..Finding::new("settings", summary, json!({"set": ours})) }
 }
 
 fn toolchain(install: &Result<Arc<Install>, String>) -> Finding {

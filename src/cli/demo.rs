@@ -19,7 +19,8 @@ struct Scene {
     image: &'static str,
     expect: &'static str,
     write_is_ignored: bool,
-    due: Status,
+    /// The `error_kind` that is due, or none for `verified`.
+    error_kind: Option<&'static str>,
 }
 
 const SCENES: [Scene; 3] = [
@@ -29,7 +30,7 @@ const SCENES: [Scene; 3] = [
         image: HELLO_HEX,
         expect: "hello",
         write_is_ignored: false,
-        due: Status::Verified,
+        error_kind: None,
     },
     Scene {
         title: "Flash version 2, on a board that ignores the write.",
@@ -37,7 +38,7 @@ const SCENES: [Scene; 3] = [
         image: HELLO_V2_HEX,
         expect: "hello",
         write_is_ignored: true,
-        due: Status::Failed,
+        error_kind: Some("verify_mismatch"),
     },
     Scene {
         title: "Flash a program that prints its banner and then crashes.",
@@ -45,7 +46,7 @@ const SCENES: [Scene; 3] = [
         image: CRASH_HEX,
         expect: "crash",
         write_is_ignored: false,
-        due: Status::Failed,
+        error_kind: Some("fault"),
     },
 ];
 
@@ -62,13 +63,14 @@ pub async fn run() -> Result<ExitCode, String> {
     for (number, scene) in (1..).zip(&SCENES) {
         say("");
         say(&format!("{number}. {}", scene.title));
-        all_true &= play(scene, &simulation, &toolbox).await? == scene.due;
+        all_true &= play(scene, &simulation, &toolbox).await?;
     }
     toolbox.close().await;
     Ok(ExitCode::from(u8::from(!all_true)))
 }
 
-async fn play(scene: &Scene, simulation: &Simulation, toolbox: &Toolbox) -> Result<Status, String> {
+/// Whether the verdict is the one that is due.
+async fn play(scene: &Scene, simulation: &Simulation, toolbox: &Toolbox) -> Result<bool, String> {
     let path = simulation.folder.path().join(scene.file);
     std::fs::write(&path, scene.image).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
     for board in simulation.bench.boards() {
@@ -95,5 +97,5 @@ async fn play(scene: &Scene, simulation: &Simulation, toolbox: &Toolbox) -> Resu
         let label = if index == 0 { format!("{}:", status.name()) } else { String::new() };
         say(&format!("   {label:<11} {part}"));
     }
-    Ok(status)
+    Ok(status != Status::Unverified && text("error_kind") == scene.error_kind)
 }

@@ -20,7 +20,6 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::simulation::Simulation;
-use crate::base::Failure;
 use crate::mcp;
 use crate::probe::Station;
 use crate::settings::{self, Settings};
@@ -112,8 +111,12 @@ fn run(cli: Cli) -> Result<ExitCode, String> {
     if let Some(Command::Selftest(options)) = &cli.command {
         return selftest::run(options, &environment, cli.json);
     }
-    let station =
-        Settings::from_environment(&environment).and_then(Station::new).map_err(|failure: Failure| failure.message);
+    let settings = Settings::from_environment(&environment);
+    // With no station, so that a mistake in the board file cannot keep a daemon alive.
+    if let Some(Command::Stop) = cli.command {
+        return block_on(serve::stop(&settings.map_err(|failure| failure.message)?, cli.json));
+    }
+    let station = settings.and_then(Station::new).map_err(|failure| failure.message);
     if cli.check {
         return block_on(check::run(station, &environment, cli.json))?;
     }
@@ -124,7 +127,6 @@ fn run(cli: Cli) -> Result<ExitCode, String> {
             Some(Command::Call(options)) => call::run(&Backend::new(toolbox), &options, cli.json).await,
             Some(Command::Monitor(options)) => monitor::run(&Backend::new(toolbox), options).await,
             Some(Command::Serve(options)) => serve::run(toolbox, options, &environment, cli.json).await,
-            Some(Command::Stop) => Ok(serve::stop(&toolbox.station().settings, cli.json).await),
             _ => {
                 mcp::serve_stdio(toolbox).await;
                 Ok(ExitCode::SUCCESS)

@@ -69,8 +69,8 @@ impl ServerHandler for Handler {
                 }
                 Some(report) = progress.recv() => {
                     if let Some(token) = token.clone() {
-                        let note = ProgressNotificationParam::new(token, 100.0 * report.done).with_total(100.0).with_message(report.doing);
-                        let _ = context.peer.notify_progress(note).await;
+                        let note = ProgressNotificationParam::new(token, 100.0 * report.done).with_total(100.0);
+                        let _ = context.peer.notify_progress(note.with_message(report.doing)).await;
                     }
                 }
             }

@@ -9,9 +9,9 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::base::files;
+use crate::base::{VERSION, files};
 use crate::probe::Station;
-use crate::settings::{Environment, Settings};
+use crate::settings::{self, Environment, Settings};
 
 const RECORD: &str = "daemon.json";
 const TOKEN: &str = "token";
@@ -65,11 +65,11 @@ impl Daemon {
         if *theirs == digest(station) {
             return None;
         }
-        let ours = ours_among(&crate::settings::environment());
+        let ours = settings::ours_among(&settings::environment());
         let names = settings.keys().chain(ours.keys().filter(|name| !settings.contains_key(*name)));
         let names: Vec<&str> =
             names.filter(|name| settings.get(*name) != ours.get(*name)).map(String::as_str).collect();
-        let what = if version != env!("CARGO_PKG_VERSION") {
+        let what = if version != VERSION {
             format!("is version {version}")
         } else if names.is_empty() {
             "was started with another board file or install of ST's tools".into()
@@ -118,8 +118,8 @@ impl Claim {
         let record = Record {
             pid: std::process::id(),
             address,
-            version: env!("CARGO_PKG_VERSION").into(),
-            settings: ours_among(environment),
+            version: VERSION.into(),
+            settings: settings::ours_among(environment),
             digest: digest(station),
         };
         let write = || {
@@ -139,14 +139,10 @@ fn unusable(folder: &Path, error: &io::Error) -> String {
     format!("cannot use {}: {error}; set STLINK_MCP_STATE_DIR to a writable local folder", folder.display())
 }
 
-fn ours_among(environment: &Environment) -> Environment {
-    environment.clone().into_iter().filter(|(name, _)| name.starts_with("STLINK_MCP_")).collect()
-}
-
 fn digest(station: &Station) -> String {
     // MCP clients change PATH and drop XDG_DATA_HOME, and neither bears on what a call may do.
     let settings = Settings { search_path: String::new(), data_folder: PathBuf::new(), ..station.settings.clone() };
-    let all = format!("{} {settings:?} {:?}", env!("CARGO_PKG_VERSION"), station.board_file);
+    let all = format!("{VERSION} {settings:?} {:?}", station.board_file);
     BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(all))
 }
 
@@ -160,7 +156,6 @@ fn token(path: &Path) -> io::Result<String> {
     let mut bytes = [0; TOKEN_BYTES];
     getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
     let token = BASE64_URL_SAFE_NO_PAD.encode(bytes);
-    // The temporary file that this renames is created for its owner alone.
     files::write_whole(path, token.as_bytes())?;
     if is_private(path) { Ok(token) } else { Err(io::Error::other("a file there cannot be kept from other users")) }
 }

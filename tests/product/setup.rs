@@ -33,10 +33,10 @@ fn each_clients_entry_starts_a_server_with_the_settings_of_the_shell() {
     for (client, key) in clients {
         let mut config = binary(home.path());
         config.env("STLINK_MCP_ALLOW", "erase_flash").env("STLINK_MCP_STATE_DIR", state).current_dir(home.path());
-        let text = printed(config.args(["config", client]));
+        let text = printed(config.env("CUBE_BUNDLE_PATH", "/bundles").args(["config", client]));
         let file: Value =
             if client == "codex" { toml::from_str(&text).unwrap() } else { serde_json::from_str(&text).unwrap() };
-        let entry = file[key]["stlink"].clone().has("args", json!([]));
+        let entry = file[key]["stlink"].clone().has("args", json!([])).has("/env/CUBE_BUNDLE_PATH", "/bundles");
         assert_eq!(entry["env"]["STLINK_MCP_STATE_DIR"], json!(home.path().canonicalize().unwrap().join(state)));
 
         let env = entry["env"].as_object().unwrap().iter().map(|(name, value)| (name, value.as_str().unwrap()));

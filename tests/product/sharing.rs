@@ -63,7 +63,7 @@ fn only_a_request_with_the_token_from_this_machine_is_let_in() {
     for (host, status) in [("bench.example:9", 200), ("192.0.2.1", 200), ("other.example", 403)] {
         assert_eq!(second.post("/mcp", &[("Host", host)], &hello("friend")).0, status, "{host}");
     }
-    assert_eq!(run(binary().arg("stop")).0, 0);
+    assert_eq!(run(binary().env("STLINK_MCP_BOARDS", home.path().join("gone.toml")).arg("stop")).0, 0);
     fs::set_permissions(&daemon.token_file, fs::Permissions::from_mode(0o644)).unwrap();
     let third = Daemon::start(binary(), &[]);
     assert!(third.token != daemon.token && mode(&third) == 0o600);
@@ -128,7 +128,16 @@ fn a_cancellation_reaches_the_daemon_and_its_death_is_no_verdict() {
     daemon.process.prints("c.log) -> failed");
 
     let mut orphan = capture("d.log");
+    let (_device, port) = crate::serial_ports::pty();
+    let plan = format!(
+        "version = 1\n[[case]]\nname = 'quiet'\n[[case.call]]\ntool = 'capture_console'\n\
+         arguments = {{ port = '{port}', seconds = 60, save_to = 'e.log' }}\nstatus = 'unverified'\nequals.ok = false"
+    );
+    fs::write(folder.join("plan.toml"), plan).unwrap();
+    let mut job = Background::start(binary_on(&session.rig).current_dir(&folder).args(["test", "plan.toml"]));
+    begun("e.log");
     daemon.process.signal("KILL");
+    assert!(job.wait() == Some(1) && job.output().contains("has no result"), "{}", job.output());
     assert_eq!((orphan.wait(), daemon.process.wait()), (Some(3), None));
     serde_json::from_str::<Value>(&orphan.output()).unwrap().unverified("was lost during the call");
     call(&session.rig, &["board_state"]).verified().has("through_daemon", Value::Null);

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::show;
 use crate::cli::terminal;
-use crate::settings;
+use crate::settings::{self, BUNDLE_VARIABLE, Settings};
 
 /// Codex's own limit is too short for a capture of 60 s or a large flash write.
 const CODEX_TIMEOUT_SECONDS: u32 = 600;
@@ -34,12 +34,14 @@ pub fn entry(client: Client, simulate: bool) -> Result<String, String> {
     // A client that was started from a desktop has neither the shell's PATH nor its variables.
     let program = std::env::current_exe().map_err(|error| format!("cannot tell where this program is: {error}"))?;
     let program = program.to_str().ok_or("this program's path is not Unicode, so no entry can hold it")?;
-    let rows = show::rows(&settings::environment())?;
-    let env: Map<String, Value> = rows
+    let environment = settings::environment();
+    let settings = Settings::from_environment(&environment).map_err(|failure| failure.message)?;
+    let mut env: Map<String, Value> = show::rows(&environment, &settings)
         .into_iter()
         .filter(|row| row.is_set)
         .map(|row| (row.name.into(), row.value.unwrap_or_default().into()))
         .collect();
+    env.extend(settings.bundle_folder.map(|folder| (BUNDLE_VARIABLE.into(), folder.to_string_lossy().into())));
 
     let mut server = json!({"command": program, "args": Vec::from_iter(simulate.then_some("--simulate"))});
     if !env.is_empty() {

@@ -18,9 +18,7 @@ pub struct Row {
     pub is_set: bool,
 }
 
-/// Fails on a bad setting, as the server would.
-pub fn rows(environment: &Environment) -> Result<Vec<Row>, String> {
-    let settings = Settings::from_environment(environment).map_err(|failure| failure.message)?;
+pub fn rows(environment: &Environment, settings: &Settings) -> Vec<Row> {
     let given = |name: &str| environment.get(name).map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
     let row =
         |name, value, otherwise: &str| Row { name, value, otherwise: otherwise.into(), is_set: given(name).is_some() };
@@ -29,7 +27,7 @@ pub fn rows(environment: &Environment) -> Result<Vec<Row>, String> {
     let path = |path: &Path| path.display().to_string();
     let state_folders =
         format!("backups in {}, locks in {}", settings.backup_folder().display(), settings.run_folder.display());
-    Ok(vec![
+    vec![
         row("STLINK_MCP_CLT_ROOT", settings.clt_root.as_deref().map(path), "searched for; --check shows the find"),
         row("STLINK_MCP_BOARDS", settings.board_file.as_deref().map(path), "no board file"),
         as_given("STLINK_MCP_NO_VENDOR_SEED", "ST's device database is used"),
@@ -44,7 +42,7 @@ pub fn rows(environment: &Environment) -> Result<Vec<Row>, String> {
         row("STLINK_MCP_ROOTS", settings.roots.as_ref().map(ToString::to_string), "any file"),
         row("STLINK_MCP_RECORD", settings.record_folder.as_deref().map(path), "nothing is recorded"),
         row("STLINK_MCP_STATE_DIR", given("STLINK_MCP_STATE_DIR").map(|_| path(&settings.data_folder)), &state_folders),
-    ])
+    ]
 }
 
 pub fn run(as_json: bool, simulate: bool) -> Result<(), String> {
@@ -52,7 +50,7 @@ pub fn run(as_json: bool, simulate: bool) -> Result<(), String> {
     let simulated: Environment = simulation.iter().flat_map(Simulation::environment).collect();
     let mut environment = settings::environment();
     environment.extend(simulated.clone());
-    let rows = rows(&environment)?;
+    let rows = rows(&environment, &Settings::from_environment(&environment).map_err(|failure| failure.message)?);
 
     let mut report = Map::new();
     for Row { name, value, otherwise, is_set } in &rows {
@@ -75,8 +73,7 @@ pub fn run(as_json: bool, simulate: bool) -> Result<(), String> {
         terminal::print_json(&report.into());
     }
     let names = || rows.iter().map(|row| row.name);
-    for name in environment.keys().filter(|name| name.starts_with("STLINK_MCP_") && !names().any(|ours| ours == *name))
-    {
+    for name in settings::ours_among(&environment).keys().filter(|name| !names().any(|known| known == *name)) {
         let hint = nearest(name, names()).map(|meant| format!("; the nearest is {meant}")).unwrap_or_default();
         terminal::complain(&format!("{name} is set, but is not a setting{hint}"));
     }
