@@ -30,6 +30,10 @@ pub struct Restart {
     pub core_after: Option<CoreState>,
     /// It was last seen halted. Otherwise a missing `core_after` is the program's doing: it shut the debugger out.
     pub may_be_halted: bool,
+    /// How many signs of a reset the probe had given by the end of this one.
+    pub(super) resets: u64,
+    /// Another reset fell into the launch: it ended the halt, or set the bit again.
+    pub(super) was_disturbed: bool,
     _sealed: Sealed,
 }
 
@@ -69,7 +73,7 @@ impl Target {
             // With no read to pause at, an earlier mark would count what the old program prints during the connect.
             self.state().console.mark_now();
         }
-        let transcript = launched?;
+        let (transcript, resets) = (launched?, self.state().rtt.resets());
 
         let stopped =
             halted_core(&transcript).ok_or_else(|| self.explain(&transcript, "halt the core after a reset"))?;
@@ -87,6 +91,13 @@ impl Target {
             reset_flags: flags.and_then(|at| transcript.word_at(at)),
             core_after,
             may_be_halted,
+            resets,
+            was_disturbed: match transcript.words_at(DHCSR)[..] {
+                [halted, running] => {
+                    Dhcsr(halted).state() != CoreState::Halted || Dhcsr(running).reset_since_last_read()
+                }
+                _ => false,
+            },
             _sealed: Sealed,
         })
     }

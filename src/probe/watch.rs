@@ -29,6 +29,8 @@ pub struct Watched {
     /// It was lost because the target allows none, not because a tool failed.
     pub target_allows_no_look: bool,
     pub marker: Marker,
+    /// Something since the start hinted at another reset, though it may be a trace of the start itself.
+    pub hints_at_reset: bool,
     pub(super) _sealed: Sealed,
 }
 
@@ -80,7 +82,17 @@ impl Target {
         }
         let target_allows_no_look = lost.as_ref().is_some_and(|failure| self.is_own_doing(failure));
         let heard = over_rtt.unwrap_or_else(|| self.take_heard(listen, matched));
-        Ok(Watched { origin, heard, looks, last_look_lost: lost, target_allows_no_look, marker, _sealed: Sealed })
+        let hints_at_reset = matches!(&origin, Origin::Reset(restart) if restart.was_disturbed || restart.resets != self.state().rtt.resets());
+        Ok(Watched {
+            origin,
+            heard,
+            looks,
+            last_look_lost: lost,
+            target_allows_no_look,
+            marker,
+            hints_at_reset,
+            _sealed: Sealed,
+        })
     }
 
     /// Looks once more, if that is needed to get PC samples or to take the mark away.

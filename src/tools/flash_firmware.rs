@@ -5,8 +5,10 @@ use super::params::{ACCESS_PORT, CONSOLE_SECONDS, EXPECT, IMAGE_ADDRESS, IMAGE_P
 use super::{Call, Effect, Kind, Param, Tool, fault_report, report, rtt};
 use crate::base::{Failure, hex};
 use crate::flash::{self, Placed};
-use crate::probe::{Origin, RttStart, Target};
+use crate::probe::{Access, Origin, RttStart, Target};
 use crate::verify::{self, Verdict};
+
+const FLASH_CHANGED: &str = "Flash has changed since it held the image.";
 
 pub const TOOL: Tool = Tool {
     name: "flash_firmware",
@@ -77,7 +79,7 @@ async fn boot(
         return Ok(refused);
     }
     if let Some(changed) = verify::changed_before_start(&placed.image, &restart) {
-        call.note("flash_state", "Flash has changed since it held the image.");
+        call.note("flash_state", FLASH_CHANGED);
         return Ok(changed);
     }
     let watched = target.watch(Origin::Reset(restart), &call.start_watch()).await?;
@@ -86,7 +88,18 @@ async fn boot(
         "start_note",
         "Started by a reset under the debugger. It may have run briefly before that; a cold boot was not observed.",
     );
-    Ok(verify::image_runs(&placed.image, &part, &watched))
+    let runs = verify::image_runs(&placed.image, &part, &watched);
+    // Whoever else writes flash also resets the target.
+    if runs.is_verified() && watched.hints_at_reset && watched.last_look_lost.is_none() {
+        let holds = flash::compare(target, Access::Live, &placed.image, &placed.image.bytes).await;
+        if let Ok(Verdict::Failed(mismatch)) = holds {
+            call.note("flash_state", FLASH_CHANGED);
+            let mismatch = mismatch
+                .next("Look for another program that writes to this board, or for one that writes its own image.");
+            return Ok(Verdict::unchecked("flash held the image, but not after the start", mismatch));
+        }
+    }
+    Ok(runs)
 }
 
 fn note_boot_path(call: &Call, placed: &Placed) {

@@ -43,6 +43,8 @@ impl Condition {
             parts.get(2).zip(parts.get(3)).map(|(op, operand)| (op.as_str().into(), operand.as_str().into()));
         let is_name = |operand: &str| pattern!(r"^[A-Za-z_]\w*(::[A-Za-z_]\w*)*$").is_match(operand);
         match &comparison {
+            // With spaces around the operator, it would read as the other form.
+            Some((_, operand)) if operand == "changes" => Err(malformed("has both an operator and `changes`")),
             Some((_, operand)) if !is_name(String::as_str(operand)) && Number::parse(operand).is_none() => {
                 Err(malformed("does not end with a number or an enum name"))
             }

@@ -76,6 +76,9 @@ impl<'a> Scene<'a, '_> {
             "run_until" => self.stop(rng),
             _ => self.other(tool, rng),
         };
+        // Only a power cycle opens an N6's port again.
+        let is_shut_for_good = self.behaves(Behaviour::ShutsPort) && !self.shelf.model.boots_from_flash();
+        let should_succeed = should_succeed && !is_shut_for_good;
         if let Some(program) = program.filter(|_| arguments.get("image_path").is_none()) {
             arguments["elf_path"] = json!(program.elf);
         }

@@ -27,17 +27,20 @@ fn a_start_is_not_verified_if_flash_changed_after_the_read_back() {
     let theirs = ours.clone().define("LAST_BYTE", "1");
     let reflash = Mishap::Reflash { address: FLASH, bytes: std::fs::read(theirs.bin()).unwrap() };
     let mut session = Session::start("f407", &[]);
-    // From one step to the next, the other write moves through the call.
-    let between = (0..200).step_by(3).find_map(|steps| {
+    let (our_bytes, their_bytes) = (std::fs::read(ours.bin()).unwrap(), std::fs::read(theirs.bin()).unwrap());
+    // From one step to the next, the other write moves through the call: to the read-back, the reset and the first look.
+    let mut doubts = (10..200).step_by(3).filter_map(|steps| {
         trap(&session, steps, reflash.clone());
         let arguments =
             json!({"image_path": ours.elf(), "start": true, "expect": HELLO, "probe_serial": session.rig.serial(0)});
-        session.poke(FLASH, &std::fs::read(ours.bin()).unwrap());
+        session.poke(FLASH, &our_bytes);
         let result = session.client.call("flash_firmware", arguments);
-        let is_late = result["unverified_because"].is_string() || result["core"].is_object();
-        (is_late && session.memory(FLASH, 8192).starts_with(&std::fs::read(theirs.bin()).unwrap())).then_some(result)
+        let is_theirs = session.memory(FLASH, their_bytes.len()) == their_bytes;
+        assert!(!is_theirs || result["status"] != "verified", "at step {steps}: {result:#}");
+        result["unverified_because"].as_str().map(str::to_owned)
     });
-    between.unwrap().unverified("by the start it differed");
+    assert!(doubts.any(|doubt| doubt.contains("by the start it differed")));
+    assert!(doubts.any(|doubt| doubt.contains("but not after the start")));
 }
 
 #[test]

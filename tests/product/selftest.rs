@@ -163,10 +163,13 @@ fn an_address_that_did_not_work_is_not_proposed() {
 }
 
 #[test]
-fn a_reset_that_cannot_be_judged_is_no_pass() {
+fn what_cannot_be_judged_on_blank_flash_is_no_pass() {
     let rig = Rig::start(&["f407"], &[]);
-    rig.control().write_memory(rig.serial(0), FLASH, &[0xFF; 8]).unwrap();
+    rig.control().write_memory(rig.serial(0), FLASH, &[0xFF; 64]).unwrap();
+    rig.control().reset(rig.serial(0)).unwrap();
+    rig.wait_for_event(|event| event["event"] == "lockup");
     let test = Selftest::on(rig, &["--run"], &[]);
+    test.check("hot-plug").has("outcome", "inconclusive").says("seen", "locked up");
     test.check("reset").has("outcome", "inconclusive").says("seen", "blank");
     assert_eq!(test.code, 3, "{:#}", test.result);
 }

@@ -49,6 +49,10 @@ impl Target {
     }
 }
 
+fn is_locked_up(dhcsr: u32) -> bool {
+    Dhcsr(dhcsr).state() == CoreState::LockedUp
+}
+
 fn is_halted(dhcsr: u32) -> bool {
     Dhcsr(dhcsr).state() == CoreState::Halted
 }

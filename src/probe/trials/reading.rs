@@ -1,6 +1,6 @@
 //! Experiments that only read, beside whatever program the board runs.
 
-use super::{Finding, Tried, is_halted};
+use super::{Finding, Tried, is_halted, is_locked_up};
 use crate::base::{ErrorKind, Failure, ProbeSerial, Span};
 use crate::clt::programmer::{Step, Transcript};
 use crate::cortexm::{CPUID, DHCSR, Dhcsr, SRAM_REGION, VTOR};
@@ -45,6 +45,9 @@ impl Target {
         let dhcsr = Dhcsr(self.lone_word(DHCSR).await?);
         Ok(match dhcsr.reset_since_last_read() {
             true => Finding::Inconclusive("the core was reset between two launches, perhaps by its program".into()),
+            false if is_locked_up(dhcsr.0) => {
+                Finding::Inconclusive("the core is locked up, so it cannot be seen to run on".into())
+            }
             false => {
                 Finding::held_if(!is_halted(dhcsr.0), format!("the core was {}; no reset seen", dhcsr.state().name()))
             }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Counter, Finding, Tried, is_halted};
+use super::{Counter, Finding, Tried, is_halted, is_locked_up};
 use crate::base::{ErrorKind, Failure, Span, hex, locked, word_of};
 use crate::clt::gdb::{Point, Remote};
 use crate::clt::programmer::Mode;
@@ -181,6 +181,9 @@ fn judge_stop(stop: &Stop, is_in_place: bool, is_cause: fn(HaltReason) -> bool) 
 }
 
 pub(super) fn judge_write(written: u32, read: u32, dhcsr: u32) -> Finding {
+    if is_locked_up(dhcsr) {
+        return Finding::Inconclusive("the core is locked up, so it cannot be seen to run on".into());
+    }
     let core = if is_halted(dhcsr) { "halted" } else { "not halted" };
     let seen = format!("{} read back as {}, and the core was {core}", hex(written), hex(read));
     Finding::held_if(read == written && !is_halted(dhcsr), seen)

@@ -49,7 +49,8 @@ fn backup(case: &Case) -> Option<PathBuf> {
         return case.field("backup").as_str().map(PathBuf::from);
     }
     let entries = |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    entries(case.bench.join("state/backups")).flat_map(entries).max()
+    let files = entries(case.bench.join("state/backups")).flat_map(entries);
+    files.filter(|path| path.extension().is_some_and(|extension| extension == "hex")).max()
 }
 
 /// The data of an Intel HEX file that is not blank, by address.
