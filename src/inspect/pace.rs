@@ -16,11 +16,20 @@ pub(super) struct Pace {
 }
 
 impl Pace {
-    /// The step is no shorter than spreads the most samples allowed over the whole window.
     pub fn new(window: Duration, interval: Duration, bytes_a_sample: u32) -> Self {
+        let mut pace = Self { window, step: interval, next: 0, is_over: false };
+        pace.allow_for(bytes_a_sample);
+        pace
+    }
+
+    /// Makes the step no shorter than spreads the most samples allowed over the whole window.
+    pub fn allow_for(&mut self, bytes_a_sample: u32) {
         let limit = (BYTES_A_RUN / bytes_a_sample.max(1)).clamp(2, SAMPLE_LIMIT);
-        let step = interval.max(window / (limit - 1) + Duration::from_nanos(1));
-        Self { window, step, next: 0, is_over: false }
+        let least = self.window / (limit - 1) + Duration::from_nanos(1);
+        if least > self.step {
+            self.next = self.step.saturating_mul(self.next).div_duration_f64(least).ceil() as u32;
+            self.step = least;
+        }
     }
 
     /// Since the first sample. `None` once one has been taken at the end of the window.
@@ -61,5 +70,15 @@ mod tests {
             let times = times(Pace::new(window, interval, bytes), cost);
             assert_eq!((times.len(), times.last()), (count, Some(&window)));
         }
+    }
+
+    #[test]
+    fn samples_that_grow_halfway_get_half_of_their_limit() {
+        let window = Duration::from_secs(60);
+        let mut pace = Pace::new(window, Duration::ZERO, 4);
+        pace.taken(window / 2);
+        pace.allow_for(2000);
+        let rest = times(pace, Duration::ZERO);
+        assert_eq!((rest.len(), rest[0] > window / 2, rest.last()), (1000, true, Some(&window)));
     }
 }

@@ -102,12 +102,14 @@ impl Sampler {
     pub async fn run(&mut self, window: Duration, interval: Duration) -> Result<(), Failure> {
         let errand = self.inspector.target.errand();
         errand.allow(window);
-        let mut pace = Pace::new(window, interval, self.needed().map(|span| span.len).sum());
+        let mut pace = Pace::new(window, interval, self.bytes_a_sample());
         let mut launch = Duration::ZERO;
         while let Some(due) = pace.due() {
             errand.pause(due.saturating_sub(self.elapsed() + launch)).await?;
             let started = Instant::now();
             self.sample(&mut pace).await.map_err(|failure| self.in_doubt(failure))?;
+            // A pointer that was null may now lead to a large value.
+            pace.allow_for(self.bytes_a_sample());
             // A launch's sample is timed at its end.
             launch = if self.inspector.target.is_live() { Duration::ZERO } else { started.elapsed() };
             if self.has_held() || self.check.upset().is_some() {
@@ -256,6 +258,10 @@ impl Sampler {
 
     fn needed(&self) -> impl Iterator<Item = Span> {
         self.tracks.iter().flat_map(|track| track.spans.iter().copied())
+    }
+
+    fn bytes_a_sample(&self) -> u32 {
+        self.needed().map(|span| span.len).fold(0, u32::saturating_add)
     }
 
     /// What the next sample reads.
