@@ -38,7 +38,13 @@ impl Target {
     /// Turns it off again. If that is not seen to work, the journal still names the change.
     pub async fn stop_tracing(&mut self, demcr: u32) {
         let off = demcr & !DEMCR_TRCENA;
+        let errand = self.errand();
+        // A cancelled call launches nothing more on its own errand.
+        if errand.check_cancelled().is_err() {
+            self.errand = errand.for_cleanup().into();
+        }
         let launched = self.hot_plug(&[Step::WriteWord(DEMCR, off), Step::word(DEMCR)]).await;
+        self.errand = errand;
         if launched.is_ok_and(|transcript| transcript.is_bracketed() && transcript.word_at(DEMCR) == Some(off)) {
             self.journal().undone(TRACE_LEFT);
         }

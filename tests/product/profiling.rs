@@ -44,9 +44,16 @@ fn short_chains_give_as_many_samples() {
 }
 
 #[test]
-fn a_reset_ends_it() {
+fn a_cancel_or_a_reset_ends_it() {
     let (mut session, mut arguments) = working("f407");
     arguments["seconds"] = json!(9);
+    let is_tracing = |session: &Session| session.memory(DEMCR, 4)[3] & 1 == 1;
+    let id = session.begin("profile", arguments.clone());
+    eventually(|| is_tracing(&session).then_some(())).unwrap();
+    session.client.notify("notifications/cancelled", json!({"requestId": id}));
+    session.call("read_memory", json!({"address": "0x08000000"})).verified();
+    assert!(!is_tracing(&session));
+
     let before = session.launches().len();
     let id = session.begin("profile", arguments);
     // The third launch is the first burst.
