@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use super::Inspector;
+use super::{Inspector, may_be_ram};
 use crate::base::{ErrorKind, Failure, Span};
 use crate::cortexm::{CPUID, Cpu, SHPR3};
 use crate::dump::{CoreRecord, Device, Dump, ImageRecord, Record, image_hash};
@@ -17,6 +17,7 @@ const RAM_LIMIT: u32 = 2 << 20;
 const PRINTED_LIMIT: u32 = 192 << 10;
 /// How much to try of a range that cannot be read whole, or above a stray stack pointer.
 const SMALLER_TRIES: [u32; 3] = [16 << 10, 1 << 10, 128];
+const HOLD_FIRST: &str = "Hold the core with run_until, and save the dump then.";
 
 pub struct Captured {
     pub dump: Dump,
@@ -54,6 +55,7 @@ impl Inspector {
         }
         wanted.extend(stray_stack_pointers(&snapshot, &ram).into_iter().map(Span::word));
 
+        let identity = identity.map(|identity| self.unless_lapsed(identity, Some(&snapshot.readout.look)));
         let (in_halt, late) = by_launch(&ram);
         let mut verdict = verify::one_halt(&snapshot).and(self.believes(&snapshot.readout, &in_halt));
         let mut runs = snapshot.readout.runs().to_vec();
@@ -159,18 +161,11 @@ impl Inspector {
     }
 }
 
-const HOLD_FIRST: &str = "Hold the core with run_until, and save the dump then.";
-
 fn unless_unreadable<T>(outcome: Result<T, Failure>) -> Result<Option<T>, Failure> {
     match outcome {
         Err(failure) if matches!(failure.kind, ErrorKind::ReadFailed | ErrorKind::ReadRefused) => Ok(None),
         outcome => outcome.map(Some),
     }
-}
-
-/// Whether a pointer of unknown worth may be followed there: not to flash, and never to a register.
-pub(super) fn may_be_ram(span: Span) -> bool {
-    span.start >= 0x1000_0000 && span.end() <= 0xE000_0000 && !effects::has_registers(span)
 }
 
 /// By address, so that external memory is the first to go.

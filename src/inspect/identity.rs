@@ -2,12 +2,12 @@
 
 use std::time::SystemTime;
 
-use super::Program;
+use super::{Inspector, Program, Readable, Side};
 use crate::base::{ErrorKind, Failure, Span};
 use crate::effects;
 use crate::flash;
 use crate::image::Sparse;
-use crate::probe::{Access, Compared, ImageReads, Readout, Target};
+use crate::probe::{Access, Compared, ImageReads, Look, Readout, Target};
 use crate::verify::{self, Verdict};
 
 /// An image up to this size is compared whole in every call.
@@ -17,6 +17,32 @@ const BLOCK: u32 = 1024;
 const ROTATING_BLOCKS: usize = 2;
 /// Sections this close are read as one.
 const READ_GAP: u32 = 256;
+
+/// The launch in which a program was last seen in use.
+pub(super) struct Identified {
+    pub look: Look,
+    pub resets_seen: usize,
+}
+
+impl<T: Readable> Inspector<T> {
+    /// `identity`, unless another program may have taken over since. A reset leaves RAM looking sound.
+    /// `now` is the latest look, if there has been another.
+    pub(super) fn unless_lapsed(&self, identity: Verdict, now: Option<&Look>) -> Verdict {
+        let (Side::Live(target), Some(then)) = (self.target.side(), &self.identified) else { return identity };
+        let was_reset = then.look.dhcsr.reset_since_last_read()
+            || target.resets_seen() != then.resets_seen
+            || now.is_some_and(|now| verify::reset_between(&then.look, now, &target.part()).is_some());
+        let change = match now {
+            _ if was_reset => "the target was reset",
+            Some(now) if now.vtor != then.look.vtor => "VTOR changed",
+            _ => return identity,
+        };
+        identity.and(Verdict::unverified(
+            format!("{change} after this ELF was seen in use"),
+            "Call again. If it recurs, look for a watchdog that is not fed, or a handler that resets.",
+        ))
+    }
+}
 
 impl Program {
     /// What to read beside the values, for [`Self::is_held`] to judge.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::identity::Identified;
 use super::source::constant_of;
 use super::{Program, Readable, Side, aside};
 use crate::base::{ErrorKind, Failure, Span};
@@ -20,6 +21,7 @@ pub struct Inspector<T = Target> {
     pub(super) map: Arc<RegisterMap>,
     pub(super) stated: Arc<[ReadEffectEntry]>,
     pub(super) consent: Consent,
+    pub(super) identified: Option<Identified>,
 }
 
 impl Inspector {
@@ -39,7 +41,8 @@ impl Inspector {
             cpu: Some(identity.cpu),
         };
         let map = Arc::new(RegisterMap::new(station.install()?.svd_files.clone(), chip, svd));
-        Ok(Self { target, program, map, stated: station.board_file.read_effects.clone().into(), consent })
+        let stated = station.board_file.read_effects.clone().into();
+        Ok(Self { target, program, map, stated, consent, identified: None })
     }
 }
 
@@ -150,6 +153,7 @@ impl<T: Readable> Inspector<T> {
         };
         let image_reads = program.image_reads(target);
         let readout = target.read(reads, image_reads).await?;
+        self.identified = Some(Identified { look: readout.look.clone(), resets_seen: target.resets_seen() });
         let mut identity = program.is_held(target, &readout).await?;
         if identity.is_verified() {
             identity = identity.and(program.is_in_use(target, &readout).await?);

@@ -1,7 +1,8 @@
-//! Reading a running program by name, without halting it.
+//! Reading and writing a program by name: its values, samples, stack, tasks and dumps.
 //!
 //! A tool loads a [`Program`], makes an [`Inspector`] of its target, resolves [`Item`]s and reads
-//! their spans. Each read is one launch, and passes the read-effect registry.
+//! their spans. Each read is one launch, and passes the read-effect registry. Only
+//! [`Source::snapshot`], [`Source::stopped`], [`Inspector::capture`] and [`Sampler::go_live`] halt the core.
 
 mod capture;
 mod identity;
@@ -31,10 +32,16 @@ pub use write::{Write, register_patch};
 
 use tokio::sync::Semaphore;
 
-use crate::base::{ErrorKind, Failure};
+use crate::base::{ErrorKind, Failure, Span};
+use crate::effects;
 
 /// The most that one call reads.
 pub const READ_LIMIT: u32 = 64 << 10;
+
+/// Whether a pointer of unknown worth may be followed there: not to flash, and never to a register.
+fn may_be_ram(span: Span) -> bool {
+    span.start >= 0x1000_0000 && !effects::has_registers(span)
+}
 
 /// Runs `work`, which may parse a large file, off the threads that serve calls.
 pub async fn aside<T: Send + 'static>(

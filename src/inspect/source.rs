@@ -61,8 +61,8 @@ impl Readable for Subject {
 
 impl From<Inspector> for Source {
     fn from(live: Inspector) -> Self {
-        let Inspector { target, program, map, stated, consent } = live;
-        Self { target: Subject::Live(Box::new(target)), program, map, stated, consent }
+        let Inspector { target, program, map, stated, consent, identified } = live;
+        Self { target: Subject::Live(Box::new(target)), program, map, stated, consent, identified }
     }
 }
 
@@ -85,7 +85,7 @@ impl Source {
         let library = install.map(|install| install.svd_files.clone()).unwrap_or_default();
         let (target, map) = (Subject::Dump(Box::new(saved), part), Arc::new(RegisterMap::new(library, chip, svd)));
         // Reading a file has no effects.
-        Ok(Self { target, program, map, stated: Arc::new([]), consent: Consent::Given })
+        Ok(Self { target, program, map, stated: Arc::new([]), consent: Consent::Given, identified: None })
     }
 }
 

@@ -11,7 +11,8 @@ use crate::stack::{CallStack, Memory, Registers, Unwinder};
 use crate::verify::{self, Verdict};
 
 const HALT_LIMIT: usize = 4;
-const READ_LIMIT: usize = 24;
+/// Launches that fetch memory between the halts.
+const FETCH_LIMIT: usize = 24;
 /// Read along with a word that is wanted, as its callers lie above it.
 const AHEAD: u32 = 512;
 /// A running program may be deeper in its stack at the next halt.
@@ -86,7 +87,7 @@ impl Source {
         work: fn(&Scene<'_>) -> T,
     ) -> Result<Stopped<T>, Failure> {
         let Sighting { look, program, identity } = sighting;
-        let mut claims = Vec::from_iter(identity);
+        let mut doubts = Vec::new();
         let part = self.part();
         let table = program.as_ref().and_then(|program| program.image.vector_table(|address| part.fold(address)));
         let (initial_sp, is_armv8) = (table.map(|table| table.initial_sp), self.cpu().is_armv8());
@@ -127,11 +128,12 @@ impl Source {
                 }
             };
             if is_one_moment || matches!(verdict, Verdict::Failed(_)) {
-                let verdict = claims.into_iter().fold(verdict, Verdict::and);
+                let identity = identity.map(|identity| self.unless_lapsed(identity, Some(before)));
+                let verdict = identity.into_iter().chain(doubts).fold(verdict, Verdict::and);
                 return Ok(Stopped { found, snapshot, verdict });
             }
             // A resume that was not seen stays in doubt, whatever the next halt finds.
-            claims.extend(Some(verdict).filter(|verdict| !verdict.is_verified()));
+            doubts.extend(Some(verdict).filter(|verdict| !verdict.is_verified()));
             gathered.read = Span::merge(gathered.read, 0);
         }
     }
@@ -154,7 +156,7 @@ impl Source {
         let mut tries = vec![around, wanted.aligned(BEHIND), wanted];
         tries.retain(|&span| span == Span::word(FPCCR) || !effects::has_registers(span));
         for span in tries {
-            if gathered.launches >= READ_LIMIT {
+            if gathered.launches >= FETCH_LIMIT {
                 break;
             }
             gathered.launches += usize::from(!self.is_dump());

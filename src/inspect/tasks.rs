@@ -1,7 +1,6 @@
 //! Reading a kernel's tasks while it runs, until one launch has all its structures and they agree.
 
-use super::capture::may_be_ram;
-use super::{Program, Source};
+use super::{Program, Source, may_be_ram};
 use crate::base::{ErrorKind, Failure, Span};
 use crate::cortexm::CoreState;
 use crate::effects;
@@ -11,7 +10,7 @@ use crate::rtos::{Kernel, Ram, Survey};
 use crate::verify::{self, Verdict};
 
 const LAUNCH_LIMIT: usize = 24;
-/// How often lists that disagree are read again.
+/// How often lists that disagree, or that show a new deadlock, are read again.
 const RETRIES: usize = 5;
 /// Of each kind of read in one launch: about a second on a real probe.
 const BYTES_LIMIT: u32 = 128 << 10;
@@ -55,9 +54,10 @@ impl Source {
         let mut ram = Ram::new(known.clone());
         kernel.survey(&ram, image);
         let (mut structures, mut stacks) = (ram.take_asked().structures, Vec::new());
-        let first = [fitting(structures.clone()), fitting([kernel.haunts(), sections].concat())].concat();
+        let least = fitting(structures.clone());
+        let first = [least.clone(), fitting([kernel.haunts(), sections].concat())].concat();
         let (mut readout, identity) = match self.read_identified(&first).await {
-            Err(failure) if failure.kind == ErrorKind::ReadFailed => self.read_identified(&structures).await?,
+            Err(failure) if failure.kind == ErrorKind::ReadFailed => self.read_identified(&least).await?,
             outcome => outcome?,
         };
 
@@ -74,7 +74,11 @@ impl Source {
             let missed = allowed(asked.missed, may_stray);
             // The first launch is too long for its lists to count as one moment's.
             let is_complete = launches > 1 && missed.is_empty();
-            if launches == LAUNCH_LIMIT || is_complete && (survey.flaw.is_none() || retries == 0) {
+            // A ring that is only an effect of reading a running system would not show twice.
+            let (deadlocks, new_deadlocks): (Vec<_>, Vec<_>) =
+                survey.deadlocks().into_iter().partition(|ring| earlier_deadlocks.contains(ring));
+            let is_settled = survey.flaw.is_none() && new_deadlocks.is_empty();
+            if launches == LAUNCH_LIMIT || is_complete && (is_settled || retries == 0) {
                 let mut believed = asked.structures;
                 believed.retain(|&span| readout.bytes(span).is_some());
                 let mut verdict = self.believes_together(&readout, &believed).and(verify::tasks_agree(&survey, false));
@@ -82,13 +86,11 @@ impl Source {
                     let because = format!("the tasks were not all read in {LAUNCH_LIMIT} launches");
                     verdict = Verdict::unverified(because, "Call save_dump, and list the tasks of the dump.");
                 }
-                // A ring that is only an effect of reading a running system would not show twice.
-                let mut deadlocks = survey.deadlocks();
-                deadlocks.retain(|ring| earlier_deadlocks.contains(ring));
+                let identity = self.unless_lapsed(identity, Some(&readout.look));
                 return Ok(Surveyed { survey, ram, deadlocks, core: stuck(&readout.look), identity, verdict });
             }
             retries -= usize::from(is_complete);
-            earlier_deadlocks = survey.deadlocks();
+            earlier_deadlocks = [deadlocks, new_deadlocks].concat();
             structures.extend(asked.structures);
             stacks.extend(asked.stacks);
             readout = loop {

@@ -68,8 +68,11 @@ impl Inspector {
 
         // A look first, which also shows that the same part is there and that the memory exists.
         let pointers = variable.map_or(&[][..], |(_, variable)| variable.depends_on());
-        let identity = match variable {
-            Some(_) => Some(required(self.read_identified(&[]).await?.1)?),
+        let mut identity = match variable {
+            Some(_) => {
+                let (_, identity) = self.read_identified(&[]).await?;
+                Some(required(self.unless_lapsed(identity, None))?)
+            }
             None => None,
         };
         let rests_on_present = rewrites || !guarded.is_empty();
@@ -77,6 +80,7 @@ impl Inspector {
         let mut present = vec![0; patch.bytes.len()];
         if identity.is_none() || rests_on_present || !pointers.is_empty() {
             let readout = self.read(&spans).await?;
+            identity = identity.map(|seen| required(self.unless_lapsed(seen, Some(&readout.look)))).transpose()?;
             drop(required(self.believes(&readout, if rests_on_present { &spans } else { pointers }))?);
             if let Some((path, variable)) = variable
                 && !self.still_leads_to(path, variable, &readout).await
@@ -96,6 +100,7 @@ impl Inspector {
         if verify::doubts_before(&stored, &self.target.identity.part) {
             stored.before = None;
         }
+        let identity = identity.map(|seen| self.unless_lapsed(seen, None));
         Ok((stored, identity.into_iter().fold(took, Verdict::and)))
     }
 

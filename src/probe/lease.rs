@@ -75,6 +75,7 @@ pub struct Lease {
     pub(super) station: Arc<Station>,
     pub(super) errand: Arc<Errand>,
     pub(super) listed: Option<Listed>,
+    resets_seen: usize,
     turn: Option<OwnedMutexGuard<ProbeState>>,
 }
 
@@ -129,7 +130,7 @@ impl Station {
 
 impl Lease {
     pub(super) fn resumed(station: Arc<Station>, errand: Arc<Errand>, turn: OwnedMutexGuard<ProbeState>) -> Self {
-        Self { station, errand, listed: None, turn: Some(turn) }
+        Self { station, errand, listed: None, resets_seen: 0, turn: Some(turn) }
     }
 
     pub fn serial(&self) -> &ProbeSerial {
@@ -156,8 +157,14 @@ impl Lease {
         self.turn.as_ref()?.hold.as_ref()
     }
 
+    /// How often this call has met a sign of a reset, also in launches that failed or had no look.
+    pub fn resets_seen(&self) -> usize {
+        self.resets_seen
+    }
+
     /// Sets aside the RTT and SWO text so far.
     pub(super) fn note_reset_seen(&mut self) {
+        self.resets_seen += 1;
         self.state().rtt.note_reset();
         self.state().swo.values().for_each(|stream| stream.mark_start("reset"));
     }

@@ -29,7 +29,7 @@ pub use reply::replied;
 pub use resets::second_reset;
 pub use rtt::{rtt_received, rtt_replied};
 pub use runs::{image_runs, keeps_running, samples_inside};
-pub use sampling::{SampleCheck, Upset, has_addresses};
+pub use sampling::{SampleCheck, Upset, has_addresses, reset_between};
 pub use stop::{StopClaim, mishap, never_held, out_of_time, restarted, stopped};
 pub use store::{doubts_before, stored};
 pub use swo::{is_swo_garbled, swo_received};

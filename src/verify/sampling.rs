@@ -144,7 +144,7 @@ fn doubt(claim: Verdict) -> Option<Gap> {
     }
 }
 
-fn reset_between(earlier: &Look, look: &Look, part: &Part) -> Option<String> {
+pub fn reset_between(earlier: &Look, look: &Look, part: &Part) -> Option<String> {
     let flags = part.reset_flags().zip(earlier.reset_flags.zip(look.reset_flags));
     let cause = flags.and_then(|(known, (before, after))| {
         known.appeared(before, after).or(known.pin_appeared(before, after).then_some("a reset"))

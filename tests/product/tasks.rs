@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use stlink_witness_sim::Mishap;
+
 use crate::dumps::Offline;
 use crate::prelude::*;
 
@@ -113,4 +115,40 @@ fn another_port_and_configuration_are_read_as_well_and_old_lists_are_not_believe
     session.call("list_tasks", json!({"elf_path": hello})).failed("no_rtos");
     session.start_program(&hello, false, json!({"expect": HELLO})).verified();
     session.call("list_tasks", json!({"elf_path": elf})).unverified("not seen to hold").has("tasks", Value::Null);
+}
+
+#[test]
+fn a_deadlock_in_a_heap_with_no_section_is_found_and_a_reset_in_mid_call_is_noticed() {
+    let heap = ["-DconfigAPPLICATION_ALLOCATED_HEAP=1", "-DucHeap=pool", "-Wl,--defsym=pool=0x20010000"];
+    let elf = build("ARM_CM3", &[&["-DLEAN", "-DONLY_DEADLOCK", "-Wno-unused-function"][..], &heap].concat());
+    let mut session = Session::on(Rig::start(&["f407"], &[]), &[("STLINK_MCP_ALLOW", "write_memory")]);
+    session.start_program(&elf, false, json!({"expect": "tasks settled", "console_seconds": 20})).verified();
+    session.call("list_tasks", json!({"elf_path": elf})).verified().has("deadlocks", json!([["plato", "kant"]]));
+
+    // Each of these sees the ELF in use in its first launch, and does its work in later ones.
+    let dump = session.rig.dir().join("late.core");
+    for (tool, mut arguments) in [
+        ("list_tasks", json!({})),
+        ("core_registers", json!({})),
+        ("save_dump", json!({"dump_path": dump})),
+        ("write_memory", json!({"symbol": "xNextTaskUnblockTime", "value": 0})),
+    ] {
+        arguments["elf_path"] = json!(elf);
+        reset_in_second_launch(&mut session, tool, &arguments).unverified("reset after this ELF was seen in use");
+    }
+    let from_dump = json!({"symbol": "xTickCount", "elf_path": elf, "dump_path": dump});
+    Offline::start().call("read_memory", from_dump).unverified("when the dump was saved, the target was reset");
+}
+
+/// The result of the first call whose reset comes that late.
+fn reset_in_second_launch(session: &mut Session, tool: &str, arguments: &Value) -> Value {
+    let attempt = |steps| {
+        let earlier = session.rig.events().len();
+        session.rig.control().set_trap(session.rig.serial(0), steps, Mishap::Reset).unwrap();
+        let id = session.begin(tool, arguments.clone());
+        let (result, events) = (session.client.finish(id), session.rig.events().split_off(earlier));
+        let before_it = events.iter().take_while(|event| event["event"] != "mishap");
+        (before_it.filter(|event| event["event"] == "launch").count() >= 2).then_some(result)
+    };
+    (20..200).step_by(4).find_map(attempt).unwrap()
 }

@@ -112,6 +112,7 @@ int main(void)
 #define START(task, priority) xTaskCreate(task, #task, 256, NULL, priority, NULL)
     START(plato, 2);
     START(kant, 4);
+#ifndef ONLY_DEADLOCK
     START(reader, 3);
     START(writer, 3);
     START(porter, 3);
@@ -119,6 +120,7 @@ int main(void)
     START(notified, 3);
     START(parked, 3);
     START(deep, 3);
+#endif
     START(busy, 1);
     vTaskStartScheduler();
 }
