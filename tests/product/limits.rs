@@ -6,7 +6,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::elf_builder::plain;
+use crate::elf_builder::{self, Section, Segment, plain};
 use crate::flash_files::record;
 use crate::installs::{replace_gdb, wrap_programmer};
 use crate::prelude::*;
@@ -42,6 +42,23 @@ fn fifo(path: PathBuf) -> PathBuf {
     path
 }
 
+/// So large a count does not fit in the header, and is kept as the size of section 0.
+fn with_section_count(count: u32) -> Vec<u8> {
+    let mut file = plain(&[(".text", FLASH, &[0; 4])]);
+    let table = u32::from_le_bytes(file[32..36].try_into().unwrap()) as usize;
+    file[48..50].fill(0);
+    file[table + 20..table + 24].copy_from_slice(&count.to_le_bytes());
+    file.resize(table + 40 * count as usize, 0);
+    file
+}
+
+/// Two segments that each load all of `count` sections.
+fn loaded_twice(count: usize) -> Vec<u8> {
+    let segment = || Segment { offset: 0x100, run_at: FLASH, load_at: FLASH, file_size: 4, memory_size: 4 };
+    let section = |_| Section { name: "", run_at: FLASH, offset: 0x100, size: 4, has_bytes: true };
+    elf_builder::elf(&[0; 4], &[segment(), segment()], &(0..count).map(section).collect::<Vec<_>>())
+}
+
 #[test]
 fn firmware_files_and_dumps() {
     let mut session = f407();
@@ -56,10 +73,13 @@ fn firmware_files_and_dumps() {
         (stretched(&session, "a.bin", &[1], 256 * MIB), "image_invalid", "loads more than 64 MiB"),
         (session.file("b.elf", plain(&[(".text", FLASH, &vec![0; 65 << 20])])), "image_invalid", "more than 64 MiB"),
         (session.file("c.elf", segments), "image_invalid", "more than 1024 segments"),
+        (session.file("d.elf", with_section_count(65_537)), "image_invalid", "65536 sections"),
+        (session.file("e.elf", loaded_twice(32_769)), "image_invalid", "65536 sections"),
         (stretched(&session, "b.hex", b":020000040800F2\n\xFF", 256 * MIB), "image_invalid", "not plain text"),
         (session.file("c.hex", record(0, 0, &[1]).repeat(270_000)), "image_invalid", "262144 separate pieces"),
         // The largest that are read get as far as the comparison with this part's flash.
         (stretched(&session, "b.bin", &[1], 64 * MIB), "protected_area", "0x08000000-0x0BFFFFFF"),
+        (session.file("f.elf", with_section_count(65_536)), "verify_mismatch", "4 bytes"),
         (session.file("d.hex", two_ends), "image_misplaced", "0xFFFFFFFF is outside"),
     ];
     for (path, kind, cause) in refusals {
@@ -109,6 +129,14 @@ fn board_files_and_plans() {
             assert!(output.status.code() == Some(2) && printed.contains(cause), "{}: {printed}", output.status);
         }
     }
+
+    fifo(session.rig.dir().join("pipe.elf"));
+    let call = "[[case.call]]\ntool = 'run_firmware'\narguments.elf_path = 'pipe.elf'";
+    let plan = session.file("piped.toml", format!("version = 1\n[[case]]\nname = 'piped'\n{call}"));
+    let output = binary_on(&session.rig).current_dir(session.rig.dir()).arg("test").arg(plan).output().unwrap();
+    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(output.status.code() == Some(2) && printed.contains("/pipe.elf"), "{}: {printed}", output.status);
+    assert_eq!(session.launches(), Vec::<String>::new());
 }
 
 #[test]
