@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use object::{Object, ObjectSection, ObjectSymbol, SectionIndex, SymbolKind};
 
-use super::Elf;
 use crate::base::{ErrorKind, Failure, Span, hex, nearest};
+use crate::image::{Elf, named_symbols};
 use crate::variables::source_name;
 
-const NAME_LIMIT: usize = 1024;
 const CANDIDATES_NAMED: usize = 6;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -47,8 +46,7 @@ pub(crate) struct Functions {
 impl Functions {
     pub fn load(elf: &Elf<'_>) -> Self {
         let (mut all, mut variables, mut file) = (Vec::new(), Vec::new(), None);
-        for symbol in elf.symbols() {
-            let Some(name) = symbol.name().ok().filter(|name| name.len() <= NAME_LIMIT) else { continue };
+        for (name, symbol) in named_symbols(elf) {
             match (symbol.kind(), symbol.section_index()) {
                 (SymbolKind::File, _) => file = name.rsplit(['/', '\\']).next(),
                 (SymbolKind::Data, _) => variables.push(name.to_owned()),

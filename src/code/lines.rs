@@ -2,20 +2,17 @@
 
 use std::collections::HashMap;
 
-use gimli::{AttributeValue, EndianSlice, LittleEndian, constants as dw};
-use object::{Object, ObjectSection};
+use gimli::{AttributeValue, constants as dw};
 
-use super::Elf;
 use crate::base::Span;
+use crate::image::{DwarfReader as Reader, Elf, NAME_LIMIT, dwarf_of};
 use crate::variables::source_name;
 
-type Reader<'a> = EndianSlice<'a, LittleEndian>;
 type Dwarf<'a> = gimli::Dwarf<Reader<'a>>;
 type Unit<'a> = gimli::Unit<Reader<'a>>;
 type Entry<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
 
 const ORIGIN_LIMIT: usize = 8;
-const NAME_LIMIT: usize = 1024;
 
 /// An index into [`Lines::files`], and a line number.
 pub type Line = (usize, u32);
@@ -61,10 +58,7 @@ impl Lines {
     pub fn load(elf: &[u8], is_code: impl Fn(u32) -> bool) -> Self {
         let mut lines = Self::default();
         let Ok(file) = Elf::parse(elf) else { return lines };
-        let Ok(dwarf) = Dwarf::load(|id| {
-            let data = file.section_by_name(id.name()).and_then(|section| section.data().ok());
-            Ok::<_, std::convert::Infallible>(Reader::new(data.unwrap_or_default(), LittleEndian))
-        });
+        let dwarf = dwarf_of(&file);
         let units: Vec<Unit<'_>> =
             dwarf.units().map_while(Result::ok).filter_map(|head| dwarf.unit(head).ok()).collect();
         let (mut files, is_kept) = (HashMap::new(), |address| address != 0 && is_code(address));

@@ -10,19 +10,17 @@ pub use functions::Function;
 pub use layout::{Piece, PieceKind};
 pub use lines::Lines;
 
-use object::read::elf::SectionHeader;
-use object::{LittleEndian as Le, Object, ObjectSection, ObjectSymbol, SectionIndex, elf};
+use object::{Object, ObjectSection, ObjectSymbol, SectionIndex, elf};
 
 pub(crate) use self::functions::Functions;
 use crate::base::{ErrorKind, Failure, Span, hex, parse_address, pattern};
+use crate::image::{Elf, has_flag};
 
 const PIECES_SHOWN: usize = 256;
 /// Of a function that does not fit, this much comes before an address that was asked for.
 const PIECES_BEFORE: usize = 32;
 /// Where no symbol says how far the code goes.
 const PIECES_WITHOUT_FUNCTION: usize = 32;
-
-pub(crate) type Elf<'a> = object::read::elf::ElfFile32<'a, Le>;
 
 /// Consecutive instructions and literals, by run address.
 #[derive(Debug, Clone)]
@@ -115,7 +113,7 @@ fn section_at<'a>(
     function: Option<&Function>,
 ) -> Result<(SectionIndex, Span, &'a [u8]), Failure> {
     let holding = file.sections().find_map(|section| {
-        let has = |flag: elf::SectionFlags| section.elf_section_header().sh_flags(Le).0 & flag.0 != 0;
+        let has = |flag| has_flag(section.elf_section_header(), flag);
         let data = section.data().ok()?;
         let span = Span::between(section.address() as u32, section.address() + data.len() as u64);
         let is_code = function.map_or(has(elf::SHF_EXECINSTR), |function| function.section == section.index());

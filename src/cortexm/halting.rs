@@ -2,13 +2,11 @@
 
 use std::fmt;
 
-use super::{Cpu, DFSR_BREAKPOINT, DFSR_VECTOR_CATCH};
+use super::{Cpu, DFSR_BREAKPOINT, DFSR_VECTOR_CATCH, debug_events};
 use crate::base::hex;
 
 pub const DWT_CTRL: u32 = 0xE000_1000;
 pub const FP_CTRL: u32 = 0xE000_2000;
-
-const REASONS: [&str; 5] = ["HALTED", "BKPT", "DWTTRAP", "VCATCH", "EXTERNAL"];
 
 /// A value of DFSR. Its bits pile up until they are cleared.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,7 +40,7 @@ impl HaltReason {
 
 impl fmt::Display for HaltReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let set = REASONS.iter().enumerate().filter(|(bit, _)| self.0 >> bit & 1 == 1).map(|(_, name)| *name);
+        let set = debug_events(self.0).map(|(name, _)| name);
         let names = if self.is_sound() { set.collect::<Vec<_>>().join("+") } else { "not a DFSR value".into() };
         write!(f, "{} ({names})", hex(self.0))
     }

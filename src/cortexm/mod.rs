@@ -33,11 +33,17 @@ pub const CCR_DATA_CACHE: u32 = 1 << 16;
 pub const DFSR_BREAKPOINT: u32 = 1 << 1;
 pub const DFSR_VECTOR_CATCH: u32 = 1 << 3;
 pub const XPSR_THUMB: u32 = 1 << 24;
+/// In a stacked xPSR: a word of padding lies above the frame.
+pub const XPSR_PADDED: u32 = 1 << 9;
 /// `bkpt 0xAB`, by which a program asks a debugger for a service.
 pub const SEMIHOSTING_CALL: [u8; 2] = [0xAB, 0xBE];
 
 /// Where the architecture puts SRAM. Not all of it is populated.
 pub const SRAM_REGION: Span = Span::new(0x2000_0000, 0x2000_0000);
+/// NOR, NAND and serial flash are mapped here, and nothing tells them from external RAM.
+pub const EXTERNAL_MEMORY: Span = Span::new(0x6000_0000, 0x4000_0000);
+/// Where an STM32 maps SDRAM.
+pub const SDRAM_REGION: Span = Span::new(0xC000_0000, 0x2000_0000);
 /// From here up are the registers of the core, which answer while the system bus sleeps.
 pub const PRIVATE_BUS: u32 = 0xE000_0000;
 

@@ -1,7 +1,7 @@
 //! What is known about a part, and how each value is known.
 
 mod board_file;
-mod cache;
+mod data_cache;
 mod dbgmcu;
 mod family;
 mod measured;

@@ -17,8 +17,6 @@ const SECURE_ALIAS_BIT: u32 = 0x1000_0000;
 #[derive(Debug, Clone)]
 pub struct Device {
     pub id: DeviceId,
-    pub name: String,
-    pub cpu: String,
     pub series: String,
     pub sram_bases: BTreeSet<u32>,
     pub flash_bases: BTreeSet<u32>,
@@ -67,8 +65,6 @@ pub fn read(path: &Path) -> Result<Device, String> {
     let root = document.find(&["Root", "Device"]).into_iter().next().ok_or("it has no Device element")?;
     let mut device = Device {
         id: DeviceId::parse(root.text_of("DeviceID")).ok_or("its DeviceID is unreadable")?,
-        name: root.text_of("Name").to_owned(),
-        cpu: root.text_of("CPU").to_owned(),
         series: root.text_of("Series").to_owned(),
         sram_bases: BTreeSet::new(),
         flash_bases: BTreeSet::new(),

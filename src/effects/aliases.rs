@@ -31,7 +31,7 @@ pub fn has_registers(span: Span) -> bool {
 pub fn views(span: Span, cpu: Option<Cpu>) -> Vec<Span> {
     let mut views = vec![span];
     views.extend(bit_band_target(span, cpu));
-    if cpu.is_none_or(has_trustzone) {
+    if cpu.is_none_or(Cpu::is_armv8) {
         views.extend(SECURITY_TWINS.iter().filter_map(|&(window, twin)| {
             window.intersection(span).map(|inside| Span::new(inside.start - window.start + twin, inside.len))
         }));
@@ -49,9 +49,5 @@ pub fn bit_band_target(span: Span, cpu: Option<Cpu>) -> Option<Span> {
 
 /// The same for both views of a register.
 pub fn identity(address: u32, cpu: Option<Cpu>) -> u32 {
-    if cpu.is_some_and(has_trustzone) && PERIPHERALS.contains(address) { address & !0x1000_0000 } else { address }
-}
-
-fn has_trustzone(cpu: Cpu) -> bool {
-    !matches!(cpu.name, "Cortex-M0" | "Cortex-M0+" | "Cortex-M1" | "Cortex-M3" | "Cortex-M4" | "Cortex-M7")
+    if cpu.is_some_and(Cpu::is_armv8) && PERIPHERALS.contains(address) { address & !0x1000_0000 } else { address }
 }

@@ -16,12 +16,10 @@ pub enum LeftOut {
 
 #[derive(Debug)]
 pub struct PeripheralRead<'a> {
-    /// As few as cover `registers` and no other word.
+    /// As few as cover `registers` and no other word, as a read between registers can be a bus error.
     pub reads: Vec<ClearedRead>,
     pub registers: Vec<&'a Register>,
     pub left_out: Vec<(&'a str, LeftOut)>,
-    /// Words between registers that no agreed register is in. A read there can be a bus error.
-    pub holes: Vec<Span>,
 }
 
 impl Registry<'_> {
@@ -37,15 +35,11 @@ impl Registry<'_> {
             }
         }
         left_out.extend(peripheral.disputed.iter().map(|name| (name.as_str(), LeftOut::Disputed)));
-        let words = |register: &Register| register.span().aligned(4);
-        let spans = Span::merge(registers.iter().copied().map(words), 0);
-        let described = Span::merge(peripheral.registers.iter().map(words), 0);
-        let holes = described.iter().zip(described.iter().skip(1));
+        let spans = Span::merge(registers.iter().map(|register| register.span().aligned(4)), 0);
         Ok(PeripheralRead {
             reads: spans.into_iter().map(|span| self.clear(span, consent)).collect::<Result<_, _>>()?,
             registers,
             left_out,
-            holes: holes.map(|(before, after)| Span::between(before.last() + 1, after.start.into())).collect(),
         })
     }
 }

@@ -3,14 +3,11 @@
 
 use super::aliases::{self, SYSTEM};
 use crate::base::{ErrorKind, Failure, Span};
-use crate::cortexm::{Cpu, DFSR, SRAM_REGION};
+use crate::cortexm::{Cpu, DFSR, EXTERNAL_MEMORY, SDRAM_REGION, SRAM_REGION};
 use crate::devicedb::Part;
 use crate::svd::{Index, Register, RegisterMap, fits_any, tails};
 
 const CODE_REGION: Span = Span::new(0, 0x2000_0000);
-/// NOR, NAND and serial flash are mapped here, and nothing tells them from external RAM.
-const EXTERNAL_MEMORY: Span = Span::new(0x6000_0000, 0x4000_0000);
-const EXTERNAL_SDRAM: Span = Span::new(0xC000_0000, 0x2000_0000);
 /// CCM or SRAM2. Parts with a baseline core have none, and the WB0 has its flash here.
 const CODE_BUS_RAM: Span = Span::new(0x1000_0000, 0x10_0000);
 /// On cores without an ITCM this shows the memory that was booted from.
@@ -151,7 +148,7 @@ pub fn takes_whole_value(register: &Register) -> bool {
 fn ram_regions(cpu: Option<Cpu>) -> impl Iterator<Item = Span> {
     let has_itcm = cpu.is_some_and(|cpu| matches!(cpu.name, "Cortex-M7" | "Cortex-M55"));
     let by_core = [cpu.is_some_and(Cpu::is_mainline).then_some(CODE_BUS_RAM), has_itcm.then_some(ITCM)];
-    [SRAM_REGION, EXTERNAL_SDRAM].into_iter().chain(by_core.into_iter().flatten())
+    [SRAM_REGION, SDRAM_REGION].into_iter().chain(by_core.into_iter().flatten())
 }
 
 /// The registers in `view`, if each of its words has one.

@@ -4,7 +4,7 @@ use object::LittleEndian as Le;
 use object::elf::{self, FileHeader32};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 
-use super::{Run, Section, check_load};
+use super::{Run, Section, check_load, has_flag};
 use crate::base::Span;
 
 /// Alignment padding up to this size is written as the file has it. A wider hole between
@@ -39,8 +39,7 @@ pub fn parse(data: &[u8]) -> Result<ElfFile, String> {
         return Err(not_arm());
     }
     let table = header.sections(Le, data).map_err(damaged)?;
-    let has = |section: &elf::SectionHeader32<Le>, flag: elf::SectionFlags| section.sh_flags(Le).0 & flag.0 != 0;
-    let allocated = || table.iter().filter(|section| has(section, elf::SHF_ALLOC) && section.sh_size(Le) > 0);
+    let allocated = || table.iter().filter(|section| has_flag(section, elf::SHF_ALLOC) && section.sh_size(Le) > 0);
 
     let mut file = ElfFile { runs: Vec::new(), sections: Vec::new(), code: Vec::new(), vector_symbols: Vec::new() };
     let segments = header.program_headers(Le, data).map_err(damaged)?;
@@ -71,7 +70,7 @@ pub fn parse(data: &[u8]) -> Result<ElfFile, String> {
             }
             let name = table.section_name(Le, section).unwrap_or_default();
             let name = String::from_utf8_lossy(&name[..name.len().min(NAME_LIMIT)]).into_owned();
-            file.sections.push(Section { name, span, live: in_place && has(section, elf::SHF_WRITE) });
+            file.sections.push(Section { name, span, live: in_place && has_flag(section, elf::SHF_WRITE) });
             covered.push(part);
         }
         if table.is_empty() {
@@ -91,7 +90,7 @@ pub fn parse(data: &[u8]) -> Result<ElfFile, String> {
         }
     }
 
-    let executable = allocated().filter(|section| has(section, elf::SHF_EXECINSTR));
+    let executable = allocated().filter(|section| has_flag(section, elf::SHF_EXECINSTR));
     file.code.extend(executable.map(|section| Span::new(section.sh_addr(Le), section.sh_size(Le))));
     if let Ok(symbols) = table.symbols(Le, data, elf::SHT_SYMTAB) {
         let named = |symbol: &&elf::Sym32<Le>| {

@@ -5,10 +5,12 @@ pub mod hex;
 mod places;
 mod ram;
 mod sparse;
+mod view;
 
 pub use places::Place;
 pub use ram::ram_in_use;
 pub use sparse::{Clash, Run, Sparse};
+pub(crate) use view::{DwarfReader, Elf, NAME_LIMIT, dwarf_of, has_flag, named_symbols};
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;

@@ -1,9 +1,9 @@
 //! Function, file and line of a code address.
 
-use gimli::{EndianSlice, LittleEndian};
-use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
+use object::{Object, ObjectSymbol, SymbolKind};
 use serde::Serialize;
 
+use super::{Elf, dwarf_of};
 use crate::base::hex;
 
 /// A place in the source, as far as the ELF tells.
@@ -15,12 +15,9 @@ pub struct Place {
     pub address: String,
 }
 
-type Reader<'a> = EndianSlice<'a, LittleEndian>;
-type Elf<'a> = object::read::elf::ElfFile32<'a, object::LittleEndian>;
-
 pub fn look_up(elf: &[u8], addresses: &[u32]) -> Vec<Place> {
     let file = Elf::parse(elf).ok();
-    let lines = file.as_ref().and_then(line_tables);
+    let lines = file.as_ref().and_then(|file| addr2line::Context::from_dwarf(dwarf_of(file)).ok());
     let place = |&address: &u32| {
         let code = u64::from(address & !1);
         let frame = lines.as_ref().and_then(|lines| lines.find_frames(code).skip_all_loads().ok()?.next().ok()?);
@@ -34,14 +31,6 @@ pub fn look_up(elf: &[u8], addresses: &[u32]) -> Vec<Place> {
         }
     };
     addresses.iter().map(place).collect()
-}
-
-fn line_tables<'a>(file: &Elf<'a>) -> Option<addr2line::Context<Reader<'a>>> {
-    let section = |id: gimli::SectionId| {
-        let data = file.section_by_name(id.name()).and_then(|section| section.data().ok());
-        Ok::<_, ()>(Reader::new(data.unwrap_or_default(), LittleEndian))
-    };
-    addr2line::Context::from_dwarf(gimli::Dwarf::load(section).ok()?).ok()
 }
 
 fn symbol_at(file: &Elf<'_>, code: u64) -> Option<String> {

@@ -1,10 +1,10 @@
 //! The RAM that a program uses, as far as its ELF and its initial stack pointer show.
 
-use object::read::elf::{ElfFile32, SectionHeader};
-use object::{LittleEndian as Le, Object, ObjectSymbol, SymbolKind, elf};
+use object::read::elf::SectionHeader;
+use object::{LittleEndian as Le, ObjectSymbol, SymbolKind, elf};
 
-use super::Image;
 use super::elf::FLASH_REGION;
+use super::{Elf, Image, named_symbols};
 use crate::base::Span;
 
 /// No two RAMs with a hole between them lie this close.
@@ -25,15 +25,12 @@ impl Image {
     /// The symbols of variables, with their names as the linker has them.
     pub fn data_symbols(&self) -> Vec<(String, Span)> {
         let Some(file) = self.parsed() else { return Vec::new() };
-        let data = file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Data);
-        data.filter_map(|symbol| {
-            Some((symbol.name().ok()?.to_owned(), Span::new(symbol.address() as u32, symbol.size() as u32)))
-        })
-        .collect()
+        let data = named_symbols(&file).filter(|(_, symbol)| symbol.kind() == SymbolKind::Data);
+        data.map(|(name, symbol)| (name.to_owned(), Span::new(symbol.address() as u32, symbol.size() as u32))).collect()
     }
 
-    fn parsed(&self) -> Option<ElfFile32<'_, Le>> {
-        ElfFile32::parse(self.elf()?).ok()
+    pub(crate) fn parsed(&self) -> Option<Elf<'_>> {
+        Elf::parse(self.elf()?).ok()
     }
 }
 

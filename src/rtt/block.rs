@@ -1,10 +1,9 @@
 //! The control block. It is the target's memory, so no count, pointer or offset is taken on trust.
 
-use object::read::elf::ElfFile32;
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
+use object::{Object, ObjectSection, ObjectSymbol};
 
 use crate::base::{Span, hex, word_of};
-use crate::cortexm::SRAM_REGION;
+use crate::cortexm::{SDRAM_REGION, SRAM_REGION};
 use crate::image::{Image, Run};
 
 const ID: &[u8] = b"SEGGER RTT\0";
@@ -15,7 +14,6 @@ const MOST_CHANNELS: u32 = 32;
 /// No STM32 has a larger RAM.
 const LARGEST_BUFFER: u32 = 4 << 20;
 const CORE_COUPLED_RAM: Span = Span::new(0x1000_0000, 0x1_0000);
-const SDRAM: Span = Span::new(0xC000_0000, 0x2000_0000);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Way {
@@ -44,7 +42,7 @@ pub struct Ring {
 
 /// Whether `span` lies where a write can reach neither flash nor a peripheral.
 pub fn is_ram(span: Span) -> bool {
-    [SRAM_REGION, CORE_COUPLED_RAM, SDRAM].iter().any(|region| region.covers(span))
+    [SRAM_REGION, CORE_COUPLED_RAM, SDRAM_REGION].iter().any(|region| region.covers(span))
 }
 
 /// Where a program keeps its block.
@@ -56,7 +54,7 @@ pub struct Symbol {
 }
 
 pub fn symbol(image: &Image) -> Option<Symbol> {
-    let file = ElfFile32::<LittleEndian>::parse(image.elf()?).ok()?;
+    let file = image.parsed()?;
     let symbol = file.symbols().find(|symbol| symbol.name() == Ok(SYMBOL) && !symbol.is_undefined())?;
     let section = symbol.section_index().and_then(|index| file.section_by_index(index).ok());
     let is_initialised = section.is_some_and(|section| matches!(section.name(), Ok(".bss" | ".data" | "bss")));

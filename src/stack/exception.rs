@@ -3,7 +3,7 @@
 use super::registers::{LR, PC, SP};
 use super::{Memory, Registers};
 use crate::base::{Span, word_of};
-use crate::cortexm::{Exception, FPCCR};
+use crate::cortexm::{Exception, FPCCR, XPSR_PADDED};
 
 const BASIC_FRAME: u32 = 0x20;
 const FP_STATE: u32 = 0x48;
@@ -13,7 +13,6 @@ const SECURE_FP_STATE: u32 = 0x40;
 const EXTRA_STATE: u32 = 0x28;
 const SIGNATURE: u32 = 0xFEFA_125A;
 const FPCCR_TS: u32 = 1 << 26;
-const XPSR_PADDED: u32 = 1 << 9;
 
 /// The value of LR on entry to a handler. Armv7-M sets the bits that Armv8-M gave a meaning.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,7 +32,7 @@ impl ExcReturn {
         self.has(2) && self.to_thread_mode()
     }
 
-    pub fn to_thread_mode(self) -> bool {
+    fn to_thread_mode(self) -> bool {
         self.has(3)
     }
 
@@ -42,7 +41,7 @@ impl ExcReturn {
     }
 
     /// The frame is on a stack of the security state that the handler is not in.
-    pub fn crosses_security_states(self) -> bool {
+    fn crosses_security_states(self) -> bool {
         self.has(6) != self.has(0)
     }
 

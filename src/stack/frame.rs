@@ -46,7 +46,7 @@ pub struct Frame {
     /// The exception that stopped it, whose handler is the frame before.
     pub interrupted: Option<ExceptionFrame>,
     /// The stack pointer before the call of its function.
-    pub cfa: Option<u32>,
+    pub(super) cfa: Option<u32>,
     pub(super) scope: Option<Scope>,
 }
 
@@ -88,7 +88,7 @@ impl Machine for View<'_> {
 
 impl Frame {
     /// Its arguments, then its locals from the innermost block outwards. No pointer is followed.
-    pub fn variables(&self, names: &DebugInfo, memory: &Memory) -> Vec<Local> {
+    fn variables(&self, names: &DebugInfo, memory: &Memory) -> Vec<Local> {
         self.scope.as_ref().map(|scope| names.locals(scope, &View(self, memory))).unwrap_or_default()
     }
 

@@ -6,8 +6,9 @@ use object::{Object, ObjectSection};
 use super::registers::{LR, PC, SP};
 use super::{CallStack, End, ExcReturn, ExceptionFrame, Frame, Memory, Place, Registers};
 use crate::base::{Span, word_of};
-use crate::code::{Elf, Function, Functions};
+use crate::code::{Function, Functions};
 use crate::cortexm::Exception;
+use crate::image::Elf;
 use crate::variables::DebugInfo;
 
 /// A call may overwrite these.
@@ -54,7 +55,7 @@ impl<'a> Unwinder<'a> {
     }
 
     /// The ELF's bytes at a run address.
-    pub fn code(&self, span: Span) -> Option<&'a [u8]> {
+    pub(super) fn code(&self, span: Span) -> Option<&'a [u8]> {
         let index = self.function_at(span.start)?.section;
         let section = self.elf.as_ref()?.section_by_index(index).ok()?;
         section.data_range(span.start.into(), span.len.into()).ok()?
@@ -173,7 +174,7 @@ impl<'a> Unwinder<'a> {
     }
 
     /// Whether the call before `lr` is a `BLX` whose register holds the PC.
-    pub fn called_through(&self, lr: u32, now: &Registers) -> bool {
+    pub(super) fn called_through(&self, lr: u32, now: &Registers) -> bool {
         let code = self.code(Span::new((lr & !1).wrapping_sub(2), 2)).map(word_of).filter(|c| c & 0xFF87 == 0x4780);
         let target = code.and_then(|code| now.numbered((code >> 3 & 0xF) as u16));
         lr & 1 == 1 && target.is_some_and(|target| Some(target & !1) == now.pc().map(|pc| pc & !1))

@@ -6,7 +6,7 @@ use super::{Ending, Runner, Survey};
 use crate::base::{ErrorKind, Failure, Span};
 use crate::clt::gdb::Point;
 use crate::code::Lines;
-use crate::cortexm::HaltReason;
+use crate::cortexm::{Exception, HaltReason};
 use crate::probe::{Halter, Motion, Stop};
 use crate::stack::ExcReturn;
 
@@ -56,8 +56,7 @@ impl Runner {
         let survey = Survey::of(self, false).await?;
         let stacked = survey.stack.exceptions.first().and_then(|frame| frame.stacked);
         // A return from one handler into another has interrupted nothing of what was being stepped.
-        let stepped =
-            stacked.filter(|stacked| stacked.xpsr.is_some_and(|xpsr| (xpsr ^ from.registers.xpsr) & 0x1FF == 0));
+        let stepped = stacked.filter(|stacked| stacked.xpsr.map(Exception::active) == Some(from.exception()));
         Ok(stepped.and_then(|stacked| Some((stacked.pc()? & !1, stacked.sp()?))))
     }
 

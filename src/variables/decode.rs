@@ -12,7 +12,7 @@ const TOO_MANY: Value = Value::Unknown("too many values");
 
 impl Type {
     /// The value that starts at the first of `bytes`. If they are too few, the rest is unknown.
-    pub fn decode(&self, bytes: &[u8]) -> Value {
+    pub(super) fn decode(&self, bytes: &[u8]) -> Value {
         decode(self, None, bytes)
     }
 }

@@ -6,15 +6,13 @@ use std::sync::Arc;
 use gimli::{AttributeValue, DwAt, DwTag, LittleEndian, Reader as _, UnitOffset, UnitType, constants as dw};
 use object::{CompressionFormat, Object, ObjectSection};
 
-use super::Elf;
 use crate::base::Span;
+use crate::image::{Elf, NAME_LIMIT};
 
 pub type Reader = gimli::EndianArcSlice<LittleEndian>;
 pub type Unit = gimli::Unit<Reader>;
 pub type Entry = gimli::DebuggingInformationEntry<Reader>;
 
-/// Entries may share one string, so copies of it are bounded.
-const NAME_LIMIT: usize = 1024;
 const ORIGIN_LIMIT: usize = 8;
 
 /// Ids sort in the order of the file.

@@ -40,8 +40,7 @@ impl Variable {
         let word = text.trim();
         let integer = |number: Option<Number>, signed: bool| {
             number.and_then(|number| number.to_bits(width, signed)).ok_or_else(|| {
-                let top = low_bits(u128::MAX, width.saturating_sub(signed.into()));
-                let bottom = Number::from_bits(if signed { !top } else { 0 }, width, signed);
+                let (bottom, top) = bounds(width, signed);
                 self.refusal(text, format!("Give a whole number from {bottom} to {top}."))
             })
         };
@@ -81,8 +80,7 @@ impl Variable {
             Shape::Bool | Shape::Pointer { .. } => false,
             _ => return None,
         };
-        let top = low_bits(u128::MAX, width.saturating_sub(signed.into()));
-        Some((Number::from_bits(if signed { !top } else { 0 }, width, signed), Number::Natural(top)))
+        Some(bounds(width, signed))
     }
 
     fn encode_text(&self, text: &str) -> Result<Patch, Failure> {
@@ -129,6 +127,11 @@ pub fn enumerator(names: &Enumerators, given: &str) -> Result<Number, String> {
     let last = given.rsplit("::").next().unwrap_or(given);
     let found = names.iter().find(|(name, _)| name == last).map(|&(_, number)| number);
     found.ok_or_else(|| choose_from(last, &names.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>()))
+}
+
+fn bounds(width: u32, signed: bool) -> (Number, Number) {
+    let top = low_bits(u128::MAX, width.saturating_sub(signed.into()));
+    (Number::from_bits(if signed { !top } else { 0 }, width, signed), Number::Natural(top))
 }
 
 fn quoted_character(word: &str, width: u32) -> Option<Number> {

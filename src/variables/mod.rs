@@ -40,8 +40,7 @@ use std::sync::{Mutex, OnceLock};
 use object::{Object, ObjectKind};
 
 use crate::base::{ErrorKind, Failure, Span};
-
-type Elf<'a> = object::read::elf::ElfFile32<'a, object::LittleEndian>;
+use crate::image::Elf;
 
 /// The names and types of one ELF. It owns its data and can be shared between threads.
 pub struct DebugInfo {

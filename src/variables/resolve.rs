@@ -33,7 +33,7 @@ impl DebugInfo {
     /// Finds what a path such as `g.pos[2].x`, `p->next->id` or `file.c::count` means.
     pub fn resolve(&self, path: &str) -> Result<Resolution<'_>, Failure> {
         let Path { name, steps } = Path::parse(path)?;
-        Walk { info: self, at: self.root(&name)?, steps: steps.into() }.run()
+        self.walk(self.root(&name)?, steps)
     }
 
     /// Where a variable is, even one with no type. The length is 0 if the ELF does not give it.
@@ -66,11 +66,6 @@ impl DebugInfo {
         Ok(Variable { declared_in: die.declared_in(), ..Variable::at(name.to_string(), found.span.start, ty)? })
     }
 
-    /// Goes on from a variable: `suffix` is such as `.next->id` or `[2]`.
-    pub fn resolve_from(&self, variable: &Variable, suffix: &str) -> Result<Resolution<'_>, Failure> {
-        self.walk(variable.clone(), Path::parse(&format!("(_){suffix}"))?.steps)
-    }
-
     pub(super) fn walk(&self, from: Variable, steps: Vec<Step>) -> Result<Resolution<'_>, Failure> {
         Walk { info: self, at: from, steps: steps.into() }.run()
     }
@@ -95,11 +90,6 @@ impl<'a> Pending<'a> {
     /// What to read. It need not be aligned, and can be anywhere that a pointer led.
     pub fn span(&self) -> Span {
         self.needed.span
-    }
-
-    /// The pointer or enum that is wanted, for messages.
-    pub fn path(&self) -> &str {
-        &self.walk.at.path
     }
 
     /// Goes on with the bytes at [`Self::span`].

@@ -4,13 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use object::read::elf::SectionHeader;
-use object::{LittleEndian as Le, Object, ObjectSymbol, SymbolKind, SymbolSection, elf};
+use object::{LittleEndian as Le, ObjectSymbol, SymbolKind, SymbolSection, elf};
 
-use super::Elf;
 use super::path::split_scopes;
 use crate::base::Span;
-
-const NAME_LIMIT: usize = 1024;
+use crate::image::{Elf, has_flag, named_symbols};
 
 pub struct Symbol {
     /// The namespaces, classes and functions around it, outermost first.
@@ -33,15 +31,13 @@ pub struct Symbols {
 impl Symbols {
     pub fn load(file: &Elf<'_>) -> Self {
         let sections = file.elf_section_table();
-        let has = |section: &elf::SectionHeader32<Le>, flag: elf::SectionFlags| section.sh_flags(Le).0 & flag.0 != 0;
         let memory =
-            sections.iter().filter(|s| has(s, elf::SHF_ALLOC)).map(|s| Span::new(s.sh_addr(Le), s.sh_size(Le)));
+            sections.iter().filter(|s| has_flag(s, elf::SHF_ALLOC)).map(|s| Span::new(s.sh_addr(Le), s.sh_size(Le)));
         let mut symbols = Self { memory: Span::merge(memory, 0), ..Self::default() };
         let mut source_file = None;
-        for symbol in file.symbols() {
-            let Some(name) = symbol.name().ok().filter(|name| name.len() <= NAME_LIMIT) else { continue };
+        for (name, symbol) in named_symbols(file) {
             let section = symbol.section_index().and_then(|index| sections.section(index).ok());
-            let in_section_with = |flag| section.is_some_and(|section| has(section, flag));
+            let in_section_with = |flag| section.is_some_and(|section| has_flag(section, flag));
             let placed =
                 in_section_with(elf::SHF_ALLOC) || symbol.section() == SymbolSection::Absolute && symbol.is_global();
             // Linker scripts give their names no kind, nor does an older GCC its zeroed statics.

@@ -167,11 +167,6 @@ impl Value {
         }
     }
 
-    pub fn member(&self, name: &str) -> Option<&Value> {
-        let Self::Record(members) = self else { return None };
-        members.iter().find(|(own, _)| own == name).map(|(_, value)| value)
-    }
-
     pub(super) fn is_empty(&self) -> bool {
         matches!(self, Self::Record(members) if members.iter().all(|(_, member)| member.is_empty()))
     }

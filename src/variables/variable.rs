@@ -18,7 +18,7 @@ pub struct Variable {
 
 impl Variable {
     /// Views `address` as a `ty`. `path` is what to call it in messages and in its scalars' names.
-    pub fn at(path: impl Into<String>, address: u32, ty: Type) -> Result<Self, Failure> {
+    pub(super) fn at(path: impl Into<String>, address: u32, ty: Type) -> Result<Self, Failure> {
         let path = path.into();
         let span = span_of(&path, address.into(), ty.size, &ty)?;
         Ok(Self { path, span, ty, bits: None, declared_in: None, depends_on: Vec::new() })

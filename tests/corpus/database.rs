@@ -23,9 +23,8 @@ fn every_file_gives_the_values_listed_for_it() {
     assert_eq!(rows.len(), 40);
     let devices = Devices::new(BoardFile::default(), Some(folder.clone()));
     for row in rows {
-        let [_, file, name, cpu, sram, several, flash, largest, _] = row[..] else { panic!("{row:?}") };
+        let [_, file, _, _, sram, several, flash, largest, _] = row[..] else { panic!("{row:?}") };
         let device = vendor::read(&folder.join(file)).unwrap();
-        assert_eq!((device.name.as_str(), device.cpu.as_str()), (name, cpu));
         assert_eq!((&device.sram_bases, &device.flash_bases), (&numbers(sram), &numbers(flash)), "{file}");
         assert_eq!(device.geometry.largest_sector, numbers(largest).pop_first(), "{file}");
 

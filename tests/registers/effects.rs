@@ -168,7 +168,6 @@ fn a_whole_peripheral_is_read_around_what_must_be_left_alone() {
     assert_eq!(offsets(plan.reads.iter().map(|read| read.span()).collect()), [(0, 4), (0x10, 4), (0x18, 4), (0x24, 8)]);
     assert!(matches!(plan.left_out[..], [("TIM2.EGR", LeftOut::WriteOnly), ("TIM2.CCR1", LeftOut::Effect(_))]));
     assert_eq!(plan.registers.len(), 6);
-    assert_eq!(offsets(plan.holes), [(4, 12), (0x1C, 8), (0x2C, 8)]);
 
     let plan = registry.plan(&timer, Given).unwrap();
     assert_eq!((plan.left_out.len(), plan.reads[4].effects()[0].register.as_str()), (1, "TIM2.CCR1"));

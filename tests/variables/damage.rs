@@ -5,6 +5,7 @@ use std::fs;
 
 use object::{Object, ObjectSection};
 use stlink_witness::base::ErrorKind;
+use stlink_witness::image::Image;
 use stlink_witness::variables::DebugInfo;
 
 use crate::fixture::{CLANG, CLASSES, KINDS, Program, RUST, scratch};
@@ -100,10 +101,13 @@ fn deep_and_exploding_types_are_bounded() {
         writeln!(source, "struct s{level} {{ struct s{} a; }};", level - 1).unwrap();
     }
     source += "union u20 wide; KEEP(wide); struct s200 deep; KEEP(deep); struct {} none[1000000000]; KEEP(none);";
+    write!(source, " int {0}; KEEP({0});", "n".repeat(1025)).unwrap();
     let folder = scratch();
     let file = folder.path().join("extreme.c");
     fs::write(&file, source).unwrap();
     let program = Program::build(&format!("-g -I. {}", file.display()));
+    let symbols = Image::parse(program.elf.clone(), "extreme.elf").unwrap().data_symbols();
+    assert!(symbols.iter().any(|(name, _)| name == "wide") && symbols.iter().all(|(name, _)| name.len() <= 1024));
     program.refuses("deep", ErrorKind::NoType, "nested too deeply");
     for name in ["wide", "none"] {
         let rendered = program.variable(name).decode(&[7]).render(name, 500);

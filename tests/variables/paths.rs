@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use stlink_witness::base::{ErrorKind, Span};
-use stlink_witness::variables::{Resolution, Variable};
+use stlink_witness::variables::Resolution;
 
 use crate::fixture::{CLASSES, KINDS, NAMES, RUST, assert_failure};
 
@@ -109,17 +109,12 @@ fn only_the_present_variant_has_fields() {
 }
 
 #[test]
-fn a_list_can_be_walked_by_type() {
+fn a_layout_is_found_by_the_name_of_its_type() {
     let info = &KINDS.info;
     let node = info.type_named("struct node").unwrap();
     let (offset, next) = node.member("next").unwrap();
     assert_eq!((node.size(), offset, next.name()), (Some(8), 4, "struct node *"));
     assert_eq!(info.pointee(&next).unwrap().name(), "struct node");
-
-    let viewed = Variable::at("item", KINDS.variable("middle").span().start, node.clone()).unwrap();
-    let id = info.resolve_from(&viewed, ".next->id").unwrap().finish(|span| KINDS.read(span)).unwrap();
-    assert_eq!((id.path(), id.span()), ("item.next->id", KINDS.variable("tail.id").span()));
-    assert_eq!(node.decode(&KINDS.read(viewed.span()).unwrap()).member("id"), Some(&KINDS.value("middle.id")));
 
     let state = info.type_named("state_t").unwrap();
     let (offset, positions) = state.member("pos").unwrap();

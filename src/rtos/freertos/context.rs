@@ -1,5 +1,6 @@
 //! The registers that a port of FreeRTOS leaves on the stack of a task that is not running.
 
+use crate::cortexm::{XPSR_PADDED, XPSR_THUMB};
 use crate::image::{Image, Run};
 use crate::stack::Registers;
 
@@ -21,8 +22,6 @@ const S16_TO_S31: usize = 16;
 const FRAME: usize = 8;
 const FP_FRAME: usize = 26;
 const THUMB_AND_EXCEPTION: u32 = 0x0100_01FF;
-const THUMB: u32 = 1 << 24;
-const PADDED: u32 = 1 << 9;
 
 /// `None` unless `stack`, from the saved stack pointer on, has a sound frame of a task of this image.
 pub fn saved_registers(stack: &Run, image: &Image) -> Option<Registers> {
@@ -34,11 +33,11 @@ pub fn saved_registers(stack: &Run, image: &Image) -> Option<Registers> {
         };
         let frame_at = (r4_at + 8).max(exc_return_at.map_or(0, |at| at + 1)) + if has_fp { S16_TO_S31 } else { 0 };
         let &[r0, r1, r2, r3, r12, lr, pc, xpsr] = words.get(frame_at..)?.first_chunk()?;
-        if xpsr & THUMB_AND_EXCEPTION != THUMB || !image.has_code_at(pc & !1) {
+        if xpsr & THUMB_AND_EXCEPTION != XPSR_THUMB || !image.has_code_at(pc & !1) {
             return None;
         }
         let &[r4, r5, r6, r7, r8, r9, r10, r11] = words.get(r4_at..)?.first_chunk()?;
-        let above = frame_at + if has_fp { FP_FRAME } else { FRAME } + usize::from(xpsr & PADDED != 0);
+        let above = frame_at + if has_fp { FP_FRAME } else { FRAME } + usize::from(xpsr & XPSR_PADDED != 0);
         let sp = stack.address.checked_add(4 * above as u32)?;
         let core = [r0, r1, r2, r3, r4, r5, r6, r7, r8, r9, r10, r11, r12, sp, lr, pc & !1].map(Some);
         Some(Registers { core, xpsr: Some(xpsr), msp: None, psp: Some(sp) })

@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
-use gimli::{AttributeValue, Dwarf, EndianSlice, LittleEndian, Operation, constants as dw};
-use object::read::elf::ElfFile32;
+use gimli::{AttributeValue, Operation, constants as dw};
 use object::{Object, ObjectSection, ObjectSymbol};
 use serde::Deserialize;
 
-type Elf<'a> = ElfFile32<'a, object::LittleEndian>;
+use crate::image::{Elf, dwarf_of};
 
 const WIRE_VERSIONS: [&str; 2] = ["3", "4"];
 
@@ -56,11 +55,7 @@ impl Table {
 
 /// Each statement declares a variable of one name at its number. Damage reads as absence.
 fn places(file: &Elf<'_>) -> HashMap<u16, String> {
-    let Ok(dwarf) = Dwarf::load(|id| {
-        let data = file.section_by_name(id.name()).and_then(|section| section.data().ok());
-        Ok::<_, std::convert::Infallible>(EndianSlice::new(data.unwrap_or_default(), LittleEndian))
-    });
-    let mut places = HashMap::new();
+    let (dwarf, mut places) = (dwarf_of(file), HashMap::new());
     for unit in dwarf.units().map_while(Result::ok).filter_map(|head| dwarf.unit(head).ok()) {
         let mut cursor = unit.entries();
         while let Ok(Some(entry)) = cursor.next_dfs() {
