@@ -148,7 +148,10 @@ fn argument(item: Item<'_>, tool: &Tool, place: &Place<'_>) -> Result<Value, Mis
     let path = place.folder.join(files::expand_home(&text.replace(BOARD_MARK, place.board)));
     // An earlier call may make a dump, but none makes firmware.
     if matches!(item.key, "image_path" | "elf_path") && !path.is_file() {
-        return Err(item.wrong(format!("there is no file {path:?}; a relative path starts at the plan's folder")));
+        return Err(item.wrong(match path.exists() {
+            true => format!("{path:?} is not a regular file"),
+            false => format!("there is no file {path:?}; a relative path starts at the plan's folder"),
+        }));
     }
     Ok(path.to_string_lossy().into())
 }

@@ -30,8 +30,8 @@ pub struct Restart {
     pub core_after: Option<CoreState>,
     /// It was last seen halted. Otherwise a missing `core_after` is the program's doing: it shut the debugger out.
     pub may_be_halted: bool,
-    /// How many signs of a reset the probe had given by the end of this one.
-    pub(super) resets: u64,
+    /// How many signs of a reset the call had met by the end of this one.
+    pub(super) resets: usize,
     /// Another reset fell into the launch: it ended the halt, or set the bit again.
     pub(super) was_disturbed: bool,
     _sealed: Sealed,
@@ -73,7 +73,7 @@ impl Target {
             // With no read to pause at, an earlier mark would count what the old program prints during the connect.
             self.state().console.mark_now();
         }
-        let (transcript, resets) = (launched?, self.state().rtt.resets());
+        let (transcript, resets) = (launched?, self.resets_seen());
 
         let stopped =
             halted_core(&transcript).ok_or_else(|| self.explain(&transcript, "halt the core after a reset"))?;

@@ -82,7 +82,8 @@ impl Target {
         }
         let target_allows_no_look = lost.as_ref().is_some_and(|failure| self.is_own_doing(failure));
         let heard = over_rtt.unwrap_or_else(|| self.take_heard(listen, matched));
-        let hints_at_reset = matches!(&origin, Origin::Reset(restart) if restart.was_disturbed || restart.resets != self.state().rtt.resets());
+        let hints_at_reset =
+            matches!(&origin, Origin::Reset(restart) if restart.was_disturbed || restart.resets != self.resets_seen());
         Ok(Watched {
             origin,
             heard,

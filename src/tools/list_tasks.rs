@@ -42,7 +42,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let view = View {
         surveyed: &surveyed,
         kernel: &*kernel,
-        unwinder: Unwinder::new(program.image.elf().unwrap_or_default(), names),
+        unwinder: program.unwinder()?,
         symbols: program.image.data_symbols(),
         dump: source.dump().map(|saved| &saved.dump),
     };

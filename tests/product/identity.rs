@@ -151,7 +151,7 @@ fn a_start_that_was_seen_to_fail_is_remembered_until_a_reset_is_seen_to_work() {
         // With BOOT0 high, say, the button would lead to the same wrong place.
         board.press_reset(READY);
         board.read("g.level").unverified("reset stopped outside it");
-        board.call("reset_target", json!({"expect": READY})).verified();
+        board.session.call("reset_target", json!({"expect": READY})).verified();
         board.read("g.level").verified().has("value", 200);
     }
 }

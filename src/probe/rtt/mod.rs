@@ -50,10 +50,6 @@ pub(super) struct Rtt {
 pub type Strings = (u64, Arc<defmt::Table>);
 
 impl Rtt {
-    pub fn resets(&self) -> u64 {
-        self.resets
-    }
-
     pub fn note_reset(&mut self) {
         self.resets += 1;
         // Not left to the next poll: what runs now may have no block.

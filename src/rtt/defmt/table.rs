@@ -39,8 +39,12 @@ impl Table {
         }
         let section = file.section_by_name(".defmt").ok_or("it was linked without defmt.x")?.index();
         let mut table = Self { is_framed: setting("_defmt_encoding_ = ") != Some("raw"), ..Self::default() };
+        let mut room = elf.len();
         for symbol in file.symbols().filter(|symbol| symbol.section_index() == Some(section)) {
-            let entry = symbol.name().ok().and_then(|name| serde_json::from_str::<Entry>(name).ok());
+            let name = symbol.name().unwrap_or_default();
+            // Symbols can share one long name, and each would get a copy.
+            room = room.checked_sub(name.len()).ok_or("its strings are longer than the file that holds them")?;
+            let entry = serde_json::from_str::<Entry>(name).ok();
             let Some((index, entry)) = u16::try_from(symbol.address()).ok().zip(entry) else { continue };
             if entry.tag == "defmt_timestamp" {
                 table.timestamp = Some(entry.format);
