@@ -1,7 +1,7 @@
 //! Starting and stopping a bench.
 
 use std::io::{self, Write};
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpListener, TcpStream, UdpSocket};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -66,7 +66,8 @@ pub struct BoardInfo {
 pub struct Bench {
     hub: Arc<Hub>,
     boards: Vec<BoardInfo>,
-    gdb_port: u16,
+    gdb_port: PortClaim,
+    stlink_server_port: PortClaim,
     threads: Vec<JoinHandle<()>>,
 }
 
@@ -91,13 +92,15 @@ impl Bench {
         };
         let infos = boards.iter().map(describe).collect();
 
-        let (listener, address) = listen(&install.dir, options.timing).doing("listen on loopback")?;
-        let gdb_port = free_port(GDB_PORTS).doing("find a port for the GDB server")?;
+        let gdb_port = PortClaim::among(GDB_PORTS).doing("find a port for the GDB server")?;
+        let stlink_server_port = PortClaim::among(STLINK_SERVER_PORTS).doing("find a port for stlink-server")?;
+        let (listener, address) =
+            listen(&install.dir, stlink_server_port.number, options.timing).doing("listen on loopback")?;
         let hub = Arc::new(Hub::new(boards, address, install, log));
         let mut threads: Vec<_> = (0..hub.boards.len()).map(|index| keep_running(hub.clone(), index)).collect();
         let accepting = hub.clone();
         threads.push(thread::spawn(move || link::accept_clients(&accepting, &listener)));
-        Ok(Bench { hub, boards: infos, gdb_port, threads })
+        Ok(Bench { hub, boards: infos, gdb_port, stlink_server_port, threads })
     }
 
     /// The environment in which the server uses these boards.
@@ -112,8 +115,8 @@ impl Bench {
             ("STLINK_MCP_CLT_ROOT", install.root().display().to_string()),
             ("STLINK_MCP_CONSOLE", consoles.collect::<Vec<_>>().join(",")),
             ("STLINK_MCP_STATE_DIR", install.state().display().to_string()),
-            ("STLINK_MCP_GDB_PORT", self.gdb_port.to_string()),
-            ("STLINK_MCP_SERVER_PORT", self.hub.address.stlink_server_port.to_string()),
+            ("STLINK_MCP_GDB_PORT", self.gdb_port.number.to_string()),
+            ("STLINK_MCP_SERVER_PORT", self.stlink_server_port.number.to_string()),
             ("STLINK_MCP_USB_DEVICES", install.usb_devices().display().to_string()),
             ("PATH", path),
         ]
@@ -167,13 +170,13 @@ fn keep_running(hub: Arc<Hub>, index: usize) -> JoinHandle<()> {
     })
 }
 
-fn listen(dir: &Path, timing: Timing) -> io::Result<(TcpListener, Address)> {
+fn listen(dir: &Path, stlink_server_port: u16, timing: Timing) -> io::Result<(TcpListener, Address)> {
     use std::os::unix::fs::OpenOptionsExt;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let address = Address {
         port: listener.local_addr()?.port(),
         token: format!("{:032x}", fastrand::u128(..)),
-        stlink_server_port: free_port(STLINK_SERVER_PORTS)?,
+        stlink_server_port,
         timing,
     };
     let mut file = std::fs::File::options();
@@ -182,8 +185,32 @@ fn listen(dir: &Path, timing: Timing) -> io::Result<(TcpListener, Address)> {
     Ok((listener, address))
 }
 
-fn free_port(range: Range<u16>) -> io::Result<u16> {
-    let mut candidates = std::iter::repeat_with(|| fastrand::u16(range.clone())).take(100);
-    let free = candidates.find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok());
-    free.ok_or_else(|| io::ErrorKind::AddrInUse.into())
+/// A TCP port that is left free for a stand-in, and that no other bench chooses meanwhile.
+struct PortClaim {
+    number: u16,
+    /// The UDP port of the same number, which serves only as a lock.
+    _lock: UdpSocket,
+}
+
+impl PortClaim {
+    fn among(range: Range<u16>) -> io::Result<PortClaim> {
+        let claim = |number| {
+            let _lock = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
+            TcpListener::bind((Ipv4Addr::LOCALHOST, number)).ok().map(|_| PortClaim { number, _lock })
+        };
+        let mut candidates = std::iter::repeat_with(|| fastrand::u16(range.clone())).take(100);
+        candidates.find_map(claim).ok_or_else(|| io::ErrorKind::AddrInUse.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_claimed_port_is_free_for_a_stand_in_and_not_for_another_bench() {
+        let claim = PortClaim::among(GDB_PORTS).unwrap();
+        assert!(PortClaim::among(claim.number..claim.number + 1).is_err());
+        TcpListener::bind((Ipv4Addr::LOCALHOST, claim.number)).unwrap();
+    }
 }

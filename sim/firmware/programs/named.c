@@ -19,13 +19,6 @@
 #define SPARE_TYPE uint32_t
 #endif
 
-#ifdef MODEL_f407
-#define UART_RX_DATA REG(UART_BASE + 0x04)
-#else
-#define UART_RX_DATA REG(UART_BASE + 0x24)
-#endif
-#define UART_STATUS_RXNE BIT(5)
-
 enum mode { MODE_OFF, MODE_IDLE, MODE_RUN = 3 };
 
 struct node {

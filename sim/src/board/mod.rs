@@ -18,7 +18,6 @@ mod uart;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Instant;
 
 use crate::control::CoreTruth;
 use crate::error::Doing;
@@ -49,7 +48,8 @@ pub struct Board {
     log: EventLog,
     /// Console output that is not yet in the log, which gets whole lines where it can.
     unlogged_text: Vec<u8>,
-    text_logged_at: Instant,
+    /// For how many slices it has waited.
+    unlogged_for: u32,
     /// The memories and vector tables that have had an `exec` event since the last start.
     places_run: Vec<(&'static str, u32)>,
     /// Under `start-ignored`, the registers that the core really has.
@@ -85,7 +85,7 @@ impl Board {
             pace: run::Pace::starting_now(),
             log,
             unlogged_text: Vec::new(),
-            text_logged_at: Instant::now(),
+            unlogged_for: 0,
             places_run: Vec::new(),
             true_registers: None,
             stale_ram: None,
@@ -198,7 +198,7 @@ impl Board {
     }
 
     fn log_text(&mut self, len: usize) {
-        self.text_logged_at = Instant::now();
+        self.unlogged_for = 0;
         if len > 0 {
             let text = String::from_utf8_lossy(self.unlogged_text.drain(..len).as_slice()).into_owned();
             self.log.record(Some(&self.serial), &Event::Console { text });

@@ -20,8 +20,8 @@ const LONGEST_TURN: Duration = Duration::from_millis(1);
 const BETWEEN_TURNS: Duration = Duration::from_micros(100);
 const BUSY_NAP: Duration = Duration::from_millis(2);
 const IDLE_NAP: Duration = Duration::from_millis(5);
-/// Text without a line end is logged once it is this old.
-const PARTIAL_LINE_AGE: Duration = Duration::from_millis(50);
+/// How long text waits for its line end before it is logged. In the host's time, a stall would split a line.
+const PARTIAL_LINE_SLICES: u32 = 50;
 const FAULTS: std::ops::RangeInclusive<u32> = 3..=6;
 
 pub struct Pace {
@@ -58,12 +58,12 @@ impl Board {
             self.run_slice();
             is_cut_short = now.elapsed() > limit;
         }
-        // Owing this time too would make each access of a long chain wait longer than the last.
+        // The host ran slower than the board. Owing that time too would make each access wait longer than the last.
         if now.elapsed() > owed.max(SLICE) {
             self.pace.run_until = Instant::now();
         }
         self.serve_console();
-        if self.unlogged_text.is_empty() || self.text_logged_at.elapsed() > PARTIAL_LINE_AGE {
+        if self.unlogged_for >= PARTIAL_LINE_SLICES {
             self.log_text(self.unlogged_text.len());
         }
         match is_cut_short {
@@ -75,13 +75,14 @@ impl Board {
 
     /// A real core runs on between two accesses by a debugger, however close together they are.
     pub(super) fn run_a_little(&mut self) {
-        self.run(fastrand::u32(5..40));
+        self.run(fastrand::u32(5..40), |_, _| false);
     }
 
     pub(super) fn run_slice(&mut self) {
         if !self.powered {
             return;
         }
+        self.unlogged_for += u32::from(!self.unlogged_text.is_empty());
         let mut bus = crate::lock(&self.bus);
         bus.peripherals.uart.receive(&mut self.console.typed);
         let watchdog_fired = bus.peripherals.tick_watchdog(self.debug.halted);
@@ -101,34 +102,33 @@ impl Board {
         !self.powered || self.debug.halted || self.cpu.is_locked_up()
     }
 
-    /// Like `run`, but leaves a loop that only waits, since the rest of the slice would change nothing.
+    /// Leaves a loop that only waits, since the rest of the slice would change nothing.
     fn run_until_idle(&mut self, instructions: u32) -> u32 {
         // Brent's way of finding a cycle: compare with a state that is saved ever more rarely.
         let state = |board: &Board| (board.cpu.working_registers(), board.bus().digest);
         let mut saved = state(self);
-        let mut used = 0u32;
+        self.run(instructions, |board, used| {
+            let has_come_round = board.cpu.pc() == saved.0[15] && state(board) == saved;
+            if used.is_power_of_two() {
+                saved = state(board);
+            }
+            has_come_round
+        })
+    }
+
+    /// Returns how many of the instructions were used. `is_done` is given that count after each.
+    fn run(&mut self, instructions: u32, mut is_done: impl FnMut(&Board, u32) -> bool) -> u32 {
+        let mut used = 0;
         while used < instructions && !self.is_stopped() && self.step() {
             used += 1;
-            if self.cpu.pc() == saved.0[15] && state(self) == saved {
+            if is_done(self, used) {
                 break;
-            }
-            if used.is_power_of_two() {
-                saved = state(self);
             }
         }
         if !self.is_stopped() {
             self.note_place();
         }
         used
-    }
-
-    /// Returns how many of the instructions were used.
-    fn run(&mut self, instructions: u32) -> u32 {
-        let used = (0..instructions).find(|_| self.is_stopped() || !self.step());
-        if !self.is_stopped() {
-            self.note_place();
-        }
-        used.unwrap_or(instructions)
     }
 
     /// Runs one instruction. False if there is no more to do in this slice.
