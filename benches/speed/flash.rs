@@ -24,8 +24,8 @@ pub fn rows() -> Vec<Row> {
 /// One round is enough, and both sides can run at once: nearly all of the time is the stand-ins' sleep.
 fn row(work: &str, old: &[u8], new: &[u8], changed: u64) -> Row {
     let (mut session, rig) = (measure::session(1), measure::rig(1));
-    measure::preload(&session.rig, old);
-    measure::preload(&rig, old);
+    session.rig.preload(old);
+    rig.preload(old);
     let (path, script) = (session.file("image.bin", new), Baseline::on(&rig, 0));
     let (baseline, (product, result)) = std::thread::scope(|scope| {
         let baseline = scope.spawn(|| timed(|| script.flash_firmware(&path)).0);

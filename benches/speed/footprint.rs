@@ -1,6 +1,5 @@
 //! What the server itself costs: its start, a large SVD file and a large ELF. These boards have no delays.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -13,6 +12,7 @@ use crate::row::{Row, time};
 use crate::support::client::Client;
 use crate::support::rig::Rig;
 use crate::support::session::{Verdicts, binary_on};
+use crate::support::unpack_svd;
 
 /// `embedded-debugger-mcp` 0.1.0, as measured once on the machine of the table.
 const OTHER_START: Duration = Duration::from_micros(7900);
@@ -70,10 +70,8 @@ pub fn large_svd() -> Vec<Row> {
         eprintln!("The SVD row is left out: it needs ST's file, in the folder that STLINK_MCP_TEST_CORPUS names.");
         return Vec::new();
     };
-    let (folder, mut text) = (tempfile::tempdir().unwrap(), Vec::new());
-    let packed = std::fs::File::open(Path::new(&corpus).join("svd/STM32N657.svd.gz")).unwrap();
-    flate2::read::GzDecoder::new(packed).read_to_end(&mut text).unwrap();
-    std::fs::write(folder.path().join("STM32N657.svd"), text).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    unpack_svd(corpus.as_ref(), "STM32N657", folder.path());
     let rig = Rig::start_with(&["n657"], &[], &["--svd", folder.path().to_str().unwrap()]);
 
     let (register, mut mib) = (json!({"register": "USART1.CR2"}), 0.0_f64);
@@ -101,7 +99,7 @@ pub fn large_elf() -> Vec<Row> {
         let linked = measure::firmware("hello").flag("-Wl,--no-gc-sections");
         let firmware = (0..units).fold(linked, |firmware, _| firmware.flag(&format!("-Wl,{}", unit.display())));
         let (rig, elf, mut mib) = (Rig::start(&["h743"], &[]), firmware.elf(), 0.0_f64);
-        measure::preload(&rig, &std::fs::read(firmware.bin()).unwrap());
+        rig.preload(&std::fs::read(firmware.bin()).unwrap());
         let [first] = medians(5, || {
             let (time, peak) = first_read(&rig, json!({"symbol": SYMBOL, "elf_path": elf}));
             mib = mib.max(peak);

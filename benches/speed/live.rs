@@ -17,7 +17,7 @@ const SECONDS: u32 = 5;
 /// A result's `count` for each second of a call on a board that runs `firmware`. An earlier call has met the board.
 fn rate(firmware: &Firmware, tool: &str, mut arguments: Value, live: bool, count: &str) -> f64 {
     let mut session = measure::session(1);
-    measure::preload(&session.rig, &std::fs::read(firmware.bin()).unwrap());
+    session.rig.preload(&std::fs::read(firmware.bin()).unwrap());
     (arguments["elf_path"], arguments["seconds"]) = (json!(firmware.elf()), json!(0.01));
     let (_, first) = measure::call(&mut session, tool, &arguments);
     let before = first["cursor"].as_f64().unwrap_or(0.0);

@@ -23,12 +23,6 @@ pub fn firmware(program: &str) -> Firmware {
     Firmware::new(program).model(MODEL)
 }
 
-/// Puts `image` in the first board's flash and starts it, in no time.
-pub fn preload(rig: &Rig, image: &[u8]) {
-    rig.control().write_memory(rig.serial(0), 0x0800_0000, image).unwrap();
-    rig.control().reset(rig.serial(0)).unwrap();
-}
-
 pub fn timed<T>(work: impl FnOnce() -> T) -> (Duration, T) {
     let started = Instant::now();
     let outcome = work();

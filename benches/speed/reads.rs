@@ -16,7 +16,7 @@ const RAM: &str = "0x24000000";
 /// A board that runs a program, and the arguments that read one of its variables.
 fn running_program() -> (Session, Value) {
     let (session, firmware) = (measure::session(1), measure::firmware("hello"));
-    measure::preload(&session.rig, &std::fs::read(firmware.bin()).unwrap());
+    session.rig.preload(&std::fs::read(firmware.bin()).unwrap());
     (session, json!({"symbol": "next_tick", "elf_path": firmware.elf()}))
 }
 

@@ -2,9 +2,9 @@
 
 use std::io::Write;
 
-use crate::support::firmware::Firmware;
+use crate::support::firmware::{Firmware, symbol};
 use crate::support::rig::{Rig, eventually};
-use crate::tools::{DEMCR, DHCSR, FLASH, HELLO, HOTPLUG, PCSR, UNDER_RESET, symbol};
+use crate::tools::{DEMCR, DHCSR, FLASH, HELLO, HOTPLUG, PCSR, UNDER_RESET};
 
 const RCC_CSR: u32 = 0x4002_3874;
 const USART2_SR: u32 = 0x4000_4400;
@@ -63,7 +63,7 @@ fn an_interrupt_driven_program_runs_in_real_time_at_168_mhz() {
     let rig = Rig::start(&["f407"], &[]);
     rig.download(&firmware);
     let started = std::time::Instant::now();
-    rig.control().reset(rig.serial(0)).unwrap();
+    rig.press_reset();
     rig.wait_for_text("168 MHz");
     rig.wait_for_more_lines(5);
     let (counted, elapsed) = (u128::from(rig.true_word(milliseconds)), started.elapsed().as_millis());
@@ -99,7 +99,7 @@ fn the_console_drops_output_while_closed() {
     rig.wait_for_text(HELLO);
     let console = rig.listen();
     assert!(console.next().starts_with("tick"));
-    rig.control().reset(rig.serial(0)).unwrap();
+    rig.press_reset();
     while console.next() != HELLO {}
 }
 

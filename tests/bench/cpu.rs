@@ -22,7 +22,7 @@ fn run_code(code: &[u16]) -> Rig {
     rig.poke(HANDLER, &SPIN.to_le_bytes());
     rig.poke(CODE, &code.iter().flat_map(|halfword| halfword.to_le_bytes()).collect::<Vec<_>>());
     // This also ends halting debug, so that `bkpt` faults.
-    rig.control().power_cycle(rig.serial(0)).unwrap();
+    rig.power_cycle();
     rig
 }
 

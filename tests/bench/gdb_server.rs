@@ -1,15 +1,11 @@
 //! The stand-ins for ST-LINK_gdbserver and stlink-server.
 
 use std::net::{Ipv4Addr, TcpListener};
-use std::process::Command;
 
-use crate::support::firmware::Firmware;
+use crate::support::firmware::{Firmware, symbol};
+use crate::support::process::signal;
 use crate::support::rig::{Rig, eventually};
-use crate::tools::{CPUID, HELLO, HOTPLUG, RAM, UNDER_RESET, symbol};
-
-fn terminate(pid: impl ToString) {
-    assert!(Command::new("kill").arg(pid.to_string()).status().unwrap().success());
-}
+use crate::tools::{CPUID, HELLO, HOTPLUG, RAM, UNDER_RESET};
 
 fn logged_dfsr(rig: &Rig) -> Vec<String> {
     let log = std::fs::read_to_string(rig.dir().join("server.log")).unwrap();
@@ -69,7 +65,7 @@ fn connecting_halts_and_the_last_client_leaving_resumes() {
 fn sigterm_resumes_the_core_and_sigkill_does_not() {
     let rig = Rig::start(&["f407"], &[]);
     let mut server = rig.gdb_server("-d --halt");
-    terminate(server.process.id());
+    assert!(signal("TERM", server.process.id()));
     assert_eq!(server.exit_code(), Some(0));
     assert_eq!(rig.core().state, "running");
     drop(rig.gdb_server("-d --halt"));
@@ -112,7 +108,7 @@ fn the_daemon_keeps_the_probe_until_it_is_ended() {
     server.exit_code();
     assert!(listening());
     rig.programmer(HOTPLUG).fails_with("DEV_CONNECT_ERR");
-    terminate(&rig.wait_for_event(|event| event["program"] == "stlink-server")["pid"]);
+    assert!(signal("TERM", &rig.wait_for_event(|event| event["program"] == "stlink-server")["pid"]));
     eventually(|| (!listening()).then_some(())).unwrap();
     rig.programmer(HOTPLUG).succeeds_with("0x413");
 }

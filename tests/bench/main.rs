@@ -1,5 +1,6 @@
 //! The virtual bench itself, through its stand-ins and without the server.
 
+#![cfg(all(unix, feature = "sim"))]
 // A helper's failure is a test's failure.
 #![allow(clippy::unwrap_used)]
 

@@ -87,8 +87,8 @@ fn a_closed_n657_port_opens_only_with_a_power_cycle() {
     let rig = Rig::start(&["n657"], &[]);
     rig.run_from_ram("--apid 1", Firmware::new("close_port").model("n657"));
     rig.wait_for_text("tick");
-    rig.control().reset(rig.serial(0)).unwrap();
+    rig.press_reset();
     rig.programmer(&format!("{N6} -r32 {CPUID} 4")).fails_with("Rev Z");
-    rig.control().power_cycle(rig.serial(0)).unwrap();
+    rig.power_cycle();
     assert_eq!(rig.read_words(N6, &[CPUID]), [0x411F_D221]);
 }

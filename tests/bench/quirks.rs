@@ -42,7 +42,7 @@ fn start_ignored_runs_the_old_program_after_a_flash_write() {
     assert_eq!(wrong_bytes_in_flash(&rig), 0);
     assert_factory_program_goes_on(&rig, "rom");
     rig.set_quirk("start-ignored", false);
-    rig.control().reset(rig.serial(0)).unwrap();
+    rig.press_reset();
     rig.wait_for_text(HELLO);
 }
 
@@ -152,7 +152,7 @@ fn stale_dcache() {
 fn stuck_probe_lasts_until_a_power_cycle() {
     let rig = f407_with("stuck-probe");
     rig.programmer(UNDER_RESET).fails_with("DEV_TCP_CMD_ERR");
-    rig.control().power_cycle(rig.serial(0)).unwrap();
+    rig.power_cycle();
     rig.programmer(HOTPLUG).succeeds_with("0x413");
 }
 

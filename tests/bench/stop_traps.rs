@@ -1,8 +1,7 @@
 //! The ways in which running to a stop silently goes wrong on real boards, under real GDB.
 
-use crate::support::firmware::Firmware;
+use crate::support::firmware::{Firmware, symbol};
 use crate::support::rig::Rig;
-use crate::tools::symbol;
 
 const USART2_DR: u32 = 0x4000_4404;
 

@@ -33,11 +33,9 @@ fn the_viewer_sets_the_measured_registers_and_the_pin_stays_taken_until_power_is
     rig.view_trace("16", 3, |text| text.contains("itm tick")).0.succeeds_with("Exiting Serial Wire Viewer mode");
     let registers = [DBGMCU_CR, 0xE000_0E80, 0xE000_0E00, 0xE004_0010].map(|address| rig.true_word(address));
     assert_eq!(registers, [1 << 5, 0x0001_000D, 1 << 3, 7]);
-    rig.control().reset(rig.serial(0)).unwrap();
+    rig.press_reset();
     assert_eq!(rig.true_word(DBGMCU_CR), 1 << 5);
-    for on in [false, true] {
-        rig.control().set_powered(rig.serial(0), on).unwrap();
-    }
+    rig.power_cycle();
     assert_eq!(rig.true_word(DBGMCU_CR), 0);
 }
 

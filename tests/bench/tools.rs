@@ -2,15 +2,13 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::net::{Ipv4Addr, TcpStream};
+use std::process::Command;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use serde_json::Value;
-
 use crate::support::firmware::Firmware;
+use crate::support::gdb::GdbServer;
 use crate::support::rig::{Rig, eventually};
 
 pub const HOTPLUG: &str = "-c port=SWD mode=HOTPLUG";
@@ -49,14 +47,6 @@ impl Run {
 }
 
 impl Rig {
-    pub fn setting(&self, name: &str) -> String {
-        self.env().into_iter().find(|(key, _)| key == name).unwrap().1
-    }
-
-    pub fn installed(&self, path: &str) -> PathBuf {
-        Path::new(&self.setting("STLINK_MCP_CLT_ROOT")).join(path)
-    }
-
     pub fn programmer_command(&self, args: &str) -> Command {
         let mut command = Command::new(self.installed("STM32CubeProgrammer/bin/STM32_Programmer_CLI"));
         command.args(args.split_whitespace()).current_dir(self.dir());
@@ -81,33 +71,13 @@ impl Rig {
 
     pub fn boot(&self, firmware: &Firmware) {
         self.download(firmware).succeeds_with("File download complete");
-        self.control().reset(self.serial(0)).unwrap();
+        self.press_reset();
     }
 
     pub fn running(model: &str, firmware: Firmware) -> Rig {
         let rig = Rig::start(&[model], &[]);
         rig.boot(&firmware.model(model));
         rig
-    }
-
-    pub fn set_quirk(&self, name: &str, on: bool) {
-        self.control().set_quirk(self.serial(0), name, on).unwrap();
-    }
-
-    pub fn true_bytes(&self, address: u32, len: usize) -> Vec<u8> {
-        self.control().read_memory(self.serial(0), address, len).unwrap()
-    }
-
-    pub fn true_word(&self, address: u32) -> u32 {
-        u32::from_le_bytes(self.true_bytes(address, 4).try_into().unwrap())
-    }
-
-    pub fn poke(&self, address: u32, bytes: &[u8]) {
-        self.control().write_memory(self.serial(0), address, bytes).unwrap();
-    }
-
-    pub fn core(&self) -> stlink_witness_sim::CoreTruth {
-        self.control().core(self.serial(0)).unwrap()
     }
 
     #[track_caller]
@@ -133,41 +103,9 @@ impl Rig {
         eventually(|| (self.events_named("console").len() >= wanted).then_some(())).unwrap();
     }
 
-    pub fn events_named(&self, name: &str) -> Vec<Value> {
-        self.events().into_iter().filter(|event| event["event"] == name).collect()
-    }
-
     /// Opens the console. Each line that arrives is a message.
     pub fn listen(&self) -> Lines {
         Lines::of(File::open(self.console(0)).unwrap())
-    }
-
-    /// Starts a GDB server on a free port, and waits until it is ready or has given up.
-    pub fn gdb_server(&self, args: &str) -> GdbServer {
-        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap().port();
-        let mut process = Command::new(self.installed("STLink-gdb-server/bin/ST-LINK_gdbserver"))
-            .args(["-p", &port.to_string(), "-z", "0", "-l", "16", "-f", "server.log", "-cp"])
-            .arg(self.installed("STM32CubeProgrammer/bin"))
-            .args(args.split_whitespace())
-            .current_dir(self.dir())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let mut stdout = BufReader::new(process.stdout.take().unwrap());
-        let mut text = String::new();
-        while !text.contains("Waiting for") && !text.contains("Reason:") && stdout.read_line(&mut text).unwrap() > 0 {}
-        GdbServer { process, stdout, text, port }
-    }
-
-    /// Runs real GDB's commands against a server, and returns what it printed.
-    pub fn gdb(&self, server: &GdbServer, elf: &Path, commands: &[&str]) -> String {
-        let output = Command::new(self.installed("GNU-tools-for-STM32/bin/arm-none-eabi-gdb"))
-            .args(["-nx", "-q", "-batch", "-ex", &format!("target extended-remote 127.0.0.1:{}", server.port)])
-            .args(commands.iter().flat_map(|command| ["-ex", command]))
-            .arg(elf)
-            .output()
-            .expect("these tests need gdb-multiarch or arm-none-eabi-gdb");
-        String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()
     }
 
     pub fn run_from_ram(&self, server_args: &str, firmware: Firmware) {
@@ -194,37 +132,11 @@ impl Lines {
     }
 }
 
-pub struct GdbServer {
-    pub process: Child,
-    stdout: BufReader<ChildStdout>,
-    pub text: String,
-    pub port: u16,
-}
-
 impl GdbServer {
     pub fn connect(&self) -> Remote {
         let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).expect(&self.text);
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         Remote(BufReader::new(stream))
-    }
-
-    /// Waits for the server to end by itself, and returns its exit code.
-    pub fn exit_code(&mut self) -> Option<i32> {
-        eventually(|| self.process.try_wait().unwrap()).expect("the server is still running").code()
-    }
-
-    /// Everything it printed. Not for shared mode, where stlink-server keeps the pipe open.
-    pub fn finish(mut self) -> String {
-        self.exit_code();
-        self.stdout.read_to_string(&mut self.text).unwrap();
-        self.text.clone()
-    }
-}
-
-impl Drop for GdbServer {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
     }
 }
 
@@ -257,12 +169,4 @@ impl Remote {
         self.send(packet);
         self.reply().unwrap()
     }
-}
-
-/// The address of a symbol in an ELF file.
-pub fn symbol(elf: &Path, name: &str) -> u32 {
-    let listing = Command::new("arm-none-eabi-nm").arg(elf).output().unwrap().stdout;
-    let listing = String::from_utf8(listing).unwrap();
-    let line = listing.lines().find(|line| line.ends_with(&format!(" {name}"))).expect(name);
-    u32::from_str_radix(&line[..8], 16).unwrap()
 }

@@ -140,13 +140,7 @@ fn nothing_is_erased_if_the_backup_cannot_be_saved() {
 fn where_the_size_is_unknown_the_block_shrinks_until_it_reads() {
     // With no size in the banner and sectors said to be 256 KB, the block reaches past this 128 KB part.
     let rig = Rig::start(&["g071"], &[]);
-    let programmer = rig.dir().join("stm32cubeclt_1.22.0/STM32CubeProgrammer");
-    let database = programmer.join("Data_Base/STM32_Prog_DB_0x460.xml");
-    std::fs::write(
-        &database,
-        std::fs::read_to_string(&database).unwrap().replace("size=\"0x800\"", "size=\"0x40000\""),
-    )
-    .unwrap();
+    rig.edit_installed(G071_DATABASE, "size=\"0x800\"", "size=\"0x40000\"");
     let root = crate::installs::wrap_programmer(&rig, "sed 's/KBytes/KBytes (default)/'");
     let mut session = Session::on(rig, &[("STLINK_MCP_CLT_ROOT", &root)]);
     session.poke(FLASH + 0x1_FFF0, SETTINGS);

@@ -6,16 +6,13 @@ const ENTRY: &str =
     "[\"0x460\"]\nname = \"my board\"\naccess_port = 0\nram_load_base = 0x20001000\nvector_table_addr = 0x20001000\n";
 
 fn with_file(rig: &Rig, contents: impl AsRef<[u8]>) -> std::process::Command {
-    let path = rig.dir().join(".config/stlink-mcp/boards.toml");
-    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-    std::fs::write(path, contents).unwrap();
+    rig.file(".config/stlink-mcp/boards.toml", contents);
     binary_on(rig)
 }
 
 #[test]
 fn every_way_of_saving_it_means_the_same() {
     let rig = Rig::start(&["g071"], &[]);
-    let utf16: Vec<u8> = format!("\u{FEFF}{ENTRY}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let spellings = [
         format!("\u{FEFF}{}", ENTRY.replace('\n', "\r\n")),
         ENTRY.replace("0x", "0X"),
@@ -27,7 +24,7 @@ fn every_way_of_saving_it_means_the_same() {
             "[0x42b]\naccess_port = 0\n{ENTRY}\n[[read_effects]]\nblock = \"USART\"\nregisters = [\"rdr\"]\neffect = \"takes it\""
         ),
     ];
-    for contents in spellings.map(String::into_bytes).into_iter().chain([utf16]) {
+    for contents in spellings.map(String::into_bytes).into_iter().chain([utf16(ENTRY)]) {
         let result = Client::start(with_file(&rig, contents))
             .call("board_state", json!({}))
             .verified()

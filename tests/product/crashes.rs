@@ -1,11 +1,9 @@
 //! Faults, located and unwound, and held against real GDB's backtrace of the same core.
 
-use std::io::{BufRead, BufReader};
-use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
-use object::{Object, ObjectSymbol};
+use regex::Regex;
 use stlink_witness::cortexm::FaultRegisters;
 use stlink_witness::stack::{Memory, Registers, Unwinder};
 use stlink_witness::variables::DebugInfo;
@@ -42,15 +40,13 @@ impl Crasher {
         if !std::mem::take(&mut self.is_fresh) {
             self.session.call("reset_target", json!({"expect": "waiting", "settle_seconds": 0})).verified();
         }
-        let file = std::fs::read(&self.elf).unwrap();
-        let address = object::File::parse(&*file).unwrap().symbol_by_name("kind").unwrap().address();
         let ended = |session: &Session| {
             let is_last_word =
                 |event: &&Value| ["crashed", "survived"].iter().any(|word| event.to_string().contains(word));
             session.events("console").iter().filter(is_last_word).count() + session.events("lockup").len()
         };
         let before = ended(&self.session);
-        self.session.poke(address as u32, &[number_of(kind)]);
+        self.session.poke(symbol(&self.elf, "kind"), &[number_of(kind)]);
         // A frame that is pushed over the UART's registers ends the console.
         let is_active =
             |session: &mut Session| session.call("read_fault_status", json!({}))["any_fault_active"] == true;
@@ -62,31 +58,9 @@ impl Crasher {
         self.session.call(tool, json!({"elf_path": self.elf}))
     }
 
-    /// What GDB prints for `commands`, attached through the stand-in for ST's server.
-    fn gdb(&self, commands: &[&str]) -> String {
-        let (_, root) = self.session.rig.env().into_iter().find(|(name, _)| name == "STLINK_MCP_CLT_ROOT").unwrap();
-        let installed = |path: &str| Path::new(&root).join(path);
-        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap().port().to_string();
-        let mut server = Command::new(installed("STLink-gdb-server/bin/ST-LINK_gdbserver"))
-            .args(["-p", &port, "-z", "0", "-d", "-g", "-cp"])
-            .arg(installed("STM32CubeProgrammer/bin"))
-            .current_dir(self.session.rig.dir())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let mut lines = BufReader::new(server.stdout.take().unwrap()).lines().map_while(Result::ok);
-        assert!(lines.any(|line| line.contains("Waiting for")));
-        let connect = format!("target extended-remote 127.0.0.1:{port}");
-        let setup = ["set print entry-values no", "set print frame-arguments all", "set width 0", &connect];
-        let output = Command::new(installed("GNU-tools-for-STM32/bin/arm-none-eabi-gdb"))
-            .args(["-nx", "-q", "-batch"])
-            .args(setup.iter().chain(commands).chain(&["detach"]).flat_map(|command| ["-ex", command]))
-            .arg(&self.elf)
-            .output()
-            .unwrap();
-        lines.for_each(drop);
-        server.wait().unwrap();
-        String::from_utf8(output.stdout).unwrap()
+    fn backtrace_by_gdb(&self) -> String {
+        let commands = ["set print entry-values no", "set print frame-arguments all", "set width 0", "bt full"];
+        self.session.rig.ask_gdb(&self.elf, &commands)
     }
 }
 
@@ -99,12 +73,13 @@ struct GdbFrame {
 
 /// The frames of `bt full` after the first exception.
 fn interrupted_frames(backtrace: &str) -> Vec<GdbFrame> {
-    let header = regex::Regex::new(r"^#\d+ +(?:0x\w+ in )?(\S+) \((.*)\)(?: at .*:(\d+))?$").unwrap();
-    let argument = regex::Regex::new(r"(\w+)=(\{.*?\}|[^,]+)").unwrap();
+    static HEADER: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^#\d+ +(?:0x\w+ in )?(\S+) \((.*)\)(?: at .*:(\d+))?$").unwrap());
+    static ARGUMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(\w+)=(\{.*?\}|[^,]+)").unwrap());
     let mut frames: Vec<GdbFrame> = Vec::new();
     for line in backtrace.split_once("<signal handler called>").expect(backtrace).1.lines() {
-        if let Some(found) = header.captures(line) {
-            let variables = argument.captures_iter(&found[2]).map(|pair| (pair[1].into(), pair[2].into())).collect();
+        if let Some(found) = HEADER.captures(line) {
+            let variables = ARGUMENT.captures_iter(&found[2]).map(|pair| (pair[1].into(), pair[2].into())).collect();
             let line = found.get(3).map(|line| line.as_str().parse().unwrap());
             frames.push(GdbFrame { function: found[1].into(), line, variables });
         } else if let Some((frame, (name, value))) = frames.last_mut().zip(line.trim().split_once(" = ")) {
@@ -116,10 +91,10 @@ fn interrupted_frames(backtrace: &str) -> Vec<GdbFrame> {
 
 /// The numbers in a value, however it is written.
 fn numbers(value: &str) -> Vec<i64> {
-    let without_names = regex::Regex::new(r"<\w+(\+\d+)?>").unwrap().replace_all(value, "").into_owned();
+    static NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"<\w+(\+\d+)?>").unwrap());
+    static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"0x[0-9a-fA-F]+|-?\d+").unwrap());
     let parse = |text: &str| text.strip_prefix("0x").map_or_else(|| text.parse(), |hex| i64::from_str_radix(hex, 16));
-    let found = regex::Regex::new(r"0x[0-9a-fA-F]+|-?\d+").unwrap();
-    found.find_iter(&without_names).map(|number| parse(number.as_str()).unwrap()).collect()
+    NUMBER.find_iter(&NAME.replace_all(value, "")).map(|number| parse(number.as_str()).unwrap()).collect()
 }
 
 /// Returns how many values were compared.
@@ -185,7 +160,7 @@ fn locates_every_kind(level: &str) {
             let registers = offline.call("core_registers", json!({"elf_path": board.elf, "dump_path": dump}));
             registers.verified().has("/call_stack/2/function", "peek").has("in_exception", "HardFault");
         }
-        compared += assert_as_gdb_has_it(&result, &board.gdb(&["bt full"]), level != "-O0");
+        compared += assert_as_gdb_has_it(&result, &board.backtrace_by_gdb(), level != "-O0");
     }
     assert!(compared > 30, "{compared}");
 }
@@ -293,9 +268,9 @@ fn faults_are_located_on_armv6_and_armv8() {
 
 #[test]
 fn status_bits_tell_how_far_a_frame_can_be_trusted() {
-    let elf = std::fs::read(Firmware::new("crashes").model("f407").flag("-O0").elf()).unwrap();
-    let (file, names) = (object::File::parse(&*elf).unwrap(), DebugInfo::parse(&elf).unwrap());
-    let start = |name| file.symbol_by_name(name).unwrap().address() as u32 & !1;
+    let path = Firmware::new("crashes").flag("-O0").elf();
+    let elf = std::fs::read(&path).unwrap();
+    let (names, start) = (DebugInfo::parse(&elf).unwrap(), |name| symbol(&path, name));
     let (unwinder, mut memory) = (Unwinder::new(&elf, &names), Memory::default());
     memory.add(0x2001_0000, &[0, 0, 0, 0, 0, 0, start("poke"), 1 << 24].map(u32::to_le_bytes).concat());
     let entry = [("PC", start("HardFault_Handler")), ("SP", 0x2001_0000), ("LR", 0xFFFF_FFF9), ("XPSR", 3)];
@@ -312,7 +287,7 @@ fn status_bits_tell_how_far_a_frame_can_be_trusted() {
 
 #[test]
 fn any_stack_and_any_registers_give_an_end_and_only_true_callers() {
-    let elf = std::fs::read(Firmware::new("crashes").model("f407").flag("-O0").elf()).unwrap();
+    let elf = std::fs::read(Firmware::new("crashes").flag("-O0").elf()).unwrap();
     let names = DebugInfo::parse(&elf).unwrap();
     let (unwinder, mut seed) = (Unwinder::new(&elf, &names), 5_u32);
     let mut word = || {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::process::Command;
 
 use crate::prelude::*;
 
@@ -15,19 +14,13 @@ fn rows(result: &Value) -> &[Value] {
 }
 
 fn address(row: &Value) -> u32 {
-    u32::from_str_radix(&row["address"].as_str().unwrap()[2..], 16).unwrap()
+    hex_number(&row["address"])
 }
 
 /// The first word of each row, by address.
 fn mnemonics(result: &Value) -> BTreeMap<u32, String> {
     let mnemonic = |row: &Value| row["instruction"].as_str().unwrap().split(' ').next().unwrap().to_owned();
     rows(result).iter().map(|row| (address(row), mnemonic(row))).collect()
-}
-
-fn binutil(name: &str, arguments: &[&str], elf: &Path) -> String {
-    let output = Command::new(format!("arm-none-eabi-{name}")).args(arguments).arg(elf).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
 }
 
 fn by_objdump(elf: &Path, function: &str) -> BTreeMap<u32, String> {

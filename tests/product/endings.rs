@@ -116,14 +116,14 @@ fn a_flash_write_outlives_the_server_and_keeps_the_probe_until_it_is_done() {
 fn a_cancelled_call_frees_the_probe_for_the_next() {
     for (tool, arguments, program) in hanging_calls() {
         let (mut session, id) = hung_in(tool, arguments, program);
-        session.client.notify("notifications/cancelled", json!({"requestId": id}));
+        session.client.cancel(id);
         eventually(|| children(&session).is_empty().then_some(())).unwrap();
         session.quirk("hang", false);
         session.call("board_state", json!({})).verified().has("/core/state", "running");
     }
     let mut session = Session::start("f407", &[]);
     let id = session.begin("capture_console", json!({"seconds": 60}));
-    session.client.notify("notifications/cancelled", json!({"requestId": id}));
+    session.client.cancel(id);
     session.call("board_state", json!({})).verified();
 }
 
@@ -133,7 +133,7 @@ fn a_cancelled_flash_write_is_finished() {
     let path = Firmware::new("hello").elf();
     let id = session.begin("flash_firmware", json!({"image_path": path}));
     session.rig.wait_for_event(|event| event["event"] == "erase");
-    session.client.notify("notifications/cancelled", json!({"requestId": id}));
+    session.client.cancel(id);
     session.client.tools();
     session.quirk("write-waits", false);
     let check = session.begin("verify_firmware", json!({"image_path": path}));

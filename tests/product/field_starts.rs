@@ -11,7 +11,7 @@ fn written_running_and_booting_are_told_apart() {
     assert!(!written["verified_by"].to_string().contains("PC"), "{written:#}");
     written.says("next_step", "not seen running").has("boot_source", Value::Null);
 
-    let handler = u32::from_le_bytes(session.memory(FLASH + 4, 4).try_into().unwrap()) & !1;
+    let handler = session.word(FLASH + 4) & !1;
     session
         .start_program(&hello.elf(), false, json!({"expect": HELLO}))
         .verified()
@@ -45,7 +45,7 @@ fn a_start_reports_what_debuggers_have_left_switched_on() {
             false => (hello.elf(), json!({"expect": HELLO})),
         };
         let result = session.start_program(&elf, from_ram, more).verified();
-        let demcr = u32::from_le_bytes(session.memory(DEMCR, 4).try_into().unwrap());
+        let demcr = session.word(DEMCR);
         let state = json!({"C_DEBUGEN": from_ram, "DEMCR": format!("{demcr:#010X}"), "DBGMCU_CR": "0x00000006"});
         result.has("debug_state", state);
     }

@@ -110,8 +110,7 @@ fn looking_would_clear_the_flag() {
 #[test]
 fn the_svd_is_wrong() {
     let mut session = Session::start("f407", &[]);
-    let svd = session.rig.dir().join("stm32cubeclt_1.22.0/STMicroelectronics_CMSIS_SVD/STM32F407.svd");
-    std::fs::write(&svd, std::fs::read_to_string(&svd).unwrap().replace(">0x14<", ">0x10<")).unwrap();
+    session.rig.edit_installed(F407_SVD, ">0x14<", ">0x10<");
     session.poke(0x4002_0010, &[0x20, 0x01]);
     let result = session.call("read_memory", json!({"register": "GPIOA.ODR.OD5"})).verified();
     let result = result.has("address", "0x40020010").has("value", "0x00000120").has("svd", "STM32F407");
@@ -140,7 +139,7 @@ fn cpp_and_rust_names() {
     let mut gcc = Command::new("arm-none-eabi-gcc");
     gcc.args(["-mcpu=cortex-m4", "-g", "-O2", "-nostdlib", "-fno-exceptions"]);
     gcc.arg("-Wl,-n,-e,start,--section-start=.init=0x20000000,-Ttext=0x20000100").arg(source).arg("-o").arg(&elf);
-    assert!(gcc.status().unwrap().success());
+    printed(&mut gcc);
     session.start_program(&elf, true, json!({})).verified();
     session.call("read_memory", json!({"symbol": "app::Pump::speed", "elf_path": elf})).verified().has("value", 42);
 

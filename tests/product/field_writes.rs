@@ -1,7 +1,5 @@
 //! Ways in which other tools have written the wrong bytes, or none, and called it done.
 
-use std::process::Command;
-
 use crate::elf_builder::plain;
 use crate::flash_files::{APP, flash, posing_as};
 use crate::installs::wrap_programmer;
@@ -9,10 +7,8 @@ use crate::prelude::*;
 
 /// `hello`, after `objcopy` with these options.
 fn reshaped(session: &Session, options: &[&str]) -> std::path::PathBuf {
-    let elf = session.rig.dir().join("reshaped.out");
-    let mut objcopy = Command::new("arm-none-eabi-objcopy");
-    let output = objcopy.args(options).arg(Firmware::new("hello").elf()).arg(&elf).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let elf = session.file("reshaped.out", std::fs::read(Firmware::new("hello").elf()).unwrap());
+    binutil("objcopy", options, &elf);
     elf
 }
 
@@ -47,9 +43,7 @@ fn a_symbol_tells_the_vector_table_from_a_lookalike_below_it_and_from_the_entry_
     let lookalike = [0x2000_8000u32.to_le_bytes(), (APP + 0x11).to_le_bytes()].concat();
     let parts = [("header", APP, &lookalike[..]), ("code", APP + 0x10, &[0; 8]), ("table", APP + 0x200, &lookalike)];
     let elf = session.file("app.out", plain(&parts));
-    let mut objcopy = Command::new("arm-none-eabi-objcopy");
-    let named = objcopy.args(["--add-symbol", "__vector_table=table:0", "--set-start", "0x08008011"]).arg(&elf);
-    assert!(named.status().unwrap().success());
+    binutil("objcopy", &["--add-symbol", "__vector_table=table:0", "--set-start", "0x08008011"], &elf);
     session.call("flash_firmware", json!({"image_path": elf})).verified().has("image_vector_table", "0x08008200");
 }
 

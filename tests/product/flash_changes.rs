@@ -66,9 +66,7 @@ fn neighbours_are_lost_only_with_their_own_sector_and_an_unchanged_image_still_s
 #[test]
 fn sectors_larger_than_the_database_says_lead_to_a_whole_write() {
     let rig = Rig::start(&["g071"], &[]);
-    let database = rig.dir().join("stm32cubeclt_1.22.0/STM32CubeProgrammer/Data_Base/STM32_Prog_DB_0x460.xml");
-    let halved = std::fs::read_to_string(&database).unwrap().replace("size=\"0x800\"", "size=\"0x400\"");
-    std::fs::write(&database, halved).unwrap();
+    rig.edit_installed(G071_DATABASE, "size=\"0x800\"", "size=\"0x400\"");
     let (mut session, mut image) = (Session::on(rig, &[]), pattern(0x1000));
     session.poke(FLASH, &image);
     image[0xC00] ^= 1;

@@ -13,9 +13,7 @@ pub fn flash(session: &mut Session, name: &str, contents: impl AsRef<[u8]>) -> V
 /// A `g071` whose database entry is edited to put it in another series.
 pub fn posing_as(series: &str, quirks: &[&str]) -> Session {
     let rig = Rig::start(&["g071"], quirks);
-    let database = rig.dir().join("stm32cubeclt_1.22.0/STM32CubeProgrammer/Data_Base/STM32_Prog_DB_0x460.xml");
-    let entry = std::fs::read_to_string(&database).unwrap();
-    std::fs::write(&database, entry.replace(">STM32G0<", &format!(">{series}<"))).unwrap();
+    rig.edit_installed(G071_DATABASE, ">STM32G0<", &format!(">{series}<"));
     Session::on(rig, &[])
 }
 
@@ -115,14 +113,13 @@ fn hex_dialects_all_give_the_same_bytes() {
             .concat()
             + &record(5, 0, &[8, 0, 0x80, 1])
             + &record(1, 0, &[]);
-    let utf16: Vec<u8> = format!("\u{FEFF}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let dialects = [
         text.to_lowercase(),
         text.replace('\n', "\r\n"),
         format!("\u{FEFF}\n{}\n", text.replace('\n', " \n\n")),
         text.trim().into(),
     ];
-    for contents in dialects.map(String::into_bytes).into_iter().chain([utf16]) {
+    for contents in dialects.map(String::into_bytes).into_iter().chain([utf16(&text)]) {
         flash(&mut session, "app.ihex", contents)
             .verified()
             .has("runs", json!([{"address": "0x08008000", "bytes": 24}]));

@@ -97,12 +97,12 @@ fn the_servers_silent_reset_of_a_locked_up_core_is_reported() {
 #[test]
 fn an_stlink_server_that_is_not_ours_is_used_and_left_running() {
     let mut session = Session::start("f407", &[]);
-    let port = session.rig.env().into_iter().find(|(name, _)| name == "STLINK_MCP_SERVER_PORT").unwrap().1;
+    let port = session.rig.setting("STLINK_MCP_SERVER_PORT").parse().unwrap();
     let mut daemon = std::process::Command::new(session.rig.dir().join("bin/stlink-server"))
         .stdout(std::process::Stdio::null())
         .spawn()
         .unwrap();
-    eventually(|| stlink_witness::clt::stlink_server::is_listening(port.parse().unwrap()).then_some(())).unwrap();
+    eventually(|| stlink_witness::clt::stlink_server::is_listening(port).then_some(())).unwrap();
 
     session.start_program(&Firmware::new("hello").ram().elf(), true, json!({"keep_probe": true})).verified();
     session.start_program(&Firmware::new("hello").elf(), false, json!({})).verified();

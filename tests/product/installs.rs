@@ -23,7 +23,7 @@ const BUNDLES: [&str; 4] = [
 
 /// A lone programmer whose output goes through the shell command `filter`. Returns its root.
 pub fn wrap_programmer(rig: &Rig, filter: &str) -> String {
-    let (real, root) = (rig.dir().join("stm32cubeclt_1.22.0/STM32CubeProgrammer"), rig.dir().join("lone"));
+    let (real, root) = (rig.installed("STM32CubeProgrammer"), rig.dir().join("lone"));
     lay_out(&root, &["bin/STM32_Programmer_CLI", "stlink-witness-simulated"]);
     let script = format!("'{}' \"$@\" | {filter}", real.join("bin/STM32_Programmer_CLI").display());
     replace_with_script(&root.join("bin/STM32_Programmer_CLI"), &script);
@@ -32,7 +32,7 @@ pub fn wrap_programmer(rig: &Rig, filter: &str) -> String {
 }
 
 pub fn replace_gdb(rig: &Rig, script: &str) {
-    replace_with_script(&rig.dir().join("stm32cubeclt_1.22.0/GNU-tools-for-STM32/bin/arm-none-eabi-gdb"), script);
+    replace_with_script(&rig.installed("GNU-tools-for-STM32/bin/arm-none-eabi-gdb"), script);
 }
 
 fn replace_with_script(program: &Path, script: &str) {

@@ -71,9 +71,11 @@ mod prelude {
     pub use serde_json::{Value, json};
 
     pub use crate::support::client::{Client, binary};
-    pub use crate::support::firmware::Firmware;
-    pub use crate::support::rig::{Rig, eventually};
-    pub use crate::support::session::{Session, Verdicts, binary_on};
+    pub use crate::support::firmware::{Firmware, symbol};
+    pub use crate::support::process::{binutil, printed, signal};
+    pub use crate::support::rig::{F407_SVD, G071_DATABASE, Rig, eventually};
+    pub use crate::support::session::{Session, Verdicts, binary_on, hex_number};
+    pub use crate::support::utf16;
 
     pub const FLASH: u32 = 0x0800_0000;
     pub const HELLO: &str = "hello from the bench";

@@ -24,7 +24,7 @@ pub fn sleeper() -> Firmware {
 }
 
 pub fn address_in(result: &Value) -> u32 {
-    u32::from_str_radix(&result["address"].as_str().unwrap()[2..], 16).unwrap()
+    hex_number(&result["address"])
 }
 
 impl Named {
@@ -83,7 +83,7 @@ impl Named {
     }
 
     pub fn word(&self, address: u32) -> u32 {
-        u32::from_le_bytes(self.session.memory(address, 4).try_into().unwrap())
+        self.session.word(address)
     }
 
     /// Types a character, and waits until the UART whose status register is at `status` has it.
@@ -95,7 +95,7 @@ impl Named {
 
     /// Presses the reset button, and waits for the program in flash to print `banner`.
     pub fn press_reset(&self, banner: &str) {
-        self.reset_by(banner, |rig| rig.control().reset(rig.serial(0)).unwrap());
+        self.reset_by(banner, Rig::press_reset);
     }
 
     pub fn reset_by(&self, banner: &str, reset: impl FnOnce(&Rig)) {

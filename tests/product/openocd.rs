@@ -16,9 +16,9 @@ struct Witness {
 
 impl Witness {
     fn of(rig: &Rig, model: &str) -> Witness {
-        let (_, port) = rig.env().into_iter().find(|(name, _)| name == "STLINK_MCP_SERVER_PORT").unwrap();
+        let port = rig.setting("STLINK_MCP_SERVER_PORT");
         let mut command = Command::new(rig.dir().join("bin/stlink-server"));
-        let daemon = command.args(["-p", &port]).stdin(Stdio::null()).spawn().unwrap();
+        let daemon = command.args(["-p", port]).stdin(Stdio::null()).spawn().unwrap();
         let witness = Witness { daemon, port: port.parse().unwrap(), access_port: u8::from(model == "n657") };
         eventually(|| TcpStream::connect((Ipv4Addr::LOCALHOST, witness.port)).ok()).unwrap();
         witness

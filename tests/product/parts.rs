@@ -141,7 +141,7 @@ fn board_state_gets_past_taken_pins_and_sleep_by_reset_unless_forbidden() {
 #[test]
 fn an_unpowered_board_is_told_from_a_closed_port() {
     let mut session = Session::start("f407", &[]);
-    session.rig.control().set_powered(session.rig.serial(0), false).unwrap();
+    session.rig.set_powered(false);
     session
         .call("board_state", json!({}))
         .failed("no_target")

@@ -182,7 +182,7 @@ fn every_way_of_saving_a_plan_means_the_same() {
     let plan = format!("version = 1\n{}", case("café", &format!("{READ}\nequals.words.0x08000000 = 0x20020000")));
     let spellings = [
         format!("\u{FEFF}\r\n{}", plan.replace('\n', "  \r\n\r\n")).into_bytes(),
-        format!("\u{FEFF}{plan}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        utf16(&plan),
         plan.replace("read_memory", "Read_Memory").replace("0x2002", "0X2002").replace(" =", "\u{A0}=").into_bytes(),
     ];
     for contents in spellings {
@@ -228,6 +228,6 @@ fn a_waiting_board_holds_up_no_other_and_a_stopped_run_does_not_pass() {
         [("slow", "the run ended before this case did"), ("quick", "")].map(|(a, b)| (a.to_owned(), b.to_owned()));
     let is_due = || std::fs::read_to_string(report(rig.dir())).is_ok_and(|xml| endings(&xml) == due);
     let was_due = eventually(|| is_due().then_some(())).is_some();
-    Command::new("sh").args(["-c", &format!("kill -TERM {}", job.id())]).status().unwrap();
+    signal("TERM", job.id());
     assert_eq!((was_due, job.wait().unwrap().code(), is_due()), (true, Some(1), true));
 }

@@ -51,7 +51,7 @@ fn a_reset_ends_it() {
     let id = session.begin("profile", arguments);
     // The third launch is the first burst.
     eventually(|| (session.launches().len() >= before + 3).then_some(())).unwrap();
-    session.rig.control().reset(session.rig.serial(0)).unwrap();
+    session.rig.press_reset();
     session.client.finish(id).unverified("was reset").has("target_changes", json!([]));
 }
 

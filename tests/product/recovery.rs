@@ -91,7 +91,7 @@ fn an_interrupted_write_is_reported_with_its_backup_until_a_call_succeeds() {
         let probe = json!({"probe_serial": session.rig.serial(0)});
         beside.call("release_probe", probe.clone()).has("interrupted_write", Value::Null);
         if how == "cancel" {
-            session.client.notify("notifications/cancelled", json!({"requestId": id}));
+            session.client.cancel(id);
             session.client.tools();
         } else {
             session.client.signal(how);

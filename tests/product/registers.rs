@@ -1,12 +1,9 @@
 //! `read_memory` by register, and the read-effect registry in front of every read.
 
-use std::io::Read;
-
 use crate::named::{Named, address_in, build};
 use crate::prelude::*;
 
 const USART2_SR: u32 = 0x4000_4400;
-const SVD_FOLDER: &str = "stm32cubeclt_1.22.0/STMicroelectronics_CMSIS_SVD";
 
 fn register(session: &mut Session, name: &str) -> Value {
     session.call("read_memory", json!({"register": name}))
@@ -28,7 +25,7 @@ fn a_register_comes_with_its_fields_and_costs_one_launch() {
 #[test]
 fn core_registers_need_no_file_even_those_that_a_look_reads() {
     let mut board = Named::f407();
-    std::fs::remove_dir_all(board.session.rig.dir().join(SVD_FOLDER)).unwrap();
+    std::fs::remove_dir_all(board.session.rig.installed("STMicroelectronics_CMSIS_SVD")).unwrap();
     board.register("SCB.VTOR").verified().has("value", "0x08000000").has("svd_source", "built-in table");
     board.register("SysTick.LOAD").verified().has("value", "0x00003E7F");
     for name in ["SCB.CPUID", "SCB.ICSR", "SCB.CCR", "SCB", "NVIC.ISER0"] {
@@ -127,8 +124,7 @@ fn the_board_file_adds_to_the_registry() {
 #[test]
 fn the_index_is_made_on_demand_and_rebuilt_when_it_is_damaged_or_stale() {
     let mut session = Session::start("f407", &[]);
-    let (cache, svd) =
-        (session.rig.dir().join("state/cache"), session.rig.dir().join(SVD_FOLDER).join("STM32F407.svd"));
+    let cache = session.rig.dir().join("state/cache");
     let in_new_process = |rig: &Rig| {
         let output = binary_on(rig).args(["call", "read_memory", "register=GPIOA.ODR"]).output().unwrap();
         address_in(&serde_json::from_slice::<Value>(&output.stdout).unwrap().verified())
@@ -142,7 +138,7 @@ fn the_index_is_made_on_demand_and_rebuilt_when_it_is_damaged_or_stale() {
     assert_eq!(in_new_process(&session.rig), 0x4002_0014);
     assert_eq!(std::fs::read(&index).unwrap(), whole);
 
-    std::fs::write(&svd, std::fs::read_to_string(&svd).unwrap().replace(">0x14<", ">0x018<")).unwrap();
+    session.rig.edit_installed(F407_SVD, ">0x14<", ">0x018<");
     assert_eq!(in_new_process(&session.rig), 0x4002_0018);
     register(&mut session, "GPIOA.ODR").verified().has("address", "0x40020018");
 }
@@ -152,9 +148,7 @@ fn sts_own_files_name_and_guard_each_model() {
     let Some(corpus) = crate::support::corpus() else { return };
     let folder = tempfile::tempdir().unwrap();
     for name in ["STM32F405", "STM32F407", "STM32G071", "STM32H743", "STM32N657"] {
-        let (packed, mut xml) = (std::fs::File::open(corpus.join(format!("svd/{name}.svd.gz"))).unwrap(), Vec::new());
-        flate2::read::GzDecoder::new(packed).read_to_end(&mut xml).unwrap();
-        std::fs::write(folder.path().join(format!("{name}.svd")), xml).unwrap();
+        crate::support::unpack_svd(&corpus, name, folder.path());
     }
     for (model, uart, data, other) in [
         ("f407", "USART2", "DR", "SPI2.DR"),

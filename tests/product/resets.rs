@@ -6,7 +6,7 @@ use crate::prelude::*;
 fn a_reset_is_verified_at_the_reset_vector_and_the_core_goes_on() {
     for quirks in [&[][..], &["halt-outlasts-programmer"]] {
         let mut session = Session::start("g071", quirks);
-        let vector = u32::from_le_bytes(session.memory(FLASH + 4, 4).try_into().unwrap()) & !1;
+        let vector = session.word(FLASH + 4) & !1;
         let result = session.call("reset_target", json!({})).verified().has("target_was_reset", true);
         result.has("program_counter", format!("0x{vector:08X}")).has("core_after", "running");
         assert_eq!(session.core().state, "running");

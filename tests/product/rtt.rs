@@ -25,7 +25,7 @@ pub fn running(elf: &Path) -> Session {
 }
 
 fn block_of(result: &Value) -> u32 {
-    u32::from_str_radix(&result["control_block"].as_str().unwrap()[2..], 16).unwrap()
+    hex_number(&result["control_block"])
 }
 
 fn briefly(session: &mut Session, mut arguments: Value) -> Value {

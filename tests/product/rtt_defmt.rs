@@ -10,12 +10,6 @@ fn line_of(source: &str, text: &str) -> usize {
     source.lines().position(|line| line.contains(text)).unwrap() + 1
 }
 
-fn succeed(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
-
 #[test]
 fn a_rust_program_on_defmt_is_decoded() {
     let elf = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/rtt/logger/logger.elf"));
@@ -46,7 +40,7 @@ fn frames_need_the_elf_and_a_bad_one_is_counted() {
     let names = ["string_version=_defmt_version_ = 4", r#"string_warning={"tag":"defmt_warn","data":"{=u32} mV"}"#];
     let renames = names.into_iter().flat_map(|name| ["--redefine-sym", name]);
     let built = on_segger("rtt_frames").flag("-fno-toplevel-reorder").elf();
-    succeed(Command::new("arm-none-eabi-objcopy").args(renames).arg(built).arg(&elf));
+    printed(Command::new("arm-none-eabi-objcopy").args(renames).arg(built).arg(&elf));
     session.start_program(&elf, false, json!({"console_seconds": 0.1})).verified();
 
     session.call("capture_rtt", json!({})).failed("invalid_argument").says("next_step", "elf_path");

@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use object::{Object, ObjectSymbol};
-
 use crate::prelude::*;
 
 /// A board that runs `gauges.c`.
@@ -51,8 +49,7 @@ impl Gauges {
     }
 
     pub fn address(&self, name: &str) -> u32 {
-        let elf = std::fs::read(&self.elf).unwrap();
-        object::File::parse(&*elf).unwrap().symbol_by_name(name).unwrap().address() as u32
+        symbol(&self.elf, name)
     }
 
     pub fn set(&self, name: &str, bytes: &[u8]) {
@@ -161,7 +158,7 @@ fn a_ram_image_is_sampled_only_while_it_is_the_one_in_use() {
     let mut board = Gauges { session, elf };
     board.sample(&["depth"], json!({})).verified();
     let id = board.begin(&["depth"], json!({}));
-    board.session.rig.control().reset(board.session.rig.serial(0)).unwrap();
+    board.session.rig.press_reset();
     board.session.client.finish(id).has("status", "unverified").has("/values/depth/value", -5);
     board.sample(&["depth"], json!({})).has("status", "unverified").has("values", Value::Null);
 }
@@ -183,7 +180,7 @@ fn a_lost_target_or_a_hung_tool_keeps_the_samples_so_far() {
     let mut board = Gauges::start();
     let table = board.session.rig.dir().join("lost.csv");
     let id = board.begin(&["depth"], json!({"save_to": table}));
-    board.session.rig.control().set_powered(board.session.rig.serial(0), false).unwrap();
+    board.session.rig.set_powered(false);
     let result = board.session.client.finish(id).unverified("ended early").has("/values/depth/value", -5);
     result.has("samples", std::fs::read_to_string(table).unwrap().lines().count() - 1);
 
@@ -200,7 +197,7 @@ fn a_cancelled_run_frees_the_probe_and_writes_no_file() {
     let mut board = Gauges::start();
     let table = board.session.rig.dir().join("cancelled.csv");
     let id = board.begin(&["steps"], json!({"save_to": table, "seconds": 60}));
-    board.session.client.notify("notifications/cancelled", json!({"requestId": id}));
+    board.session.client.cancel(id);
     board.sample(&["steps"], json!({})).verified();
     assert!(!table.exists());
 }

@@ -1,7 +1,7 @@
 //! `selftest`: what it finds, what it writes, and what it leaves alone.
 
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use crate::prelude::*;
 
@@ -66,7 +66,7 @@ impl Selftest {
 
 #[track_caller]
 fn runs_its_own_program(rig: &Rig) {
-    let core = rig.control().core(rig.serial(0)).unwrap();
+    let core = rig.core();
     assert!(core.state == "running" && core.pc < 0x2000_0000, "{core:?}");
 }
 
@@ -209,7 +209,7 @@ fn ctrl_c_gives_the_board_back() {
     command.current_dir(rig.dir()).args(["selftest", "--run", "--swo-clock-hz", "8000000"]);
     let selftest = command.stdout(Stdio::piped()).spawn().unwrap();
     rig.wait_for_event(|event| event["event"] == "write" && event["memory"] == "ram");
-    assert!(Command::new("kill").args(["-INT", &selftest.id().to_string()]).status().unwrap().success());
+    assert!(signal("INT", selftest.id()));
     let output = selftest.wait_with_output().unwrap();
     let printed = String::from_utf8(output.stdout).unwrap();
     assert!(output.status.code() == Some(3) && printed.contains("reset at the end, to start"), "{printed}");

@@ -146,7 +146,7 @@ fn a_cancelled_send_stops_and_frees_the_port() {
     let (mut desk, mut device) = Desk::new();
     let slow = desk.begin("send_console", json!({"text": "x".repeat(50), "pace_ms": 1000, "seconds": 60}));
     device.read_exact(&mut [0]).unwrap();
-    desk.client.notify("notifications/cancelled", json!({"requestId": slow}));
+    desk.client.cancel(slow);
     desk.call("send_console", json!({"text": "y", "seconds": 0.01})).has("sent", "y\r");
     let mut rest = [0; 64];
     let count = device.read(&mut rest).unwrap();

@@ -8,13 +8,6 @@ use tempfile::TempDir;
 use crate::command_line::run;
 use crate::prelude::*;
 
-#[track_caller]
-fn printed(command: &mut Command) -> String {
-    let (code, stdout, stderr) = run(command);
-    assert_eq!(code, 0, "{stdout}{stderr}");
-    stdout
-}
-
 fn settings_shown(command: &mut Command) -> Value {
     serde_json::from_str(&printed(command.args(["config", "show", "--json"]))).unwrap()
 }

@@ -111,7 +111,7 @@ fn a_cancellation_reaches_the_daemon_and_its_death_is_no_verdict() {
     let begun = |name: &str| eventually(|| folder.join(name).exists().then_some(())).unwrap();
     let id = session.begin("capture_console", json!({"seconds": 60, "save_to": folder.join("a.log")}));
     begun("a.log");
-    session.client.notify("notifications/cancelled", json!({"requestId": id}));
+    session.client.cancel(id);
     daemon.process.prints(") -> failed");
 
     let capture = |name: &str| {

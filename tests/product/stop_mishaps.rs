@@ -86,7 +86,7 @@ fn a_cancelled_wait_leaves_the_program_running_and_whole_under_the_server_that_h
     let mut board = Board { session, elf };
     let id = board.session.begin("run_until", json!({"elf_path": board.elf, "location": "rarely", "seconds": 60}));
     eventually(|| (board.session.memory(board.address("rarely"), 2) == [0, 0xBE]).then_some(())).unwrap();
-    board.session.client.notify("notifications/cancelled", json!({"requestId": id}));
+    board.session.client.cancel(id);
     let look = board.session.begin("board_state", json!({}));
     board.session.client.finish(look).verified().has("/core/state", "running");
     assert_eq!(board.armed(), 0);

@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use object::{Object, ObjectSymbol};
-
 use crate::prelude::*;
 
 const ICSR: u32 = 0xE000_ED04;
@@ -38,12 +36,11 @@ impl Board {
     }
 
     pub fn word(&self, address: u32) -> u32 {
-        u32::from_le_bytes(self.session.memory(address, 4).try_into().unwrap())
+        self.session.word(address)
     }
 
     pub fn address(&self, name: &str) -> u32 {
-        let data = std::fs::read(&self.elf).unwrap();
-        object::File::parse(&*data).unwrap().symbol_by_name(name).unwrap().address() as u32 & !1
+        symbol(&self.elf, name)
     }
 }
 
@@ -186,11 +183,8 @@ fn what_cannot_be_honoured_is_refused_and_the_program_runs_on() {
     board.session.call("board_state", json!({})).verified().has("/core/state", "running");
 
     // The same program, as if its RAM function ran in external memory.
-    let far = board.session.rig.dir().join("far.elf");
-    let mut objcopy = std::process::Command::new("arm-none-eabi-objcopy");
-    assert!(
-        objcopy.args(["--change-section-vma", ".data+0x40000000"]).args([&board.elf, &far]).status().unwrap().success()
-    );
+    let far = board.session.file("far.elf", std::fs::read(&board.elf).unwrap());
+    binutil("objcopy", &["--change-section-vma", ".data+0x40000000"], &far);
     let location = format!("{:#x}", board.address("in_ram") + 0x4000_0000);
     board.session.call("run_until", json!({"elf_path": far, "location": location})).says("error", "breakpoint unit");
 

@@ -7,8 +7,7 @@ const ITM_TER: u32 = 0xE000_0E00;
 
 fn tracing(model: &str, firmware: Firmware) -> Session {
     let session = Session::start(model, &[]);
-    session.poke(FLASH, &std::fs::read(firmware.model(model).bin()).unwrap());
-    session.rig.control().reset(session.rig.serial(0)).unwrap();
+    session.rig.preload(&std::fs::read(firmware.model(model).bin()).unwrap());
     session
 }
 
@@ -22,10 +21,6 @@ fn receiving(session: &mut Session) -> (u64, String) {
     let id = session.begin("capture_swo", json!({"core_clock_hz": HZ, "seconds": 60, "save_to": saved}));
     eventually(|| std::fs::read_to_string(&saved).ok()?.split_once("capture began")?.1.find("itm tick")).unwrap();
     (id, session.events("launch").last().unwrap()["pid"].to_string())
-}
-
-fn signal(name: &str, pid: &str) -> bool {
-    std::process::Command::new("sh").args(["-c", &format!("kill -{name} {pid}")]).output().unwrap().status.success()
 }
 
 #[test]
@@ -122,7 +117,7 @@ fn a_capture_that_is_cut_short_leaves_no_child_and_is_not_verified() {
     broken.says("swo", "itm tick").has("trace_left_enabled", true);
 
     let (id, pid) = receiving(&mut session);
-    session.client.notify("notifications/cancelled", json!({"requestId": id}));
+    session.client.cancel(id);
     session.call("board_state", json!({})).verified();
     assert!(!signal("0", &pid));
 

@@ -83,7 +83,7 @@ fn every_wait_a_deadlock_and_a_nearly_full_stack_are_found() {
     // Links that lead round in a circle, to nowhere, and to the UART's data register.
     let mut address_of = |symbol: &str| {
         let read = session.call("read_memory", json!({"symbol": symbol, "elf_path": elf})).verified();
-        u32::from_str_radix(&read["address"].as_str().unwrap()[2..], 16).unwrap()
+        hex_number(&read["address"])
     };
     let link = address_of("xSuspendedTaskList.xListEnd.pxNext->pxNext");
     let first = address_of("*xSuspendedTaskList.xListEnd.pxNext");

@@ -12,8 +12,8 @@ struct Desk {
 impl Desk {
     fn new(models: &[&str]) -> Desk {
         let rig = Rig::start(models, &[]);
-        let (_, devices) = rig.env().into_iter().find(|(name, _)| name == "STLINK_MCP_USB_DEVICES").unwrap();
-        Desk { session: Session::on(rig, &[]), devices: devices.into() }
+        let devices = rig.setting("STLINK_MCP_USB_DEVICES").into();
+        Desk { session: Session::on(rig, &[]), devices }
     }
 
     fn set(&self, socket: &str, attributes: &[(&str, &str)]) {

@@ -1,8 +1,5 @@
 //! `read_memory` by symbol, and of long or unaligned ranges.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
-
 use crate::named::{Named, address_in, build};
 use crate::prelude::*;
 
@@ -29,25 +26,9 @@ fn leaves(path: String, value: &Value) -> Vec<(String, Value)> {
 
 /// What real GDB prints for each expression, through the bench's GDB server.
 fn gdb_prints(board: &Named, expressions: &[String]) -> Vec<String> {
-    let rig = &board.session.rig;
-    let root = rig.dir().join("stm32cubeclt_1.22.0");
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
-    let mut server = Command::new(root.join("STLink-gdb-server/bin/ST-LINK_gdbserver"))
-        .args(["-d", "-g", "-p", &port, "-cp"])
-        .arg(root.join("STM32CubeProgrammer/bin"))
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let mut log = BufReader::new(server.stdout.take().unwrap()).lines();
-    assert!(log.by_ref().any(|line| line.unwrap().contains("Waiting for debugger connection")));
-    let mut gdb = Command::new(root.join("GNU-tools-for-STM32/bin/arm-none-eabi-gdb"));
-    gdb.args(["-nx", "-batch"]).arg(&board.elf).args(["-ex", "set print symbol off"]);
-    gdb.args(["-ex", &format!("target remote 127.0.0.1:{port}")]);
-    gdb.args(expressions.iter().flat_map(|expression| ["-ex".to_owned(), format!("print {expression}")]));
-    let output = gdb.args(["-ex", "detach"]).output().unwrap();
-    let _ = server.kill();
-    server.wait().unwrap();
-    let text = String::from_utf8_lossy(&output.stdout);
+    let prints: Vec<String> = expressions.iter().map(|expression| format!("print {expression}")).collect();
+    let commands: Vec<&str> = ["set print symbol off"].into_iter().chain(prints.iter().map(String::as_str)).collect();
+    let text = board.session.rig.ask_gdb(&board.elf, &commands);
     text.lines().filter_map(|line| Some(line.strip_prefix('$')?.split_once(" = ")?.1.to_owned())).collect()
 }
 

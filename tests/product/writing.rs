@@ -184,9 +184,9 @@ fn other_pins_of_the_debug_port_are_written_and_a_constant_in_ram_is_not() {
 fn a_name_from_another_parts_file_is_not_verified() {
     let mut board = Named::f407();
     // As in ST's own file, where USART2 has the same base and another layout.
-    let svd = board.session.rig.dir().join("stm32cubeclt_1.22.0/STMicroelectronics_CMSIS_SVD/STM32H743.svd");
-    let moved = std::fs::read_to_string(&svd).unwrap().replace("USART3", "USART2").replace("40004800", "40004400");
-    std::fs::write(&svd, moved).unwrap();
+    for (old, new) in [("USART3", "USART2"), ("40004800", "40004400")] {
+        board.session.rig.edit_installed("STMicroelectronics_CMSIS_SVD/STM32H743.svd", old, new);
+    }
     let write = json!({"register": "USART2.BRR", "svd": "STM32H743", "value": 139});
     assert_eq!(writes_of(&mut board, |board| board.call("write_memory", write).failed("write_refused")), []);
     let read = |register: &str| json!({"register": register, "svd": "STM32H743"});

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
+use super::process::signal;
 use super::rig::eventually;
 
 const REPLY_DEADLINE: Duration = Duration::from_secs(90);
@@ -128,6 +129,18 @@ impl Client {
         self.finish(id)
     }
 
+    pub fn cancel(&mut self, id: u64) {
+        self.notify("notifications/cancelled", json!({"requestId": id}));
+    }
+
+    /// Cancels a call that would last a minute, and waits until it has ended. It gets no reply, so the log tells.
+    #[track_caller]
+    pub fn cut_short(&mut self, id: u64) {
+        self.cancel(id);
+        let has_ended = |line: &str| line.contains(&format!("request {id}]")) && line.ends_with("-> failed");
+        assert!(eventually(|| self.log().lines().any(has_ended).then_some(())).is_some(), "{}", self.log());
+    }
+
     pub fn tools(&mut self) -> Vec<Value> {
         self.request("tools/list", json!({}))["result"]["tools"].as_array().unwrap().clone()
     }
@@ -145,7 +158,7 @@ impl Client {
     }
 
     pub fn signal(&self, name: &str) {
-        assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pid())]).status().unwrap().success());
+        assert!(signal(name, self.pid()));
     }
 
     pub fn wait(&mut self) -> ExitStatus {

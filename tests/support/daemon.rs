@@ -7,6 +7,7 @@ use std::process::{Child, Command, Stdio};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
+use super::process::signal;
 use super::rig::eventually;
 
 pub const SERVE: [&str; 5] = ["serve", "--http", "--json", "--listen", "127.0.0.1:0"];
@@ -45,7 +46,7 @@ impl Background {
     }
 
     pub fn signal(&self, name: &str) {
-        Command::new("sh").args(["-c", &format!("kill -{name} {}", self.child.id())]).status().unwrap();
+        signal(name, self.child.id());
     }
 
     /// Its exit code, or none if a signal ended it.

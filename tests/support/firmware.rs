@@ -6,6 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+use object::{Object, ObjectSymbol};
+
+use super::process::printed;
+
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/sim/firmware");
 const CACHE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/firmware");
 
@@ -16,22 +20,25 @@ const CACHE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/firmware");
 #[must_use]
 pub struct Firmware {
     program: String,
+    // Apart from the options, so that neither their order nor a spelt-out default makes a second build.
+    model: String,
+    ram: bool,
     options: Vec<String>,
 }
 
 impl Firmware {
     pub fn new(program: &str) -> Self {
-        Self { program: program.to_owned(), options: Vec::new() }
+        Self { program: program.to_owned(), model: "f407".to_owned(), ram: false, options: Vec::new() }
     }
 
     /// `f407`, `h743`, `g071`, or `n657`, which always runs from RAM.
     pub fn model(self, model: &str) -> Self {
-        self.flag("--model").flag(model)
+        Self { model: model.to_owned(), ..self }
     }
 
     /// Links for RAM instead of flash.
     pub fn ram(self) -> Self {
-        self.flag("--ram")
+        Self { ram: true, ..self }
     }
 
     /// Puts the vector table at `address` instead of the start of the memory.
@@ -97,9 +104,13 @@ impl Firmware {
 
     /// The folder that holds this build in all three formats.
     fn built(&self) -> PathBuf {
-        let mut hasher = DefaultHasher::new();
+        static OF_SOURCES: LazyLock<DefaultHasher> = LazyLock::new(|| {
+            let mut hasher = DefaultHasher::new();
+            hash_tree(Path::new(SOURCES), &mut hasher);
+            hasher
+        });
+        let mut hasher = OF_SOURCES.clone();
         self.hash(&mut hasher);
-        hash_tree(Path::new(SOURCES), &mut hasher);
         let folder = Path::new(CACHE).join(format!("{}-{:016x}", self.program, hasher.finish()));
         if folder.is_dir() {
             return folder;
@@ -117,30 +128,28 @@ impl Firmware {
     }
 
     fn compile_into(&self, folder: &Path) {
-        let output = Command::new("bash")
-            .arg(Path::new(SOURCES).join("build.sh"))
-            .arg(&self.program)
-            .args(["elf", "hex", "bin"].map(|extension| self.file(folder, extension)))
-            .args(&self.options)
-            .output()
-            .expect("run build.sh");
-        assert!(
-            output.status.success(),
-            "{self:?} did not build ({}):\n{}{}",
-            output.status,
-            String::from_utf8_lossy(&output.stdout),
-            String::from_utf8_lossy(&output.stderr),
-        );
+        let mut build = Command::new("bash");
+        build.arg(Path::new(SOURCES).join("build.sh")).arg(&self.program);
+        build.args(["elf", "hex", "bin"].map(|extension| self.file(folder, extension)));
+        printed(build.args(["--model", &self.model]).args(self.ram.then_some("--ram")).args(&self.options));
     }
 }
 
+/// The address of a variable, or of a function's first instruction.
+#[track_caller]
+pub fn symbol(elf: &Path, name: &str) -> u32 {
+    let bytes = fs::read(elf).unwrap();
+    let file = object::File::parse(&*bytes).unwrap();
+    let symbol = file.symbol_by_name(name).expect(name);
+    symbol.address() as u32 & !u32::from(symbol.kind() == object::SymbolKind::Text)
+}
+
 /// Cargo's copy of a crate that the manifest in `folder` depends on. Cargo fetches it if it has to.
-pub fn crate_folder(folder: &str, name: &str) -> PathBuf {
+fn crate_folder(folder: &str, name: &str) -> PathBuf {
     let manifest = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).join("Cargo.toml");
     let arguments = ["metadata", "--locked", "--format-version", "1", "--manifest-path"];
-    let output = Command::new(env!("CARGO")).args(arguments).arg(manifest).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let metadata: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    let metadata = printed(Command::new(env!("CARGO")).args(arguments).arg(manifest));
+    let metadata: serde_json::Value = serde_json::from_str(&metadata).unwrap();
     let package = metadata["packages"].as_array().unwrap().iter().find(|package| package["name"] == name);
     Path::new(package.unwrap()["manifest_path"].as_str().unwrap()).parent().unwrap().to_owned()
 }

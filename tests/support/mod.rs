@@ -6,10 +6,13 @@
 pub mod client;
 pub mod daemon;
 pub mod firmware;
+pub mod gdb;
+pub mod process;
 pub mod rig;
 pub mod session;
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
 /// The program under test: the one that cargo built, unless `STLINK_MCP_TEST_BINARY` names another.
 pub fn executable() -> PathBuf {
@@ -23,4 +26,15 @@ pub fn corpus() -> Option<PathBuf> {
         eprintln!("skipped: STLINK_MCP_TEST_CORPUS does not name a folder of captures");
     }
     corpus
+}
+
+/// Unpacks the corpus's SVD file for `part` into `folder`.
+pub fn unpack_svd(corpus: &Path, part: &str, folder: &Path) {
+    let mut xml = flate2::read::GzDecoder::new(File::open(corpus.join(format!("svd/{part}.svd.gz"))).unwrap());
+    std::io::copy(&mut xml, &mut File::create(folder.join(format!("{part}.svd"))).unwrap()).unwrap();
+}
+
+/// `text` as Windows PowerShell saves it.
+pub fn utf16(text: &str) -> Vec<u8> {
+    format!("\u{FEFF}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
 }

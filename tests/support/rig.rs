@@ -1,20 +1,43 @@
 //! A virtual bench for one test, run by the real binary.
 
+use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
-use stlink_witness_sim::Control;
+use stlink_witness_sim::{Control, CoreTruth};
 use tempfile::TempDir;
 
+pub const F407_SVD: &str = "STMicroelectronics_CMSIS_SVD/STM32F407.svd";
+pub const G071_DATABASE: &str = "STM32CubeProgrammer/Data_Base/STM32_Prog_DB_0x460.xml";
 const DEADLINE: Duration = Duration::from_secs(20);
 
 pub struct Rig {
     bench: Child,
     dir: TempDir,
     description: Value,
+    control: Control,
+    log: Mutex<Log>,
+}
+
+/// `events.jsonl`, of which each line is parsed once: tests poll it.
+struct Log {
+    file: BufReader<File>,
+    unfinished_line: Vec<u8>,
+    events: Vec<Value>,
+}
+
+impl Log {
+    fn catch_up(&mut self) -> &[Value] {
+        let line = &mut self.unfinished_line;
+        while self.file.read_until(b'\n', line).unwrap() > 0 && line.ends_with(b"\n") {
+            self.events.push(serde_json::from_slice(&std::mem::take(line)).unwrap());
+        }
+        &self.events
+    }
 }
 
 impl Rig {
@@ -37,7 +60,10 @@ impl Rig {
         let mut line = String::new();
         BufReader::new(bench.stdout.take().unwrap()).read_line(&mut line).unwrap();
         let description = serde_json::from_str(&line).expect("the bench did not start");
-        Rig { bench, dir, description }
+        let control = Control::connect(dir.path()).unwrap();
+        let file = BufReader::new(File::open(dir.path().join("events.jsonl")).unwrap());
+        let log = Mutex::new(Log { file, unfinished_line: Vec::new(), events: Vec::new() });
+        Rig { bench, dir, description, control, log }
     }
 
     pub fn env(&self) -> Vec<(String, String)> {
@@ -49,6 +75,30 @@ impl Rig {
         self.dir.path()
     }
 
+    pub fn setting(&self, name: &str) -> &str {
+        self.description["env"][name].as_str().unwrap()
+    }
+
+    /// A path in the stand-in install.
+    pub fn installed(&self, path: &str) -> PathBuf {
+        Path::new(self.setting("STLINK_MCP_CLT_ROOT")).join(path)
+    }
+
+    /// Replaces text in a file of the install.
+    #[track_caller]
+    pub fn edit_installed(&self, path: &str, old: &str, new: &str) {
+        let text = std::fs::read_to_string(self.installed(path)).unwrap();
+        assert!(text.contains(old), "{path} lacks {old:?}");
+        std::fs::write(self.installed(path), text.replace(old, new)).unwrap();
+    }
+
+    pub fn file(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.dir().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, contents).unwrap();
+        path
+    }
+
     pub fn serial(&self, board: usize) -> &str {
         self.description["boards"][board]["serial"].as_str().unwrap()
     }
@@ -58,23 +108,72 @@ impl Rig {
     }
 
     pub fn control(&self) -> Control {
-        Control::connect(self.dir()).unwrap()
+        self.control.clone()
     }
 
-    /// Everything that has happened so far, in order.
+    /// Looks at everything that has happened so far, in order, without copying it.
+    pub fn with_events<T>(&self, look: impl FnOnce(&[Value]) -> T) -> T {
+        look(self.log.lock().unwrap_or_else(PoisonError::into_inner).catch_up())
+    }
+
     pub fn events(&self) -> Vec<Value> {
-        let log = std::fs::read(self.dir().join("events.jsonl")).unwrap();
-        let whole_lines = log.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
-        whole_lines.map(|line| serde_json::from_slice(line).unwrap()).collect()
+        self.with_events(<[Value]>::to_vec)
+    }
+
+    pub fn events_named(&self, name: &str) -> Vec<Value> {
+        self.with_events(|events| events.iter().filter(|event| event["event"] == name).cloned().collect())
     }
 
     /// The first event, past or future, that `wanted` accepts.
     #[track_caller]
     pub fn wait_for_event(&self, wanted: impl Fn(&Value) -> bool) -> Value {
-        eventually(|| self.events().into_iter().find(&wanted)).unwrap_or_else(|| {
-            let latest: Vec<String> = self.events().iter().rev().take(30).rev().map(Value::to_string).collect();
-            panic!("the event did not happen; the latest are:\n{}", latest.join("\n"))
-        })
+        eventually(|| self.with_events(|events| events.iter().find(|event| wanted(event)).cloned())).unwrap_or_else(
+            || {
+                let latest: Vec<String> = self.events().iter().rev().take(30).rev().map(Value::to_string).collect();
+                panic!("the event did not happen; the latest are:\n{}", latest.join("\n"))
+            },
+        )
+    }
+}
+
+/// The first board, through the back door.
+impl Rig {
+    pub fn set_quirk(&self, name: &str, on: bool) {
+        self.control.set_quirk(self.serial(0), name, on).unwrap();
+    }
+
+    pub fn true_bytes(&self, address: u32, len: usize) -> Vec<u8> {
+        self.control.read_memory(self.serial(0), address, len).unwrap()
+    }
+
+    pub fn true_word(&self, address: u32) -> u32 {
+        u32::from_le_bytes(self.true_bytes(address, 4).try_into().unwrap())
+    }
+
+    pub fn poke(&self, address: u32, bytes: &[u8]) {
+        self.control.write_memory(self.serial(0), address, bytes).unwrap();
+    }
+
+    pub fn core(&self) -> CoreTruth {
+        self.control.core(self.serial(0)).unwrap()
+    }
+
+    pub fn press_reset(&self) {
+        self.control.reset(self.serial(0)).unwrap();
+    }
+
+    pub fn set_powered(&self, on: bool) {
+        self.control.set_powered(self.serial(0), on).unwrap();
+    }
+
+    pub fn power_cycle(&self) {
+        self.control.power_cycle(self.serial(0)).unwrap();
+    }
+
+    /// Puts `image` at the start of flash and boots it, with no tool.
+    pub fn preload(&self, image: &[u8]) {
+        self.poke(0x0800_0000, image);
+        self.press_reset();
     }
 }
 

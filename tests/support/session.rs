@@ -35,12 +35,12 @@ impl Session {
     /// Calls a tool on the first board, unless `arguments` name a probe.
     #[track_caller]
     pub fn call(&mut self, tool: &str, arguments: Value) -> Value {
-        let earlier = self.rig.events().len();
+        let earlier = self.rig.with_events(<[Value]>::len);
         let id = self.begin(tool, arguments);
         let result = self.client.finish(id);
         assert_eq!(result["simulated"], true, "{result}");
 
-        let events = self.rig.events().split_off(earlier);
+        let events = self.rig.with_events(|events| events[earlier..].to_vec());
         let happened = |test: &dyn Fn(&Value) -> bool| events.iter().any(test);
         let was_reset = happened(&|event| {
             event["event"] == "reset" && event["cause"] != "software" && event["cause"] != "watchdog"
@@ -79,42 +79,48 @@ impl Session {
     }
 
     pub fn quirk(&self, name: &str, on: bool) {
-        self.rig.control().set_quirk(self.rig.serial(0), name, on).unwrap();
+        self.rig.set_quirk(name, on);
     }
 
     pub fn memory(&self, address: u32, len: usize) -> Vec<u8> {
-        self.rig.control().read_memory(self.rig.serial(0), address, len).unwrap()
+        self.rig.true_bytes(address, len)
+    }
+
+    pub fn word(&self, address: u32) -> u32 {
+        self.rig.true_word(address)
     }
 
     pub fn poke(&self, address: u32, bytes: &[u8]) {
-        self.rig.control().write_memory(self.rig.serial(0), address, bytes).unwrap();
+        self.rig.poke(address, bytes);
     }
 
     pub fn core(&self) -> stlink_witness_sim::CoreTruth {
-        self.rig.control().core(self.rig.serial(0)).unwrap()
+        self.rig.core()
     }
 
     pub fn events(&self, kind: &str) -> Vec<Value> {
-        self.rig.events().into_iter().filter(|event| event["event"] == kind).collect()
+        self.rig.events_named(kind)
     }
 
     /// The command line of each launch of one of ST's programs so far.
     pub fn launches(&self) -> Vec<String> {
-        let words = |event: &Value| {
-            event["argv"].as_array().unwrap().iter().map(|word| word.as_str().unwrap().to_owned()).collect::<Vec<_>>()
+        let line = |event: &Value| {
+            let words = event["argv"].as_array().unwrap().iter().map(|word| word.as_str().unwrap());
+            format!("{} {}", event["program"].as_str().unwrap(), words.collect::<Vec<_>>().join(" "))
         };
-        self.events("launch")
-            .iter()
-            .map(|event| format!("{} {}", event["program"].as_str().unwrap(), words(event).join(" ")))
-            .collect()
+        self.rig.with_events(|events| events.iter().filter(|event| event["event"] == "launch").map(line).collect())
     }
 
     pub fn file(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
-        let path = self.rig.dir().join(name);
-        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        std::fs::write(&path, contents).unwrap();
-        path
+        self.rig.file(name, contents)
     }
+}
+
+/// An address or a word, as results write it.
+#[track_caller]
+pub fn hex_number(value: &Value) -> u32 {
+    let digits = value.as_str().and_then(|text| text.strip_prefix("0x"));
+    u32::from_str_radix(digits.unwrap_or_else(|| panic!("{value} is not a 0x number")), 16).unwrap()
 }
 
 /// Assertions on a result that show all of it when they fail.
