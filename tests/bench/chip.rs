@@ -100,7 +100,7 @@ fn the_console_drops_output_while_closed() {
     let console = rig.listen();
     assert!(console.next().starts_with("tick"));
     rig.press_reset();
-    while console.next() != HELLO {}
+    assert!((0..100).any(|_| console.next() == HELLO));
 }
 
 #[test]

@@ -1,11 +1,11 @@
-//! Each quirk does what `docs/bench.md` says.
+//! Quirks do what `docs/bench.md` says. One that is missing here has a product test that fails without its effect.
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::process::Stdio;
 
 use crate::support::firmware::Firmware;
 use crate::support::rig::Rig;
-use crate::tools::{CPUID, DHCSR, FLASH, HELLO, HOTPLUG, RAM, UNDER_RESET};
+use crate::tools::{CPUID, DHCSR, FLASH, HELLO, HOTPLUG, Lines, RAM, UNDER_RESET};
 
 fn f407_with(quirk: &str) -> Rig {
     Rig::start(&["f407"], &[quirk])
@@ -201,6 +201,21 @@ fn chain_continues() {
 #[test]
 fn short_chains() {
     assert_eq!(f407_with("short-chains").read_words(HOTPLUG, &[CPUID; 12]).len(), 8);
+}
+
+#[test]
+fn swo_log_buffered() {
+    let rig = Rig::running("f407", Firmware::new("itm"));
+    rig.set_quirk("swo-log-buffered", true);
+    let mut command = rig.programmer_command(&format!("-q {HOTPLUG} -startswv freq=16 portnumber=0 swo.log"));
+    let mut viewer = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let printed = Lines::of(viewer.stdout.take().unwrap());
+    let has_ticked = (0..100).any(|_| printed.next().contains("itm tick"));
+    let log = || std::fs::read_to_string(rig.dir().join("swo.log")).unwrap();
+    let before_exit = log();
+    viewer.stdin.take().unwrap().write_all(b"E\n").unwrap();
+    assert!(viewer.wait().unwrap().success() && has_ticked);
+    assert!(before_exit.is_empty() && log().contains("itm tick"), "{before_exit}");
 }
 
 #[test]

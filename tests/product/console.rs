@@ -100,8 +100,8 @@ fn text_of_a_program_that_has_since_been_replaced_is_set_aside() {
 #[test]
 fn the_end_of_a_line_is_not_matched_before_the_line_has_ended() {
     let mut session = Session::start("f407", &[]);
-    let path = Firmware::new("hello").banner("passed: 17 failed: 4").ram().elf();
-    session
-        .start_program(&path, true, json!({"expect": "^passed: 1$", "console_seconds": 0.3}))
-        .unverified("did not match");
+    // The board takes many turns to send this, and the pattern fits every piece but the last.
+    let path = Firmware::new("hello").banner(&format!("passed: {}7", "1".repeat(1500))).ram().elf();
+    let watch = json!({"expect": "^passed: 1+$", "console_seconds": 0.3, "settle_seconds": 2});
+    session.start_program(&path, true, watch).unverified("did not match");
 }

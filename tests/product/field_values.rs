@@ -4,8 +4,10 @@ use std::process::Command;
 
 use stlink_witness::image::Image;
 
+use crate::installs::wrap_programmer;
 use crate::named::{DEMCR, Named, READY, address_in, build, sleeper};
 use crate::prelude::*;
+use crate::stopping::Board;
 
 fn f407() -> Rig {
     Rig::start(&["f407"], &[])
@@ -33,7 +35,10 @@ fn the_elf_is_not_the_build_on_the_board() {
 
 #[test]
 fn only_a_build_id_tells_a_changed_type() {
-    let with_id = build().flag("-Wl,--build-id").define("PADDING_KB", "24");
+    let plain = build().define("PADDING_KB", "24");
+    let bytes = |firmware: &Firmware| std::fs::read(firmware.bin()).unwrap();
+    assert!(bytes(&plain) == bytes(&plain.clone().define("SPARE_TYPE", "float")));
+    let with_id = plain.flag("-Wl,--build-id");
     let mut board = Named::flashed(f407(), &with_id);
     board.read("spare").verified();
     assert_eq!(Image::read(&board.elf).unwrap().build_id().map(|id| id.len), Some(20));
@@ -92,6 +97,28 @@ fn zeros_are_not_reported_as_data() {
     board.session.quirk("same-word", true);
     board.read("g.level").failed("false_data").has("bytes", Value::Null);
     board.register("GPIOA.ODR").failed("false_data").has("value", Value::Null);
+}
+
+#[test]
+fn zero_pc_samples_make_no_hot_spot() {
+    let (rig, firmware) = (Rig::start(&["f407"], &[]), Firmware::new("split"));
+    rig.preload(&std::fs::read(firmware.bin()).unwrap());
+    let root = wrap_programmer(&rig, "sed 's/^0xE000101C : .*/0xE000101C : 00000000/'");
+    let mut session = Session::on(rig, &[("STLINK_MCP_CLT_ROOT", &root)]);
+    let result = session.call("profile", json!({"elf_path": firmware.elf()}));
+    let result = result.unverified("read zero").has("lines", json!([])).has("/functions/1", Value::Null);
+    result.says("/functions/0/function", "no address");
+}
+
+#[test]
+fn a_gdb_that_answers_is_no_sign_of_a_target() {
+    let mut board = Board::running("f407", Firmware::new("stops"), false, &[]);
+    board.until(json!({"location": "add"})).verified();
+    board.session.rig.set_powered(false);
+    for (location, from_reset) in [("now", false), ("main", true)] {
+        let arguments = json!({"elf_path": board.elf, "location": location, "from_reset": from_reset});
+        board.session.call("run_until", arguments).has("status", "failed").has("registers", Value::Null);
+    }
 }
 
 #[test]

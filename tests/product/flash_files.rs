@@ -49,8 +49,8 @@ fn a_keil_file_has_its_initial_data_written_after_the_code_whatever_it_is_named(
     let file = elf(&body, &[segment], &sections);
     for name in ["app.axf", "app.bin", "app"] {
         flash(&mut session, name, &file).verified().has("image_size_bytes", 24);
+        assert_eq!(session.memory(APP, 25), [&body[..], &[0xFF]].concat(), "{name}");
     }
-    assert_eq!(session.memory(APP, 25), [body, vec![0xFF]].concat());
 }
 
 #[test]
@@ -123,8 +123,8 @@ fn hex_dialects_all_give_the_same_bytes() {
         flash(&mut session, "app.ihex", contents)
             .verified()
             .has("runs", json!([{"address": "0x08008000", "bytes": 24}]));
+        assert_eq!(session.memory(APP, 25), [vec![0xAB; 24], vec![0xFF]].concat());
     }
-    assert_eq!(session.memory(APP, 25), [vec![0xAB; 24], vec![0xFF]].concat());
 
     let segmented = [record(2, 0, &[0x12, 0x34]), record(0, 0x10, &[1; 4]), record(1, 0, &[])].concat();
     flash(&mut session, "app.hex", segmented).failed("image_misplaced").says("error", "0x00012350");

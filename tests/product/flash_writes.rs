@@ -96,6 +96,7 @@ fn a_binary_linked_for_elsewhere_is_refused_without_an_address_and_warned_about_
     let mut session = Session::start("f407", &[]);
     let path = Firmware::new("hello").origin(0x0800_8000).bin();
     session.call("flash_firmware", json!({"image_path": path})).failed("image_misplaced").says("error", "0x08008");
+    session.start_program(&path, false, json!({"address": "0x08020000"})).failed("invalid_argument");
     assert!(session.events("erase").is_empty());
     session
         .call("flash_firmware", json!({"image_path": path, "address": "0x08008000"}))

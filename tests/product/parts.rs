@@ -62,6 +62,7 @@ fn the_n6s_external_flash_is_written_through_its_loader_with_the_signing_hint() 
     let path = session.file("image.bin", [7; 600]);
     let result = session.call("flash_firmware", json!({"image_path": path})).verified().has("signing_required", true);
     let result = result
+        .has("boot_source", Value::Null)
         .says("next_step", "STM32_SigningTool_CLI")
         .says("target_changes", "RAM")
         .has("/erased_beyond_image/bytes", 7);

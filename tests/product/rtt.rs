@@ -147,7 +147,7 @@ fn text_from_before_a_send_is_no_reply() {
 fn a_reset_loop_and_a_data_cache_verify_nothing() {
     let mut session = Session::start("f407", &[]);
     let looping = on_segger("rtt").define("RESET_AFTER_MS", "50").elf();
-    session.start_program(&looping, false, json!({"console": "rtt"})).has("status", "failed");
+    session.start_program(&looping, false, json!({"console": "rtt"})).failed("reset_loop");
 
     let mut session = Session::start("h743", &["stale-dcache"]);
     let elf = on_segger("rtt").model("h743").elf();

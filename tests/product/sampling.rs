@@ -197,7 +197,7 @@ fn a_cancelled_run_frees_the_probe_and_writes_no_file() {
     let mut board = Gauges::start();
     let table = board.session.rig.dir().join("cancelled.csv");
     let id = board.begin(&["steps"], json!({"save_to": table, "seconds": 60}));
-    board.session.client.cancel(id);
+    board.session.client.cut_short(id);
     board.sample(&["steps"], json!({})).verified();
     assert!(!table.exists());
 }

@@ -28,10 +28,10 @@ fn with_several_probes_one_has_to_be_named() {
 
 #[test]
 fn one_bare_console_path_is_not_used_with_several_probes() {
-    let rig = Rig::start(&["f407", "f407"], &[]);
-    let path = rig.console(1).to_str().unwrap().to_owned();
-    let result = Session::on(rig, &[("STLINK_MCP_CONSOLE", &path)]).call("capture_console", json!({"seconds": 0.1}));
-    assert_ne!(result["console_port"], path);
+    let rig = Rig::start(&["h743", "h743"], &[]);
+    let [own, other] = [0, 1].map(|board| rig.console(board).to_str().unwrap().to_owned());
+    let result = Session::on(rig, &[("STLINK_MCP_CONSOLE", &other)]).call("capture_console", json!({"expect": "tick"}));
+    result.verified().has("console_port", own).has("console_port_source", "probe list");
 }
 
 #[test]

@@ -6,6 +6,15 @@ fn built(firmware: Firmware, from_ram: bool) -> std::path::PathBuf {
     if from_ram { firmware.ram().elf() } else { firmware.elf() }
 }
 
+/// For a program that has done all it will do within its first millisecond, and has no text to wait for.
+fn briefly() -> Value {
+    json!({"console_seconds": 0.15})
+}
+
+fn until(expect: &str) -> Value {
+    json!({"expect": expect, "console_seconds": 20})
+}
+
 /// Starts `program` both ways on a fresh board, and hands each result to `check`.
 fn both_ways(model: &str, quirks: &[&str], program: &str, more: Value, check: impl Fn(Value, &Session, bool)) {
     for from_ram in [true, false] {
@@ -30,20 +39,20 @@ fn a_healthy_program_is_verified_on_every_part_with_internal_flash() {
 
 #[test]
 fn healthy_programs_that_look_suspicious_are_verified() {
-    for program in ["silent", "chatter"] {
-        both_ways("f407", &[], program, json!({}), |result, _, _| drop(result.verified()));
+    both_ways("f407", &[], "silent", briefly(), |result, _, _| drop(result.verified()));
+    for model in ["f407", "g071"] {
+        both_ways(model, &[], "chatter", until(r"(still here\s+){3}"), |result, _, _| drop(result.verified()));
     }
-    both_ways("g071", &[], "chatter", json!({}), |result, _, _| drop(result.verified()));
-    Session::start("f407", &[]).start_program(&Firmware::new("ram_function").elf(), false, json!({})).verified();
+    Session::start("f407", &[]).start_program(&Firmware::new("ram_function").elf(), false, briefly()).verified();
 }
 
 #[test]
 fn a_hex_file_and_a_binary_are_started_too() {
     let mut session = Session::start("f407", &[]);
     for path in [Firmware::new("silent").hex(), Firmware::new("hello").bin()] {
-        session.start_program(&path, false, json!({})).verified();
+        session.start_program(&path, false, briefly()).verified();
     }
-    session.start_program(&Firmware::new("ram_function").hex(), false, json!({})).unverified("in RAM");
+    session.start_program(&Firmware::new("ram_function").hex(), false, briefly()).unverified("in RAM");
 }
 
 #[test]
@@ -58,10 +67,10 @@ fn an_interrupt_driven_program_that_sleeps_at_168_mhz_is_verified_by_its_own_wor
 #[test]
 fn a_sleeping_program_needs_a_string_of_its_own() {
     for model in ["f407", "h743"] {
-        both_ways(model, &[], "sleepy", json!({}), |result, _, _| {
+        both_ways(model, &[], "sleepy", until("about to"), |result, _, _| {
             drop(result.verified().says("verified_by", "about to sleep"))
         });
-        both_ways(model, &[], "sleepy_silent", json!({}), |result, _, _| drop(result.unverified("printed nothing")));
+        both_ways(model, &[], "sleepy_silent", briefly(), |result, _, _| drop(result.unverified("printed nothing")));
     }
     both_ways("f407", &["garbled-console"], "sleepy", json!({}), |result, _, _| {
         drop(result.unverified("nothing readable"))
@@ -72,7 +81,7 @@ fn a_sleeping_program_needs_a_string_of_its_own() {
 fn another_sleeping_program_does_not_verify_this_one() {
     for from_ram in [true, false] {
         let mut session = Session::start("f407", &[]);
-        session.start_program(&Firmware::new("sleepy").banner("the old one").elf(), false, json!({})).verified();
+        session.start_program(&Firmware::new("sleepy").banner("the old one").elf(), false, until("old one")).verified();
         session.quirk("start-ignored", true);
         let result =
             session.start_program(&built(Firmware::new("hello"), from_ram), from_ram, json!({"expect": "tick"}));
@@ -126,7 +135,7 @@ fn a_program_that_prints_and_then_faults_is_failed_with_its_text_and_the_fault()
         assert!(!session.events("fault").is_empty());
     });
     for model in ["f407", "g071"] {
-        both_ways(model, &[], "crash_silent", json!({}), |result, _, _| {
+        both_ways(model, &[], "crash_silent", briefly(), |result, _, _| {
             drop(result.failed("fault").has("/fault/exception", "HardFault"))
         });
     }
@@ -141,25 +150,33 @@ fn settling_catches_a_crash_soon_after_the_match() {
 
 #[test]
 fn a_lockup_an_unhandled_interrupt_and_a_breakpoint_are_failed() {
-    both_ways("f407", &[], "lockup", json!({}), |result, session, _| {
+    both_ways("f407", &[], "lockup", until("about to"), |result, session, _| {
         result.failed("lockup");
         assert_eq!(session.core().state, "locked up");
     });
     for model in ["f407", "g071"] {
-        both_ways(model, &[], "unhandled_irq", json!({}), |result, _, _| {
+        both_ways(model, &[], "unhandled_irq", until("about to"), |result, _, _| {
             drop(result.failed("unhandled_interrupt").says("error", "IRQ 6"))
         });
     }
-    both_ways("f407", &[], "breakpoint", json!({}), |result, _, _| {
+    both_ways("f407", &[], "breakpoint", until("about to"), |result, _, _| {
         drop(result.has("status", "failed").says("error", "breakpoint"))
     });
+    // The programmer has said "Core run" and gone.
+    let mut session = Session::start("f407", &["halt-outlasts-programmer"]);
+    session.start_program(&Firmware::new("breakpoint").elf(), false, briefly()).failed("halted");
+    assert_eq!(session.core().state, "halted");
 }
 
 #[test]
 fn a_program_that_keeps_resetting_is_failed() {
     for quirks in [&[][..], &["reset-bit-consumed"]] {
-        for program in ["reset_loop", "reset_loop_silent", "watchdog_loop"] {
-            both_ways("f407", quirks, program, json!({}), |result, _, from_ram| {
+        // From RAM, the second boot is the factory program's.
+        let second_boot = || until("(?s)about to.*(about to|factory)");
+        for (program, more) in
+            [("reset_loop", second_boot()), ("reset_loop_silent", json!({})), ("watchdog_loop", second_boot())]
+        {
+            both_ways("f407", quirks, program, more, |result, _, from_ram| {
                 let result = result.has("status", "failed");
                 assert!(from_ram || result["error_kind"] == "reset_loop", "{result:#}");
             });
@@ -175,14 +192,16 @@ fn a_reset_loop_is_failed_even_when_its_flag_was_set_already() {
         session.call("flash_firmware", json!({"image_path": path})).verified();
         session.rig.wait_for_event(|event| event["cause"] == "software");
         session.start_program(&path, false, json!({})).failed("reset_loop");
-        session.start_program(&Firmware::new("silent").model(model).elf(), false, json!({})).verified();
+        session.start_program(&Firmware::new("silent").model(model).elf(), false, briefly()).verified();
     }
 }
 
 #[test]
 fn a_kernel_that_sets_all_its_priorities_late_is_not_taken_for_a_reset() {
     let mut session = Session::start("f407", &[]);
-    session.start_program(&Firmware::new("reset_loop").elf(), false, json!({})).failed("reset_loop");
+    session
+        .start_program(&Firmware::new("reset_loop").elf(), false, until(r"(about to reset\s+){2}"))
+        .failed("reset_loop");
     session
         .start_program(&Firmware::new("late_priorities").elf(), false, json!({"expect": "kernel started"}))
         .verified();
@@ -190,8 +209,9 @@ fn a_kernel_that_sets_all_its_priorities_late_is_not_taken_for_a_reset() {
 
 #[test]
 fn a_start_that_never_happened_is_failed_although_the_old_program_prints() {
-    both_ways("f407", &["start-ignored"], "hello", json!({"expect": "tick"}), |result, _, _| {
-        result.failed("not_started").says("console", "factory");
+    both_ways("f407", &["start-ignored"], "hello", json!({"expect": "tick"}), |result, _, from_ram| {
+        let result = result.failed("not_started").says("console", "factory");
+        assert!(from_ram || result["flash_state"].to_string().contains("holds the image"), "{result:#}");
     });
 }
 
@@ -235,7 +255,7 @@ fn one_word_at_every_address_verifies_nothing() {
 #[test]
 fn without_usable_text_the_pc_decides_and_expect_is_unverified() {
     for (quirk, because) in [("garbled-console", "unreadable"), ("console-unwired", "no text arrived")] {
-        both_ways("f407", &[quirk], "hello", json!({}), |result, _, _| {
+        both_ways("f407", &[quirk], "hello", briefly(), |result, _, _| {
             assert!(!result.verified()["verified_by"].as_str().unwrap().contains("console"));
         });
         let more = json!({"expect": "hello", "console_seconds": 0.5});
@@ -265,6 +285,9 @@ fn text_of_a_chatty_old_program_never_lands_in_the_console_field() {
             .has("console", "");
         session.call("reset_target", json!({"expect": "still here"})).verified();
     }
+    // Each connect of a flash write resets the board, and the old program prints again.
+    let result = session.start_program(&Firmware::new("silent").elf(), false, json!({"console_seconds": 0.1}));
+    result.verified().has("console", "").says("console_buffered", "still here");
 }
 
 #[test]
@@ -298,7 +321,7 @@ fn a_last_look_lost_to_the_tool_is_unverified_whatever_was_printed() {
 fn what_a_flash_start_borrows_is_put_back() {
     for model in ["f407", "g071"] {
         let mut session = Session::start(model, &[]);
-        let result = session.start_program(&Firmware::new("silent").model(model).elf(), false, json!({})).verified();
+        let result = session.start_program(&Firmware::new("silent").model(model).elf(), false, briefly()).verified();
         assert_eq!(result["target_changes"].as_array().unwrap().len(), 2, "{result:#}");
         for register in ["0xE000EDFC", "0xE000ED20", "0xE000E400"] {
             let read = session.call("read_memory", json!({"address": register, "length_bytes": 4}));
@@ -331,7 +354,7 @@ fn an_elf_for_another_place_is_refused_before_the_board_is_touched() {
 #[test]
 fn an_application_behind_a_bootloader_that_does_not_start_it_is_failed() {
     let application = Firmware::new("hello").origin(0x0800_8000).elf();
-    let result = Session::start("f407", &[]).start_program(&application, false, json!({}));
+    let result = Session::start("f407", &[]).start_program(&application, false, briefly());
     result
         .failed("not_started")
         .has("image_vector_table", "0x08008000")

@@ -65,6 +65,7 @@ fn a_watchdog_that_fires_in_a_hold_is_reported_and_a_frozen_one_does_not_fire() 
     free.until(json!({"step": "line"})).failed("was_reset").says("error", "by the independent watchdog");
     free.until(json!({"location": "add"})).verified();
     frozen.until(json!({"step": "over"})).verified();
+    assert!(frozen.session.events("reset").iter().all(|reset| reset["cause"] != "watchdog"));
 }
 
 #[test]
@@ -86,7 +87,7 @@ fn a_cancelled_wait_leaves_the_program_running_and_whole_under_the_server_that_h
     let mut board = Board { session, elf };
     let id = board.session.begin("run_until", json!({"elf_path": board.elf, "location": "rarely", "seconds": 60}));
     eventually(|| (board.session.memory(board.address("rarely"), 2) == [0, 0xBE]).then_some(())).unwrap();
-    board.session.client.cancel(id);
+    board.session.client.cut_short(id);
     let look = board.session.begin("board_state", json!({}));
     board.session.client.finish(look).verified().has("/core/state", "running");
     assert_eq!(board.armed(), 0);

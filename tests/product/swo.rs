@@ -117,7 +117,7 @@ fn a_capture_that_is_cut_short_leaves_no_child_and_is_not_verified() {
     broken.says("swo", "itm tick").has("trace_left_enabled", true);
 
     let (id, pid) = receiving(&mut session);
-    session.client.cancel(id);
+    session.client.cut_short(id);
     session.call("board_state", json!({})).verified();
     assert!(!signal("0", &pid));
 

@@ -69,6 +69,7 @@ impl Invocation {
     fn add(&mut self, option: &str, operands: &[&str]) -> Option<()> {
         match (option, operands) {
             ("-q" | "--quietmode", []) => self.quiet = true,
+            ("-y" | "--yes", []) => {}
             ("-version" | "--version", []) => self.version = true,
             ("--skiperase", []) => self.skip_erase = true,
             ("-l" | "--list", _) => self.listing = Some(listing(operands)?),
