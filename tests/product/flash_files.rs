@@ -13,9 +13,7 @@ pub fn flash(session: &mut Session, name: &str, contents: impl AsRef<[u8]>) -> V
 /// A `g071` whose database entry is edited to put it in another series.
 pub fn posing_as(series: &str, quirks: &[&str]) -> Session {
     let rig = Rig::start(&["g071"], quirks);
-    let database = rig.dir().join("stm32cubeclt_1.22.0/STM32CubeProgrammer/Data_Base/STM32_Prog_DB_0x460.xml");
-    let entry = std::fs::read_to_string(&database).unwrap();
-    std::fs::write(&database, entry.replace(">STM32G0<", &format!(">{series}<"))).unwrap();
+    rig.edit_installed(G071_DATABASE, ">STM32G0<", &format!(">{series}<"));
     Session::on(rig, &[])
 }
 
@@ -51,8 +49,8 @@ fn a_keil_file_has_its_initial_data_written_after_the_code_whatever_it_is_named(
     let file = elf(&body, &[segment], &sections);
     for name in ["app.axf", "app.bin", "app"] {
         flash(&mut session, name, &file).verified().has("image_size_bytes", 24);
+        assert_eq!(session.memory(APP, 25), [&body[..], &[0xFF]].concat(), "{name}");
     }
-    assert_eq!(session.memory(APP, 25), [body, vec![0xFF]].concat());
 }
 
 #[test]
@@ -115,19 +113,18 @@ fn hex_dialects_all_give_the_same_bytes() {
             .concat()
             + &record(5, 0, &[8, 0, 0x80, 1])
             + &record(1, 0, &[]);
-    let utf16: Vec<u8> = format!("\u{FEFF}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let dialects = [
         text.to_lowercase(),
         text.replace('\n', "\r\n"),
         format!("\u{FEFF}\n{}\n", text.replace('\n', " \n\n")),
         text.trim().into(),
     ];
-    for contents in dialects.map(String::into_bytes).into_iter().chain([utf16]) {
+    for contents in dialects.map(String::into_bytes).into_iter().chain([utf16(&text)]) {
         flash(&mut session, "app.ihex", contents)
             .verified()
             .has("runs", json!([{"address": "0x08008000", "bytes": 24}]));
+        assert_eq!(session.memory(APP, 25), [vec![0xAB; 24], vec![0xFF]].concat());
     }
-    assert_eq!(session.memory(APP, 25), [vec![0xAB; 24], vec![0xFF]].concat());
 
     let segmented = [record(2, 0, &[0x12, 0x34]), record(0, 0x10, &[1; 4]), record(1, 0, &[])].concat();
     flash(&mut session, "app.hex", segmented).failed("image_misplaced").says("error", "0x00012350");
