@@ -66,7 +66,7 @@ impl Target {
             let (mode, steps) = self.chain(access, Step::Upload(span, UPLOAD_FILE)).await?;
             self.remove_upload().await?;
             let launched = self.launch(mode, &steps, None).await;
-            if access != Access::Live {
+            if access == Access::Loader {
                 self.state().console.mark_now();
             }
             let transcript = launched?;

@@ -107,9 +107,16 @@ impl Target {
                 Failure::new(ErrorKind::PortUnavailable, "no free pair of ports was found for the GDB server")
                     .next("Set STLINK_MCP_GDB_PORT to the start of a free range.")
             })?;
-            let Err(failure) = self.start_hold(claim, entry, shared).await else { return Ok(()) };
-            let failure = self.state().hold.iter().fold(failure, |failure, hold| hold.quoted_in(failure));
-            self.drop_hold().await;
+            let mut failure = self.start_hold(claim, entry, shared).await.err();
+            if let Some(hold) = self.state().hold.as_ref().filter(|_| failure.is_some()) {
+                failure = failure.map(|failure| hold.quoted_in(failure));
+                self.drop_hold().await;
+            }
+            // Not sooner: a server that was given up on may reset the target until it has ended.
+            if entry != Entry::Attach && self.journal().entries().reset != Seen::No {
+                self.note_own_reset();
+            }
+            let Some(failure) = failure else { return Ok(()) };
             match failure.kind {
                 ErrorKind::PortUnavailable => {}
                 ErrorKind::NoStlinkServer if shared => shared = false,

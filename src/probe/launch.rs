@@ -66,11 +66,12 @@ impl Lease {
         let (errand, limit) = (self.errand.clone(), self.station.settings.tool_timeout + transfer);
         errand.allow(transfer);
         let mut run = Running::start(command)?;
-        let console = &mut self.state().console;
+        let (console, mut is_marked) = (&mut self.state().console, false);
         let whole_run = async {
             if let Some(text) = pause_at {
                 run.read_until(text).await;
                 console.mark_start().await;
+                is_marked = true;
             }
             run.answer().await
         };
@@ -78,12 +79,15 @@ impl Lease {
         let was_killed = run.was_killed();
         let output = self.station.conclude(&errand, run, outcome.is_ok()).await;
         let transcript = Transcript { was_killed, ..Transcript::parse(&output) };
-        self.record(mode, &transcript);
+        // However the run ended, what the program printed before a reset is old.
+        if self.record(mode, &transcript) && !is_marked {
+            self.state().console.mark_now();
+        }
         outcome.map(|()| transcript)
     }
 
-    /// Journals what a run may have done to the core.
-    pub(super) fn record(&mut self, mode: Mode, transcript: &Transcript) {
+    /// Journals what a run may have done to the core. True if that is a reset.
+    pub(super) fn record(&mut self, mode: Mode, transcript: &Transcript) -> bool {
         use ErrorKind::{NoProbe, OldFirmware, ProbeBusy, ProbeNotOpenable, SerialNotFound};
         let banner = &transcript.banner;
         let never_opened = banner.serial.is_none()
@@ -96,7 +100,8 @@ impl Lease {
         }
         let resetting = mode != Mode::HotPlug || banner.connect_mode.as_deref().is_some_and(|said| said != "Hot Plug");
         // A resetting connect that fails has pulsed the reset line all the same.
-        if resetting && !never_opened {
+        let may_have_reset = resetting && !never_opened;
+        if may_have_reset {
             self.journal().reset(Seen::Unknown);
             self.journal().halted(Seen::Unknown);
             self.journal().note("connect_mode", mode.name());
@@ -106,7 +111,7 @@ impl Lease {
             self.state().owed.get_or_insert(Owed::Resume);
         }
         let shows_reset = transcript.words_at(DHCSR).into_iter().any(|word| Dhcsr(word).reset_since_last_read());
-        if shows_reset || (resetting && !never_opened) {
+        if shows_reset || may_have_reset {
             self.note_reset_seen();
         }
         if shows_reset {
@@ -115,5 +120,6 @@ impl Lease {
         }
         self.note_if_stop_lost(transcript);
         self.journal().note_some("interface_clock_khz", banner.swd_khz.or(banner.jtag_khz));
+        may_have_reset
     }
 }

@@ -159,6 +159,12 @@ impl Lease {
         self.state().swo.values().for_each(|stream| stream.mark_start("reset"));
     }
 
+    /// Sets aside the console's text too.
+    pub(super) fn note_own_reset(&mut self) {
+        self.note_reset_seen();
+        self.state().console.mark_now();
+    }
+
     pub(super) fn note_load(&mut self) {
         self.state().rtt.forget("load");
         self.state().swo.values().for_each(|stream| stream.mark_start("load"));

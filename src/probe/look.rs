@@ -146,7 +146,8 @@ fn decode(transcript: &Transcript, cpu: Cpu, flags: Option<u32>) -> Option<Look>
         exceptions: status.into_iter().map(Exception::active).collect(),
         faults,
         interrupted: false,
-        reset_flags: flags.and_then(|register| transcript.word_at(register)),
+        // They are read after the closing CPUID, and a core can have dozed off by then.
+        reset_flags: flags.and_then(|register| transcript.word_at(register)).filter(|&word| word != ASLEEP_WORD),
         priorities: transcript.word_at(Mark::register(cpu))?,
     })
 }

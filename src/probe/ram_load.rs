@@ -38,10 +38,10 @@ impl Target {
         self.journal().reset(Seen::Unknown);
         let hold = self.hold()?;
         let outcome = patience.on(reset(&mut hold.gdb, cpu, boot)).await;
-        let (stopped, reset_vector) = outcome.map_err(|failure| hold.quoted_in(failure))?;
+        let outcome = outcome.map_err(|failure| hold.quoted_in(failure));
+        self.note_own_reset();
+        let (stopped, reset_vector) = outcome?;
         self.note_reset(Some(stopped), reset_vector);
-        self.note_reset_seen();
-        self.state().console.mark_now();
         Ok((stopped, reset_vector))
     }
 

@@ -67,13 +67,10 @@ impl Target {
         steps.extend(stale_id.into_iter().flat_map(|at| [Step::WriteWord(at, 0), Step::word(at)]));
         steps.push(Step::word(DHCSR));
         steps.extend(RUN_AND_CHECK);
+        // With no read to pause at, the console is marked after the launch.
         let pause_at = boot.map(|_| LAST_REGISTER);
-        let launched = self.launch(mode, &resetting_chain(&steps), pause_at).await;
-        if boot.is_none() {
-            // With no read to pause at, an earlier mark would count what the old program prints during the connect.
-            self.state().console.mark_now();
-        }
-        let (transcript, resets) = (launched?, self.resets_seen());
+        let transcript = self.launch(mode, &resetting_chain(&steps), pause_at).await?;
+        let resets = self.resets_seen();
 
         let stopped =
             halted_core(&transcript).ok_or_else(|| self.explain(&transcript, "halt the core after a reset"))?;
@@ -107,7 +104,6 @@ impl Lease {
     /// Journals the reset that identifying under reset made, and sees the core on its way.
     pub(super) async fn note_restart(&mut self, identity: &Arc<Identity>, transcript: &Transcript) {
         self.state().identity = Some(identity.clone());
-        self.state().console.mark_now();
         self.conclude_restart(transcript, transcript.word_at(USUAL_FLASH_BASE + 4)).await;
     }
 

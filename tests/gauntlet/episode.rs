@@ -10,6 +10,7 @@ use nix::unistd::Pid;
 use serde_json::{Value, json};
 use stlink_witness_sim::Control;
 
+use crate::Options;
 use crate::calls::{Call, Scene};
 use crate::faults::{self, Fault};
 use crate::judge::{self, Case, Finding, Source};
@@ -34,7 +35,7 @@ struct Episode<'a> {
     log: Log,
     shelf: &'a Shelf,
     serial: String,
-    quirks: Vec<&'static str>,
+    quirks: Vec<&'a str>,
     /// No quirk and no fault.
     is_calm: bool,
     may_hang: bool,
@@ -52,10 +53,11 @@ struct Dumped {
     events: Range<usize>,
 }
 
-pub fn run(seed: u64, number: u64, shelves: &[Shelf], tally: &Mutex<Tally>, is_verbose: bool) {
+pub fn run(options: &Options, number: u64, shelves: &[Shelf], tally: &Mutex<Tally>) {
+    let (seed, is_verbose) = (options.seed, options.episode.is_some());
     let mut rng = Rng::with_seed(Rng::with_seed(seed).u64(..) ^ number.wrapping_mul(0x9E37_79B9_7F4A_7C15));
     let (round, shelf) = (number as usize / shelves.len(), &shelves[number as usize % shelves.len()]);
-    let mut episode = Episode::set_up(&mut rng, shelf, round);
+    let mut episode = Episode::set_up(&mut rng, shelf, round, options.quirk.as_deref());
     let replay = format!("--seed {seed} --episode {number} ({} {:?})", shelf.model.name, episode.quirks);
     let report = |findings: Vec<Finding>, story: &dyn Fn() -> String| {
         let calls = tally.lock().unwrap().add_findings(&findings);
@@ -78,11 +80,12 @@ pub fn run(seed: u64, number: u64, shelves: &[Shelf], tally: &Mutex<Tally>, is_v
 }
 
 impl<'a> Episode<'a> {
-    fn set_up(rng: &mut Rng, shelf: &'a Shelf, round: usize) -> Self {
+    fn set_up(rng: &mut Rng, shelf: &'a Shelf, round: usize, quirk: Option<&'a str>) -> Self {
         let model = shelf.model;
         // Of five rounds of the models, one is calm, one has only faults, and three have quirks too.
-        let (is_calm, has_quirks) = (round % 5 == 1, matches!(round % 5, 0 | 2 | 4));
-        let quirks = if has_quirks { faults::quirks(rng, round) } else { Vec::new() };
+        let (is_calm, has_quirks) = (round % 5 == 1 && quirk.is_none(), matches!(round % 5, 0 | 2 | 4));
+        let mut quirks = if has_quirks { faults::quirks(rng, round) } else { Vec::new() };
+        quirks.extend(quirk);
         let (may_hang, has_bystander) = (!is_calm && rng.u8(..4) == 0, rng.u8(..6) == 0);
         let boards = ["f407", model.name];
         let rig = Rig::start(&boards[usize::from(!has_bystander)..], &[]);

@@ -8,7 +8,7 @@ use stlink_witness_sim::Mishap;
 use crate::programs::{Behaviour, Program, Shelf};
 
 /// The tools work under these, or seem to.
-const SUBTLE_QUIRKS: [&str; 27] = [
+pub const SUBTLE_QUIRKS: [&str; 27] = [
     "start-ignored",
     "load-ignored",
     "write-ignored",

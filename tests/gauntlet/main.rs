@@ -20,6 +20,7 @@ use std::sync::Mutex;
 use std::time::Instant;
 
 use clap::Parser;
+use clap::builder::PossibleValuesParser;
 
 use episode::CALLS_PER_EPISODE;
 use tally::Tally;
@@ -34,6 +35,9 @@ struct Options {
     /// Run only this episode of the seed, and print every call
     #[arg(long)]
     episode: Option<u64>,
+    /// Give every episode this quirk as well
+    #[arg(long, value_parser = PossibleValuesParser::new(faults::SUBTLE_QUIRKS))]
+    quirk: Option<String>,
     /// How many episodes run side by side
     #[arg(long, default_value_t = 8)]
     jobs: usize,
@@ -71,7 +75,7 @@ fn main() -> ExitCode {
         for _ in 0..options.jobs {
             scope.spawn(|| {
                 while let Some(number) = next() {
-                    episode::run(options.seed, number, &shelves, &tally, options.episode.is_some());
+                    episode::run(&options, number, &shelves, &tally);
                 }
             });
         }

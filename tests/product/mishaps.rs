@@ -149,3 +149,20 @@ fn the_core_state_is_that_of_the_halt_that_gave_the_registers() {
     });
     assert!(came_late);
 }
+
+#[test]
+fn text_from_before_a_reset_is_old_even_if_the_call_that_made_it_broke_off() {
+    let mut session = Session::start("f407", &[]);
+    let (elf, in_ram) = (Firmware::new("silent").elf(), Firmware::new("hello").ram().elf());
+    session.call("flash_firmware", json!({"image_path": elf})).verified();
+    session.start_program(&in_ram, true, json!({"expect": HELLO})).verified();
+    let lines = session.events("console").len();
+    eventually(|| (session.events("console").len() > lines + 1).then_some(())).unwrap();
+    // The server dies just after its connect, which is a reset.
+    trap(&session, 2, Mishap::Kill);
+    session
+        .client
+        .call("run_firmware", json!({"elf_path": in_ram, "probe_serial": session.rig.serial(0)}))
+        .failed("tool_failed");
+    session.call("capture_console", json!({"seconds": 0.1})).unverified("no text").says("console_buffered", "tick");
+}

@@ -64,3 +64,11 @@ fn a_reset_of_blank_flash_says_that_it_is_blank() {
     session.poke(FLASH, &[0xFF; 8]);
     session.call("reset_target", json!({})).unverified("blank");
 }
+
+#[test]
+fn an_h7_that_dozes_off_at_the_end_of_a_look_shows_no_second_reset() {
+    let rig = Rig::start(&["h743"], &[]);
+    let root = crate::installs::wrap_programmer(&rig, "sed '/Hot Plug/,$s/^0x580244D0 : .*/0x580244D0 : 01010001/'");
+    let mut session = Session::on(rig, &[("STLINK_MCP_CLT_ROOT", &root)]);
+    session.call("reset_target", json!({"expect": "factory"})).verified();
+}

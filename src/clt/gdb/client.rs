@@ -267,7 +267,7 @@ pub fn memory_block(reply: &Value) -> Option<Vec<u8>> {
 }
 
 pub(super) fn refused(message: String) -> Failure {
-    Failure::new(ErrorKind::ToolFailed, message).next("Read gdb_output and gdb_server_output, then call board_state.")
+    Failure::new(ErrorKind::ToolFailed, message).next("Call board_state, which says whether the target still answers.")
 }
 
 fn endless() -> Failure {

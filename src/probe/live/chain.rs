@@ -3,6 +3,7 @@
 use crate::base::{ErrorKind, Failure, Span};
 use crate::clt::programmer::{Mode, ReadBlock, Step, Transcript};
 use crate::cortexm::{CCR, CPUID, CoreState, DHCSR, Dhcsr};
+use crate::devicedb::ASLEEP_WORD;
 use crate::effects::{self, ClearedRead};
 use crate::image::Run;
 use crate::probe::target::false_data;
@@ -22,7 +23,9 @@ impl Target {
         let mishap = outcome.clone().err().or(stopped.clone());
         live.mishap = live.mishap.take().or(mishap);
         // The server reads DHCSR too, which may consume the reset bit.
-        let now = flags.and_then(|register| transcript.word_at(register)).filter(|_| outcome.is_ok());
+        let now = flags
+            .and_then(|register| transcript.word_at(register))
+            .filter(|&word| outcome.is_ok() && word != ASLEEP_WORD);
         let has_new_flag =
             now.is_some_and(|now| live.look.reset_flags.replace(now).is_some_and(|then| now & !then != 0));
         if has_new_flag {

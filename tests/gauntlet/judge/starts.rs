@@ -3,6 +3,9 @@
 use super::{Case, Check, require};
 use crate::truth::{Event, Moment};
 
+/// A look reads it before its samples of the PC.
+const VTOR: &str = "0xE000ED08";
+
 pub fn flash_holds(case: &Case, moment: &Moment) -> bool {
     case.call.program.is_some_and(|it| moment.bytes(case.model.flash, it.bytes.len()) == Some(&it.bytes))
 }
@@ -29,8 +32,8 @@ pub fn runs(case: &Case) -> Check {
     let is_load = |event: &Event| event.kind == "write" && event.text("memory") == "ram" && event.number("bytes") > 64;
     let start = case.during.iter().rposition(|event| event.is_reset_by_tool() || is_load(event));
     let since_start = &case.during[start.map_or(0, |at| at + 1)..];
-    // Nothing can be asked about what happens once the last look has begun.
-    let is_look = |event: &&Event| event.kind == "launch" || event.kind == "halt";
+    // Nothing can be asked about what happens once the last look has begun. It may take several launches.
+    let is_look = |event: &&Event| event.kind == "halt" || event.fields["argv"].to_string().contains(VTOR);
     let (seen, unseen) = since_start.split_at(since_start.iter().rposition(is_look).unwrap_or(0));
     let is_trouble = |event: &&&Event| matches!(&*event.kind, "fault" | "lockup") || event.is_own_reset();
     if let Some(trouble) = seen.iter().find(is_trouble) {
