@@ -105,8 +105,8 @@ fn rtt_loses_nothing_over_the_channel_and_a_stopped_core_verifies_nothing() {
     let lines = (1..=150).map(|number| format!("line {number:04} {}\n", ".".repeat(89)));
     let text = format!("hello over rtt\n{}", lines.collect::<String>());
     session.call("capture_rtt", arguments).verified().has("live", true).has("rtt", text);
-    // The image, the length of the block twice, the block, its names, a look, and the server.
-    assert_eq!((session.events("halt").len(), session.launches().len()), (halts + 1, launches + 7));
+    // The image, the length of the block, the block, its names, a look, and the server.
+    assert_eq!((session.events("halt").len(), session.launches().len()), (halts + 1, launches + 6));
 
     let id = begin(&mut session, "capture_rtt", json!({"live": true, "cursor": 0, "expect": "never", "seconds": 30}));
     // Undefined instructions, and no handler to go to.
