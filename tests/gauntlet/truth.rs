@@ -72,7 +72,7 @@ impl Moment {
 pub struct Event {
     pub kind: String,
     pub fields: Value,
-    /// It is the reset that belongs to a mishap.
+    /// It is the reset that belongs to a mishap, or the halt of a vector catch at that reset.
     pub from_outside: bool,
 }
 
@@ -116,8 +116,11 @@ impl Log {
         while self.file.read_line(&mut self.line).unwrap() > 0 && self.line.ends_with('\n') {
             let fields: Value = serde_json::from_str(&std::mem::take(&mut self.line)).unwrap();
             let kind = fields["event"].as_str().unwrap().to_owned();
-            let from_outside =
-                kind == "reset" && std::mem::take(&mut self.outside_reset_due) && fields["cause"] == "pin";
+            let from_outside = match &*kind {
+                "reset" => std::mem::take(&mut self.outside_reset_due) && fields["cause"] == "pin",
+                "halt" => self.events.last().is_some_and(|last| last.kind == "reset" && last.from_outside),
+                _ => false,
+            };
             self.outside_reset_due |= kind == "mishap" && (fields["kind"] == "reset" || fields["kind"] == "reflash");
             self.events.push(Event { kind, fields, from_outside });
         }

@@ -114,7 +114,7 @@ fn left_out(case: &Case) -> Vec<String> {
     let is_own_halt = |pc| case.moments().any(|moment| moment.has_breakpoint_at(pc));
     let tells_of_read = result["target_changes"].to_string().contains("read");
     let is_omitted = |event: &&&Event| match &*event.kind {
-        "halt" => denies("halted_during_call") && !is_own_halt(event.number("pc")),
+        "halt" => denies("halted_during_call") && !event.from_outside && !is_own_halt(event.number("pc")),
         "reset" => denies("target_was_reset") && event.is_reset_by_tool(),
         "read_effect" => !tells_of_read,
         _ => false,
