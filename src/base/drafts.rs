@@ -3,7 +3,7 @@
 //! Ours are told by their name. One that is in use is locked, so that no other process clears it away.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
 
 use tempfile::{Builder, NamedTempFile, TempDir};
@@ -29,6 +29,23 @@ fn in_use(draft: NamedTempFile) -> NamedTempFile {
     // Where there are no locks, nothing is cleared either.
     let _ = draft.as_file().lock();
     draft
+}
+
+/// Fills `draft` and has it on disk.
+pub fn filled(mut draft: NamedTempFile, bytes: &[u8]) -> io::Result<NamedTempFile> {
+    draft.write_all(bytes)?;
+    draft.as_file().sync_all().map(|()| draft)
+}
+
+/// Gives `draft` its name. Unless it `replaces` a file, one that has appeared there is left alone.
+pub fn place(draft: NamedTempFile, path: &Path, replaces: bool) -> io::Result<()> {
+    let placed = if replaces { draft.persist(path) } else { draft.persist_noclobber(path) };
+    // Some file systems cannot rename without replacing.
+    let placed = placed.or_else(|refused| match replaces || refused.error.kind() == io::ErrorKind::AlreadyExists {
+        true => Err(refused),
+        false => refused.file.persist(path),
+    });
+    Ok(placed.map(drop)?)
 }
 
 pub fn is_draft(path: &Path) -> bool {

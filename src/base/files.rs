@@ -1,7 +1,7 @@
 //! Reading the files that users name, and writing ours so that they are whole or absent.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -71,10 +71,7 @@ pub fn write_ordinary(path: &Path, bytes: &[u8]) -> io::Result<()> {
 fn write_through(draft_in: fn(&Path) -> io::Result<NamedTempFile>, path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     std::fs::create_dir_all(folder)?;
-    let mut file = draft_in(folder)?;
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
+    drafts::place(drafts::filled(draft_in(folder)?, bytes)?, path, true)?;
     // The rename is durable only once the folder is synced; not every system can do that.
     let _ = File::open(folder).and_then(|folder| folder.sync_all());
     Ok(())

@@ -1,6 +1,6 @@
 //! Putting a dump on disk, whole or not at all, and in place of nothing but an older dump.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use super::FILE_LIMIT;
@@ -20,14 +20,8 @@ pub fn holds_dump(path: &Path) -> Result<bool, Failure> {
 
 pub fn store(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
     let replaces = holds_dump(path)?;
-    let write = || {
-        let mut file = drafts::file_in(path.parent().unwrap_or(Path::new(".")))?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        if replaces { file.persist(path) } else { file.persist_noclobber(path) }?;
-        Ok(())
-    };
-    write().map_err(|error| unwritable(path, &error))
+    let draft = drafts::file_in(path.parent().unwrap_or(Path::new("."))).and_then(|draft| drafts::filled(draft, bytes));
+    draft.and_then(|draft| drafts::place(draft, path, replaces)).map_err(|error| unwritable(path, &error))
 }
 
 fn unwritable(path: &Path, error: &io::Error) -> Failure {

@@ -1,6 +1,6 @@
 //! The file that the caller wants the samples in.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -46,20 +46,9 @@ impl Destination {
 
     /// The file is whole, or as it was.
     pub fn write(&self, bytes: &[u8]) -> Result<(), Failure> {
-        let draft = self.draft().and_then(|mut draft| {
-            draft.write_all(bytes)?;
-            draft.as_file().sync_all().map(|()| draft)
-        });
-        let draft = draft.map_err(|error| self.unwritable(&error))?;
-        // Some file systems cannot rename without replacing.
-        let placed = match self.holds_our_file()? {
-            true => draft.persist(&self.path),
-            false => draft.persist_noclobber(&self.path).or_else(|refused| match refused.error.kind() {
-                io::ErrorKind::AlreadyExists => Err(refused),
-                _ => refused.file.persist(&self.path),
-            }),
-        };
-        placed.map(drop).map_err(|refused| self.unwritable(&refused.error))
+        let unwritable = |error| self.unwritable(&error);
+        let draft = self.draft().and_then(|draft| drafts::filled(draft, bytes)).map_err(unwritable)?;
+        drafts::place(draft, &self.path, self.holds_our_file()?).map_err(unwritable)
     }
 
     /// False if nothing is there, and a refusal if something else is.
