@@ -161,9 +161,9 @@ fn note_runs(image: &Image, region: &Region, journal: &Journal) {
 }
 
 impl Placed {
-    /// The last words of the image. Constants and initial values are linked there, so they tell builds apart.
+    /// The last words of the program. Constants and initial values are linked there, so they tell builds apart.
     pub fn end(&self) -> Option<ClearedRead> {
-        let last = self.image.bytes.spans().last()?;
+        let last = self.image.last_program_span()?;
         let start = last.last().saturating_sub(END_LEN - 1).max(last.start);
         effects::clear(Span::between(start, last.end()).aligned(4)).ok()
     }

@@ -20,6 +20,8 @@ use crate::base::{self, ErrorKind, Failure, Span, files, pattern};
 pub const FILE_LIMIT: u64 = 256 << 20;
 /// Of an ELF or a raw binary. The backup of so much is still a HEX file that can be read.
 const LOAD_LIMIT: usize = 64 << 20;
+/// The most that a linker is taken to leave between sections that follow one another.
+const ALIGNMENT_GAP: u32 = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -142,6 +144,13 @@ impl Image {
     /// Whether the core can be running this image at `address`.
     pub fn has_code_at(&self, address: u32) -> bool {
         self.code.iter().any(|span| span.contains(address)) || self.bytes.byte(address).is_some()
+    }
+
+    /// The last run of bytes, but for data that an ELF places apart from its code: a program may rewrite its settings.
+    pub fn last_program_span(&self) -> Option<Span> {
+        let has_code = |group: &Span| self.code.iter().any(|code| code.overlaps(*group));
+        let program = Span::merge(self.bytes.spans(), ALIGNMENT_GAP).into_iter().rfind(has_code);
+        self.bytes.spans().filter(|span| program.is_none_or(|program| program.covers(*span))).last()
     }
 
     /// The words at `address`, if they could be a stack top and a Thumb entry point.

@@ -110,7 +110,9 @@ fn add_case(item: Item<'_>, boards: &mut [Board], folder: &Path) -> Result<(), M
         }
         let place = Place { folder, board: &board.name, is_shared: chosen.len() > 1 };
         let steps: Vec<Step> = calls.iter().map(|&call| step(call, &place)).collect::<Result<_, _>>()?;
-        if steps.iter().all(|step| NEED_NO_BOARD.contains(&step.tool.name) && !step.expectation.checks_fields()) {
+        let compares = |step: &Step| step.tool.name == "disassemble" && board.serial.is_some();
+        let needs_board = |step: &Step| !NEED_NO_BOARD.contains(&step.tool.name) || compares(step);
+        if !steps.iter().any(|step| needs_board(step) || step.expectation.checks_fields()) {
             return Err(item.wrong("would hold with no board attached; check a field, or add a call that needs one"));
         }
         board.cases.push(Case { name: name.clone(), steps });

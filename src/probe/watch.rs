@@ -45,26 +45,28 @@ impl Target {
             Some(start) => (false, Some(self.hear_rtt_start(start, listen, started, &mut looks).await?)),
             None => (self.state().console.wait(&errand, listen, started).await?, None),
         };
+        let must_halt = self.state().hold.as_ref().is_some_and(|hold| !hold.shared);
         self.ends_a_watch = true;
         let last_looks = async {
-            match self.state().hold.as_ref() {
-                Some(hold) if !hold.shared => {
-                    let look = self.look_by_halting().await?;
-                    self.note_debug_state(&look, &Transcript::default());
-                    looks.push(look);
-                    return Ok(());
-                }
-                _ if from_reset => self.check_mark(&mut looks, &mut mark, &mut marker, started.elapsed()).await?,
-                _ => looks.push(self.look().await?),
+            if must_halt {
+                let look = self.look_by_halting().await?;
+                self.note_debug_state(&look, &Transcript::default());
+                looks.push(look);
+                return Ok(());
+            }
+            match from_reset {
+                true => self.check_mark(&mut looks, &mut mark, &mut marker, started.elapsed()).await?,
+                false => looks.push(self.look().await?),
             }
             self.closing_look(&mut looks, mark, &mut marker).await
         };
         let outcome = last_looks.await;
         self.ends_a_watch = false;
         let mut lost = outcome.err();
-        // A probe that is pulled out in mid-launch looks like a port that was closed, but not twice.
+        // A probe that is pulled out in mid-launch, or one read that fails, looks like a closed port, but not twice.
+        let looks_had = looks.len();
         if lost.as_ref().is_some_and(is_shut_out) {
-            match self.look().await {
+            match if must_halt { self.look_by_halting().await } else { self.look().await } {
                 Ok(look) => looks.push(look),
                 Err(failure) if !is_shut_out(&failure) => lost = Some(failure),
                 Err(_) => {}
@@ -80,7 +82,8 @@ impl Target {
             self.recall_look(look);
             self.journal().note("core_after", if lost.is_none() { look.state().name() } else { "not read" });
         }
-        let target_allows_no_look = lost.as_ref().is_some_and(|failure| self.is_own_doing(failure));
+        let target_allows_no_look =
+            lost.as_ref().is_some_and(|failure| self.is_own_doing(failure, looks.len() > looks_had));
         let heard = over_rtt.unwrap_or_else(|| self.take_heard(listen, matched));
         let hints_at_reset =
             matches!(&origin, Origin::Reset(restart) if restart.was_disturbed || restart.resets != self.resets_seen());
@@ -132,12 +135,12 @@ impl Target {
     }
 
     /// False words come from a sleeping H7, and otherwise from a link that cannot be trusted.
-    fn is_own_doing(&self, failure: &Failure) -> bool {
+    fn is_own_doing(&self, failure: &Failure, answered_since: bool) -> bool {
         let asleep_word =
             || failure.details.iter().any(|(field, word)| *field == "false_word" && *word == hex(ASLEEP_WORD));
         match failure.kind {
             ErrorKind::FalseData => self.identity.part.series == "STM32H7" && asleep_word(),
-            _ => is_shut_out(failure),
+            _ => is_shut_out(failure) && !answered_since,
         }
     }
 }

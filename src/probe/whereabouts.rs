@@ -1,4 +1,4 @@
-//! What speaks against a program being in use, kept from call to call until the next reset.
+//! What speaks against a program being in use, kept from call to call until a reset that settles it.
 
 use serde::{Deserialize, Serialize};
 

@@ -3,7 +3,7 @@ use serde_json::json;
 use super::arguments::invalid;
 use super::params::{ACCESS_PORT, CONSOLE_SECONDS, EXPECT, IMAGE_ADDRESS, IMAGE_PATH, INTERFACE, PROBE, SETTLE};
 use super::{Call, Effect, Kind, Param, Tool, fault_report, report, rtt};
-use crate::base::{Failure, hex};
+use crate::base::{ErrorKind, Failure, hex};
 use crate::flash::{self, Placed};
 use crate::probe::{Access, Origin, RttStart, Target};
 use crate::verify::{self, Verdict};
@@ -91,15 +91,29 @@ async fn boot(
     let runs = verify::image_runs(&placed.image, &part, &watched);
     // Whoever else writes flash also resets the target.
     if runs.is_verified() && watched.hints_at_reset && watched.last_look_lost.is_none() {
-        let holds = flash::compare(target, Access::Live, &placed.image, &placed.image.bytes).await;
-        if let Ok(Verdict::Failed(mismatch)) = holds {
-            call.note("flash_state", FLASH_CHANGED);
-            let mismatch = mismatch
-                .next("Look for another program that writes to this board, or for one that writes its own image.");
-            return Ok(Verdict::unchecked("flash held the image, but not after the start", mismatch));
-        }
+        return Ok(doubt_about_flash(call, target, placed).await?.unwrap_or(runs));
     }
     Ok(runs)
+}
+
+/// `None` if flash is seen to hold the image still.
+async fn doubt_about_flash(call: &Call, target: &mut Target, placed: &Placed) -> Result<Option<Verdict>, Failure> {
+    match flash::compare(target, Access::Live, &placed.image, &placed.image.bytes).await {
+        Ok(Verdict::Verified(_)) => Ok(None),
+        Ok(Verdict::Failed(mismatch)) => {
+            call.note("flash_state", FLASH_CHANGED);
+            let mismatch = mismatch.next(verify::OTHER_WRITER_STEP);
+            Ok(Some(Verdict::unchecked("flash held the image, but not after the start", mismatch)))
+        }
+        Err(cancelled) if cancelled.kind == ErrorKind::Cancelled => Err(cancelled),
+        Ok(Verdict::Unverified(_)) | Err(_) => {
+            call.note("flash_state", "Flash held the image before the start.");
+            Ok(Some(Verdict::unverified(
+                "the target may have been reset by another writer, and flash could not be compared again",
+                "Call verify_firmware.",
+            )))
+        }
+    }
 }
 
 fn note_boot_path(call: &Call, placed: &Placed) {

@@ -33,7 +33,9 @@ pub use sampling::{SampleCheck, Upset, has_addresses, reset_between};
 pub use stop::{StopClaim, mishap, never_held, out_of_time, restarted, stopped};
 pub use store::{doubts_before, stored};
 pub use swo::{is_swo_garbled, swo_received};
-pub use target::{changed_before_start, identified, listed, option_bytes, power_cycled, released, was_reset};
+pub use target::{
+    OTHER_WRITER_STEP, changed_before_start, identified, listed, option_bytes, power_cycled, released, was_reset,
+};
 pub use tasks::tasks_agree;
 
 use crate::base::Failure;

@@ -16,9 +16,10 @@ const ALL_CLEAR: &str = "no fault, halt or second reset seen";
 /// The claim that `image`, which is on the target, runs.
 pub fn image_runs(image: &Image, part: &Part, watched: &Watched) -> Verdict {
     let code_at = |pc| image.bytes.get(Span::new(loaded_address(image, part, pc), 2))?.first_chunk().copied();
+    let is_elsewhere = |look: &Look| !look.pc_samples.is_empty() && samples_inside(image, part, look) == 0;
     let mut verdict = match (&watched.last_look_lost, watched.looks.last()) {
         (None, Some(look)) => seen_running(image, part, look, watched),
-        (Some(lost), _) if watched.target_allows_no_look => {
+        (Some(lost), look) if watched.target_allows_no_look && !look.is_some_and(is_elsewhere) => {
             heard_running(image, part, watched, &format!("the target allowed no last look ({})", lost.message))
         }
         _ => look_lost(watched),

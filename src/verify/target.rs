@@ -79,9 +79,11 @@ pub fn changed_before_start(image: &Image, restart: &Restart) -> Option<Verdict>
     let (at, _) = found.find(|(at, found)| image.bytes.byte(*at).is_some_and(|own| own != **found))?;
     Some(Verdict::unverified(
         format!("flash held the image, but by the start it differed at {}", hex(at)),
-        "Look for another program that writes to this board, then call verify_firmware.",
+        OTHER_WRITER_STEP,
     ))
 }
+
+pub const OTHER_WRITER_STEP: &str = "Look for another program that writes to this board, or for firmware that writes its own image. Then call verify_firmware.";
 
 pub(super) const BOOTLOADER_STEP: &str =
     "Check BOOT0 and the boot option bytes. A part that was powered up blank needs a power cycle to boot from flash.";

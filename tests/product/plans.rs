@@ -183,6 +183,16 @@ fn a_mistake_anywhere_is_named_before_any_call_and_replaces_the_report() {
 }
 
 #[test]
+fn a_disassembly_is_enough_for_a_board_whose_serial_the_plan_gives() {
+    let rig = Rig::start(&["f407"], &[]);
+    let elf = Firmware::new("hello").elf();
+    let call = format!("tool = 'disassemble'\narguments = {{ elf_path = {elf:?}, location = 'main' }}");
+    let board = format!("board = [{{ name = 'a', probe_serial = '{}' }}]", rig.serial(0));
+    let run = Run::on(&rig, format!("version = 1\n{board}\n{}", case("holds it", &call)), &[]);
+    assert!(run.code == 1 && endings(&run.xml)[0].1.contains("differ on the target"), "{}", run.printed);
+}
+
+#[test]
 fn every_way_of_saving_a_plan_means_the_same() {
     let rig = Rig::start(&["f407"], &[]);
     let plan = format!("version = 1\n{}", case("café", &format!("{READ}\nequals.words.0x08000000 = 0x20020000")));

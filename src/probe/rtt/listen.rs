@@ -150,7 +150,7 @@ impl Target {
         looks: &mut Vec<Look>,
     ) -> Result<Heard, Failure> {
         if looks.is_empty() {
-            // It takes the sign of our own reset.
+            // As early as a flash start has its first, which takes the sign of our own reset.
             looks.extend(self.look().await.ok());
         }
         self.journal().note("control_block", hex(start.address));
