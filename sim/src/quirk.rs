@@ -45,6 +45,7 @@ pub enum Quirk {
     UnknownPart,
     DbgmcuUnclocked,
     FlashAlias,
+    Boot0High,
 }
 
 impl Quirk {

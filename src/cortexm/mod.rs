@@ -79,6 +79,11 @@ impl Cpu {
         self.cpuid >> 12 & 0xF == 0xD
     }
 
+    /// Such a core takes its vectors from address 0 at a reset, so the memory that it booted from shows there.
+    pub fn boots_from_zero(self) -> bool {
+        matches!(self.name, "Cortex-M0" | "Cortex-M0+" | "Cortex-M3" | "Cortex-M4")
+    }
+
     /// Baseline cores have no fault status registers and no DebugMonitor.
     pub fn is_mainline(self) -> bool {
         self.cpuid >> 16 & 0xF == 0xF
@@ -138,6 +143,11 @@ impl Dhcsr {
 /// DWT_PCSR reads zero while it is off, and all ones when it has no address to give.
 pub fn is_pc_sample(word: u32) -> bool {
     word != 0 && word != u32::MAX
+}
+
+/// Whether DFSR tells of a vector catch, and of no breakpoint that may have come after it.
+pub fn is_vector_catch(dfsr: u32) -> bool {
+    dfsr & (DFSR_VECTOR_CATCH | DFSR_BREAKPOINT) == DFSR_VECTOR_CATCH
 }
 
 /// The registers that show whether a halted core has just come out of reset.

@@ -16,6 +16,7 @@ use crate::settings::Settings;
 const MAGIC: u8 = 0xB5;
 const FORMAT_VERSION: u8 = 1;
 const KEPT_PER_PROBE: usize = 20;
+const READ_TRIES: usize = 3;
 /// Every flash size is a multiple of this.
 const SIZE_STEP: u32 = 2 << 10;
 
@@ -81,9 +82,7 @@ pub async fn take(
 
 /// A read that crosses the end of flash fails whole. Where the end is unknown, it is searched for.
 async fn read_block(target: &mut Target, region: &Region, block: Span, needed: u64) -> Result<Sparse, Failure> {
-    let mut read = async |span: Span| {
-        Ok::<_, Failure>(target.upload(region.write_access(), vec![effects::clear(span)?]).await?.bytes)
-    };
+    let mut read = async |span: Span| read_awake(target, region, span).await;
     let unreadable = match read(block).await {
         Err(failure) if failure.kind == ErrorKind::ReadFailed && region.size.is_none() => failure,
         outcome => return outcome,
@@ -102,6 +101,21 @@ async fn read_block(target: &mut Target, region: &Region, block: Span, needed: u
         return Err(unreadable);
     }
     read(Span::new(block.start, readable * SIZE_STEP)).await
+}
+
+/// A program that runs may sleep, and flash can then read as zeros. Such a read counts only if the next agrees.
+async fn read_awake(target: &mut Target, region: &Region, span: Span) -> Result<Sparse, Failure> {
+    let mut earlier = None;
+    for _ in 0..READ_TRIES {
+        let read = target.upload(region.write_access(), vec![effects::clear(span)?]).await?;
+        let is_all_zeros = || read.bytes.runs().iter().all(|run| run.bytes.iter().all(|&byte| byte == 0));
+        if !read.left_its_halt || (!read.asleep && !is_all_zeros() && earlier.as_ref() == Some(&read.bytes)) {
+            return Ok(read.bytes);
+        }
+        earlier = Some(read.bytes);
+    }
+    Err(Failure::new(ErrorKind::BackupFailed, format!("the core did not stay halted while {span} was read"))
+        .next("Look for a watchdog that the option bytes start, or for something else that pulls NRST."))
 }
 
 fn store(folder: &Path, text: &str, spared: Option<&Path>) -> std::io::Result<PathBuf> {

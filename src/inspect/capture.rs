@@ -55,7 +55,7 @@ impl Inspector {
         }
         wanted.extend(stray_stack_pointers(&snapshot, &ram).into_iter().map(Span::word));
 
-        let identity = identity.map(|identity| self.unless_lapsed(identity, Some(&snapshot.readout.look)));
+        let identity = identity.map(|identity| self.at_halt(identity, &snapshot));
         let (in_halt, late) = by_launch(&ram);
         let mut verdict = verify::one_halt(&snapshot).and(self.believes(&snapshot.readout, &in_halt));
         let mut runs = snapshot.readout.runs().to_vec();

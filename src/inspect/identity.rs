@@ -7,7 +7,7 @@ use crate::base::{ErrorKind, Failure, Span};
 use crate::effects;
 use crate::flash;
 use crate::image::Sparse;
-use crate::probe::{Access, Compared, ImageReads, Look, Readout, Target};
+use crate::probe::{Access, Compared, ImageReads, Look, Readout, Snapshot, Target};
 use crate::verify::{self, Verdict};
 
 /// An image up to this size is compared whole in every call.
@@ -42,6 +42,15 @@ impl<T: Readable> Inspector<T> {
             "Call again. If it recurs, look for a watchdog that is not fed, or a handler that resets.",
         ))
     }
+
+    /// The same at a halt, whose PC tells where the core is even if no sample could.
+    pub(super) fn at_halt(&self, identity: Verdict, snapshot: &Snapshot) -> Verdict {
+        let identity = self.unless_lapsed(identity, Some(&snapshot.readout.look));
+        let (Side::Live(target), Some(program)) = (self.target.side(), &self.program) else { return identity };
+        let outside =
+            verify::halted_outside(&program.image, &target.part(), &snapshot.registers, &snapshot.readout.look);
+        outside.into_iter().fold(identity, Verdict::and)
+    }
 }
 
 impl Program {
@@ -53,6 +62,7 @@ impl Program {
         ImageReads {
             blocks: spans.into_iter().filter_map(cleared).collect(),
             witness: self.witness().and_then(|(address, _)| cleared(Span::word(address))),
+            boot_vector: true,
         }
     }
 
@@ -92,18 +102,24 @@ impl Program {
 
     /// The claim that this program, which the target holds, is the one in use.
     pub async fn is_in_use(&self, target: &mut Target, readout: &Readout) -> Result<Verdict, Failure> {
-        let (part, look) = (target.part(), &readout.look);
-        let mut table = None;
-        if verify::needs_reset_vector(&self.image, &part, look)
+        let in_use = self.seems_in_use(target, readout).await?;
+        Ok(verify::unrefuted(in_use, &self.image, &target.part(), &target.whereabouts()))
+    }
+
+    /// The same, whatever earlier calls saw of the core.
+    pub async fn seems_in_use(&self, target: &mut Target, readout: &Readout) -> Result<Verdict, Failure> {
+        let (part, cpu, look) = (target.part(), target.identity.cpu, &readout.look);
+        let mut reset_vector = readout.reset_vector_at_zero.filter(|_| look.vtor == 0);
+        if reset_vector.is_none()
+            && verify::needs_reset_vector(&self.image, &part, cpu, look)
             && let Ok(read) = effects::clear(Span::between(look.vtor, u64::from(look.vtor) + 8))
         {
             match target.read(vec![read], ImageReads::default()).await {
                 Err(failure) if failure.kind == ErrorKind::Cancelled => return Err(failure),
-                outcome => table = outcome.ok(),
+                outcome => reset_vector = outcome.ok().and_then(|table| table.word(look.vtor.checked_add(4)?)),
             }
         }
-        let in_use = verify::in_use(&self.image, &part, look, &target.recall(), table.as_ref());
-        Ok(verify::unrefuted(in_use, &self.image, &part, &target.whereabouts()))
+        Ok(verify::in_use(&self.image, &part, cpu, look, &target.recall(), reset_vector))
     }
 
     async fn compare(&self, target: &mut Target) -> (Verdict, Option<Compared>) {

@@ -165,7 +165,7 @@ impl Sampler {
         let taken = if target.is_live() && reads.iter().all(|read| read.effects().is_empty()) {
             target.read_burst(reads, witness, next).await?
         } else {
-            let readout = target.read(reads, ImageReads { blocks: Vec::new(), witness }).await?;
+            let readout = target.read(reads, ImageReads { witness, ..ImageReads::default() }).await?;
             let at = Instant::now();
             next(at);
             vec![(at, readout)]

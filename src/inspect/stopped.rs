@@ -128,7 +128,7 @@ impl Source {
                 }
             };
             if is_one_moment || matches!(verdict, Verdict::Failed(_)) {
-                let identity = identity.map(|identity| self.unless_lapsed(identity, Some(before)));
+                let identity = identity.map(|identity| self.at_halt(identity, &snapshot));
                 let verdict = identity.into_iter().chain(doubts).fold(verdict, Verdict::and);
                 return Ok(Stopped { found, snapshot, verdict });
             }

@@ -14,7 +14,7 @@ use crate::clt::gdb::{Entry, Point};
 use crate::clt::programmer::Transcript;
 use crate::cortexm::{
     CPUID, CoreRegisters, CoreState, Cpu, DEMCR, DEMCR_TRCENA, DFSR, DFSR_VECTOR_CATCH, DHCSR, Dhcsr, Exception,
-    HaltReason, HaltedCore,
+    HaltReason, HaltedCore, is_vector_catch,
 };
 
 const REGISTERS: &str =
@@ -278,6 +278,17 @@ impl Lease {
             if !matches!(timeout(RESUME_WAIT, resume).await, Ok(Ok(()))) {
                 journal.changed("core: may be left halted");
             }
+        }
+    }
+
+    /// A held server resets a core that locks up and leaves it halted, at a moment that no call can see.
+    pub(super) fn note_if_server_resets(&mut self, transcript: &Transcript) {
+        let Some(Control { held, driving, .. }) = self.state().hold.as_ref().map(|hold| &hold.control) else { return };
+        let states: Vec<CoreState> = transcript.words_at(DHCSR).into_iter().map(|word| Dhcsr(word).state()).collect();
+        let is_caught = states.contains(&CoreState::Halted) && transcript.word_at(DFSR).is_some_and(is_vector_catch);
+        if held.is_none() && !driving && (is_caught || states.contains(&CoreState::LockedUp)) {
+            self.journal().reset(Seen::Unknown);
+            self.journal().halted(Seen::Unknown);
         }
     }
 

@@ -41,12 +41,14 @@ pub struct ReadBack {
     pub bytes: Sparse,
     /// The core slept, and memory can then read as zeros.
     pub asleep: bool,
+    /// The core was to be halted throughout, and was not so at the end: a watchdog may have reset it.
+    pub left_its_halt: bool,
     pub(super) _sealed: Sealed,
 }
 
 impl ReadBack {
     pub(super) fn awake(bytes: Sparse) -> Self {
-        Self { bytes, asleep: false, _sealed: Sealed }
+        Self { bytes, asleep: false, left_its_halt: false, _sealed: Sealed }
     }
 }
 
@@ -61,7 +63,7 @@ pub struct Attempt {
 impl Target {
     /// One launch a span: what a chain does after a failed upload is not known.
     pub async fn upload(&mut self, access: Access, reads: Vec<ClearedRead>) -> Result<ReadBack, Failure> {
-        let (mut runs, mut asleep) = (Vec::new(), false);
+        let (mut runs, mut asleep, mut left_its_halt) = (Vec::new(), false, false);
         for span in reads.iter().map(ClearedRead::span) {
             let (mode, steps) = self.chain(access, Step::Upload(span, UPLOAD_FILE)).await?;
             self.remove_upload().await?;
@@ -78,11 +80,13 @@ impl Target {
                 || self.lack_of_room(span).unwrap_or_else(|| self.explain(&transcript, &format!("read {span}")));
             let bytes = bytes.ok_or_else(failure)?;
             runs.push(Run { address: span.start, bytes });
-            asleep |= transcript.word_at(DHCSR).is_some_and(|word| Dhcsr(word).state() == CoreState::Sleeping);
+            let state = transcript.word_at(DHCSR).map(|word| Dhcsr(word).state());
+            asleep |= state == Some(CoreState::Sleeping);
+            left_its_halt |= access == Access::UnderReset && state != Some(CoreState::Halted);
         }
         let changing =
             |_| Failure::new(ErrorKind::FalseData, "two reads of the same memory differ").next("Call again.");
-        Ok(ReadBack { bytes: Sparse::from_runs(runs).map_err(changing)?, asleep, _sealed: Sealed })
+        Ok(ReadBack { bytes: Sparse::from_runs(runs).map_err(changing)?, asleep, left_its_halt, _sealed: Sealed })
     }
 
     /// What the programmer says of a full disk is not known, so the disk is tried.
@@ -204,7 +208,8 @@ impl Target {
             Access::Loader => (Mode::HotPlug, vec![self.loader().await?, cpuid.clone(), step, cpuid]),
             Access::UnderReset => {
                 let reset_vector = self.identity.part.boot_address().map(|base| Step::word(base + 4));
-                (Mode::UnderReset, resetting_chain(&[step, cpuid].into_iter().chain(reset_vector).collect::<Vec<_>>()))
+                let steps: Vec<Step> = [step, Step::word(DHCSR), cpuid].into_iter().chain(reset_vector).collect();
+                (Mode::UnderReset, resetting_chain(&steps))
             }
         })
     }

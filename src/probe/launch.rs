@@ -119,6 +119,7 @@ impl Lease {
             self.forget_recall();
         }
         self.note_if_stop_lost(transcript);
+        self.note_if_server_resets(transcript);
         self.journal().note_some("interface_clock_khz", banner.swd_khz.or(banner.jtag_khz));
         may_have_reset
     }

@@ -9,8 +9,8 @@ use super::{Lease, Target};
 use crate::base::{ErrorKind, Failure};
 use crate::clt::programmer::{Mode, Step, Transcript};
 use crate::cortexm::{
-    CPUID, CoreState, Cpu, DEMCR, DFSR, DFSR_BREAKPOINT, DFSR_VECTOR_CATCH, DHCSR, DWT_PCSR, Dhcsr, Exception,
-    FAULT_REGISTERS, FaultRegisters, ICSR, VTOR, is_pc_sample,
+    CPUID, CoreState, Cpu, DEMCR, DFSR, DHCSR, DWT_PCSR, Dhcsr, Exception, FAULT_REGISTERS, FaultRegisters, ICSR, VTOR,
+    is_pc_sample, is_vector_catch,
 };
 use crate::devicedb::ASLEEP_WORD;
 
@@ -48,7 +48,7 @@ impl Look {
 
     /// Whether it was found halted at a reset, as ST's GDB server leaves a core that locked up.
     pub fn was_caught_at_reset(&self) -> bool {
-        self.was_ever(CoreState::Halted) && self.dfsr & (DFSR_VECTOR_CATCH | DFSR_BREAKPOINT) == DFSR_VECTOR_CATCH
+        self.was_ever(CoreState::Halted) && is_vector_catch(self.dfsr)
     }
 
     /// Whether either reading of DHCSR had the reset bit.

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::flash_io::UPLOAD_FILE;
-use super::{Look, ReadBack, Sealed, Target};
+use super::{Look, ReadBack, Target};
 use crate::base::{Failure, Span, hex};
 use crate::clt::programmer::{Step, Transcript};
 use crate::cortexm::{CCR, CCR_DATA_CACHE, CPUID, CoreState, DHCSR, DWT_PCSR, ICSR, PRIVATE_BUS};
@@ -14,6 +14,8 @@ use crate::image::{Run, Sparse};
 const PRINTED_LIMIT: u32 = 1024;
 /// A look counts its readings of these, so they are taken from it and not read again.
 const READ_BY_LOOK: [Span; 4] = [Span::word(CPUID), Span::word(DHCSR), Span::word(DWT_PCSR), Span::word(ICSR)];
+/// In the vector table at address 0.
+const RESET_VECTOR: u32 = 4;
 
 /// What to read beside the values, to tell which image the target holds.
 #[derive(Debug, Default)]
@@ -21,6 +23,8 @@ pub struct ImageReads {
     pub blocks: Vec<ClearedRead>,
     /// A word of known value, read just before and just after the values.
     pub witness: Option<ClearedRead>,
+    /// For [`Readout::reset_vector_at_zero`].
+    pub boot_vector: bool,
 }
 
 /// Words that all arrived, from the right probe, with a sound CPUID before and after them.
@@ -35,6 +39,8 @@ pub struct Readout {
     pub witness: Vec<u32>,
     /// Each reading of the first word of flash, where that stood in for a witness from the image.
     pub flash_witness: Option<Vec<u32>>,
+    /// If it was asked for, on a core that boots from there.
+    pub reset_vector_at_zero: Option<u32>,
     /// The registers that the reads covered.
     pub registers: Vec<String>,
     /// The core was halted, and so awake, whatever the look has from before.
@@ -51,6 +57,7 @@ impl Readout {
             image: Ok(ReadBack::awake(Sparse::default())),
             witness: Vec::new(),
             flash_witness: None,
+            reset_vector_at_zero: None,
             registers: Vec::new(),
             in_halt,
             values,
@@ -111,6 +118,8 @@ impl Target {
         before.extend(witness.map(Step::Read));
         let mut after: Vec<Step> = blocks.iter().map(&mut step).collect();
         after.extend((!blocks.is_empty()).then_some(Step::word(CPUID)));
+        let boot_vector = Some(RESET_VECTOR).filter(|_| image.boot_vector && self.identity.cpu.boots_from_zero());
+        after.extend(boot_vector.map(Step::word));
         after.extend_from_slice(closing);
 
         if bulk.is_some() {
@@ -144,13 +153,14 @@ impl Target {
         let closed = blocks.is_empty() || transcript.words_at(CPUID).len() > 2;
         let runs: Option<Vec<Run>> = blocks.iter().map(|&span| arrived(span)).collect();
         let image = match runs.filter(|_| closed).and_then(|runs| Sparse::from_runs(runs).ok()) {
-            Some(bytes) => Ok(ReadBack { bytes, asleep: look.was_ever(CoreState::Sleeping), _sealed: Sealed }),
+            Some(bytes) => Ok(ReadBack { asleep: look.was_ever(CoreState::Sleeping), ..ReadBack::awake(bytes) }),
             None => Err(self.explain(&transcript, "read where this ELF is loaded")),
         };
         let readout = Readout {
             image,
             witness: witness.map(|span| transcript.words_at(span.start)).unwrap_or_default(),
             flash_witness: stand_in.map(|span| transcript.words_at(span.start)),
+            reset_vector_at_zero: boot_vector.and_then(|at| transcript.word_at(at)),
             registers: reads.iter().flat_map(ClearedRead::registers).cloned().collect(),
             ..Readout::of_values(values.into_iter().filter_map(arrived).collect(), look, ccr, false)
         };

@@ -42,7 +42,8 @@ impl Target {
         let (opening, closing): (&[Step], &[Step]) =
             if was_halted { (&[Step::Registers], &[]) } else { (&[Step::Halt, Step::Registers], &[Step::Run]) };
         let halted_before = self.journal().entries().halted;
-        let outcome = self.read_between(reads, ImageReads { blocks: optional, witness: None }, opening, closing).await;
+        let outcome =
+            self.read_between(reads, ImageReads { blocks: optional, ..ImageReads::default() }, opening, closing).await;
 
         let found_halted = outcome.as_ref().map(|(readout, _)| readout.look.first_dhcsr.state() == CoreState::Halted);
         let sequel = if was_halted && found_halted.unwrap_or(true) {

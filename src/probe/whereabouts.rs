@@ -50,8 +50,13 @@ impl Lease {
     /// In a call that resets, a sign may be of that very reset, which is judged by where it stopped.
     pub(super) fn note_sign_of_reset(&self) {
         if self.journal().entries().reset == Seen::No {
-            self.keep(Whereabouts { stopped_at: self.whereabouts().stopped_at, ..Whereabouts::default() });
+            self.recall_unwatched_reset();
         }
+    }
+
+    /// It may have led to the same wrong place as our last.
+    pub(super) fn recall_unwatched_reset(&self) {
+        self.keep(Whereabouts { stopped_at: self.whereabouts().stopped_at, ..Whereabouts::default() });
     }
 
     pub(super) fn forget_whereabouts(&self) {

@@ -56,7 +56,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let blocks = inspector.clear(&[excerpt.span]).await.map_err(|refusal| {
         refusal.next("Leave out probe_serial: this code is linked where a read could change the target.")
     })?;
-    let readout = inspector.target.read(Vec::new(), ImageReads { blocks, witness: None }).await?;
+    let readout = inspector.target.read(Vec::new(), ImageReads { blocks, ..ImageReads::default() }).await?;
     let verdict = verify::on_target(&excerpt, &readout, &inspector.target.part());
     if verdict.is_verified()
         || matches!(&verdict, Verdict::Failed(failure) if failure.kind == ErrorKind::VerifyMismatch)

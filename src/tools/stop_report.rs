@@ -7,7 +7,7 @@ use crate::base::{ErrorKind, Failure, Span, hex, parse_address, pattern};
 use crate::code::{Excerpt, PieceKind};
 use crate::effects;
 use crate::stops::{Runner, Survey};
-use crate::verify::{self, Verdict};
+use crate::verify::Verdict;
 
 /// A Cortex-M7 stops up to four instructions after a watched write.
 const INSTRUCTIONS_BEFORE: usize = 4;
@@ -34,8 +34,9 @@ pub async fn hold(call: &Call, runner: &mut Runner) -> Result<Held, Failure> {
         outcome => outcome.unwrap_or_default(),
     };
     let here = before.pop_if(|(address, _)| *address == pc).map(|(_, text)| text);
-    let look = runner.inspector.read(&[]).await?.look;
-    let target = &mut runner.inspector.target;
+    let readout = runner.inspector.read(&[]).await?;
+    let (look, target) = (&readout.look, &mut runner.inspector.target);
+    let in_use = program.seems_in_use(target, &readout).await?;
     let moved = target.moved_from(&runner.stop).await?;
     let is_current = moved.is_none();
     runner.stop = moved.unwrap_or_else(|| runner.stop.clone());
@@ -67,7 +68,6 @@ pub async fn hold(call: &Call, runner: &mut Runner) -> Result<Held, Failure> {
 
     let callee = before.iter().rev().find_map(|(_, text)| parse_address(&pattern!(r"^bl (0x\w+)").captures(text)?[1]));
     let returned_from = callee.and_then(|address| program.image.places(&[address]).pop()?.function);
-    let in_use = verify::in_use(&program.image, &target.part(), &look, &target.recall(), None);
     let in_use = survey.belief.into_iter().fold(in_use, Verdict::and);
     Ok(Held { in_use, diagnosis, before, returned_from })
 }

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::memory::{Difference, asleep};
 use super::runs::loaded_address;
+use super::target::BOOTLOADER_STEP;
 use super::{Verdict, verified};
 use crate::base::hex;
-use crate::cortexm::SRAM_REGION;
+use crate::cortexm::{CoreRegisters, CoreState, Cpu, Exception, SRAM_REGION};
 use crate::devicedb::Part;
 use crate::image::{Image, Sparse};
 use crate::probe::{Compared, Look, ReadBack, Readout, Recall, Whereabouts};
@@ -35,15 +36,22 @@ pub fn witnessed(holds: Verdict, readout: &Readout, expected: Option<u32>) -> Ve
 }
 
 /// Whether [`in_use`] can tell only from the reset vector in the table that VTOR points at.
-pub fn needs_reset_vector(image: &Image, part: &Part, look: &Look) -> bool {
+pub fn needs_reset_vector(image: &Image, part: &Part, cpu: Cpu, look: &Look) -> bool {
     telling_samples(image, part, &look.pc_samples).is_empty()
         && !is_in_ram(image, part)
-        && !vtor_is_own(image, part, look)
+        && !vtor_tells(image, part, cpu, look)
 }
 
-/// The claim that `image`, which the target holds, is the program in use. `table` has the start of
+/// The claim that `image`, which the target holds, is the program in use. `active_reset` is from
 /// the table at VTOR, where [`needs_reset_vector`].
-pub fn in_use(image: &Image, part: &Part, look: &Look, recall: &Recall, table: Option<&Readout>) -> Verdict {
+pub fn in_use(
+    image: &Image,
+    part: &Part,
+    cpu: Cpu,
+    look: &Look,
+    recall: &Recall,
+    active_reset: Option<u32>,
+) -> Verdict {
     let not_shown = |why: String| Verdict::unverified(format!("the target holds this ELF, but {why}"), START_IT);
     let samples = telling_samples(image, part, &look.pc_samples);
     let (inside, total) = (samples.iter().filter(|&&pc| is_loaded_at(image, part, pc)).count(), samples.len());
@@ -62,17 +70,32 @@ pub fn in_use(image: &Image, part: &Part, look: &Look, recall: &Recall, table: O
         return not_shown(format!("the core runs outside it, at {}", hex(pc)));
     }
     let own_reset = image.vector_table(|address| part.fold(address)).map(|table| table.reset);
-    let active_reset = table.and_then(|table| table.word(look.vtor.checked_add(4)?));
+
     match in_ram {
         true if vtor_is_own(image, part, look) => verified("VTOR points at its vector table"),
         true if we_started_it == Some(true) => verified("run_firmware started it, with no reset seen since"),
         true => not_shown(format!("nothing shows it running: RAM outlasts a reset, and VTOR is {vtor}")),
-        false if vtor_is_own(image, part, look) => verified("VTOR shows no other program"),
+        false if vtor_tells(image, part, cpu, look) => verified("VTOR shows no other program"),
         false if active_reset.is_some() && active_reset == own_reset => {
             verified(format!("the vector table at VTOR, {vtor}, has its reset vector"))
         }
+        false if active_reset.is_some_and(|vector| part.is_boot_rom(vector)) => Verdict::unverified(
+            format!("the target holds this ELF, but VTOR is {vtor}, where the vector table is the system bootloader's"),
+            BOOTLOADER_STEP,
+        ),
+        false if active_reset.is_none() => not_shown(format!("the vector table at VTOR, {vtor}, could not be read")),
         false => not_shown(format!("VTOR is {vtor}, where the vector table is not this program's")),
     }
+}
+
+/// `None` if the core was halted in `image`, or in a fault, whose handler may be another program's.
+pub fn halted_outside(image: &Image, part: &Part, registers: &CoreRegisters, look: &Look) -> Option<Verdict> {
+    let pc = registers.pc();
+    let is_crashed =
+        Exception::active(registers.xpsr).is_some_and(Exception::is_fault) || look.was_ever(CoreState::LockedUp);
+    let because = || format!("the target holds this ELF, but the core was halted outside it, at {}", hex(pc));
+    (!is_crashed && !image.has_code_at(pc) && !is_loaded_at(image, part, pc))
+        .then(|| Verdict::unverified(because(), START_IT))
 }
 
 /// `in_use`, unless what was seen since the last reset speaks against it.
@@ -107,6 +130,11 @@ fn is_in_ram(image: &Image, part: &Part) -> bool {
     let is_ram = |start: u32| SRAM_REGION.contains(start) || matches!(start >> 20, 0x000 | 0x100);
     let start = table.or_else(|| image.bytes.spans().next().map(|span| span.start));
     start.is_some_and(|start| is_ram(start) && part.boot_address() != Some(start))
+}
+
+/// Address 0 may as well show the system bootloader.
+fn vtor_tells(image: &Image, part: &Part, cpu: Cpu, look: &Look) -> bool {
+    vtor_is_own(image, part, look) && !(look.vtor == 0 && cpu.boots_from_zero())
 }
 
 /// VTOR is 0 out of reset on most parts, where the memory that was booted from shows.

@@ -8,7 +8,7 @@ use stlink_witness_sim::Mishap;
 use crate::programs::{Behaviour, Program, Shelf};
 
 /// The tools work under these, or seem to.
-pub const SUBTLE_QUIRKS: [&str; 27] = [
+pub const SUBTLE_QUIRKS: [&str; 28] = [
     "start-ignored",
     "load-ignored",
     "write-ignored",
@@ -23,6 +23,7 @@ pub const SUBTLE_QUIRKS: [&str; 27] = [
     "nap",
     "dbgmcu-unclocked",
     "flash-alias",
+    "boot0-high",
     "no-stlink-server",
     "hotplug-write-fails",
     "write-fails",

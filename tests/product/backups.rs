@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use stlink_witness_sim::Mishap;
+
 use crate::prelude::*;
 
 const SETTINGS: &[u8] = b"calibration: 42";
@@ -151,4 +153,26 @@ fn where_the_size_is_unknown_the_block_shrinks_until_it_reads() {
     let past_the_end = json!({"image_path": session.file("data.bin", [1; 32]), "address": "0x0801FFF0"});
     session.call("flash_firmware", past_the_end).failed("read_failed").says("error", "nothing was erased");
     assert_eq!(session.memory(FLASH + 0x1_FFF0, SETTINGS.len()), SETTINGS);
+}
+
+#[test]
+fn zeros_from_a_core_that_left_its_halt_and_slept_are_not_taken_for_a_backup() {
+    let mut session = Session::start("f407", &[]);
+    let (old, elf) = (session.memory(FLASH, 1 << 14), Firmware::new("hello").elf());
+    session.call("board_state", json!({})).verified();
+    session.quirk("nap", true);
+    // A reset, as by a watchdog, moves through the call until it falls between the halt and the backup's read.
+    let was_read_again = (1..20).any(|steps| {
+        session.poke(FLASH, &old);
+        session.rig.control().set_trap(session.rig.serial(0), steps, Mishap::Reset).unwrap();
+        let launches = session.launches().len();
+        let result = session.client.call("flash_firmware", json!({"image_path": elf}));
+        if let Some(backup) = result["backup"].as_str() {
+            session.client.call("flash_firmware", json!({"image_path": backup})).verified();
+        }
+        assert!(session.memory(FLASH, old.len()) == old, "at step {steps}: {result:#}");
+        let reads = session.launches().into_iter().skip(launches).take_while(|launch| !launch.contains(" -w "));
+        reads.filter(|launch| launch.contains(" -u ")).count() > 1
+    });
+    assert!(was_read_again);
 }

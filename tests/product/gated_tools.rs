@@ -109,3 +109,13 @@ fn a_flash_base_that_a_board_file_moves_up_moves_no_sector_and_spoils_no_backup(
         assert_eq!(session.call("reset_target", json!({}))["ok"], model == "f407");
     }
 }
+
+#[test]
+fn a_power_cycle_does_not_clear_the_doubt_left_by_a_reset_that_went_astray() {
+    let mut session = cycling("f407", |switch, serial| json!([switch, serial, "cycle"]));
+    let elf = Firmware::new("hello").elf();
+    session.quirk("start-ignored", true);
+    session.start_program(&elf, false, json!({})).failed("not_started");
+    session.call("power_cycle", json!({})).verified();
+    session.call("read_memory", json!({"symbol": "period_ms", "elf_path": elf})).unverified("stopped outside it");
+}

@@ -1,5 +1,7 @@
 //! `keep_probe`, shared mode and `release_probe`.
 
+use stlink_witness_sim::Mishap;
+
 use crate::prelude::*;
 
 fn holding(quirks: &[&str]) -> (Session, Value) {
@@ -123,4 +125,15 @@ fn a_taken_gdb_port_is_passed_over() {
     let mut session = Session::on(Rig::start(&["f407"], &[]), &[("STLINK_MCP_GDB_PORT", &port)]);
     session.start_program(&Firmware::new("hello").ram().elf(), true, json!({})).verified();
     assert!(session.launches().iter().all(|launch| !launch.contains(&format!("-p {port}"))));
+}
+
+#[test]
+fn a_call_that_finds_a_held_core_locked_up_or_caught_at_a_reset_does_not_deny_a_reset() {
+    let (mut session, _) = holding(&[]);
+    session.call("board_state", json!({})).has("target_was_reset", false);
+    let bytes = std::fs::read(Firmware::new("lockup").bin()).unwrap();
+    session.rig.control().strike(session.rig.serial(0), Mishap::Reflash { address: FLASH, bytes }).unwrap();
+    eventually(|| ["locked up", "halted"].contains(&&*session.core().state).then_some(())).unwrap();
+    let result = session.call("board_state", json!({}));
+    assert_eq!([result.get("target_was_reset"), result.get("halted_during_call")], [Some(&Value::Null); 2]);
 }

@@ -155,3 +155,28 @@ fn a_start_that_was_seen_to_fail_is_remembered_until_a_reset_is_seen_to_work() {
         board.read("g.level").verified().has("value", 200);
     }
 }
+
+#[test]
+fn a_part_that_booted_into_its_bootloader_does_not_run_what_flash_holds() {
+    for model in ["f407", "g071"] {
+        let mut session = Session::start(model, &[]);
+        let elf = Firmware::new("hello").model(model).elf();
+        session.start_program(&elf, false, json!({"expect": HELLO})).verified();
+        session.quirk("boot0-high", true);
+        session.rig.power_cycle();
+        let read = json!({"symbol": "period_ms", "elf_path": elf});
+        session.call("read_memory", read).unverified("system bootloader's").says("next_step", "BOOT0");
+    }
+}
+
+#[test]
+fn a_halt_outside_the_program_shows_that_it_is_not_in_use() {
+    let mut session = Session::start("f407", &[]);
+    let elf = Firmware::new("leaves").elf();
+    session.poke(FLASH, &std::fs::read(Firmware::new("leaves").bin()).unwrap());
+    session.rig.press_reset();
+    eventually(|| (session.core().pc >> 24 == 0x20).then_some(())).unwrap();
+    session.call("core_registers", json!({"elf_path": elf})).unverified("halted outside it");
+    let dump = session.rig.dir().join("left.core");
+    session.call("save_dump", json!({"elf_path": elf, "dump_path": dump})).unverified("halted outside it");
+}

@@ -48,6 +48,9 @@ impl Board {
     }
 
     fn bus_sleeps(&mut self) -> bool {
+        if self.debug.halted {
+            return false;
+        }
         self.reads_in_nap = if self.has(Quirk::Nap) { self.reads_in_nap.saturating_add(1) } else { 0 };
         (1..=NAP_READS).contains(&self.reads_in_nap) || self.has(Quirk::ZerosInSleep) && self.cpu.is_asleep()
     }

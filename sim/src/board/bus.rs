@@ -31,6 +31,8 @@ pub struct Bus {
     /// External flash is mapped only while a loader has set up its controller.
     pub flash_mapped: bool,
     pub has_flash_alias: bool,
+    /// What address 0 shows on an F4 or G0: the memory that was booted from.
+    pub boot_memory: u32,
     pub watches: Vec<Watch>,
     pub watch_hit: bool,
     /// Follows `write`. It is the same again when RAM is, unless a register was written in between.
@@ -48,6 +50,7 @@ impl Bus {
             old_program: None,
             flash_mapped: !model.has_external_flash(),
             has_flash_alias: false,
+            boot_memory: model.flash.base,
             watches: Vec::new(),
             watch_hit: false,
             digest: 0,
@@ -175,7 +178,7 @@ impl Bus {
             _ if self.has_flash_alias && FLASH_ALIAS.contains(&address) => {
                 address - FLASH_ALIAS.start + self.model.flash.base
             }
-            (Family::F4 | Family::G0, 0) => address + self.model.flash.base,
+            (Family::F4 | Family::G0, 0) => address + self.boot_memory,
             (Family::N6, 0x08 | 0x20 | 0x24) => address + 0x1000_0000,
             _ => address,
         }

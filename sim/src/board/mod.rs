@@ -152,6 +152,7 @@ impl Board {
         let mut bus = self.bus();
         bus.peripherals.reset(cause);
         bus.flash_mapped = !self.model.has_external_flash();
+        bus.boot_memory = if self.has(Quirk::Boot0High) { self.model.rom.0 } else { self.model.flash.base };
         if !self.has(Quirk::StartIgnored) {
             bus.old_program = None;
         }

@@ -1,4 +1,4 @@
-//! System memory: the factory-set values, and the N6's boot ROM.
+//! System memory: the factory-set values, the N6's boot ROM, and a bootloader that only waits.
 
 use crate::model::{Family, Model};
 
@@ -6,6 +6,9 @@ use crate::model::{Family, Model};
 const N6_IDLE_LOOP: u32 = 0x1800_3A1A;
 const N6_STACK: u32 = 0x3410_37A0;
 const N6_FAULT_LOOP: u32 = 0x1800_0400;
+/// After its vector table.
+const BOOTLOADER_LOOP: u32 = 0x400;
+const BOOTLOADER_STACK: u32 = 0x2000_1000;
 /// `b .`
 pub const BRANCH_TO_SELF: [u8; 2] = [0xFE, 0xE7];
 
@@ -20,6 +23,11 @@ pub fn contents(model: &Model, serial: &str) -> Vec<u8> {
     put(model.registers.unique_id, &hex::decode(serial).unwrap_or_default());
     if let Some(address) = model.registers.flash_size {
         put(address, &((model.flash.len() / 1024) as u16).to_le_bytes());
+    }
+    if matches!(model.family, Family::F4 | Family::G0) {
+        put(base, &BOOTLOADER_STACK.to_le_bytes());
+        put(base + 4, &((base + BOOTLOADER_LOOP) | 1).to_le_bytes());
+        put(base + BOOTLOADER_LOOP, &BRANCH_TO_SELF);
     }
     if model.family == Family::N6 {
         put(base, &N6_STACK.to_le_bytes());
