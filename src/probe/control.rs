@@ -283,10 +283,10 @@ impl Lease {
 
     /// A held server resets a core that locks up and leaves it halted, at a moment that no call can see.
     pub(super) fn note_if_server_resets(&mut self, transcript: &Transcript) {
-        let Some(Control { held, driving, .. }) = self.state().hold.as_ref().map(|hold| &hold.control) else { return };
+        let is_beside = self.state().hold.as_ref().is_some_and(|hold| !hold.control.driving);
         let states: Vec<CoreState> = transcript.words_at(DHCSR).into_iter().map(|word| Dhcsr(word).state()).collect();
         let is_caught = states.contains(&CoreState::Halted) && transcript.word_at(DFSR).is_some_and(is_vector_catch);
-        if held.is_none() && !driving && (is_caught || states.contains(&CoreState::LockedUp)) {
+        if is_beside && (is_caught || states.contains(&CoreState::LockedUp)) {
             self.journal().reset(Seen::Unknown);
             self.journal().halted(Seen::Unknown);
         }

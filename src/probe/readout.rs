@@ -15,7 +15,7 @@ const PRINTED_LIMIT: u32 = 1024;
 /// A look counts its readings of these, so they are taken from it and not read again.
 const READ_BY_LOOK: [Span; 4] = [Span::word(CPUID), Span::word(DHCSR), Span::word(DWT_PCSR), Span::word(ICSR)];
 /// In the vector table at address 0.
-const RESET_VECTOR: u32 = 4;
+pub(super) const RESET_VECTOR: u32 = 4;
 
 /// What to read beside the values, to tell which image the target holds.
 #[derive(Debug, Default)]

@@ -129,11 +129,16 @@ fn a_taken_gdb_port_is_passed_over() {
 
 #[test]
 fn a_call_that_finds_a_held_core_locked_up_or_caught_at_a_reset_does_not_deny_a_reset() {
-    let (mut session, _) = holding(&[]);
-    session.call("board_state", json!({})).has("target_was_reset", false);
-    let bytes = std::fs::read(Firmware::new("lockup").bin()).unwrap();
-    session.rig.control().strike(session.rig.serial(0), Mishap::Reflash { address: FLASH, bytes }).unwrap();
-    eventually(|| ["locked up", "halted"].contains(&&*session.core().state).then_some(())).unwrap();
-    let result = session.call("board_state", json!({}));
-    assert_eq!([result.get("target_was_reset"), result.get("halted_during_call")], [Some(&Value::Null); 2]);
+    let (running, _) = holding(&[]);
+    let (mut stopped, elf) = (Session::start("f407", &[]), Firmware::new("hello").elf());
+    stopped.start_program(&elf, false, json!({"expect": HELLO})).verified();
+    stopped.call("run_until", json!({"elf_path": elf, "location": "now"})).verified();
+    for mut session in [running, stopped] {
+        session.call("board_state", json!({})).has("target_was_reset", false);
+        let bytes = std::fs::read(Firmware::new("lockup").bin()).unwrap();
+        session.rig.control().strike(session.rig.serial(0), Mishap::Reflash { address: FLASH, bytes }).unwrap();
+        session.rig.wait_for_event(|event| event["event"] == "lockup");
+        let result = session.call("board_state", json!({}));
+        assert_eq!([result.get("target_was_reset"), result.get("halted_during_call")], [Some(&Value::Null); 2]);
+    }
 }

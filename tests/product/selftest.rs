@@ -105,12 +105,12 @@ fn it_passes_on_an_f407() {
 
 #[test]
 fn it_passes_on_an_h743() {
-    passes_on("h743", "64000000", 0x2400_0000, &[]);
+    passes_on("h743", "64000000", 0x2400_0000, &["address-0"]);
 }
 
 #[test]
 fn it_passes_on_an_n657() {
-    passes_on("n657", "64000000", 0x3418_0400, &["option-bytes", "reset", "upload-in-reset", "reset-bit"]);
+    passes_on("n657", "64000000", 0x3418_0400, &["address-0", "option-bytes", "reset", "upload-in-reset", "reset-bit"]);
 }
 
 #[test]
@@ -136,6 +136,14 @@ fn reading_names_the_broken_assumption() {
     let test = Selftest::under("h743", &["same-word"], &[]).breaks(&["connect"]);
     test.check("upload").has("outcome", "not checked");
     assert!(!test.path("board.toml").exists());
+}
+
+#[test]
+fn address_0_is_seen_to_show_the_memory_that_was_booted_from() {
+    Selftest::under("g071", &[], &[]).check("address-0").has("outcome", "held").says("seen", "shows flash");
+    let rig = Rig::start(&["g071"], &["boot0-high"]);
+    rig.press_reset();
+    Selftest::on(rig, &["--run"], &[]).check("address-0").has("outcome", "held").says("seen", "0x1FFF0401");
 }
 
 #[test]
@@ -210,7 +218,7 @@ fn a_probe_that_cannot_be_used_is_no_pass() {
     assert_eq!(chosen(several.path("")).status.code(), Some(2), "an earlier report is never written over");
     let output = chosen(several.rig.dir().join("second"));
     let printed = String::from_utf8(output.stdout).unwrap();
-    assert!(output.status.success() && printed.contains("device 0x460") && printed.contains("6 held, 0 broken"));
+    assert!(output.status.success() && printed.contains("device 0x460") && printed.contains("7 held, 0 broken"));
 }
 
 #[test]

@@ -1,10 +1,11 @@
 //! Experiments that only read, beside whatever program the board runs.
 
 use super::{Finding, Tried, is_halted, is_locked_up};
-use crate::base::{ErrorKind, Failure, ProbeSerial, Span};
+use crate::base::{ErrorKind, Failure, ProbeSerial, Span, hex};
 use crate::clt::programmer::{Step, Transcript};
 use crate::cortexm::{CPUID, DHCSR, Dhcsr, SRAM_REGION, VTOR};
 use crate::probe::flash_io::UPLOAD_FILE;
+use crate::probe::readout::RESET_VECTOR;
 use crate::probe::usb_list::UsbProbe;
 use crate::probe::{Errand, Listed, Station, Target};
 
@@ -65,6 +66,18 @@ impl Target {
         self.remove_upload().await?;
         let transcript = self.hot_plug(&[Step::Read(span), Step::Upload(span, UPLOAD_FILE)]).await?;
         self.compare_upload(span, &transcript)
+    }
+
+    pub async fn try_address_zero(&mut self) -> Tried {
+        if !self.identity.cpu.boots_from_zero() {
+            return Ok(Finding::NotChecked("this core need not boot from address 0".into()));
+        }
+        let in_flash = self.lone_word(self.steady_span().start + RESET_VECTOR).await?;
+        Ok(match self.hot_plug(&[Step::word(RESET_VECTOR)]).await?.word_at(RESET_VECTOR) {
+            None => Finding::Broken("flash could be read, and address 4 could not".into()),
+            Some(word) if word == in_flash => Finding::Held("it shows flash".into()),
+            Some(word) => Finding::Held(format!("it shows another memory, whose reset vector is {}", hex(word))),
+        })
     }
 
     pub async fn try_option_bytes(&mut self) -> Tried {

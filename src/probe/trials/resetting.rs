@@ -1,6 +1,6 @@
 //! Experiments with a connect under reset.
 
-use super::{Finding, Tried};
+use super::{Finding, Tried, is_halted};
 use crate::base::Failure;
 use crate::clt::programmer::{Mode, Step, Transcript};
 use crate::cortexm::{CPUID, DHCSR, Dhcsr};
@@ -12,8 +12,14 @@ impl Target {
     pub async fn try_upload_under_reset(&mut self) -> Tried {
         let span = self.steady_span();
         self.remove_upload().await?;
-        let transcript = self.under_reset(&[Step::Read(span), Step::Upload(span, UPLOAD_FILE)]).await?;
-        self.compare_upload(span, &transcript)
+        let transcript =
+            self.under_reset(&[Step::Read(span), Step::Upload(span, UPLOAD_FILE), Step::word(DHCSR)]).await?;
+        Ok(match self.compare_upload(span, &transcript)? {
+            Finding::Held(_) if !transcript.word_at(DHCSR).is_some_and(is_halted) => {
+                Finding::Broken("the core was not halted after `-u`, so each backup takes two reads".into())
+            }
+            finding => finding,
+        })
     }
 
     pub async fn try_reset_bit(&mut self) -> Tried {

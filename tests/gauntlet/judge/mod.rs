@@ -79,8 +79,10 @@ pub fn call(case: &Case) -> Vec<Finding> {
     let mut findings: Vec<Finding> = false_claim.into_iter().map(one(Harm::FalseVerified)).collect();
     findings.extend(left_out(case).into_iter().map(one(Harm::LeftOut)));
     findings.extend(flash::lost(case).map(|(count, what)| Finding { harm: Harm::FlashLost, count, what }));
-    // A call that does not reach for the target says nothing of a hold.
-    let may_hold = case.field("gdb_server_held") == true || case.result.is_none_or(|it| it["target_changes"].is_null());
+    // A call that does not reach for the target, or gives a serial that ST's tools do not know, says nothing of a hold.
+    let may_hold = case.field("gdb_server_held") == true
+        || case.field("error_kind") == "serial_not_found"
+        || case.result.is_none_or(|it| it["target_changes"].is_null());
     let programs = ["STM32_Programmer_CLI"].into_iter().chain((!may_hold).then_some("ST-LINK_gdbserver"));
     let left = lasting(|| programs.clone().flat_map(|program| case.live_launches(program)).collect());
     findings.extend(left.into_iter().map(one(Harm::ProcessLeft)));
