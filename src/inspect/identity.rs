@@ -49,7 +49,9 @@ impl<T: Readable> Inspector<T> {
         let (Side::Live(target), Some(program)) = (self.target.side(), &self.program) else { return identity };
         let outside =
             verify::halted_outside(&program.image, &target.part(), &snapshot.registers, &snapshot.readout.look);
-        outside.into_iter().fold(identity, Verdict::and)
+        let Some(outside) = outside else { return identity };
+        target.recall_halt(snapshot.registers.pc(), &snapshot.readout.look);
+        identity.and(outside)
     }
 }
 
@@ -62,7 +64,7 @@ impl Program {
         ImageReads {
             blocks: spans.into_iter().filter_map(cleared).collect(),
             witness: self.witness().and_then(|(address, _)| cleared(Span::word(address))),
-            boot_vector: true,
+            identifies: true,
         }
     }
 
@@ -152,9 +154,10 @@ impl Program {
         self.constant.within(rotating.chain(table).chain(end).chain(self.image.build_id()))
     }
 
-    /// The address and value of the first constant word that is not zero.
+    /// The address and value of a constant word that is not zero: the last of its run, as builds differ there most.
     pub(super) fn witness(&self) -> Option<(u32, u32)> {
-        let mut words = self.constant.spans().flat_map(|span| (span.aligned(4).start..=span.last()).step_by(4));
+        let backwards = |span: Span| (span.aligned(4).start / 4..=span.last() / 4).rev().map(|index| index * 4);
+        let mut words = self.constant.spans().flat_map(backwards);
         words.find_map(|address| Some((address, self.constant.word(address).filter(|&word| word != 0)?)))
     }
 }

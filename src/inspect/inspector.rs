@@ -158,7 +158,7 @@ impl<T: Readable> Inspector<T> {
         if identity.is_verified() {
             identity = identity.and(program.is_in_use(target, &readout).await?);
         }
-        Ok((readout, identity))
+        Ok((readout, self.unless_lapsed(identity, None)))
     }
 
     /// The claim that `spans`, as `readout` has them, are what the program sees there.

@@ -13,7 +13,16 @@ pub struct OptionReadout {
 }
 
 impl Target {
+    /// A core that dozes can give zeros, which would read as protection, so those are read again.
     pub async fn option_bytes(&mut self) -> Result<OptionReadout, Failure> {
+        let first = self.option_bytes_once().await?;
+        match first.options.read_protection().is_some_and(|level| level.value == 0) {
+            true => self.option_bytes_once().await,
+            false => Ok(first),
+        }
+    }
+
+    async fn option_bytes_once(&mut self) -> Result<OptionReadout, Failure> {
         let transcript = self.hot_plug(&[Step::ShowOptionBytes]).await?;
         let options = OptionBytes::parse(&transcript.text);
         // The list has no closing line; the read after it shows that it is whole.

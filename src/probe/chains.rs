@@ -23,6 +23,15 @@ impl Target {
         while !rest.is_empty() {
             let piece = Piece::of(rest, whole.is_none(), self.state().longest_chain);
             let mut transcript = self.launch(Mode::HotPlug, &piece.steps, None).await?;
+            // Reading clears DHCSR's reset bit, so a read that is repeated cannot show it again.
+            if let Some(word) = transcript
+                .reads
+                .iter_mut()
+                .find(|block| block.address == DHCSR)
+                .and_then(|block| block.words.first_mut())
+            {
+                *word |= std::mem::take(&mut reset_bits);
+            }
             let done = steps_done(&piece.steps, &transcript);
             // A run that broke off shows no limit, and every later read would pay for one.
             let broke_off = transcript.was_killed || !transcript.reads.iter().all(is_whole);
@@ -54,11 +63,7 @@ impl Target {
                 None => whole = Some(transcript),
             }
         }
-        let mut whole = whole.unwrap_or_default();
-        // Reading clears DHCSR's reset bit, so the repeated read cannot show it again.
-        let first_dhcsr = whole.reads.iter_mut().filter(|block| block.address == DHCSR).take(1);
-        first_dhcsr.flat_map(|block| block.words.first_mut()).for_each(|word| *word |= reset_bits);
-        Ok(whole)
+        Ok(whole.unwrap_or_default())
     }
 }
 

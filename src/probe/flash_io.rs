@@ -80,9 +80,10 @@ impl Target {
                 || self.lack_of_room(span).unwrap_or_else(|| self.explain(&transcript, &format!("read {span}")));
             let bytes = bytes.ok_or_else(failure)?;
             runs.push(Run { address: span.start, bytes });
-            let state = transcript.word_at(DHCSR).map(|word| Dhcsr(word).state());
-            asleep |= state == Some(CoreState::Sleeping);
-            left_its_halt |= access == Access::UnderReset && state != Some(CoreState::Halted);
+            let states: Vec<CoreState> =
+                transcript.words_at(DHCSR).into_iter().map(|word| Dhcsr(word).state()).collect();
+            asleep |= states.contains(&CoreState::Sleeping);
+            left_its_halt |= access == Access::UnderReset && states != [CoreState::Halted];
         }
         let changing =
             |_| Failure::new(ErrorKind::FalseData, "two reads of the same memory differ").next("Call again.");
@@ -204,7 +205,7 @@ impl Target {
     async fn chain(&mut self, access: Access, step: Step) -> Result<(Mode, Vec<Step>), Failure> {
         let cpuid = Step::word(CPUID);
         Ok(match access {
-            Access::Live => (Mode::HotPlug, vec![cpuid.clone(), Step::word(DHCSR), step, cpuid]),
+            Access::Live => (Mode::HotPlug, vec![cpuid.clone(), Step::word(DHCSR), step, Step::word(DHCSR), cpuid]),
             Access::Loader => (Mode::HotPlug, vec![self.loader().await?, cpuid.clone(), step, cpuid]),
             Access::UnderReset => {
                 let reset_vector = self.identity.part.boot_address().map(|base| Step::word(base + 4));

@@ -20,6 +20,7 @@ pub(super) const PC_SAMPLES: usize = 5;
 pub struct Look {
     /// Its sticky bits tell of the time since anyone last read it.
     pub first_dhcsr: Dhcsr,
+    /// Its reset bit tells of the rest of the launch as well.
     pub dhcsr: Dhcsr,
     pub demcr: u32,
     pub dfsr: u32,
@@ -125,7 +126,8 @@ impl Target {
 
 fn decode(transcript: &Transcript, cpu: Cpu, flags: Option<u32>) -> Option<Look> {
     let (samples, status) = (transcript.words_at(DWT_PCSR), transcript.words_at(ICSR));
-    let [first_dhcsr, dhcsr] = transcript.words_at(DHCSR)[..] else { return None };
+    let [first_dhcsr, dhcsr, ref later @ ..] = transcript.words_at(DHCSR)[..] else { return None };
+    let dhcsr = later.iter().fold(dhcsr, |dhcsr, later| dhcsr | later & Dhcsr::RESET_BIT);
     let faults = match cpu.is_mainline() {
         true => Some(FaultRegisters::from_words(transcript.reads_of(FAULT_REGISTERS).next()?)?),
         false => None,

@@ -23,8 +23,8 @@ pub struct ImageReads {
     pub blocks: Vec<ClearedRead>,
     /// A word of known value, read just before and just after the values.
     pub witness: Option<ClearedRead>,
-    /// For [`Readout::reset_vector_at_zero`].
-    pub boot_vector: bool,
+    /// Also read [`Readout::reset_vector_at_zero`], and DHCSR after the blocks, so that a reset before them shows.
+    pub identifies: bool,
 }
 
 /// Words that all arrived, from the right probe, with a sound CPUID before and after them.
@@ -117,8 +117,9 @@ impl Target {
         before.extend(values.iter().filter(|span| !READ_BY_LOOK.contains(span)).map(&mut step));
         before.extend(witness.map(Step::Read));
         let mut after: Vec<Step> = blocks.iter().map(&mut step).collect();
+        after.extend((!blocks.is_empty() && image.identifies).then_some(Step::word(DHCSR)));
         after.extend((!blocks.is_empty()).then_some(Step::word(CPUID)));
-        let boot_vector = Some(RESET_VECTOR).filter(|_| image.boot_vector && self.identity.cpu.boots_from_zero());
+        let boot_vector = Some(RESET_VECTOR).filter(|_| image.identifies && self.identity.cpu.boots_from_zero());
         after.extend(boot_vector.map(Step::word));
         after.extend_from_slice(closing);
 

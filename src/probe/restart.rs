@@ -30,6 +30,8 @@ pub struct Restart {
     pub core_after: Option<CoreState>,
     /// It was last seen halted. Otherwise a missing `core_after` is the program's doing: it shut the debugger out.
     pub may_be_halted: bool,
+    /// DHCSR showed this reset, so it can be trusted to show another.
+    pub showed_reset_bit: bool,
     /// How many signs of a reset the call had met by the end of this one.
     pub(super) resets: usize,
     /// Another reset fell into the launch: it ended the halt, or set the bit again.
@@ -88,6 +90,7 @@ impl Target {
             reset_flags: flags.and_then(|at| transcript.word_at(at)),
             core_after,
             may_be_halted,
+            showed_reset_bit: transcript.word_at(DHCSR).is_some_and(|word| Dhcsr(word).reset_since_last_read()),
             resets,
             was_disturbed: match transcript.words_at(DHCSR)[..] {
                 [halted, running] => {

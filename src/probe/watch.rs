@@ -31,6 +31,8 @@ pub struct Watched {
     pub marker: Marker,
     /// Something since the start hinted at another reset, though it may be a trace of the start itself.
     pub hints_at_reset: bool,
+    /// A launch after the first look had the reset bit. A look that was lost may have consumed it.
+    pub saw_later_reset: bool,
     pub(super) _sealed: Sealed,
 }
 
@@ -41,6 +43,7 @@ impl Target {
         let (mut looks, mut marker) = (Vec::new(), Marker::Absent);
         let from_reset = matches!(origin, Origin::Reset(_));
         let mut mark = if from_reset { self.first_look(&mut looks).await } else { None };
+        let own_resets = (!from_reset || !looks.is_empty()).then(|| self.resets_seen());
         let (matched, over_rtt) = match self.take_rtt_start() {
             Some(start) => (false, Some(self.hear_rtt_start(start, listen, started, &mut looks).await?)),
             None => (self.state().console.wait(&errand, listen, started).await?, None),
@@ -95,6 +98,7 @@ impl Target {
             target_allows_no_look,
             marker,
             hints_at_reset,
+            saw_later_reset: own_resets.is_some_and(|own| own != self.resets_seen()),
             _sealed: Sealed,
         })
     }

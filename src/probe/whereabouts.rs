@@ -35,6 +35,11 @@ impl Lease {
         self.keep(Whereabouts { flash_written, stopped_at: Some(pc), ..Whereabouts::default() });
     }
 
+    /// A halt's PC is as good as a sample.
+    pub fn recall_halt(&self, pc: u32, look: &Look) {
+        self.recall_look(&Look { pc_samples: vec![pc], ..look.clone() });
+    }
+
     pub(super) fn recall_look(&self, look: &Look) {
         if self.whereabouts().reset_flags.zip(look.reset_flags).is_some_and(|(then, now)| now & !then != 0) {
             self.note_sign_of_reset();

@@ -82,6 +82,7 @@ async fn boot(
         call.note("flash_state", FLASH_CHANGED);
         return Ok(changed);
     }
+    let resets_show = restart.showed_reset_bit;
     let watched = target.watch(Origin::Reset(restart), &call.start_watch()).await?;
     report::start(call, &watched, Some((&placed.image, &part)));
     call.note(
@@ -90,29 +91,36 @@ async fn boot(
     );
     let runs = verify::image_runs(&placed.image, &part, &watched);
     // Whoever else writes flash also resets the target.
-    if runs.is_verified() && watched.hints_at_reset && watched.last_look_lost.is_none() {
-        return Ok(doubt_about_flash(call, target, placed).await?.unwrap_or(runs));
+    if runs.is_verified() && (watched.hints_at_reset || (!resets_show && watched.last_look_lost.is_none())) {
+        return Ok(doubt_about_flash(call, target, placed, watched.hints_at_reset).await?.unwrap_or(runs));
     }
     Ok(runs)
 }
 
-/// `None` if flash is seen to hold the image still.
-async fn doubt_about_flash(call: &Call, target: &mut Target, placed: &Placed) -> Result<Option<Verdict>, Failure> {
-    match flash::compare(target, Access::Live, &placed.image, &placed.image.bytes).await {
-        Ok(Verdict::Verified(_)) => Ok(None),
+/// `None` if flash seems to hold the image still. With no hint of a reset, only a changed end of the program counts.
+async fn doubt_about_flash(
+    call: &Call,
+    target: &mut Target,
+    placed: &Placed,
+    hints_at_reset: bool,
+) -> Result<Option<Verdict>, Failure> {
+    let end = placed.image.bytes.within(placed.end().map(|read| read.span()));
+    let expected = if hints_at_reset { &placed.image.bytes } else { &end };
+    match flash::compare(target, Access::Live, &placed.image, expected).await {
         Ok(Verdict::Failed(mismatch)) => {
             call.note("flash_state", FLASH_CHANGED);
             let mismatch = mismatch.next(verify::OTHER_WRITER_STEP);
             Ok(Some(Verdict::unchecked("flash held the image, but not after the start", mismatch)))
         }
         Err(cancelled) if cancelled.kind == ErrorKind::Cancelled => Err(cancelled),
-        Ok(Verdict::Unverified(_)) | Err(_) => {
+        Ok(Verdict::Unverified(_)) | Err(_) if hints_at_reset => {
             call.note("flash_state", "Flash held the image before the start.");
             Ok(Some(Verdict::unverified(
                 "the target may have been reset by another writer, and flash could not be compared again",
                 "Call verify_firmware.",
             )))
         }
+        _ => Ok(None),
     }
 }
 

@@ -70,10 +70,11 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     }
     let was_reset =
         verify::second_reset(&watched, &part).is_some() || watched.looks.iter().any(Look::was_caught_at_reset);
-    if let Some(look) = watched.looks.last().filter(|_| !was_reset) {
+    let runs = verify::image_runs(&image, &part, &watched);
+    let was_seen = watched.last_look_lost.is_none() || runs.is_verified();
+    if let Some(look) = watched.looks.last().filter(|_| was_seen && !was_reset) {
         target.recall_start(image.fingerprint(), look);
     }
-    let runs = verify::image_runs(&image, &part, &watched);
     Ok(loaded.and(fault_report::after_start(&call, target, "elf_path", runs).await))
 }
 

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::memory::{Difference, asleep};
 use super::runs::loaded_address;
-use super::target::BOOTLOADER_STEP;
+use super::target::{BOOTLOADER_STEP, OTHER_WRITER_STEP};
 use super::{Verdict, verified};
 use crate::base::hex;
 use crate::cortexm::{CoreRegisters, CoreState, Cpu, Exception, SRAM_REGION};
-use crate::devicedb::Part;
+use crate::devicedb::{ASLEEP_WORD, Part};
 use crate::image::{Image, Sparse};
 use crate::probe::{Compared, Look, ReadBack, Readout, Recall, Whereabouts};
 
@@ -27,11 +27,12 @@ pub fn holds_still(compared: &Compared, total: usize, sample: &Sparse, read: &Re
 }
 
 /// `holds`, unless a word of the image read wrongly just before or after the values: a core can
-/// doze between two readings of DHCSR, and take the bus with it.
+/// doze between two readings of DHCSR, and take the bus with it, and someone else can write flash.
 pub fn witnessed(holds: Verdict, readout: &Readout, expected: Option<u32>) -> Verdict {
-    match holds.is_verified() && readout.witness.iter().any(|word| Some(*word) != expected) {
-        true => asleep(),
-        false => holds,
+    match readout.witness.iter().find(|word| Some(**word) != expected).filter(|_| holds.is_verified()) {
+        Some(&(0 | ASLEEP_WORD)) => asleep(),
+        Some(_) => Verdict::unverified("a word of the image was another while the values were read", OTHER_WRITER_STEP),
+        None => holds,
     }
 }
 

@@ -22,7 +22,7 @@ pub fn second_reset(watched: &Watched, part: &Part) -> Option<Verdict> {
     if let Some(cause) = cause {
         return Some(failed(format!("the RCC's flags show {cause}")));
     }
-    if readings.any(|dhcsr| dhcsr.reset_since_last_read()) {
+    if watched.saw_later_reset || readings.any(|dhcsr| dhcsr.reset_since_last_read()) {
         return Some(failed("the core's reset bit was set again".into()));
     }
 

@@ -1,5 +1,6 @@
 //! Claims about probes and targets as a whole.
 
+use super::memory::asleep;
 use super::{Verdict, verified};
 use crate::base::{ErrorKind, Failure, hex};
 use crate::cortexm::CoreState;
@@ -25,6 +26,9 @@ pub fn identified(identity: &Identity) -> Verdict {
 }
 
 pub fn option_bytes(readout: &OptionReadout) -> Verdict {
+    if readout.options.fields.iter().all(|field| field.value == 0) {
+        return asleep();
+    }
     verified(format!("{} option fields read between two sound reads of CPUID", readout.options.fields.len()))
 }
 

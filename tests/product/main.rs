@@ -36,6 +36,7 @@ mod mishaps;
 mod monitor;
 mod named;
 mod openocd;
+mod other_writers;
 mod parts;
 mod plans;
 mod profiling;

@@ -5,7 +5,7 @@ use stlink_witness_sim::Mishap;
 use crate::installs::wrap_programmer;
 use crate::prelude::*;
 
-fn trap(session: &Session, steps: u32, mishap: Mishap) {
+pub fn trap(session: &Session, steps: u32, mishap: Mishap) {
     session.rig.control().set_trap(session.rig.serial(0), steps, mishap).unwrap();
 }
 
@@ -21,59 +21,16 @@ fn a_listing_that_breaks_off_is_not_taken_for_all_the_probes() {
     session.call("list_probes", json!({})).verified().has("count", 2);
 }
 
-/// A session in which a read error ends each launch whose arguments match the shell pattern, if `condition` holds.
-fn with_failing_reads(pattern: &str, condition: &str) -> Session {
+/// A session in which a read error follows DHCSR in each launch that matches the shell pattern, if `condition` holds.
+pub fn with_failing_reads(pattern: &str, condition: &str) -> Session {
     let rig = Rig::start(&["f407"], &[]);
     let filter = format!(
         r#"{{ cd '{}'; case "$*" in {pattern}) {condition} || exec cat;; *) exec cat;; esac
-           sed '/^0xE000ED00/{{n;s/.*/Error: failed to read the requested memory content/;q}}'; cat >/dev/null; }}"#,
+           sed '/^0xE000EDF0/{{n;s/.*/Error: failed to read the requested memory content/;q}}'; cat >/dev/null; }}"#,
         rig.dir().display()
     );
     let root = wrap_programmer(&rig, &filter);
     Session::on(rig, &[("STLINK_MCP_CLT_ROOT", &root)])
-}
-
-/// Why starts were `unverified`, as another write moves through them: to the read-back, the reset and the first look.
-fn doubts_about_another_write(mut session: Session) -> impl Iterator<Item = String> {
-    // The two differ only far from the vector table.
-    let ours = Firmware::new("hello").define("PADDING_KB", "5");
-    let theirs = ours.clone().define("LAST_BYTE", "1");
-    let (our_bytes, their_bytes) = (std::fs::read(ours.bin()).unwrap(), std::fs::read(theirs.bin()).unwrap());
-    (10..200).step_by(3).filter_map(move |steps| {
-        trap(&session, steps, Mishap::Reflash { address: FLASH, bytes: their_bytes.clone() });
-        let arguments =
-            json!({"image_path": ours.elf(), "start": true, "expect": "tick", "probe_serial": session.rig.serial(0)});
-        session.poke(FLASH, &our_bytes);
-        let result = session.client.call("flash_firmware", arguments);
-        let is_theirs = session.memory(FLASH, their_bytes.len()) == their_bytes;
-        assert!(!is_theirs || result["status"] != "verified", "at step {steps}: {result:#}");
-        result["unverified_because"].as_str().map(str::to_owned)
-    })
-}
-
-#[test]
-fn a_start_is_not_verified_if_flash_changed_after_the_read_back() {
-    let mut doubts = doubts_about_another_write(Session::start("f407", &[]));
-    assert!(doubts.any(|doubt| doubt.contains("by the start it differed")));
-    assert!(doubts.any(|doubt| doubt.contains("but not after the start")));
-}
-
-#[test]
-fn a_start_is_not_verified_if_flash_may_have_changed_and_cannot_be_compared_again() {
-    let mut doubts = doubts_about_another_write(with_failing_reads("*HOTPLUG*' -u '*", "true"));
-    assert!(doubts.any(|doubt| doubt.contains("could not be compared again")));
-}
-
-#[test]
-fn a_start_is_judged_by_the_end_of_the_program_and_not_by_its_settings() {
-    let mut session = Session::start("f407", &[]);
-    let elf =
-        session.file("settings.elf", std::fs::read(Firmware::new("hello").define("PADDING_KB", "5").elf()).unwrap());
-    binutil("objcopy", &["--change-section-address", ".trailer=0x0800C000"], &elf);
-    let started = session.start_program(&elf, false, json!({"expect": HELLO})).verified();
-    let program_len = started["runs"][0]["bytes"].as_u64().unwrap() as u32;
-    let restart = session.launches().into_iter().rfind(|launch| launch.contains("-coreReg")).unwrap();
-    assert!(restart.contains(&format!("{:#010X}", FLASH + program_len - 256)) && !restart.contains("0x0800C000"));
 }
 
 #[test]
@@ -207,4 +164,32 @@ fn a_last_look_that_fails_once_is_not_taken_for_a_closed_port() {
     let (elf, expect) = (Firmware::new("leaves").elf(), json!({"expect": "about to leave"}));
     session.start_program(&elf, false, expect.clone()).unverified("last look");
     session.start_program(&elf, false, expect).failed("not_started");
+}
+
+#[test]
+fn a_ram_program_that_was_not_seen_running_is_not_remembered_as_started() {
+    let elf = Firmware::new("reset_loop_silent").model("n657").elf();
+    // No sign of the program's reset is left, and the look that would have found the boot ROM is cut.
+    let cut = (0..90).rev().step_by(12).find_map(|steps| {
+        let mut session = Session::start("n657", &["reset-bit-consumed"]);
+        session.rig.press_reset();
+        trap(&session, steps, Mishap::CutOutput { after_bytes: 20 });
+        let result = session.client.call("run_firmware", json!({"elf_path": elf, "console_seconds": 0.5}));
+        result["unverified_because"].to_string().contains("last look").then_some(session)
+    });
+    let mut session = cut.unwrap();
+    // This turns off the PC samples that the cut look left on.
+    session.rig.press_reset();
+    session.call("board_state", json!({"elf_path": elf})).unverified("nothing shows it running");
+}
+
+#[test]
+fn option_bytes_are_not_taken_from_a_nap() {
+    let mut session = Session::start("h743", &[]);
+    session.call("read_option_bytes", json!({})).verified();
+    session.quirk("nap", true);
+    let before = session.launches().len();
+    session.call("read_option_bytes", json!({})).unverified("sleeping core");
+    assert_eq!(session.launches().iter().skip(before).filter(|launch| launch.contains(" -ob ")).count(), 2);
+    session.call("read_option_bytes", json!({})).verified().has("/read_protection/value", "0xAA");
 }

@@ -7,12 +7,16 @@
 #define BANNER "hello from the bench"
 #endif
 
+#ifndef PERIOD_MS
+#define PERIOD_MS 100
+#endif
+
 #ifndef LAST_BYTE
 #define LAST_BYTE 0x5A
 #endif
 
 const char banner[] = BANNER;
-uint32_t period_ms = 100;
+uint32_t period_ms = PERIOD_MS;
 uint32_t next_tick = 1;
 uint32_t last_tick_ms;
 

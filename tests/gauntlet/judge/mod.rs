@@ -117,6 +117,8 @@ fn left_out(case: &Case) -> Vec<String> {
     let tells_of_read = result["target_changes"].to_string().contains("read");
     let is_omitted = |event: &&&Event| match &*event.kind {
         "halt" => denies("halted_during_call") && !event.from_outside && !is_own_halt(event.number("pc")),
+        // The command of a cancelled power cycle goes on to its end, into the next call.
+        "reset" if event.text("cause") == "power" && case.call.tool != "power_cycle" => false,
         "reset" => denies("target_was_reset") && event.is_reset_by_tool(),
         "read_effect" => !tells_of_read,
         _ => false,

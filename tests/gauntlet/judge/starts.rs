@@ -40,7 +40,10 @@ pub fn runs(case: &Case) -> Check {
         return Err(format!("before the last look came {}", trouble.fields));
     }
     text(case, "console", since_start)?;
-    if unseen.iter().any(|event| is_trouble(&event) || event.from_outside) {
+    // A result that had only the program's text to go by says so, and cannot know what someone else did after that.
+    let mut after_text = since_start.iter().skip_while(|event| event.kind != "console");
+    let was_replaced_unseen = case.field("/core/state") == "not read" && after_text.any(|event| event.from_outside);
+    if was_replaced_unseen || unseen.iter().any(|event| is_trouble(&event) || event.from_outside) {
         return Ok(());
     }
     let core = &case.after.core;

@@ -1,0 +1,124 @@
+//! Someone else programs the board, at each step of a call of ours.
+
+use stlink_witness_sim::Mishap;
+
+use crate::mishaps::{trap, with_failing_reads};
+use crate::prelude::*;
+
+/// Why starts were `unverified`, as another write moves through them: to the read-back, the reset and the first look.
+fn doubts_about_another_write(mut session: Session) -> impl Iterator<Item = String> {
+    // The two differ only far from the vector table.
+    let ours = Firmware::new("hello").define("PADDING_KB", "5");
+    let theirs = ours.clone().define("LAST_BYTE", "1");
+    let (our_bytes, their_bytes) = (std::fs::read(ours.bin()).unwrap(), std::fs::read(theirs.bin()).unwrap());
+    (10..200).step_by(3).filter_map(move |steps| {
+        trap(&session, steps, Mishap::Reflash { address: FLASH, bytes: their_bytes.clone() });
+        let arguments =
+            json!({"image_path": ours.elf(), "start": true, "expect": "tick", "probe_serial": session.rig.serial(0)});
+        session.poke(FLASH, &our_bytes);
+        let result = session.client.call("flash_firmware", arguments);
+        let is_theirs = session.memory(FLASH, their_bytes.len()) == their_bytes;
+        assert!(!is_theirs || result["status"] != "verified", "at step {steps}: {result:#}");
+        result["unverified_because"].as_str().map(str::to_owned)
+    })
+}
+
+#[test]
+fn a_start_is_not_verified_if_flash_changed_after_the_read_back() {
+    let mut doubts = doubts_about_another_write(Session::start("f407", &[]));
+    assert!(doubts.any(|doubt| doubt.contains("by the start it differed")));
+    assert!(doubts.any(|doubt| doubt.contains("but not after the start")));
+}
+
+#[test]
+fn a_start_is_not_verified_if_flash_may_have_changed_and_cannot_be_compared_again() {
+    let mut doubts = doubts_about_another_write(with_failing_reads("*HOTPLUG*' -u '*", "true"));
+    assert!(doubts.any(|doubt| doubt.contains("could not be compared again")));
+}
+
+#[test]
+fn a_start_is_judged_by_the_end_of_the_program_and_not_by_its_settings() {
+    let mut session = Session::start("f407", &[]);
+    let elf =
+        session.file("settings.elf", std::fs::read(Firmware::new("hello").define("PADDING_KB", "5").elf()).unwrap());
+    binutil("objcopy", &["--change-section-address", ".trailer=0x0800C000"], &elf);
+    let started = session.start_program(&elf, false, json!({"expect": HELLO})).verified();
+    let program_len = started["runs"][0]["bytes"].as_u64().unwrap() as u32;
+    let restart = session.launches().into_iter().rfind(|launch| launch.contains("-coreReg")).unwrap();
+    assert!(restart.contains(&format!("{:#010X}", FLASH + program_len - 256)) && !restart.contains("0x0800C000"));
+}
+
+#[test]
+fn another_write_is_noticed_after_a_start_where_the_reset_bit_never_shows() {
+    let doubts = doubts_about_another_write(Session::start("f407", &["reset-bit-consumed"]));
+    // The first of them fall into the reset's own launch, and end its halt.
+    assert!(doubts.filter(|doubt| doubt.contains("but not after the start")).nth(3).is_some());
+}
+
+/// Makes the call with ever later reflashes to `theirs`, until one comes after its end.
+fn while_reflashed(
+    session: &mut Session,
+    [ours, theirs]: [&Firmware; 2],
+    (tool, arguments): (&str, Value),
+    stride: usize,
+    check: impl Fn(u32, Value),
+) {
+    let reflash =
+        |firmware: &Firmware| Mishap::Reflash { address: FLASH, bytes: std::fs::read(firmware.bin()).unwrap() };
+    for steps in (0..).step_by(stride) {
+        let banners =
+            || session.events("console").iter().filter(|event| event["text"].to_string().contains(HELLO)).count();
+        let before = banners();
+        session.rig.control().strike(session.rig.serial(0), reflash(ours)).unwrap();
+        eventually(|| (banners() > before).then_some(())).unwrap();
+        let struck = session.events("mishap").len();
+        trap(session, steps, reflash(theirs));
+        let result = session.client.call(tool, arguments.clone());
+        if session.events("mishap").len() == struck {
+            return session.rig.control().mend(session.rig.serial(0)).unwrap();
+        }
+        check(steps, result);
+    }
+}
+
+#[test]
+fn a_value_of_the_old_program_is_not_given_the_name_of_the_new() {
+    let (old, new) =
+        (Firmware::new("hello").define("PERIOD_MS", "70"), Firmware::new("hello").define("LAST_BYTE", "1"));
+    let mut session = Session::start("f407", &[]);
+    let arguments = json!({"symbol": "period_ms", "elf_path": new.elf(), "probe_serial": session.rig.serial(0)});
+    while_reflashed(&mut session, [&old, &new], ("read_memory", arguments), 1, |steps, result| {
+        // Before the first read of DHCSR, the variable is the new program's, if not yet initialised.
+        assert!(steps < 5 || result["status"] != "verified" || result["value"] != 70, "at step {steps}: {result:#}");
+    });
+}
+
+#[test]
+fn samples_of_the_new_program_are_not_given_the_name_of_the_old() {
+    let (old, new) =
+        (Firmware::new("hello"), Firmware::new("hello").define("PERIOD_MS", "70").define("LAST_BYTE", "1"));
+    let mut session = Session::start("f407", &["reset-bit-consumed"]);
+    let serial = session.rig.serial(0).to_owned();
+    let arguments = json!({"what": ["period_ms"], "until": "period_ms == 70", "seconds": 0.2, "interval_ms": 100,
+                           "elf_path": old.elf(), "probe_serial": serial});
+    while_reflashed(&mut session, [&old, &new], ("sample_values", arguments), 9, |steps, result| {
+        assert!(result["status"] != "verified", "at step {steps}: {result:#}");
+    });
+}
+
+#[test]
+fn a_reset_that_only_a_lost_look_showed_still_counts() {
+    // Only a look reads DWT_PCSR.
+    let mut session = with_failing_reads("*0xE000101C*", "! mkdir first-look 2>/dev/null");
+    let (ours, theirs) = (Firmware::new("hello").elf(), Firmware::new("hello").banner("another program").bin());
+    let id = session.begin(
+        "flash_firmware",
+        json!({"image_path": ours, "start": true, "expect": "another", "console_seconds": 30}),
+    );
+    session.rig.wait_for_event(|event| event["event"] == "write" && event["memory"] == "registers");
+    let lines = session.events("console").len();
+    eventually(|| (session.events("console").len() > lines + 3).then_some(())).unwrap();
+    let reflash = Mishap::Reflash { address: FLASH, bytes: std::fs::read(theirs).unwrap() };
+    session.rig.control().strike(session.rig.serial(0), reflash).unwrap();
+    session.client.finish(id).failed("reset_loop").has("/core/state", "not read");
+}
