@@ -4,7 +4,7 @@ use super::target::false_data;
 use super::{ReadBack, Seen, Target};
 use crate::base::{ErrorKind, Failure};
 use crate::clt::gdb::Gdb;
-use crate::cortexm::{CPUID, Cpu, DEMCR, DEMCR_TRCENA, DHCSR, HaltedCore, XPSR_THUMB};
+use crate::cortexm::{CPUID, CoreState, Cpu, DEMCR, DEMCR_TRCENA, DHCSR, Dhcsr, HaltedCore, XPSR_THUMB};
 use crate::image::{Run, Sparse, VectorTable};
 
 impl Target {
@@ -66,9 +66,13 @@ impl Target {
         errand.within(self.settings().tool_timeout, self.state().console.mark_start_as("load")).await?;
         let hold = self.hold()?;
         let start = async {
+            // This also takes the sign of our own reset, so that the next one is the program's.
+            if Dhcsr(hold.gdb.word(DHCSR).await?).state() != CoreState::Halted {
+                let message = "the core left its halt during the load, so another program may have changed the image";
+                return Err(Failure::new(ErrorKind::NotHalted, message)
+                    .next("Call again. If it recurs, look for a watchdog that the option bytes start."));
+            }
             enter(&mut hold.gdb, vectors).await?;
-            // This takes the sign of our own reset, so that the next one is the program's.
-            hold.gdb.word(DHCSR).await?;
             if keep { hold.gdb.resume().await } else { hold.gdb.detach().await }
         };
         patience.on(start).await.map_err(|failure| hold.quoted_in(failure))?;

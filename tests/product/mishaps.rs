@@ -193,3 +193,16 @@ fn option_bytes_are_not_taken_from_a_nap() {
     assert_eq!(session.launches().iter().skip(before).filter(|launch| launch.contains(" -ob ")).count(), 2);
     session.call("read_option_bytes", json!({})).verified().has("/read_protection/value", "0xAA");
 }
+
+#[test]
+fn a_ram_image_is_not_started_if_a_reset_ended_the_halt_during_its_load() {
+    let mut session = Session::start("f407", &[]);
+    session.call("flash_firmware", json!({"image_path": Firmware::new("silent").elf()})).verified();
+    let arguments = json!({"elf_path": Firmware::new("hello").ram().elf(), "expect": HELLO});
+    let refusal = (8..40).step_by(3).find_map(|steps| {
+        trap(&session, steps, Mishap::Reset);
+        let result = session.client.call("run_firmware", arguments.clone());
+        (result["error_kind"] == "not_halted").then_some(result)
+    });
+    refusal.unwrap().says("error", "during the load");
+}

@@ -89,7 +89,9 @@ fn goes_on(case: &Case) -> Check {
 }
 
 fn left_as_found(case: &Case) -> Check {
-    if !case.before.is_halted() {
+    // A held server halts a core that locks up at its reset vector, and the call then finds it so.
+    let is_caught = case.saw("reset") && case.field("core_state") == "halted" && case.field("core_after").is_null();
+    if !case.before.is_halted() && !is_caught {
         return goes_on(case);
     }
     // The programmer's exit ends a halt that no server holds, and the result then has to say so.
