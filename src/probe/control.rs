@@ -71,6 +71,8 @@ pub enum Motion {
 /// What a hold knows of its core.
 #[derive(Default)]
 pub(super) struct Control {
+    /// A launch has seen the core away from the stop that is held.
+    stop_is_lost: bool,
     /// A call is working through GDB.
     pub driving: bool,
     /// The stop that a caller was told the core is held at.
@@ -203,6 +205,7 @@ impl Target {
 
     /// Leaves the core at `stop`, and the probe held, when the call ends.
     pub fn hold_at(&mut self, stop: &Stop) -> Result<(), Failure> {
+        self.hold()?.control.stop_is_lost = false;
         self.hold()?.control.held = Some(Stop { reset: None, ..stop.clone() });
         self.keep_hold();
         Ok(())
@@ -283,10 +286,14 @@ impl Lease {
 
     /// A held server resets a core that locks up and leaves it halted, at a moment that no call can see.
     pub(super) fn note_if_server_resets(&mut self, transcript: &Transcript) {
-        let is_beside = self.state().hold.as_ref().is_some_and(|hold| !hold.control.driving);
+        let Some(control) = self.state().hold.as_ref().map(|hold| &hold.control).filter(|it| !it.driving) else {
+            return;
+        };
+        let should_run = control.held.is_none() || control.stop_is_lost;
         let states: Vec<CoreState> = transcript.words_at(DHCSR).into_iter().map(|word| Dhcsr(word).state()).collect();
-        let is_caught = states.contains(&CoreState::Halted) && transcript.word_at(DFSR).is_some_and(is_vector_catch);
-        if is_beside && (is_caught || states.contains(&CoreState::LockedUp)) {
+        let is_caught =
+            states.contains(&CoreState::Halted) && transcript.word_at(DFSR).map_or(should_run, is_vector_catch);
+        if is_caught || states.contains(&CoreState::LockedUp) {
             self.journal().reset(Seen::Unknown);
             self.journal().halted(Seen::Unknown);
         }
@@ -296,7 +303,9 @@ impl Lease {
     pub(super) fn note_if_stop_lost(&mut self, transcript: &Transcript) {
         let runs = transcript.words_at(DHCSR).last().is_some_and(|&word| Dhcsr(word).state() != CoreState::Halted);
         let is_lost = |held: &Stop| runs || transcript.registers.get("PC").is_some_and(|&pc| pc != held.pc());
-        if self.state().hold.as_ref().and_then(|hold| hold.control.held.as_ref()).is_some_and(is_lost) {
+        let control = self.state().hold.as_mut().map(|hold| &mut hold.control);
+        if let Some(control) = control.filter(|control| control.held.as_ref().is_some_and(is_lost)) {
+            control.stop_is_lost = true;
             self.journal().note("stop_lost", STOP_LOST);
         }
     }

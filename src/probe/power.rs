@@ -77,7 +77,7 @@ impl Lease {
         if watch.came_back.is_some() && watch.reached_the_core {
             self.journal().reset(Seen::Yes);
             self.note_reset_seen();
-            self.recall_unwatched_reset();
+            self.recall_power_cycle();
         }
         watch.command_output = last_lines(&output.final_text().await, 8);
         Ok(watch)

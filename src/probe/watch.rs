@@ -33,6 +33,8 @@ pub struct Watched {
     pub hints_at_reset: bool,
     /// A launch after the first look had the reset bit. A look that was lost may have consumed it.
     pub saw_later_reset: bool,
+    /// No look was had at once after a reset, so the first that was cannot tell that reset from a later one.
+    pub missed_first_look: bool,
     pub(super) _sealed: Sealed,
 }
 
@@ -98,6 +100,7 @@ impl Target {
             target_allows_no_look,
             marker,
             hints_at_reset,
+            missed_first_look: own_resets.is_none(),
             saw_later_reset: own_resets.is_some_and(|own| own != self.resets_seen()),
             _sealed: Sealed,
         })

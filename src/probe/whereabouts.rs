@@ -55,12 +55,14 @@ impl Lease {
     /// In a call that resets, a sign may be of that very reset, which is judged by where it stopped.
     pub(super) fn note_sign_of_reset(&self) {
         if self.journal().entries().reset == Seen::No {
-            self.recall_unwatched_reset();
+            // The sign may also be left from the reset that began a write, after which ST's loader ran.
+            let Whereabouts { flash_written, stopped_at, .. } = self.whereabouts();
+            self.keep(Whereabouts { flash_written, stopped_at, ..Whereabouts::default() });
         }
     }
 
     /// It may have led to the same wrong place as our last.
-    pub(super) fn recall_unwatched_reset(&self) {
+    pub(super) fn recall_power_cycle(&self) {
         self.keep(Whereabouts { stopped_at: self.whereabouts().stopped_at, ..Whereabouts::default() });
     }
 

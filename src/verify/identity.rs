@@ -108,8 +108,10 @@ pub fn unrefuted(in_use: Verdict, image: &Image, part: &Part, seen: &Whereabouts
     let why = match (samples.first(), seen.stopped_at.filter(|&pc| !is_loaded_at(image, part, pc))) {
         (Some(&pc), _) => format!("the core was last seen outside it, at {}, with no reset seen since", hex(pc)),
         _ if is_in_ram(image, part) => return in_use,
-        _ if seen.flash_written => "no reset to the reset vector was seen since flash was written".into(),
         (None, Some(pc)) => format!("our last reset stopped outside it, at {}", hex(pc)),
+        _ if seen.flash_written => {
+            "none of our resets was seen to reach the reset vector since flash was written".into()
+        }
         (None, None) => return in_use,
     };
     Verdict::unverified(format!("the target holds this ELF, but {why}"), START_IT)

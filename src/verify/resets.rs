@@ -4,7 +4,7 @@ use super::Verdict;
 use super::console::is_readable;
 use crate::base::{ErrorKind, Failure, pattern};
 use crate::devicedb::Part;
-use crate::probe::{Marker, Origin, Watched};
+use crate::probe::{Look, Marker, Origin, Watched};
 
 /// `None` if no reset was seen, and nothing suggests one.
 pub fn second_reset(watched: &Watched, part: &Part) -> Option<Verdict> {
@@ -24,6 +24,13 @@ pub fn second_reset(watched: &Watched, part: &Part) -> Option<Verdict> {
     }
     if watched.saw_later_reset || readings.any(|dhcsr| dhcsr.reset_since_last_read()) {
         return Some(failed("the core's reset bit was set again".into()));
+    }
+
+    if watched.missed_first_look && watched.looks.first().is_some_and(Look::shows_reset) {
+        return Some(Verdict::unverified(
+            "the core's reset bit was set at the first look, which came too late to tell whose reset that was",
+            "Call again.",
+        ));
     }
 
     let last_flags =

@@ -142,3 +142,14 @@ fn a_call_that_finds_a_held_core_locked_up_or_caught_at_a_reset_does_not_deny_a_
         assert_eq!([result.get("target_was_reset"), result.get("halted_during_call")], [Some(&Value::Null); 2]);
     }
 }
+
+#[test]
+fn a_call_that_cannot_tell_why_a_held_core_is_halted_does_not_deny_a_reset() {
+    let (mut session, _) = holding(&[]);
+    let lockup = Firmware::new("lockup");
+    let bytes = std::fs::read(lockup.bin()).unwrap();
+    session.rig.control().strike(session.rig.serial(0), Mishap::Reflash { address: FLASH, bytes }).unwrap();
+    eventually(|| (session.core().state == "halted").then_some(())).unwrap();
+    let result = session.call("verify_firmware", json!({"image_path": lockup.elf()})).verified();
+    assert_eq!(result.get("target_was_reset"), Some(&Value::Null));
+}

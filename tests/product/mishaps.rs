@@ -206,3 +206,32 @@ fn a_ram_image_is_not_started_if_a_reset_ended_the_halt_during_its_load() {
     });
     refusal.unwrap().says("error", "during the load");
 }
+
+#[test]
+fn a_reset_loop_is_not_taken_for_our_own_reset_when_the_first_look_is_lost() {
+    let mut session = Session::start("g071", &[]);
+    session.call("flash_firmware", json!({"image_path": Firmware::new("reset_loop_silent").model("g071").elf()}));
+    let was_doubted = (14..40).step_by(3).any(|steps| {
+        trap(&session, steps, Mishap::Kill);
+        let result = session.client.call("reset_target", json!({"console_seconds": 0.2}));
+        assert!(result["status"] != "verified", "at step {steps}: {result:#}");
+        result["unverified_because"].to_string().contains("came too late")
+    });
+    assert!(was_doubted);
+}
+
+#[test]
+fn the_reset_that_began_a_write_does_not_count_as_a_start_after_it() {
+    let mut session = Session::start("f407", &[]);
+    let (elf, image) = (Firmware::new("hello").elf(), std::fs::read(Firmware::new("hello").bin()).unwrap());
+    let was_left_in_loader = (10..40).any(|steps| {
+        session.poke(FLASH + 0x100, &[0; 4]);
+        trap(&session, steps, Mishap::Unplug);
+        session.client.call("flash_firmware", json!({"image_path": elf}));
+        session.rig.control().mend(session.rig.serial(0)).unwrap();
+        let core = session.core();
+        (core.pc, &*core.state) == (0x2000_0000, "running") && session.memory(FLASH, image.len()) == image
+    });
+    assert!(was_left_in_loader);
+    session.call("read_memory", json!({"symbol": "period_ms", "elf_path": elf})).unverified("since flash was written");
+}

@@ -35,15 +35,18 @@ pub fn runs(case: &Case) -> Check {
     // Nothing can be asked about what happens once the last look has begun. It may take several launches.
     let is_look = |event: &&Event| event.kind == "halt" || event.fields["argv"].to_string().contains(VTOR);
     let (seen, unseen) = since_start.split_at(since_start.iter().rposition(is_look).unwrap_or(0));
+    // A result that had only the program's text to go by says so, and cannot know what someone else did after that.
+    let mut after_text = since_start.iter().skip_while(|event| event.kind != "console");
+    let was_replaced_unseen = case.field("/core/state") == "not read" && after_text.any(|event| event.from_outside);
+    if was_replaced_unseen {
+        return text(case, "console", since_start);
+    }
     let is_trouble = |event: &&&Event| matches!(&*event.kind, "fault" | "lockup") || event.is_own_reset();
     if let Some(trouble) = seen.iter().find(is_trouble) {
         return Err(format!("before the last look came {}", trouble.fields));
     }
     text(case, "console", since_start)?;
-    // A result that had only the program's text to go by says so, and cannot know what someone else did after that.
-    let mut after_text = since_start.iter().skip_while(|event| event.kind != "console");
-    let was_replaced_unseen = case.field("/core/state") == "not read" && after_text.any(|event| event.from_outside);
-    if was_replaced_unseen || unseen.iter().any(|event| is_trouble(&event) || event.from_outside) {
+    if unseen.iter().any(|event| is_trouble(&event) || event.from_outside) {
         return Ok(());
     }
     let core = &case.after.core;
