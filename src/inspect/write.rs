@@ -100,8 +100,12 @@ impl Inspector {
         if verify::doubts_before(&stored, &self.target.identity.part) {
             stored.before = None;
         }
-        let identity = identity.map(|seen| self.unless_lapsed(seen, None));
-        Ok((stored, identity.into_iter().fold(took, Verdict::and)))
+        let verdict = match identity.map(|seen| self.unless_lapsed(seen, None)) {
+            // A reset explains a value that did not stay, so it is the reason to give.
+            Some(lapsed @ Verdict::Unverified(_)) => lapsed.and(took),
+            identity => identity.into_iter().fold(took, Verdict::and),
+        };
+        Ok((stored, verdict))
     }
 
     fn note_manner(&self, rewrites: bool, accesses: usize) {

@@ -41,8 +41,11 @@ pub fn keeps_running(part: &Part, watched: &Watched) -> Verdict {
         }
         Some(_) => look_lost(watched),
     });
+    // With no image to compare, nothing shows that what runs now is what our reset started.
+    let disturbed = (watched.hints_at_reset && health.is_verified())
+        .then(|| Verdict::unverified("the target seems to have been reset again just after our reset", "Call again."));
     let text = watched.heard.expected.is_some().then(|| text_received(&watched.heard));
-    text.into_iter().fold(health, Verdict::and)
+    disturbed.into_iter().chain(text).fold(health, Verdict::and)
 }
 
 pub fn samples_inside(image: &Image, part: &Part, look: &Look) -> usize {

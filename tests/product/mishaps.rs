@@ -208,14 +208,25 @@ fn a_ram_image_is_not_started_if_a_reset_ended_the_halt_during_its_load() {
 }
 
 #[test]
-fn a_reset_loop_is_not_taken_for_our_own_reset_when_the_first_look_is_lost() {
-    let mut session = Session::start("g071", &[]);
-    session.call("flash_firmware", json!({"image_path": Firmware::new("reset_loop_silent").model("g071").elf()}));
-    let was_doubted = (14..40).step_by(3).any(|steps| {
-        trap(&session, steps, Mishap::Kill);
-        let result = session.client.call("reset_target", json!({"console_seconds": 0.2}));
-        assert!(result["status"] != "verified", "at step {steps}: {result:#}");
-        result["unverified_because"].to_string().contains("came too late")
+fn a_later_reset_is_not_taken_for_our_own_when_the_first_look_is_lost() {
+    let mut session = with_failing_reads("*0xE000101C*", "mkdir first-look 2>/dev/null");
+    session.call("flash_firmware", json!({"image_path": Firmware::new("silent").elf()})).verified();
+    let reflash = Mishap::Reflash { address: FLASH, bytes: std::fs::read(Firmware::new("hello").bin()).unwrap() };
+    let id = session.begin("reset_target", json!({"expect": HELLO, "console_seconds": 30}));
+    // The lost look ends by writing the mark.
+    session.rig.wait_for_event(|event| event["event"] == "write" && event["memory"] == "registers");
+    session.rig.control().strike(session.rig.serial(0), reflash).unwrap();
+    session.client.finish(id).unverified("came too late");
+}
+
+#[test]
+fn a_reset_between_ours_and_the_first_look_is_not_passed_over() {
+    let mut session = Session::start("f407", &[]);
+    session.start_program(&Firmware::new("silent").elf(), false, json!({"console_seconds": 0.1})).verified();
+    let was_doubted = (8..30).any(|steps| {
+        trap(&session, steps, Mishap::Reset);
+        let result = session.client.call("reset_target", json!({"console_seconds": 0.1}));
+        result["unverified_because"].to_string().contains("reset again just after")
     });
     assert!(was_doubted);
 }
