@@ -10,13 +10,19 @@ void board_init(void)
     systick_start(RESET_CLOCK_HZ / 1000);
 }
 
+static void give_to_uart(unsigned pin)
+{
+    const unsigned shift = pin % 8 * 4;
+
+    set_pin_mode(UART_PORT, pin, PIN_ALTERNATE);
+    GPIO_AFR(UART_PORT, pin) = (GPIO_AFR(UART_PORT, pin) & ~(15u << shift)) | UART_FUNCTION << shift;
+}
+
 void console_init(uint32_t bus_hz)
 {
-    const unsigned shift = TX_PIN % 8 * 4;
-
     UART_CLOCKS |= BIT(UART_CLOCK_BIT);
-    set_pin_mode(TX_PORT, TX_PIN, PIN_ALTERNATE);
-    GPIO_AFR(TX_PORT, TX_PIN) = (GPIO_AFR(TX_PORT, TX_PIN) & ~(15u << shift)) | TX_FUNCTION << shift;
+    give_to_uart(TX_PIN);
+    give_to_uart(RX_PIN);
     UART_BRR = (bus_hz + BAUD / 2) / BAUD;
     UART_CR1 = UART_CR1_UE | UART_CR1_TE | UART_CR1_RE;
 }

@@ -16,9 +16,10 @@
 #define UART_CLOCK_BIT 17
 #define UART_BASE 0x40004400u /* USART2 */
 #define UART_IRQ 38
-#define TX_PORT 0 /* PA2 */
+#define UART_PORT 0 /* PA2 and PA3 */
 #define TX_PIN 2
-#define TX_FUNCTION 7
+#define RX_PIN 3
+#define UART_FUNCTION 7
 #define IWDG_BASE 0x40003000u
 #define DBGMCU_CR REG(0xE0042004)
 
@@ -31,9 +32,10 @@
 #define UART_CLOCK_BIT 18
 #define UART_BASE 0x40004800u /* USART3 */
 #define UART_IRQ 39
-#define TX_PORT 3 /* PD8 */
+#define UART_PORT 3 /* PD8 and PD9 */
 #define TX_PIN 8
-#define TX_FUNCTION 7
+#define RX_PIN 9
+#define UART_FUNCTION 7
 #define IWDG_BASE 0x58004800u
 #define DBGMCU_CR REG(0x5C001004)
 
@@ -46,9 +48,10 @@
 #define UART_CLOCK_BIT 4
 #define UART_BASE 0x52001000u /* USART1 */
 #define UART_IRQ 159
-#define TX_PORT 4 /* PE5 */
+#define UART_PORT 4 /* PE5 and PE6 */
 #define TX_PIN 5
-#define TX_FUNCTION 7
+#define RX_PIN 6
+#define UART_FUNCTION 7
 #define IWDG_BASE 0x56004800u
 #define DBGMCU_CR REG(0x54001004)
 
@@ -61,9 +64,10 @@
 #define UART_CLOCK_BIT 17
 #define UART_BASE 0x40004400u /* USART2 */
 #define UART_IRQ 28
-#define TX_PORT 0 /* PA2 */
+#define UART_PORT 0 /* PA2 and PA3 */
 #define TX_PIN 2
-#define TX_FUNCTION 1
+#define RX_PIN 3
+#define UART_FUNCTION 1
 #define IWDG_BASE 0x40003000u
 
 #else

@@ -138,7 +138,9 @@ fn looking_would_clear_the_flag() {
 fn the_svd_is_wrong() {
     let mut session = Session::start("f407", &[]);
     session.rig.edit_installed(F407_SVD, ">0x14<", ">0x10<");
-    session.poke(0x4002_0010, &[0x20, 0x01]);
+    // The wrong address is that of IDR, in which pins 5 and 8 then follow their pull-ups.
+    session.rig.wait_for_event(|event| event["event"] == "console");
+    session.poke(0x4002_000C, &0x0001_0400u32.to_le_bytes());
     let result = session.call("read_memory", json!({"register": "GPIOA.ODR.OD5"})).verified();
     let result = result.has("address", "0x40020010").has("value", "0x00000120").has("svd", "STM32F407");
     assert!(!result.has("svd_source", "device name")["verified_by"].to_string().contains("ODR"));

@@ -14,6 +14,7 @@ fn a_register_comes_with_its_fields_and_costs_one_launch() {
     let mut board = Named::f407();
     let result = board.register("usart2.cr1").verified().has("register", "USART2.CR1").has("value", "0x0000200C");
     result.has("fields", json!({"RE": 1, "TE": 1, "RXNEIE": 0, "UE": 1})).says("read_effects_note", "does not prove");
+    board.session.rig.start_clock_of_tim2();
     board.session.poke(0x4000_0000, &[0x11]);
     let field = |board: &mut Named| board.register("TIM2.CR1.DIR").verified().has("fields", json!({"DIR": 1}));
     assert_eq!(board.launches_of(|board| field(board).has("/field_meanings/DIR", "Down")), 1);
@@ -164,7 +165,13 @@ fn sts_own_files_name_and_guard_each_model() {
         board.register(&format!("{uart}.{data}")).failed("read_refused");
         board.register(other).failed("read_refused");
         board.read("*receiver").failed("read_refused");
-        board.call("write_memory", json!({"register": "GPIOA.ODR", "value": 32})).verified();
+        // Only the console's port has its clock.
+        let port = match model {
+            "h743" => "GPIOD",
+            "n657" => "GPIOE",
+            _ => "GPIOA",
+        };
+        board.call("write_memory", json!({"register": format!("{port}.ODR"), "value": 32})).verified();
         assert_eq!(board.session.events("read_effect"), [] as [Value; 0]);
     }
 }

@@ -80,6 +80,7 @@ fn a_word_and_a_register_field_are_written() {
     let result = board.call("write_memory", json!({"address": "0x20010000", "value": -2})).verified();
     result.has("after", "0xFFFFFFFE");
     assert_eq!(board.word(0x2001_0000), 0xFFFF_FFFE);
+    board.session.rig.start_clock_of_tim2();
     set(&mut board, "TIM2.CR1", "0x81").verified().has("before", "0x00000000").has("after", "0x00000081");
     set(&mut board, "TIM2.CR1.DIR", "down").verified().has("after", 1).says("read_modify_write_note", "beside");
     assert_eq!(board.word(TIM2_CR1), 0x91);
@@ -106,6 +107,7 @@ fn a_write_only_register_is_written_and_never_verified() {
 #[test]
 fn a_register_with_a_read_effect_is_written_only_with_consent() {
     let mut board = Named::f407();
+    board.session.rig.start_clock_of_tim2();
     set(&mut board, "TIM2.CCR1", 500).failed("read_refused").says("error", "always read back");
     let result = board.call("write_memory", json!({"register": "TIM2.CCR1", "value": 500, "read_effects_ok": true}));
     result.verified().says("read_effects", "TIM2.CCR1").says("target_changes", "TIM2.CCR1: was read");

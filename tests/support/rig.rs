@@ -154,6 +154,15 @@ impl Rig {
         self.control.write_memory(self.serial(0), address, bytes).unwrap();
     }
 
+    pub fn set_bits(&self, address: u32, mask: u32) {
+        self.poke(address, &(self.true_word(address) | mask).to_le_bytes());
+    }
+
+    /// On an `f407`. Without its clock the timer reads 0 and ignores writes.
+    pub fn start_clock_of_tim2(&self) {
+        self.set_bits(0x4002_3840, 1);
+    }
+
     pub fn core(&self) -> CoreTruth {
         self.control.core(self.serial(0)).unwrap()
     }

@@ -13,6 +13,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::OFlags;
 use rustix::{pty, termios};
 
+use super::peripherals::Sent;
 use crate::quirk::{Quirk, Quirks};
 
 /// An STLINK-V3E keeps the first and the last of what it could not deliver.
@@ -21,6 +22,9 @@ const BACKLOG_TAIL: usize = 2 * 1024;
 /// Long enough for the backlog to arrive after the flush that a host does on opening.
 const BACKLOG_DELAY: Duration = Duration::from_millis(5);
 const TYPED_LIMIT: usize = 4096;
+const FIRST_BAUD: u32 = 115_200;
+/// A receiver samples the middle of each of ten bits, so it bears about this much error in the rate.
+const BAUD_TOLERANCE_PERCENT: u64 = 4;
 
 pub struct Console {
     master: File,
@@ -41,6 +45,7 @@ impl Console {
         let port = open_terminal(&path)?;
         let mut settings = termios::tcgetattr(&port)?;
         settings.make_raw();
+        settings.set_speed(FIRST_BAUD)?;
         termios::tcsetattr(&port, termios::OptionalActions::Now, &settings)?;
         Ok(Console { master, path, opened_at: None, backlog: Vec::new(), typed: VecDeque::new() })
     }
@@ -49,20 +54,22 @@ impl Console {
         &self.path
     }
 
-    /// Passes on what the board sent and collects what the host typed. Never blocks.
-    pub fn exchange(&mut self, sent: &[u8], quirks: &Quirks) {
+    /// Passes on what the board sent and collects what the host typed, for a receiver at `baud`. Never blocks.
+    pub fn exchange(&mut self, sent: &[Sent], baud: Option<u64>, quirks: &Quirks) {
         let state = self.poll();
         if state.contains(PollFlags::IN) {
             let mut typed = [0; 256];
             let len = self.master.read(&mut typed).unwrap_or(0);
             if self.typed.len() < TYPED_LIMIT && !quirks.contains(&Quirk::ConsoleUnwired) {
-                self.typed.extend(&typed[..len]);
+                let host_baud = self.host_baud();
+                self.typed.extend(typed[..len].iter().map(|&byte| heard(byte, host_baud, baud)));
             }
         }
         if quirks.contains(&Quirk::GarbledConsole) {
-            self.backlog.extend(sent.iter().copied().map(garble));
-        } else {
-            self.backlog.extend(sent);
+            self.backlog.extend(sent.iter().map(|sent| garble(sent.byte)));
+        } else if !sent.is_empty() {
+            let host_baud = self.host_baud();
+            self.backlog.extend(sent.iter().map(|sent| heard(sent.byte, sent.baud, host_baud)));
         }
         if quirks.contains(&Quirk::ConsoleUnwired) {
             self.backlog.clear();
@@ -94,6 +101,11 @@ impl Console {
         }
     }
 
+    /// The two ends of a pseudo-terminal share their settings.
+    fn host_baud(&self) -> Option<u64> {
+        termios::tcgetattr(&self.master).ok().map(|settings| settings.output_speed().into())
+    }
+
     fn poll(&self) -> PollFlags {
         let mut watched = [PollFd::new(&self.master, PollFlags::IN)];
         while poll(&mut watched, Some(&Timespec::default())) == Err(rustix::io::Errno::INTR) {}
@@ -104,6 +116,14 @@ impl Console {
 fn open_terminal(path: &Path) -> io::Result<File> {
     let flags = (OFlags::NOCTTY | OFlags::NONBLOCK).bits() as i32;
     OpenOptions::new().read(true).write(true).custom_flags(flags).open(path)
+}
+
+/// A rate that is not known is taken to be right.
+fn heard(byte: u8, sender_baud: Option<u64>, receiver_baud: Option<u64>) -> u8 {
+    match sender_baud.zip(receiver_baud) {
+        Some((sender, receiver)) if sender.abs_diff(receiver) * 100 > receiver * BAUD_TOLERANCE_PERCENT => garble(byte),
+        _ => byte,
+    }
 }
 
 /// What a receiver at too high a baud rate makes of text: a few values made of long runs of bits.

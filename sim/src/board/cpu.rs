@@ -77,6 +77,7 @@ impl Cpu {
         // The first step only fetches the vectors. rsemu leaves LR at 0.
         self.core.step();
         self.core.set_reg(LR, u32::MAX);
+        self.cycles_charged = 0;
         self.in_wfi = false;
     }
 
@@ -172,14 +173,14 @@ impl Cpu {
         })
     }
 
-    /// Brings SysTick and the cycle counter up to one millisecond of a core at `hz`, however few
-    /// instructions were run in it.
-    pub fn finish_millisecond(&mut self, hz: u64) {
-        let charged = std::mem::take(&mut self.cycles_charged);
+    /// Brings SysTick and the cycle counter on by `cycles`, however few instructions were run in them.
+    pub fn pass(&mut self, cycles: u64) {
+        let charged = self.cycles_charged.min(cycles);
+        self.cycles_charged -= charged;
         self.core.with_sys(|sys| {
             let divider = if sys.syst_csr & 4 == 0 { 8 } else { 1 };
-            sys.tick_cyccnt((hz / 1000).saturating_sub(charged));
-            if sys.tick_systick((hz / 1000 / divider).saturating_sub(charged)) && sys.syst_csr & 2 != 0 {
+            sys.tick_cyccnt(cycles - charged);
+            if sys.tick_systick((cycles / divider).saturating_sub(charged)) && sys.syst_csr & 2 != 0 {
                 sys.set_pending(Exception::SYSTICK, true);
             }
         });
@@ -234,6 +235,17 @@ impl Cpu {
 
     pub fn exception(&self) -> u32 {
         self.core.xpsr() & xpsr::EXCEPTION
+    }
+
+    /// ICSR. rsemu leaves VECTACTIVE empty, and its VECTPENDING ignores BASEPRI and FAULTMASK. On a real
+    /// core that field ignores only PRIMASK.
+    pub fn interrupt_state(&self, rsemu_icsr: u32) -> u32 {
+        const VECTPENDING: u32 = 0x1FF << 12;
+        let core = self.core.regs();
+        let is_masked = self.core.with_sys(|sys| sys.highest_pending()).is_some_and(|(_, priority)| {
+            core.faultmask && priority >= -1 || core.basepri != 0 && priority >= i32::from(core.basepri)
+        });
+        rsemu_icsr & !if is_masked { VECTPENDING } else { 0 } | self.exception()
     }
 
     pub fn vtor(&self) -> u32 {

@@ -176,8 +176,7 @@ impl Board {
             DFSR => self.debug.dfsr,
             DEMCR => self.debug.demcr,
             DCRDR => self.debug.stored(DCRDR),
-            // rsemu leaves VECTACTIVE empty.
-            ICSR => system | self.cpu.exception(),
+            ICSR => self.cpu.interrupt_state(system),
             CCR if self.data_cache_is_stale() => system | self.debug.caches | CCR_DC,
             CCR => system | self.debug.caches,
             // Armv6-M has no fault status or address registers, and no DebugMonitor priority.

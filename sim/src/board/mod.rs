@@ -13,7 +13,6 @@ mod programming;
 mod rom;
 mod run;
 mod trace;
-mod uart;
 
 use std::ops::Range;
 use std::path::Path;
@@ -190,12 +189,13 @@ impl Board {
     }
 
     fn serve_console(&mut self) {
-        let sent = std::mem::take(&mut self.bus().peripherals.uart.sent);
-        self.unlogged_text.extend(&sent);
+        let sent = std::mem::take(&mut self.bus().peripherals.sent);
+        self.unlogged_text.extend(sent.iter().map(|sent| sent.byte));
         while let Some(newline) = self.unlogged_text.iter().position(|&byte| byte == b'\n') {
             self.log_text(newline + 1);
         }
-        self.console.exchange(if self.unplugged { &[] } else { &sent }, &self.quirks);
+        let baud = self.bus().peripherals.console_baud();
+        self.console.exchange(if self.unplugged { &[] } else { &sent }, baud, &self.quirks);
     }
 
     fn log_text(&mut self, len: usize) {

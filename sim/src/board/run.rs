@@ -9,11 +9,15 @@ use super::rom::BRANCH_TO_SELF;
 use crate::events::{Event, ResetCause};
 use crate::model::Family;
 
-const SLICE: Duration = Duration::from_millis(1);
+const SLICE_MICROSECONDS: u32 = 1000;
+const SLICE: Duration = Duration::from_micros(SLICE_MICROSECONDS as u64);
 /// Far fewer than a real core runs, so that a busy board costs a small part of a host core.
 const INSTRUCTIONS_PER_SLICE: u32 = 250;
 /// What an idle core saves up, so that start-up code or a line of text runs in one go.
 const LONGEST_BURST: u32 = 10_000;
+/// Enough for two ticks, a context switch and a received byte in one slice, all built at -O0.
+const FREE_HANDLERS: u32 = 5;
+const FREE_PER_HANDLER: u32 = 400;
 /// On a host too busy to keep up, older time is dropped.
 const LONGEST_CATCH_UP: Duration = Duration::from_millis(100);
 const LONGEST_TURN: Duration = Duration::from_millis(1);
@@ -27,11 +31,13 @@ const FAULTS: std::ops::RangeInclusive<u32> = 3..=6;
 pub struct Pace {
     run_until: Instant,
     allowance: u32,
+    /// How much of the next slice has passed already.
+    microseconds_ahead: u32,
 }
 
 impl Pace {
     pub fn starting_now() -> Pace {
-        Pace { run_until: Instant::now(), allowance: 0 }
+        Pace { run_until: Instant::now(), allowance: 0, microseconds_ahead: 0 }
     }
 }
 
@@ -73,9 +79,15 @@ impl Board {
         }
     }
 
-    /// A real core runs on between two accesses by a debugger, however close together they are.
+    /// A real core runs on between two accesses by a debugger, however close together they are. Time
+    /// passes too, or a counter with a period of 1 ms would always be read at the same value.
     pub(super) fn run_a_little(&mut self) {
-        self.run(fastrand::u32(5..40), |_, _| false);
+        if self.powered {
+            let microseconds = fastrand::u32(1..50).min(SLICE_MICROSECONDS - self.pace.microseconds_ahead);
+            self.pace.microseconds_ahead += microseconds;
+            self.pass(microseconds);
+            self.run(fastrand::u32(5..40), |_| false);
+        }
     }
 
     pub(super) fn run_slice(&mut self) {
@@ -83,18 +95,24 @@ impl Board {
             return;
         }
         self.unlogged_for += u32::from(!self.unlogged_text.is_empty());
-        let mut bus = crate::lock(&self.bus);
-        bus.peripherals.uart.receive(&mut self.console.typed);
-        let watchdog_fired = bus.peripherals.tick_watchdog(self.debug.halted);
-        let hz = bus.peripherals.core_hz();
-        drop(bus);
-        if watchdog_fired {
+        crate::lock(&self.bus).peripherals.receive(&mut self.console.typed);
+        let ahead = std::mem::take(&mut self.pace.microseconds_ahead);
+        self.pass(SLICE_MICROSECONDS - ahead);
+        if self.bus().peripherals.watchdog_has_fired() {
             self.reset(ResetCause::Watchdog);
         }
         self.pace.allowance = LONGEST_BURST.min(self.pace.allowance + INSTRUCTIONS_PER_SLICE);
         if !self.debug.halted {
-            self.cpu.finish_millisecond(hz);
             self.pace.allowance -= self.run_until_idle(self.pace.allowance);
+        }
+    }
+
+    fn pass(&mut self, microseconds: u32) {
+        let mut bus = crate::lock(&self.bus);
+        bus.peripherals.pass(microseconds, self.debug.halted);
+        bus.peripherals.interrupts.iter().for_each(|&irq| self.cpu.assert_interrupt(irq));
+        if !self.debug.halted {
+            self.cpu.pass(bus.peripherals.core_hz() * u64::from(microseconds) / 1_000_000);
         }
     }
 
@@ -104,24 +122,39 @@ impl Board {
 
     /// Leaves a loop that only waits, since the rest of the slice would change nothing.
     fn run_until_idle(&mut self, instructions: u32) -> u32 {
-        // Brent's way of finding a cycle: compare with a state that is saved ever more rarely.
+        // Brent's way of finding a cycle: compare with a state that is saved ever more rarely. Starting
+        // again after each handler finds a short loop in a few rounds.
         let state = |board: &Board| (board.cpu.working_registers(), board.bus().digest);
-        let mut saved = state(self);
-        self.run(instructions, |board, used| {
-            let has_come_round = board.cpu.pc() == saved.0[15] && state(board) == saved;
-            if used.is_power_of_two() {
+        let (mut saved, mut exception, mut steps) = (state(self), self.cpu.exception(), 0u32);
+        self.run(instructions, |board| {
+            let is_same_context = std::mem::replace(&mut exception, board.cpu.exception()) == exception;
+            let has_come_round = is_same_context && board.cpu.pc() == saved.0[15] && state(board) == saved;
+            steps = if is_same_context { steps + 1 } else { 1 };
+            if steps.is_power_of_two() {
                 saved = state(board);
             }
             has_come_round
         })
     }
 
-    /// Returns how many of the instructions were used. `is_done` is given that count after each.
-    fn run(&mut self, instructions: u32, mut is_done: impl FnMut(&Board, u32) -> bool) -> u32 {
-        let mut used = 0;
+    /// Returns how many of the instructions were used. A handler that has just been entered uses none,
+    /// since on silicon it would take a tiny part of the time, and not starve the code that it interrupts.
+    fn run(&mut self, instructions: u32, mut is_done: impl FnMut(&Board) -> bool) -> u32 {
+        let (mut used, mut free, mut entries) = (0, 0, 0);
+        let mut exception = self.cpu.exception();
         while used < instructions && !self.is_stopped() && self.step() {
-            used += 1;
-            if is_done(self, used) {
+            let before = std::mem::replace(&mut exception, self.cpu.exception());
+            if exception == 0 {
+                free = 0;
+            } else if exception != before && entries < FREE_HANDLERS {
+                (free, entries) = (FREE_PER_HANDLER, entries + 1);
+            }
+            if free > 0 {
+                free -= 1;
+            } else {
+                used += 1;
+            }
+            if is_done(self) {
                 break;
             }
         }
@@ -138,12 +171,9 @@ impl Board {
         let mut bus = self.bus();
         bus.fetch(pc, &mut first);
         bus.fetch(pc.wrapping_add(2), &mut second);
-        let (interrupting, redirected) = (bus.peripherals.uart.interrupting(), bus.old_program.is_some());
-        let watching = !bus.watches.is_empty();
+        let (redirected, watching) = (bus.old_program.is_some(), !bus.watches.is_empty());
+        bus.peripherals.interrupts.iter().for_each(|&irq| self.cpu.assert_interrupt(irq));
         drop(bus);
-        if interrupting {
-            self.cpu.assert_interrupt(self.model.uart.irq);
-        }
         if !self.cpu.wake_if_interrupted() {
             return false;
         }

@@ -1,6 +1,22 @@
 //! Small device-database and SVD files, in ST's formats, that describe what the models have.
 
-use crate::model::{Family, Model};
+use crate::model::{Family, Interrupt, Kind, MODELS, Model};
+
+/// The text of the file that marks an install as the bench's.
+pub fn marker_file() -> String {
+    let mut text = "# The programs in this folder are stand-ins for virtual boards.\n\
+                    # These register blocks are modelled: device ID, start, and the first address after the end.\n"
+        .to_owned();
+    for model in MODELS {
+        for block in model.blocks {
+            let secure_alias = (model.family == Family::N6).then(|| block.base + 0x1000_0000);
+            for base in std::iter::once(block.base).chain(secure_alias) {
+                text += &format!("{:#x} {base:#010x} {:#010x}\n", model.banner.device_id, base + block.len);
+            }
+        }
+    }
+    text
+}
 
 /// The file's name and text.
 pub fn database_file(model: &Model) -> (String, String) {
@@ -96,31 +112,68 @@ const IWDG: &[Register] = &[("KR", 0, &[]), ("PR", 4, &[]), ("RLR", 8, &[])];
 const F4_I2C: &[Register] = &[
     ("CR1", 0, &[("PE", 0)]),
     ("DR", 0x10, &[]),
-    ("SR1", 0x14, &[("ADDR", 1)]),
+    ("SR1", 0x14, &[("SB", 0), ("ADDR", 1)]),
     ("SR2", 0x18, &[("BUSY", 1)]),
     ("CCR", 0x1C, &[]),
 ];
 const F4_FLASH: &[Register] = &[("ACR", 0, &[]), ("KEYR", 4, &[]), ("CR", 0x10, &[("MER", 2)]), ("OPTCR", 0x14, &[])];
-const F4_TIMER: &[Register] = &[("CR1", 0, &[("CEN", 0), ("DIR", 4)]), ("ARR", 0x2C, &[]), ("CCR1", 0x34, &[])];
+const TIMER: &[Register] = &[
+    ("CR1", 0, &[("CEN", 0), ("DIR", 4)]),
+    ("DIER", 0x0C, &[("UIE", 0)]),
+    ("SR", 0x10, &[("UIF", 0), ("CC1IF", 1)]),
+    ("CNT", 0x24, &[]),
+    ("PSC", 0x28, &[]),
+    ("ARR", 0x2C, &[]),
+    ("CCR1", 0x34, &[]),
+];
 const WRITE_ONLY: [&str; 2] = ["KR", "KEYR"];
 /// One-bit fields whose two values have names.
 const MEANINGS: [(&str, [&str; 2]); 1] = [("DIR", ["Up", "Down"])];
 
+fn rcc_registers(family: Family) -> &'static [Register] {
+    const LSE: &[(&str, u32)] = &[("LSEON", 0), ("LSERDY", 1)];
+    const LSI: &[(&str, u32)] = &[("LSION", 0), ("LSIRDY", 1)];
+    match family {
+        Family::F4 => &[
+            ("CR", 0, &[("HSION", 0), ("HSIRDY", 1), ("HSEON", 16), ("HSERDY", 17), ("PLLON", 24), ("PLLRDY", 25)]),
+            ("CFGR", 8, &[("SW0", 0), ("SW1", 1), ("SWS0", 2), ("SWS1", 3)]),
+            ("AHB1ENR", 0x30, &[("GPIOAEN", 0), ("GPIODEN", 3)]),
+            ("APB1ENR", 0x40, &[("TIM2EN", 0), ("TIM3EN", 1), ("TIM6EN", 4), ("USART2EN", 17), ("I2C1EN", 21)]),
+            ("BDCR", 0x70, LSE),
+            ("CSR", 0x74, LSI),
+        ],
+        Family::H7 => &[
+            ("CR", 0, &[("HSION", 0), ("HSIRDY", 2), ("HSEON", 16), ("HSERDY", 17), ("PLL1ON", 24), ("PLL1RDY", 25)]),
+            ("BDCR", 0x70, LSE),
+            ("CSR", 0x74, LSI),
+        ],
+        Family::G0 => &[
+            ("CR", 0, &[("HSION", 8), ("HSIRDY", 10), ("HSEON", 16), ("HSERDY", 17), ("PLLON", 24), ("PLLRDY", 25)]),
+            ("BDCR", 0x5C, LSE),
+            ("CSR", 0x60, LSI),
+        ],
+        Family::N6 => &[("SR", 4, &[("LSIRDY", 0), ("LSERDY", 1), ("HSIRDY", 3), ("HSERDY", 4), ("PLL1RDY", 8)])],
+    }
+}
+
 /// The file's name and text.
 pub fn svd_file(model: &Model) -> (String, String) {
-    let (usart_name, usart) = match model.family {
-        Family::F4 => ("USART2", OLDER_USART),
-        Family::G0 => ("USART2", NEWER_USART),
-        Family::H7 => ("USART3", NEWER_USART),
-        Family::N6 => ("USART1", NEWER_USART),
-    };
-    let mut peripherals = svd_peripheral(usart_name, "USART", model.uart.base, usart)
-        + &svd_peripheral("GPIOA", "GPIO", model.registers.gpioa, GPIO)
-        + &svd_peripheral("IWDG", "IWDG", model.registers.iwdg, IWDG);
-    if model.family == Family::F4 {
-        peripherals += &svd_peripheral("TIM2", "TIM", 0x4000_0000, F4_TIMER);
-        peripherals += &svd_peripheral("I2C1", "I2C", 0x4000_5400, F4_I2C);
-        peripherals += &svd_peripheral("FLASH", "FLASH", 0x4002_3C00, F4_FLASH);
+    let is_f4 = model.family == Family::F4;
+    let mut peripherals = String::new();
+    for block in model.blocks {
+        let (group, registers) = match block.kind {
+            Kind::Uart => ("USART", if is_f4 { OLDER_USART } else { NEWER_USART }),
+            Kind::Gpio => ("GPIO", GPIO),
+            Kind::Watchdog => ("IWDG", IWDG),
+            Kind::Timer16 | Kind::Timer32 => ("TIM", TIMER),
+            Kind::Rcc => ("RCC", rcc_registers(model.family)),
+            _ => continue,
+        };
+        peripherals += &svd_peripheral(block.name, group, block.base, block.interrupts, registers);
+    }
+    if is_f4 {
+        peripherals += &svd_peripheral("I2C1", "I2C", 0x4000_5400, &[("I2C1_EV", 31), ("I2C1_ER", 32)], F4_I2C);
+        peripherals += &svd_peripheral("FLASH", "FLASH", 0x4002_3C00, &[], F4_FLASH);
     }
     let name = format!("STM32{}", model.name.to_uppercase());
     let text = format!(
@@ -140,10 +193,13 @@ pub fn svd_file(model: &Model) -> (String, String) {
     (name + ".svd", text)
 }
 
-fn svd_peripheral(name: &str, group: &str, base: u32, registers: &[Register]) -> String {
+fn svd_peripheral(name: &str, group: &str, base: u32, interrupts: &[Interrupt], registers: &[Register]) -> String {
+    let interrupt =
+        |(name, value): &Interrupt| format!("<interrupt><name>{name}</name><value>{value}</value></interrupt>\n");
+    let interrupts: String = interrupts.iter().map(interrupt).collect();
     let mut text = format!(
         "<peripheral>\n<name>{name}</name>\n<groupName>{group}</groupName>\n\
-         <baseAddress>0x{base:08X}</baseAddress>\n<registers>\n"
+         <baseAddress>0x{base:08X}</baseAddress>\n{interrupts}<registers>\n"
     );
     for (name, offset, bits) in registers {
         let field = |(name, bit): &(&str, u32)| {

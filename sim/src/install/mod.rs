@@ -88,7 +88,7 @@ impl Install {
         } else if root.exists() {
             return Err(io::Error::other(format!("it holds a {ROOT} that is not simulated")));
         }
-        put(&root.join(MARKER), "The programs in this folder are stand-ins for virtual boards.\n")
+        put(&root.join(MARKER), &descriptions::marker_file())
     }
 
     fn link_programs(&self) -> io::Result<()> {

@@ -1,10 +1,12 @@
 //! What differs between the boards, as data.
 
+mod blocks;
 mod parts;
 
 use rsemu::cpu::arm::v7m::Config;
 
 use crate::Error;
+pub use blocks::{Bit, Block, Clock, Interrupt, Kind};
 
 pub const MODELS: [&Model; 4] = [&parts::F407, &parts::H743, &parts::N657, &parts::G071];
 
@@ -29,7 +31,8 @@ pub struct Model {
     /// System memory or boot ROM: base and length.
     pub rom: (u32, u32),
     pub registers: Registers,
-    pub uart: Uart,
+    pub blocks: &'static [Block],
+    pub console: Console,
     /// Intel HEX of the program that a new board holds in flash.
     pub factory_program: Option<&'static str>,
 }
@@ -82,14 +85,11 @@ pub struct FlashLayout {
     pub ecc_word: Option<u32>,
 }
 
-/// Addresses of the chip's own registers that do more than store a value.
+/// The chip's own registers that matter outside their blocks.
 #[derive(Debug)]
 pub struct Registers {
     pub dbgmcu: u32,
     pub revision_id: u32,
-    /// Offset from DBGMCU and mask of the bit that stops the IWDG in a halt.
-    pub watchdog_freeze: (u32, u32),
-    pub iwdg: u32,
     pub gpioa: u32,
     pub unique_id: u32,
     pub flash_size: Option<u32>,
@@ -108,10 +108,15 @@ pub struct ResetFlags {
     pub watchdog: u32,
 }
 
+/// The USART and the pins that are wired to the probe's serial port.
 #[derive(Debug)]
-pub struct Uart {
-    pub base: u32,
-    pub irq: u16,
+pub struct Console {
+    pub uart: u32,
+    pub port: u32,
+    pub tx_pin: u32,
+    pub rx_pin: u32,
+    /// The alternate function that joins the pins to the USART.
+    pub function: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -3,7 +3,7 @@
 
 use rsemu::cpu::arm::v7m::Config;
 
-use super::{Banner, Core, Family, FlashLayout, Model, Probe, Ram, Registers, ResetFlags, Uart};
+use super::{Banner, Console, Core, Family, FlashLayout, Model, Probe, Ram, Registers, ResetFlags, blocks};
 
 const KB: u32 = 1024;
 const V2_SWD_KHZ: &[u32] = &[4000, 1800, 950, 480, 240, 125, 100, 50, 25, 15, 5];
@@ -59,8 +59,6 @@ pub const F407: Model = Model {
     registers: Registers {
         dbgmcu: 0xE004_2000,
         revision_id: 0x1007,
-        watchdog_freeze: (0x08, 1 << 12),
-        iwdg: 0x4000_3000,
         gpioa: 0x4002_0000,
         unique_id: 0x1FFF_7A10,
         flash_size: Some(0x1FFF_7A22),
@@ -75,7 +73,8 @@ pub const F407: Model = Model {
             (0x4000_7000, 0x0000_4000), // PWR_CR
         ],
     },
-    uart: Uart { base: 0x4000_4400, irq: 38 },
+    blocks: blocks::F407,
+    console: Console { uart: 0x4000_4400, port: 0x4002_0000, tx_pin: 2, rx_pin: 3, function: 7 },
     factory_program: Some(include_str!("../../firmware/prebuilt/factory_f407.hex")),
 };
 
@@ -116,8 +115,6 @@ pub const H743: Model = Model {
     registers: Registers {
         dbgmcu: 0x5C00_1000,
         revision_id: 0x2003,
-        watchdog_freeze: (0x54, 1 << 18),
-        iwdg: 0x5800_4800,
         gpioa: 0x5802_0000,
         unique_id: 0x1FF1_E800,
         flash_size: Some(0x1FF1_E880),
@@ -128,7 +125,8 @@ pub const H743: Model = Model {
             (0x5200_201C, 0x0BC6_AAF0), // FLASH_OPTSR_CUR
         ],
     },
-    uart: Uart { base: 0x4000_4800, irq: 39 },
+    blocks: blocks::H743,
+    console: Console { uart: 0x4000_4800, port: 0x5802_0C00, tx_pin: 8, rx_pin: 9, function: 7 },
     factory_program: Some(include_str!("../../firmware/prebuilt/factory_h743.hex")),
 };
 
@@ -164,8 +162,6 @@ pub const N657: Model = Model {
     registers: Registers {
         dbgmcu: 0x4400_1000,
         revision_id: 0x2000,
-        watchdog_freeze: (0x1C, 1 << 18),
-        iwdg: 0x4600_4800,
         gpioa: 0x4602_0000,
         unique_id: 0x4600_9014,
         flash_size: None,
@@ -176,7 +172,8 @@ pub const N657: Model = Model {
             (0x4602_8278, 0x0000_0001), // RCC_APB4HENR, as the boot ROM leaves it
         ],
     },
-    uart: Uart { base: 0x4200_1000, irq: 159 },
+    blocks: blocks::N657,
+    console: Console { uart: 0x4200_1000, port: 0x4602_1000, tx_pin: 5, rx_pin: 6, function: 7 },
     factory_program: None,
 };
 
@@ -211,8 +208,6 @@ pub const G071: Model = Model {
     registers: Registers {
         dbgmcu: 0x4001_5800,
         revision_id: 0x2000,
-        watchdog_freeze: (0x08, 1 << 12),
-        iwdg: 0x4000_3000,
         gpioa: 0x5000_0000,
         unique_id: 0x1FFF_7590,
         flash_size: Some(0x1FFF_75E0),
@@ -223,6 +218,7 @@ pub const G071: Model = Model {
             (0x4002_2020, 0xFFFF_FEAA), // FLASH_OPTR
         ],
     },
-    uart: Uart { base: 0x4000_4400, irq: 28 },
+    blocks: blocks::G071,
+    console: Console { uart: 0x4000_4400, port: 0x5000_0000, tx_pin: 2, rx_pin: 3, function: 1 },
     factory_program: Some(include_str!("../../firmware/prebuilt/factory_g071.hex")),
 };
