@@ -10,6 +10,7 @@ mod support;
 mod captures;
 mod chip;
 mod cpu;
+mod cube;
 mod gdb_server;
 mod lifecycle;
 mod parts;

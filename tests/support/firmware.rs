@@ -76,7 +76,7 @@ impl Firmware {
 
     /// With the FreeRTOS kernel and one of its ports, such as `ARM_CM4F`, compiled in.
     pub fn on_freertos(self, port: &str) -> Self {
-        let kernel = crate_folder("tests/freertos", "freertos-next").join("FreeRTOS-Kernel");
+        let kernel = freertos_kernel();
         let port = format!("portable/GCC/{port}");
         let sources =
             ["tasks.c", "queue.c", "list.c", "event_groups.c", "portable/MemMang/heap_4.c", &format!("{port}/port.c")];
@@ -144,6 +144,12 @@ pub fn symbol(elf: &Path, name: &str) -> u32 {
     symbol.address() as u32 & !u32::from(symbol.kind() == object::SymbolKind::Text)
 }
 
+pub fn freertos_kernel() -> &'static Path {
+    static KERNEL: LazyLock<PathBuf> =
+        LazyLock::new(|| crate_folder("tests/freertos", "freertos-next").join("FreeRTOS-Kernel"));
+    &KERNEL
+}
+
 /// Cargo's copy of a crate that the manifest in `folder` depends on. Cargo fetches it if it has to.
 fn crate_folder(folder: &str, name: &str) -> PathBuf {
     let manifest = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).join("Cargo.toml");
@@ -155,7 +161,7 @@ fn crate_folder(folder: &str, name: &str) -> PathBuf {
 }
 
 /// Paths count as well as contents, because an ELF's debug information holds them.
-fn hash_tree(path: &Path, hasher: &mut DefaultHasher) {
+pub fn hash_tree(path: &Path, hasher: &mut DefaultHasher) {
     path.hash(hasher);
     if path.is_dir() {
         let mut children: Vec<PathBuf> = fs::read_dir(path)

@@ -4,6 +4,7 @@
 #![allow(dead_code, clippy::unwrap_used)]
 
 pub mod client;
+pub mod cube;
 pub mod daemon;
 pub mod firmware;
 pub mod gdb;
