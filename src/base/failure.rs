@@ -83,6 +83,8 @@ pub enum ErrorKind {
     // RTT.
     NoRtt,
     RttInvalid,
+    // Text from the program.
+    FailOnMatched,
     // Dumps and tasks.
     DumpInvalid,
     NotInDump,

@@ -7,6 +7,7 @@ mod mask;
 mod names;
 mod roots;
 mod span;
+mod text_pattern;
 pub mod toml_file;
 
 pub use failure::{ErrorKind, Failure};
@@ -14,6 +15,7 @@ pub use mask::Mask;
 pub use names::{DeviceId, Interface, ProbeSerial, nearest};
 pub use roots::Roots;
 pub use span::{Span, hex, parse_address, word_of};
+pub use text_pattern::{Match, Pattern};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

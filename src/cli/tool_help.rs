@@ -62,7 +62,7 @@ fn form(param: &Param) -> String {
         Kind::Seconds { .. } => "SECONDS".into(),
         Kind::Cursor => "NUMBER".into(),
         Kind::Flag => "true|false".into(),
-        Kind::Pattern => "REGEX".into(),
+        Kind::Pattern => "PATTERN".into(),
         Kind::List { .. } => "A,B,...".into(),
         Kind::Text | Kind::Literal => "TEXT".to_owned(),
     };

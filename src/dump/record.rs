@@ -44,6 +44,9 @@ pub struct ImageRecord {
     pub sha256: String,
     /// Why the target was not seen to run this image. `None` if it was.
     pub doubt: Option<String>,
+    /// Of the whole ELF file that we had loaded, which `sha256` cannot tell from a rebuild with other types.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub loaded_elf_crc32: Option<u32>,
 }
 
 /// The note's JSON.

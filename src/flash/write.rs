@@ -80,6 +80,9 @@ pub async fn write(
         change.target.journal().note("write_note", "Flash held the image already, so nothing was erased or written.");
     }
     let mut verdict = verify::holds(&image.bytes, &after, "the image", |address| image.section_at(address));
+    if verdict.is_verified() {
+        change.target.recall_load(image).await;
+    }
     if keep_neighbours && (lost || !neighbours.is_empty()) {
         verdict = verdict.and(verify::holds(&neighbours, &after, "its neighbours", |_| None));
     }

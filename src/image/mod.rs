@@ -185,6 +185,11 @@ impl Image {
         (self.format == Format::Elf).then_some(&self.elf)
     }
 
+    /// Tells one ELF file from another, whatever they load.
+    pub fn elf_checksum(&self) -> u32 {
+        crc32fast::hash(&self.elf)
+    }
+
     /// Source places of `addresses`; empty unless this is an ELF.
     pub fn places(&self, addresses: &[u32]) -> Vec<Place> {
         if self.format == Format::Elf { places::look_up(&self.elf, addresses) } else { Vec::new() }

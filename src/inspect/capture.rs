@@ -75,8 +75,10 @@ impl Inspector {
             }
         }
 
+        let loaded_elf_crc32 = self.loaded_checksum().await;
         let image = self.program.as_ref().zip(identity.as_ref()).map(|(program, identity)| ImageRecord {
             file_name: elf_name,
+            loaded_elf_crc32,
             sha256: image_hash(&program.constant),
             doubt: match identity {
                 Verdict::Verified(_) => None,

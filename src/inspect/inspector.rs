@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::identity::Identified;
+use super::rebuilds::Misfit;
 use super::source::constant_of;
 use super::{Program, Readable, Side, aside};
 use crate::base::{ErrorKind, Failure, Span};
 use crate::devicedb::ReadEffectEntry;
 use crate::effects::{ClearedRead, Consent, Registry};
-use crate::probe::{ImageReads, Readout, Station, Target};
+use crate::probe::{ImageReads, LoadedElf, Readout, Station, Target};
 use crate::svd::{Chip, Found, Named, RegisterMap};
 use crate::variables::{Resolution, Variable};
 use crate::verify::{self, Verdict};
@@ -22,6 +23,9 @@ pub struct Inspector<T = Target> {
     pub(super) stated: Arc<[ReadEffectEntry]>,
     pub(super) consent: Consent,
     pub(super) identified: Option<Identified>,
+    /// The ELF that we put on the target where the program begins.
+    pub(super) loaded: Option<LoadedElf>,
+    pub(super) misfit: Option<Misfit>,
 }
 
 impl Inspector {
@@ -42,7 +46,8 @@ impl Inspector {
         };
         let map = Arc::new(RegisterMap::new(station.install()?.svd_files.clone(), chip, svd));
         let stated = station.board_file.read_effects.clone().into();
-        Ok(Self { target, program, map, stated, consent, identified: None })
+        let loaded = program.as_ref().and_then(|program| target.loaded_in_place_of(&program.image));
+        Ok(Self { target, program, map, stated, consent, identified: None, loaded, misfit: None })
     }
 }
 
@@ -88,7 +93,9 @@ impl<T: Readable> Inspector<T> {
             Failure::new(ErrorKind::InvalidArgument, format!("`elf_path` is needed to look up `{path:.80}`"))
                 .next("Give the ELF that the target runs.")
         })?;
-        let mut resolution = program.names().await?.resolve(path)?;
+        let names = program.names().await?;
+        let mut resolution = names.resolve(path)?;
+        self.check_layout(names, path).await;
         loop {
             let pending = match resolution {
                 Resolution::Located(variable) => return Ok(variable),
@@ -148,7 +155,9 @@ impl<T: Readable> Inspector<T> {
         let target = match self.target.side_mut() {
             Side::Live(target) => target,
             Side::Dump(saved, _) => {
-                return Ok((saved.readout(spans, &program.constant)?, verify::dump_is_of(saved, &program.constant)));
+                let (readout, identity) =
+                    (saved.readout(spans, &program.constant)?, verify::dump_is_of(saved, &program.constant));
+                return Ok((readout, self.unless_misfit(identity)));
             }
         };
         let image_reads = program.image_reads(target);
@@ -158,7 +167,7 @@ impl<T: Readable> Inspector<T> {
         if identity.is_verified() {
             identity = identity.and(program.is_in_use(target, &readout).await?);
         }
-        Ok((readout, self.unless_lapsed(identity, None)))
+        Ok((readout, self.unless_misfit(self.unless_lapsed(identity, None))))
     }
 
     /// The claim that `spans`, as `readout` has them, are what the program sees there.

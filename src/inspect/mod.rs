@@ -11,6 +11,7 @@ mod item;
 mod pace;
 mod profiler;
 mod program;
+mod rebuilds;
 mod sampler;
 mod source;
 mod stopped;

@@ -40,6 +40,7 @@ pub struct Program {
     pub constant: Sparse,
     /// Stands for the whole file.
     pub(super) digest: u64,
+    pub(super) checksum: u32,
     names: OnceLock<Result<DebugInfo, Failure>>,
 }
 
@@ -81,7 +82,7 @@ impl Program {
         Ok(unwinder.with_vectors((0..FAULT_VECTORS).map_while(vector).collect()))
     }
 
-    fn parse_names(&self) -> Result<&DebugInfo, Failure> {
+    pub(super) fn parse_names(&self) -> Result<&DebugInfo, Failure> {
         let names = self.names.get_or_init(|| DebugInfo::parse(self.image.elf().unwrap_or_default()));
         names.as_ref().map_err(Failure::clone)
     }
@@ -94,7 +95,8 @@ impl Program {
         let mut hasher = DefaultHasher::new();
         data.hash(&mut hasher);
         let image = Image::parse(data, &files::name_of(path))?;
-        Ok(Arc::new(Self { constant: image.constant_bytes(), image, digest: hasher.finish(), names: OnceLock::new() }))
+        let (constant, checksum) = (image.constant_bytes(), image.elf_checksum());
+        Ok(Arc::new(Self { constant, checksum, image, digest: hasher.finish(), names: OnceLock::new() }))
     }
 }
 

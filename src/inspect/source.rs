@@ -61,8 +61,8 @@ impl Readable for Subject {
 
 impl From<Inspector> for Source {
     fn from(live: Inspector) -> Self {
-        let Inspector { target, program, map, stated, consent, identified } = live;
-        Self { target: Subject::Live(Box::new(target)), program, map, stated, consent, identified }
+        let Inspector { target, program, map, stated, consent, identified, loaded, misfit } = live;
+        Self { target: Subject::Live(Box::new(target)), program, map, stated, consent, identified, loaded, misfit }
     }
 }
 
@@ -83,9 +83,20 @@ impl Source {
         let (device_name, board) = (device.name.clone(), device.board.clone());
         let chip = Chip { device_id: Some(id), device_name, board, cpu: Some(saved.dump.cpu) };
         let library = install.map(|install| install.svd_files.clone()).unwrap_or_default();
+        let checksum = saved.dump.record.image.as_ref().and_then(|image| image.loaded_elf_crc32);
+        let loaded = checksum.map(|checksum| station.loaded_elf(&device.probe_serial, checksum));
         let (target, map) = (Subject::Dump(Box::new(saved), part), Arc::new(RegisterMap::new(library, chip, svd)));
         // Reading a file has no effects.
-        Ok(Self { target, program, map, stated: Arc::new([]), consent: Consent::Given, identified: None })
+        Ok(Self {
+            target,
+            program,
+            map,
+            stated: Arc::new([]),
+            consent: Consent::Given,
+            identified: None,
+            loaded,
+            misfit: None,
+        })
     }
 }
 

@@ -7,7 +7,7 @@ use crate::base::{ErrorKind, Failure, Span};
 use crate::cortexm::{CoreState, Exception, FPCCR};
 use crate::effects;
 use crate::probe::{Look, Readout, Snapshot};
-use crate::stack::{CallStack, Memory, Registers, Unwinder};
+use crate::stack::{CallStack, FRAMES_SHOWN, Memory, Registers, Unwinder};
 use crate::verify::{self, Verdict};
 
 const HALT_LIMIT: usize = 4;
@@ -87,7 +87,7 @@ impl Source {
         work: fn(&Scene<'_>) -> T,
     ) -> Result<Stopped<T>, Failure> {
         let Sighting { look, program, identity } = sighting;
-        let mut doubts = Vec::new();
+        let (mut doubts, twin) = (Vec::new(), self.twin().await);
         let part = self.part();
         let table = program.as_ref().and_then(|program| program.image.vector_table(|address| part.fold(address)));
         let (initial_sp, is_armv8) = (table.map(|table| table.initial_sp), self.cpu().is_armv8());
@@ -103,13 +103,19 @@ impl Source {
             let before = &snapshot.readout.look;
             let registers = registers_of(&snapshot, &look);
             let mut is_one_moment = true;
-            let found = loop {
-                let (program, look) = (program.clone(), before.clone());
+            let (found, misfit) = loop {
+                let (program, look, twin) = (program.clone(), before.clone(), twin.clone());
                 let found;
                 (found, memory) = aside(move || {
                     let unwinder = program.as_deref().map(Program::unwinder).transpose()?.unwrap_or_default();
                     let unwinder = unwinder.on_armv8(is_armv8);
-                    let found = work(&Scene { unwinder, registers, memory: &memory, look: &look, initial_sp, vectors });
+                    let scene = Scene { unwinder, registers, memory: &memory, look: &look, initial_sp, vectors };
+                    let misfit = twin.zip(scene.unwinder.names()).and_then(|(twin, names)| {
+                        // A fault's frames lie behind those of its handler.
+                        let stack = scene.unwind(2 * FRAMES_SHOWN);
+                        twin.misfit("the locals", |other| stack.disputed_local(names, other, None, &memory))
+                    });
+                    let found = (work(&scene), misfit);
                     Ok((found, memory))
                 })
                 .await?;
@@ -128,7 +134,8 @@ impl Source {
                 }
             };
             if is_one_moment || matches!(verdict, Verdict::Failed(_)) {
-                let identity = identity.map(|identity| self.at_halt(identity, &snapshot));
+                self.note_misfit(misfit);
+                let identity = identity.map(|identity| self.unless_misfit(self.at_halt(identity, &snapshot)));
                 let verdict = identity.into_iter().chain(doubts).fold(verdict, Verdict::and);
                 return Ok(Stopped { found, snapshot, verdict });
             }

@@ -30,6 +30,10 @@ pub struct Surveyed {
 
 impl Source {
     pub async fn survey(&mut self, program: &Program, kernel: &dyn Kernel) -> Result<Surveyed, Failure> {
+        if let Some(twin) = self.twin().await {
+            let what = "the kernel's structures";
+            self.note_misfit(twin.misfit(what, |other| kernel.is_disputed_by(other).then(|| what.to_owned())));
+        }
         if let Some(saved) = self.dump() {
             let mut ram = Ram::new(saved.dump.memory.spans().collect());
             ram.add_launch(saved.dump.memory.runs().to_vec());

@@ -2,11 +2,10 @@
 
 use std::cmp::Ordering;
 
-use regex::Regex;
 use serde_json::{Number, Value};
 
-use crate::base::nearest;
 use crate::base::toml_file::{Item, Mistake, Table};
+use crate::base::{Pattern, nearest};
 use crate::tools::{self, Status};
 
 pub const KEYS: [&str; 4] = ["equals", "matches", "at_least", "at_most"];
@@ -24,7 +23,7 @@ struct Check {
 
 enum Test {
     Equals(Value),
-    Matches(Regex),
+    Matches(Pattern),
     AtLeast(Value),
     AtMost(Value),
 }
@@ -85,7 +84,7 @@ fn gather(kind: &str, item: Item<'_>, path: &[String], checks: &mut Vec<Check>) 
     let test = match (kind, item.json()?) {
         ("equals", value) => Test::Equals(value),
         ("matches", _) => {
-            Test::Matches(tools::pattern(&item.text()?).map_err(|wanted| item.wrong(format!("must be {wanted}")))?)
+            Test::Matches(Pattern::new(&item.text()?).map_err(|wanted| item.wrong(format!("must be {wanted}")))?)
         }
         (_, value) if number(&value).is_none() => return Err(item.wrong("must be a number, with no quotes")),
         ("at_least", value) => Test::AtLeast(value),
@@ -107,18 +106,20 @@ impl Check {
             };
             found = inner;
         }
+        let mut why = String::new();
         let (holds, wanted) = match &self.test {
             Test::Equals(wanted) => (same(found, wanted), format!("is not {wanted}")),
-            Test::Matches(regex) => {
+            Test::Matches(pattern) => {
                 let text = found.as_str().map_or_else(|| found.to_string(), str::to_owned);
-                (!found.is_null() && regex.is_match(&text), format!("does not match '{regex}'"))
+                why = pattern.explain_miss(&text).map(|why| format!(". {why}")).unwrap_or_default();
+                (!found.is_null() && pattern.is_match(&text), format!("does not match '{pattern}'"))
             }
             Test::AtLeast(least) => {
                 (compare(found, least).is_some_and(Ordering::is_ge), format!("is not at least {least}"))
             }
             Test::AtMost(most) => (compare(found, most).is_some_and(Ordering::is_le), format!("is not at most {most}")),
         };
-        (!holds).then(|| format!("`{name}` {wanted}: it is {:.200}", found.to_string()))
+        (!holds).then(|| format!("`{name}` {wanted}: it is {:.200}{why}", found.to_string()))
     }
 }
 

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::port::{Port, find_port};
 use super::stream::{Stream, decode};
-use super::{Errand, Heard, Journal, Lease, Line, Listen, Reading, Station, Tuning};
+use super::{Errand, Heard, Journal, Lease, Line, Listen, Matches, Reading, Station, Tuning};
 use crate::base::{ErrorKind, Failure, ProbeSerial, locked};
 use crate::settings::ConsoleSetting;
 
@@ -59,8 +59,8 @@ impl Console {
         self.stream.mark_start(what);
     }
 
-    /// Waits out the window that began at `started`, or until the match has settled. True on a match.
-    pub async fn wait(&mut self, errand: &Errand, listen: &Listen, started: Instant) -> Result<bool, Failure> {
+    /// Waits out the window that began at `started`, or until the match has settled.
+    pub async fn wait(&mut self, errand: &Errand, listen: &Listen, started: Instant) -> Result<Matches, Failure> {
         let rest = Listen { window: listen.window.saturating_sub(started.elapsed()), ..listen.clone() };
         self.stream.wait(errand, &rest, &Reading::default(), self.stream.since_start()).await
     }
@@ -120,9 +120,9 @@ impl Lease {
         find_port(&station.settings, self.serial(), self.listed.as_ref())
     }
 
-    pub(super) fn take_heard(&mut self, listen: &Listen, matched: bool) -> Heard {
+    pub(super) fn take_heard(&mut self, listen: &Listen, matches: Matches) -> Heard {
         let console = &mut self.state().console;
-        let heard = console.stream.take(listen, &Reading::default(), console.stream.since_start(), matched);
+        let heard = console.stream.take(listen, &Reading::default(), console.stream.since_start(), matches);
         Heard { trouble: console.trouble.take().or_else(|| console.line.as_ref()?.trouble()), ..heard }
     }
 

@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use super::stream::decode;
 use super::{Heard, Lease, Listen, Reading, Stream, Target};
 use crate::base::{ErrorKind, Failure, Interface};
 use crate::clt::programmer::{EXIT_KEY, Mode, RECEPTION_STARTED, Running, Step, SwvLog, Transcript};
@@ -34,8 +33,9 @@ impl Lease {
         let stream = self.swo_stream(port);
         let _saving = Saving(&stream);
         let place = stream.begin(&Reading { save_to: None, ..reading.clone() })?;
-        let matched = holds(&stream, cursor, listen);
-        if stream.take(listen, reading, place, matched).page.next == cursor || listen.expect.is_some() && !matched {
+        let matched = stream.search(&listen.patterns, cursor);
+        let is_awaited = listen.patterns.expect.is_some() && !matched.any();
+        if stream.take(listen, reading, place, matched.clone()).page.next == cursor || is_awaited {
             return Ok(None);
         }
         Ok(Some(stream.take(listen, reading, stream.begin(reading)?, matched)))
@@ -84,7 +84,7 @@ impl Target {
         };
         trouble.iter().for_each(|_| stream.mark("the capture broke off"));
         // The programmer may have kept the text back until its exit.
-        let matched = waited? == Some(true) || holds(&stream, first, listen);
+        let matched = waited?.unwrap_or_default().or(stream.search(&listen.patterns, first));
         let mut heard = stream.take(listen, reading, place, matched);
         heard.trouble = trouble.map(|message| {
             Failure::new(ErrorKind::ToolFailed, message)
@@ -135,12 +135,6 @@ impl Target {
             "the SWO pin (usually PB3) {is} taken from the program; on an F4, until power is removed"
         ));
     }
-}
-
-/// Whether the pattern is in the text from `first` on, and since the last capture began, reset or load.
-fn holds(stream: &Stream, first: u64, listen: &Listen) -> bool {
-    let first = stream.matchable_from(first);
-    listen.expect.as_ref().is_some_and(|pattern| pattern.is_match(&decode(&stream.slice(first, u64::MAX).0)))
 }
 
 /// Asks first, even after a cancellation: a programmer that is killed leaves its log unfinished.

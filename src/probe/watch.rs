@@ -47,7 +47,7 @@ impl Target {
         let mut mark = if from_reset { self.first_look(&mut looks).await } else { None };
         let own_resets = (!from_reset || !looks.is_empty()).then(|| self.resets_seen());
         let (matched, over_rtt) = match self.take_rtt_start() {
-            Some(start) => (false, Some(self.hear_rtt_start(start, listen, started, &mut looks).await?)),
+            Some(start) => (Default::default(), Some(self.hear_rtt_start(start, listen, started, &mut looks).await?)),
             None => (self.state().console.wait(&errand, listen, started).await?, None),
         };
         let must_halt = self.state().hold.as_ref().is_some_and(|hold| !hold.shared);

@@ -20,6 +20,9 @@ pub trait Kernel: Send + Sync {
     /// Where its tasks probably are, to be read first. That saves a launch for each link.
     fn haunts(&self) -> Vec<Span>;
 
+    /// Whether another build of the same code puts the kernel's variables or their members elsewhere.
+    fn is_disputed_by(&self, other: &DebugInfo) -> bool;
+
     /// Always ends, whatever `ram` holds.
     fn survey(&self, ram: &Ram, image: &Image) -> Survey;
 

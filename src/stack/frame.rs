@@ -119,6 +119,20 @@ impl Frame {
 }
 
 impl CallStack {
+    /// An argument or local of the frames, or only `path`, that `other`, a build with the same code, lays out otherwise.
+    pub fn disputed_local(
+        &self,
+        names: &DebugInfo,
+        other: &DebugInfo,
+        path: Option<&str>,
+        memory: &Memory,
+    ) -> Option<String> {
+        self.frames.iter().find_map(|frame| {
+            let name = names.disputed_local(other, frame.scope.as_ref()?, path, &View(frame, memory))?;
+            Some(format!("`{name:.80}` in {}", frame.place))
+        })
+    }
+
     /// `call_stack`, `call_stack_cut` and, if it is cut, `call_stack_cut_because`.
     pub fn fields(&self, names: Option<&DebugInfo>, memory: &Memory) -> Map<String, Json> {
         let frames = self.frames.iter().take(FRAMES_SHOWN).map(|frame| frame.to_json(names, memory));

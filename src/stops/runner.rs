@@ -77,6 +77,10 @@ impl Runner {
             let (stop, read) = target.reload_halted(&image.bytes, vectors).await?;
             self.stop = stop;
             verdict = verify::holds(&image.bytes, &read, "a fresh load", |address| image.section_at(address));
+            if verdict.is_verified() {
+                target.recall_load(image).await;
+                self.inspector.forget_twin();
+            }
         }
         match verdict {
             Verdict::Failed(failure) => Err(failure),

@@ -47,6 +47,12 @@ impl Survey {
             let wanted = memory.take_wanted();
             round += 1;
             if wanted.is_empty() || round == ROUNDS {
+                if (whole || local.is_some())
+                    && let Some(twin) = runner.inspector.twin().await
+                {
+                    let misfit = twin.misfit("the locals", |other| stack.disputed_local(names, other, path, &memory));
+                    runner.inspector.note_misfit(misfit);
+                }
                 return Ok(Self { stack, fields, local, belief });
             }
             let on_stack = |span: Span| span.start.wrapping_sub(runner.stop.registers.sp()) < LONGEST_SPAN;

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use regex::{Regex, RegexBuilder};
 use serde_json::{Map, Value};
 
 use super::params::{IMAGE_PATH, LONGEST_WAIT};
 use super::{Kind, Param};
-use crate::base::{ErrorKind, Failure, ProbeSerial, files, nearest, parse_address};
+use crate::base::{ErrorKind, Failure, Pattern, ProbeSerial, files, nearest, parse_address};
 use crate::settings::Settings;
 
 const TEXT_LIMIT: usize = 4096;
@@ -22,7 +21,7 @@ enum Argument {
     Seconds(Duration),
     Cursor(u64),
     Flag(bool),
-    Pattern(Regex),
+    Pattern(Pattern),
     Text(String),
     List(Vec<String>),
 }
@@ -115,7 +114,7 @@ impl Arguments {
         seconds: Seconds(seconds) -> Duration = *seconds;
         cursor: Cursor(cursor) -> u64 = *cursor;
         flag: Flag(flag) -> bool = *flag;
-        pattern: Pattern(pattern) -> Regex = pattern.clone();
+        pattern: Pattern(pattern) -> Pattern = pattern.clone();
         text: Text(text) -> &str = text;
         list: List(items) -> &[String] = items;
     }
@@ -175,7 +174,7 @@ fn convert(kind: Kind, value: &Value) -> Result<Argument, String> {
         Kind::Cursor => value.as_u64().map(Argument::Cursor).ok_or("0, or the `cursor` of an earlier result".into()),
         Kind::Flag => value.as_bool().map(Argument::Flag).ok_or("true or false".into()),
         Kind::Pattern => {
-            pattern(text.ok_or(format!("a regular expression of at most {TEXT_LIMIT} bytes"))?).map(Argument::Pattern)
+            Pattern::new(text.ok_or(format!("a string of at most {TEXT_LIMIT} bytes"))?).map(Argument::Pattern)
         }
         Kind::List { most } => {
             let item = |item: &Value| {
@@ -190,18 +189,6 @@ fn convert(kind: Kind, value: &Value) -> Result<Argument, String> {
         Kind::Literal if value.is_number() || value.is_boolean() => Ok(Argument::Text(value.to_string())),
         Kind::Text | Kind::Literal => {
             text.map(|text| Argument::Text(text.to_owned())).ok_or(format!("a string of at most {TEXT_LIMIT} bytes"))
-        }
-    }
-}
-
-/// `^` and `$` match at each line, whichever way the firmware ends them.
-pub fn pattern(text: &str) -> Result<Regex, String> {
-    let compiled = RegexBuilder::new(text).multi_line(true).crlf(true).size_limit(1 << 20).build();
-    match compiled {
-        Ok(regex) if regex.is_match("") => Err("a regular expression that needs some text to match".into()),
-        Ok(regex) => Ok(regex),
-        Err(error) => {
-            Err(format!("a valid regular expression ({})", error.to_string().lines().last().unwrap_or_default()))
         }
     }
 }

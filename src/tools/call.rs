@@ -12,7 +12,7 @@ use crate::base::{ErrorKind, Failure, Interface};
 use crate::effects::Consent;
 use crate::image::{Format, Image};
 use crate::inspect::{Inspector, Program, Source, aside};
-use crate::probe::{Errand, Journal, Lease, Listen, Reach, Station, Target};
+use crate::probe::{Errand, Journal, Lease, Listen, Patterns, Reach, Station, Target};
 
 const DEFAULT_SETTLE: Duration = Duration::from_millis(100);
 const DEFAULT_START_WINDOW: Duration = Duration::from_secs(3);
@@ -126,10 +126,14 @@ impl Call {
         Ok((image, address))
     }
 
+    pub fn patterns(&self) -> Patterns {
+        Patterns { expect: self.args.pattern("expect"), fail_on: self.args.pattern("fail_on") }
+    }
+
     /// How to listen to a program that this call starts.
     pub fn start_watch(&self) -> Listen {
         Listen {
-            expect: self.args.pattern("expect"),
+            patterns: self.patterns(),
             window: self.args.seconds("console_seconds").unwrap_or(DEFAULT_START_WINDOW),
             settle: self.args.seconds("settle_seconds").unwrap_or(DEFAULT_SETTLE),
         }
@@ -137,7 +141,9 @@ impl Call {
 
     /// The first argument given that is about watching a start.
     pub fn watch_argument(&self) -> Option<&'static str> {
-        ["expect", "console_seconds", "settle_seconds", "console"].into_iter().find(|name| self.args.has(name))
+        ["expect", "fail_on", "console_seconds", "settle_seconds", "console"]
+            .into_iter()
+            .find(|name| self.args.has(name))
     }
 }
 

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::params::{EXPECT, PROBE, SECONDS};
+use super::params::{EXPECT, FAIL_ON, PROBE, SECONDS};
 use super::serial_line::{self, BAUD, FRAMING, PORT};
 use super::streams::{self, CURSOR, FORMAT, MATCH, MAX_BYTES, SAVE_TO};
 use super::{Call, Effect, Kind, Param, Tool, report};
@@ -16,6 +16,7 @@ pub const TOOL: Tool = Tool {
     params: &[
         Param::new("seconds", SECONDS, "How long to listen. Default 5."),
         EXPECT,
+        FAIL_ON,
         CURSOR,
         MATCH,
         Param::new("level", Kind::Choice(LEVELS), "Least Zephyr log level."),
@@ -34,7 +35,7 @@ pub const TOOL: Tool = Tool {
 async fn run(call: Call) -> Result<Verdict, Failure> {
     let window = call.args.seconds("seconds").unwrap_or(Duration::from_secs(5));
     call.note("seconds", window.as_secs_f64());
-    let listen = Listen { expect: call.args.pattern("expect"), window, settle: Duration::ZERO };
+    let listen = Listen { patterns: call.patterns(), window, settle: Duration::ZERO };
     let reading = streams::reading(&call)?;
     // What "since the last start" means depends on the calls ahead of this one.
     let line = serial_line::open(&call, reading.cursor.is_none()).await?;

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::params::{ACCESS_PORT, INTERFACE, LIVE, PROBE, SECONDS};
+use super::params::{ACCESS_PORT, EXPECT, FAIL_ON, INTERFACE, LIVE, PROBE, SECONDS};
 use super::{Call, Effect, Kind, Param, Tool, rtt, streams};
 use crate::base::Failure;
 use crate::probe::{Form, Listen};
@@ -15,7 +15,8 @@ pub const TOOL: Tool = Tool {
         Param::new("address", Kind::Address, ""),
         rtt::CHANNEL,
         Param::new("seconds", SECONDS, "Default 5."),
-        Param::new("expect", Kind::Pattern, "Regex to wait for."),
+        EXPECT,
+        FAIL_ON,
         Param::new("keep_reading", Kind::Flag, "Poll between calls until release_probe."),
         LIVE,
         streams::CURSOR,
@@ -33,7 +34,7 @@ pub const TOOL: Tool = Tool {
 async fn run(call: Call) -> Result<Verdict, Failure> {
     let (reading, channel) = (streams::reading(&call)?, rtt::channel(&call));
     let window = call.args.seconds("seconds").unwrap_or(Duration::from_secs(5));
-    let listen = Listen { expect: call.args.pattern("expect"), window, settle: Duration::ZERO };
+    let listen = Listen { patterns: call.patterns(), window, settle: Duration::ZERO };
     let mut target = match rtt::attach(&call, channel, reading.view.form != Form::Hex).await? {
         Ok(target) => target,
         Err(other_program) => return Ok(other_program),

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::arguments::invalid;
-use super::params::{PROBE, SECONDS};
+use super::params::{EXPECT, FAIL_ON, PROBE, SECONDS};
 use super::{Call, Effect, Kind, Param, Tool, report, streams};
 use crate::base::Failure;
 use crate::probe::{Heard, Listen, Trace};
@@ -16,7 +16,8 @@ pub const TOOL: Tool = Tool {
             .required(),
         Param::new("seconds", SECONDS, "Default 5."),
         Param::new("itm_port", Kind::Integer { least: 0, most: 31 }, ""),
-        Param::new("expect", Kind::Pattern, "Regex to wait for."),
+        EXPECT,
+        FAIL_ON,
         Param { about: "", ..streams::CURSOR },
         Param { about: "", ..streams::SAVE_TO },
         Param { about: "", ..PROBE },
@@ -28,7 +29,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let core_hz = call.args.number("core_clock_hz").ok_or_else(|| invalid("core_clock_hz", "is required"))?;
     let trace = Trace { core_hz, port: call.args.number("itm_port").map_or(0, |port| port as u8) };
     let window = call.args.seconds("seconds").unwrap_or(Duration::from_secs(5));
-    let listen = Listen { expect: call.args.pattern("expect"), window, settle: Duration::ZERO };
+    let listen = Listen { patterns: call.patterns(), window, settle: Duration::ZERO };
     let reading = streams::reading(&call)?;
     call.note("core_clock_hz", core_hz);
     call.note("itm_port", trace.port);

@@ -1,7 +1,9 @@
 use serde_json::json;
 
 use super::arguments::invalid;
-use super::params::{ACCESS_PORT, CONSOLE_SECONDS, EXPECT, IMAGE_ADDRESS, IMAGE_PATH, INTERFACE, PROBE, SETTLE};
+use super::params::{
+    ACCESS_PORT, CONSOLE_SECONDS, EXPECT, FAIL_ON, IMAGE_ADDRESS, IMAGE_PATH, INTERFACE, PROBE, SETTLE,
+};
 use super::{Call, Effect, Kind, Param, Tool, fault_report, report, rtt};
 use crate::base::{ErrorKind, Failure, hex};
 use crate::flash::{self, Placed};
@@ -21,6 +23,7 @@ pub const TOOL: Tool = Tool {
         IMAGE_ADDRESS,
         Param::new("start", Kind::Flag, "Boot the image and watch it."),
         EXPECT,
+        FAIL_ON,
         CONSOLE_SECONDS,
         SETTLE,
         rtt::CONSOLE,

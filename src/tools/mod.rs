@@ -39,7 +39,6 @@ mod toolbox;
 mod verify_firmware;
 mod write_memory;
 
-pub use arguments::pattern;
 pub use call::Call;
 pub use outcome::{Outcome, Status, reason};
 pub use params::{Kind, Param};

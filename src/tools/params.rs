@@ -48,7 +48,8 @@ pub const PROBE: Param = Param::new("probe_serial", Kind::Serial, "From list_pro
 pub const INTERFACE: Param = Param::new("interface", Kind::Choice(&["swd", "jtag"]), "Default swd.");
 pub const ACCESS_PORT: Param = Param::new("access_port", Kind::Integer { least: 0, most: 255 }, "For a second core.");
 pub const LIVE: Param = Param::new("live", Kind::Flag, "Far faster; halts once, and a lockup gets reset.");
-pub const EXPECT: Param = Param::new("expect", Kind::Pattern, "Regex to wait for on the console.");
+pub const EXPECT: Param = Param::new("expect", Kind::Pattern, "Text or regex to wait for.");
+pub const FAIL_ON: Param = Param::new("fail_on", Kind::Pattern, "Text or regex that fails the call.");
 pub const CONSOLE_SECONDS: Param =
     Param::new("console_seconds", SECONDS, "How long to watch after the start. Default 3.");
 pub const SETTLE: Param = Param::new(

@@ -1,4 +1,4 @@
-use super::params::{ACCESS_PORT, EXPECT, INTERFACE, PROBE, SECONDS, SETTLE};
+use super::params::{ACCESS_PORT, EXPECT, FAIL_ON, INTERFACE, PROBE, SECONDS, SETTLE};
 use super::{Call, Effect, Param, Tool, report};
 use crate::base::{Failure, hex};
 use crate::clt::programmer::Mode;
@@ -12,6 +12,7 @@ pub const TOOL: Tool = Tool {
     effect: Effect::Disturbs,
     params: &[
         EXPECT,
+        FAIL_ON,
         Param::new("console_seconds", SECONDS, "How long to watch the boot. Default 3 with expect, else not at all."),
         SETTLE,
         PROBE,

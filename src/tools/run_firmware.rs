@@ -1,4 +1,4 @@
-use super::params::{ACCESS_PORT, CONSOLE_SECONDS, EXPECT, INTERFACE, PROBE, SETTLE};
+use super::params::{ACCESS_PORT, CONSOLE_SECONDS, EXPECT, FAIL_ON, INTERFACE, PROBE, SETTLE};
 use super::{Call, Effect, Kind, Param, Tool, fault_report, report, rtt};
 use crate::base::{ErrorKind, Failure, hex};
 use crate::cortexm::SRAM_REGION;
@@ -15,6 +15,7 @@ pub const TOOL: Tool = Tool {
     params: &[
         Param::new("elf_path", Kind::Path, "Absolute path of an ELF linked for RAM.").required(),
         EXPECT,
+        FAIL_ON,
         CONSOLE_SECONDS,
         SETTLE,
         rtt::CONSOLE,
@@ -53,6 +54,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
         }
         loaded => loaded,
     };
+    target.recall_load(&image).await;
     target.start_loaded(vectors, keep).await?;
     let watched = target.watch(Origin::Ram, &call.start_watch()).await?;
 

@@ -131,6 +131,8 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
         call.journal().note_some("condition_value", test.value.map(|value| value.render("", VALUE_BUDGET).json));
         verdict = test.doubt.into_iter().fold(verdict, Verdict::and);
     }
+    // A watch or a condition by the wrong layout explains a stop that never came.
+    let verdict = runner.inspector.layout_doubt().into_iter().fold(verdict, |verdict, doubt| doubt.and(verdict));
     Ok(verdict.and(groundwork).and(held.in_use))
 }
 

@@ -1,9 +1,9 @@
 use std::time::Duration;
 
 use super::arguments::invalid;
-use super::params::{LONGEST_WAIT, PROBE, SECONDS};
+use super::params::{EXPECT, FAIL_ON, LONGEST_WAIT, PROBE, SECONDS};
 use super::serial_line::{self, BAUD, FRAMING, PORT};
-use super::{Call, Effect, Kind, Param, Tool, rtt};
+use super::{Call, Effect, Kind, Param, Tool, rtt, streams};
 use crate::base::{Failure, spaced_hex};
 use crate::probe::{Ending, Exchange, Request, View};
 use crate::verify::{self, Verdict};
@@ -17,8 +17,9 @@ pub const TOOL: Tool = Tool {
         Param::new("text", Kind::Text, "The command."),
         Param::new("line_ending", Kind::Choice(&["cr", "lf", "crlf", "none"]), "Default cr."),
         Param::new("hex", Kind::Text, "Raw bytes in place of text: 03 is Ctrl-C."),
-        Param::new("expect", Kind::Pattern, "Regex to wait for."),
-        Param::new("prompt", Kind::Pattern, "Regex, for an unusual prompt."),
+        EXPECT,
+        FAIL_ON,
+        Param::new("prompt", Kind::Pattern, "An unusual prompt."),
         Param::new("seconds", SECONDS, "Default 5."),
         Param::new("pace_ms", Kind::Integer { least: 0, most: 1000 }, "Pause after each byte."),
         Param::new("via", Kind::Choice(&["uart", "rtt"]), ""),
@@ -85,7 +86,7 @@ fn request(call: &Call) -> Result<Request, Failure> {
         return Err(invalid("pace_ms", format!("makes this send last over {LONGEST_WAIT} s")).next("Send it in parts."));
     }
     let window = call.args.seconds("seconds").unwrap_or(Duration::from_secs(5));
-    Ok(Request { bytes, pace, expect: call.args.pattern("expect"), prompt: call.args.pattern("prompt"), window })
+    Ok(Request { bytes, pace, patterns: call.patterns(), prompt: call.args.pattern("prompt"), window })
 }
 
 fn parse_hex(text: &str) -> Option<Vec<u8>> {
@@ -110,9 +111,10 @@ fn report(call: &Call, request: &Request, exchange: &Exchange) {
     journal.note_some("prompt", exchange.prompt.as_ref().map(|prompt| format!("{prompt:.200}")));
     call.note("echo_removed", exchange.echoed);
     journal.note_some("pages_answered", Some(exchange.pages).filter(|&pages| pages > 0));
-    journal.note_some("expect_matched", request.expect.as_ref().map(|_| exchange.ending == Ending::Expect));
+    streams::report_matches(call, &request.patterns, &exchange.matches, reply);
     let ended_by = match exchange.ending {
         Ending::Expect => "expect",
+        Ending::FailOn => "fail_on",
         Ending::Prompt => "prompt",
         Ending::Silence => "silence",
         Ending::Time => "time",

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::arguments::invalid;
 use super::{Call, Kind, Param, report};
 use crate::base::Failure;
-use crate::probe::{Filter, Form, Heard, Reading, View};
+use crate::probe::{Filter, Form, Heard, Matches, Patterns, Reading, View};
 use crate::verify;
 
 const BUFFERED_CHARS: usize = 1000;
@@ -14,7 +14,7 @@ const CUT_NOTE_BYTES: usize = 32;
 const MARKS_SHOWN: usize = 20;
 
 pub const CURSOR: Param = Param::new("cursor", Kind::Cursor, "Read on from a result's cursor, or 0.");
-pub const MATCH: Param = Param::new("match", Kind::Pattern, "Keep only lines with this regex.");
+pub const MATCH: Param = Param::new("match", Kind::Pattern, "Keep only lines with this.");
 pub const FORMAT: Param = Param::new("format", Kind::Choice(&["text", "timed", "hex"]), "Default text.");
 pub const MAX_BYTES: Param = Param::new("max_bytes", Kind::Integer { least: 256, most: 65536 }, "Default 16384.");
 pub const SAVE_TO: Param = Param::new("save_to", Kind::Path, "Also log to this file until release_probe.");
@@ -62,10 +62,7 @@ pub fn report(call: &Call, field: &str, heard: &Heard) {
         call.note(field, text);
     }
     call.note("cursor", page.next);
-    if heard.buffered_bytes > 0 {
-        let skipped = heard.buffered.chars().count().saturating_sub(BUFFERED_CHARS);
-        call.note(&named("buffered"), heard.buffered.chars().skip(skipped).collect::<String>());
-    }
+    journal.note_some(&named("buffered"), earlier_text(heard));
     count("buffered_bytes", heard.buffered_bytes);
     count("lost_bytes", heard.lost_bytes);
     count("more_bytes", page.more_bytes);
@@ -82,5 +79,29 @@ pub fn report(call: &Call, field: &str, heard: &Heard) {
         journal.note_some("save_error", error.as_ref().map(|error| format!("logging has stopped: {error}")));
     }
     journal.note_some(&named("error"), heard.trouble.as_ref().map(ToString::to_string));
-    journal.note_some("expect_matched", heard.expected.as_ref().map(|(_, matched)| *matched));
+    let filter = page.view.filter.pattern.as_ref().filter(|_| text.is_empty());
+    let why_none = filter.and_then(|pattern| heard.text.lines().find_map(|line| pattern.explain_miss(line)));
+    journal.note_some("match_note", why_none);
+    report_matches(call, &heard.patterns, &heard.matches, &heard.text_since_start);
+}
+
+/// What `expect` and `fail_on` found in `text`.
+pub fn report_matches(call: &Call, patterns: &Patterns, matches: &Matches, text: &str) {
+    let journal = call.journal();
+    journal.note_some("expect_matched", patterns.expect.as_ref().map(|_| matches.expect.is_some()));
+    journal.note_some("matched_text", matches.expect.as_ref().map(|found| found.text.as_str()));
+    journal.note_some("fail_on_line", matches.fail_on.as_ref().map(|found| found.line.as_str()));
+    let unmatched = patterns.fail_on.as_ref().filter(|_| matches.fail_on.is_none());
+    journal.note_some("fail_on_note", unmatched.and_then(|pattern| pattern.explain_miss(text)));
+}
+
+/// The end of the text from before the start, without the lines that the result shows anyway: ST's programmer lets a
+/// program run as it exits, so the boot text is often there too.
+fn earlier_text(heard: &Heard) -> Option<String> {
+    let shown = &heard.page.shown[..heard.page.shown.floor_char_boundary(heard.page.view.limit)];
+    let lines = heard.buffered.iter().flat_map(|run| run.split_inclusive('\n'));
+    let is_new = |line: &&str| !shown.contains(line) && !shown.trim_end().ends_with(line.trim_end());
+    let text: String = lines.filter(is_new).collect();
+    let skipped = text.chars().count().saturating_sub(BUFFERED_CHARS);
+    (!text.is_empty()).then(|| text.chars().skip(skipped).collect())
 }

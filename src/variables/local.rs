@@ -3,6 +3,7 @@
 use gimli::{DwAt, EvaluationResult, Location, Piece, ValueType, constants as dw};
 
 use super::dwarf::{Die, Reader};
+use super::layout::routes_differ;
 use super::path::Path;
 use super::{DebugInfo, Scope, Type, Value, Variable};
 use crate::base::{ErrorKind, Failure, Span, word_of};
@@ -33,6 +34,7 @@ pub struct Local {
     pub value: Value,
 }
 
+#[derive(PartialEq)]
 enum Held {
     At(u32),
     /// As many of its first bytes as are known.
@@ -44,9 +46,9 @@ type Found<T> = Result<T, &'static str>;
 impl DebugInfo {
     pub fn locals(&self, scope: &Scope, machine: &dyn Machine) -> Vec<Local> {
         let value = |die: &Die<'_>| {
-            let ty = self.type_of(die).map_err(|_| "its type is not described")?;
+            let (ty, held) = self.typed_place(die, scope, machine)?;
             let len = ty.size().unwrap_or(0).min(SHOWN_BYTES);
-            Ok(match self.held(die, &ty, scope, machine)? {
+            Ok(match held {
                 Held::At(address) => ty.decode(&machine.bytes(Span::new(address, len)).ok_or(NOT_READ)?),
                 Held::Bytes(bytes) => rest_optimised_out(ty.decode(&bytes)),
             })
@@ -86,6 +88,43 @@ impl DebugInfo {
             Ok(variable.decode(&read(Span::new(span.start, span.len.min(VALUE_LIMIT)))?))
         };
         Some(evaluate())
+    }
+
+    /// A variable of `scope`, or only `path` if it starts at one, that `other` places or types otherwise.
+    /// `other` is a build with the same code.
+    pub fn disputed_local(
+        &self,
+        other: &Self,
+        scope: &Scope,
+        path: Option<&str>,
+        machine: &dyn Machine,
+    ) -> Option<String> {
+        let at_scope = |names: &Self| names.scopes_at(scope.address, Span::new(scope.address, 0));
+        let depth = at_scope(self).iter().position(|own| own.blocks == scope.blocks)?;
+        let theirs = at_scope(other).into_iter().nth(depth).filter(|_| other.is_complete())?;
+        let (their_variables, asked) = (other.visible(&theirs), path.map(Path::parse).transpose().ok()?);
+        let steps = asked.as_ref().map(|asked| asked.steps.clone()).unwrap_or_default();
+        let differs = |(name, die): &(String, Die<'_>)| {
+            // What has no value here is not shown.
+            let Ok((ty, held)) = self.typed_place(die, scope, machine) else { return false };
+            let twin = their_variables.iter().find(|(their_name, _)| their_name == name);
+            let Some((their_ty, their_held)) = twin.and_then(|(_, die)| other.typed_place(die, &theirs, machine).ok())
+            else {
+                return true;
+            };
+            let here = Variable::at(name, NOWHERE, ty).and_then(|root| self.walk(root, steps.clone()));
+            let there = Variable::at(name, NOWHERE, their_ty).and_then(|root| other.walk(root, steps.clone()));
+            held != their_held || routes_differ(here, there)
+        };
+        let is_asked =
+            |(name, _): &(String, Die<'_>)| asked.as_ref().is_none_or(|asked| asked.name.to_string() == *name);
+        let (name, _) = self.visible(scope).into_iter().filter(is_asked).find(differs)?;
+        Some(path.map_or(name, str::to_owned))
+    }
+
+    fn typed_place(&self, die: &Die<'_>, scope: &Scope, machine: &dyn Machine) -> Found<(Type, Held)> {
+        let ty = self.type_of(die).map_err(|_| "its type is not described")?;
+        self.held(die, &ty, scope, machine).map(|held| (ty, held))
     }
 
     /// Of two with one name, the inner hides the outer.

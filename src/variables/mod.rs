@@ -8,6 +8,7 @@ mod decode;
 mod dwarf;
 mod encode;
 mod index;
+mod layout;
 mod load;
 mod local;
 mod lookup;

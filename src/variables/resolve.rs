@@ -92,17 +92,37 @@ impl<'a> Pending<'a> {
         self.needed.span
     }
 
+    /// A value at [`Self::span`] with which the path goes on. None is the tag of a variant that takes all the others.
+    pub(super) fn leading_value(&self) -> Option<u128> {
+        match (&*self.walk.at.ty.shape, self.walk.steps.front()) {
+            (Shape::Variants { variants, .. }, Some(Step::Member(name))) => {
+                variants.iter().find(|variant| variant.name == *name)?.tag
+            }
+            _ => Some(SOMEWHERE),
+        }
+    }
+
+    /// Goes on as if that had been read.
+    pub(super) fn suppose(self) -> Result<Resolution<'a>, Failure> {
+        let value = self.leading_value();
+        self.go_on(value)
+    }
+
     /// Goes on with the bytes at [`Self::span`].
     pub fn resume(self, bytes: &[u8]) -> Result<Resolution<'a>, Failure> {
-        let Self { mut walk, needed } = self;
-        let (value, _) = raw_bits(&needed.ty, needed.bits, bytes).ok_or_else(|| {
-            Failure::new(ErrorKind::ReadFailed, format!("too few bytes of `{}` were read", walk.at.path))
+        let (value, _) = raw_bits(&self.needed.ty, self.needed.bits, bytes).ok_or_else(|| {
+            Failure::new(ErrorKind::ReadFailed, format!("too few bytes of `{}` were read", self.walk.at.path))
         })?;
+        self.go_on(Some(value))
+    }
+
+    fn go_on(self, value: Option<u128>) -> Result<Resolution<'a>, Failure> {
+        let Self { mut walk, needed } = self;
         walk.at.depends_on.push(needed.span);
         let shape = walk.at.ty.shape.clone();
         match &*shape {
-            Shape::Variants { variants, .. } => walk.enter_variant(variants, Some(value))?,
-            _ => walk.follow(value as u32)?,
+            Shape::Variants { variants, .. } => walk.enter_variant(variants, value)?,
+            _ => walk.follow(value.unwrap_or(0) as u32)?,
         }
         .run()
     }
@@ -200,6 +220,8 @@ impl<'a> Walk<'a> {
 
 /// A reference is followed without using up a step, and a damaged one can refer to itself.
 const READ_LIMIT: usize = 128;
+/// Any address but null will do for comparing where a path leads.
+const SOMEWHERE: u128 = 0x2000_0000;
 const SHORTEN: &str = "Give a shorter path.";
 
 fn element_of(array: Variable, element: &Type, len: Option<u32>, index: u32) -> Result<Variable, Failure> {

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::{Verdict, verified};
-use crate::base::pattern;
+use crate::base::{ErrorKind, Failure, Pattern, pattern};
 use crate::image::Image;
-use crate::probe::{Closed, Heard};
+use crate::probe::{Closed, Heard, Matches};
 
 /// Shorter strings, such as `tick`, are in too many programs to tell one from another.
 const TELLING_LENGTH: usize = 6;
@@ -35,20 +35,20 @@ pub fn text_on(wire: &str, heard: &Heard) -> Verdict {
         return gap;
     }
     let page = &heard.page;
-    if heard.expected.is_none() && page.shown.is_empty() {
+    if heard.patterns.expect.is_none() && page.shown.is_empty() {
         return Verdict::unverified(
             format!("text arrived, but none of its {} lines passed the filter", page.lines_left_out),
             format!("Allow more seconds, or read from cursor {} with no filter.", page.first),
         );
     }
-    if page.has_old_text && heard.expected.is_none() && !is_readable(&heard.text_since_start) {
+    if page.has_old_text && heard.patterns.expect.is_none() && !is_readable(&heard.text_since_start) {
         return Verdict::unverified(
             "all the readable text is from before the last reset, load or opening",
             "Read on from `cursor`, or leave it out.",
         );
     }
     let age = heard.newest_age.unwrap_or_default().as_secs_f64();
-    let matched = match (&heard.expected, page.more_bytes) {
+    let matched = match (&heard.patterns.expect, page.more_bytes) {
         (None, _) => "",
         (Some(_), 0) => ", matching `expect`",
         (Some(_), _) => ", with a match of `expect` in it or in what did not fit",
@@ -61,18 +61,37 @@ pub fn port_closed(closed: &Closed) -> Verdict {
     verified(if closed.paths.is_empty() { "this server does not have that port open" } else { "the port was closed" })
 }
 
-/// `None` if nothing was expected, or it came in readable text.
+/// `None` unless `fail_on` matched.
+pub(super) fn bad_news(matches: &Matches) -> Option<Verdict> {
+    let message = format!("the firmware printed {:?}, which matches `fail_on`", matches.fail_on.as_ref()?.line);
+    Some(Failure::new(ErrorKind::FailOnMatched, message).next("Read the text around that line for the cause.").into())
+}
+
+/// The next step after `pattern` did not match `text`, which the result has in `field`.
+pub(super) fn step_after_miss(pattern: &Pattern, text: &str, field: &str) -> String {
+    let step = format!("Compare `{field}` with the pattern, or allow more seconds.");
+    pattern.explain_miss(text).into_iter().fold(step, |step, why| format!("{step} {why}"))
+}
+
+/// `None` if what was expected came in readable text, and `fail_on` was seen not to.
 pub(super) fn unmet_expectation(heard: &Heard) -> Option<Verdict> {
-    let (pattern, matched) = heard.expected.as_ref()?;
-    match (is_readable(&heard.text), matched) {
+    let is_deaf = heard.trouble.is_some() || is_garbled(&heard.text);
+    let unwatched = || (heard.patterns.fail_on.is_some() && is_deaf).then(|| no_text(heard));
+    bad_news(&heard.matches).or_else(|| missed(heard)).or_else(unwatched)
+}
+
+fn missed(heard: &Heard) -> Option<Verdict> {
+    let pattern = heard.patterns.expect.as_ref()?;
+    match (is_readable(&heard.text), heard.matches.expect.is_some()) {
         (true, true) => None,
         (true, false) if heard.page.has_old_text => Some(Verdict::unverified(
             format!("the text since the last reset, load or opening did not match `{pattern}` in time"),
-            "Older text does not count: `marks` shows where it ends. Use `match` to search it.",
+            (pattern.explain_miss(&heard.text_since_start))
+                .unwrap_or("Older text does not count: `marks` shows where it ends. Use `match` to search it.".into()),
         )),
         (true, false) => Some(Verdict::unverified(
             format!("the console's text did not match `{pattern}` in time"),
-            "Compare `console` with the pattern, or allow more seconds.",
+            step_after_miss(pattern, &heard.text, "console"),
         )),
         (false, _) => Some(no_text(heard)),
     }

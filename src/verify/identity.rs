@@ -117,6 +117,15 @@ pub fn unrefuted(in_use: Verdict, image: &Image, part: &Part, seen: &Whereabouts
     Verdict::unverified(format!("the target holds this ELF, but {why}"), START_IT)
 }
 
+/// The target's bytes fit the caller's ELF and also the one that we loaded, which has `what` otherwise, or may have.
+pub fn other_layout(what: &str, was_compared: bool) -> Verdict {
+    let because = match was_compared {
+        true => format!("this ELF has the code of the one that was loaded, but another layout of {what}"),
+        false => format!("this ELF is not the one that was loaded, which is no longer at hand to compare {what} with"),
+    };
+    Verdict::unverified(because, "Give the ELF that was loaded, or load this one with flash_firmware or run_firmware.")
+}
+
 /// Without those in functions that the program copies to RAM: another program may be there instead.
 fn telling_samples(image: &Image, part: &Part, samples: &[u32]) -> Vec<u32> {
     let is_telling = |pc: &u32| is_loaded_at(image, part, *pc) || !image.has_code_at(*pc);

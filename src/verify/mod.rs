@@ -23,7 +23,7 @@ pub use console::{is_garbled, port_closed, text_on, text_received};
 pub use crash::crash;
 pub use dump::{dump_is_of, dump_words, dump_written, one_halt};
 pub use fault::{fault_located, fault_status, stood_still};
-pub use identity::{halted_outside, holds_still, in_use, needs_reset_vector, unrefuted, witnessed};
+pub use identity::{halted_outside, holds_still, in_use, needs_reset_vector, other_layout, unrefuted, witnessed};
 pub use memory::{Difference, holds, words};
 pub use reply::replied;
 pub use resets::second_reset;

@@ -1,6 +1,6 @@
 //! Whether the firmware answered what was sent to it.
 
-use super::console::{has_noise_over, is_garbled, is_readable};
+use super::console::{bad_news, has_noise_over, is_garbled, is_readable, step_after_miss};
 use super::{Verdict, verified};
 use crate::probe::{Ending, Exchange, Request};
 
@@ -10,6 +10,9 @@ pub fn replied(request: &Request, exchange: &Exchange) -> Verdict {
         Some(trouble) => Verdict::unchecked(because, trouble.clone()),
         None => Verdict::unverified(because, step),
     };
+    if let Some(failed) = bad_news(&exchange.matches) {
+        return failed;
+    }
     let wake = "Check `line_ending`, that the firmware reads this wire, and whether it needs `pace_ms`.";
     if exchange.raw.is_empty() {
         return gap("nothing came back after the send", wake);
@@ -48,18 +51,22 @@ pub fn replied(request: &Request, exchange: &Exchange) -> Verdict {
             "Check that the firmware reads this wire and answers this command.",
         );
     }
-    let longer = "Compare `reply` with the pattern, or allow more seconds.";
+    let longer = |pattern| step_after_miss(pattern, &format!("{reply}{}", prompt.as_deref().unwrap_or("")), "reply");
     let length = reply.len();
-    match (ending, &request.expect, &request.prompt, prompt) {
+    match (ending, &request.patterns.expect, &request.prompt, prompt) {
         (Ending::Expect, ..) => verified(format!("{length} bytes of reply after the send, echo aside, match `expect`")),
-        (_, Some(pattern), ..) => gap(&format!("the reply did not match `{pattern}` in time"), longer),
+        (_, Some(pattern), ..) => gap(&format!("the reply did not match `{pattern}` in time"), &longer(pattern)),
         (Ending::Prompt, _, _, Some(prompt)) => {
             verified(format!("{length} bytes of reply after the send, echo aside, and then the prompt {prompt:.60?}"))
         }
-        (_, _, Some(pattern), _) => gap(&format!("the prompt `{pattern}` did not come in time"), longer),
-        (Ending::Silence, ..) => {
-            verified(format!("{length} bytes of readable text after the send, echo aside, and then silence"))
+        (_, _, Some(pattern), _) => gap(&format!("the prompt `{pattern}` did not come in time"), &longer(pattern)),
+        (Ending::Silence, ..) if exchange.echoed && !exchange.echo_runs_on => {
+            verified(format!("the echo, then {length} bytes of readable text, and then silence"))
         }
+        (Ending::Silence, ..) => gap(
+            "text followed the send, but with no echo, prompt or match of `expect` it may be a log line that came anyway",
+            "Read `reply`. To have it verified, give `expect` or `prompt`.",
+        ),
         _ => gap(
             "the text ended in no prompt or long silence, so none of it is known to be the reply",
             "Give `expect` or `prompt`, or allow more seconds.",

@@ -44,7 +44,8 @@ pub fn keeps_running(part: &Part, watched: &Watched) -> Verdict {
     // With no image to compare, nothing shows that what runs now is what our reset started.
     let disturbed = (watched.hints_at_reset && health.is_verified())
         .then(|| Verdict::unverified("the target seems to have been reset again just after our reset", "Call again."));
-    let text = watched.heard.expected.is_some().then(|| text_received(&watched.heard));
+    let heard = &watched.heard;
+    let text = unmet_expectation(heard).or_else(|| heard.patterns.expect.is_some().then(|| text_received(heard)));
     disturbed.into_iter().chain(text).fold(health, Verdict::and)
 }
 
@@ -108,7 +109,7 @@ fn seen_running(image: &Image, part: &Part, look: &Look, watched: &Watched) -> V
     }
     let has_text = is_readable(&watched.heard.text);
     if inside == total || (inside > 0 && has_text) {
-        let text = match (has_text, &watched.heard.expected) {
+        let text = match (has_text, &watched.heard.patterns.expect) {
             (false, _) => "",
             (true, None) => "console text arrived after the start; ",
             (true, Some(_)) => "console text after the start matched `expect`; ",

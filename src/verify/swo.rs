@@ -1,5 +1,6 @@
 //! What SWO text shows. The wire has no checksum, so noise at a wrong rate can decode as text.
 
+use super::console::{bad_news, step_after_miss};
 use super::{Verdict, verified};
 use crate::cortexm::CoreState;
 use crate::probe::{Heard, Look, Trace};
@@ -19,6 +20,9 @@ pub fn swo_received(heard: &Heard, trace: Trace, look: Option<&Look>, is_held: b
         ..100_000 => "Give `core_clock_hz` in Hz, such as 16000000 for 16 MHz.",
         _ => "Give the clock that the core runs at as `core_clock_hz`; read_memory can read SystemCoreClock.",
     };
+    if let Some(failed) = bad_news(&heard.matches).filter(|_| !is_swo_garbled(text)) {
+        return failed;
+    }
     if let Some(trouble) = &heard.trouble {
         return Verdict::unchecked("SWO text may be missing", trouble.clone());
     }
@@ -40,22 +44,22 @@ pub fn swo_received(heard: &Heard, trace: Trace, look: Option<&Look>, is_held: b
     if is_swo_garbled(text) {
         return Verdict::unverified("the SWO text is unreadable, as it is with a wrong clock", clock_step);
     }
-    match &heard.expected {
-        Some((pattern, false)) if heard.page.has_old_text => {
+    match (&heard.patterns.expect, &heard.matches.expect) {
+        (Some(pattern), None) if heard.page.has_old_text => {
             let because = format!("the SWO text of this capture did not match `{pattern}` in time");
             return Verdict::unverified(because, "Older text does not count: `marks` shows where it ends.");
         }
-        Some((pattern, false)) => {
+        (Some(pattern), None) => {
             let because = format!("the SWO text did not match `{pattern}` in time");
-            return Verdict::unverified(because, "Compare `swo` with the pattern, or allow more seconds.");
+            return Verdict::unverified(because, step_after_miss(pattern, text, "swo"));
         }
-        None if text.chars().filter(|c| !c.is_whitespace() && !c.is_control()).count() < TELLING_CHARS => {
+        (None, _) if text.chars().filter(|c| !c.is_whitespace() && !c.is_control()).count() < TELLING_CHARS => {
             let because = "too little came over SWO to tell it from the noise of a wrong clock";
             return Verdict::unverified(because, "Allow more seconds, or give `expect`.");
         }
         _ => {}
     }
-    let matched = if heard.expected.is_some() { ", matching `expect`" } else { "" };
+    let matched = if heard.patterns.expect.is_some() { ", matching `expect`" } else { "" };
     let when = match heard.newest_age.filter(|_| is_held) {
         Some(age) => format!("in an earlier capture, the newest {:.1} s ago", age.as_secs_f64()),
         None if is_held => "in an earlier capture".to_owned(),

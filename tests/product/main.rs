@@ -38,10 +38,12 @@ mod named;
 mod openocd;
 mod other_writers;
 mod parts;
+mod patterns;
 mod plans;
 mod profiling;
 mod protocol;
 mod reading;
+mod rebuilds;
 mod recovery;
 mod registers;
 mod resets;
@@ -79,5 +81,7 @@ mod prelude {
     pub use crate::support::utf16;
 
     pub const FLASH: u32 = 0x0800_0000;
+    /// The ends of what users build with.
+    pub const LEVELS: [&str; 2] = ["-O0", "-Os"];
     pub const HELLO: &str = "hello from the bench";
 }

@@ -114,6 +114,7 @@ fn a_case_holds_only_if_its_status_and_every_field_do() {
         (word("at_most.WORD = 1.5"), "is not at most 1.5"),
         (word("at_most.status = 1"), "is not at most 1"),
         (word("matches.WORD = 'z'"), "does not match 'z'"),
+        (word("matches.WORD = '0x2.0'"), "read as plain text"),
         (word("equals.wrods = 1"), "has no field `wrods` (there is a `words`)"),
         (word("status = 'failed'\nequals.error_kind = 'fault'"), "is verified, not failed"),
         (listen.into(), "is unverified, not verified"),

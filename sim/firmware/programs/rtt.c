@@ -1,7 +1,7 @@
 /* Talks over SEGGER's RTT library, which the tests compile in, and has no UART.
    -DLINES=n first writes n numbered lines of 100 bytes. -DQUIET sets RTT up and prints nothing.
    -DRESET_AFTER_MS=n resets the chip. Each line on down channel 0 is answered, unless -DDEAF.
-   -DTICKS prints a tick every 20 ms. */
+   -DTICKS prints a tick every 20 ms. -DUNMOVED drops each line, and happens to log just then. */
 #include <string.h>
 
 #include "SEGGER_RTT.h"
@@ -13,6 +13,10 @@
 
 #ifndef DEAF
 #define DEAF 0
+#endif
+
+#ifndef UNMOVED
+#define UNMOVED 0
 #endif
 
 #ifndef LINES
@@ -43,6 +47,8 @@ static void answer(void)
     if (c != '\r' && c != '\n') {
         if (length < sizeof command)
             command[length++] = c;
+    } else if (UNMOVED) {
+        SEGGER_RTT_WriteString(0, "battery low\n");
     } else if (length > 0) {
         SEGGER_RTT_WriteString(0, "got ");
         while (length > 0)

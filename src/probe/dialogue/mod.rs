@@ -3,15 +3,15 @@
 mod earlier;
 mod screen;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use regex::Regex;
 use tokio::time::Instant;
 
 use super::stream::{decode, whole_length};
-use super::{Errand, Sealed, Stream};
-use crate::base::{ErrorKind, Failure};
+use super::{Errand, Matches, Patterns, Sealed, Stream};
+use crate::base::{ErrorKind, Failure, Match, Pattern};
 pub(super) use earlier::Earlier;
 use screen::Parts;
 
@@ -60,9 +60,9 @@ pub struct Request {
     pub bytes: Vec<u8>,
     /// The pause after each byte.
     pub pace: Duration,
-    pub expect: Option<Regex>,
+    pub patterns: Patterns,
     /// In place of the usual prompts.
-    pub prompt: Option<Regex>,
+    pub prompt: Option<Pattern>,
     /// Counted from the end of the send.
     pub window: Duration,
 }
@@ -70,6 +70,7 @@ pub struct Request {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
     Expect,
+    FailOn,
     Prompt,
     Silence,
     Time,
@@ -87,6 +88,9 @@ pub struct Exchange {
     /// All that came, as it came.
     pub raw: Vec<u8>,
     pub echoed: bool,
+    /// The echo is only the beginning of a line, which a log line could have as well.
+    pub echo_runs_on: bool,
+    pub matches: Matches,
     /// Reply and prompt hold nothing that the bytes sent, coming back, would not explain.
     pub only_echo: bool,
     /// Every line of the reply is like one that the firmware printed unasked before the send.
@@ -131,11 +135,21 @@ pub(super) async fn converse(wire: &mut impl Wire, errand: &Errand, request: &Re
             || screen::could_be_echo(&shown, &echoable)
             || (!parts.echoed && screen::could_be_echo(&all, &request.bytes));
         let may_be_late = needs_echo && !parts.echoed;
-        let in_sight = ending_in_sight(request, &parts, &all, sent.trim()).filter(|_| !only_echo && !may_be_late);
+        let find = |pattern: &Option<Pattern>| beside_echo(pattern.as_ref()?, &parts, &all, sent.trim());
+        let Patterns { expect, fail_on } = &request.patterns;
+        let expected = find(expect).filter(|_| !only_echo && !may_be_late);
+        let failed = find(fail_on).filter(|_| !only_echo);
+        // It need not be the reply to be bad news.
+        let failed_early = fail_on.as_ref().and_then(|pattern| pattern.find(&parts.before_echo));
+        let in_sight = match (&failed, &expected) {
+            _ if failed_early.is_some() => Some((Duration::ZERO, Ending::FailOn)),
+            (Some(found), _) => Some((patience_after(found, &all), Ending::FailOn)),
+            (None, Some(found)) => Some((patience_after(found, &all), Ending::Expect)),
+            (None, None) => unmatched_ending(request, &parts).filter(|_| !only_echo && !may_be_late),
+        };
         let at_pager = next > answered && screen::waits_at_pager(&shown);
         let (patience, outcome) = match in_sight {
             _ if next - first == LONGEST_REPLY => (Duration::ZERO, Ending::Size),
-            Some(found @ (_, Ending::Expect)) if !at_pager => found,
             _ if at_pager => (SETTLE, Ending::Time),
             found => found.unwrap_or((Duration::MAX, Ending::Time)),
         };
@@ -158,6 +172,11 @@ pub(super) async fn converse(wire: &mut impl Wire, errand: &Errand, request: &Re
                 only_chatter: is_chatter(&parts.reply, &unasked)
                     || is_echo_in_chatter(&parts.reply, &unasked, &request.bytes),
                 may_be_late,
+                echo_runs_on: parts.echo_runs_on,
+                matches: Matches {
+                    expect: expected.map(|found| Match::at(&all, found)),
+                    fail_on: failed_early.or(failed.map(|found| Match::at(&all, found))),
+                },
                 before_echo: parts.before_echo,
                 reply: parts.reply,
                 prompt: parts.prompt,
@@ -177,22 +196,25 @@ pub(super) async fn converse(wire: &mut impl Wire, errand: &Errand, request: &Re
     }
 }
 
-/// How the exchange ends if nothing more comes, and how long that has to be so.
-fn ending_in_sight(request: &Request, parts: &Parts, all: &str, command: &str) -> Option<(Duration, Ending)> {
-    let Some(pattern) = &request.expect else {
-        return match (&parts.prompt, &request.prompt) {
-            (Some(_), _) => Some((SETTLE, Ending::Prompt)),
-            (None, None) => Some((if parts.echoed { REPLY_GAP } else { UNECHOED_GAP }, Ending::Silence)),
-            (None, Some(_)) => None,
-        };
-    };
-    // An echo that ran into other text is still there, and a match inside it says nothing.
+/// How an exchange with no match ends if nothing more comes, and how long that has to be so.
+fn unmatched_ending(request: &Request, parts: &Parts) -> Option<(Duration, Ending)> {
+    match (&parts.prompt, &request.prompt) {
+        _ if request.patterns.expect.is_some() => None,
+        (Some(_), _) => Some((SETTLE, Ending::Prompt)),
+        (None, None) => Some((if parts.echoed { REPLY_GAP } else { UNECHOED_GAP }, Ending::Silence)),
+        (None, Some(_)) => None,
+    }
+}
+
+/// An echo that ran into other text is still there, and a match inside it says nothing.
+fn beside_echo(pattern: &Pattern, parts: &Parts, all: &str, command: &str) -> Option<Range<usize>> {
     let echo = all.find(command).filter(|_| !parts.echoed).map(|at| (at, at + command.len()));
-    let found =
-        pattern.find_iter(all).find(|found| echo.is_none_or(|(at, end)| found.start() < at || found.end() > end))?;
-    // The rest of the line and the prompt are worth a moment, but a device that talks on is not waited for.
-    let lines_after = all[found.end()..].matches('\n').count();
-    Some((if lines_after > 1 { Duration::ZERO } else { SETTLE }, Ending::Expect))
+    pattern.find_iter(all).find(|found| echo.is_none_or(|(at, end)| found.start < at || found.end > end))
+}
+
+/// The rest of the line and the prompt are worth a moment, but a device that talks on is not waited for.
+fn patience_after(found: &Range<usize>, all: &str) -> Duration {
+    if all[found.end..].matches('\n').count() > 1 { Duration::ZERO } else { SETTLE }
 }
 
 /// Counters and times differ from one such line to the next, so digits are left out.

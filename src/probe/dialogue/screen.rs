@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use crate::base::pattern;
+use crate::base::{Pattern, pattern};
 
 /// A cursor code moves no further than this.
 const WIDEST_MOVE: usize = 500;
@@ -64,11 +64,11 @@ pub fn waits_at_pager(screen: &str) -> bool {
 }
 
 /// Where the prompt begins, if `text` ends with one.
-fn prompt_at(text: &str, stated: Option<&Regex>) -> Option<usize> {
+fn prompt_at(text: &str, stated: Option<&Pattern>) -> Option<usize> {
     let line = last_line(text);
     let usual = pattern!(r"^(>>>|[\w.@:~/-]{0,40}(\([\w./ -]+\))? ?[>#$])$");
     // The space after a prompt is not on the screen, and a pattern may or may not have it.
-    let ends = |pattern: &Regex, line: &str| pattern.find_iter(line).any(|found| line[found.end()..].trim().is_empty());
+    let ends = |pattern: &Pattern, line: &str| pattern.find_iter(line).any(|found| line[found.end..].trim().is_empty());
     let is_prompt = match stated {
         Some(pattern) => ends(pattern, line) || ends(pattern, &format!("{line} ")),
         None => usual.is_match(line),
@@ -77,20 +77,22 @@ fn prompt_at(text: &str, stated: Option<&Regex>) -> Option<usize> {
 }
 
 /// It ends with a prompt, a pager or a question.
-pub fn awaits_input(screen: &str, stated_prompt: Option<&Regex>) -> bool {
+pub fn awaits_input(screen: &str, stated_prompt: Option<&Pattern>) -> bool {
     screen.ends_with([':', '?', ']']) || waits_at_pager(screen) || prompt_at(screen, stated_prompt).is_some()
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Parts {
     pub echoed: bool,
+    /// The echo is only the beginning of a line, as a log line that starts with the same letters would be.
+    pub echo_runs_on: bool,
     pub before_echo: String,
     pub reply: String,
     pub prompt: Option<String>,
 }
 
 /// `sent` is the flattened command. A line that repeats the next line of it is its echo, wherever that comes.
-pub fn split(screen: &str, sent: &str, stated_prompt: Option<&Regex>) -> Parts {
+pub fn split(screen: &str, sent: &str, stated_prompt: Option<&Pattern>) -> Parts {
     let screen = pager().replace_all(screen, "");
     let mut awaited = sent.lines().map(str::trim).filter(|line| !line.is_empty()).peekable();
     let (mut parts, mut kept) = (Parts::default(), String::new());
@@ -121,6 +123,7 @@ pub fn split(screen: &str, sent: &str, stated_prompt: Option<&Regex>) -> Parts {
             // With no line ending, the reply follows on the echo's line.
             note_echo();
             awaited.next();
+            parts.echo_runs_on = true;
             kept += rest;
         } else {
             kept += line;

@@ -11,7 +11,7 @@ use super::channel::Feed;
 use super::poll::{in_ram, ring_of};
 use crate::base::{ErrorKind, Failure, hex};
 use crate::probe::stream::Place;
-use crate::probe::{Form, Heard, Lease, Listen, Look, Reading, Sealed, Stream, Target};
+use crate::probe::{Form, Heard, Lease, Listen, Look, Matches, Reading, Sealed, Stream, Target};
 use crate::rtt::{HEADER_LEN, Way};
 
 pub(super) const IDLE_PAUSE: Duration = Duration::from_millis(50);
@@ -161,7 +161,10 @@ impl Target {
             let stream = self.feed(0, &reading).stream.clone();
             let trouble = Failure::new(ErrorKind::WriteFailed, "an earlier program's RTT block could not be cleared")
                 .next("Call again, or read it with capture_rtt.");
-            return Ok(Heard { trouble: Some(trouble), ..stream.take(listen, &reading, stream.since_start(), false) });
+            return Ok(Heard {
+                trouble: Some(trouble),
+                ..stream.take(listen, &reading, stream.since_start(), Matches::default())
+            });
         }
         (rtt.address, rtt.vouched_at) = (Some(start.address), Some(rtt.resets));
 
@@ -174,7 +177,7 @@ impl Target {
             }
         }
         let stream = self.feed(0, &reading).stream.clone();
-        let (place, mut matched) = (stream.since_start(), false);
+        let (place, mut matched) = (stream.since_start(), Matches::default());
         if trouble.is_none() {
             let listen = Listen { window: rest(), ..listen.clone() };
             (matched, trouble) = self.poll_while(0, &stream, &listen, &reading, place, None).await?;
@@ -216,7 +219,7 @@ impl Target {
         }
     }
 
-    /// Whether the pattern came, and why the last poll failed.
+    /// What matched, and why the last poll failed.
     async fn poll_while(
         &mut self,
         index: usize,
@@ -225,12 +228,14 @@ impl Target {
         reading: &Reading,
         place: Place,
         earlier: Option<Failure>,
-    ) -> Result<(bool, Option<Failure>), Failure> {
+    ) -> Result<(Matches, Option<Failure>), Failure> {
         let errand = self.errand();
         let (matched, trouble) = self.polling(index, stream.wait(&errand, listen, reading, place), earlier).await?;
         let last_chance = Listen { window: LAST_CHANCE, ..listen.clone() };
-        let matched =
-            matched? || (listen.expect.is_some() && stream.wait(&errand, &last_chance, reading, place).await?);
+        let mut matched = matched?;
+        if listen.patterns.expect.is_some() && !matched.any() {
+            matched = stream.wait(&errand, &last_chance, reading, place).await?;
+        }
         Ok((matched, trouble))
     }
 
@@ -239,14 +244,14 @@ impl Target {
     async fn polling(
         &mut self,
         index: usize,
-        work: impl Future<Output = Result<bool, Failure>>,
+        work: impl Future<Output = Result<Matches, Failure>>,
         mut trouble: Option<Failure>,
-    ) -> Result<(Result<bool, Failure>, Option<Failure>), Failure> {
+    ) -> Result<(Result<Matches, Failure>, Option<Failure>), Failure> {
         let (errand, done) = (self.errand(), CancellationToken::new());
         let idle_pause = if self.is_live() { LIVE_IDLE_PAUSE } else { IDLE_PAUSE };
         let waiting = async {
             let _done = done.clone().drop_guard();
-            done.run_until_cancelled(work).await.unwrap_or(Ok(false))
+            done.run_until_cancelled(work).await.unwrap_or(Ok(Matches::default()))
         };
         let polls = async {
             while !done.is_cancelled() && !errand.time_left().is_zero() {

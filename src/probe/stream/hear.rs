@@ -3,26 +3,26 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use regex::Regex;
 use tokio::time::timeout;
 
-use super::{Form, Mark, Stream, View, decode, whole_length};
-use crate::base::{ErrorKind, Failure, locked};
+use super::{Form, Mark, Matches, Patterns, Stream, View, decode, whole_length};
+use crate::base::{ErrorKind, Failure, Match, Pattern, locked};
 use crate::probe::{Errand, Sealed};
 
 /// USB delivers a line in pieces, but not further apart than this.
 const LINE_GAP: Duration = Duration::from_millis(30);
-/// How long the rest of a matched line is waited for, when only whole lines are shown.
+/// How long the rest of a matched line is waited for, when whole lines are shown or judged.
 const LINE_END_WAIT: Duration = Duration::from_millis(200);
 /// The longest text that a pattern can match.
 const MATCH_WINDOW: u64 = 16 << 10;
+const BUFFERED_KEPT: u64 = 16 << 10;
 
 /// How long to listen, and what for.
 #[derive(Debug, Clone)]
 pub struct Listen {
-    pub expect: Option<Regex>,
+    pub patterns: Patterns,
     pub window: Duration,
-    /// The least time to go on for after a match.
+    /// The least time to go on for after a match of `expect`.
     pub settle: Duration,
 }
 
@@ -43,14 +43,15 @@ pub struct Heard {
     /// The part of `text` that came after the last start.
     pub text_since_start: String,
     /// For a reader with no cursor: what arrived before the last start, or was stored in the probe.
-    pub buffered: String,
+    /// It is the end of that, in one piece for each run of a program.
+    pub buffered: Vec<String>,
     pub buffered_bytes: u64,
     /// How many bytes before `text` the buffer had no room for.
     pub lost_bytes: u64,
     /// Of the last byte of `text`.
     pub newest_age: Option<Duration>,
-    /// The pattern waited for, and whether it came.
-    pub expected: Option<(String, bool)>,
+    pub patterns: Patterns,
+    pub matches: Matches,
     /// Why there is no wire, or no more of it.
     pub trouble: Option<Failure>,
     pub page: Page,
@@ -95,8 +96,8 @@ impl Stream {
         reading: &Reading,
     ) -> Result<Heard, Failure> {
         let place = self.begin(reading)?;
-        let matched = self.wait(errand, listen, reading, place).await?;
-        Ok(self.take(listen, reading, place, matched))
+        let matches = self.wait(errand, listen, reading, place).await?;
+        Ok(self.take(listen, reading, place, matches))
     }
 
     /// Checks the cursor and starts the log.
@@ -124,39 +125,56 @@ impl Stream {
         Place { buffered: buffer.delivered.min(buffer.start), first: buffer.start }
     }
 
-    /// Waits out the window, or until the match has settled. True on a match.
+    /// Waits out the window, or until `expect` has matched and settled, or `fail_on` has matched.
     pub(in crate::probe) async fn wait(
         &self,
         errand: &Errand,
         listen: &Listen,
         reading: &Reading,
         place: Place,
-    ) -> Result<bool, Failure> {
-        let Some(pattern) = &listen.expect else {
-            match reading.cursor {
-                Some(_) => {
-                    errand.within(listen.window, self.page_filled(&reading.view, place.first)).await.map(drop)?
-                }
-                None => errand.pause(listen.window).await?,
+    ) -> Result<Matches, Failure> {
+        let (Patterns { expect, fail_on }, first) = (&listen.patterns, self.matchable_from(place.first));
+        let mut expected = None;
+        let in_peace = async {
+            if expect.is_none() {
+                return match reading.cursor {
+                    Some(_) => {
+                        errand.within(listen.window, self.page_filled(&reading.view, place.first)).await.map(drop)
+                    }
+                    None => errand.pause(listen.window).await,
+                };
             }
-            return Ok(false);
+            let Some((found, searched)) = errand.within(listen.window, self.appears(expect, first)).await? else {
+                return Ok(());
+            };
+            expected = Some(found);
+            if reading.view.filter.is_set() || fail_on.is_some() {
+                errand.within(LINE_END_WAIT, self.line_ended(searched)).await?;
+            }
+            // Even a pause of no length would let a wire that is polled begin another poll.
+            if listen.settle.is_zero() { Ok(()) } else { errand.pause(listen.settle).await }
         };
-        let first = self.matchable_from(place.first);
-        let Some(searched) = errand.within(listen.window, self.appears(pattern, first)).await? else {
-            return Ok(false);
+        let failed = tokio::select! {
+            biased;
+            found = self.appears(fail_on, first) => Some(found),
+            outcome = in_peace => outcome.map(|()| None)?,
         };
-        if reading.view.filter.is_set() {
-            errand.within(LINE_END_WAIT, self.line_ended(searched)).await?;
+        let Some((found, searched)) = failed else { return Ok(Matches { expect: expected, fail_on: None }) };
+        errand.within(LINE_END_WAIT, self.line_ended(searched)).await?;
+        Ok(Matches { expect: expected, fail_on: Some(found) }.or(self.search(&listen.patterns, first)))
+    }
+
+    /// What has come from `cursor` on, without waiting.
+    pub(in crate::probe) fn search(&self, patterns: &Patterns, cursor: u64) -> Matches {
+        if !patterns.is_set() {
+            return Matches::default();
         }
-        // Even a pause of no length would let a wire that is polled begin another poll.
-        if !listen.settle.is_zero() {
-            errand.pause(listen.settle).await?;
-        }
-        Ok(true)
+        let (bytes, _) = self.slice(self.matchable_from(cursor), u64::MAX);
+        patterns.find(&decode(&bytes[..whole_length(&bytes)]))
     }
 
     /// A cursor may reach back into an earlier program's text, which must not match.
-    pub(in crate::probe) fn matchable_from(&self, cursor: u64) -> u64 {
+    fn matchable_from(&self, cursor: u64) -> u64 {
         cursor.max(locked(&self.buffer).start)
     }
 
@@ -170,8 +188,9 @@ impl Stream {
         self.grown_past(first + enough as u64).await;
     }
 
-    /// Returns the cursor that the search had got to.
-    async fn appears(&self, pattern: &Regex, first: u64) -> u64 {
+    /// Also returns the cursor that the search had got to. With no pattern, it waits for ever.
+    async fn appears(&self, pattern: &Option<Pattern>, first: u64) -> (Match, u64) {
+        let Some(pattern) = pattern else { return std::future::pending().await };
         let mut searched = first;
         loop {
             self.grown_past(searched).await;
@@ -181,10 +200,11 @@ impl Stream {
             // A line that the window cuts into must not pass for one that starts there.
             let offset = if from == first && lost == 0 { 0 } else { text.find('\n').unwrap_or(0) };
             // At the end of what has come so far, `$` matches half a line.
-            match pattern.find_at(&text, offset) {
-                Some(found) if found.end() < text.len() => return to,
-                Some(_) if timeout(LINE_GAP, self.grown_past(to)).await.is_err() => return to,
-                _ => {}
+            let found = pattern.find_iter(&text).find(|found| found.start >= offset);
+            if let Some(found) = found
+                && (found.end < text.len() || timeout(LINE_GAP, self.grown_past(to)).await.is_err())
+            {
+                return (Match::at(&text, found), to);
             }
             searched = to;
             // Under a flood there is always more, and the deadline has to be looked at.
@@ -204,8 +224,16 @@ impl Stream {
         }
     }
 
-    /// Reads from `place`, without waiting. `matched` is what [`Self::wait`] returned.
-    pub(in crate::probe) fn take(&self, listen: &Listen, reading: &Reading, place: Place, matched: bool) -> Heard {
+    /// The text between two cursors, split at each start.
+    fn runs_between(&self, from: u64, to: u64) -> Vec<String> {
+        let is_between = |mark: &&Mark| mark.is_start && (from..to).contains(&mark.cursor);
+        let starts: Vec<u64> = locked(&self.buffer).marks.iter().filter(is_between).map(|mark| mark.cursor).collect();
+        let edges = [&[from], &starts[..], &[to]].concat();
+        edges.windows(2).map(|run| decode(&self.slice(run[0], run[1]).0)).collect()
+    }
+
+    /// Reads from `place`, without waiting. `waited` is what [`Self::wait`] returned.
+    pub(in crate::probe) fn take(&self, listen: &Listen, reading: &Reading, place: Place, waited: Matches) -> Heard {
         let (view, has_cursor) = (&reading.view, reading.cursor.is_some());
         let (held, mut lost_bytes) = self.slice(place.first, u64::MAX);
         // The rest of a character whose beginning was lost is lost with it.
@@ -218,11 +246,15 @@ impl Stream {
         let rendered = view.render(bytes, limit, |offset| self.arrival(first + offset as u64));
         let (next, rest) = (first + rendered.used as u64, (bytes.len() - rendered.used) as u64);
         let old = (locked(&self.buffer).start.saturating_sub(first) as usize).min(bytes.len());
-        let still_matches =
-            |pattern: &Regex| matched && (lost_bytes > 0 || pattern.is_match(&decode(&bytes[..whole_length(bytes)])));
+        // `$` may have matched a line that went on, and `fail_on` counts in all that came until now.
+        let holds = |pattern: &Pattern| lost_bytes > 0 || pattern.is_match(&decode(&bytes[..whole_length(bytes)]));
+        let now = self.search(&listen.patterns, place.first);
+        let expect = waited.expect.filter(|_| listen.patterns.expect.as_ref().is_some_and(holds));
+        let matches =
+            Matches { expect: expect.map(|then| now.expect.unwrap_or(then)), fail_on: now.fail_on.or(waited.fail_on) };
         let newest = next.checked_sub(1).filter(|_| next > first).and_then(|last| self.arrival(last));
         let log = locked(&self.log).as_ref().map(|log| (log.path.clone(), log.error.clone()));
-        let buffered = decode(&self.slice(place.buffered, place.first).0);
+        let buffered = self.runs_between(place.buffered.max(place.first.saturating_sub(BUFFERED_KEPT)), place.first);
 
         let mut buffer = locked(&self.buffer);
         if !has_cursor {
@@ -242,7 +274,8 @@ impl Stream {
             buffered_bytes: place.first - place.buffered,
             lost_bytes,
             newest_age: newest.map(|at| self.began.elapsed().saturating_sub(at)),
-            expected: listen.expect.as_ref().map(|pattern| (pattern.to_string(), still_matches(pattern))),
+            patterns: listen.patterns.clone(),
+            matches,
             trouble: None,
             page: Page {
                 shown: rendered.text,

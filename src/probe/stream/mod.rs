@@ -4,10 +4,12 @@
 
 mod hear;
 mod log;
+mod patterns;
 mod view;
 
 pub(super) use hear::Place;
 pub use hear::{Heard, Listen, Page, Reading};
+pub use patterns::{Matches, Patterns};
 pub use view::{Filter, Form, LEVELS, View};
 pub(super) use view::{decode, whole_length};
 

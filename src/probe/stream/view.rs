@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use regex::Regex;
-
-use crate::base::{pattern, spaced_hex, strip_ansi};
+use crate::base::{Pattern, pattern, spaced_hex, strip_ansi};
 
 /// Zephyr's log levels, the most severe first.
 pub const LEVELS: &[&str] = &["err", "wrn", "inf", "dbg"];
@@ -23,7 +21,7 @@ pub enum Form {
 /// Which lines to keep. A line has to pass every test.
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
-    pub pattern: Option<Regex>,
+    pub pattern: Option<Pattern>,
     /// The least severe of [`LEVELS`] to keep.
     pub level: Option<String>,
     pub module: Option<String>,

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::server::judge_write;
 use super::{Counter, Finding, Tried, is_halted};
-use crate::base::{Failure, Span, hex, pattern};
+use crate::base::{Failure, Pattern, Span, hex};
 use crate::clt::programmer::{Mode, Running, Step, Transcript};
 use crate::cortexm::{CPUID, DEMCR, DEMCR_TRCENA, DHCSR};
 use crate::probe::flash_io::UPLOAD_FILE;
 use crate::probe::lease::Owed;
 use crate::probe::marker::{Mark, set_priority};
 use crate::probe::restart::PAUSING_READ;
-use crate::probe::{Listen, Reading, Seen, Target, Trace};
+use crate::probe::{Listen, Patterns, Reading, Seen, Target, Trace};
 
 /// Several times what the reads that fill the pipe take on a probe.
 const STALL: Duration = Duration::from_millis(500);
@@ -144,11 +144,12 @@ impl Target {
         let Some(core_hz) = program.swo_clock_hz else {
             return Ok(Finding::NotChecked("it needs --swo-clock-hz".into()));
         };
-        let listen = Listen { expect: Some(pattern!("w{8}").clone()), window: SWO_WINDOW, settle: Duration::ZERO };
+        let patterns = Patterns { expect: Pattern::new("w{8}").ok(), fail_on: None };
+        let listen = Listen { patterns, window: SWO_WINDOW, settle: Duration::ZERO };
         let heard = self.capture_swo(Trace { core_hz, port: Counter::ITM_PORT }, &listen, &Reading::default()).await?;
-        Ok(match (heard.trouble, heard.expected) {
+        Ok(match (heard.trouble, heard.matches.expect) {
             (Some(trouble), _) => Finding::Broken(trouble.message),
-            (None, Some((_, true))) => Finding::Held("the program's letters came from port 1".into()),
+            (None, Some(_)) => Finding::Held("the program's letters came from port 1".into()),
             (None, _) => Finding::Inconclusive("the letters did not come; check the clock and the SWO wire".into()),
         })
     }

@@ -8,7 +8,7 @@ const STRUCTURE_LIMIT: u32 = 16 << 10;
 const PRIORITY_LIMIT: u32 = 1024;
 
 /// A member of a structure.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Field(Span);
 
 impl Field {
@@ -51,6 +51,7 @@ pub fn number(bytes: &[u8]) -> u64 {
     bytes.iter().take(8).rev().fold(0, |number, byte| number << 8 | u64::from(*byte))
 }
 
+#[derive(PartialEq)]
 pub struct Lists {
     pub size: u32,
     pub count: Field,
@@ -61,6 +62,7 @@ pub struct Lists {
 }
 
 /// A list item inside a task's control block. Offsets count from the start of the block.
+#[derive(PartialEq)]
 pub struct Item {
     pub whole: Field,
     pub value: Field,
@@ -70,6 +72,7 @@ pub struct Item {
     pub container: Field,
 }
 
+#[derive(PartialEq)]
 pub struct Tcb {
     pub size: u32,
     pub top_of_stack: Field,
@@ -83,6 +86,7 @@ pub struct Tcb {
     pub notify_state: Option<Field>,
 }
 
+#[derive(PartialEq)]
 pub struct Queue {
     pub size: u32,
     pub head: Field,
@@ -94,6 +98,7 @@ pub struct Queue {
     pub item_size: Field,
 }
 
+#[derive(PartialEq)]
 pub struct Registry {
     pub span: Span,
     pub entry_size: u32,
@@ -101,6 +106,7 @@ pub struct Registry {
     pub handle: Field,
 }
 
+#[derive(PartialEq)]
 pub struct Layout {
     pub current: Span,
     pub task_count: Span,

@@ -127,6 +127,10 @@ impl Kernel for FreeRtos {
         "FreeRTOS"
     }
 
+    fn is_disputed_by(&self, other: &DebugInfo) -> bool {
+        Layout::of(other).is_ok_and(|theirs| theirs != self.0)
+    }
+
     fn haunts(&self) -> Vec<Span> {
         self.0.heap.into_iter().collect()
     }
