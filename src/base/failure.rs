@@ -95,6 +95,7 @@ pub enum ErrorKind {
     Lockup,
     NoFault,
     UnhandledInterrupt,
+    DeadEnd,
     Halted,
     ResetLoop,
     WasReset,

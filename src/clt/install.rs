@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::env::consts::EXE_SUFFIX;
 use std::path::{Path, PathBuf};
 
-use crate::base::{ErrorKind, Failure, files, pattern};
+use crate::base::{DeviceId, ErrorKind, Failure, files, parse_address, pattern};
 use crate::settings::Settings;
 
 /// A virtual bench leaves this file in the root of its install folder.
@@ -62,6 +62,16 @@ impl Toolchain {
                 .run()
                 .ok_or_else(|| missing("no STM32CubeCLT, STM32CubeIDE or STM32CubeProgrammer was found".into())),
         }
+    }
+
+    /// Whether these tools are the bench's, and its model of `device` has nothing behind the register at `address`.
+    pub fn bench_lacks(&self, device: DeviceId, address: u32) -> bool {
+        let Ok(marker) = std::fs::read_to_string(self.root.join(SIMULATED_MARKER)) else { return false };
+        let has_it = |line: &str| match line.split_whitespace().map(parse_address).collect::<Vec<_>>()[..] {
+            [Some(id), Some(start), Some(end)] => id == u32::from(device.0) && (start..end).contains(&address),
+            _ => false,
+        };
+        !marker.lines().any(has_it)
     }
 
     pub fn programmer_folder(&self) -> &Path {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use object::{Object, ObjectSection, ObjectSymbol, SectionIndex, SymbolKind};
 
 use crate::base::{ErrorKind, Failure, Span, hex, nearest};
-use crate::image::{Elf, named_symbols};
+use crate::image::{Elf, has_flag, named_symbols};
 use crate::variables::source_name;
 
 const CANDIDATES_NAMED: usize = 6;
@@ -25,6 +25,10 @@ impl Function {
         addr2line::demangle_auto(self.symbol.as_str().into(), None).into_owned()
     }
 
+    pub fn is_default_handler(&self) -> bool {
+        self.symbol.starts_with("Default") && self.symbol.contains("Handler")
+    }
+
     /// Its scopes and its name, without the suffix of a copy such as `name.constprop.0`.
     fn source_path(&self) -> Vec<String> {
         let is_mangled = self.symbol.starts_with("_Z") || self.symbol.starts_with("_R");
@@ -38,19 +42,24 @@ impl Function {
     }
 }
 
-pub(crate) struct Functions {
+pub struct Functions {
     all: Vec<Function>,
-    variables: Vec<String>,
+    variables: Vec<(String, u32)>,
 }
 
 impl Functions {
     pub fn load(elf: &Elf<'_>) -> Self {
         let (mut all, mut variables, mut file) = (Vec::new(), Vec::new(), None);
         for (name, symbol) in named_symbols(elf) {
+            // ST's start-up files give `Default_Handler` a size and no kind.
+            let is_code = |section| {
+                let header = elf.section_by_index(section).map(|section| section.elf_section_header());
+                symbol.size() > 0 && header.is_ok_and(|header| has_flag(header, object::elf::SHF_EXECINSTR))
+            };
             match (symbol.kind(), symbol.section_index()) {
                 (SymbolKind::File, _) => file = name.rsplit(['/', '\\']).next(),
-                (SymbolKind::Data, _) => variables.push(name.to_owned()),
-                (SymbolKind::Text, Some(section)) => all.push(Function {
+                (SymbolKind::Data, _) => variables.push((name.to_owned(), symbol.address() as u32)),
+                (kind, Some(section)) if kind == SymbolKind::Text || is_code(section) => all.push(Function {
                     symbol: name.to_owned(),
                     file: file.filter(|file| symbol.is_local() && !file.is_empty()).map(str::to_owned),
                     is_weak: symbol.is_weak(),
@@ -70,10 +79,22 @@ impl Functions {
         Self { all, variables }
     }
 
-    /// A default handler has many weak names besides its own.
+    /// A default handler has many names besides its own, which are mostly weak.
     pub fn at(&self, address: u32) -> Option<&Function> {
         let around = self.all.iter().filter(|function| function.span.contains(address));
-        around.min_by_key(|function| (function.span.len, function.is_weak))
+        around.min_by_key(|function| (function.span.len, !function.is_default_handler(), function.is_weak))
+    }
+
+    pub fn all(&self) -> &[Function] {
+        &self.all
+    }
+
+    pub fn variable_at(&self, address: u32) -> Option<String> {
+        self.variables.iter().find(|(_, at)| *at == address).map(|(symbol, _)| source_name(symbol).join("::"))
+    }
+
+    pub fn address_of(&self, variable: &str) -> Option<u32> {
+        self.variables.iter().find(|(symbol, _)| symbol == variable).map(|(_, address)| *address)
     }
 
     pub fn named(&self, name: &str) -> Result<&Function, Failure> {
@@ -108,7 +129,7 @@ impl Functions {
             )
             .next("Give an address, or the ELF from before it was stripped.");
         }
-        if self.variables.iter().any(|variable| variable == name) {
+        if self.variables.iter().any(|(variable, _)| variable == name) {
             return Failure::new(ErrorKind::UnknownSymbol, format!("`{shown}` is a variable, not a function"))
                 .next("Read it with read_memory.");
         }

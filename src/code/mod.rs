@@ -5,14 +5,15 @@ mod functions;
 mod layout;
 mod lines;
 mod locations;
+mod places;
 
-pub use functions::Function;
+pub use functions::{Function, Functions};
 pub use layout::{Piece, PieceKind};
 pub use lines::Lines;
+pub use places::{Place, places};
 
 use object::{Object, ObjectSection, ObjectSymbol, SectionIndex, elf};
 
-pub(crate) use self::functions::Functions;
 use crate::base::{ErrorKind, Failure, Span, hex, parse_address, pattern};
 use crate::image::{Elf, has_flag};
 

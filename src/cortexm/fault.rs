@@ -10,10 +10,21 @@ pub struct Exception(pub u32);
 
 impl Exception {
     pub const NMI: Self = Self(2);
+    pub const PEND_SV: Self = Self(14);
+    pub const SYSTICK: Self = Self(15);
 
     /// The exception being handled, from ICSR or xPSR; `None` in thread mode.
     pub fn active(status: u32) -> Option<Self> {
         Some(Self(status & 0x1FF)).filter(|exception| exception.0 != 0)
+    }
+
+    /// The exception that ICSR shows waiting. VECTPENDING leaves out what BASEPRI masks, but PENDSTSET does not.
+    pub fn pending(icsr: u32) -> Option<Self> {
+        Some(Self::SYSTICK).filter(|_| icsr >> 26 & 1 == 1).or(Self::active(icsr >> 12))
+    }
+
+    pub fn irq(self) -> Option<u32> {
+        self.0.checked_sub(16)
     }
 
     pub fn is_fault(self) -> bool {

@@ -11,6 +11,8 @@ pub use registers::CoreRegisters;
 use crate::base::Span;
 
 pub const DWT_PCSR: u32 = 0xE000_101C;
+pub const SYST_CSR: u32 = 0xE000_E010;
+pub const SYST_CVR: u32 = 0xE000_E018;
 /// The priorities of IRQ 0 to 3.
 pub const NVIC_IPR0: u32 = 0xE000_E400;
 pub const CPUID: u32 = 0xE000_ED00;

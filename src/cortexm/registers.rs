@@ -33,6 +33,11 @@ impl CoreRegisters {
         GENERAL.into_iter().zip(self.general).chain(status).chain(special)
     }
 
+    /// Whether PRIMASK, FAULTMASK or BASEPRI keeps any interrupt out.
+    pub fn masks_interrupts(&self) -> bool {
+        ["PRIMASK", "FAULTMASK", "BASEPRI"].iter().any(|name| self.special.get(*name).is_some_and(|&mask| mask != 0))
+    }
+
     pub fn sp(&self) -> u32 {
         self.general[13]
     }

@@ -108,6 +108,10 @@ impl Part {
         dbgmcu::control_register(self.id, &self.series)
     }
 
+    pub fn debug_in_sleep_bits(&self) -> u32 {
+        dbgmcu::low_power_bits(&self.series)
+    }
+
     pub fn reset_flags(&self) -> Option<ResetFlags> {
         family::reset_flags(self.id, &self.series)
     }

@@ -2,12 +2,10 @@
 
 mod elf;
 pub mod hex;
-mod places;
 mod ram;
 mod sparse;
 mod view;
 
-pub use places::Place;
 pub use ram::ram_in_use;
 pub use sparse::{Clash, Run, Sparse};
 pub(crate) use view::{DwarfReader, Elf, NAME_LIMIT, dwarf_of, has_flag, named_symbols};
@@ -188,11 +186,6 @@ impl Image {
     /// Tells one ELF file from another, whatever they load.
     pub fn elf_checksum(&self) -> u32 {
         crc32fast::hash(&self.elf)
-    }
-
-    /// Source places of `addresses`; empty unless this is an ELF.
-    pub fn places(&self, addresses: &[u32]) -> Vec<Place> {
-        if self.format == Format::Elf { places::look_up(&self.elf, addresses) } else { Vec::new() }
     }
 }
 

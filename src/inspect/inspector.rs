@@ -7,6 +7,7 @@ use super::rebuilds::Misfit;
 use super::source::constant_of;
 use super::{Program, Readable, Side, aside};
 use crate::base::{ErrorKind, Failure, Span};
+use crate::cortexm::Exception;
 use crate::devicedb::ReadEffectEntry;
 use crate::effects::{ClearedRead, Consent, Registry};
 use crate::probe::{ImageReads, LoadedElf, Readout, Station, Target};
@@ -54,6 +55,16 @@ impl Inspector {
 impl<T: Readable> Inspector<T> {
     pub fn program(&self) -> Option<&Arc<Program>> {
         self.program.as_ref()
+    }
+
+    pub fn chip(&self) -> &Arc<RegisterMap> {
+        &self.map
+    }
+
+    /// With an interrupt's name from the chip's SVD file.
+    pub async fn exception_name(&self, exception: Option<Exception>) -> Result<Option<String>, Failure> {
+        let map = self.map.clone();
+        aside(move || Ok(exception.map(|exception| map.exception_name(exception)))).await
     }
 
     pub async fn register(&self, name: &str) -> Result<Found, Failure> {

@@ -5,12 +5,15 @@
 //! [`Source::snapshot`], [`Source::stopped`], [`Inspector::capture`] and [`Sampler::go_live`] halt the core.
 
 mod capture;
+mod glimpse;
+mod handover;
 mod identity;
 mod inspector;
 mod item;
 mod pace;
 mod profiler;
 mod program;
+mod progress;
 mod rebuilds;
 mod sampler;
 mod source;
@@ -20,10 +23,12 @@ mod track;
 mod write;
 
 pub use capture::Captured;
+pub use glimpse::Glimpse;
 pub use inspector::Inspector;
 pub use item::Item;
 pub use profiler::Profiler;
 pub use program::Program;
+pub use progress::{Examination, Halted};
 pub use sampler::Sampler;
 pub use source::{Readable, Side, Source, Subject};
 pub use stopped::{Scene, Sighting, Stopped};

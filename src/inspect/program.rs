@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use super::aside;
 use crate::base::{Failure, files, locked};
+use crate::code::Functions;
 use crate::image::{self, Image, Sparse};
 use crate::stack::Unwinder;
 use crate::variables::DebugInfo;
@@ -42,6 +43,7 @@ pub struct Program {
     pub(super) digest: u64,
     pub(super) checksum: u32,
     names: OnceLock<Result<DebugInfo, Failure>>,
+    functions: OnceLock<Option<Functions>>,
 }
 
 impl Program {
@@ -63,6 +65,23 @@ impl Program {
             Ok(program)
         })
         .await
+    }
+
+    pub fn of(image: Image) -> Arc<Self> {
+        let mut hasher = DefaultHasher::new();
+        image.elf().hash(&mut hasher);
+        let (constant, checksum, digest) = (image.constant_bytes(), image.elf_checksum(), hasher.finish());
+        Arc::new(Self { constant, checksum, image, digest, names: OnceLock::new(), functions: OnceLock::new() })
+    }
+
+    /// Its symbols, which cost far less than its debug information. `None` unless it is an ELF.
+    pub fn functions(&self) -> Option<&Functions> {
+        self.functions.get_or_init(|| self.image.parsed().as_ref().map(Functions::load)).as_ref()
+    }
+
+    /// One that gives bare addresses, where there is no ELF.
+    pub(super) fn unwinder_of(program: Option<&Self>) -> Result<Unwinder<'_>, Failure> {
+        program.filter(|program| program.image.elf().is_some()).map_or_else(|| Ok(Unwinder::default()), Self::unwinder)
     }
 
     /// Its variables. They are indexed at the first use.
@@ -92,11 +111,7 @@ impl Program {
         if let Some(unchanged) = earlier.filter(|earlier| earlier.image.elf() == Some(&data)) {
             return Ok(unchanged);
         }
-        let mut hasher = DefaultHasher::new();
-        data.hash(&mut hasher);
-        let image = Image::parse(data, &files::name_of(path))?;
-        let (constant, checksum) = (image.constant_bytes(), image.elf_checksum());
-        Ok(Arc::new(Self { constant, checksum, image, digest: hasher.finish(), names: OnceLock::new() }))
+        Ok(Self::of(Image::parse(data, &files::name_of(path))?))
     }
 }
 

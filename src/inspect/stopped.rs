@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use super::{Program, Source, aside};
+use serde_json::{Map, Value};
+
+use super::{Inspector, Program, Readable, aside};
 use crate::base::{ErrorKind, Failure, Span};
-use crate::cortexm::{CoreState, Exception, FPCCR};
+use crate::cortexm::{CoreRegisters, CoreState, Exception, FPCCR};
 use crate::effects;
 use crate::probe::{Look, Readout, Snapshot};
 use crate::stack::{CallStack, FRAMES_SHOWN, Memory, Registers, Unwinder};
+use crate::svd::RegisterMap;
 use crate::verify::{self, Verdict};
 
 const HALT_LIMIT: usize = 4;
@@ -25,16 +28,23 @@ pub struct Scene<'a> {
     /// It knows the program only if the target was seen to hold it.
     pub unwinder: Unwinder<'a>,
     pub registers: Registers,
+    pub core: &'a CoreRegisters,
+    pub chip: &'a RegisterMap,
     pub memory: &'a Memory,
     pub look: &'a Look,
     pub initial_sp: Option<u32>,
     /// The vector table in use.
-    vectors: u32,
+    pub(super) vectors: u32,
 }
 
 impl Scene<'_> {
     pub fn has_lost_pc(&self) -> bool {
         self.registers.pc().is_some_and(|pc| LOCKUP_PCS.contains(&pc))
+    }
+
+    /// The result's fields for `stack`.
+    pub fn fields_of(&self, stack: &CallStack) -> Map<String, Value> {
+        stack.fields(self.unwinder.names(), self.chip, self.memory)
     }
 
     pub fn unwind(&self, limit: usize) -> CallStack {
@@ -58,7 +68,14 @@ pub struct Stopped<T> {
 pub struct Sighting {
     pub look: Look,
     pub program: Option<Arc<Program>>,
-    identity: Option<Verdict>,
+    pub identity: Option<Verdict>,
+}
+
+impl Sighting {
+    /// For a caller that has other evidence that the target holds `program`.
+    pub(super) fn of(look: Look, program: Option<Arc<Program>>) -> Self {
+        Self { look, program, identity: None }
+    }
 }
 
 #[derive(Default)]
@@ -68,7 +85,7 @@ struct Gathered {
     launches: usize,
 }
 
-impl Source {
+impl<S: Readable> Inspector<S> {
     /// Does not halt.
     pub async fn sight(&mut self) -> Result<Sighting, Failure> {
         if self.program.is_none() {
@@ -84,7 +101,7 @@ impl Source {
     pub async fn stopped<T: Send + 'static>(
         &mut self,
         sighting: Sighting,
-        work: fn(&Scene<'_>) -> T,
+        work: impl Fn(&Scene<'_>) -> T + Clone + Send + 'static,
     ) -> Result<Stopped<T>, Failure> {
         let Sighting { look, program, identity } = sighting;
         let (mut doubts, twin) = (Vec::new(), self.twin().await);
@@ -105,11 +122,12 @@ impl Source {
             let mut is_one_moment = true;
             let (found, misfit) = loop {
                 let (program, look, twin) = (program.clone(), before.clone(), twin.clone());
+                let (work, chip, core) = (work.clone(), self.map.clone(), snapshot.registers.clone());
                 let found;
                 (found, memory) = aside(move || {
-                    let unwinder = program.as_deref().map(Program::unwinder).transpose()?.unwrap_or_default();
+                    let unwinder = Program::unwinder_of(program.as_deref())?;
                     let unwinder = unwinder.on_armv8(is_armv8);
-                    let scene = Scene { unwinder, registers, memory: &memory, look: &look, initial_sp, vectors };
+                    let scene = Scene { unwinder, registers, core: &core, chip: &chip, memory: &memory, look: &look, initial_sp, vectors };
                     let misfit = twin.zip(scene.unwinder.names()).and_then(|(twin, names)| {
                         // A fault's frames lie behind those of its handler.
                         let stack = scene.unwind(2 * FRAMES_SHOWN);
@@ -185,7 +203,7 @@ impl Source {
     }
 }
 
-fn keep(memory: &mut Memory, readout: &Readout, spans: &[Span]) {
+pub(super) fn keep(memory: &mut Memory, readout: &Readout, spans: &[Span]) {
     spans.iter().for_each(|&span| memory.add(span.start, readout.bytes(span).unwrap_or_default()));
 }
 

@@ -59,6 +59,10 @@ impl Expectation {
         !self.checks.is_empty()
     }
 
+    pub fn checks(&self, path: &[&str]) -> bool {
+        self.checks.iter().any(|check| check.path == path)
+    }
+
     /// How `result` falls short, if it does.
     pub fn shortfall(&self, result: &Value) -> Option<String> {
         let status = result["status"].as_str().unwrap_or("without a status");

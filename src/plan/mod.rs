@@ -1,6 +1,7 @@
 //! Test plans: named cases of tool calls, and what each result must say. `docs/plans.md` has the format.
 
 mod check;
+mod crashes;
 mod junit;
 mod read;
 mod run;

@@ -1,20 +1,16 @@
 //! Running a plan: each board's cases in order, and the boards side by side.
 
 use std::cell::RefCell;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use serde_json::{Map, Value};
 
-use super::{Board, Case, Plan, Step};
+use super::{Board, Case, Plan, Step, crashes};
 use crate::base::pattern;
 use crate::dump;
 use crate::tools::{self, Outcome};
-
-/// The `error_kind`s of a program that is still where it went wrong.
-const CRASHES: [&str; 4] = ["fault", "lockup", "unhandled_interrupt", "halted"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Ending {
@@ -45,6 +41,15 @@ pub struct Record {
     pub calls: Vec<(&'static str, Value)>,
     /// If the case ended in a fault: its dump, or why there is none.
     pub dump: Option<Result<PathBuf, String>>,
+}
+
+/// A board, as its cases so far have left it.
+struct Progress<'a> {
+    board: &'a Board,
+    /// The calls that have used its probe.
+    history: Vec<&'a Step>,
+    /// A crash since its last restart was asked for, or was there before the plan replaces the program.
+    is_crash_due: bool,
 }
 
 pub struct Runner<'a, C> {
@@ -81,8 +86,11 @@ impl<C: AsyncFn(&'static str, Map<String, Value>) -> Option<Outcome>> Runner<'_,
     }
 
     async fn run_board(&self, board: &Board, records: &RefCell<Vec<Record>>) {
-        // The calls that have used the board's probe, over all its cases.
-        let mut history: Vec<&Step> = Vec::new();
+        let mut progress = Progress { board, history: Vec::new(), is_crash_due: false };
+        let mut steps = board.cases.iter().flat_map(|case| &case.steps).filter(|step| step.uses_probe());
+        if let Some(first) = steps.next().filter(|first| !first.restarts() && steps.any(Step::restarts)) {
+            progress.is_crash_due = self.crash(board, &[first]).await.is_some();
+        }
         for (number, case) in (1..).zip(&board.cases) {
             let (started, mut record) = (Instant::now(), Record::blank(board, case));
             let dump_path = self.dump_path(board, number, case);
@@ -90,11 +98,16 @@ impl<C: AsyncFn(&'static str, Map<String, Value>) -> Option<Outcome>> Runner<'_,
             if dump::holds_dump(&dump_path).is_ok_and(|holds| holds) {
                 let _ = std::fs::remove_file(&dump_path);
             }
-            record.ending = self.run_case(board, case, &mut record.calls).await;
-            let earlier = history.len();
-            history.extend(case.steps[..record.calls.len()].iter().filter(|step| step.uses_probe()));
-            if history.len() > earlier {
-                record.dump = self.dump_if_faulted(board, &history, &record, dump_path).await;
+            let earlier = progress.history.len();
+            record.ending = self.run_case(&mut progress, case, &mut record.calls).await;
+            if progress.history.len() > earlier {
+                let crash = self.crash(board, &progress.history).await;
+                if crash.is_some() || record.calls.last().is_some_and(|(_, last)| crashes::tells_of_crash(last)) {
+                    record.dump = self.dump(board, &progress.history, dump_path).await;
+                }
+                if let Some(crash) = crash.filter(|_| record.ending == Ending::Held && !progress.is_crash_due) {
+                    record.ending = Ending::Failed(format!("every call held, but {crash}"));
+                }
             }
             record.time = started.elapsed();
 
@@ -105,8 +118,23 @@ impl<C: AsyncFn(&'static str, Map<String, Value>) -> Option<Outcome>> Runner<'_,
         }
     }
 
-    async fn run_case(&self, board: &Board, case: &Case, calls: &mut Vec<(&'static str, Value)>) -> Ending {
+    async fn run_case<'a>(
+        &self,
+        progress: &mut Progress<'a>,
+        case: &'a Case,
+        calls: &mut Vec<(&'static str, Value)>,
+    ) -> Ending {
+        let (board, earlier) = (progress.board, progress.history.len());
         for (number, step) in (1..).zip(&case.steps) {
+            if step.restarts() {
+                if progress.history.len() > earlier
+                    && !progress.is_crash_due
+                    && let Some(crash) = self.crash(board, &progress.history).await
+                {
+                    return Ending::Failed(format!("before call {number}, {}, {crash}", step.tool.name));
+                }
+                progress.is_crash_due = false;
+            }
             let mut arguments = step.arguments.clone();
             arguments.extend(probe_of(board).filter(|_| step.uses_probe()));
             let Some(outcome) = (self.call)(step.tool.name, arguments).await else { return Ending::Unfinished };
@@ -117,6 +145,8 @@ impl<C: AsyncFn(&'static str, Map<String, Value>) -> Option<Outcome>> Runner<'_,
                 false => step.expectation.shortfall(&result),
             };
             let is_cancelled = result["error_kind"] == "cancelled";
+            progress.history.extend(step.uses_probe().then_some(step));
+            progress.is_crash_due |= shortfall.is_none() && step.expects_crash(&result);
             calls.push((step.tool.name, result));
             match shortfall {
                 _ if is_cancelled => return Ending::Unfinished,
@@ -132,43 +162,33 @@ impl<C: AsyncFn(&'static str, Map<String, Value>) -> Option<Outcome>> Runner<'_,
         self.dump_folder.join(format!("{}.{number}.{:.60}.core", board.name, words.trim_matches('-')))
     }
 
-    async fn dump_if_faulted(
-        &self,
-        board: &Board,
-        history: &[&Step],
-        record: &Record,
-        path: PathBuf,
-    ) -> Option<Result<PathBuf, String>> {
-        let latest = |names: &[&str]| {
-            history.iter().rev().find_map(|step| names.iter().find_map(|name| step.arguments.get(*name).cloned()))
-        };
-        let mut arguments = Map::from_iter(probe_of(board));
-        arguments
-            .extend(["interface", "access_port"].into_iter().filter_map(|name| Some((name.into(), latest(&[name])?))));
+    async fn ask(&self, tool: &'static str, board: &Board, mut arguments: Map<String, Value>) -> Option<Value> {
+        arguments.extend(probe_of(board));
+        (self.call)(tool, arguments).await.map(Outcome::into_json)
+    }
 
-        // A call that only listens, or only reads, does not say that the program has crashed.
-        let says_so =
-            CRASHES.iter().any(|kind| record.calls.last().is_some_and(|(_, last)| last["error_kind"] == *kind));
-        let call = async |tool, arguments| (self.call)(tool, arguments).await.map(Outcome::into_json);
-        if !says_so && call("read_fault_status", arguments.clone()).await?["any_fault_active"] != true {
-            return None;
+    /// What has become of the program, if it has crashed or given up. A call that only listens or reads does not say.
+    async fn crash(&self, board: &Board, history: &[&Step]) -> Option<String> {
+        let (mut arguments, elf) = crashes::way_in(history);
+        let mut found = self.ask("read_fault_status", board, arguments.clone()).await?;
+        if found["any_fault_active"] != true {
+            // A core that a case has stopped is where that case wants it.
+            found["core_state"].as_str().filter(|state| *state != "halted")?;
+            arguments.extend(elf.map(|elf| ("elf_path".into(), elf)));
+            found = self.ask("locate_fault", board, arguments).await.filter(crashes::is_located)?;
         }
+        Some(format!("the program had stopped working. {}", found["diagnosis"].as_str()?))
+    }
+
+    async fn dump(&self, board: &Board, history: &[&Step], path: PathBuf) -> Option<Result<PathBuf, String>> {
+        let (mut arguments, elf) = crashes::way_in(history);
         arguments.insert("dump_path".into(), path.to_string_lossy().into());
-        arguments.extend(latest(&["elf_path", "image_path"]).filter(is_elf).map(|elf| ("elf_path".into(), elf)));
-        let saved = call("save_dump", arguments).await?;
+        arguments.extend(elf.map(|elf| ("elf_path".into(), elf)));
+        let saved = self.ask("save_dump", board, arguments).await?;
         Some(if saved["dump_path"].is_string() { Ok(path) } else { Err(tools::reason(&saved).to_owned()) })
     }
 }
 
 fn probe_of(board: &Board) -> Option<(String, Value)> {
     board.serial.as_ref().map(|serial| ("probe_serial".into(), serial.as_str().into()))
-}
-
-fn is_elf(path: &Value) -> bool {
-    let mut magic = [0; 4];
-    let path = Path::new(path.as_str().unwrap_or_default());
-    // Opening a FIFO would block.
-    path.is_file()
-        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
-        && magic == object::elf::ELFMAG
 }

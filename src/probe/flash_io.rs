@@ -237,6 +237,8 @@ impl Target {
         self.journal().halted(super::Seen::Unknown);
         self.journal().reset(super::Seen::Unknown);
         self.journal().changed(LOADER_RAN);
+        self.recall_loader(true);
+        self.state().owed = Some(Owed::Report);
         Ok(Step::Loader(path))
     }
 }

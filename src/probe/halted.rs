@@ -40,9 +40,13 @@ impl Target {
     }
 
     /// For a server that cannot share the probe: the only way to the core is through GDB, by halts.
-    pub(super) async fn look_by_halting(&mut self) -> Result<Look, Failure> {
+    pub(super) fn must_halt_to_look(&mut self) -> bool {
+        self.state().hold.as_ref().is_some_and(|hold| !hold.shared)
+    }
+
+    pub(super) async fn look_by_halting(&mut self, counts: &[ClearedRead]) -> Result<Look, Failure> {
         let (patience, cpu) = (self.patience(), self.identity.cpu);
-        patience.on(look_between_halts(&mut self.hold()?.gdb, cpu)).await
+        patience.on(look_between_halts(&mut self.hold()?.gdb, cpu, counts)).await
     }
 
     pub async fn comparators(&mut self) -> Result<Comparators, Failure> {
@@ -149,6 +153,8 @@ async fn look(gdb: &mut Gdb, cpu: Cpu, earlier: Vec<(u32, Option<Exception>)>) -
         vtor,
         pc_samples,
         exceptions,
+        held_back: None,
+        counts: Vec::new(),
         faults,
         reset_flags: None,
         priorities,
@@ -157,10 +163,14 @@ async fn look(gdb: &mut Gdb, cpu: Cpu, earlier: Vec<(u32, Option<Exception>)>) -
     Ok((look, ccr))
 }
 
-async fn look_between_halts(gdb: &mut Gdb, cpu: Cpu) -> Result<Look, Failure> {
+async fn look_between_halts(gdb: &mut Gdb, cpu: Cpu, wanted: &[ClearedRead]) -> Result<Look, Failure> {
+    let mut counts = Vec::new();
     let (mut earlier, mut interrupted) = (Vec::new(), gdb.interrupt().await?);
     while interrupted && earlier.len() + 1 < PC_SAMPLES {
         earlier.push(whereabouts(gdb).await?);
+        for address in wanted.iter().map(|count| count.span().start) {
+            counts.push((address, gdb.word(address).await?));
+        }
         gdb.resume().await?;
         interrupted = gdb.interrupt().await?;
     }
@@ -168,5 +178,5 @@ async fn look_between_halts(gdb: &mut Gdb, cpu: Cpu) -> Result<Look, Failure> {
     if interrupted {
         gdb.resume().await?;
     }
-    Ok(Look { interrupted, ..seen?.0 })
+    Ok(Look { interrupted, counts, ..seen?.0 })
 }

@@ -162,7 +162,7 @@ impl Lease {
 /// The first failure, without its advice to try a reset.
 fn still_shut_out(mut failure: Failure) -> Failure {
     failure.message.push_str("; connecting under reset did not help");
-    if failure.next_step.as_deref().is_some_and(|step| step.contains("board_state")) {
+    if failure.next_step.as_deref().is_some_and(|step| step.contains("reset_target")) {
         failure.next_step = Some("Check the SWDIO, SWCLK, NRST and ground wires, and power-cycle the board.".into());
     }
     failure

@@ -12,8 +12,9 @@ use super::hold::Hold;
 use super::locks::{ProbeLock, UsbShare};
 use super::rtt::Rtt;
 use super::station::Install;
-use super::{Errand, Identity, Journal, Listed, Recall, Station};
+use super::{Errand, IN_FLASH_LOADER, Identity, Journal, Listed, Recall, Station};
 use crate::base::{ErrorKind, Failure, ProbeSerial, locked};
+use crate::cortexm::CoreState;
 use crate::settings::Settings;
 
 /// A call that has queued for longer than its time less this would only time out at the probe.
@@ -76,6 +77,16 @@ impl Station {
         let mut lease = self.wait_for(errand, &serial).await?;
         lease.listed = listed;
         Ok(lease)
+    }
+
+    /// The same, but it fails at once if another call or process is using the probe.
+    pub async fn lease_if_free(self: &Arc<Self>, errand: &Arc<Errand>, serial: Option<ProbeSerial>) -> Result<Lease, Failure> {
+        let (serial, listed) = self.choose_probe(errand, serial).await?;
+        let busy = || Failure::new(ErrorKind::ProbeBusy, format!("probe {serial} is in use"));
+        drop(self.queue(&serial).try_lock_owned().map_err(|_| busy())?);
+        let mut lease = self.wait_for(errand, &serial).await?;
+        lease.listed = listed;
+        if lease.state().lock.is_none() && ProbeLock::is_taken(&lease.folder()) { Err(busy()) } else { Ok(lease) }
     }
 
     pub(super) async fn choose_probe(
@@ -195,7 +206,9 @@ impl Lease {
         self.end_turn_at_hold().await;
         if let Some(owed) = self.state().owed.take() {
             let after = self.core_after(owed == Owed::Resume).await;
-            self.journal().note("core_after", after.map_or("not read", |state| state.name()));
+            let is_in_loader = after == Some(CoreState::Running) && self.whereabouts().in_loader;
+            let state = if is_in_loader { IN_FLASH_LOADER } else { after.map_or("not read", CoreState::name) };
+            self.journal().note("core_after", state);
         }
         self.settle_recall();
         match self.station.held_by(self.serial()) {

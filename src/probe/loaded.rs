@@ -50,6 +50,12 @@ impl Target {
         copies(&self.folder().join(FOLDER)).find(|(at, _)| *at == origin).map(|(_, copy)| copy)
     }
 
+    /// The ELF that we last loaded nearest below `pc`.
+    pub fn loaded_at(&self, pc: u32) -> Option<LoadedElf> {
+        let below = copies(&self.folder().join(FOLDER)).filter(|(origin, _)| *origin <= self.identity.part.fold(pc));
+        below.max_by_key(|(origin, _)| *origin).map(|(_, copy)| copy)
+    }
+
     fn origin_of(&self, image: &Image) -> Option<u32> {
         image.bytes.spans().map(|span| self.identity.part.fold(span.start)).min()
     }

@@ -52,6 +52,10 @@ impl ProbeLock {
             .with("held_by", holder))
     }
 
+    pub fn is_taken(folder: &Path) -> bool {
+        open(&folder.join("lock")).is_ok_and(|file| file.try_lock().is_err())
+    }
+
     pub fn sign(&self, caller: &str, holding: bool) {
         let text = format!("process {} for {caller}{}", std::process::id(), if holding { HOLD_MARK } else { "" });
         // Not emptied first: ext4 then starts writing the file to disk as it is closed.

@@ -13,8 +13,9 @@ use crate::cortexm::{
     is_pc_sample, is_vector_catch,
 };
 use crate::devicedb::ASLEEP_WORD;
+use crate::effects::ClearedRead;
 
-pub(super) const PC_SAMPLES: usize = 5;
+pub const PC_SAMPLES: usize = 5;
 
 #[derive(Debug, Clone)]
 pub struct Look {
@@ -29,6 +30,10 @@ pub struct Look {
     pub pc_samples: Vec<u32>,
     /// The active exception before, among and after the samples.
     pub exceptions: Vec<Option<Exception>>,
+    /// An exception that was pending at each of those readings.
+    pub held_back: Option<Exception>,
+    /// The address and value of each reading of a count.
+    pub counts: Vec<(u32, u32)>,
     /// A baseline core has none.
     pub faults: Option<FaultRegisters>,
     pub reset_flags: Option<u32>,
@@ -52,6 +57,12 @@ impl Look {
         self.was_ever(CoreState::Halted) && is_vector_catch(self.dfsr)
     }
 
+    /// The handler that the core was in at every reading.
+    pub fn constant_handler(&self) -> Option<Exception> {
+        let first = *self.exceptions.first()?;
+        first.filter(|_| self.exceptions.iter().all(|reading| *reading == first))
+    }
+
     /// Whether either reading of DHCSR had the reset bit.
     pub fn shows_reset(&self) -> bool {
         self.first_dhcsr.reset_since_last_read() || self.dhcsr.reset_since_last_read()
@@ -68,6 +79,28 @@ impl Look {
 impl Target {
     pub async fn look(&mut self) -> Result<Look, Failure> {
         self.look_between(&[], &[]).await.map(|(look, _)| look)
+    }
+
+    /// A look that also reads `counts`, by whatever way is open to the core.
+    pub async fn look_counting(&mut self, counts: &[ClearedRead]) -> Result<Look, Failure> {
+        match self.must_halt_to_look() {
+            true => self.look_by_halting(counts).await,
+            false => self.look_counting_between(counts, &[], &[]).await.map(|(look, _)| look),
+        }
+    }
+
+    /// Each count is read twice, as far apart as the launch allows.
+    pub(super) async fn look_counting_between(
+        &mut self,
+        counts: &[ClearedRead],
+        before: &[Step],
+        after: &[Step],
+    ) -> Result<(Look, Transcript), Failure> {
+        let reads: Vec<Step> = counts.iter().map(|count| Step::Read(count.span())).collect();
+        let (mut look, transcript) = self.look_between(&[before, &reads].concat(), &[after, &reads].concat()).await?;
+        let readings = |at: u32| transcript.words_at(at).into_iter().map(move |word| (at, word));
+        look.counts = counts.iter().flat_map(|count| readings(count.span().start)).collect();
+        Ok((look, transcript))
     }
 
     /// A look with more steps in the same connection, which may fail without spoiling it.
@@ -98,7 +131,7 @@ impl Target {
             steps.extend((sample % 2 == 0).then_some(Step::word(ICSR)));
         }
         steps.extend(cpu.is_mainline().then_some(Step::Read(FAULT_REGISTERS)));
-        steps.extend([Mark::register(cpu), DFSR, DHCSR, CPUID].map(Step::word));
+        steps.extend([Mark::register(cpu), DFSR, DEMCR, DHCSR, CPUID].map(Step::word));
         // Last, as their addresses are not measured and a failed read may end the chain.
         let dbgmcu = self.identity.part.dbgmcu_control().filter(|_| self.ends_a_watch);
         steps.extend(after.iter().cloned().chain(flags.into_iter().chain(dbgmcu).map(Step::word)));
@@ -114,9 +147,12 @@ impl Target {
         let look = decode(transcript, self.identity.cpu, flags);
         let look = look.ok_or_else(|| self.explain(transcript, "read the core's state"))?;
         // A core can doze off and wake again between two good reads of CPUID.
-        let never_asleep_word = [DEMCR, VTOR, ICSR, DFSR, DWT_PCSR].into_iter().flat_map(|at| transcript.words_at(at));
+        let never_asleep_word = [VTOR, ICSR, DFSR, DWT_PCSR].into_iter().flat_map(|at| transcript.words_at(at));
         let faults = transcript.reads_of(FAULT_REGISTERS).flatten().copied();
-        if never_asleep_word.chain(faults).any(|word| word == ASLEEP_WORD) {
+        // DEMCR can really hold that word, and then does at both its readings.
+        let demcr = transcript.words_at(DEMCR);
+        let demcr_dozed = demcr.first() == Some(&ASLEEP_WORD) && demcr.get(1) != Some(&ASLEEP_WORD);
+        if demcr_dozed || never_asleep_word.chain(faults).any(|word| word == ASLEEP_WORD) {
             return Err(false_data(ASLEEP_WORD));
         }
         self.recall_look(&look);
@@ -145,7 +181,11 @@ fn decode(transcript: &Transcript, cpu: Cpu, flags: Option<u32>) -> Option<Look>
             .skip(samples.len().saturating_sub(PC_SAMPLES))
             .filter(|&word| is_pc_sample(word))
             .collect(),
+        held_back: status.first().and_then(|&first| Exception::pending(first)).filter(|&pending| {
+            status.iter().all(|&icsr| Exception::pending(icsr) == Some(pending))
+        }),
         exceptions: status.into_iter().map(Exception::active).collect(),
+        counts: Vec::new(),
         faults,
         interrupted: false,
         // They are read after the closing CPUID, and a core can have dozed off by then.

@@ -10,6 +10,7 @@ use super::{Look, Target};
 use crate::base::{ErrorKind, Failure};
 use crate::clt::programmer::Step;
 use crate::cortexm::{Cpu, NVIC_IPR0, SHPR3};
+use crate::effects::ClearedRead;
 
 /// Every core has these two bits of a priority.
 const VALUES: [u8; 2] = [0x80, 0x40];
@@ -77,10 +78,11 @@ impl Target {
         mark: &mut Option<Mark>,
         marker: &mut Marker,
         watched_for: Duration,
+        counts: &[ClearedRead],
     ) -> Result<(), Failure> {
         let mut set_by_program = false;
         loop {
-            let look = self.look().await?;
+            let look = self.look_counting(counts).await?;
             let flags = self.identity.part.reset_flags().zip(look.reset_flags);
             let is_settled = look.first_dhcsr.reset_since_last_read()
                 || flags.is_some_and(|(known, flags)| known.rule_out_internal_reset(flags));

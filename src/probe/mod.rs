@@ -40,6 +40,7 @@ mod restart;
 mod rtt;
 mod saved;
 mod serial;
+mod sleep;
 mod snapshot;
 mod station;
 mod store;
@@ -65,7 +66,7 @@ pub use lease::Lease;
 pub use line::{Closed, Line, PortEntry, Tuning};
 pub use listing::Listed;
 pub use loaded::LoadedElf;
-pub use look::Look;
+pub use look::{Look, PC_SAMPLES};
 pub use marker::Marker;
 pub use port::{Port, check_port, find_port};
 pub use power::PowerWatch;
@@ -83,7 +84,7 @@ pub use swo::Trace;
 pub use target::Target;
 pub use trials::{Counter, Finding, Tried};
 pub use watch::{Origin, Watched};
-pub use whereabouts::Whereabouts;
+pub use whereabouts::{IN_FLASH_LOADER, Whereabouts};
 
 /// A field of every observation, which no other module can fill in.
 #[derive(Debug, Clone, Copy)]

@@ -48,6 +48,7 @@ impl Target {
     pub(super) async fn write_held(&mut self, bytes: &Sparse) -> Result<ReadBack, Failure> {
         let patience = self.patience().for_transfer(2 * bytes.len());
         self.note_load();
+        self.recall_loader(false);
         for span in bytes.spans() {
             self.journal().changed(format!("RAM {span}: overwritten"));
         }

@@ -90,6 +90,8 @@ fn look_of(dump: &Dump) -> Option<Look> {
         vtor: memory.word(VTOR)?,
         pc_samples: core.pc_samples.clone(),
         exceptions: vec![Exception::active(memory.word(ICSR)?)],
+        held_back: None,
+        counts: Vec::new(),
         faults,
         reset_flags: core.reset_flags,
         priorities: 0,

@@ -143,7 +143,7 @@ pub(super) fn false_data(word: u32) -> Failure {
     Failure::new(ErrorKind::FalseData, message)
         .with("false_word", hex(word))
         .with("hint", "A core asleep with its debug clocks off gives one word for every address, with no error.")
-        .next("Have the firmware set the DBGMCU sleep bits, or not sleep. board_state and flash_firmware get in by reset.")
+        .next("Call reset_target with debug_in_sleep: true, or have the firmware set the DBGMCU sleep bits.")
 }
 
 fn closed_port(mut failure: Failure, part: Option<&Part>) -> Failure {
@@ -154,5 +154,5 @@ fn closed_port(mut failure: Failure, part: Option<&Part>) -> Failure {
             .with("hint", hint)
             .next("Power-cycle the board in development boot; a reset does not reopen the port.");
     }
-    failure.next("Check access_port. If it is right the core may be asleep, and board_state can get in by reset.")
+    failure.next("Check access_port. If it is right the core may be asleep: call reset_target with debug_in_sleep: true.")
 }

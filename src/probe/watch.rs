@@ -1,5 +1,7 @@
 //! Watching a program that has just been started: its console, and looks at the core.
 
+use std::time::Duration;
+
 use tokio::time::Instant;
 
 use super::bursts::TRACE_LEFT;
@@ -10,6 +12,7 @@ use crate::base::{ErrorKind, Failure, hex};
 use crate::clt::programmer::{Step, Transcript};
 use crate::cortexm::{DEMCR, DEMCR_TRCENA};
 use crate::devicedb::ASLEEP_WORD;
+use crate::effects::ClearedRead;
 
 #[derive(Debug, Clone)]
 pub enum Origin {
@@ -22,8 +25,12 @@ pub enum Origin {
 pub struct Watched {
     pub origin: Origin,
     pub heard: Heard,
+    /// From the start to the last look.
+    pub lasted: Duration,
     /// Every look that was had, in order.
     pub looks: Vec<Look>,
+    /// Those that a closer examination took afterwards.
+    pub later_looks: Vec<Look>,
     /// Why the look at the end of the watch is not among them.
     pub last_look_lost: Option<Failure>,
     /// It was lost because the target allows none, not because a tool failed.
@@ -39,7 +46,8 @@ pub struct Watched {
 }
 
 impl Target {
-    pub async fn watch(&mut self, origin: Origin, listen: &Listen) -> Result<Watched, Failure> {
+    /// The last looks also read `counts`.
+    pub async fn watch(&mut self, origin: Origin, listen: &Listen, counts: &[ClearedRead]) -> Result<Watched, Failure> {
         let (started, errand) = (Instant::now(), self.errand.clone());
         errand.allow(listen.window + listen.settle);
         let (mut looks, mut marker) = (Vec::new(), Marker::Absent);
@@ -50,20 +58,20 @@ impl Target {
             Some(start) => (Default::default(), Some(self.hear_rtt_start(start, listen, started, &mut looks).await?)),
             None => (self.state().console.wait(&errand, listen, started).await?, None),
         };
-        let must_halt = self.state().hold.as_ref().is_some_and(|hold| !hold.shared);
+        let must_halt = self.must_halt_to_look();
         self.ends_a_watch = true;
         let last_looks = async {
             if must_halt {
-                let look = self.look_by_halting().await?;
+                let look = self.look_by_halting(counts).await?;
                 self.note_debug_state(&look, &Transcript::default());
                 looks.push(look);
                 return Ok(());
             }
             match from_reset {
-                true => self.check_mark(&mut looks, &mut mark, &mut marker, started.elapsed()).await?,
-                false => looks.push(self.look().await?),
+                true => self.check_mark(&mut looks, &mut mark, &mut marker, started.elapsed(), counts).await?,
+                false => looks.push(self.look_counting(counts).await?),
             }
-            self.closing_look(&mut looks, mark, &mut marker).await
+            self.closing_look(&mut looks, mark, &mut marker, counts).await
         };
         let outcome = last_looks.await;
         self.ends_a_watch = false;
@@ -71,7 +79,7 @@ impl Target {
         // A probe that is pulled out in mid-launch, or one read that fails, looks like a closed port, but not twice.
         let looks_had = looks.len();
         if lost.as_ref().is_some_and(is_shut_out) {
-            match if must_halt { self.look_by_halting().await } else { self.look().await } {
+            match self.look_counting(&[]).await {
                 Ok(look) => looks.push(look),
                 Err(failure) if !is_shut_out(&failure) => lost = Some(failure),
                 Err(_) => {}
@@ -95,7 +103,9 @@ impl Target {
         Ok(Watched {
             origin,
             heard,
+            lasted: started.elapsed(),
             looks,
+            later_looks: Vec::new(),
             last_look_lost: lost,
             target_allows_no_look,
             marker,
@@ -112,6 +122,7 @@ impl Target {
         looks: &mut Vec<Look>,
         mark: Option<Mark>,
         marker: &mut Marker,
+        counts: &[ClearedRead],
     ) -> Result<(), Failure> {
         let Some(&Look { demcr, priorities, .. }) = looks.last() else { return Ok(()) };
         let cpu = self.identity.cpu;
@@ -125,8 +136,8 @@ impl Target {
         if after.is_empty() {
             return Ok(());
         }
-        let (look, transcript) = self.look_between(&before, &after).await?;
-        if matches!(transcript.words_at(DEMCR)[..], [_, now] if now == demcr) {
+        let (look, transcript) = self.look_counting_between(counts, &before, &after).await?;
+        if matches!(transcript.words_at(DEMCR)[..], [_, _, now] if now == demcr) {
             self.journal().undone(TRACE_LEFT);
         }
         if let Some(mark) = mark {

@@ -4,14 +4,20 @@ use serde::{Deserialize, Serialize};
 
 use super::{Lease, Look, Seen};
 use crate::base::files;
+use crate::cortexm::SRAM_REGION;
 
 const FILE: &str = "whereabouts.json";
 const FILE_LIMIT: u64 = 4096;
+/// The state of a core that runs, but only ST's loader.
+pub const IN_FLASH_LOADER: &str = "in ST's flash loader; the program is not running";
 
 /// What we saw of the core since its last known reset.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Whereabouts {
     pub flash_written: bool,
+    /// ST's flash loader has taken the core, which was not seen to leave RAM since.
+    #[serde(default)]
+    pub in_loader: bool,
     /// Where the last reset of ours stopped, if not at the reset vector. Later resets are taken to go there too.
     pub stopped_at: Option<u32>,
     /// The latest, if they were taken after both of those.
@@ -27,12 +33,17 @@ impl Lease {
     }
 
     pub(super) fn recall_flash_write(&self) {
-        self.keep(Whereabouts { flash_written: true, ..Whereabouts::default() });
+        self.keep(Whereabouts { flash_written: true, in_loader: true, ..Whereabouts::default() });
+    }
+
+    pub(super) fn recall_loader(&self, in_loader: bool) {
+        self.keep(Whereabouts { in_loader, ..self.whereabouts() });
     }
 
     pub(super) fn recall_stray_reset(&self, pc: u32) {
-        let flash_written = self.whereabouts().flash_written;
-        self.keep(Whereabouts { flash_written, stopped_at: Some(pc), ..Whereabouts::default() });
+        let Whereabouts { flash_written, in_loader, .. } = self.whereabouts();
+        let in_loader = in_loader && SRAM_REGION.contains(pc);
+        self.keep(Whereabouts { flash_written, in_loader, stopped_at: Some(pc), ..Whereabouts::default() });
     }
 
     /// A halt's PC is as good as a sample.
@@ -49,6 +60,7 @@ impl Lease {
         if !look.pc_samples.is_empty() || known.vtor != look.vtor {
             known.pc_samples.clone_from(&look.pc_samples);
         }
+        known.in_loader &= look.pc_samples.iter().all(|&pc| SRAM_REGION.contains(pc));
         self.keep(Whereabouts { vtor: look.vtor, reset_flags: look.reset_flags, ..known });
     }
 
@@ -56,8 +68,8 @@ impl Lease {
     pub(super) fn note_sign_of_reset(&self) {
         if self.journal().entries().reset == Seen::No {
             // The sign may also be left from the reset that began a write, after which ST's loader ran.
-            let Whereabouts { flash_written, stopped_at, .. } = self.whereabouts();
-            self.keep(Whereabouts { flash_written, stopped_at, ..Whereabouts::default() });
+            let Whereabouts { flash_written, in_loader, stopped_at, .. } = self.whereabouts();
+            self.keep(Whereabouts { flash_written, in_loader, stopped_at, ..Whereabouts::default() });
         }
     }
 
@@ -71,7 +83,7 @@ impl Lease {
     }
 
     fn keep(&self, known: Whereabouts) {
-        if !known.flash_written && known.stopped_at.is_none() && known.pc_samples.is_empty() {
+        if !known.flash_written && !known.in_loader && known.stopped_at.is_none() && known.pc_samples.is_empty() {
             self.forget_whereabouts();
         } else if let Ok(text) = serde_json::to_vec(&known) {
             let _ = std::fs::write(self.folder().join(FILE), text);

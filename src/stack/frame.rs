@@ -4,6 +4,7 @@ use serde_json::{Map, Value as Json};
 
 use super::{ExceptionFrame, Memory, Registers};
 use crate::base::{Failure, Span, hex};
+use crate::svd::RegisterMap;
 use crate::variables::{DebugInfo, Local, Machine, Scope, Value};
 
 pub const FRAMES_SHOWN: usize = 8;
@@ -92,16 +93,22 @@ impl Frame {
         self.scope.as_ref().map(|scope| names.locals(scope, &View(self, memory))).unwrap_or_default()
     }
 
+    /// The value of its argument of that number, if that is a number or a pointer.
+    pub fn argument(&self, names: &DebugInfo, number: usize, memory: &Memory) -> Option<u32> {
+        let argument = self.variables(names, memory).into_iter().filter(|local| local.is_argument).nth(number)?;
+        argument.value.scalar()?.number()?.as_u32()
+    }
+
     /// A path such as `p->len` that starts at an argument or a local. `None` if it starts at neither.
     pub fn evaluate(&self, names: &DebugInfo, path: &str, memory: &Memory) -> Option<Result<Value, Failure>> {
         names.evaluate_local(self.scope.as_ref()?, path, &View(self, memory))
     }
 
-    pub fn to_json(&self, names: Option<&DebugInfo>, memory: &Memory) -> Json {
+    fn to_json(&self, names: Option<&DebugInfo>, chip: &RegisterMap, memory: &Memory) -> Json {
         let mut json = self.place.to_json();
         json.extend(self.inlined.then(|| ("inlined".to_owned(), true.into())));
         if let Some(frame) = &self.interrupted {
-            let name = frame.exception.map_or_else(|| "an exception".to_owned(), |exception| exception.to_string());
+            let name = frame.exception.map_or_else(|| "an exception".to_owned(), |exception| chip.exception_name(exception));
             json.insert("interrupted_by".to_owned(), name.into());
         }
         let variables = names.map(|names| self.variables(names, memory)).unwrap_or_default();
@@ -134,8 +141,8 @@ impl CallStack {
     }
 
     /// `call_stack`, `call_stack_cut` and, if it is cut, `call_stack_cut_because`.
-    pub fn fields(&self, names: Option<&DebugInfo>, memory: &Memory) -> Map<String, Json> {
-        let frames = self.frames.iter().take(FRAMES_SHOWN).map(|frame| frame.to_json(names, memory));
+    pub fn fields(&self, names: Option<&DebugInfo>, chip: &RegisterMap, memory: &Memory) -> Map<String, Json> {
+        let frames = self.frames.iter().take(FRAMES_SHOWN).map(|frame| frame.to_json(names, chip, memory));
         let cut = match self.end {
             _ if self.frames.len() > FRAMES_SHOWN => Some("only the innermost frames are shown"),
             End::Limit => Some("only the innermost frames are shown"),

@@ -50,6 +50,10 @@ impl<'a> Unwinder<'a> {
         self.names
     }
 
+    pub fn functions(&self) -> Option<&Functions> {
+        self.functions.as_ref()
+    }
+
     pub fn function_at(&self, address: u32) -> Option<&Function> {
         self.functions.as_ref()?.at(address)
     }
@@ -63,8 +67,12 @@ impl<'a> Unwinder<'a> {
 
     /// The innermost function and the line of the instruction at `address`.
     pub fn place(&self, address: u32) -> Place {
-        let registers = Registers::from_named([("PC", address)]);
-        self.frames_at(&registers, address).into_iter().next().map(|frame| frame.place).unwrap_or_default()
+        self.frames_of(address).into_iter().next().map(|frame| frame.place).unwrap_or_default()
+    }
+
+    /// As much of a call stack as an address alone tells: its function, after those inlined there.
+    pub fn frames_of(&self, address: u32) -> Vec<Frame> {
+        self.frames_at(&Registers::from_named([("PC", address)]), address)
     }
 
     /// Up to `limit` frames, or a few more where the last has inlined ones.
@@ -243,7 +251,8 @@ impl<'a> Unwinder<'a> {
             let place = Place { address, function: name.or_else(|| function.map(Function::name)), file, line };
             Frame { place, inlined: false, registers: *registers, interrupted: None, cfa: None, scope: None }
         };
-        if scopes.is_empty() {
+        // An assembler describes each alias of a default handler as a function of its own.
+        if scopes.is_empty() || function.is_some_and(Function::is_default_handler) {
             return vec![frame(None, source)];
         }
         let frames = scopes.into_iter().map(|scope| {

@@ -39,7 +39,7 @@ impl Survey {
         let (mut memory, mut belief, mut round) = (Memory::default(), None, 0);
         loop {
             let stack = unwinder.unwind(&registers, &memory, if whole { FRAMES_SHOWN + 1 } else { 2 });
-            let fields = if whole { stack.fields(Some(names), &memory) } else { Map::new() };
+            let fields = if whole { stack.fields(Some(names), runner.inspector.chip(), &memory) } else { Map::new() };
             // A line of an inlined function also sees the variables of the function around it.
             let depth = stack.frames.iter().take_while(|frame| frame.inlined).count();
             let mut in_scope = stack.frames.iter().take(depth + 1);

@@ -1,6 +1,6 @@
 //! One SVD file in compact form. Fields are most of a file, so they stay packed until asked for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,8 @@ pub struct Index {
     /// As results name the file, such as `STM32F407` or `Core/Cortex-M7`.
     pub name: String,
     pub instances: Vec<Instance>,
+    /// By IRQ number.
+    pub interrupts: BTreeMap<u32, String>,
     /// Lists of registers, which derived peripherals share.
     layouts: Vec<Vec<Entry>>,
     #[serde(skip)]

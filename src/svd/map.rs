@@ -9,7 +9,8 @@ use super::index::{Entry, Index};
 use super::library::{Library, Listing};
 use super::lookup::Query;
 use super::register::{Field, Peripheral, Register};
-use crate::base::{ErrorKind, Failure, hex, nearest};
+use crate::base::{ErrorKind, Failure, Span, hex, nearest};
+use crate::cortexm::{Exception, PRIVATE_BUS};
 
 const SUGGESTIONS: usize = 3;
 
@@ -85,6 +86,20 @@ impl RegisterMap {
             true => Err(self.no_file()),
             false => Err(self.miss(query, &searched)),
         }
+    }
+
+    /// Such as `SysTick`, `USART2 (IRQ 38)`, or `IRQ 38` where no file names it.
+    pub fn exception_name(&self, exception: Exception) -> String {
+        let named = exception.irq().and_then(|irq| self.part_files().ok()?.files.first()?.interrupts.get(&irq));
+        named.map_or_else(|| exception.to_string(), |name| format!("{name} ({exception})"))
+    }
+
+    /// The register at `address`, with the kind of its peripheral, such as `USART`.
+    pub fn register_at(&self, address: u32) -> Option<(String, Register)> {
+        let of_part = || self.part_files().ok()?.files.first();
+        let file = if address >= PRIVATE_BUS { self.built_in() } else { of_part()? };
+        let (instance, entry) = file.within(Span::new(address, 1)).next()?;
+        Some((instance.block().to_ascii_uppercase(), file.register(instance, entry)))
     }
 
     /// How the chip's own files contradict what the file that `svd` names says of `register`.

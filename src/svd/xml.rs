@@ -122,6 +122,9 @@ fn add_peripheral(index: &mut Index, node: &Node, inherited: Inherited) -> Resul
     if entries.len() > REGISTER_LIMIT {
         return Err(format!("{name} has more than {REGISTER_LIMIT} registers"));
     }
+    for (number, name) in node.all("interrupt").filter_map(|it| it.number("value").zip(it.name("name"))) {
+        index.interrupts.entry(number).or_insert(name);
+    }
     index.add(name, node.name("groupName"), base, entries);
     Ok(())
 }

@@ -1,12 +1,15 @@
-use serde_json::{Map, Value, json};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
 
 use super::params::{ACCESS_PORT, INTERFACE, PROBE};
-use super::{Call, Effect, Kind, Param, Tool, report};
+use super::{Call, Effect, Kind, Param, Tool, health_report, report};
 use crate::base::{ErrorKind, Failure, hex};
-use crate::cortexm::{CoreState, DEMCR_TRCENA};
+use crate::code::places;
+use crate::cortexm::CoreState;
 use crate::devicedb::{Part, Sourced};
-use crate::inspect::Program;
-use crate::probe::{Look, Reach, Readout, Target};
+use crate::inspect::{Inspector, Program};
+use crate::probe::{IN_FLASH_LOADER, Reach, Target};
 use crate::verify::{self, Verdict};
 
 pub const TOOL: Tool = Tool {
@@ -28,13 +31,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let program = call.program().await?;
     let may_reset = call.args.flag("allow_reset").unwrap_or(true);
     let reach = Reach { afresh: true, ..call.reach(may_reset) };
-    let mut target = call.lease().await?.reach(reach).await.map_err(|mut failure| {
-        if !may_reset && failure.next_step.as_deref().is_some_and(|step| step.contains("board_state")) {
-            failure.next_step =
-                Some("Call again without allow_reset: false, to get in by resetting the target.".into());
-        }
-        failure
-    })?;
+    let mut target = call.lease().await?.reach(reach).await?;
     describe(&call, &target);
     call.note("console_port", target.console_port().await.map(|port| port.path));
     if let Some(pins) = target.part().boot_pins {
@@ -42,27 +39,61 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
         call.note("boot_mode", development.map(|yes| if yes { "development" } else { "flash" }));
     }
 
-    let mut verdict = verify::identified(&target.identity);
-    let image_reads = program.as_ref().map(|program| program.image_reads(&target)).unwrap_or_default();
-    match target.read(Vec::new(), image_reads).await {
-        Ok(readout) => {
-            let mut core = report::core(&readout.look);
-            core.extend(remarks(&readout.look, &target.part()).map(|(name, text)| (name.to_owned(), text.into())));
-            if let Some(program) = &program {
-                verdict = verdict.and(name_places(&mut target, program, &readout, &mut core).await?);
-            }
-            call.note("core", core);
-        }
-        Err(failure) if failure.kind == ErrorKind::Cancelled => return Err(failure),
+    let identified = verify::identified(&target.identity);
+    match describe_core(&call, &mut call.inspector_of(target, None)?, program.as_ref()).await {
+        Ok(in_use) => Ok(in_use.into_iter().fold(identified, Verdict::and)),
+        Err(failure) if failure.kind == ErrorKind::Cancelled => Err(failure),
         Err(failure) => {
             call.note("core", json!({"state": "not read", "note": failure.message}));
-            if program.is_some() {
-                verdict =
-                    Verdict::unchecked("the board was identified, but could not be compared with this ELF", failure);
-            }
+            let unnamed = || Verdict::unchecked("the board was identified, but could not be compared with this ELF", failure);
+            Ok(if program.is_some() { unnamed() } else { identified })
         }
     }
-    Ok(verdict)
+}
+
+/// Returns the claim that `program` is the one in use. Names from another build would be plausible and wrong.
+async fn describe_core(
+    call: &Call,
+    inspector: &mut Inspector,
+    program: Option<&Arc<Program>>,
+) -> Result<Option<Verdict>, Failure> {
+    let image_reads = program.map(|program| program.image_reads(&inspector.target)).unwrap_or_default();
+    let mut readout = inspector.target.read(Vec::new(), image_reads).await?;
+    let holds = match program {
+        Some(program) => Some(program.is_held(&mut inspector.target, &readout).await?),
+        None => None,
+    };
+    readout.look.pc_samples = inspector.sampled(readout.look.clone()).await?.pc_samples;
+    let look = &readout.look;
+    let held = program.filter(|_| holds.as_ref().is_some_and(Verdict::is_verified));
+    let mut core = report::core(look);
+    core.extend(held.map(|program| ("pc_places".into(), json!(places(&program.image, &look.pc_samples)))));
+
+    let (part, seen) = (inspector.part(), inspector.target.whereabouts());
+    let is_inside = |program: &&Arc<Program>| verify::samples_inside(&program.image, &part, look) > 0;
+    let trouble = match verify::crash(look) {
+        None if seen.in_loader && look.state() == CoreState::Running => {
+            core.insert("state".into(), IN_FLASH_LOADER.into());
+            core.insert("note".into(), "Nothing has started a program since flash was accessed. Call reset_target.".into());
+            None
+        }
+        None if look.pc_samples.iter().any(|&pc| part.is_boot_rom(pc)) => {
+            core.insert("note".into(), "The core is running ST's boot ROM, not a program of yours.".into());
+            None
+        }
+        // Naming a dead end is no part of the claim.
+        None => match health_report::dead_end(call, inspector, look, held.filter(is_inside).cloned()).await {
+            Err(failure) if failure.kind == ErrorKind::Cancelled => return Err(failure),
+            outcome => outcome.ok().flatten(),
+        },
+        crash => crash,
+    };
+    core.extend(trouble.map(|trouble| ("trouble".to_owned(), trouble.message.into())));
+    call.note("core", core);
+    match (held, holds) {
+        (Some(program), Some(holds)) => Ok(Some(holds.and(program.is_in_use(&mut inspector.target, &readout).await?))),
+        (_, holds) => Ok(holds),
+    }
 }
 
 fn describe(call: &Call, target: &Target) {
@@ -105,33 +136,4 @@ fn family(part: &Part) -> Value {
         }
     }
     family
-}
-
-/// What an agent would misread if it saw only the state.
-fn remarks(look: &Look, part: &Part) -> impl Iterator<Item = (&'static str, String)> {
-    let note = if look.pc_samples.is_empty() && look.demcr & DEMCR_TRCENA == 0 && look.state() != CoreState::Halted {
-        Some("No PC samples: the trace unit (DEMCR.TRCENA) is off, as after a reset, and this tool writes nothing.")
-    } else {
-        look.pc_samples
-            .iter()
-            .any(|&pc| part.is_boot_rom(pc))
-            .then_some("The core is running ST's boot ROM, not a program of yours.")
-    };
-    let trouble = verify::crash(look).map(|crash| ("trouble", crash.message));
-    trouble.into_iter().chain(note.map(|note| ("note", note.to_owned())))
-}
-
-/// Names from another build would be plausible and wrong, so they are given only if the target holds it.
-async fn name_places(
-    target: &mut Target,
-    program: &Program,
-    readout: &Readout,
-    core: &mut Map<String, Value>,
-) -> Result<Verdict, Failure> {
-    let holds = program.is_held(target, readout).await?;
-    if !holds.is_verified() {
-        return Ok(holds);
-    }
-    core.insert("pc_places".into(), json!(program.image.places(&readout.look.pc_samples)));
-    Ok(holds.and(program.is_in_use(target, readout).await?))
 }

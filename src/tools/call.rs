@@ -111,8 +111,12 @@ impl Call {
 
     /// The running target, to be read under this call's `svd` and `read_effects_ok`.
     pub async fn inspector(&self, program: Option<Arc<Program>>) -> Result<Inspector, Failure> {
+        self.inspector_of(self.running_target().await?, program)
+    }
+
+    pub fn inspector_of(&self, target: Target, program: Option<Arc<Program>>) -> Result<Inspector, Failure> {
         let consent = Consent::from_argument(self.args.flag("read_effects_ok").unwrap_or(false));
-        Inspector::new(&self.station, self.running_target().await?, program, self.args.text("svd"), consent)
+        Inspector::new(&self.station, target, program, self.args.text("svd"), consent)
     }
 
     /// The image for flash. Only a .bin takes an address.

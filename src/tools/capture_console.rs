@@ -3,15 +3,15 @@ use std::time::Duration;
 use super::params::{EXPECT, FAIL_ON, PROBE, SECONDS};
 use super::serial_line::{self, BAUD, FRAMING, PORT};
 use super::streams::{self, CURSOR, FORMAT, MATCH, MAX_BYTES, SAVE_TO};
-use super::{Call, Effect, Kind, Param, Tool, report};
+use super::{Call, Effect, Kind, Param, Tool, health_report, report};
 use crate::base::Failure;
 use crate::probe::{LEVELS, Listen};
 use crate::verify::{self, Verdict};
 
 pub const TOOL: Tool = Tool {
     name: "capture_console",
-    description: "Read a serial console without touching the core. With no cursor: what has arrived since the last \
-                  start and is in no earlier result, boot text included.",
+    description: "Read a serial console; never halts. With no cursor: what has arrived since the last start and is \
+                  in no earlier result, boot text included. On silence, reports a fault or dead end.",
     effect: Effect::ReadOnly,
     params: &[
         Param::new("seconds", SECONDS, "How long to listen. Default 5."),
@@ -41,5 +41,9 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let line = serial_line::open(&call, reading.cursor.is_none()).await?;
     let heard = line.capture(&call.errand, &listen, &reading).await?;
     report::console(&call, &heard);
-    Ok(if call.args.has("port") { verify::text_on("this port", &heard) } else { verify::text_received(&heard) })
+    if call.args.has("port") {
+        return Ok(verify::text_on("this port", &heard));
+    }
+    let received = verify::text_received(&heard);
+    if verify::is_silence(&heard, &received) { health_report::explain_silence(&call, received).await } else { Ok(received) }
 }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::params::{ACCESS_PORT, EXPECT, FAIL_ON, INTERFACE, LIVE, PROBE, SECONDS};
-use super::{Call, Effect, Kind, Param, Tool, rtt, streams};
+use super::{Call, Effect, Kind, Param, Tool, health_report, rtt, streams};
 use crate::base::Failure;
 use crate::probe::{Form, Listen};
 use crate::verify::{self, Verdict};
@@ -46,5 +46,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let received = target.capture_rtt(channel, &listen, &reading, call.args.flag("live") == Some(true)).await?;
     streams::report(&call, "rtt", &received.heard);
     call.note("keep_reading", target.keep_reading(channel, call.args.flag("keep_reading")));
-    Ok(verify::rtt_received(&received, channel))
+    let verdict = verify::rtt_received(&received, channel);
+    let is_silence = verify::is_silence(&received.heard, &verdict);
+    if is_silence { health_report::explain_silence_at(&call, target, verdict).await } else { Ok(verdict) }
 }

@@ -27,9 +27,9 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     call.note("cpu", source.cpu().name);
     call.note("core_state", sighting.look.state().name());
     let call_stack = |scene: &Scene<'_>| {
-        let names = scene.unwinder.names()?;
+        scene.unwinder.names()?;
         let stack = scene.unwind(FRAMES_SHOWN + 1);
-        let mut fields = stack.fields(Some(names), scene.memory);
+        let mut fields = scene.fields_of(&stack);
         let note = match stack.is_searched {
             true => "The lockup lost the PC. The frames after the handler's were found by searching the stack.",
             false => "The lockup lost the PC, so the first frame has no line.",
@@ -40,7 +40,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let stopped = source.stopped(sighting, call_stack).await?;
     call.note_all(fault_report::halt_fields(&stopped.snapshot, source.is_dump()));
     let active = Exception::active(stopped.snapshot.registers.xpsr);
-    call.journal().note_some("in_exception", active.map(|active| active.to_string()));
+    call.journal().note_some("in_exception", source.exception_name(active).await?);
     call.note_all(stopped.found.unwrap_or_default());
     Ok(stopped.verdict)
 }

@@ -4,8 +4,7 @@ use super::arguments::invalid;
 use super::params::{ACCESS_PORT, INTERFACE, PROBE};
 use super::{Call, Effect, Kind, Param, Tool};
 use crate::base::{ErrorKind, Failure, hex, parse_address};
-use crate::code::{Excerpt, Piece, PieceKind};
-use crate::image::Place;
+use crate::code::{self, Excerpt, Piece, PieceKind, Place};
 use crate::inspect::aside;
 use crate::probe::{Decoded, ImageReads};
 use crate::verify::{self, Verdict};
@@ -33,7 +32,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let image = program.clone();
     let (excerpt, places) = aside(move || {
         let excerpt = Excerpt::find(image.image.elf().unwrap_or_default(), &location)?;
-        let places = image.image.places(&excerpt.pieces.iter().map(|piece| piece.span.start).collect::<Vec<_>>());
+        let places = code::places(&image.image, &excerpt.pieces.iter().map(|piece| piece.span.start).collect::<Vec<_>>());
         Ok((excerpt, places))
     })
     .await?;

@@ -8,9 +8,8 @@ use super::Call;
 use crate::base::{ErrorKind, Failure, Span, hex, word_of};
 use crate::code::Excerpt;
 use crate::cortexm::{CoreState, Exception, SEMIHOSTING_CALL};
-use crate::effects::Consent;
-use crate::inspect::{Inspector, Program, Scene, Sighting, Source, aside};
-use crate::probe::{Look, Snapshot, Target};
+use crate::inspect::{Program, Scene, Sighting, Source, aside};
+use crate::probe::{Look, Snapshot};
 use crate::stack::{End, ExcReturn, FRAMES_SHOWN, Fault, Place};
 use crate::verify::{self, Verdict};
 
@@ -79,6 +78,11 @@ pub fn semihosting(program: &Program, pc: u32) -> Option<String> {
     })
 }
 
+/// Whether the core is locked up, or was seen in the handler of a fault or an NMI.
+pub fn has_crashed(look: &Look) -> bool {
+    look.was_ever(CoreState::LockedUp) || handler(look).is_some()
+}
+
 /// Halts only a core that can be in a fault handler.
 pub async fn locate(call: &Call, source: &mut Source, sighting: Sighting) -> Result<(Fields, Verdict), Failure> {
     let look = &sighting.look;
@@ -95,7 +99,7 @@ pub async fn locate(call: &Call, source: &mut Source, sighting: Sighting) -> Res
     let Some(fault) = fault else {
         let active = Exception::active(stopped.snapshot.registers.xpsr);
         let in_handler = active.is_some_and(Exception::is_fault);
-        fields.extend(active.map(|active| ("in_exception".to_owned(), active.to_string().into())));
+        fields.extend(source.exception_name(active).await?.map(|name| ("in_exception".to_owned(), name.into())));
         if is_locked && active.is_none() {
             let no_frame = Verdict::unverified(
                 "the core locked up outside any handler, as a fault does while FAULTMASK is set, and pushed no frame",
@@ -127,16 +131,16 @@ pub async fn locate(call: &Call, source: &mut Source, sighting: Sighting) -> Res
     Ok((fields, verdict))
 }
 
-/// Adds the place to a start that ended in a fault or a halt. `elf` names the argument with its file.
-pub async fn after_start(call: &Call, target: Target, elf: &str, verdict: Verdict) -> Verdict {
+/// Adds the place to a start that ended in a fault or a halt.
+pub async fn after_start(call: &Call, mut source: Source, verdict: Verdict) -> Verdict {
     let has_a_place = |kind| matches!(kind, ErrorKind::Fault | ErrorKind::Lockup | ErrorKind::Halted);
     if !matches!(&verdict, Verdict::Failed(failure) if has_a_place(failure.kind)) {
         return verdict;
     }
     let located = async {
-        let program = Some(Program::load(call.required_path(elf)?).await?);
-        let program = program.filter(|program| program.image.elf().is_some());
-        let mut source = Source::from(Inspector::new(&call.station, target, program, None, Consent::Withheld)?);
+        if source.program().is_none_or(|program| program.image.elf().is_none()) {
+            return Ok(None);
+        }
         let sighting = source.sight().await?;
         // Without names there is too little to gain from a halt.
         let Some(program) = sighting.program.clone() else { return Ok(None) };
@@ -164,13 +168,13 @@ pub async fn after_start(call: &Call, target: Target, elf: &str, verdict: Verdic
 }
 
 fn no_fault() -> Failure {
-    Failure::new(ErrorKind::NoFault, "the core is not in a fault handler, so there is no frame to read").next(
+    Failure::new(ErrorKind::NoFault, "the core is not in a fault handler or a dead end, so there is no frame to read").next(
         "core_registers shows where it is. To catch a fault that is handled or ends in a reset, call run_until with location \"fault\".",
     )
 }
 
 fn describe(scene: &Scene<'_>) -> (Fields, Option<Fault>, End) {
-    let Scene { unwinder, memory, look, .. } = scene;
+    let Scene { unwinder, look, .. } = scene;
     let whole = scene.unwind(HANDLER_FRAMES + FRAMES_SHOWN);
     let mut fields = Fields::new();
     let innermost = whole.frames.first().filter(|frame| frame.place.function.is_some());
@@ -184,7 +188,7 @@ fn describe(scene: &Scene<'_>) -> (Fields, Option<Fault>, End) {
     if let Some(fault) = &fault {
         fields.extend(fault_fields(fault, scene));
     } else {
-        fields.extend(innermost.into_iter().flat_map(|_| whole.fields(unwinder.names(), memory)));
+        fields.extend(innermost.into_iter().flat_map(|_| scene.fields_of(&whole)));
         let registers = &scene.registers;
         let is_process = registers.lr().and_then(ExcReturn::from_lr).is_some_and(ExcReturn::on_process_stack);
         let sp = if is_process { registers.psp } else { registers.sp() };
@@ -217,7 +221,7 @@ fn fault_fields(fault: &Fault, scene: &Scene<'_>) -> Fields {
             let call = Place { address: link, ..unwinder.place(link - 1) };
             set("stacked_lr_function", call.to_json().into());
         }
-        fields.extend(fault.stack.fields(unwinder.names(), scene.memory));
+        fields.extend(scene.fields_of(&fault.stack));
     }
     fields
 }

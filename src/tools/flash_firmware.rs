@@ -1,12 +1,15 @@
+use std::sync::Arc;
+
 use serde_json::json;
 
 use super::arguments::invalid;
 use super::params::{
     ACCESS_PORT, CONSOLE_SECONDS, EXPECT, FAIL_ON, IMAGE_ADDRESS, IMAGE_PATH, INTERFACE, PROBE, SETTLE,
 };
-use super::{Call, Effect, Kind, Param, Tool, fault_report, report, rtt};
+use super::{Call, Effect, Kind, Param, Tool, fault_report, rtt, start};
 use crate::base::{ErrorKind, Failure, hex};
 use crate::flash::{self, Placed};
+use crate::inspect::{Inspector, Program, aside};
 use crate::probe::{Access, Origin, RttStart, Target};
 use crate::verify::{self, Verdict};
 
@@ -27,6 +30,7 @@ pub const TOOL: Tool = Tool {
         CONSOLE_SECONDS,
         SETTLE,
         rtt::CONSOLE,
+        start::DEBUG_IN_SLEEP,
         Param::new("keep_neighbours", Kind::Flag, "Preserve other data in the sectors that are erased."),
         PROBE,
         INTERFACE,
@@ -36,8 +40,9 @@ pub const TOOL: Tool = Tool {
 };
 
 async fn run(call: Call) -> Result<Verdict, Failure> {
-    let start = call.args.flag("start").unwrap_or(false);
-    if let Some(name) = call.watch_argument().filter(|_| !start) {
+    let starts = call.args.flag("start").unwrap_or(false);
+    let sleep = Some(start::DEBUG_IN_SLEEP.name).filter(|name| call.args.flag(name) == Some(true));
+    if let Some(name) = call.watch_argument().or(sleep).filter(|_| !starts) {
         return Err(invalid(name, "needs start: true").next("Add start: true, or leave it out."));
     }
     let (image, address) = call.flash_image().await?;
@@ -47,8 +52,9 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let part = target.part();
     call.note("signing_required", part.requires_signing.map(|required| required.value));
     note_boot_path(&call, &placed);
-    if start {
+    if starts {
         check_can_start(&placed)?;
+        start::prepare(&call, &mut target).await?;
     }
 
     let keep_neighbours = call.args.flag("keep_neighbours").unwrap_or(false);
@@ -56,22 +62,26 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     if !written.is_verified() {
         return Ok(written);
     }
-    if !start {
+    if !starts {
         call.note("next_step", placed.boot_step());
         return Ok(written);
     }
     call.note("flash_state", "Flash holds the image.");
-    let runs = call.errand.stage("starting", 0.99, boot(&call, &mut target, &placed, over_rtt)).await?;
-    Ok(written.and(fault_report::after_start(&call, target, "image_path", runs).await))
+    let image = placed.image.clone();
+    let program = aside(move || Ok(Program::of(image))).await?;
+    let mut inspector = call.inspector_of(target, Some(program.clone()))?;
+    let runs = call.errand.stage("starting", 0.99, boot(&call, &mut inspector, &program, &placed, over_rtt)).await?;
+    Ok(written.and(fault_report::after_start(&call, inspector.into(), runs).await))
 }
 
 async fn boot(
     call: &Call,
-    target: &mut Target,
+    inspector: &mut Inspector,
+    program: &Arc<Program>,
     placed: &Placed,
     over_rtt: Option<RttStart>,
 ) -> Result<Verdict, Failure> {
-    let part = target.part();
+    let (part, target) = (inspector.part(), &mut inspector.target);
     target.listen_to_start(over_rtt).await;
     let restart = target.restart_reading(placed.end()).await?;
     let boot_source =
@@ -86,16 +96,14 @@ async fn boot(
         return Ok(changed);
     }
     let resets_show = restart.showed_reset_bit;
-    let watched = target.watch(Origin::Reset(restart), &call.start_watch()).await?;
-    report::start(call, &watched, Some((&placed.image, &part)));
+    let (watched, runs) = start::watch(call, inspector, Origin::Reset(restart), Some(program)).await?;
     call.note(
         "start_note",
         "Started by a reset under the debugger. It may have run briefly before that; a cold boot was not observed.",
     );
-    let runs = verify::image_runs(&placed.image, &part, &watched);
     // Whoever else writes flash also resets the target.
     if runs.is_verified() && (watched.hints_at_reset || (!resets_show && watched.last_look_lost.is_none())) {
-        return Ok(doubt_about_flash(call, target, placed, watched.hints_at_reset).await?.unwrap_or(runs));
+        return Ok(doubt_about_flash(call, &mut inspector.target, placed, watched.hints_at_reset).await?.unwrap_or(runs));
     }
     Ok(runs)
 }

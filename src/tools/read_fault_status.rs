@@ -36,7 +36,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     call.note("core_state", look.state().name());
     call.note("any_fault_active", is_active);
     let current = look.exceptions.last().copied().flatten();
-    call.journal().note_some("in_exception", handler.or(current).map(|exception| exception.to_string()));
+    call.journal().note_some("in_exception", source.exception_name(handler.or(current)).await?);
     call.note("diagnosis", fault_report::diagnosis_in(look, handler));
     let mut raw = vec![("DHCSR", look.dhcsr.0), ("DFSR", look.dfsr)];
     match look.faults {

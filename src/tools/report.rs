@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Call, streams};
 use crate::base::{drafts, files, hex};
+use crate::code::places;
 use crate::devicedb::Part;
 use crate::image::Image;
 use crate::probe::{Heard, Look, Saved, Watched};
@@ -77,7 +78,7 @@ pub fn start(call: &Call, watched: &Watched, program: Option<(&Image, &Part)>) {
         && !rest.is_empty()
         && rest.iter().all(|pc| pc == first)
     {
-        let place = program.and_then(|(image, _)| image.places(&[*first]).pop()?.function);
+        let place = program.and_then(|(image, _)| places(image, &[*first]).pop()?.function);
         let place = place.map(|function| format!(" in {function}")).unwrap_or_default();
         core.insert("note".into(), format!("The PC did not move{place}: the program sleeps or spins there.").into());
     }

@@ -1,5 +1,5 @@
 use super::params::{ACCESS_PORT, EXPECT, FAIL_ON, INTERFACE, PROBE, SECONDS, SETTLE};
-use super::{Call, Effect, Param, Tool, report};
+use super::{Call, Effect, Param, Tool, start};
 use crate::base::{Failure, hex};
 use crate::clt::programmer::Mode;
 use crate::probe::Origin;
@@ -15,6 +15,7 @@ pub const TOOL: Tool = Tool {
         FAIL_ON,
         Param::new("console_seconds", SECONDS, "How long to watch the boot. Default 3 with expect, else not at all."),
         SETTLE,
+        start::DEBUG_IN_SLEEP,
         PROBE,
         INTERFACE,
         ACCESS_PORT,
@@ -26,6 +27,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let mut target = call.resettable_target().await?;
     let part = target.part();
     call.note("family", part.name.as_str());
+    start::prepare(&call, &mut target).await?;
     target.open_console().await;
     let restart = target.restart().await?;
     call.note("reset_kind", if restart.mode == Mode::UnderReset { "connect under reset" } else { "reset pulse" });
@@ -36,7 +38,6 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     if call.watch_argument().is_none() || matches!(reset, Verdict::Failed(_)) {
         return Ok(reset);
     }
-    let watched = target.watch(Origin::Reset(restart), &call.start_watch()).await?;
-    report::start(&call, &watched, None);
-    Ok(reset.and(verify::keeps_running(&part, &watched)))
+    let (_, runs) = start::watch(&call, &mut call.inspector_of(target, None)?, Origin::Reset(restart), None).await?;
+    Ok(reset.and(runs))
 }

@@ -1,9 +1,10 @@
 use super::params::{ACCESS_PORT, CONSOLE_SECONDS, EXPECT, FAIL_ON, INTERFACE, PROBE, SETTLE};
-use super::{Call, Effect, Kind, Param, Tool, fault_report, report, rtt};
+use super::{Call, Effect, Kind, Param, Tool, fault_report, rtt, start};
 use crate::base::{ErrorKind, Failure, hex};
 use crate::cortexm::SRAM_REGION;
 use crate::devicedb::Part;
 use crate::image::{Image, VectorTable};
+use crate::inspect::{Program, aside};
 use crate::probe::{Look, Origin};
 use crate::verify::{self, Verdict};
 
@@ -19,6 +20,7 @@ pub const TOOL: Tool = Tool {
         CONSOLE_SECONDS,
         SETTLE,
         rtt::CONSOLE,
+        start::DEBUG_IN_SLEEP,
         Param::new(
             "keep_probe",
             Kind::Flag,
@@ -45,6 +47,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     call.note("image_entry_point", hex(vectors.reset));
     call.note("load_size_bytes", image.bytes.len());
 
+    start::prepare(&call, &mut target).await?;
     target.listen_to_start(over_rtt).await;
     let read_back = target.load_ram(&image.bytes, keep).await?;
     let loaded = match verify::holds(&image.bytes, &read_back, "the image", |address| image.section_at(address)) {
@@ -55,10 +58,11 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
         loaded => loaded,
     };
     target.recall_load(&image).await;
+    let program = aside(move || Ok(Program::of(image))).await?;
     target.start_loaded(vectors, keep).await?;
-    let watched = target.watch(Origin::Ram, &call.start_watch()).await?;
+    let mut inspector = call.inspector_of(target, Some(program.clone()))?;
+    let (watched, runs) = start::watch(&call, &mut inspector, Origin::Ram, Some(&program)).await?;
 
-    report::start(&call, &watched, Some((&image, &part)));
     call.note(
         "start_note",
         "Started in RAM by the debugger. A reset does not start it again; a cold boot was not observed.",
@@ -72,12 +76,11 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     }
     let was_reset =
         verify::second_reset(&watched, &part).is_some() || watched.looks.iter().any(Look::was_caught_at_reset);
-    let runs = verify::image_runs(&image, &part, &watched);
     let was_seen = watched.last_look_lost.is_none() || runs.is_verified();
     if let Some(look) = watched.looks.last().filter(|_| was_seen && !was_reset) {
-        target.recall_start(image.fingerprint(), look);
+        inspector.target.recall_start(program.image.fingerprint(), look);
     }
-    Ok(loaded.and(fault_report::after_start(&call, target, "elf_path", runs).await))
+    Ok(loaded.and(fault_report::after_start(&call, inspector.into(), runs).await))
 }
 
 /// A GDB server would program flash for a segment that lies there.

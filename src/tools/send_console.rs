@@ -3,7 +3,7 @@ use std::time::Duration;
 use super::arguments::invalid;
 use super::params::{EXPECT, FAIL_ON, LONGEST_WAIT, PROBE, SECONDS};
 use super::serial_line::{self, BAUD, FRAMING, PORT};
-use super::{Call, Effect, Kind, Param, Tool, rtt, streams};
+use super::{Call, Effect, Kind, Param, Tool, health_report, rtt, streams};
 use crate::base::{Failure, spaced_hex};
 use crate::probe::{Ending, Exchange, Request, View};
 use crate::verify::{self, Verdict};
@@ -48,7 +48,9 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     }
     let exchange = serial_line::open(&call, false).await?.converse(&call.errand, &request).await?;
     report(&call, &request, &exchange);
-    Ok(verify::replied(&request, &exchange))
+    let replied = verify::replied(&request, &exchange);
+    let is_silent = exchange.raw.is_empty() && exchange.trouble.is_none() && !call.args.has("port");
+    if is_silent { health_report::explain_silence(&call, replied).await } else { Ok(replied) }
 }
 
 async fn send_over_rtt(call: &Call, request: &Request) -> Result<Verdict, Failure> {
@@ -60,7 +62,8 @@ async fn send_over_rtt(call: &Call, request: &Request) -> Result<Verdict, Failur
     };
     let answer = target.converse_rtt(channel, request).await?;
     report(call, request, &answer.exchange);
-    Ok(verify::rtt_replied(request, &answer))
+    let replied = verify::rtt_replied(request, &answer);
+    if answer.exchange.raw.is_empty() { health_report::explain_silence_at(call, target, replied).await } else { Ok(replied) }
 }
 
 fn request(call: &Call) -> Result<Request, Failure> {

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Call, fault_report};
 use crate::base::{ErrorKind, Failure, Span, hex, parse_address, pattern};
-use crate::code::{Excerpt, PieceKind};
+use crate::code::{Excerpt, PieceKind, places};
 use crate::effects;
 use crate::stops::{Runner, Survey};
 use crate::verify::Verdict;
@@ -53,12 +53,12 @@ pub async fn hold(call: &Call, runner: &mut Runner) -> Result<Held, Failure> {
     }
     call.note("registers", fault_report::registers(stop.registers.named()));
     call.note("stop_reason_from_chip", stop.reason.iter().map(ToString::to_string).collect::<Vec<_>>());
-    call.journal().note_some("in_exception", stop.exception().map(|exception| exception.to_string()));
+    call.journal().note_some("in_exception", runner.inspector.exception_name(stop.exception()).await?);
     let diagnosis = look.faults.and_then(|faults| faults.diagnosis());
     if stop.fault.is_some() && is_current {
         call.journal().note_some("diagnosis", diagnosis.clone());
         let initial_sp =
-            program.image.vector_table(|address| target.part().fold(address)).map(|table| table.initial_sp);
+            program.image.vector_table(|address| runner.inspector.part().fold(address)).map(|table| table.initial_sp);
         if let Some(fault) = program.unwinder()?.fault(&survey.stack, look.faults, initial_sp) {
             call.journal().note_some("faulting_function", fault.stack.frames.first().map(|top| top.place.to_json()));
             call.journal().note_some("location_in_doubt", fault.doubt);
@@ -67,7 +67,7 @@ pub async fn hold(call: &Call, runner: &mut Runner) -> Result<Held, Failure> {
     }
 
     let callee = before.iter().rev().find_map(|(_, text)| parse_address(&pattern!(r"^bl (0x\w+)").captures(text)?[1]));
-    let returned_from = callee.and_then(|address| program.image.places(&[address]).pop()?.function);
+    let returned_from = callee.and_then(|address| places(&program.image, &[address]).pop()?.function);
     let in_use = survey.belief.into_iter().fold(in_use, Verdict::and);
     Ok(Held { in_use, diagnosis, before, returned_from })
 }

@@ -57,6 +57,12 @@ pub fn text_on(wire: &str, heard: &Heard) -> Verdict {
     verified(format!("{} bytes of readable text on {wire}{matched}, the newest {age:.1} s old{old}", heard.text.len()))
 }
 
+/// Whether `verdict` falls short because no text came, or not the text that was expected.
+pub fn is_silence(heard: &Heard, verdict: &Verdict) -> bool {
+    let is_missed = heard.patterns.expect.is_some() && heard.matches.expect.is_none();
+    matches!(verdict, Verdict::Unverified(_)) && heard.trouble.is_none() && (heard.text.is_empty() || is_missed)
+}
+
 pub fn port_closed(closed: &Closed) -> Verdict {
     verified(if closed.paths.is_empty() { "this server does not have that port open" } else { "the port was closed" })
 }

@@ -6,10 +6,6 @@ use crate::base::{ErrorKind, Failure, hex};
 use crate::cortexm::{CoreState, DFSR_BREAKPOINT, Exception};
 use crate::probe::Look;
 
-const BRANCH_TO_ITSELF: [u8; 2] = [0xFE, 0xE7];
-/// With one instruction before it, as `for (;;) __WFI();` or an unoptimised empty loop compiles.
-const BRANCH_BACK_ONE: [u8; 2] = [0xFD, 0xE7];
-
 /// A lockup, a halt, a fault or an NMI.
 pub fn crash(look: &Look) -> Option<Failure> {
     let seen = |state| look.was_ever(state);
@@ -59,20 +55,4 @@ pub fn crash(look: &Look) -> Option<Failure> {
     }
     let failure = Failure::new(kind, message).next(step);
     Some(if fault.is_empty() { failure } else { failure.with("fault", fault) })
-}
-
-/// The interrupt whose handler the core was in at every reading of `looks`.
-pub(super) fn never_left_handler(looks: &[Look]) -> Option<Exception> {
-    let mut readings = looks.iter().flat_map(|look| &look.exceptions);
-    let first = *readings.next()?;
-    first.filter(|_| readings.all(|reading| *reading == first))
-}
-
-/// Whether every sample is in a loop that has no way out, as a default handler's is.
-pub(super) fn spins(samples: &[u32], code_at: impl Fn(u32) -> Option<[u8; 2]>) -> bool {
-    let is_trapped = |&pc: &u32| {
-        matches!(code_at(pc), Some(BRANCH_TO_ITSELF | BRANCH_BACK_ONE))
-            || code_at(pc.wrapping_add(2)) == Some(BRANCH_BACK_ONE)
-    };
-    !samples.is_empty() && samples.iter().all(is_trapped)
 }

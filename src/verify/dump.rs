@@ -36,6 +36,15 @@ pub fn one_halt(snapshot: &Snapshot) -> Verdict {
     })
 }
 
+/// `progress`, which rests on `snapshot`, unless that halt has spoilt a healthy program or its own evidence.
+pub fn despite_halt(progress: Verdict, snapshot: &Snapshot) -> Verdict {
+    match one_halt(snapshot) {
+        Verdict::Verified(_) => progress,
+        doubt if snapshot.torn.is_some() => doubt,
+        doubt => progress.and(doubt),
+    }
+}
+
 /// The claim that the file holds `dump`.
 pub fn dump_written(dump: &Dump, read_back: &Saved) -> Verdict {
     if read_back.dump != *dump {

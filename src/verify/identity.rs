@@ -150,7 +150,7 @@ fn vtor_tells(image: &Image, part: &Part, cpu: Cpu, look: &Look) -> bool {
 }
 
 /// VTOR is 0 out of reset on most parts, where the memory that was booted from shows.
-fn vtor_is_own(image: &Image, part: &Part, look: &Look) -> bool {
+pub(super) fn vtor_is_own(image: &Image, part: &Part, look: &Look) -> bool {
     let active = if look.vtor == 0 { part.boot_address() } else { Some(part.fold(look.vtor)) };
     image.vector_table(|address| part.fold(address)).is_some_and(|table| Some(part.fold(table.address)) == active)
 }

@@ -129,6 +129,6 @@ pub(super) fn cache_doubt(span: Span, data_cache_on: bool, part: &Part) -> Optio
 pub(super) fn asleep() -> Verdict {
     Verdict::unverified(
         "what was read is what a sleeping core can give for any memory",
-        "Have the firmware set the DBGMCU sleep bits, or read while it is awake.",
+        "Call reset_target with debug_in_sleep: true, or read while the core is awake.",
     )
 }

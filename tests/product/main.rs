@@ -12,6 +12,7 @@ mod board_file;
 mod command_line;
 mod console;
 mod crashes;
+mod dead_ends;
 mod disassembly;
 mod dumps;
 mod elf_builder;

@@ -91,7 +91,7 @@ fn no_target(failure: Failure, transcript: &Transcript, interface: Interface) ->
     } else {
         (
             "Its program may have taken the SWD pins or be asleep with debug off; or the SWD wires are not connected.",
-            "Call board_state, which gets in by reset if the wires are good. To be read as it runs, firmware must set the DBGMCU sleep bits and leave PA13 and PA14 alone.",
+            "If the program sleeps, call reset_target with debug_in_sleep: true. Otherwise check the wires, and that it leaves PA13 and PA14 alone.",
         )
     };
     failure.with("hint", format!("{cause}{supply}")).next(step)

@@ -1,0 +1,52 @@
+//! What PC samples alone show of a program.
+
+use super::names;
+use crate::code::Functions;
+use crate::thumb::{Bytes, Input, Loop, Spot};
+
+/// One sample may fall in any short wait. A program that is stuck has more, even under frequent interrupts.
+const SAMPLES_IN_A_WAIT: usize = 2;
+
+#[derive(Debug, Clone)]
+pub enum Glance {
+    /// There is no sample, as of a core that sleeps.
+    Unseen,
+    /// A core that was in such a loop once is there for good.
+    Endless(Loop),
+    /// It may be busy on behalf of a function with the name of a dead end.
+    Suspect,
+    Waiting { head: u32, inputs: Vec<Input>, is_idle_loop: bool },
+    Working,
+}
+
+impl Glance {
+    pub fn of(samples: &[u32], code: Bytes<'_>, functions: Option<&Functions>) -> Self {
+        let (mut loops, mut readers) = (Vec::new(), Vec::new());
+        for &pc in samples {
+            match Spot::of_sample(pc & !1, code) {
+                Spot::Endless(endless) => return Self::Endless(endless),
+                Spot::Waiting(wait) => loops.push(wait),
+                Spot::Reading(inputs) => readers.push((pc, inputs)),
+                Spot::Working => {}
+            }
+        }
+        if functions.is_some_and(|functions| names::may_run_under_dead_end(samples, functions, code)) {
+            return Self::Suspect;
+        }
+        // A sample in a function that a wait calls tells no more than those in the wait.
+        let is_called = |pc: &u32| loops.iter().any(|wait| wait.addresses.contains(pc));
+        let count = loops.len() + readers.len();
+        readers.retain(|(pc, _)| !is_called(pc));
+        let head = loops.first().map(|wait| wait.head).or(readers.first().map(|(pc, _)| *pc));
+        match head.filter(|_| count >= SAMPLES_IN_A_WAIT.min(samples.len())) {
+            None if samples.is_empty() => Self::Unseen,
+            None => Self::Working,
+            Some(head) => {
+                let inputs = loops.iter().flat_map(|wait| &wait.deciding).chain(readers.iter().flat_map(|it| &it.1));
+                let inputs: Vec<Input> = inputs.copied().collect();
+                let is_idle_loop = loops.iter().any(|wait| wait.unmasks);
+                Self::Waiting { head, inputs: if inputs.is_empty() { vec![Input::UNKNOWN] } else { inputs }, is_idle_loop }
+            }
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! The code around an address: what leads up to it, and where it can go on to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Bytes;
+use super::instruction::{ALWAYS, Instruction, LR, Op, Operand, SP};
+use super::machine::Machine;
+
+const LEAD_IN_BYTES: u32 = 48;
+const BODY_LIMIT: usize = 2000;
+const HANDLER_STEPS: usize = 400;
+/// A call may overwrite these.
+const SCRATCH: [u8; 6] = [0, 1, 2, 3, 12, LR];
+/// The lowest address of an STM32's RAM, but for the ITCM.
+const LOWEST_POINTER: u32 = 0x1000_0000;
+
+/// The instructions that a function can go on to from one address, stepping over its calls.
+pub struct Body(BTreeMap<u32, Instruction>);
+
+impl Body {
+    pub fn from(start: u32, code: Bytes<'_>) -> Self {
+        let (mut body, mut open) = (BTreeMap::new(), vec![start]);
+        while let Some(address) = open.pop().filter(|_| body.len() < BODY_LIMIT) {
+            if let Some(instruction) = Instruction::at(address, code).filter(|_| !body.contains_key(&address)) {
+                open.extend(successors(&instruction));
+                body.insert(address, instruction);
+            }
+        }
+        Self(body)
+    }
+
+    pub fn contains(&self, address: u32) -> bool {
+        self.0.contains_key(&address)
+    }
+
+    pub fn lowest(&self) -> Option<u32> {
+        self.0.keys().next().copied()
+    }
+
+    /// Whether all of it is known, and none of it returns.
+    pub fn never_returns(&self) -> bool {
+        self.0.values().all(|it| !it.leaves() && successors(it).all(|next| self.contains(next))) && !self.0.is_empty()
+    }
+
+    pub fn may_unmask(&self) -> bool {
+        self.0.values().any(|it| matches!(it.op, Op::Unmask | Op::SetMask(_)))
+    }
+
+    pub fn sleeps(&self) -> bool {
+        self.0.values().any(|it| it.op == Op::Sleep)
+    }
+
+    pub fn callees(&self) -> impl Iterator<Item = u32> {
+        self.0.values().filter_map(|it| if let Op::Call(Operand::Number(target)) = it.op { Some(target) } else { None })
+    }
+
+    /// The functions that it calls between a backward branch and its target.
+    pub fn callees_in_loops(&self) -> BTreeSet<u32> {
+        let loops = self.0.values().filter_map(|it| Some(target(it).filter(|&head| head < it.address)?..it.address));
+        let inside = loops.flat_map(|span| self.0.range(span)).map(|(address, it)| (*address, it.clone()));
+        Self(inside.collect()).callees().collect()
+    }
+
+    /// The branches to `address`.
+    pub fn branches_to(&self, address: u32) -> impl Iterator<Item = u32> {
+        self.0.values().filter(move |it| target(it) == Some(address)).map(|it| it.address)
+    }
+
+    /// Whether it runs straight into a loop, with no branch, call or mask, and stores only to push.
+    pub fn only_loops(&self) -> bool {
+        self.never_returns()
+            && self.0.values().all(|it| match &it.op {
+                Op::Store(transfer) => transfer.base == Operand::Register(SP),
+                Op::Branch { condition, .. } => *condition == ALWAYS,
+                op => matches!(op, Op::Compute { .. } | Op::Sleep | Op::Nothing),
+            })
+    }
+}
+
+fn target(instruction: &Instruction) -> Option<u32> {
+    match instruction.op {
+        Op::Branch { target, .. } | Op::BranchOnZero { target, .. } => Some(target),
+        _ => None,
+    }
+}
+
+fn goes_on(instruction: &Instruction) -> bool {
+    !instruction.leaves() && !matches!(instruction.op, Op::Branch { condition: ALWAYS, .. })
+}
+
+fn successors(instruction: &Instruction) -> impl Iterator<Item = u32> + use<> {
+    target(instruction).into_iter().chain(goes_on(instruction).then_some(instruction.end()))
+}
+
+/// The instructions that lie just before `address` and run into it, or jump a little past it as a loop's entry does.
+fn lead_in(address: u32, code: Bytes<'_>) -> Vec<Instruction> {
+    // Thumb cannot be read backwards, but decoding falls into step within a few instructions.
+    let in_step = (1..=LEAD_IN_BYTES / 2).rev().find_map(|halves| {
+        let first = Instruction::at(address.checked_sub(2 * halves)?, code);
+        let next = |it: &Instruction| Instruction::at(it.end(), code).filter(|_| it.end() < address);
+        let run: Vec<Instruction> = std::iter::successors(first, next).collect();
+        (run.last()?.end() == address).then_some(run)
+    });
+    let mut run = in_step.unwrap_or_default();
+    let enters = |it: &Instruction| it.end() == address && target(it).is_some_and(|to| to.wrapping_sub(address) < 256);
+    run.split_off(run.iter().rposition(|it| !goes_on(it) && !enters(it)).map_or(0, |last| last + 1))
+}
+
+/// Runs `instructions` in a row, whatever their branches say.
+fn run_through(mut machine: Machine, instructions: &[Instruction], code: Bytes<'_>) -> Machine {
+    for instruction in instructions {
+        let after = machine.step(instruction, code, None).next.pop();
+        match instruction.op {
+            Op::Call(_) | Op::Other => SCRATCH.into_iter().for_each(|register| machine.set(register, None)),
+            _ => machine = after.unwrap_or(machine),
+        }
+    }
+    machine
+}
+
+/// A machine at `address` that knows the pointers which the code before it sets up.
+pub(super) fn pointers_at(address: u32, code: Bytes<'_>) -> Machine {
+    let (before, mut machine) = (run_through(Machine::at(0), &lead_in(address, code), code), Machine::at(address));
+    for register in 0..SP {
+        machine.set(register, before.register(register).filter(|&value| value >= LOWEST_POINTER));
+    }
+    machine
+}
+
+/// Whether the code that runs straight into `address` masks interrupts.
+pub fn is_masked_before(address: u32, code: Bytes<'_>) -> bool {
+    let run = lead_in(address, code);
+    let decides = |it: &Instruction| match it.op {
+        Op::Mask | Op::Unmask | Op::SetMask(_) | Op::Call(_) => true,
+        _ => target(it).is_some(),
+    };
+    run.iter().rposition(decides).is_some_and(|last| match run[last].op {
+        Op::SetMask(from) => run_through(Machine::at(0), &run[..last], code).register(from).is_some_and(|mask| mask != 0),
+        ref op => *op == Op::Mask,
+    })
+}
+
+/// The first four arguments of the call that returns to `link` in `caller`, as far as the code before it tells.
+/// `kept` has the registers that a call preserves.
+pub fn arguments_at(link: u32, caller: &Body, kept: &[Option<u32>], code: Bytes<'_>) -> [Option<u32>; 4] {
+    let mut run = lead_in(link, code);
+    run.pop();
+    // Calls that differ only in their arguments can share their last instructions.
+    let joined = run.iter().rposition(|it| caller.branches_to(it.end()).next().is_some());
+    let run = &run[joined.map_or(0, |last| last + 1)..];
+    let mut machine = Machine::at(0);
+    (4..12).zip(kept.iter().skip(4)).for_each(|(register, value)| machine.set(register, *value));
+    let after_calls = run.iter().rposition(|it| matches!(it.op, Op::Call(_))).map_or(0, |last| last + 1);
+    let machine = run_through(machine, &run[after_calls..], code);
+    [0, 1, 2, 3].map(|register| machine.register(register))
+}
+
+/// The variables that the handler at `entry` counts up or down, such as a tick count.
+pub fn counters_of(entry: u32, code: Bytes<'_>) -> Vec<u32> {
+    let (mut open, mut seen, mut counters) = (vec![Machine::at(entry)], BTreeSet::new(), Vec::new());
+    while let Some(machine) = open.pop().filter(|_| seen.len() < HANDLER_STEPS) {
+        let is_new = seen.insert((machine.pc, machine.register(LR)));
+        let Some(instruction) = Instruction::at(machine.pc, code).filter(|_| is_new) else { continue };
+        let mut step = machine.step(&instruction, code, None);
+        counters.extend(step.counted.filter(|counter| step.wrote_variable && !counters.contains(counter)));
+        if step.next.is_empty() && matches!(instruction.op, Op::Store(_) | Op::Other) {
+            let mut past = machine;
+            past.pc = instruction.end();
+            step.next.push(past);
+        }
+        open.extend(step.next);
+    }
+    counters
+}

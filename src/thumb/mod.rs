@@ -1,0 +1,18 @@
+//! What Thumb code does: whether an address lies in a loop that only waits, and for what. No I/O.
+//!
+//! The code is run on paper, with as much of the registers and memory as is known. That needs no
+//! names, so a HEX file is judged as its ELF is.
+
+mod flow;
+mod instruction;
+mod machine;
+mod spot;
+
+pub use flow::{Body, arguments_at, counters_of, is_masked_before};
+pub use machine::{Input, Machine};
+pub use spot::{Loop, Spot};
+
+use crate::base::Span;
+
+/// Gives the bytes of a span, if they are at hand.
+pub type Bytes<'a> = &'a dyn Fn(Span) -> Option<Vec<u8>>;

@@ -1,0 +1,112 @@
+//! Whether a program gets on, in words.
+
+use serde_json::{Map, Value};
+
+use super::{Verdict, verified};
+use crate::base::{ErrorKind, Failure, hex};
+use crate::cortexm::Exception;
+use crate::health::{Activity, Awaited, Condition, DeadEnd, Stuck};
+use crate::stack::Place;
+
+/// What only the chip's files can tell.
+pub struct Wording<'a> {
+    pub exception: &'a dyn Fn(Exception) -> String,
+    /// Whether the board is a virtual one with no model of the register at an address.
+    pub is_unmodelled: &'a dyn Fn(u32) -> bool,
+}
+
+pub fn getting_on(condition: &Condition, wording: &Wording<'_>) -> Verdict {
+    match condition {
+        Condition::GettingOn(activity) => verified(match activity {
+            Activity::Working => "it was not stuck in a wait".to_owned(),
+            Activity::Ticking(count) => format!("its tick count {count} advanced"),
+            Activity::Parked(place) => format!("it rests in an empty loop in {place}, with interrupts enabled"),
+            Activity::Exited => "it has ended, with exit code 0".to_owned(),
+            Activity::AwaitingInput(flag) => format!("it waits for input at {}", flag.name),
+        }),
+        Condition::DeadEnd(end) => dead_end(end, wording).into(),
+        Condition::Stuck(stuck) => waiting(stuck, wording),
+    }
+}
+
+/// The claim that a halt found the program in a dead end. `reading` is that about its registers and stack.
+pub fn dead_end_found(reading: Verdict) -> Verdict {
+    reading.and(verified("the code at its PC is a loop with no way out"))
+}
+
+fn dead_end(end: &DeadEnd, wording: &Wording<'_>) -> Failure {
+    let function = end.place.function.clone().unwrap_or_else(|| hex(end.place.address));
+    let exception = end.exception.map(wording.exception);
+    if let Some(exception) = exception.as_ref().filter(|_| end.is_default_handler) {
+        let handler = end.place.function.clone().unwrap_or_else(|| format!("a default handler at {function}"));
+        let message = format!("{exception} has no handler that returns: the core spins in {handler}");
+        return Failure::new(ErrorKind::UnhandledInterrupt, message)
+            .next("Define that handler, under the name that the start-up file gives it, or do not enable the interrupt.")
+            .with("in_exception", exception.as_str());
+    }
+    let mut message = match (end.is_named, end.is_masked) {
+        (true, _) if end.is_exit() => format!("the program has ended in {function}"),
+        (true, _) => format!("the program has given up in {function}"),
+        (false, true) => format!("the program has masked interrupts and loops for ever in {}", end.place),
+        (false, false) => format!("the program loops for ever in {}", end.place),
+    };
+    message.extend(end.exit_code.map(|code| format!(" with code {code}")));
+    message.extend(end.caller.as_ref().map(|caller| format!(", called from {caller}")));
+    message.extend(end.task.as_ref().map(|task| format!(", for task {task:?}")));
+    message.extend(exception.filter(|_| end.task.is_none()).map(|exception| format!(", in the handler of {exception}")));
+    message.extend(end.text.as_ref().map(|text| format!(": the assertion {text:?} failed")));
+    let step = match (&end.place.function, &end.caller) {
+        (None, _) => "Give the ELF in place of this file, or to locate_fault, for the function and the line.",
+        (Some(_), None) if end.is_named => "Call locate_fault with elf_path, for the line that called it.",
+        (Some(_), _) => "Look at the condition that leads to that line.",
+    };
+    Failure::new(ErrorKind::DeadEnd, message).next(step).with("dead_end", fields(end))
+}
+
+fn fields(end: &DeadEnd) -> Map<String, Value> {
+    let mut fields = end.place.to_json();
+    fields.extend(end.caller.as_ref().map(|caller| ("caller".to_owned(), caller.to_json().into())));
+    fields.insert("interrupts_masked".into(), end.is_masked.into());
+    fields.extend(end.text.clone().map(|text| ("assertion".to_owned(), text.into())));
+    fields.extend(end.task.clone().map(|task| ("task".to_owned(), task.into())));
+    fields.extend(end.exit_code.map(|code| ("exit_code".to_owned(), code.into())));
+    fields
+}
+
+fn waiting(stuck: &Stuck, wording: &Wording<'_>) -> Verdict {
+    let called = |caller: &Place| format!(", called from {caller},");
+    let place = format!("{}{}", stuck.place, stuck.caller.as_ref().map(called).unwrap_or_default());
+    let (mut because, step) = match &stuck.awaited {
+        Some(Awaited::Flag(flag)) if (wording.is_unmodelled)(flag.address) => (
+            format!(
+                "the program waits in {place} for {}, of a peripheral that this virtual board lacks: \
+                 that is the bench's limit, and says nothing of the program",
+                flag.name
+            ),
+            "Try it on a real board, or leave that peripheral out.",
+        ),
+        Some(Awaited::Flag(flag)) if flag.is_reception => (
+            format!("the program waits in {place} for input at {}, and printed nothing", flag.name),
+            "If it is meant to wait there, call send_console, or have it print a banner.",
+        ),
+        Some(Awaited::Flag(flag)) => (
+            format!("the program waits in {place} for {}, and was not seen to get past it", flag.name),
+            "Check that this peripheral has its clock, and that it was set up and started.",
+        ),
+        Some(Awaited::Clock(count)) => (
+            format!("the program waits in {place} for its tick count {count}, which stands still"),
+            "Check that the tick's timer runs, that its handler counts, and that nothing masks it.",
+        ),
+        None => (
+            format!("the program was in {place} and may be stuck"),
+            "Check that each handler clears its flag and returns, and that nothing leaves interrupts masked.",
+        ),
+    };
+    let name = wording.exception;
+    because.extend(stuck.handler.map(|it| format!("; the core was in the handler of {} at every reading", name(it))));
+    because.extend(stuck.held_back.map(|it| format!("; {} is pending and never taken", name(it))));
+    because.extend(stuck.is_masked.then_some("; interrupts are masked"));
+    let Some((vtor, own)) = stuck.other_vectors else { return Verdict::unverified(because, step) };
+    because += &format!("; VTOR is {}, not this program's table at {}", hex(vtor), hex(own));
+    Verdict::unverified(because, "Have the program set SCB->VTOR to its own table, or its interrupts go to another's.")
+}
