@@ -72,6 +72,8 @@ impl Pattern {
     pub fn explain_miss(&self, text: &str) -> Option<String> {
         match &self.as_regex {
             _ if self.is_match(text) => None,
+            // As a regular expression it would be refused.
+            Ok(regex) if regex.is_match("") => None,
             Ok(regex) => {
                 let found =
                     text.lines().chain([text]).flat_map(|text| regex.find_iter(text)).find(|m| !m.is_empty())?;
@@ -244,8 +246,6 @@ mod tests {
             ("1+1", "11"),
             ("(1+2)*3", "3"),
             ("a | b", "a failure"),
-            ("|ok|", "broken"),
-            ("x*", "anything"),
             ("C++ ok", "C ok"),
             ("set {1,2}", "set "),
             ("uart:~$", "uart:~"),
@@ -255,7 +255,15 @@ mod tests {
         ] {
             let pattern = Pattern::new(text).unwrap();
             assert!(pattern.is_match(&format!("so {text} then")) && !pattern.is_match(other), "{text}");
-            assert!(pattern.explain_miss(other).is_some_and(|why| why.contains(EXPLICIT)) || text == "x*", "{text}");
+            assert!(pattern.explain_miss(other).is_some_and(|why| why.contains(EXPLICIT)), "{text}");
+        }
+    }
+
+    #[test]
+    fn plain_text_that_would_need_no_text_as_a_regex_still_needs_itself() {
+        for text in ["|ok|", "| a | b |", "x*", "(ok)?", "$"] {
+            let pattern = Pattern::new(text).unwrap();
+            assert!(pattern.is_match(&format!("so {text} then")) && !pattern.is_match("a broken box"), "{text}");
         }
     }
 
