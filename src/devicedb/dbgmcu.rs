@@ -18,7 +18,9 @@ pub fn control_register(id: DeviceId, series: &str) -> Option<u32> {
 /// The bits of DBGMCU_CR for Sleep, Stop and Standby. The newer series keep their debug clock in Sleep without one.
 pub fn low_power_bits(series: &str) -> u32 {
     match series {
-        "STM32C0" | "STM32F0" | "STM32G0" | "STM32H5" | "STM32L5" | "STM32U0" | "STM32U3" | "STM32U5" | "STM32WBA" => 0b110,
+        "STM32C0" | "STM32F0" | "STM32G0" | "STM32H5" | "STM32L5" | "STM32U0" | "STM32U3" | "STM32U5" | "STM32WBA" => {
+            0b110
+        }
         _ => 0b111,
     }
 }

@@ -9,14 +9,15 @@ use crate::thumb::{self, Body, Bytes, Loop};
 pub struct DeadEnd {
     /// The outermost function with the name of a dead end, or else the one that loops.
     pub place: Place,
-    pub caller: Option<Place>,
+    /// The nearest two, innermost first. The first is often in a library.
+    pub callers: Vec<Place>,
     pub is_named: bool,
     pub is_masked: bool,
     /// The exception in whose handler it lies.
     pub exception: Option<Exception>,
     /// That handler does nothing but loop.
     pub is_default_handler: bool,
-    /// The failed condition of an assert, or the file and line that it gives.
+    /// The failed condition of an assert.
     pub text: Option<String>,
     pub task: Option<String>,
     pub exit_code: Option<i32>,
@@ -72,7 +73,7 @@ impl DeadEnd {
         let depth = frames[..=outermost].iter().rposition(has_such_a_name).unwrap_or(outermost);
         Some(Self {
             place: frames[depth].place.clone(),
-            caller: frames.get(outermost + 1).map(|frame| frame.place.clone()),
+            callers: frames.iter().skip(outermost + 1).take(2).map(|frame| frame.place.clone()).collect(),
             is_named: named.is_some(),
             is_masked,
             exception: signs.exception,
@@ -88,4 +89,11 @@ impl DeadEnd {
     pub fn is_exit(&self) -> bool {
         self.place.function.as_deref().is_some_and(names::is_exit)
     }
+}
+
+/// Whether `endless` lies in the reset handler or in a function that it calls, as `main` is. This needs no names.
+pub fn is_in_main(endless: &Loop, reset_vector: u32, code: Bytes<'_>) -> bool {
+    let reset = Body::from(reset_vector & !1, code);
+    let is_main = |callee: Body| callee.contains(endless.head) && !callee.only_loops();
+    reset.contains(endless.head) || reset.callees().any(|callee| is_main(Body::from(callee, code)))
 }

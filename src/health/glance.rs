@@ -2,7 +2,8 @@
 
 use super::names;
 use crate::code::Functions;
-use crate::thumb::{Bytes, Input, Loop, Spot};
+use crate::cortexm::Exception;
+use crate::thumb::{Body, Bytes, Input, Loop, Spot};
 
 /// One sample may fall in any short wait. A program that is stuck has more, even under frequent interrupts.
 const SAMPLES_IN_A_WAIT: usize = 2;
@@ -15,12 +16,18 @@ pub enum Glance {
     Endless(Loop),
     /// It may be busy on behalf of a function with the name of a dead end.
     Suspect,
-    Waiting { head: u32, inputs: Vec<Input>, is_idle_loop: bool },
+    /// In a scheduler's loop that opens and shuts the door to interrupts until a thread is ready, as ThreadX's does.
+    Idle,
+    Waiting {
+        head: u32,
+        inputs: Vec<Input>,
+    },
     Working,
 }
 
 impl Glance {
-    pub fn of(samples: &[u32], code: Bytes<'_>, functions: Option<&Functions>) -> Self {
+    /// `handler` is the one that the core was always found in.
+    pub fn of(samples: &[u32], handler: Option<Exception>, code: Bytes<'_>, functions: Option<&Functions>) -> Self {
         let (mut loops, mut readers) = (Vec::new(), Vec::new());
         for &pc in samples {
             match Spot::of_sample(pc & !1, code) {
@@ -33,6 +40,9 @@ impl Glance {
         if functions.is_some_and(|functions| names::may_run_under_dead_end(samples, functions, code)) {
             return Self::Suspect;
         }
+        if handler == Some(Exception::PEND_SV) && samples.iter().any(|&pc| Body::from(pc, code).unmasks_around(pc)) {
+            return Self::Idle;
+        }
         // A sample in a function that a wait calls tells no more than those in the wait.
         let is_called = |pc: &u32| loops.iter().any(|wait| wait.addresses.contains(pc));
         let count = loops.len() + readers.len();
@@ -44,8 +54,7 @@ impl Glance {
             Some(head) => {
                 let inputs = loops.iter().flat_map(|wait| &wait.deciding).chain(readers.iter().flat_map(|it| &it.1));
                 let inputs: Vec<Input> = inputs.copied().collect();
-                let is_idle_loop = loops.iter().any(|wait| wait.unmasks);
-                Self::Waiting { head, inputs: if inputs.is_empty() { vec![Input::UNKNOWN] } else { inputs }, is_idle_loop }
+                Self::Waiting { head, inputs: if inputs.is_empty() { vec![Input::UNKNOWN] } else { inputs } }
             }
         }
     }

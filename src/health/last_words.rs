@@ -6,6 +6,9 @@ use crate::thumb::{self, Body};
 use crate::variables::DebugInfo;
 
 const TEXT_LIMIT: usize = 200;
+/// Functions that are given the line of a failed assert, and as which argument.
+const LINE_ARGUMENTS: [(&str, usize); 3] = [("__assert_func", 1), ("assert_failed", 1), ("_Error_Handler", 1)];
+const LINE_LIMIT: u32 = 1 << 20;
 /// The name of the running task in FreeRTOS and Zephyr, which keep it in an array, and ThreadX, which points to it.
 const TASK_NAMES: [&str; 3] =
     ["pxCurrentTCB->pcTaskName", "_kernel.cpus[0].current->name", "_tx_thread_current_ptr->tx_thread_name[0]"];
@@ -13,15 +16,17 @@ const TASK_NAMES: [&str; 3] =
 impl Halt<'_> {
     pub(super) fn add_last_words(&self, end: &mut DeadEnd) {
         let name = end.place.function.clone().unwrap_or_default();
-        let argument = |number| self.argument(end.depth, number);
-        let place = || Some(format!("{}:{}", self.text(argument(0)?)?, argument(1)?));
-        match name.as_str() {
-            "__assert_func" => end.text = argument(3).and_then(|text| self.text(text)),
-            "assert_failed" | "vAssertCalled" | "_Error_Handler" => end.text = place(),
-            _ if end.is_exit() => {
-                end.exit_code = (0..=end.depth).rev().find_map(|depth| self.argument(depth, 0)).map(u32::cast_signed);
-            }
-            _ => {}
+        if name == "__assert_func" {
+            end.text = self.argument(end.depth, 3).and_then(|text| self.text(text));
+        }
+        if end.is_exit() {
+            end.exit_code = (0..=end.depth).rev().find_map(|depth| self.argument(depth, 0)).map(u32::cast_signed);
+        }
+        // Asserts that differ only in their line can share one call, whose own line is then that of any of them.
+        let line =
+            LINE_ARGUMENTS.iter().filter(|(own, _)| *own == name).find_map(|&(_, at)| self.argument(end.depth, at));
+        if let Some((caller, line)) = end.callers.first_mut().zip(line.filter(|line| (1..LINE_LIMIT).contains(line))) {
+            caller.line = caller.line.and(Some(line));
         }
         // The kernel calls this hook while it switches away from the task.
         let is_in_task = end.exception.is_none() && self.core.sp() == self.core.psp;

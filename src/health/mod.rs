@@ -9,7 +9,7 @@ mod names;
 mod standstill;
 mod wait;
 
-pub use dead_end::{DeadEnd, Signs};
+pub use dead_end::{DeadEnd, Signs, is_in_main};
 pub use glance::Glance;
 pub use names::{is_clock, sleeps_in_a_dead_end};
 pub use standstill::{Halt, Standstill};
@@ -23,6 +23,8 @@ pub enum Condition {
     GettingOn(Activity),
     DeadEnd(Box<DeadEnd>),
     Stuck(Box<Stuck>),
+    /// In an empty loop outside `main`, with interrupts enabled. Only a name could tell whether it has given up.
+    Nameless(Place),
 }
 
 /// What a healthy program was seen doing.

@@ -35,7 +35,8 @@ pub(super) fn is_dead_end(function: &str) -> bool {
 
 /// For a function that does nothing but loop, a hint is enough.
 pub(super) fn may_be_dead_end(function: &str) -> bool {
-    let hints = pattern!(r"(?i:error|assert|panic|fatal|abort|fail|overflow|give_?up)|(^|_)(fault|trap|hang|crash)|Fault");
+    let hints =
+        pattern!(r"(?i:error|assert|panic|fatal|abort|fail|overflow|give_?up)|(^|_)(fault|trap|hang|crash)|Fault");
     is_dead_end(function) || hints.is_match(last_part(function))
 }
 

@@ -74,7 +74,8 @@ impl Standstill {
 
     /// Whether a core at `pc` has left this wait.
     pub fn is_left_at(&self, pc: u32) -> bool {
-        self.wait().is_some_and(|wait| !wait.addresses.contains(&pc)) && self.sequel.iter().any(|body| body.contains(pc))
+        self.wait().is_some_and(|wait| !wait.addresses.contains(&pc))
+            && self.sequel.iter().any(|body| body.contains(pc))
     }
 
     /// Whether the core is in the very same wait, and not in a later one through the same code.

@@ -17,7 +17,7 @@ use crate::verify;
 
 /// Code that no file gives is read in blocks of this size, in so many launches at most.
 const CODE_BLOCK: u32 = 512;
-const CODE_LAUNCHES: usize = 4;
+const CODE_LAUNCHES: usize = 6;
 const BLOCKS_A_LAUNCH: usize = 8;
 const TICK_COUNTS: usize = 3;
 /// The tick count of ST's HAL, which any timer may advance.
@@ -76,7 +76,8 @@ impl Program {
 impl<T: Readable> Inspector<T> {
     /// `look`, or another with PC samples if the trace unit was off. That is put back.
     pub async fn sampled(&mut self, look: Look) -> Result<Look, Failure> {
-        let gives_samples = matches!(look.state(), CoreState::Running | CoreState::Sleeping | CoreState::NotSeenRunning);
+        let gives_samples =
+            matches!(look.state(), CoreState::Running | CoreState::Sleeping | CoreState::NotSeenRunning);
         match self.target.side_mut() {
             Side::Live(target) if gives_samples && look.demcr & DEMCR_TRCENA == 0 => {
                 target.look_sampling(&look, PC_SAMPLES).await
@@ -130,22 +131,34 @@ impl<T: Readable> Inspector<T> {
 fn glimpse(look: &Look, source: &Code<'_>) -> Result<Glimpse, Failure> {
     let code = |span| source.instructions(span);
     let functions: Option<&Functions> = source.program.and_then(Program::functions);
-    let glance = Glance::of(&look.pc_samples, &code, functions);
+    let glance = Glance::of(&look.pc_samples, look.constant_handler(), &code, functions);
     let (place, dead_end) = match &glance {
         Glance::Endless(endless) => {
             let frames = Program::unwinder_of(source.program)?.frames_of(endless.head);
             let exception = look.constant_handler();
-            let table = if look.vtor == 0 { source.part.boot_address() } else { Some(look.vtor) };
-            let vector = exception.zip(table).and_then(|(it, table)| source.data(Span::word(table.checked_add(4 * it.0)?)));
+            let own = source.program.and_then(|it| it.image.vector_table(|address| source.part.fold(address)));
+            let in_use = if look.vtor == 0 { source.part.boot_address() } else { Some(look.vtor) };
+            let table = own.map(|own| own.address).or(in_use);
+            let vector =
+                exception.zip(in_use).and_then(|(it, table)| source.data(Span::word(table.checked_add(4 * it.0)?)));
             let is_masked = exception.is_none() && look.held_back.is_some();
             let signs = Signs { is_masked, exception, handler: vector.as_deref().map(word_of) };
-            (frames.first().map(|frame| frame.place.clone()), DeadEnd::of(Some(endless), &frames, &signs, &code))
+            let end = DeadEnd::of(Some(endless), &frames, &signs, &code);
+            let mut place = frames.first().map(|frame| frame.place.clone()).unwrap_or_default();
+            let reset = || source.data(Span::word(table?.checked_add(4)?)).as_deref().map(word_of);
+            if end.is_none()
+                && place.function.is_none()
+                && reset().is_some_and(|it| health::is_in_main(endless, it, &code))
+            {
+                place.function = Some("main".into());
+            }
+            (Some(place), end)
         }
         &Glance::Waiting { head, .. } => {
             let function = functions.and_then(|functions| functions.at(head)).map(code::Function::name);
             (Some(Place { address: head, function, ..Place::default() }), None)
         }
-        Glance::Unseen | Glance::Suspect | Glance::Working => (None, None),
+        Glance::Unseen | Glance::Suspect | Glance::Idle | Glance::Working => (None, None),
     };
     Ok(Glimpse { glance, place, dead_end })
 }

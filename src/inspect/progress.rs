@@ -11,7 +11,7 @@ use crate::base::{ErrorKind, Failure, Span, hex};
 use crate::effects::{self, ClearedRead};
 use crate::health::{self, Activity, Awaited, Condition, Flag, Glance, Halt, Standstill, Stuck};
 use crate::probe::Look;
-use crate::stack::FRAMES_SHOWN;
+use crate::stack::{FRAMES_SHOWN, Place};
 use crate::thumb::{Input, Spot};
 use crate::verify::Verdict;
 
@@ -43,10 +43,20 @@ impl<T: Readable> Inspector<T> {
     pub async fn standstill(&mut self, look: &Look, program: Option<Arc<Program>>) -> Result<Halted, Failure> {
         let (part, file) = (self.part(), program.clone());
         let work = move |scene: &Scene<'_>| {
-            let (stack, source) = (scene.unwind(FRAMES_SEARCHED), Code { program: file.as_deref(), part: &part, memory: scene.memory });
+            let (stack, source) =
+                (scene.unwind(FRAMES_SEARCHED), Code { program: file.as_deref(), part: &part, memory: scene.memory });
             let Scene { core, ref unwinder, memory, vectors, initial_sp, .. } = *scene;
             let (code, data) = (&|span| source.instructions(span), &|span| source.data(span));
-            let found = Standstill::of(&Halt { core, frames: &stack.frames, unwinder, memory, code, data, vectors, initial_sp });
+            let found = Standstill::of(&Halt {
+                core,
+                frames: &stack.frames,
+                unwinder,
+                memory,
+                code,
+                data,
+                vectors,
+                initial_sp,
+            });
             let is_named = unwinder.functions().is_some();
             (found, if is_named { scene.fields_of(&scene.unwind(FRAMES_SHOWN + 1)) } else { Map::new() })
         };
@@ -74,7 +84,7 @@ impl<'a> Examination<'a> {
         if let Some(activity) = self.without_halt(&glimpse, &look).await? {
             return Ok(Condition::GettingOn(activity));
         }
-        match (self.by_halting(&look).await, glimpse.dead_end.filter(|end| !end.is_exit())) {
+        match (self.by_halting(&look, glimpse.place).await, glimpse.dead_end.filter(|end| !end.is_exit())) {
             // What the samples have shown stands, though the caller is not known.
             (Err(failure), Some(end)) if failure.kind != ErrorKind::Cancelled => Ok(Condition::DeadEnd(end.into())),
             (outcome, _) => outcome,
@@ -83,19 +93,19 @@ impl<'a> Examination<'a> {
 
     /// `None` unless the program can be seen to get on as it runs.
     async fn without_halt(&mut self, glimpse: &Glimpse, look: &Look) -> Result<Option<Activity>, Failure> {
-        let is_idle = matches!(glimpse.glance, Glance::Waiting { is_idle_loop: true, .. });
+        let is_idle = matches!(glimpse.glance, Glance::Idle);
         if glimpse.dead_end.is_some() || self.is_blocked(is_idle).await? {
             return Ok(None);
         }
         let part = self.inspector.part();
         let ticks: Vec<u32> = look.counts.iter().map(|&(address, _)| address).collect();
         Ok(match (&glimpse.glance, &glimpse.place) {
-            (Glance::Working, _) => Some(Activity::Working),
+            (Glance::Working | Glance::Idle, _) => Some(Activity::Working),
             (Glance::Unseen, _) if !self.program.as_ref().is_some_and(|it| it.sleeps_in_a_dead_end(&part)) => {
                 self.advancing(&ticks, 2).await?.map(Activity::Ticking)
             }
             // Under any other name, only the stack tells whether a dead end called it.
-            (Glance::Endless(_), Some(place)) if place.function.as_deref().is_none_or(|name| name == "main") => {
+            (Glance::Endless(_), Some(place)) if place.function.as_deref() == Some("main") => {
                 self.advancing(&ticks, 2).await?.map(|_| Activity::Parked(place.clone()))
             }
             (Glance::Waiting { inputs, .. }, _) if inputs.iter().all(|input| input.address.is_some()) => {
@@ -105,8 +115,14 @@ impl<'a> Examination<'a> {
         })
     }
 
-    async fn by_halting(&mut self, look: &Look) -> Result<Condition, Failure> {
-        let halted = self.standstill(look).await?;
+    /// `glimpsed` is the loop that the samples were in.
+    async fn by_halting(&mut self, look: &Look, glimpsed: Option<Place>) -> Result<Condition, Failure> {
+        let mut halted = self.standstill(look).await?;
+        let found = &mut halted.found.0;
+        if let (Spot::Endless(endless), None) = (&found.spot, &found.place.function) {
+            found.place.function =
+                glimpsed.filter(|place| place.address == endless.head).and_then(|place| place.function);
+        }
         let condition = self.at(&halted.found.0, look).await;
         self.halt = Some(halted);
         condition
@@ -124,6 +140,10 @@ impl<'a> Examination<'a> {
         match (&found.dead_end, &found.spot) {
             (Some(end), _) if end.exit_code == Some(0) => return Ok(Condition::GettingOn(Activity::Exited)),
             (Some(end), _) => return Ok(Condition::DeadEnd(end.clone().into())),
+            // The dead ends of the HAL and the C library spin; a loop that sleeps is waiting for interrupts.
+            (None, Spot::Endless(endless)) if found.place.function.is_none() && !endless.sleeps => {
+                return Ok(Condition::Nameless(found.place.clone()));
+            }
             (None, Spot::Endless(_)) => return Ok(Condition::GettingOn(Activity::Parked(found.place.clone()))),
             (None, _) => {}
         }
@@ -166,7 +186,9 @@ impl<'a> Examination<'a> {
             // A wait that reads a running clock has a time-out, whatever else it reads.
             return Ok(match self.advancing(&clocks, TICK_PAUSES_MS.len()).await? {
                 Some(name) => Ok(Activity::Ticking(name)),
-                None if self.is_cached(clock).await? && self.always(|look| look.held_back).is_none() => Ok(Activity::Working),
+                None if self.is_cached(clock).await? && self.always(|look| look.held_back).is_none() => {
+                    Ok(Activity::Working)
+                }
                 None => Err(Awaited::Clock(self.name_of(clock))),
             });
         }
@@ -225,7 +247,8 @@ impl<'a> Examination<'a> {
     async fn is_blocked(&mut self, is_idle_loop: bool) -> Result<bool, Failure> {
         let is_suspect = |this: &Self| {
             let idles_there = |handler| is_idle_loop && handler == crate::cortexm::Exception::PEND_SV;
-            this.always(|look| look.held_back).is_some() || this.always(Look::constant_handler).is_some_and(|it| !idles_there(it))
+            this.always(|look| look.held_back).is_some()
+                || this.always(Look::constant_handler).is_some_and(|it| !idles_there(it))
         };
         for pause in TICK_PAUSES_MS.into_iter().take(3).skip(self.looks.len().saturating_sub(2)) {
             if is_suspect(self) {

@@ -127,7 +127,16 @@ impl<S: Readable> Inspector<S> {
                 (found, memory) = aside(move || {
                     let unwinder = Program::unwinder_of(program.as_deref())?;
                     let unwinder = unwinder.on_armv8(is_armv8);
-                    let scene = Scene { unwinder, registers, core: &core, chip: &chip, memory: &memory, look: &look, initial_sp, vectors };
+                    let scene = Scene {
+                        unwinder,
+                        registers,
+                        core: &core,
+                        chip: &chip,
+                        memory: &memory,
+                        look: &look,
+                        initial_sp,
+                        vectors,
+                    };
                     let misfit = twin.zip(scene.unwinder.names()).and_then(|(twin, names)| {
                         // A fault's frames lie behind those of its handler.
                         let stack = scene.unwind(2 * FRAMES_SHOWN);

@@ -80,7 +80,11 @@ impl Station {
     }
 
     /// The same, but it fails at once if another call or process is using the probe.
-    pub async fn lease_if_free(self: &Arc<Self>, errand: &Arc<Errand>, serial: Option<ProbeSerial>) -> Result<Lease, Failure> {
+    pub async fn lease_if_free(
+        self: &Arc<Self>,
+        errand: &Arc<Errand>,
+        serial: Option<ProbeSerial>,
+    ) -> Result<Lease, Failure> {
         let (serial, listed) = self.choose_probe(errand, serial).await?;
         let busy = || Failure::new(ErrorKind::ProbeBusy, format!("probe {serial} is in use"));
         drop(self.queue(&serial).try_lock_owned().map_err(|_| busy())?);

@@ -181,9 +181,10 @@ fn decode(transcript: &Transcript, cpu: Cpu, flags: Option<u32>) -> Option<Look>
             .skip(samples.len().saturating_sub(PC_SAMPLES))
             .filter(|&word| is_pc_sample(word))
             .collect(),
-        held_back: status.first().and_then(|&first| Exception::pending(first)).filter(|&pending| {
-            status.iter().all(|&icsr| Exception::pending(icsr) == Some(pending))
-        }),
+        held_back: status
+            .first()
+            .and_then(|&first| Exception::pending(first))
+            .filter(|&pending| status.iter().all(|&icsr| Exception::pending(icsr) == Some(pending))),
         exceptions: status.into_iter().map(Exception::active).collect(),
         counts: Vec::new(),
         faults,

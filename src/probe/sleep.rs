@@ -11,8 +11,11 @@ impl Target {
     pub async fn allow_debug_in_sleep(&mut self) -> Result<(), Failure> {
         let part = self.part();
         let (register, bits) = part.dbgmcu_control().map(|at| (at, part.debug_in_sleep_bits())).ok_or_else(|| {
-            Failure::new(ErrorKind::Unsupported, format!("where device {} has DBGMCU's sleep bits is not known", part.id))
-                .next("Leave out `debug_in_sleep`, and have the firmware set them.")
+            Failure::new(
+                ErrorKind::Unsupported,
+                format!("where device {} has DBGMCU's sleep bits is not known", part.id),
+            )
+            .next("Leave out `debug_in_sleep`, and have the firmware set them.")
         })?;
         let before = self.word_under_reset(None, register).await?;
         let change = format!("DBGMCU {}: debug in low-power modes is on, which raises their current", hex(register));

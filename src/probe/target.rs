@@ -154,5 +154,6 @@ fn closed_port(mut failure: Failure, part: Option<&Part>) -> Failure {
             .with("hint", hint)
             .next("Power-cycle the board in development boot; a reset does not reopen the port.");
     }
-    failure.next("Check access_port. If it is right the core may be asleep: call reset_target with debug_in_sleep: true.")
+    failure
+        .next("Check access_port. If it is right the core may be asleep: call reset_target with debug_in_sleep: true.")
 }

@@ -22,6 +22,12 @@ pub struct Place {
 }
 
 impl Place {
+    /// For a sentence: with the file's name, and not its folder.
+    pub fn brief(&self) -> String {
+        let file = self.file.as_deref().and_then(|file| file.rsplit(['/', '\\']).next()).map(str::to_owned);
+        Self { file, ..self.clone() }.to_string()
+    }
+
     pub fn to_json(&self) -> Map<String, Json> {
         let mut json = Map::from_iter([("address".to_owned(), hex(self.address).into())]);
         json.extend(self.function.clone().map(|function| ("function".to_owned(), function.into())));
@@ -108,7 +114,8 @@ impl Frame {
         let mut json = self.place.to_json();
         json.extend(self.inlined.then(|| ("inlined".to_owned(), true.into())));
         if let Some(frame) = &self.interrupted {
-            let name = frame.exception.map_or_else(|| "an exception".to_owned(), |exception| chip.exception_name(exception));
+            let name =
+                frame.exception.map_or_else(|| "an exception".to_owned(), |exception| chip.exception_name(exception));
             json.insert("interrupted_by".to_owned(), name.into());
         }
         let variables = names.map(|names| self.variables(names, memory)).unwrap_or_default();

@@ -61,6 +61,13 @@ impl Body {
         Self(inside.collect()).callees().collect()
     }
 
+    /// Whether `address` lies in a short loop that lets interrupts in on each round.
+    pub fn unmasks_around(&self, address: u32) -> bool {
+        let loops = self.0.values().filter_map(|it| Some(target(it).filter(|&head| head < it.address)?..it.end()));
+        let mut around = loops.filter(|span| span.contains(&address) && span.len() <= LEAD_IN_BYTES as usize);
+        around.any(|span| self.0.range(span).any(|(_, it)| it.op == Op::Unmask))
+    }
+
     /// The branches to `address`.
     pub fn branches_to(&self, address: u32) -> impl Iterator<Item = u32> {
         self.0.values().filter(move |it| target(it) == Some(address)).map(|it| it.address)
@@ -93,7 +100,7 @@ fn successors(instruction: &Instruction) -> impl Iterator<Item = u32> + use<> {
 }
 
 /// The instructions that lie just before `address` and run into it, or jump a little past it as a loop's entry does.
-fn lead_in(address: u32, code: Bytes<'_>) -> Vec<Instruction> {
+pub(super) fn lead_in(address: u32, code: Bytes<'_>) -> Vec<Instruction> {
     // Thumb cannot be read backwards, but decoding falls into step within a few instructions.
     let in_step = (1..=LEAD_IN_BYTES / 2).rev().find_map(|halves| {
         let first = Instruction::at(address.checked_sub(2 * halves)?, code);
@@ -135,7 +142,9 @@ pub fn is_masked_before(address: u32, code: Bytes<'_>) -> bool {
         _ => target(it).is_some(),
     };
     run.iter().rposition(decides).is_some_and(|last| match run[last].op {
-        Op::SetMask(from) => run_through(Machine::at(0), &run[..last], code).register(from).is_some_and(|mask| mask != 0),
+        Op::SetMask(from) => {
+            run_through(Machine::at(0), &run[..last], code).register(from).is_some_and(|mask| mask != 0)
+        }
         ref op => *op == Op::Mask,
     })
 }

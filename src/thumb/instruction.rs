@@ -54,13 +54,26 @@ pub enum Indexing {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Op {
-    Compute { operation: Operation, to: Option<u8>, left: Operand, right: Operand, sets_flags: bool },
+    Compute {
+        operation: Operation,
+        to: Option<u8>,
+        left: Operand,
+        right: Operand,
+        sets_flags: bool,
+    },
     /// MOVT.
     SetTop(u8, u32),
     Load(Transfer),
     Store(Transfer),
-    Branch { condition: u8, target: u32 },
-    BranchOnZero { register: u8, if_zero: bool, target: u32 },
+    Branch {
+        condition: u8,
+        target: u32,
+    },
+    BranchOnZero {
+        register: u8,
+        if_zero: bool,
+        target: u32,
+    },
     /// BX, which is mostly a return.
     Jump(u8),
     Call(Operand),
@@ -116,13 +129,19 @@ fn special_register(halves: u32) -> Option<Op> {
         return Some(Op::Compute { operation: Operation::Other, to, left: none, right: none, sets_flags: false });
     }
     let is_mask = (16..=19).contains(&(second & 0xFF));
-    (first >> 4 == 0xF38 && second >> 12 == 8).then_some(if is_mask { Op::SetMask(first as u8 & 15) } else { Op::Other })
+    (first >> 4 == 0xF38 && second >> 12 == 8).then_some(if is_mask {
+        Op::SetMask(first as u8 & 15)
+    } else {
+        Op::Other
+    })
 }
 
 fn reduce(raw: &armv7::Instruction, address: u32) -> Option<Op> {
     let [first, second, third, _] = raw.operands;
     let pc = address.wrapping_add(4);
-    let target = |halves: i32| pc.wrapping_add_signed(halves.wrapping_mul(2));
+    // The decoder counts a narrow conditional branch from the next instruction, and the others from the PC.
+    let is_narrow_conditional = !raw.wide && (raw.condition as u8 != ALWAYS || raw.opcode != Opcode::B);
+    let target = |halves: i32| pc.wrapping_add_signed((halves - i32::from(is_narrow_conditional)).wrapping_mul(2));
     let stack = |list: u16, direction: i32, indexing| {
         let offset = Operand::Number((direction * 4 * list.count_ones() as i32).cast_unsigned());
         let registers = (0..16).filter(|number| list >> number & 1 == 1).collect();
@@ -133,9 +152,8 @@ fn reduce(raw: &armv7::Instruction, address: u32) -> Option<Op> {
     Some(match (raw.opcode, first, second) {
         (Opcode::B, Raw::BranchThumbOffset(by), _) => Op::Branch { condition: raw.condition as u8, target: target(by) },
         (Opcode::BL, Raw::BranchThumbOffset(by), _) => Op::Call(Operand::Number(target(by))),
-        // The decoder counts these from the next instruction.
         (Opcode::CBZ | Opcode::CBNZ, _, Raw::BranchThumbOffset(by)) => {
-            Op::BranchOnZero { register: register(first)?, if_zero: raw.opcode == Opcode::CBZ, target: target(by - 1) }
+            Op::BranchOnZero { register: register(first)?, if_zero: raw.opcode == Opcode::CBZ, target: target(by) }
         }
         (Opcode::BLX, ..) => Op::Call(Operand::Register(register(first)?)),
         (Opcode::BX, ..) => Op::Jump(register(first)?),
@@ -199,7 +217,8 @@ fn computation(raw: &armv7::Instruction, pc: u32) -> Option<Op> {
 }
 
 fn transfer(registers: Vec<u8>, size: u32, is_signed: bool, place: Raw, pc: u32) -> Option<Transfer> {
-    let signed = |offset: u16, adds| Operand::Number(if adds { offset.into() } else { u32::from(offset).wrapping_neg() });
+    let signed =
+        |offset: u16, adds| Operand::Number(if adds { offset.into() } else { u32::from(offset).wrapping_neg() });
     let (base, offset, indexing) = match place {
         Raw::RegDeref(base) => (base, Operand::Number(0), Indexing::Offset),
         Raw::RegDerefPreindexOffset(base, by, adds, false) => (base, signed(by, adds), Indexing::Offset),

@@ -46,6 +46,8 @@ pub(super) struct Source {
     pub is_local: bool,
     /// Something has been added to it or taken from it.
     pub is_stepped: bool,
+    /// The address of another load that was added to it.
+    addend: Option<u32>,
     /// How far it has moved to the left.
     shift: i32,
 }
@@ -126,6 +128,7 @@ pub(super) struct Step {
     /// The address of a counter that it stored.
     pub counted: Option<u32>,
     pub unmasked: bool,
+    pub slept: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -214,7 +217,9 @@ impl Machine {
                     None => {}
                 }
             }
-            Op::SetTop(register, half) => self.set(register, self.register(register).map(|low| low & 0xFFFF | half << 16)),
+            Op::SetTop(register, half) => {
+                self.set(register, self.register(register).map(|low| low & 0xFFFF | half << 16))
+            }
             Op::Load(ref transfer) => self.load(transfer, code, data, step)?,
             Op::Store(ref transfer) => self.store(transfer, step)?,
             Op::Branch { target, .. } | Op::BranchOnZero { target, .. } => self.pc = target,
@@ -226,7 +231,8 @@ impl Machine {
             Op::IfThen(state) => self.if_then = state,
             Op::Unmask => step.unmasked = true,
             Op::SetMask(register) => step.unmasked = self.register(register).is_none_or(|mask| mask == 0),
-            Op::Mask | Op::Sleep | Op::Nothing => {}
+            Op::Sleep => step.slept = true,
+            Op::Mask | Op::Nothing => {}
             Op::Switch | Op::Other => return None,
         }
         Some(())
@@ -259,7 +265,10 @@ impl Machine {
                         Some((address, data)) => Some(extended(data(Span::new(address, size))?)),
                         None => None,
                     };
-                    Value { number, source: Some(Source { input, is_local, is_stepped: false, shift: 0 }) }
+                    Value {
+                        number,
+                        source: Some(Source { input, is_local, is_stepped: false, addend: None, shift: 0 }),
+                    }
                 }
             };
             if register == PC { self.jump(value, step)? } else { self.put(register, value) }
@@ -282,7 +291,9 @@ impl Machine {
                 step.wrote_variable = true;
             }
             // A counter is left as it was, so that a wait that counts its rounds still repeats itself.
-            if value.source.is_some_and(|source| source.is_stepped && source.input.address == Some(address)) {
+            if value.source.is_some_and(|source| {
+                source.is_stepped && [source.input.address, source.addend].contains(&Some(address))
+            }) {
                 step.counted = Some(address);
             } else {
                 self.written.insert((address, transfer.size), value);
@@ -345,6 +356,7 @@ fn compute(operation: Operation, left: Value, right: Value) -> Value {
             // What was taken from a clock is then compared with a limit, which is one more subtraction.
             source.input.is_timed |= source.is_stepped && operation == Operation::Subtract;
             source.is_stepped |= operation == Operation::Add || other.source.is_none_or(|other| other.is_local);
+            source.addend = other.source.and_then(|other| other.input.address).filter(|_| operation == Operation::Add);
             source
         }
         _ => source,
@@ -356,7 +368,9 @@ fn flags_after(before: Flags, operation: Operation, left: Value, right: Value, r
     let both = left.number.zip(right.number);
     let signed = both.map(|(left, right)| (left.cast_signed(), right.cast_signed()));
     let (carry, overflow) = match operation {
-        Operation::Add => (both.map(|(a, b)| a.checked_add(b).is_none()), signed.map(|(a, b)| a.checked_add(b).is_none())),
+        Operation::Add => {
+            (both.map(|(a, b)| a.checked_add(b).is_none()), signed.map(|(a, b)| a.checked_add(b).is_none()))
+        }
         Operation::Subtract => (both.map(|(a, b)| a >= b), signed.map(|(a, b)| a.checked_sub(b).is_none())),
         _ => (None, before.overflow),
     };

@@ -8,6 +8,8 @@ use super::{Bytes, flow};
 
 /// Far more than one round of any wait takes, with its branches, and quick to go through.
 const STATES_LIMIT: usize = 1500;
+/// Instructions in a function such as `HAL_GetTick`, when it is not optimised.
+const READER_LENGTH: usize = 10;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Spot {
@@ -33,6 +35,7 @@ pub struct Loop {
     pub counters: Vec<u32>,
     /// It lets interrupts in on each round, as a scheduler's idle loop does.
     pub unmasks: bool,
+    pub sleeps: bool,
 }
 
 impl Loop {
@@ -45,12 +48,20 @@ impl Spot {
     /// From a PC sample, with no register known.
     pub fn of_sample(pc: u32, code: Bytes<'_>) -> Self {
         let spot = Self::of(Machine::at(pc), code, None);
-        let Self::Waiting(found) = &spot else { return spot };
-        // A compiler loads the addresses that a loop uses before it.
-        match Self::of(flow::pointers_at(found.head, code), code, None) {
-            better @ Self::Waiting(_) => better,
-            _ => spot,
-        }
+        let is_whole = |spot: &Self| matches!(spot, Self::Reading(inputs) if !inputs.is_empty() && inputs.iter().all(|it| it.address.is_some()));
+        let better = match &spot {
+            // A compiler loads the addresses that a loop uses before it.
+            Self::Waiting(found) => Some(Self::of(flow::pointers_at(found.head, code), code, None))
+                .filter(|better| matches!(better, Self::Waiting(_))),
+            // The sample may have come after the load, or after that of its address.
+            Self::Reading(_) if !is_whole(&spot) => {
+                let earlier = flow::lead_in(pc, code).into_iter().rev().take(READER_LENGTH);
+                let spots = earlier.map(|it| Self::of(Machine::at(it.address), code, None));
+                spots.take_while(|spot| matches!(spot, Self::Reading(_))).find(is_whole)
+            }
+            _ => None,
+        };
+        better.unwrap_or(spot)
     }
 
     /// `data` is the memory of a halted core. Its registers are never read, and count as unknown.
@@ -59,7 +70,8 @@ impl Spot {
         if let Some(cycle) = run.cycle() {
             return run.classify(&cycle);
         }
-        let only_returns = run.steps.iter().all(|step| (step.returned || !step.next.is_empty()) && !step.wrote_variable);
+        let only_returns =
+            run.steps.iter().all(|step| (step.returned || !step.next.is_empty()) && !step.wrote_variable);
         let inputs = distinct(run.steps.iter().filter_map(|step| step.loaded));
         if only_returns && run.steps.len() == run.states.len() { Self::Reading(inputs) } else { Self::Working }
     }
@@ -125,6 +137,7 @@ impl Run {
             deciding: distinct(deciders().filter(|source| !source.is_local).map(|source| source.input)),
             kept: [4, 5, 6, 7, 8, 9, 10, 11, SP].map(|number| outermost.and_then(|state| state.register(number))),
             counters,
+            sleeps: steps().any(|step| step.slept),
             unmasks: steps().any(|step| step.unmasked),
         };
         let has_effect = steps().any(|step| step.wrote_variable || step.loaded.is_some());

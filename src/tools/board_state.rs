@@ -45,7 +45,8 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
         Err(failure) if failure.kind == ErrorKind::Cancelled => Err(failure),
         Err(failure) => {
             call.note("core", json!({"state": "not read", "note": failure.message}));
-            let unnamed = || Verdict::unchecked("the board was identified, but could not be compared with this ELF", failure);
+            let unnamed =
+                || Verdict::unchecked("the board was identified, but could not be compared with this ELF", failure);
             Ok(if program.is_some() { unnamed() } else { identified })
         }
     }
@@ -74,7 +75,10 @@ async fn describe_core(
     let trouble = match verify::crash(look) {
         None if seen.in_loader && look.state() == CoreState::Running => {
             core.insert("state".into(), IN_FLASH_LOADER.into());
-            core.insert("note".into(), "Nothing has started a program since flash was accessed. Call reset_target.".into());
+            core.insert(
+                "note".into(),
+                "Nothing has started a program since flash was accessed. Call reset_target.".into(),
+            );
             None
         }
         None if look.pc_samples.iter().any(|&pc| part.is_boot_rom(pc)) => {

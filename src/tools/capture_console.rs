@@ -45,5 +45,9 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
         return Ok(verify::text_on("this port", &heard));
     }
     let received = verify::text_received(&heard);
-    if verify::is_silence(&heard, &received) { health_report::explain_silence(&call, received).await } else { Ok(received) }
+    if verify::is_silence(&heard, &received) {
+        health_report::explain_silence(&call, received).await
+    } else {
+        Ok(received)
+    }
 }

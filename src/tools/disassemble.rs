@@ -32,7 +32,8 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let image = program.clone();
     let (excerpt, places) = aside(move || {
         let excerpt = Excerpt::find(image.image.elf().unwrap_or_default(), &location)?;
-        let places = code::places(&image.image, &excerpt.pieces.iter().map(|piece| piece.span.start).collect::<Vec<_>>());
+        let places =
+            code::places(&image.image, &excerpt.pieces.iter().map(|piece| piece.span.start).collect::<Vec<_>>());
         Ok((excerpt, places))
     })
     .await?;

@@ -103,7 +103,9 @@ async fn boot(
     );
     // Whoever else writes flash also resets the target.
     if runs.is_verified() && (watched.hints_at_reset || (!resets_show && watched.last_look_lost.is_none())) {
-        return Ok(doubt_about_flash(call, &mut inspector.target, placed, watched.hints_at_reset).await?.unwrap_or(runs));
+        return Ok(doubt_about_flash(call, &mut inspector.target, placed, watched.hints_at_reset)
+            .await?
+            .unwrap_or(runs));
     }
     Ok(runs)
 }

@@ -13,7 +13,11 @@ use crate::probe::{Look, Target};
 use crate::verify::{self, Verdict, Wording};
 
 /// This may parse an SVD file, for the name of an interrupt.
-pub async fn verdict<T: Readable>(call: &Call, inspector: &Inspector<T>, condition: Condition) -> Result<Verdict, Failure> {
+pub async fn verdict<T: Readable>(
+    call: &Call,
+    inspector: &Inspector<T>,
+    condition: Condition,
+) -> Result<Verdict, Failure> {
     let (chip, id, install) = (inspector.chip().clone(), inspector.part().id, call.station.install().ok());
     aside(move || {
         let is_unmodelled = &|address| install.as_ref().is_some_and(|install| install.tools.bench_lacks(id, address));
@@ -38,11 +42,17 @@ pub async fn dead_end(
 }
 
 /// The dead end that the core is in, with its call stack. Only a core whose samples suggest one is halted.
-pub async fn locate_dead_end(call: &Call, source: &mut Source, sighting: &Sighting) -> Result<Option<Verdict>, Failure> {
+pub async fn locate_dead_end(
+    call: &Call,
+    source: &mut Source,
+    sighting: &Sighting,
+) -> Result<Option<Verdict>, Failure> {
     let look = source.sampled(sighting.look.clone()).await?;
     let program = sighting.program.clone();
     let is_still = source.is_dump() || look.state() == CoreState::Halted;
-    if !is_still && !matches!(source.glimpse(&look, program.as_ref()).await?.glance, Glance::Endless(_) | Glance::Suspect) {
+    if !is_still
+        && !matches!(source.glimpse(&look, program.as_ref()).await?.glance, Glance::Endless(_) | Glance::Suspect)
+    {
         return Ok(None);
     }
     let halt = source.standstill(&look, program).await?;
@@ -94,7 +104,9 @@ pub async fn explain_silence_at(call: &Call, target: Target, silence: Verdict) -
     match found.await {
         Ok(Some(trouble)) => {
             let message = format!("the text did not come: {}", trouble.message);
-            Ok(Failure { message, ..trouble }.next("Call locate_fault with elf_path, for the line and the call stack.").into())
+            Ok(Failure { message, ..trouble }
+                .next("Call locate_fault with elf_path, for the line and the call stack.")
+                .into())
         }
         Err(failure) if failure.kind == ErrorKind::Cancelled => Err(failure),
         Ok(None) | Err(_) => Ok(silence),

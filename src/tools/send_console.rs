@@ -63,7 +63,11 @@ async fn send_over_rtt(call: &Call, request: &Request) -> Result<Verdict, Failur
     let answer = target.converse_rtt(channel, request).await?;
     report(call, request, &answer.exchange);
     let replied = verify::rtt_replied(request, &answer);
-    if answer.exchange.raw.is_empty() { health_report::explain_silence_at(call, target, replied).await } else { Ok(replied) }
+    if answer.exchange.raw.is_empty() {
+        health_report::explain_silence_at(call, target, replied).await
+    } else {
+        Ok(replied)
+    }
 }
 
 fn request(call: &Call) -> Result<Request, Failure> {

@@ -20,11 +20,17 @@ pub fn getting_on(condition: &Condition, wording: &Wording<'_>) -> Verdict {
         Condition::GettingOn(activity) => verified(match activity {
             Activity::Working => "it was not stuck in a wait".to_owned(),
             Activity::Ticking(count) => format!("its tick count {count} advanced"),
-            Activity::Parked(place) => format!("it rests in an empty loop in {place}, with interrupts enabled"),
+            Activity::Parked(place) => {
+                format!("it rests in an empty loop in {}, with interrupts enabled", place.brief())
+            }
             Activity::Exited => "it has ended, with exit code 0".to_owned(),
             Activity::AwaitingInput(flag) => format!("it waits for input at {}", flag.name),
         }),
         Condition::DeadEnd(end) => dead_end(end, wording).into(),
+        Condition::Nameless(place) => Verdict::unverified(
+            format!("the program rests in an empty loop at {place}, outside `main`, which may be an error handler"),
+            "Give the ELF, whose names tell.",
+        ),
         Condition::Stuck(stuck) => waiting(stuck, wording),
     }
 }
@@ -41,21 +47,24 @@ fn dead_end(end: &DeadEnd, wording: &Wording<'_>) -> Failure {
         let handler = end.place.function.clone().unwrap_or_else(|| format!("a default handler at {function}"));
         let message = format!("{exception} has no handler that returns: the core spins in {handler}");
         return Failure::new(ErrorKind::UnhandledInterrupt, message)
-            .next("Define that handler, under the name that the start-up file gives it, or do not enable the interrupt.")
+            .next(
+                "Define that handler, under the name that the start-up file gives it, or do not enable the interrupt.",
+            )
             .with("in_exception", exception.as_str());
     }
     let mut message = match (end.is_named, end.is_masked) {
         (true, _) if end.is_exit() => format!("the program has ended in {function}"),
         (true, _) => format!("the program has given up in {function}"),
-        (false, true) => format!("the program has masked interrupts and loops for ever in {}", end.place),
-        (false, false) => format!("the program loops for ever in {}", end.place),
+        (false, true) => format!("the program has masked interrupts and loops for ever in {}", end.place.brief()),
+        (false, false) => format!("the program loops for ever in {}", end.place.brief()),
     };
     message.extend(end.exit_code.map(|code| format!(" with code {code}")));
-    message.extend(end.caller.as_ref().map(|caller| format!(", called from {caller}")));
+    message.extend(end.callers.iter().zip([", called from", ", from"]).map(|(it, by)| format!("{by} {}", it.brief())));
     message.extend(end.task.as_ref().map(|task| format!(", for task {task:?}")));
-    message.extend(exception.filter(|_| end.task.is_none()).map(|exception| format!(", in the handler of {exception}")));
+    message
+        .extend(exception.filter(|_| end.task.is_none()).map(|exception| format!(", in the handler of {exception}")));
     message.extend(end.text.as_ref().map(|text| format!(": the assertion {text:?} failed")));
-    let step = match (&end.place.function, &end.caller) {
+    let step = match (&end.place.function, end.callers.first()) {
         (None, _) => "Give the ELF in place of this file, or to locate_fault, for the function and the line.",
         (Some(_), None) if end.is_named => "Call locate_fault with elf_path, for the line that called it.",
         (Some(_), _) => "Look at the condition that leads to that line.",
@@ -65,7 +74,7 @@ fn dead_end(end: &DeadEnd, wording: &Wording<'_>) -> Failure {
 
 fn fields(end: &DeadEnd) -> Map<String, Value> {
     let mut fields = end.place.to_json();
-    fields.extend(end.caller.as_ref().map(|caller| ("caller".to_owned(), caller.to_json().into())));
+    fields.extend(end.callers.first().map(|caller| ("caller".to_owned(), caller.to_json().into())));
     fields.insert("interrupts_masked".into(), end.is_masked.into());
     fields.extend(end.text.clone().map(|text| ("assertion".to_owned(), text.into())));
     fields.extend(end.task.clone().map(|task| ("task".to_owned(), task.into())));
@@ -74,8 +83,8 @@ fn fields(end: &DeadEnd) -> Map<String, Value> {
 }
 
 fn waiting(stuck: &Stuck, wording: &Wording<'_>) -> Verdict {
-    let called = |caller: &Place| format!(", called from {caller},");
-    let place = format!("{}{}", stuck.place, stuck.caller.as_ref().map(called).unwrap_or_default());
+    let called = |caller: &Place| format!(", called from {},", caller.brief());
+    let place = format!("{}{}", stuck.place.brief(), stuck.caller.as_ref().map(called).unwrap_or_default());
     let (mut because, step) = match &stuck.awaited {
         Some(Awaited::Flag(flag)) if (wording.is_unmodelled)(flag.address) => (
             format!(

@@ -13,8 +13,10 @@ pub fn second_reset(watched: &Watched, part: &Part) -> Option<Verdict> {
         Origin::Reset(restart) => restart.reset_flags,
         Origin::Ram => None,
     };
-    let flags: Vec<u32> =
-        at_start.into_iter().chain(watched.looks.iter().chain(&watched.later_looks).filter_map(|look| look.reset_flags)).collect();
+    let flags: Vec<u32> = at_start
+        .into_iter()
+        .chain(watched.looks.iter().chain(&watched.later_looks).filter_map(|look| look.reset_flags))
+        .collect();
     let cause = reset_flags.and_then(|known| flags.windows(2).find_map(|pair| known.appeared(pair[0], pair[1])));
     // The first reading can be of our own reset. A RAM start has had that one before the program ran.
     let own = usize::from(matches!(watched.origin, Origin::Reset(_)));

@@ -12,7 +12,8 @@ use crate::devicedb::Part;
 use crate::image::{Format, Image};
 use crate::probe::{Look, Origin, Watched};
 
-pub(super) const SLEEP_STEP: &str = "If it sleeps, start it again with debug_in_sleep: true. Otherwise have it leave the SWD pins alone.";
+pub(super) const SLEEP_STEP: &str =
+    "If it sleeps, start it again with debug_in_sleep: true. Otherwise have it leave the SWD pins alone.";
 
 /// What was found out about a program after its watch.
 #[derive(Default)]
@@ -71,7 +72,14 @@ pub fn has_printed(watched: &Watched) -> bool {
 
 /// A crash or another reset during the watch.
 pub fn upset(watched: &Watched, part: &Part) -> Option<Verdict> {
-    watched.looks.iter().chain(&watched.later_looks).rev().find_map(crash).map(Verdict::from).or_else(|| second_reset(watched, part))
+    watched
+        .looks
+        .iter()
+        .chain(&watched.later_looks)
+        .rev()
+        .find_map(crash)
+        .map(Verdict::from)
+        .or_else(|| second_reset(watched, part))
 }
 
 fn all_clear(watched: &Watched) -> Verdict {
@@ -112,7 +120,10 @@ fn seen_running(image: &Image, part: &Part, look: &Look, watched: &Watched, afte
         (true, Some(_)) => "console text after the start matched `expect`; ",
     };
     if let Some(table) = after.handed_to {
-        return verified(format!("{text}the image ran from the reset, and passed control to the program at {}", hex(table)));
+        return verified(format!(
+            "{text}the image ran from the reset, and passed control to the program at {}",
+            hex(table)
+        ));
     }
     let is_own = |pc| image.has_code_at(pc) || image.has_code_at(loaded_address(image, part, pc));
     match after.halted_at.filter(|_| total == 0) {
@@ -188,10 +199,7 @@ fn heard_running(image: &Image, part: &Part, watched: &Watched, unseen: &str) ->
         last_words(text).filter(|_| watched.last_look_lost.is_some()).map(|words| format!("its text says {words:?}"))
     };
     if let Some(doubt) = doubt.or_else(crashed) {
-        return Verdict::unverified(
-            format!("{unseen}, and {doubt}"),
-            SLEEP_STEP,
-        );
+        return Verdict::unverified(format!("{unseen}, and {doubt}"), SLEEP_STEP);
     }
     let string: String = string.chars().take(60).collect();
     let unchecked = if watched.last_look_lost.is_some() { "faults and the PC were" } else { "the PC was" };
