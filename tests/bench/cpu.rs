@@ -14,9 +14,10 @@ const STACKED_XPSR: u32 = STACK - 4;
 const SPIN: u16 = 0xE7FE;
 
 /// Boots hand-assembled Thumb code. Every exception goes to a loop at `HANDLER`.
-fn run_code(code: &[u16]) -> Rig {
-    let rig = Rig::start(&["f407"], &[]);
-    rig.programmer(&format!("{HOTPLUG} shared -halt")).succeeds_with("Core halted");
+pub fn run_code(code: &[u16]) -> Rig {
+    let rig = Rig::start(&["f407"], &["halt-outlasts-programmer"]);
+    rig.programmer(&format!("{HOTPLUG} -halt")).succeeds_with("Core halted");
+    rig.set_quirk("halt-outlasts-programmer", false);
     let vectors = [STACK, CODE | 1].into_iter().chain([HANDLER | 1; 14]);
     rig.poke(FLASH, &vectors.flat_map(u32::to_le_bytes).collect::<Vec<_>>());
     rig.poke(HANDLER, &SPIN.to_le_bytes());

@@ -51,17 +51,19 @@ impl Rig {
         eventually(counted).unwrap_or_else(|| panic!("{variable} stands still in {cube:?}: {:x?}", self.core()));
     }
 
-    /// Waits until the core is in `function`, inlined or not, and returns the exception that it is in.
+    /// Waits until the core is in `function`, inlined or not.
     #[track_caller]
-    pub fn wait_until_in(&self, cube: &Cube, function: &str) -> u32 {
+    pub fn wait_until_in(&self, cube: &Cube, function: &str) {
         let elf = cube.elf();
         let found = eventually(|| {
+            // A waiting core may rest at the same place after every tick, until a debugger looks.
+            self.read_words(HOTPLUG, &[ICSR]);
             let core = self.core();
             let mut addr2line = Command::new("arm-none-eabi-addr2line");
             let names = printed(addr2line.arg("-fie").arg(&elf).arg(format!("{:#x}", core.pc)));
-            names.lines().any(|name| name == function).then_some(core.exception)
+            names.lines().any(|name| name == function).then_some(())
         });
-        found.unwrap_or_else(|| panic!("{cube:?} is not in {function}: {:x?}", self.core()))
+        assert!(found.is_some(), "{cube:?} is not in {function}: {:x?}", self.core());
     }
 }
 
@@ -149,6 +151,16 @@ fn a_loader_starts_its_application_unless_the_tick_is_lost(level: &'static str) 
     eventually(|| (rig.true_word(ICSR) == 0x0400_F800).then_some(())).unwrap();
     rig.programmer(&format!("{HOTPLUG} -coreReg")).succeeds_with("PRIMASK  = 0x01");
     assert_eq!(rig.true_word(symbol(&blinky.elf(), "uwTick")), 0);
+}
+
+#[test]
+fn a_bugs_line_is_the_one_in_the_debug_information() {
+    let Some(cube) = Cube::with_bug(Bug::Crash) else { return };
+    let fault = Rig::running_cube(&cube).wait_for_event(|event| event["event"] == "fault");
+    let address = format!("{:#x}", fault["pc"].as_u64().unwrap());
+    let place = printed(Command::new("arm-none-eabi-addr2line").arg("-se").arg(cube.elf()).arg(address));
+    let (file, line) = cube.bug_line();
+    assert_eq!(place.trim_end(), format!("{file}:{line}"));
 }
 
 #[test]

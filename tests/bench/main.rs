@@ -9,11 +9,14 @@ mod support;
 
 mod captures;
 mod chip;
+mod console;
 mod cpu;
 mod cube;
 mod gdb_server;
 mod lifecycle;
+mod masks;
 mod parts;
+mod peripherals;
 mod programmer;
 mod quirks;
 mod stop_traps;

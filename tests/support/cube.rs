@@ -214,7 +214,7 @@ impl Cube {
             Program::Loader => add(own, "*.c", "loader"),
             Program::Peripherals => {
                 add(own, "*.c", "peripherals");
-                add(sdk, "hal-f4/Src/stm32f4xx_hal_*.c", "adc can crc pwr rcc_ex rng rtc spi");
+                add(sdk, "hal-f4/Src/stm32f4xx_hal_*.c", "adc adc_ex can crc pwr rcc_ex rng rtc rtc_ex spi");
             }
             _ => {}
         }

@@ -10,6 +10,8 @@ const OLD_PROGRAM_BASE: u32 = 0x1FF0_0000;
 const OLD_PROGRAM_LEN: usize = 0x1_0000;
 /// Where an F7 shows its flash a second time.
 const FLASH_ALIAS: std::ops::Range<u32> = 0x0020_0000..0x0040_0000;
+/// Slow, like the core, so that a circular stream costs little.
+const MICROSECONDS_PER_DMA_ITEM: u32 = 10;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Watch {
@@ -117,6 +119,29 @@ impl Bus {
 
     pub fn core_read(&mut self, address: u32, into: &mut [u8]) -> Option<()> {
         self.check_watches(address, into.len(), |watch| watch.reads);
+        self.read(address, into)
+    }
+
+    /// Lets the peripherals have some time, in which DMA moves its data.
+    pub fn pass(&mut self, microseconds: u32, is_halted: bool) {
+        self.peripherals.pass(microseconds, is_halted);
+        for _ in 0..microseconds.div_ceil(MICROSECONDS_PER_DMA_ITEM) {
+            let transfers = self.peripherals.transfers();
+            if transfers.is_empty() {
+                break;
+            }
+            for transfer in transfers {
+                let item = &mut [0; 4][..transfer.len];
+                // Only the core is wired to its coupled memory.
+                let is_reachable = [transfer.from, transfer.to].iter().all(|&at| self.memory_name(at) != "ccm");
+                let has_moved = is_reachable
+                    && self.read(transfer.from, item).and_then(|()| self.write(transfer.to, item)).is_some();
+                self.peripherals.finish(&transfer, has_moved);
+            }
+        }
+    }
+
+    fn read(&mut self, address: u32, into: &mut [u8]) -> Option<()> {
         if !Peripherals::covers(address) {
             return self.fetch(address, into);
         }

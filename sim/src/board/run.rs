@@ -109,7 +109,7 @@ impl Board {
 
     fn pass(&mut self, microseconds: u32) {
         let mut bus = crate::lock(&self.bus);
-        bus.peripherals.pass(microseconds, self.debug.halted);
+        bus.pass(microseconds, self.debug.halted);
         bus.peripherals.interrupts.iter().for_each(|&irq| self.cpu.assert_interrupt(irq));
         if !self.debug.halted {
             self.cpu.pass(bus.peripherals.core_hz() * u64::from(microseconds) / 1_000_000);

@@ -10,6 +10,14 @@ pub enum Kind {
     Uart,
     Timer16,
     Timer32,
+    Adc,
+    Spi,
+    Dma,
+    Crc,
+    Rng,
+    Rtc,
+    Can,
+    Hsem,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -18,6 +26,7 @@ pub enum Clock {
     Apb1,
     Apb2,
     Lsi,
+    Rtc,
 }
 
 /// A register's address and a mask.
@@ -91,10 +100,19 @@ const fn port(name: &'static str, port_a: u32, bus: Bus) -> Block {
 }
 
 const F4_AHB1: Bus = Bus { clock: Clock::Ahb, enable: 0x4002_3830, reset: 0x4002_3810, timer_freeze: None };
+const F4_AHB2: Bus = Bus { clock: Clock::Ahb, enable: 0x4002_3834, reset: 0x4002_3814, timer_freeze: None };
 const F4_APB1: Bus =
     Bus { clock: Clock::Apb1, enable: 0x4002_3840, reset: 0x4002_3820, timer_freeze: Some(0xE004_2008) };
 const F4_APB2: Bus =
     Bus { clock: Clock::Apb2, enable: 0x4002_3844, reset: 0x4002_3824, timer_freeze: Some(0xE004_200C) };
+
+const F4_BDCR: u32 = 0x4002_3870;
+
+/// The three have one reset and one interrupt between them.
+const fn f4_adc(name: &'static str, number: u32) -> Block {
+    let adc = block(name, Kind::Adc, 0x4001_2000 + 0x100 * number).on(F4_APB2, 8 + number);
+    Block { len: 0x100, reset: Some((F4_APB2.reset, 1 << 8)), interrupts: &[("ADC", 18)], ..adc }
+}
 
 pub const F407: &[Block] = &[
     block("RCC", Kind::Rcc, 0x4002_3800),
@@ -130,6 +148,46 @@ pub const F407: &[Block] = &[
     block("TIM12", Kind::Timer16, 0x4000_1800).on(F4_APB1, 6).raising(&[("TIM8_BRK_TIM12", 43)]),
     block("TIM13", Kind::Timer16, 0x4000_1C00).on(F4_APB1, 7).raising(&[("TIM8_UP_TIM13", 44)]),
     block("TIM14", Kind::Timer16, 0x4000_2000).on(F4_APB1, 8).raising(&[("TIM8_TRG_COM_TIM14", 45)]),
+    f4_adc("ADC1", 0),
+    f4_adc("ADC2", 1),
+    f4_adc("ADC3", 2),
+    block("SPI1", Kind::Spi, 0x4001_3000).on(F4_APB2, 12).raising(&[("SPI1", 35)]),
+    block("SPI2", Kind::Spi, 0x4000_3800).on(F4_APB1, 14).raising(&[("SPI2", 36)]),
+    block("SPI3", Kind::Spi, 0x4000_3C00).on(F4_APB1, 15).raising(&[("SPI3", 51)]),
+    block("DMA1", Kind::Dma, 0x4002_6000).on(F4_AHB1, 21).raising(&[
+        ("DMA1_Stream0", 11),
+        ("DMA1_Stream1", 12),
+        ("DMA1_Stream2", 13),
+        ("DMA1_Stream3", 14),
+        ("DMA1_Stream4", 15),
+        ("DMA1_Stream5", 16),
+        ("DMA1_Stream6", 17),
+        ("DMA1_Stream7", 47),
+    ]),
+    block("DMA2", Kind::Dma, 0x4002_6400).on(F4_AHB1, 22).raising(&[
+        ("DMA2_Stream0", 56),
+        ("DMA2_Stream1", 57),
+        ("DMA2_Stream2", 58),
+        ("DMA2_Stream3", 59),
+        ("DMA2_Stream4", 60),
+        ("DMA2_Stream5", 68),
+        ("DMA2_Stream6", 69),
+        ("DMA2_Stream7", 70),
+    ]),
+    block("CRC", Kind::Crc, 0x4002_3000).on(F4_AHB1, 12),
+    block("RNG", Kind::Rng, 0x5006_0800).on(F4_AHB2, 6).raising(&[("HASH_RNG", 80)]),
+    block("CAN1", Kind::Can, 0x4000_6400).on(F4_APB1, 25).raising(&[
+        ("CAN1_TX", 19),
+        ("CAN1_RX0", 20),
+        ("CAN1_RX1", 21),
+    ]),
+    Block {
+        clock: Clock::Rtc,
+        enable: Some((F4_BDCR, 1 << 15)),
+        reset: Some((F4_BDCR, 1 << 16)),
+        freeze: Some((0xE004_2008, 1 << 10)),
+        ..block("RTC", Kind::Rtc, 0x4000_2800)
+    },
 ];
 
 const H7_AHB4: Bus = Bus { clock: Clock::Ahb, enable: 0x5802_44E0, reset: 0x5802_4488, timer_freeze: None };
@@ -142,6 +200,7 @@ pub const H743: &[Block] = &[
     block("PWR", Kind::Power, 0x5802_4800),
     watchdog(0x5800_4800, (0x5C00_1054, 1 << 18)),
     block("USART3", Kind::Uart, 0x4000_4800).on(H7_APB1, 18).raising(&[("USART3", 39)]),
+    block("HSEM", Kind::Hsem, 0x5802_6400).on(H7_AHB4, 25).raising(&[("HSEM0", 125)]),
     port("GPIOA", 0x5802_0000, H7_AHB4),
     port("GPIOB", 0x5802_0000, H7_AHB4),
     port("GPIOC", 0x5802_0000, H7_AHB4),

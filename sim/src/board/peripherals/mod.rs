@@ -1,8 +1,16 @@
 //! The chip's registers. The blocks in the model's table act; every other register stores what is written.
 
+mod adc;
+mod can;
+mod crc;
+mod dma;
 mod gpio;
+mod hsem;
 mod power;
 mod rcc;
+mod rng;
+mod rtc;
+mod spi;
 mod timer;
 mod uart;
 mod watchdog;
@@ -43,6 +51,11 @@ trait Peripheral: Any + Debug + Send {
     /// A bit for each of the block's interrupts that is asserted.
     fn interrupts(&self) -> u8 {
         0
+    }
+
+    /// Whether a DMA stream may now write, or read, its data register.
+    fn asks_for_dma(&self, _is_write: bool) -> bool {
+        false
     }
 }
 
@@ -102,6 +115,14 @@ impl Slot {
             Kind::Uart => Box::new(uart::Uart::new(model.family)),
             Kind::Timer16 => Box::new(timer::Timer::new(0xFFFF, block)),
             Kind::Timer32 => Box::new(timer::Timer::new(u32::MAX, block)),
+            Kind::Adc => Box::<adc::Adc>::default(),
+            Kind::Spi => Box::<spi::Spi>::default(),
+            Kind::Dma => Box::new(dma::Dma::new(block)),
+            Kind::Crc => Box::new(crc::Crc::new()),
+            Kind::Rng => Box::<rng::Rng>::default(),
+            Kind::Rtc => Box::new(rtc::Rtc::new()),
+            Kind::Can => Box::new(can::Can::new()),
+            Kind::Hsem => Box::<hsem::Hsem>::default(),
         };
         for &(address, value) in model.registers.reset_values.iter().filter(|(address, _)| block.contains(*address)) {
             peripheral.write(address - block.base, value);
@@ -149,7 +170,7 @@ impl Peripherals {
         let lost_power = cause == ResetCause::Power;
         let lasting = self.first::<Rcc>().filter(|_| !lost_power).map(Rcc::lasting).unwrap_or_default();
         for slot in &mut self.slots {
-            if lost_power || slot.block.kind != Kind::Debug {
+            if lost_power || !matches!(slot.block.kind, Kind::Debug | Kind::Rtc) {
                 *slot = Slot::new(self.model, slot.block);
             }
         }

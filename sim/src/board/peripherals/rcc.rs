@@ -7,7 +7,10 @@ use crate::model::{Bit, Block, Clock, Family, Model};
 const CR: u32 = 0x00;
 const F4_PLLCFGR: u32 = 0x04;
 const F4_CFGR: u32 = 0x08;
+const F4_BDCR: u32 = 0x70;
+const F4_CSR: u32 = 0x74;
 const F4_CRYSTAL_HZ: u64 = 8_000_000;
+const LSE_HZ: u64 = 32_768;
 const LSI_HZ: u64 = 32_000;
 
 #[derive(Debug)]
@@ -22,6 +25,8 @@ pub struct Rcc {
 #[derive(Default)]
 pub struct Lasting {
     reset_flags: u32,
+    /// The F4's BDCR, which keeps its RTC going.
+    backup_domain: Option<u32>,
 }
 
 impl Rcc {
@@ -30,7 +35,8 @@ impl Rcc {
     }
 
     pub fn lasting(&self) -> Lasting {
-        Lasting { reset_flags: self.reset_flags }
+        let backup_domain = (self.model.family == Family::F4).then(|| self.words[F4_BDCR]);
+        Lasting { reset_flags: self.reset_flags, backup_domain }
     }
 
     pub fn come_out_of_reset(&mut self, lasting: Lasting, cause: ResetCause) {
@@ -43,6 +49,9 @@ impl Rcc {
         };
         // Every internal reset also drives the pin.
         self.reset_flags = lasting.reset_flags | flags.pin | flag;
+        if let Some(value) = lasting.backup_domain {
+            self.words[F4_BDCR] = value;
+        }
     }
 
     pub fn is_set(&self, (address, mask): Bit) -> bool {
@@ -84,12 +93,23 @@ impl Rcc {
     pub fn hz(&self, block: &Block) -> u64 {
         let shift = match (self.model.family, block.clock) {
             (_, Clock::Lsi) => return LSI_HZ,
+            (_, Clock::Rtc) => return self.rtc_hz(),
             (Family::F4, Clock::Apb1) => (self.words[F4_CFGR] >> 10 & 7).saturating_sub(3),
             (Family::F4, Clock::Apb2) => (self.words[F4_CFGR] >> 13 & 7).saturating_sub(3),
             _ => 0,
         };
         // Timers run at twice the speed of a divided bus.
         self.core_hz() >> shift.saturating_sub(block.is_timer().into())
+    }
+
+    fn rtc_hz(&self) -> u64 {
+        let crystal_divider = u64::from(self.words[F4_CFGR] >> 16 & 0x1F);
+        match self.words[F4_BDCR] >> 8 & 3 {
+            1 if self.words[F4_BDCR] & 1 == 1 => LSE_HZ,
+            2 if self.words[F4_CSR] & 1 == 1 => LSI_HZ,
+            3 if self.words[CR] >> 16 & 1 == 1 && crystal_divider >= 2 => F4_CRYSTAL_HZ / crystal_divider,
+            _ => 0,
+        }
     }
 
     fn holds_reset_flags(&self, offset: u32) -> bool {

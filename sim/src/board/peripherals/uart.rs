@@ -7,6 +7,8 @@ use crate::model::Family;
 
 const RECEIVER_ON: u32 = 1 << 2;
 const TRANSMITTER_ON: u32 = 1 << 3;
+const DMAR: u32 = 1 << 6;
+const DMAT: u32 = 1 << 7;
 const OVER8: u32 = 1 << 15;
 // The status flags and their interrupt enables in CR1 have the same positions.
 const RXNE: u32 = 1 << 5;
@@ -18,6 +20,7 @@ const TXE: u32 = 1 << 7;
 struct Layout {
     status: u32,
     control: u32,
+    third_control: u32,
     baud_rate: u32,
     prescaler: Option<u32>,
     receive: u32,
@@ -30,6 +33,7 @@ struct Layout {
 const OLDER: Layout = Layout {
     status: 0,
     control: 0x0C,
+    third_control: 0x14,
     baud_rate: 8,
     prescaler: None,
     receive: 4,
@@ -41,6 +45,7 @@ const OLDER: Layout = Layout {
 const NEWER: Layout = Layout {
     status: 0x1C,
     control: 0,
+    third_control: 8,
     baud_rate: 0x0C,
     prescaler: Some(0x2C),
     receive: 0x24,
@@ -130,5 +135,11 @@ impl Peripheral for Uart {
 
     fn interrupts(&self) -> u8 {
         self.is_on(self.flags & (RXNE | TC | TXE)).into()
+    }
+
+    fn asks_for_dma(&self, is_write: bool) -> bool {
+        let (is_ready, enable) =
+            if is_write { (self.is_on(TRANSMITTER_ON), DMAT) } else { (self.flags & RXNE != 0, DMAR) };
+        is_ready && self.words[self.layout.third_control] & enable != 0
     }
 }
