@@ -38,16 +38,22 @@ at_each_level!(
 
 impl Rig {
     pub fn running_cube(cube: &Cube) -> Rig {
+        Rig::running_cubes(&[cube])
+    }
+
+    fn running_cubes(cubes: &[&Cube]) -> Rig {
         let rig = Rig::start(&["f407"], &[]);
-        rig.preload(&std::fs::read(cube.bin()).unwrap());
+        // Or the factory program would run on into the new code.
+        rig.set_powered(false);
+        cubes.iter().for_each(|cube| rig.poke(cube.origin(), &std::fs::read(cube.bin()).unwrap()));
+        rig.set_powered(true);
         rig
     }
 
     #[track_caller]
     fn wait_for_count(&self, cube: &Cube, variable: &str, least: u32) {
         let address = symbol(&cube.elf(), variable);
-        // Until the start-up code has run, RAM holds another program's values.
-        let counted = || (least..1 << 20).contains(&self.true_word(address)).then_some(());
+        let counted = || (self.true_word(address) >= least).then_some(());
         eventually(counted).unwrap_or_else(|| panic!("{variable} stands still in {cube:?}: {:x?}", self.core()));
     }
 
@@ -133,13 +139,14 @@ fn a_loader_starts_its_application_unless_the_tick_is_lost(level: &'static str) 
     let Some((loader, blinky)) = Cube::new(Program::Loader).zip(Cube::new(Program::Blinky)) else { return };
     let (loader, blinky) = (loader.level(level), blinky.level(level).banner().behind_loader());
     let start = |loader: &Cube, application: &Cube| {
-        let rig = Rig::start(&["f407"], &[]);
-        rig.poke(application.origin(), &std::fs::read(application.bin()).unwrap());
-        rig.preload(&std::fs::read(loader.bin()).unwrap());
+        let rig = Rig::running_cubes(&[loader, application]);
         rig.wait_for_text(BANNER);
         rig
     };
     start(&loader, &blinky).wait_for_count(&blinky, "blinks", 3);
+
+    let rig = start(&loader, &blinky.clone().bug(Bug::Crash));
+    assert!(rig.wait_for_event(|event| event["event"] == "fault")["pc"].as_u64() > Some(blinky.origin().into()));
 
     let without_vtor = blinky.clone().bug(Bug::NoVtor);
     let rig = start(&loader, &without_vtor);
