@@ -43,7 +43,8 @@ impl Rig {
 
     fn running_cubes(cubes: &[&Cube]) -> Rig {
         let rig = Rig::start(&["f407"], &[]);
-        // Or the factory program would run on into the new code.
+        // The factory program must neither leave half a line, nor run on into the new code.
+        rig.wait_for_text("factory");
         rig.set_powered(false);
         cubes.iter().for_each(|cube| rig.poke(cube.origin(), &std::fs::read(cube.bin()).unwrap()));
         rig.set_powered(true);
