@@ -38,30 +38,39 @@ at_each_level!(
 
 impl Rig {
     pub fn running_cube(cube: &Cube) -> Rig {
+        Rig::running_cubes(&[cube])
+    }
+
+    fn running_cubes(cubes: &[&Cube]) -> Rig {
         let rig = Rig::start(&["f407"], &[]);
-        rig.preload(&std::fs::read(cube.bin()).unwrap());
+        // The factory program must neither leave half a line, nor run on into the new code.
+        rig.wait_for_text("factory");
+        rig.set_powered(false);
+        cubes.iter().for_each(|cube| rig.poke(cube.origin(), &std::fs::read(cube.bin()).unwrap()));
+        rig.set_powered(true);
         rig
     }
 
     #[track_caller]
     fn wait_for_count(&self, cube: &Cube, variable: &str, least: u32) {
         let address = symbol(&cube.elf(), variable);
-        // Until the start-up code has run, RAM holds another program's values.
-        let counted = || (least..1 << 20).contains(&self.true_word(address)).then_some(());
+        let counted = || (self.true_word(address) >= least).then_some(());
         eventually(counted).unwrap_or_else(|| panic!("{variable} stands still in {cube:?}: {:x?}", self.core()));
     }
 
-    /// Waits until the core is in `function`, inlined or not, and returns the exception that it is in.
+    /// Waits until the core is in `function`, inlined or not.
     #[track_caller]
-    pub fn wait_until_in(&self, cube: &Cube, function: &str) -> u32 {
+    pub fn wait_until_in(&self, cube: &Cube, function: &str) {
         let elf = cube.elf();
         let found = eventually(|| {
+            // A waiting core may rest at the same place after every tick, until a debugger looks.
+            self.read_words(HOTPLUG, &[ICSR]);
             let core = self.core();
             let mut addr2line = Command::new("arm-none-eabi-addr2line");
             let names = printed(addr2line.arg("-fie").arg(&elf).arg(format!("{:#x}", core.pc)));
-            names.lines().any(|name| name == function).then_some(core.exception)
+            names.lines().any(|name| name == function).then_some(())
         });
-        found.unwrap_or_else(|| panic!("{cube:?} is not in {function}: {:x?}", self.core()))
+        assert!(found.is_some(), "{cube:?} is not in {function}: {:x?}", self.core());
     }
 }
 
@@ -131,13 +140,14 @@ fn a_loader_starts_its_application_unless_the_tick_is_lost(level: &'static str) 
     let Some((loader, blinky)) = Cube::new(Program::Loader).zip(Cube::new(Program::Blinky)) else { return };
     let (loader, blinky) = (loader.level(level), blinky.level(level).banner().behind_loader());
     let start = |loader: &Cube, application: &Cube| {
-        let rig = Rig::start(&["f407"], &[]);
-        rig.poke(application.origin(), &std::fs::read(application.bin()).unwrap());
-        rig.preload(&std::fs::read(loader.bin()).unwrap());
+        let rig = Rig::running_cubes(&[loader, application]);
         rig.wait_for_text(BANNER);
         rig
     };
     start(&loader, &blinky).wait_for_count(&blinky, "blinks", 3);
+
+    let rig = start(&loader, &blinky.clone().bug(Bug::Crash));
+    assert!(rig.wait_for_event(|event| event["event"] == "fault")["pc"].as_u64() > Some(blinky.origin().into()));
 
     let without_vtor = blinky.clone().bug(Bug::NoVtor);
     let rig = start(&loader, &without_vtor);
@@ -149,6 +159,16 @@ fn a_loader_starts_its_application_unless_the_tick_is_lost(level: &'static str) 
     eventually(|| (rig.true_word(ICSR) == 0x0400_F800).then_some(())).unwrap();
     rig.programmer(&format!("{HOTPLUG} -coreReg")).succeeds_with("PRIMASK  = 0x01");
     assert_eq!(rig.true_word(symbol(&blinky.elf(), "uwTick")), 0);
+}
+
+#[test]
+fn a_bugs_line_is_the_one_in_the_debug_information() {
+    let Some(cube) = Cube::with_bug(Bug::Crash) else { return };
+    let fault = Rig::running_cube(&cube).wait_for_event(|event| event["event"] == "fault");
+    let address = format!("{:#x}", fault["pc"].as_u64().unwrap());
+    let place = printed(Command::new("arm-none-eabi-addr2line").arg("-se").arg(cube.elf()).arg(address));
+    let (file, line) = cube.bug_line();
+    assert_eq!(place.trim_end(), format!("{file}:{line}"));
 }
 
 #[test]
