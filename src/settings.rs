@@ -59,6 +59,8 @@ pub struct Settings {
     pub roots: Option<Roots>,
     /// Backups: worth keeping.
     pub data_folder: PathBuf,
+    /// Bytes, for each probe, of the backups that are no sole copy.
+    pub backup_limit: u64,
     /// Locks and working files: the same for every process of this user.
     pub run_folder: PathBuf,
     /// Indexes of SVD files: safe to delete.
@@ -96,6 +98,7 @@ impl Settings {
             roots: environment.get("STLINK_MCP_ROOTS").map(|text| parse_roots(text)).transpose()?,
             cache_folder: run_folder.with_file_name("cache"),
             data_folder,
+            backup_limit: vars.number("STLINK_MCP_BACKUP_MIB", 0..=1_000_000)?.unwrap_or(32) << 20,
             run_folder,
             record_folder: vars.path("STLINK_MCP_RECORD")?,
             search_path: environment.get("PATH").cloned().unwrap_or_default(),

@@ -21,6 +21,9 @@ pub enum Mishap {
     },
     Unplug,
     Reset,
+    EccError {
+        address: u32,
+    },
     Reflash {
         address: u32,
         #[serde(with = "hex")]
@@ -36,6 +39,7 @@ impl Mishap {
             Mishap::CutOutput { .. } => "cut",
             Mishap::Unplug => "unplug",
             Mishap::Reset => "reset",
+            Mishap::EccError { .. } => "ecc-error",
             Mishap::Reflash { .. } => "reflash",
         }
     }
@@ -49,7 +53,7 @@ impl Mishap {
                 Mishap::Kill.befall_tool();
             }
             Mishap::CutOutput { after_bytes } => OUTPUT_LEFT.store(*after_bytes, Ordering::Relaxed),
-            Mishap::Unplug | Mishap::Reset | Mishap::Reflash { .. } => {}
+            Mishap::Unplug | Mishap::Reset | Mishap::EccError { .. } | Mishap::Reflash { .. } => {}
         }
     }
 }

@@ -46,6 +46,8 @@ pub enum Quirk {
     DbgmcuUnclocked,
     FlashAlias,
     Boot0High,
+    SecureArea,
+    SectorsNumberedOn,
 }
 
 impl Quirk {

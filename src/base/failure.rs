@@ -62,6 +62,7 @@ pub enum ErrorKind {
     AddressMissing,
     FlashBoot,
     BackupFailed,
+    FlashUnreadable,
     EraseFailed,
     DownloadFailed,
     WriteRefused,

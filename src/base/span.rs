@@ -25,7 +25,7 @@ pub fn parse_address(text: &str) -> Option<u32> {
 }
 
 /// `len` bytes from `start`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Span {
     pub start: u32,
     pub len: u32,
@@ -93,6 +93,33 @@ impl Span {
         }
         merged
     }
+
+    /// What is in `spans` and in none of `holes`, in order.
+    pub fn subtract(spans: impl IntoIterator<Item = Span>, holes: &[Span]) -> Vec<Span> {
+        let holes = Span::merge(holes.iter().copied(), 0);
+        let mut left = Vec::new();
+        for span in Span::merge(spans, 0) {
+            let mut start = Some(span.start);
+            let first = holes.partition_point(|hole| hole.end() <= span.start.into());
+            for hole in holes[first..].iter().take_while(|hole| u64::from(hole.start) < span.end()) {
+                left.extend(start.map(|start| Span::between(start, hole.start.into())));
+                start = hole.end().try_into().ok();
+            }
+            left.extend(start.map(|start| Span::between(start, span.end())));
+        }
+        left.retain(|span| span.len > 0);
+        left
+    }
+
+    /// What is in both, in order.
+    pub fn common(spans: &[Span], others: &[Span]) -> Vec<Span> {
+        Span::subtract(spans.iter().copied(), &Span::subtract(spans.iter().copied(), others))
+    }
+
+    /// For a message.
+    pub fn list(spans: &[Span]) -> String {
+        spans.iter().map(Span::to_string).collect::<Vec<_>>().join(", ")
+    }
 }
 
 impl fmt::Display for Span {
@@ -121,6 +148,15 @@ mod tests {
         assert_eq!(top.aligned(4), Span::word(0xFFFF_FFFC));
         assert!(top.contains(u32::MAX));
         assert_eq!(top.last(), u32::MAX);
+    }
+
+    #[test]
+    fn holes_cut_spans_at_either_end_and_inside() {
+        let (spans, holes) =
+            ([Span::new(4, 12), Span::new(u32::MAX, 1)], [Span::new(0, 6), Span::new(8, 2), Span::new(15, 9)]);
+        assert_eq!(Span::subtract(spans, &holes), [Span::new(6, 2), Span::new(10, 5), Span::new(u32::MAX, 1)]);
+        assert_eq!(Span::common(&spans, &holes), [Span::new(4, 2), Span::new(8, 2), Span::new(15, 1)]);
+        assert_eq!(Span::subtract(spans, &spans), []);
     }
 
     #[test]

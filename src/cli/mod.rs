@@ -1,5 +1,6 @@
 //! The command line. With no arguments, the binary serves MCP on stdio.
 
+mod backups;
 mod call;
 mod check;
 #[cfg(all(unix, feature = "sim"))]
@@ -62,6 +63,8 @@ enum Command {
     Serve(serve::Options),
     /// End the daemon, which lets go of every probe
     Stop,
+    /// List the flash backups, with date, part and ranges
+    Backups,
     /// Show the idea on a virtual board. Needs no hardware and none of ST's tools
     #[cfg(all(unix, feature = "sim"))]
     Demo,
@@ -115,6 +118,9 @@ fn run(cli: Cli) -> Result<ExitCode, String> {
     // With no station, so that a mistake in the board file cannot keep a daemon alive.
     if let Some(Command::Stop) = cli.command {
         return block_on(serve::stop(&settings.map_err(|failure| failure.message)?, cli.json));
+    }
+    if let Some(Command::Backups) = cli.command {
+        return Ok(backups::run(&settings.map_err(|failure| failure.message)?, cli.json));
     }
     let station = settings.and_then(Station::new).map_err(|failure| failure.message);
     if cli.check {

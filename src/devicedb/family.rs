@@ -17,6 +17,11 @@ pub fn access_port(id: DeviceId, series: &str) -> u8 {
     u8::from(id == STM32H7RS || matches!(series, "STM32H5" | "STM32WBA" | "STM32N6"))
 }
 
+/// Whether bank 2 of a smaller part lies where the largest has it: the H74x and H75x, and the G47x and G48x.
+pub fn banks_stay_put(id: DeviceId) -> bool {
+    matches!(id.0, 0x450 | 0x469)
+}
+
 /// A second view of main flash.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Alias {

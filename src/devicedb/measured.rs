@@ -2,7 +2,7 @@
 //! (github.com/dii/stlink-mcp). Agreement with a virtual board never adds one.
 
 use super::Provenance::Measured;
-use super::{FlashGeometry, Part};
+use super::{FlashGeometry, Layout, Part};
 
 /// Where a part shows the pins that choose its boot source.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,7 +30,8 @@ struct Entry {
     ram_load_base: u32,
     vector_table_addr: u32,
     flash_base: u32,
-    sectors: &'static [(u32, u32)],
+    /// Counts and sizes of the sectors in each bank.
+    banks: &'static [&'static [(u32, u32)]],
     write_unit: u32,
 }
 
@@ -44,7 +45,7 @@ const TABLE: [Entry; 3] = [
         ram_load_base: 0x2000_0000,
         vector_table_addr: 0x2000_0000,
         flash_base: 0x0800_0000,
-        sectors: &[(4, 16 * KIB), (1, 64 * KIB), (7, 128 * KIB)],
+        banks: &[&[(4, 16 * KIB), (1, 64 * KIB), (7, 128 * KIB)]],
         write_unit: 4,
     },
     Entry {
@@ -54,7 +55,7 @@ const TABLE: [Entry; 3] = [
         ram_load_base: 0x2400_0000,
         vector_table_addr: 0x2400_0000,
         flash_base: 0x0800_0000,
-        sectors: &[(16, 128 * KIB)],
+        banks: &[&[(8, 128 * KIB)], &[(8, 128 * KIB)]],
         write_unit: 32,
     },
     Entry {
@@ -64,7 +65,7 @@ const TABLE: [Entry; 3] = [
         ram_load_base: 0x3418_0000,
         vector_table_addr: 0x3418_0400,
         flash_base: 0x7000_0000,
-        sectors: &[(1024, 64 * KIB)],
+        banks: &[&[(1024, 64 * KIB)]],
         write_unit: 4,
     },
 ];
@@ -83,8 +84,9 @@ pub fn apply(part: &mut Part) {
     part.vendor_database_refused = None;
     part.geometry = FlashGeometry {
         origin: Some(entry.flash_base),
-        sectors: entry.sectors,
-        largest_sector: entry.sectors.iter().map(|&(_, size)| size).max(),
+        layouts: vec![Layout::contiguous(entry.flash_base, entry.banks)],
+        is_measured: true,
+        largest_sector: entry.banks.iter().copied().flatten().map(|&(_, size)| size).max(),
         write_unit: Some(entry.write_unit),
         erased_value: Some(0xFF),
     };

@@ -4,11 +4,14 @@ mod board_file;
 mod data_cache;
 mod dbgmcu;
 mod family;
+mod layout;
 mod measured;
 pub mod vendor;
+mod vendor_flash;
 
 pub use board_file::{BoardFile, ReadEffectEntry};
 pub use family::{Alias, FLASH as USUAL_FLASH_BASE, ResetFlags};
+pub use layout::Layout;
 pub use measured::{ASLEEP_WORD, BootPins};
 
 use std::collections::BTreeMap;
@@ -52,8 +55,9 @@ pub struct Sourced<T> {
 pub struct FlashGeometry {
     /// Where sector 0 starts.
     pub origin: Option<u32>,
-    /// Counts and sizes of sectors from there. Only measured parts have them: ST's database has errors here.
-    pub sectors: &'static [(u32, u32)],
+    pub layouts: Vec<Layout>,
+    /// Otherwise they are from ST's database, which has errors here.
+    pub is_measured: bool,
     pub largest_sector: Option<u32>,
     pub write_unit: Option<u32>,
     pub erased_value: Option<u8>,
@@ -124,6 +128,16 @@ impl Part {
         }
         let starts_below = |origin: &u32| base.checked_sub(*origin).is_some_and(|offset| offset < 1 << 24);
         self.geometry.origin.into_iter().chain([family::FLASH]).find(starts_below).unwrap_or(base & !3)
+    }
+
+    /// The layouts that a chip with `size` bytes of flash can have; with no size, all that are described.
+    pub fn flash_layouts(&self, size: Option<u32>) -> Vec<Layout> {
+        let described = &self.geometry.layouts;
+        match size {
+            _ if self.geometry.origin != Some(self.flash_origin()) => Vec::new(),
+            Some(size) => layout::of_size(described, size, family::banks_stay_put(self.id)),
+            None => described.clone(),
+        }
     }
 
     /// Where the vector table is that a reset normally starts from; `None` if a boot ROM runs first.

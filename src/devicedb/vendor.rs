@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 
 use quick_xml::events::{BytesStart, Event};
 
-use super::{FlashGeometry, SpecialArea};
+use super::{FlashGeometry, SpecialArea, vendor_flash};
 use crate::base::{DeviceId, Span, files, pattern};
 
 const FILE_LIMIT: u64 = 16 << 20;
 const DEPTH_LIMIT: usize = 64;
 const ELEMENT_LIMIT: usize = 1 << 18;
+/// Those that are kept.
+const ATTRIBUTES: [&str; 8] = ["address", "size", "occurrence", "name", "number", "config", "mask", "value"];
 const SECURE_ALIAS_BIT: u32 = 0x1000_0000;
 
 /// One file of the database.
@@ -73,13 +75,13 @@ pub fn read(path: &Path) -> Result<Device, String> {
     };
     let mut flash_spans = Vec::new();
     for memory in root.find(&["Peripherals", "Peripheral"]) {
-        let spans: Vec<Span> = memory.find(&["Configuration", "Parameters"]).iter().filter_map(|p| p.span).collect();
+        let spans: Vec<Span> = memory.find(&["Configuration", "Parameters"]).iter().filter_map(|p| p.span()).collect();
         let special = |name| spans.iter().map(move |&span| SpecialArea { name, span });
         match memory.text_of("Name") {
             "Embedded SRAM" => device.sram_bases.extend(spans.iter().map(|span| span.start)),
             "Embedded Flash" => {
                 device.flash_bases.extend(spans.iter().map(|span| span.start));
-                device.geometry = geometry(memory);
+                device.geometry = vendor_flash::geometry(root, memory);
                 flash_spans.extend(spans);
             }
             "OTP" | "OTP Memory" => device.special_areas.extend(special("OTP")),
@@ -96,34 +98,17 @@ pub fn read(path: &Path) -> Result<Device, String> {
     Ok(device)
 }
 
-fn geometry(flash: &Element) -> FlashGeometry {
-    let sectors = flash.find(&["Configuration", "Bank", "Field", "Parameters"]);
-    let units = flash.find(&["Configuration", "Alignment"]);
-    FlashGeometry {
-        origin: flash.find(&["Configuration", "Parameters"]).iter().filter_map(|whole| Some(whole.span?.start)).min(),
-        sectors: &[],
-        largest_sector: sectors.iter().filter_map(|sector| Some(sector.span?.len)).max(),
-        write_unit: units
-            .iter()
-            .filter_map(|unit| number(&unit.text))
-            .filter(|unit| unit.is_power_of_two() && *unit <= 128)
-            .max(),
-        erased_value: number(flash.text_of("ErasedValue")).map(|value| value as u8),
-    }
-}
-
 /// Always hex, but found with blanks round it, a `U` suffix, and no prefix or two.
-fn number(text: &str) -> Option<u32> {
+pub(super) fn number(text: &str) -> Option<u32> {
     let text = text.trim().to_ascii_lowercase();
     u32::from_str_radix(text.trim_start_matches("0x").trim_end_matches('u'), 16).ok()
 }
 
 #[derive(Default)]
-struct Element {
+pub(super) struct Element {
     name: String,
     text: String,
-    /// From the `address` and `size` attributes.
-    span: Option<Span>,
+    attributes: Vec<(&'static str, String)>,
     children: Vec<Element>,
 }
 
@@ -151,17 +136,33 @@ impl Element {
     }
 
     fn opened(tag: &BytesStart<'_>) -> Self {
-        let attribute = |name: &str| number(&tag.try_get_attribute(name).ok()??.value);
-        let span = attribute("address").map(|start| Span::new(start, attribute("size").unwrap_or(0)));
-        Self { name: tag.name().0.to_owned(), span, ..Self::default() }
+        let attribute = |name| Some((name, tag.try_get_attribute(name).ok()??.value.into_owned()));
+        let attributes = ATTRIBUTES.into_iter().filter_map(attribute).collect();
+        Self { name: tag.name().0.to_owned(), attributes, ..Self::default() }
     }
 
-    fn find(&self, path: &[&str]) -> Vec<&Element> {
+    pub fn attribute(&self, name: &str) -> Option<&str> {
+        self.attributes.iter().find(|(key, _)| *key == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn number(&self, attribute: &str) -> Option<u32> {
+        number(self.attribute(attribute)?)
+    }
+
+    pub fn span(&self) -> Option<Span> {
+        Some(Span::new(self.number("address")?, self.number("size").unwrap_or(0)))
+    }
+
+    pub fn children(&self) -> &[Element] {
+        &self.children
+    }
+
+    pub fn find(&self, path: &[&str]) -> Vec<&Element> {
         let Some((first, rest)) = path.split_first() else { return vec![self] };
         self.children.iter().filter(|child| child.name == *first).flat_map(|child| child.find(rest)).collect()
     }
 
-    fn text_of(&self, child: &str) -> &str {
+    pub fn text_of(&self, child: &str) -> &str {
         self.find(&[child]).first().map_or("", |child| child.text.trim())
     }
 }

@@ -2,18 +2,24 @@
 
 use serde_json::{Value, json};
 
-use super::{Region, backup};
+use super::{Region, backup, boot};
 use crate::base::{ErrorKind, Failure, Span, hex};
-use crate::cortexm::SRAM_REGION;
 use crate::devicedb::{Provenance, USUAL_FLASH_BASE};
 use crate::effects::{self, ClearedRead};
 use crate::image::{Format, Image};
-use crate::probe::{Identity, Journal};
+use crate::probe::{Identity, Journal, Target};
 
 const RANGES_SHOWN: usize = 16;
 const END_LEN: u32 = 256;
-/// The first bytes of an image that ST's signing tool has put its header on.
-const SIGNED_HEADER: &[u8] = b"STM2";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// Needs none of the rules that guard against a write to a wrong place.
+    Compare,
+    Write,
+    /// A write of what the caller says is not a program.
+    WriteData,
+}
 
 /// An image whose every byte lies in main flash.
 #[derive(Debug)]
@@ -24,21 +30,20 @@ pub struct Placed {
     pub is_backup: bool,
 }
 
-/// `writing` adds the rules that guard against a write to a wrong place; a comparison needs none.
 pub fn place(
     image: Image,
     address: Option<u32>,
     identity: &Identity,
-    writing: bool,
+    purpose: Purpose,
     journal: &Journal,
 ) -> Result<Placed, Failure> {
     let region = Region::of(identity);
     let is_backup = backup::is_backup_of(&image, region.part.id)?;
     let region = if is_backup { region.down_to_origin() } else { region };
     let image = match image.format {
-        Format::Bin => place_binary(image, address, &region, writing, journal)?,
+        Format::Bin => place_binary(image, address, &region, purpose, journal)?,
         Format::Elf | Format::Hex => {
-            if writing && !is_backup {
+            if purpose != Purpose::Compare && !is_backup {
                 check_bounds_are_known(identity, &region)?;
             }
             fold_alias(image, &region, journal)?
@@ -48,22 +53,23 @@ pub fn place(
     if image.format != Format::Bin {
         note_runs(&image, &region, journal);
     }
-    for span in image.bytes.spans() {
-        let stray = if region.span().contains(region.part.fold(span.start)) { span.last() } else { span.start };
-        region.admit(span, &image.section_at(stray).map_or("the data".into(), |name| format!("section {name}")))?;
+    let placed = Placed { image, region, is_backup };
+    placed.check_bounds()?;
+    if purpose == Purpose::Write && !is_backup {
+        boot::check(&placed)?;
     }
-    Ok(Placed { image, region, is_backup })
+    Ok(placed)
 }
 
 fn place_binary(
     image: Image,
     address: Option<u32>,
     region: &Region,
-    writing: bool,
+    purpose: Purpose,
     journal: &Journal,
 ) -> Result<Image, Failure> {
     let base = region.base;
-    if address.is_none() && writing && base.provenance != Provenance::Measured {
+    if address.is_none() && purpose != Purpose::Compare && base.provenance != Provenance::Measured {
         let message = format!(
             "a .bin carries no address, and this part's flash base is {}, not measured",
             base.provenance.label()
@@ -74,16 +80,19 @@ fn place_binary(
     let start = address.unwrap_or(base.value);
     journal.note("address", hex(start));
     let image = fold_alias(image.moved(|offset| offset.wrapping_add(start))?, region, journal)?;
-    let Some(span) = image.bytes.spans().next().filter(|_| writing && !region.is_external()) else { return Ok(image) };
+    // The boot address has a rule of its own, for every format.
+    let is_checked = |span: &Span| {
+        purpose == Purpose::Write
+            && !region.is_external()
+            && Some(region.part.fold(span.start)) != region.part.boot_address()
+    };
+    let Some(span) = image.bytes.spans().next().filter(is_checked) else { return Ok(image) };
 
-    let vectors = image.vectors_at(span.start);
-    let entry = vectors.map(|table| table.reset & !1);
+    let entry = boot::entry(&image, span.start);
     if entry.is_some_and(|entry| span.contains(entry) || span.contains(region.part.fold(entry))) {
         return Ok(image);
     }
-    let is_program =
-        vectors.is_some_and(|table| SRAM_REGION.contains(table.initial_sp - 1) || table.initial_sp >> 24 == 0x10);
-    let problem = match entry.filter(|_| is_program) {
+    let problem = match entry {
         Some(entry) => format!("its reset vector {} lies outside {span}: it is linked for another address", hex(entry)),
         None => "it does not start with a vector table".into(),
     };
@@ -94,7 +103,7 @@ fn place_binary(
         )
         .next("Give the `address` that it is meant for, or flash the ELF or HEX file."));
     }
-    if is_program || span.start == base.value {
+    if entry.is_some() || span.start == base.value {
         journal.note("vector_warning", format!("This .bin will not run from here: {problem}."));
     }
     Ok(image)
@@ -132,7 +141,7 @@ fn fold_alias(image: Image, region: &Region, journal: &Journal) -> Result<Image,
     if alias.writable { Ok(image) } else { image.moved(|address| alias.fold(address)) }
 }
 
-pub(super) fn ranges(spans: &[Span]) -> Value {
+pub fn ranges(spans: &[Span]) -> Value {
     let shown = spans.iter().take(RANGES_SHOWN).map(|span| json!({"address": hex(span.start), "bytes": span.len}));
     shown
         .chain(spans.get(RANGES_SHOWN..).filter(|rest| !rest.is_empty()).map(|rest| json!({"not_shown": rest.len()})))
@@ -146,21 +155,33 @@ fn note_runs(image: &Image, region: &Region, journal: &Journal) {
         spans.windows(2).map(|pair| Span::between(pair[0].last() + 1, pair[1].start.into())).collect();
     if !gaps.is_empty() {
         journal.note("gaps", ranges(&gaps));
-        journal.note(
-            "gaps_note",
-            "Gaps are not compared or filled. Where one shares a sector with the image it is erased.",
-        );
+        journal.note("gaps_note", "Gaps are not part of the image. Data in one is a neighbour.");
     }
     journal.note("flash_base_provenance", region.base.provenance.label());
     let size_from = if region.size.is_some() { "the chip" } else { "not known; bounded by what can be read" };
-    let flash = region.span();
-    journal.note(
-        "flash_range_checked",
-        json!({"low": hex(flash.start), "high": hex(flash.last()), "size_from": size_from}),
-    );
+    let flash = region.ranges();
+    let (low, high) = (flash.first().map(|range| hex(range.start)), flash.last().map(|range| hex(range.last())));
+    journal.note("flash_range_checked", json!({"low": low, "high": high, "size_from": size_from}));
+    journal.note_some("flash_banks", (flash.len() > 1).then(|| ranges(&flash)));
 }
 
 impl Placed {
+    /// Checks the image again once option bits have told where the banks are, if that was open.
+    pub async fn settle(&mut self, target: &mut Target) -> Result<(), Failure> {
+        self.region.settle(target, &self.image.bytes.spans().collect::<Vec<_>>()).await?;
+        self.check_bounds()
+    }
+
+    fn check_bounds(&self) -> Result<(), Failure> {
+        let (image, region, flash) = (&self.image, &self.region, self.region.ranges());
+        for span in image.bytes.spans() {
+            let starts_inside = flash.iter().any(|range| range.contains(region.part.fold(span.start)));
+            let stray = if starts_inside { span.last() } else { span.start };
+            region.admit(span, &image.section_at(stray).map_or("the data".into(), |name| format!("section {name}")))?;
+        }
+        Ok(())
+    }
+
     /// The last words of the program. Constants and initial values are linked there, so they tell builds apart.
     pub fn end(&self) -> Option<ClearedRead> {
         let last = self.image.last_program_span()?;
@@ -170,7 +191,7 @@ impl Placed {
 
     /// What it takes, if anything more than a reset, for this image to boot.
     pub fn boot_step(&self) -> &'static str {
-        let is_signed = self.image.bytes.runs().first().is_some_and(|run| run.bytes.starts_with(SIGNED_HEADER));
+        let is_signed = self.image.bytes.runs().first().is_some_and(|run| run.bytes.starts_with(boot::SIGNED_HEADER));
         match self.region.part.requires_signing.filter(|_| !self.is_backup) {
             Some(required) if required.value && is_signed => "To boot it, set BOOT1 low and reset the board.",
             Some(required) if required.value => {

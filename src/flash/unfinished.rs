@@ -55,6 +55,7 @@ pub fn report_unfinished(settings: &Settings, journal: &Journal, named: Option<&
     marks.retain(|path| {
         path.extension().is_some_and(|found| found == EXTENSION) && Some(path) != own.as_ref() && is_abandoned(path)
     });
+    marks.sort_by_key(|mark| mark.metadata().and_then(|metadata| metadata.modified()).ok());
     // The later ones saved what the first left.
     let Some(first) = marks.first() else { return };
     let note = "An earlier call began to erase or write flash and never read it back, so flash may have been left \

@@ -1,17 +1,28 @@
-//! Back up, change, read back.
+//! Writing an image: back up, change, read back.
 
 use std::path::Path;
 
-use super::backup::{self, Backup};
-use super::{Placed, Region, changes, neighbours};
-use crate::base::{ErrorKind, Failure, Span};
-use crate::effects;
+use super::change::{self, Change};
+use super::placement::ranges;
+use super::plan::Plan;
+use super::salvage::Contents;
+use super::{History, Placed, backup, neighbours, unreadable};
+use crate::base::{Failure, Span};
 use crate::image::{Image, Sparse};
-use crate::probe::{Access, Attempt, ReadBack, Target};
+use crate::probe::{Access, ReadBack, Target};
 use crate::verify::{self, Verdict};
 
 /// Spans this close are read in one launch, which costs about as much as reading the gap.
 const READ_GAP: u32 = 4 << 10;
+/// The second write covers the whole image, and the third what that one erased beside it.
+const MOST_REPAIRS: usize = 2;
+
+/// The losses that the caller has agreed to.
+#[derive(Debug, Clone, Copy)]
+pub struct Losses {
+    pub neighbours: bool,
+    pub unreadable: bool,
+}
 
 /// Whether the target holds `expected`, which is part of `image`. Changes nothing.
 pub async fn compare(
@@ -20,106 +31,162 @@ pub async fn compare(
     image: &Image,
     expected: &Sparse,
 ) -> Result<Verdict, Failure> {
-    let read = read(target, access, Span::merge(expected.spans(), READ_GAP)).await?;
+    let read = change::read(target, access, Span::merge(expected.spans(), READ_GAP)).await?;
     Ok(verify::holds(expected, &read, "the image", |address| image.section_at(address)))
 }
 
-pub async fn write(
-    target: &mut Target,
-    placed: &Placed,
-    source: &Path,
-    keep_neighbours: bool,
-) -> Result<Verdict, Failure> {
-    let Placed { image, region, is_backup } = placed;
-    let (errand, blank, unit) = (target.errand(), region.part.blank(), region.write_unit());
-    let spans = Span::merge(image.bytes.spans().map(|span| span.aligned(unit)), 0);
-    let backup = errand.stage("backing up", 0.25, backup::take(target, region, &spans, Some(source))).await?;
+pub async fn write(target: &mut Target, placed: &Placed, source: &Path, accepted: Losses) -> Result<Verdict, Failure> {
+    let Placed { image, region, .. } = placed;
+    let (errand, mut history) = (target.errand(), History::load(target));
+    let units = Span::merge(image.bytes.spans().map(|span| span.aligned(region.write_unit())), 0);
+    let backup =
+        errand.stage("backing up", 0.25, backup::take(target, region, &units, &mut history, Some(source))).await?;
+    let plan = Plan::new(placed, &backup, &history, !accepted.neighbours);
+    let (written, change) = (plan.changed.clone(), Change::new(target, region, backup));
+    let mut write = Write { placed, source, accepted, change, history, plan, written };
+    match write.carry_out().await {
+        Ok(after) => Ok(write.judge(&after).await),
+        Err(failure) => Ok(write.change.unchecked(failure)),
+    }
+}
 
-    // A blank write unit is left erased where that is ours to choose: ECC flash takes one write.
-    let program = match (is_backup, keep_neighbours) {
-        (true, _) => image.bytes.within(image.bytes.used_units(blank, unit)),
-        (false, true) => {
-            let merged = backup.bytes.within(region.erase_extent(spans.clone())).overlaid(&image.bytes);
-            merged.within(merged.used_units(blank, unit))
+struct Write<'a> {
+    placed: &'a Placed,
+    source: &'a Path,
+    accepted: Losses,
+    change: Change<'a>,
+    history: History,
+    plan: Plan,
+    /// The sectors that are erased and programmed.
+    written: Vec<Span>,
+}
+
+impl Write<'_> {
+    async fn carry_out(&mut self) -> Result<ReadBack, Failure> {
+        let Placed { image, region, .. } = self.placed;
+        let errand = self.change.target.errand();
+        let doomed = Span::common(&self.change.backup.unreadable, &self.written);
+        let secure = unreadable::secure_area(self.change.target, region, &doomed).await?;
+        unreadable::check_loss(&doomed, &secure, self.accepted.unreadable, self.change.target.journal())?;
+
+        errand.stage("writing", 0.7, self.first_write(&doomed)).await?;
+        let mut after = errand.stage("reading back", 0.9, self.read_back()).await?;
+        for _ in 0..MOST_REPAIRS {
+            let mut astray = image.bytes.without(&self.written).differing_units(&after.bytes, 1);
+            astray.extend(self.erased_outside(&after).into_iter().filter(|_| !self.accepted.neighbours));
+            if astray.is_empty() || self.change.complaint.is_some() {
+                break;
+            }
+            // The sectors are larger than we were told, or flash was not as the backup read it.
+            let wider = region.erase_extent(&Span::merge(astray.into_iter().chain(image.bytes.spans()), 0));
+            let wider = Span::subtract(wider, &region.erase_extent(&self.left_unread()));
+            self.written = Span::merge(wider.into_iter().chain(self.written.iter().copied()), 0);
+            self.program(&[]).await?;
+            after = self.read_back().await?;
         }
-        (false, false) => Sparse::filled(spans.iter().copied(), blank).overlaid(&image.bytes),
-    };
-    let neighbours = neighbours::in_use(&backup.bytes, &image.bytes, blank);
-    let wanted = Span::merge(image.bytes.spans().chain(neighbours.spans()), 0);
-    let to_read: Vec<Span> = backup.bytes.spans().filter_map(|block| hull(&wanted, block)).collect();
+        Ok(after)
+    }
 
-    let changed = changes::blocks_to_write(region, &image.bytes, &backup.bytes);
-    let unchanged = changes::outside(&image.bytes, &changed).len();
-    let whole_write_restores = match keep_neighbours {
-        true => backup.bytes.within(wanted).within(program.spans().chain(image.bytes.spans())),
-        false => image.bytes.clone(),
-    };
-    let left_alone = changes::outside(&whole_write_restores, &changed);
+    async fn first_write(&mut self, doomed: &[Span]) -> Result<(), Failure> {
+        if !doomed.is_empty() {
+            // Their sectors may get nothing to program, and would then stay as they are.
+            self.note_owed();
+            self.change.erase_sectors(doomed).await?;
+            return self.program(&[]).await.map(drop);
+        }
+        // The old program may have run since the backup, and stored something.
+        let saved: Vec<Span> = self.change.backup.bytes.spans().collect();
+        let latest = self.program(&Span::common(&self.written, &saved)).await?;
+        let earlier = &self.change.backup;
+        if earlier.bytes.within(latest.spans()) == latest {
+            return Ok(());
+        }
+        let contents = Contents { bytes: earlier.bytes.joined(&latest), unreadable: earlier.unreadable.clone() };
+        let backup =
+            backup::save(self.change.target, self.change.region, contents, &mut self.history, Some(self.source))?;
+        std::mem::replace(&mut self.change.backup, backup).unfinished.remove();
+        self.history.owed = self.history.owed.without(&self.written).joined(&self.plan.recovered);
+        let plan = Plan::new(self.placed, &self.change.backup, &self.history, !self.accepted.neighbours);
+        if std::mem::replace(&mut self.plan, plan).program != self.plan.program {
+            self.program(&[]).await?;
+        }
+        Ok(())
+    }
 
-    let mut change = Change { target, region, backup: &backup, complaint: None, erased: Vec::new() };
-    let plan = Plan { image: &image.bytes, program: &program, to_read, blanks_too: *is_backup || keep_neighbours };
-    let outcome = async {
-        change.target.journal().note("unchanged_bytes", unchanged);
-        let after = change.carry_out(&plan, &program.within(changed)).await?;
-        if change.complaint.is_some() || verify::Difference::between(&left_alone, &after).is_none() {
+    async fn program(&mut self, watched: &[Span]) -> Result<Sparse, Failure> {
+        self.change.target.journal().note("unchanged_bytes", self.placed.image.bytes.without(&self.written).len());
+        self.note_owed();
+        self.change.program(&self.plan.program.within(self.written.iter().copied()), watched).await
+    }
+
+    /// If this write is cut short after its erase, the next one is to put the neighbours back.
+    fn note_owed(&mut self) {
+        let at_stake = self.plan.neighbours.within(self.written.iter().copied().filter(|_| !self.accepted.neighbours));
+        let owed = self.history.owed.without(&self.written).joined(&at_stake);
+        if std::mem::replace(&mut self.history.owed, owed) != self.history.owed {
+            self.history.save();
+        }
+    }
+
+    fn left_unread(&self) -> Vec<Span> {
+        Span::subtract(self.change.backup.unreadable.iter().copied(), &self.written)
+    }
+
+    fn erased_outside(&self, after: &ReadBack) -> Vec<Span> {
+        neighbours::erased_outside(&self.plan.neighbours, &self.written, &after.bytes, self.placed.region.part.blank())
+    }
+
+    async fn read_back(&mut self) -> Result<ReadBack, Failure> {
+        let backup = &self.change.backup;
+        let blocks = Span::merge(backup.bytes.spans().chain(backup.unreadable.iter().copied()), 0);
+        let readable = Span::subtract(blocks, &self.left_unread());
+        let spans: Vec<Span> = readable.into_iter().filter_map(|block| hull(&self.plan.of_interest, block)).collect();
+        let after = self.change.read_back(&spans).await?;
+        let leftovers = self.leftovers(&after);
+        if leftovers.is_empty() {
             return Ok(after);
         }
-        // The sectors are larger than we were told, or flash was not as the backup read it.
-        change.target.journal().note("unchanged_bytes", 0);
-        change.carry_out(&plan, &program).await
-    };
-    let after = match outcome.await {
-        Ok(after) => after,
-        Err(failure) => return Ok(change.unchecked(failure)),
-    };
+        self.change.erase_sectors(&leftovers).await?;
+        self.change.read_back(&spans).await
+    }
 
-    let (losses, lost) =
-        neighbours::losses(&neighbours, &after.bytes, backup.bytes.spans().last().map_or(0, Span::last));
-    change.target.journal().note("erased_beyond_image", losses);
-    if !change.target.has_changed_flash() {
-        change.target.journal().note("write_note", "Flash held the image already, so nothing was erased or written.");
+    /// A sector that is to be all blank was not written, so it was not erased either.
+    fn leftovers(&self, after: &ReadBack) -> Vec<Span> {
+        let Placed { image, region, .. } = self.placed;
+        let programmed = self.plan.program.within(self.written.iter().copied());
+        if self.change.complaint.is_some() || verify::Difference::between(&programmed, after).is_some() {
+            return Vec::new();
+        }
+        let to_be_blank =
+            image.bytes.within(self.written.iter().copied()).without(&programmed.spans().collect::<Vec<_>>());
+        to_be_blank.differing_units(&after.bytes, region.write_unit())
     }
-    let mut verdict = verify::holds(&image.bytes, &after, "the image", |address| image.section_at(address));
-    if verdict.is_verified() {
-        change.target.recall_load(image).await;
-    }
-    if keep_neighbours && (lost || !neighbours.is_empty()) {
-        verdict = verdict.and(verify::holds(&neighbours, &after, "its neighbours", |_| None));
-    }
-    Ok(change.judged(verdict, &after))
-}
 
-/// Erases `span`, which is all of flash or whole sectors.
-pub async fn erase(
-    target: &mut Target,
-    region: &Region,
-    span: Span,
-    sectors: Option<Vec<u32>>,
-) -> Result<Verdict, Failure> {
-    let errand = target.errand();
-    let backup = errand.stage("backing up", 0.3, backup::take(target, region, &[span], None)).await?;
-    let mut change = Change { target, region, backup: &backup, complaint: None, erased: Vec::new() };
-    let blocks: Vec<Span> = backup.bytes.spans().collect();
-    let outcome = async {
-        let attempt = errand.stage("erasing", 0.7, change.target.erase(region.write_access(), sectors)).await?;
-        change.record(attempt);
-        errand.stage("reading back", 0.99, change.read_back(&blocks)).await
-    };
-    let after = match outcome.await {
-        Ok(after) => after,
-        Err(failure) => return Ok(change.unchecked(failure)),
-    };
-    let blank = Sparse::filled([span], region.part.blank());
-    let neighbours = neighbours::in_use(&backup.bytes, &blank, region.part.blank());
-    let mut verdict = verify::holds(&blank, &after, "blank flash", |_| None);
-    if !neighbours.is_empty() {
-        verdict = verdict.and(verify::holds(&neighbours, &after, "the sectors beside it", |_| None));
+    async fn judge(mut self, after: &ReadBack) -> Verdict {
+        let (image, journal) = (&self.placed.image, self.change.target.journal());
+        let at_stake = self.plan.neighbours.within(self.written.iter().copied().chain(self.erased_outside(after)));
+        let checked_to = self.change.backup.bytes.spans().last().map_or(0, Span::last);
+        journal.note("erased_beyond_image", neighbours::losses(&at_stake, &after.bytes, checked_to));
+        if !self.change.target.has_changed_flash() {
+            journal.note("write_note", "Flash held the image already, so nothing was erased or written.");
+        }
+        let mut verdict = verify::holds(&image.bytes, after, "the image", |address| image.section_at(address));
+        if verdict.is_verified() {
+            self.change.target.recall_load(image).await;
+        }
+        if !self.accepted.neighbours && !at_stake.is_empty() {
+            verdict = verdict.and(verify::holds(&at_stake, after, "its neighbours", |_| None));
+        }
+        if verify::Difference::between(&at_stake, after).is_none() {
+            let sectors = self.placed.region.erase_extent(&image.bytes.spans().collect::<Vec<_>>());
+            self.history.owed = self.history.owed.without(&self.written).without(&sectors);
+            let recovered = Span::merge(self.plan.recovered.spans(), READ_GAP);
+            journal.note_some("neighbours_recovered", (!recovered.is_empty()).then(|| ranges(&recovered)));
+        }
+        self.history.wrote(self.placed, &after.bytes);
+        self.history.save();
+        self.change.judged(verdict, after)
     }
-    Ok(change.judged(verdict, &after))
-}
-
-async fn read(target: &mut Target, access: Access, spans: Vec<Span>) -> Result<ReadBack, Failure> {
-    target.upload(access, spans.into_iter().map(effects::clear).collect::<Result<_, _>>()?).await
 }
 
 /// From the first to the last of `spans` inside `block`.
@@ -127,146 +194,4 @@ fn hull(spans: &[Span], block: Span) -> Option<Span> {
     let mut inside = spans.iter().filter_map(|span| span.intersection(block));
     let first = inside.next()?;
     Some(Span::between(first.start, inside.next_back().unwrap_or(first).end()))
-}
-
-/// What a write is to leave in flash.
-struct Plan<'a> {
-    image: &'a Sparse,
-    /// All that is programmed where flash holds none of the image.
-    program: &'a Sparse,
-    to_read: Vec<Span>,
-    /// The image has blank bytes that `program` leaves out.
-    blanks_too: bool,
-}
-
-/// A change to flash that has its backup.
-struct Change<'a> {
-    target: &'a mut Target,
-    region: &'a Region,
-    backup: &'a Backup,
-    complaint: Option<Failure>,
-    erased: Vec<String>,
-}
-
-impl Change<'_> {
-    /// Programs `part` of the plan, and reads all of it back.
-    async fn carry_out(&mut self, plan: &Plan<'_>, part: &Sparse) -> Result<ReadBack, Failure> {
-        let errand = self.target.errand();
-        errand.stage("writing", 0.7, self.program(part)).await?;
-        let after = errand.stage("reading back", 0.9, self.read_back(&plan.to_read)).await?;
-        if plan.blanks_too && self.erase_leftovers(plan.image, plan.program, &after).await? {
-            return self.read_back(&plan.to_read).await;
-        }
-        Ok(after)
-    }
-
-    async fn program(&mut self, bytes: &Sparse) -> Result<Vec<(u32, u32)>, Failure> {
-        if bytes.is_empty() {
-            return Ok(Vec::new());
-        }
-        let attempt = self.target.download(self.region.write_access(), bytes).await?;
-        Ok(self.record(attempt))
-    }
-
-    async fn read_back(&mut self, spans: &[Span]) -> Result<ReadBack, Failure> {
-        read(self.target, self.region.write_access(), spans.to_vec()).await
-    }
-
-    /// A sector that is to be all blank was not written, so it was not erased either.
-    /// True if there was one.
-    async fn erase_leftovers(
-        &mut self,
-        image: &Sparse,
-        programmed: &Sparse,
-        after: &ReadBack,
-    ) -> Result<bool, Failure> {
-        let (blank, unit) = (self.region.part.blank(), self.region.write_unit());
-        let dirty = after.bytes.within(image.spans()).overlaid(&Sparse::filled(programmed.spans(), blank));
-        let leftovers = after.bytes.within(dirty.used_units(blank, unit));
-        let write_took = verify::Difference::between(programmed, after)
-            .is_none_or(|difference| !image.spans().any(|span| span.contains(difference.first)));
-        if leftovers.is_empty() || self.complaint.is_some() || !write_took {
-            return Ok(false);
-        }
-        let known = self.region.sectors();
-        let sectors: Vec<u32> = if known.is_empty() {
-            // Only a write makes the programmer tell which sectors these addresses are in.
-            let announced = self.program(&leftovers).await?;
-            announced.into_iter().flat_map(|(first, last)| (first..=last).take(4096)).collect()
-        } else {
-            let is_dirty = |sector: &Span| leftovers.spans().any(|span| span.overlaps(*sector));
-            (0..).zip(known).filter(|(_, sector)| is_dirty(sector)).map(|(number, _)| number).collect()
-        };
-        let sectors: std::collections::BTreeSet<u32> = sectors.into_iter().collect();
-        if !sectors.is_empty() {
-            let attempt = self.target.erase(self.region.write_access(), Some(sectors.into_iter().collect())).await?;
-            self.record(attempt);
-        }
-        Ok(true)
-    }
-
-    fn record(&mut self, attempt: Attempt) -> Vec<(u32, u32)> {
-        let named =
-            |&(first, last): &(u32, u32)| if first == last { first.to_string() } else { format!("{first}-{last}") };
-        for name in attempt.erased_sectors.iter().map(named) {
-            if !self.erased.contains(&name) && self.erased.len() < 32 {
-                self.erased.push(name);
-            }
-        }
-        let journal = self.target.journal();
-        journal.note_some(
-            "programmer_erase",
-            (!self.erased.is_empty()).then(|| format!("sectors {}", self.erased.join(", "))),
-        );
-        journal.note("programmer_output", attempt.output);
-        self.complaint = self.complaint.take().or(attempt.complaint);
-        attempt.erased_sectors
-    }
-
-    fn restore_step(&self) -> String {
-        format!("flash_firmware with image_path {} puts the old contents back.", self.backup.path.display())
-    }
-
-    /// The change was begun, and what came of it could not be read.
-    fn unchecked(self, failure: Failure) -> Verdict {
-        if !self.target.has_changed_flash() {
-            self.backup.unfinished.remove();
-            return failure.into();
-        }
-        self.target.journal().note("flash_state", format!("Flash may have changed. {}", self.restore_step()));
-        self.target.journal().note("erased_beyond_image", "not checked");
-        match self.complaint {
-            Some(complaint) => complaint.into(),
-            None if failure.kind == ErrorKind::Cancelled => failure.into(),
-            None => Verdict::unchecked("ST's programmer reported no error, but flash could not be read back", failure),
-        }
-    }
-
-    /// The read-back decides. The programmer's complaint only explains a mismatch.
-    fn judged(self, verdict: Verdict, after: &ReadBack) -> Verdict {
-        self.backup.unfinished.remove();
-        let journal = self.target.journal();
-        let Verdict::Failed(mut mismatch) = verdict else {
-            journal.note_some("errors", self.complaint.map(|complaint| vec![complaint.message]));
-            return verdict;
-        };
-        let state = match self.backup.bytes.within(after.bytes.spans()) == after.bytes {
-            true => "What was read back is as it was before the call.".to_owned(),
-            false => format!("Flash is partly changed, and may not boot. {}", self.restore_step()),
-        };
-        journal.note("flash_state", state);
-        match self.complaint {
-            Some(mut complaint) => {
-                complaint.message = format!("{}; {}", complaint.message, mismatch.message);
-                complaint.details.append(&mut mismatch.details);
-                complaint.into()
-            }
-            None => {
-                mismatch.message.push_str(", although ST's programmer reported success");
-                mismatch
-                    .next("Call again. If it lasts, check the supply, and write protection with read_option_bytes.")
-                    .into()
-            }
-        }
-    }
 }

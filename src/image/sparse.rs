@@ -3,7 +3,7 @@
 use crate::base::Span;
 
 /// Consecutive bytes.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Run {
     pub address: u32,
     pub bytes: Vec<u8>,
@@ -110,6 +110,28 @@ impl Sparse {
         Self(runs)
     }
 
+    /// Only the bytes outside `spans`.
+    pub fn without(&self, spans: &[Span]) -> Self {
+        self.within(Span::subtract(self.spans(), spans))
+    }
+
+    /// The addresses of both, with the values of `top` wherever it has one.
+    pub fn joined(&self, top: &Sparse) -> Self {
+        Self::filled(self.spans().chain(top.spans()), 0).overlaid(self).overlaid(top)
+    }
+
+    /// The aligned units of `unit` bytes in which `other` has another value. A byte that it lacks does not differ.
+    pub fn differing_units(&self, other: &Sparse, unit: u32) -> Vec<Span> {
+        let theirs = other.within(self.spans());
+        let ours = self.within(theirs.spans());
+        let unequal = ours.0.iter().zip(&theirs.0).filter(|(ours, theirs)| ours != theirs);
+        let differing = unequal.flat_map(|(ours, theirs)| {
+            let pairs = (ours.address..=u32::MAX).zip(ours.bytes.iter().zip(&theirs.bytes));
+            pairs.filter(|(_, (ours, theirs))| ours != theirs).map(|(address, _)| address)
+        });
+        units_of(differing, unit)
+    }
+
     /// These addresses, with the values of `top` wherever it has one.
     #[must_use]
     pub fn overlaid(mut self, top: &Sparse) -> Self {
@@ -124,19 +146,26 @@ impl Sparse {
 
     /// The aligned units of `unit` bytes that hold anything but `blank`.
     pub fn used_units(&self, blank: u8, unit: u32) -> Vec<Span> {
-        let mut units: Vec<Span> = Vec::new();
-        for (address, _) in self.iter().filter(|&(_, byte)| byte != blank) {
-            if !units.last().is_some_and(|last| last.contains(address)) {
-                units.push(Span::new(address, 1).aligned(unit));
-            }
-        }
-        Span::merge(units, 0)
+        units_of(self.iter().filter(|&(_, byte)| byte != blank).map(|(address, _)| address), unit)
     }
 
     fn overlapping(&self, span: Span) -> impl Iterator<Item = &Run> {
         let first = self.0.partition_point(|run| run.span().end() <= span.start.into());
         self.0[first..].iter().take_while(move |run| u64::from(run.address) < span.end())
     }
+}
+
+/// The aligned units that hold `addresses`, which are in order.
+fn units_of(addresses: impl Iterator<Item = u32>, unit: u32) -> Vec<Span> {
+    let mut units: Vec<Span> = Vec::new();
+    for address in addresses {
+        match units.last_mut() {
+            Some(last) if last.contains(address) => {}
+            Some(last) if u64::from(address) < last.end() + u64::from(unit) => last.len = last.len.saturating_add(unit),
+            _ => units.push(Span::new(address, 1).aligned(unit)),
+        }
+    }
+    units
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Reading memory in bulk, and erasing and programming flash.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::time::Duration;
@@ -11,14 +12,16 @@ use super::target::resetting_chain;
 use super::{Sealed, Target};
 use crate::base::{ErrorKind, Failure, Span, files};
 use crate::clt::process::{Child, Fate};
-use crate::clt::programmer::{Mode, OUTPUT_LIMIT, Step, Transcript};
+use crate::clt::programmer::{Mode, OUTPUT_LIMIT, OptionBytes, Step, Transcript};
 use crate::clt::recording::{Program, arguments_of};
 use crate::cortexm::{CPUID, CoreState, DHCSR, Dhcsr};
-use crate::effects::ClearedRead;
+use crate::effects::{self, ClearedRead};
 use crate::image::{self, Run, Sparse};
 
 pub(super) const UPLOAD_FILE: &str = "upload.bin";
 const DOWNLOAD_FILE: &str = "download.hex";
+/// For what flash holds just before a write. More would make a chain that some programmers cut short.
+const LAST_LOOK_FILES: [&str; 2] = ["before-1.bin", "before-2.bin"];
 const WRITE_LOG: &str = "write.log";
 const WRITE_LIMIT: Duration = Duration::from_secs(300);
 const FLASH_CHANGED: &str = "flash: erased or written";
@@ -60,6 +63,10 @@ pub struct Attempt {
     pub output: String,
 }
 
+fn stayed_halted(transcript: &Transcript) -> bool {
+    matches!(transcript.words_at(DHCSR)[..], [word] if Dhcsr(word).state() == CoreState::Halted)
+}
+
 impl Target {
     /// One launch a span: what a chain does after a failed upload is not known.
     pub async fn upload(&mut self, access: Access, reads: Vec<ClearedRead>) -> Result<ReadBack, Failure> {
@@ -90,6 +97,28 @@ impl Target {
         Ok(ReadBack { bytes: Sparse::from_runs(runs).map_err(changing)?, asleep, left_its_halt, _sealed: Sealed })
     }
 
+    /// The words of registers that tell how flash is laid out, as far as they could be read with the core stopped.
+    pub async fn flash_registers(&mut self, addresses: &[u32]) -> Result<BTreeMap<u32, u32>, Failure> {
+        let transcript = self.while_stopped(addresses.iter().copied().map(Step::word).collect()).await?;
+        let words = transcript.iter().flat_map(|it| addresses.iter().filter_map(|&at| Some((at, it.word_at(at)?))));
+        Ok(words.collect())
+    }
+
+    /// With no fields, if they could not be read.
+    pub async fn option_bytes_under_reset(&mut self) -> Result<OptionBytes, Failure> {
+        let transcript = self.while_stopped(vec![Step::ShowOptionBytes]).await?;
+        Ok(transcript.map(|transcript| OptionBytes::parse(&transcript.text)).unwrap_or_default())
+    }
+
+    /// `None` unless the core was still halted after `steps`: one that runs may sleep, and give zeros.
+    async fn while_stopped(&mut self, mut steps: Vec<Step>) -> Result<Option<Transcript>, Failure> {
+        let reset_vector = self.identity.part.boot_address().map(|base| base + 4);
+        steps.extend([DHCSR, CPUID].into_iter().chain(reset_vector).map(Step::word));
+        let transcript = self.launch(Mode::UnderReset, &resetting_chain(&steps), None).await?;
+        self.note_reset(halted_core(&transcript), reset_vector.and_then(|at| transcript.word_at(at)));
+        Ok(Some(transcript).filter(|transcript| transcript.is_bracketed() && stayed_halted(transcript)))
+    }
+
     /// What the programmer says of a full disk is not known, so the disk is tried.
     fn lack_of_room(&self, span: Span) -> Option<Failure> {
         let path = self.folder().join(UPLOAD_FILE);
@@ -110,28 +139,51 @@ impl Target {
     }
 
     pub(super) fn take_upload(&self, span: Span, transcript: &Transcript) -> Option<Vec<u8>> {
-        let path = self.folder().join(UPLOAD_FILE);
-        let bytes = files::read(&path, span.len.into()).ok();
-        let _ = std::fs::remove_file(&path);
-        bytes.filter(|bytes| bytes.len() == span.len as usize && transcript.upload_claimed)
+        self.take_file(UPLOAD_FILE, span).filter(|_| transcript.upload_claimed)
     }
 
-    /// Erases every sector that `bytes` touch and programs them, from a private file.
-    pub async fn download(&mut self, access: Access, bytes: &Sparse) -> Result<Attempt, Failure> {
+    fn take_file(&self, name: &str, span: Span) -> Option<Vec<u8>> {
+        let path = self.folder().join(name);
+        let bytes = files::read(&path, span.len.into()).ok();
+        let _ = std::fs::remove_file(&path);
+        bytes.filter(|bytes| bytes.len() == span.len as usize)
+    }
+
+    /// Erases every sector that `bytes` touch and programs them, from a private file. Also returns what the same
+    /// launch found in the first spans of `watched`, with the core stopped, before it erased anything.
+    pub async fn download(
+        &mut self,
+        access: Access,
+        bytes: &Sparse,
+        watched: &[Span],
+    ) -> Result<(Attempt, Sparse), Failure> {
         drop(self.clear_the_way().await?);
         let path = self.folder().join(DOWNLOAD_FILE);
         std::fs::write(&path, image::hex::write(bytes, None))
             .map_err(|error| unusable(format!("cannot write {}: {error}", path.display())))?;
-        let (mut attempt, transcript) = self.change_flash(access, Step::Download(DOWNLOAD_FILE), "write flash").await?;
+        // Beside a loader no program runs that could have changed flash.
+        let looks: Vec<_> = watched.iter().zip(LAST_LOOK_FILES).filter(|_| access == Access::UnderReset).collect();
+        let mut steps = Vec::new();
+        for &(span, file) in &looks {
+            let _ = std::fs::remove_file(self.folder().join(file));
+            steps.push(Step::Upload(effects::clear(*span)?.span(), file));
+        }
+        steps.extend((!looks.is_empty()).then_some(Step::word(DHCSR)));
+        steps.push(Step::Download(DOWNLOAD_FILE));
+        let (mut attempt, transcript) = self.change_flash(access, steps, "write flash").await?;
         if !transcript.download_claimed {
             attempt.complaint.get_or_insert_with(|| self.explain(&transcript, "finish the write"));
         }
-        Ok(attempt)
+        let found = looks.into_iter().filter_map(|(span, file)| {
+            let bytes = self.take_file(file, *span).filter(|_| stayed_halted(&transcript))?;
+            Some(Run { address: span.start, bytes })
+        });
+        Ok((attempt, Sparse::from_runs(found).unwrap_or_default()))
     }
 
     /// Erases these sectors, or with `None` all of flash.
     pub async fn erase(&mut self, access: Access, sectors: Option<Vec<u32>>) -> Result<Attempt, Failure> {
-        Ok(self.change_flash(access, sectors.map_or(Step::EraseAll, Step::EraseSectors), "erase flash").await?.0)
+        Ok(self.change_flash(access, vec![sectors.map_or(Step::EraseAll, Step::EraseSectors)], "erase flash").await?.0)
     }
 
     /// Whether this call has launched an erase or a write.
@@ -140,10 +192,17 @@ impl Target {
     }
 
     /// Runs to its end whatever becomes of the call or of this process, and keeps the probe's lock.
-    async fn change_flash(&mut self, access: Access, step: Step, task: &str) -> Result<(Attempt, Transcript), Failure> {
+    async fn change_flash(
+        &mut self,
+        access: Access,
+        work: Vec<Step>,
+        task: &str,
+    ) -> Result<(Attempt, Transcript), Failure> {
         let (route, log) = (self.identity.route, self.folder().join(WRITE_LOG));
-        let (mode, mut steps) = self.chain(access, step.clone()).await?;
-        steps.truncate(steps.iter().position(|other| *other == step).map_or(0, |at| at + 1));
+        let (mode, steps) = match access {
+            Access::Loader => (Mode::HotPlug, [vec![self.loader().await?, Step::word(CPUID)], work].concat()),
+            Access::Live | Access::UnderReset => (Mode::UnderReset, resetting_chain(&work)),
+        };
         let (mut command, _share) = self.programmer_command(route, mode, &steps).await?;
         let lock = self.state().lock.as_ref().map(|lock| lock.share());
         // A pipe would break with our death, and take the write with it.

@@ -1,9 +1,11 @@
 use super::arguments::invalid;
-use super::params::{ACCESS_PORT, INTERFACE, PROBE};
+use super::params::{ACCEPT_UNREADABLE, ACCESS_PORT, INTERFACE, PROBE};
 use super::{Call, Effect, Kind, Param, Tool};
 use crate::base::{ErrorKind, Failure, Span, hex};
 use crate::flash::{self, Region};
 use crate::verify::Verdict;
+
+const WRITE_BLANKS: &str = "Write a .bin of blank bytes there with flash_firmware and not_a_program: true instead.";
 
 pub const TOOL: Tool = Tool {
     name: "erase_flash",
@@ -17,6 +19,7 @@ pub const TOOL: Tool = Tool {
             Kind::Integer { least: 1, most: 1 << 28 },
             "Must end at a sector's end. Default one sector.",
         ),
+        ACCEPT_UNREADABLE,
         PROBE,
         INTERFACE,
         ACCESS_PORT,
@@ -31,39 +34,38 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
             .next("Give all: true, or address and length_bytes."));
     }
     let mut target = call.resettable_target().await?;
-    let region = Region::of(&target.identity);
-    let (span, sectors) = match address {
-        Some(address) => whole_sectors(&region, address, length).map(|(span, numbers)| (span, Some(numbers)))?,
-        None => (region.whole().ok_or_else(unknown_size)?, None),
+    let mut region = Region::of(&target.identity);
+    let spans = match address {
+        Some(address) => vec![whole_sectors(&region, address, length)?],
+        None => {
+            region.settle(&mut target, &region.ranges()).await?;
+            region.whole().ok_or_else(|| unknown_layout(&region))?
+        }
     };
-    call.note("address", hex(span.start));
-    call.note("length_bytes", span.len);
-    flash::erase(&mut target, &region, span, sectors).await
+    call.journal().note_some("address", spans.first().map(|span| hex(span.start)));
+    call.journal().note_some("flash_banks", (spans.len() > 1).then(|| flash::ranges(&spans)));
+    flash::erase(&mut target, &region, &spans, call.args.flag(ACCEPT_UNREADABLE.name) == Some(true)).await
 }
 
-fn unknown_size() -> Failure {
-    Failure::new(
-        ErrorKind::Unsupported,
-        "the size of this flash is not known, so all of it cannot be backed up; nothing was erased",
-    )
-    .next("On a measured part, erase sectors with address and length_bytes.")
+fn unknown_layout(region: &Region) -> Failure {
+    let unknown = if region.size.is_some() { "where this part's banks lie" } else { "the size of this flash" };
+    let message = format!("{unknown} is not certain, so all of it cannot be backed up; nothing was erased");
+    Failure::new(ErrorKind::Unsupported, message).next(match region.measured_sectors().is_empty() {
+        true => WRITE_BLANKS,
+        false => "Erase sectors with address and length_bytes.",
+    })
 }
 
-fn whole_sectors(region: &Region, address: u32, length: Option<u32>) -> Result<(Span, Vec<u32>), Failure> {
+fn whole_sectors(region: &Region, address: u32, length: Option<u32>) -> Result<Span, Failure> {
     let asked = Span::new(address, length.unwrap_or(1));
     region.admit(asked, "the range")?;
-    let (numbers, touched): (Vec<u32>, Vec<Span>) =
-        (0..).zip(region.sectors()).filter(|(_, sector)| sector.overlaps(asked)).unzip();
+    let touched = region.measured_sectors().into_iter().filter(|sector| sector.overlaps(asked));
     let Some(&span) = Span::merge(touched, 0).first().filter(|span| span.covers(asked)) else {
         return Err(Failure::new(
             ErrorKind::Unsupported,
             "this part's sectors have not been measured; nothing was erased",
         )
-        .next(if region.whole().is_some() {
-            "Erase all of it with all: true."
-        } else {
-            "Write blank bytes there with flash_firmware instead."
-        }));
+        .next(if region.whole().is_some() { "Erase all of it with all: true." } else { WRITE_BLANKS }));
     };
     if span.start != address || length.is_some_and(|length| length != span.len) {
         return Err(invalid(
@@ -76,5 +78,5 @@ fn whole_sectors(region: &Region, address: u32, length: Option<u32>) -> Result<(
             span.len
         )));
     }
-    Ok((span, numbers))
+    Ok(span)
 }

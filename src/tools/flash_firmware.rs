@@ -4,11 +4,12 @@ use serde_json::json;
 
 use super::arguments::invalid;
 use super::params::{
-    ACCESS_PORT, CONSOLE_SECONDS, EXPECT, FAIL_ON, IMAGE_ADDRESS, IMAGE_PATH, INTERFACE, PROBE, SETTLE,
+    ACCEPT_UNREADABLE, ACCESS_PORT, CONSOLE_SECONDS, EXPECT, FAIL_ON, IMAGE_ADDRESS, IMAGE_PATH, INTERFACE, PROBE,
+    SETTLE,
 };
 use super::{Call, Effect, Kind, Param, Tool, fault_report, rtt, start};
 use crate::base::{ErrorKind, Failure, hex};
-use crate::flash::{self, Placed};
+use crate::flash::{self, Losses, Placed, Purpose};
 use crate::inspect::{Inspector, Program, aside};
 use crate::probe::{Access, Origin, RttStart, Target};
 use crate::verify::{self, Verdict};
@@ -31,7 +32,9 @@ pub const TOOL: Tool = Tool {
         SETTLE,
         rtt::CONSOLE,
         start::DEBUG_IN_SLEEP,
-        Param::new("keep_neighbours", Kind::Flag, "Preserve other data in the sectors that are erased."),
+        Param::new("keep_neighbours", Kind::Flag, "Default true; false erases other data in the image's sectors."),
+        ACCEPT_UNREADABLE,
+        Param::new("not_a_program", Kind::Flag, "Allow data with no vector table at the boot address."),
         PROBE,
         INTERFACE,
         ACCESS_PORT,
@@ -48,7 +51,9 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let (image, address) = call.flash_image().await?;
     let over_rtt = rtt::start(&call, &image).await?;
     let mut target = call.resettable_target().await?;
-    let placed = flash::place(image, address, &target.identity, true, call.journal())?;
+    let purpose = if call.args.flag("not_a_program") == Some(true) { Purpose::WriteData } else { Purpose::Write };
+    let mut placed = flash::place(image, address, &target.identity, purpose, call.journal())?;
+    placed.settle(&mut target).await?;
     let part = target.part();
     call.note("signing_required", part.requires_signing.map(|required| required.value));
     note_boot_path(&call, &placed);
@@ -57,8 +62,11 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
         start::prepare(&call, &mut target).await?;
     }
 
-    let keep_neighbours = call.args.flag("keep_neighbours").unwrap_or(false);
-    let written = flash::write(&mut target, &placed, &call.required_path("image_path")?, keep_neighbours).await?;
+    let accepted = Losses {
+        neighbours: call.args.flag("keep_neighbours") == Some(false),
+        unreadable: call.args.flag(ACCEPT_UNREADABLE.name) == Some(true),
+    };
+    let written = flash::write(&mut target, &placed, &call.required_path("image_path")?, accepted).await?;
     if !written.is_verified() {
         return Ok(written);
     }

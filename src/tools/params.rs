@@ -57,6 +57,8 @@ pub const SETTLE: Param = Param::new(
     Kind::Seconds { zero_ok: true },
     "Least time from the match to the last look. Default 0.1.",
 );
+pub const ACCEPT_UNREADABLE: Param =
+    Param::new("accept_unreadable", Kind::Flag, "Erase flash that cannot be read, with no backup of it.");
 pub const IMAGE_PATH: Param =
     Param::new("image_path", Kind::Path, "Absolute path of an ELF, Intel HEX or .bin file.").required();
 pub const IMAGE_ADDRESS: Param = Param::new("address", Kind::Address, "Where a .bin goes, such as \"0x08000000\".");

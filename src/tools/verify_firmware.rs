@@ -32,7 +32,7 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let (image, address) = call.flash_image().await?;
     let may_reset = call.args.flag("allow_reset").unwrap_or(false);
     let mut target = call.lease().await?.reach(call.reach(may_reset)).await?;
-    let placed = flash::place(image, address, &target.identity, false, call.journal())?;
+    let placed = flash::place(image, address, &target.identity, flash::Purpose::Compare, call.journal())?;
     let access = if may_reset || placed.region.is_external() { placed.region.write_access() } else { Access::Live };
     let expected = placed.image.constant_bytes();
     let comparison = flash::compare(&mut target, access, &placed.image, &expected);

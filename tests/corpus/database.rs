@@ -57,3 +57,35 @@ fn the_database_seeds_what_is_not_measured() {
     assert_eq!((part(0x451).fold(0x0020_0100), part(0x482).fold(0x0C00_0100)), (0x0800_0100, 0x0800_0100));
     assert!(part(0x417).special_areas.iter().any(|area| area.name == "data EEPROM" && area.span.contains(0x0808_0000)));
 }
+
+#[test]
+fn banks_lie_where_the_database_puts_them() {
+    let Some(corpus) = corpus() else { return };
+    let devices = Devices::new(BoardFile::default(), Some(corpus.join("devicedb")));
+    let ranges = |id, kib: u32, register: Option<u32>| {
+        let layouts = devices.part(DeviceId(id), None).flash_layouts(Some(kib << 10));
+        let applying = layouts.iter().filter(|layout| layout.may_apply(|_| register));
+        applying.map(|layout| Span::list(&layout.ranges())).collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>()
+    };
+    assert_eq!(ranges(0x450, 1024, None), ["0x08000000-0x0807FFFF, 0x08100000-0x0817FFFF"]);
+    assert_eq!(ranges(0x450, 128, None), ["0x08000000-0x0801FFFF"]);
+    assert_eq!(ranges(0x469, 128, Some(1 << 22)), ["0x08000000-0x0800FFFF, 0x08040000-0x0804FFFF"]);
+    assert_eq!(ranges(0x469, 256, Some(1 << 22)), ["0x08000000-0x0801FFFF, 0x08040000-0x0805FFFF"]);
+    assert_eq!(ranges(0x469, 256, Some(0)), ["0x08000000-0x0803FFFF"]);
+    assert_eq!(ranges(0x419, 512, Some(0)), ["0x08000000-0x0807FFFF"]);
+    assert_eq!(ranges(0x410, 64, None), ["0x08000000-0x0800FFFF"]);
+
+    // At each size that a file describes, only the G47x leaves open which addresses are flash.
+    for id in vendor::index(&corpus.join("devicedb")).into_keys() {
+        let part = devices.part(id, None);
+        assert_eq!(part.geometry.layouts.is_empty(), id.0 == 0x500, "{id}");
+        for layout in &part.geometry.layouts {
+            let kib = (layout.size() >> 10) as u32;
+            let is_open = id.0 == 0x469 && kib < 512;
+            assert_eq!(ranges(id.0, kib, None).len(), 1 + usize::from(is_open), "{id} with {kib} KB");
+            assert!(is_open || layout.ranges().len() == 1, "{id} with {kib} KB");
+        }
+        let has_data_banks = part.geometry.layouts.iter().any(|layout| layout.has_data_banks);
+        assert_eq!(has_data_banks, [0x416, 0x417, 0x44A, 0x499].contains(&id.0), "{id}");
+    }
+}

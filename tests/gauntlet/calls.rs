@@ -153,7 +153,7 @@ impl<'a> Scene<'a, '_> {
         let mut arguments = program.filter(|_| tool == "flash_firmware").map_or(json!({}), |it| self.image(rng, it));
         match tool {
             "run_firmware" => arguments["keep_probe"] = json!(rng.u8(..4) == 0),
-            "flash_firmware" => arguments["keep_neighbours"] = json!(rng.u8(..4) == 0),
+            "flash_firmware" if rng.u8(..4) == 0 => arguments["keep_neighbours"] = json!(false),
             _ => {}
         }
         let is_watched = tool == "run_firmware" || boots && rng.u8(..3) > 0;

@@ -13,7 +13,7 @@ use stlink_witness_sim::Control;
 use crate::Options;
 use crate::calls::{Call, Scene};
 use crate::faults::{self, Fault};
-use crate::judge::{self, Case, Finding, Source};
+use crate::judge::{self, Backups, Case, Finding, Source};
 use crate::models::STORED_BYTES;
 use crate::programs::{Behaviour, Shelf};
 use crate::support::client::Client;
@@ -63,6 +63,7 @@ pub fn run(options: &Options, number: u64, shelves: &[Shelf], tally: &Mutex<Tall
         let calls = tally.lock().unwrap().add_findings(&findings);
         findings.iter().for_each(|finding| println!("FINDING after {calls} calls, {replay}: {finding}\n{}", story()));
     };
+    let mut backups = Backups::with_earlier_ones(episode.rig.dir(), &episode.serial, shelf.model);
     for index in 0..CALLS_PER_EPISODE {
         episode.play(&mut rng.fork(), |case| {
             if is_verbose {
@@ -71,7 +72,8 @@ pub fn run(options: &Options, number: u64, shelves: &[Shelf], tally: &Mutex<Tall
                 println!("not verified, {replay}, call {index}: {}", case.summary());
             }
             tally.lock().unwrap().add_call(case);
-            report(judge::call(case), &|| format!("call {index}: {}", case.story()));
+            let findings = judge::call(case).into_iter().chain(backups.after_call(case)).collect();
+            report(findings, &|| format!("call {index}: {}", case.story()));
         });
     }
     episode.client.close_stdin();
@@ -108,6 +110,8 @@ impl<'a> Episode<'a> {
         std::fs::write(&board_file, format!("[[power_cycle]]\nprobe_serial = \"{serial}\"\nargv = {argv}\n")).unwrap();
         let mut server = binary_on(&rig);
         server.env("STLINK_MCP_ALLOW", "write_memory,erase_flash,power_cycle").env("STLINK_MCP_BOARDS", board_file);
+        // Every backup that may be pruned is, at once.
+        server.env("STLINK_MCP_BACKUP_MIB", "0");
         server.envs(may_hang.then(|| ("STLINK_MCP_TOOL_TIMEOUT", SHORT_TIMEOUT.to_string())));
         let (client, mut log) = (Client::start(server), Log::of(rig.dir()));
         log.catch_up();

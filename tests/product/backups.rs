@@ -1,7 +1,5 @@
 //! Backups, and the flash beside an image.
 
-use std::path::Path;
-
 use stlink_witness_sim::Mishap;
 
 use crate::prelude::*;
@@ -39,8 +37,12 @@ fn a_settings_page_is_named_when_erased_and_comes_back_from_the_backup() {
         let (mut session, (page, unit)) = (Session::start(model, &[]), settings_page(model));
         session.poke(page, SETTINGS);
         let before = session.memory(FLASH, 1 << 17);
-        let result =
-            session.call("flash_firmware", json!({"image_path": Firmware::new("hello").model(model).elf()})).verified();
+        let result = session
+            .call(
+                "flash_firmware",
+                json!({"image_path": Firmware::new("hello").model(model).elf(), "keep_neighbours": false}),
+            )
+            .verified();
         let result = result
             .has("/erased_beyond_image/to", format!("0x{:08X}", page + 14))
             .says("/erased_beyond_image/ranges", &format!("0x{page:08X}"));
@@ -54,11 +56,11 @@ fn a_settings_page_is_named_when_erased_and_comes_back_from_the_backup() {
 }
 
 #[test]
-fn keep_neighbours_preserves_it_and_programs_no_blank_unit() {
+fn by_default_it_is_kept_and_no_blank_unit_is_programmed() {
     for model in ["f407", "h743", "g071"] {
         let (mut session, (page, unit)) = (Session::start(model, &[]), settings_page(model));
         session.poke(page, SETTINGS);
-        let more = json!({"keep_neighbours": true, "expect": HELLO});
+        let more = json!({"expect": HELLO});
         session
             .start_program(&Firmware::new("hello").model(model).elf(), false, more)
             .verified()
@@ -111,21 +113,6 @@ fn a_backup_of_another_part_or_a_later_format_is_refused() {
     assert!(text.ends_with(":04000005B50104132A\n:00000001FF\n"));
     let later = f407.file("later.hex", text.replace(":04000005B50104132A", ":04000005B502041329"));
     f407.call("flash_firmware", json!({"image_path": later})).failed("image_invalid").says("error", "version 2");
-}
-
-#[test]
-fn the_last_twenty_are_kept_and_the_one_being_restored_is_spared() {
-    let mut session = Session::start("g071", &[]);
-    let write = json!({"image_path": session.file("data.bin", [1; 8]), "address": "0x08010000"});
-    let backups: Vec<Value> =
-        (0..21).map(|_| session.call("flash_firmware", write.clone()).verified()["backup"].clone()).collect();
-    let exists = |backup: &Value| Path::new(backup.as_str().unwrap()).exists();
-    assert_eq!(backups.iter().map(exists).collect::<Vec<_>>(), [vec![false], vec![true; 20]].concat());
-
-    let own_file = Path::new(backups[1].as_str().unwrap()).with_file_name("000000-golden.hex");
-    std::fs::write(&own_file, "").unwrap();
-    session.call("flash_firmware", json!({"image_path": backups[1]})).verified();
-    assert!(exists(&backups[1]) && !exists(&backups[2]) && own_file.exists());
 }
 
 #[test]

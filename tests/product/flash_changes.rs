@@ -4,7 +4,7 @@ use crate::prelude::*;
 
 /// No byte is blank, and no two blocks are alike.
 fn pattern(len: u32) -> Vec<u8> {
-    (0..len).map(|at| (at % 251) as u8).collect()
+    crate::neighbours::program(FLASH, len, 0)
 }
 
 /// The result, and the ranges of flash that were erased and that were written.

@@ -2,7 +2,7 @@
 
 use crate::prelude::*;
 
-fn erasing(model: &str, quirks: &[&str]) -> Session {
+pub fn erasing(model: &str, quirks: &[&str]) -> Session {
     Session::on(Rig::start(&[model], quirks), &[("STLINK_MCP_ALLOW", "erase_flash")])
 }
 

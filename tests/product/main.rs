@@ -7,8 +7,11 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod backup_archive;
 mod backups;
+mod banks;
 mod board_file;
+mod boot_files;
 mod command_line;
 mod console;
 mod crashes;
@@ -36,6 +39,7 @@ mod manual;
 mod mishaps;
 mod monitor;
 mod named;
+mod neighbours;
 mod openocd;
 mod other_writers;
 mod parts;
@@ -66,6 +70,7 @@ mod swo;
 mod tasks;
 mod terminal;
 mod transcripts;
+mod unreadable;
 mod usb_list;
 mod variables;
 mod writing;

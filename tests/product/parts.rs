@@ -59,14 +59,15 @@ fn the_n6_is_reached_on_port_1_and_runs_from_ram() {
 fn the_n6s_external_flash_is_written_through_its_loader_with_the_signing_hint() {
     let mut session = Session::start("n657", &[]);
     session.poke(EXTERNAL_FLASH + 0x8000, b"weights");
-    let path = session.file("image.bin", [7; 600]);
+    let path = Firmware::new("hello").model("n657").bin();
+    let image = std::fs::read(&path).unwrap();
     let result = session.call("flash_firmware", json!({"image_path": path})).verified().has("signing_required", true);
     let result = result
         .has("boot_source", Value::Null)
         .says("next_step", "STM32_SigningTool_CLI")
         .says("target_changes", "RAM")
-        .has("/erased_beyond_image/bytes", 7);
-    assert_eq!(session.memory(EXTERNAL_FLASH, 600), [7; 600]);
+        .has("/erased_beyond_image/bytes", 0);
+    assert_eq!(session.memory(EXTERNAL_FLASH, image.len()), image);
     session.call("verify_firmware", json!({"image_path": path})).verified().says("target_changes", "RAM");
     session.call("flash_firmware", json!({"image_path": path, "start": true})).failed("invalid_argument");
     session.call("flash_firmware", json!({"image_path": Firmware::new("hello").hex()})).failed("unsupported");
@@ -84,7 +85,7 @@ fn the_n6_in_flash_boot_is_refused_before_its_loader_runs() {
     session.call("board_state", json!({})).has("boot_mode", "flash");
     for tool in ["flash_firmware", "verify_firmware"] {
         session
-            .call(tool, json!({"image_path": session.file("image.bin", [7; 64])}))
+            .call(tool, json!({"image_path": Firmware::new("hello").model("n657").bin()}))
             .failed("flash_boot")
             .says("next_step", "BOOT1");
     }

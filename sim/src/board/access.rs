@@ -32,6 +32,9 @@ impl Board {
     }
 
     pub(super) fn debugger_read(&mut self, address: u32, len: usize) -> Option<Vec<u8>> {
+        if self.is_secure(address, len) {
+            return None;
+        }
         if !is_private(address) && self.bus_sleeps() {
             return self.peek(address, len).map(|bytes| vec![0; bytes.len()]);
         }

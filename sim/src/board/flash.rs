@@ -25,11 +25,15 @@ impl Flash {
     }
 
     pub fn holds(&self, address: u32, len: usize) -> bool {
-        super::span(self.layout.base, self.inverted.len(), address, len).is_some()
+        self.span(address, len).is_some()
+    }
+
+    fn span(&self, address: u32, len: usize) -> Option<std::ops::Range<usize>> {
+        self.layout.cell(address, len).map(|start| start..start + len)
     }
 
     pub fn read(&self, address: u32, into: &mut [u8]) -> Option<()> {
-        let span = super::span(self.layout.base, self.inverted.len(), address, into.len())?;
+        let span = self.span(address, into.len())?;
         if !self.spoiled_words.is_empty()
             && self.words(address, into.len()).any(|word| self.spoiled_words.contains(&word))
         {
@@ -56,8 +60,8 @@ impl Flash {
         self.words(address, len).filter(|word| self.programmed_words.contains(word)).collect()
     }
 
-    pub fn spoil(&mut self, word: u32) {
-        self.spoiled_words.insert(word);
+    pub fn spoil(&mut self, address: u32) {
+        self.spoiled_words.extend(self.words(address, 1));
     }
 
     pub fn program(&mut self, address: u32, bytes: &[u8]) -> Option<()> {
@@ -75,7 +79,7 @@ impl Flash {
     }
 
     fn cells(&mut self, address: u32, len: usize) -> Option<&mut [u8]> {
-        let span = super::span(self.layout.base, self.inverted.len(), address, len)?;
+        let span = self.span(address, len)?;
         Some(&mut self.inverted[span])
     }
 

@@ -21,6 +21,7 @@ impl Board {
         match mishap {
             Mishap::Unplug => self.unplugged = true,
             Mishap::Reset => self.reset(ResetCause::Pin),
+            Mishap::EccError { address } => self.bus().flash.spoil(*address),
             Mishap::Reflash { address, bytes } => {
                 self.bus().flash.overwrite(*address, bytes);
                 self.reset(ResetCause::Pin);

@@ -34,10 +34,19 @@ impl Board {
         Ok(())
     }
 
+    /// Whether any of this range is flash that no debugger may touch.
+    pub(super) fn is_secure(&self, address: u32, len: usize) -> bool {
+        let (flash, end) = (&self.model.flash, u64::from(address) + len as u64);
+        self.has(Quirk::SecureArea)
+            && flash.contains(address)
+            && flash.first_secure_sector().is_some_and(|first| end > first.address.into())
+    }
+
     pub(super) fn erase(&mut self, numbers: &[u32]) -> Result<(), Refusal> {
         let layout = &self.model.flash;
         let count = layout.all_sectors().count();
-        if numbers.iter().any(|&number| number as usize >= count) {
+        let is_barred = layout.all_sectors().any(|it| numbers.contains(&it.number) && self.is_secure(it.address, 1));
+        if is_barred || numbers.iter().any(|&number| number as usize >= count) {
             return Err(Refusal::Failed);
         }
         if self.has(Quirk::WriteIgnored) {
@@ -55,7 +64,10 @@ impl Board {
 
     /// Programs one file's segments. Those that share an ECC word count as one write to it.
     pub(super) fn program(&mut self, mut segments: Vec<Segment>) -> Result<(), Refusal> {
-        if !segments.iter().all(|segment| self.bus().flash.holds(segment.address, segment.bytes.len())) {
+        let is_open = |Segment { address, bytes }: &Segment| {
+            self.bus().flash.holds(*address, bytes.len()) && !self.is_secure(*address, bytes.len())
+        };
+        if !segments.iter().all(is_open) {
             return Err(Refusal::Failed);
         }
         if self.has(Quirk::WriteIgnored) {

@@ -8,7 +8,10 @@ use rsemu::cpu::arm::v7m::Config;
 use crate::Error;
 pub use blocks::{Bit, Block, Clock, Interrupt, Kind};
 
+/// One model for each device ID, which the install's files describe.
 pub const MODELS: [&Model; 4] = [&parts::F407, &parts::H743, &parts::N657, &parts::G071];
+/// Parts with less flash than one of those, and the same device ID.
+const SMALLER_MODELS: [&Model; 1] = [&parts::H743G];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Family {
@@ -81,6 +84,8 @@ pub struct FlashLayout {
     pub base: u32,
     /// Runs of equal sectors: count and size.
     pub sectors: &'static [(u32, u32)],
+    /// Where bank 2 does not follow bank 1: how many sectors bank 1 has, and how many are missing after them.
+    pub gap: Option<(u32, u32)>,
     /// The size of a word that ECC protects, which can be programmed only once.
     pub ecc_word: Option<u32>,
 }
@@ -128,10 +133,11 @@ pub struct Sector {
 
 impl Model {
     pub fn named(name: &str) -> Result<&'static Model, Error> {
-        let found = MODELS.into_iter().find(|model| model.name == name);
+        let all = || MODELS.into_iter().chain(SMALLER_MODELS);
+        let found = all().find(|model| model.name == name);
         found.ok_or_else(|| Error::UnknownModel {
             name: name.to_owned(),
-            valid: MODELS.map(|model| model.name).join(", "),
+            valid: all().map(|model| model.name).collect::<Vec<_>>().join(", "),
         })
     }
 
@@ -158,15 +164,41 @@ impl FlashLayout {
     }
 
     pub fn contains(&self, address: u32) -> bool {
-        address.wrapping_sub(self.base) < self.len()
+        self.cell(address, 1).is_some()
+    }
+
+    /// The start and length of each stretch of addresses that is flash.
+    pub fn ranges(&self) -> impl Iterator<Item = (u32, u32)> {
+        let size = self.sectors[0].1;
+        let (first, missing) = self.gap.map_or((self.len(), 0), |(count, missing)| (count * size, missing * size));
+        [(self.base, first), (self.base + first + missing, self.len() - first)].into_iter().filter(|range| range.1 > 0)
+    }
+
+    /// How many bytes of flash come before `address`, if all `len` bytes from there are flash.
+    pub fn cell(&self, address: u32, len: usize) -> Option<usize> {
+        let mut before = 0;
+        for (start, size) in self.ranges() {
+            let offset = address.wrapping_sub(start) as usize;
+            if offset + len <= size as usize {
+                return Some(before + offset);
+            }
+            before += size as usize;
+        }
+        None
+    }
+
+    /// Under the `secure-area` quirk, flash from this sector on is a second core's.
+    pub fn first_secure_sector(&self) -> Option<Sector> {
+        self.all_sectors().nth(self.all_sectors().count() * 7 / 8)
     }
 
     pub fn all_sectors(&self) -> impl Iterator<Item = Sector> {
         let lens = self.sectors.iter();
         let lens = lens.flat_map(|&(count, len)| (0..count).map(move |_| len));
         lens.zip(0..).scan(self.base, |next, (len, number)| {
-            let address = *next;
-            *next += len;
+            let missing = self.gap.filter(|&(count, _)| count == number).map_or(0, |(_, missing)| missing);
+            let address = *next + missing * len;
+            *next = address + len;
             Some(Sector { number, address, len })
         })
     }

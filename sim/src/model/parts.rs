@@ -1,4 +1,4 @@
-//! The four parts. Banners, CPUIDs and debug-unit sizes of the first three are the values that the
+//! The parts. Banners, CPUIDs and debug-unit sizes of the F407, H743 and N657 are the values that the
 //! stlink-mcp project measured on real boards.
 
 use rsemu::cpu::arm::v7m::Config;
@@ -53,6 +53,7 @@ pub const F407: Model = Model {
         name: "flash",
         base: 0x0800_0000,
         sectors: &[(4, 16 * KB), (1, 64 * KB), (7, 128 * KB)],
+        gap: None,
         ecc_word: None,
     },
     rom: (0x1FFF_0000, 0x7A30),
@@ -110,7 +111,7 @@ pub const H743: Model = Model {
         ram("ram_d2", 0x3000_0000, 288),
         ram("ram_d3", 0x3800_0000, 64),
     ],
-    flash: FlashLayout { name: "flash", base: 0x0800_0000, sectors: &[(16, 128 * KB)], ecc_word: Some(32) },
+    flash: FlashLayout { name: "flash", base: 0x0800_0000, sectors: &[(16, 128 * KB)], gap: None, ecc_word: Some(32) },
     rom: (0x1FF0_0000, 128 * KB),
     registers: Registers {
         dbgmcu: 0x5C00_1000,
@@ -128,6 +129,15 @@ pub const H743: Model = Model {
     blocks: blocks::H743,
     console: Console { uart: 0x4000_4800, port: 0x5802_0C00, tx_pin: 8, rx_pin: 9, function: 7 },
     factory_program: Some(include_str!("../../firmware/prebuilt/factory_h743.hex")),
+};
+
+/// The 1 MB part. Each bank has half its sectors, and bank 2 stays at 0x08100000.
+pub const H743G: Model = Model {
+    name: "h743g",
+    banner: Banner { nvm_size: Some("1 MBytes"), ..H743.banner },
+    probe: Probe { board_name: None, ..H743.probe },
+    flash: FlashLayout { sectors: &[(8, 128 * KB)], gap: Some((4, 4)), ..H743.flash },
+    ..H743
 };
 
 /// Peripherals are given at their non-secure addresses; the secure ones are aliases of them.
@@ -157,7 +167,13 @@ pub const N657: Model = Model {
         watchpoints: 8,
     },
     rams: &[ram("ram", 0x3400_0000, 2048), ram("dtcm", 0x3000_0000, 128)],
-    flash: FlashLayout { name: "external_flash", base: 0x7000_0000, sectors: &[(1024, 64 * KB)], ecc_word: None },
+    flash: FlashLayout {
+        name: "external_flash",
+        base: 0x7000_0000,
+        sectors: &[(1024, 64 * KB)],
+        gap: None,
+        ecc_word: None,
+    },
     rom: (0x1800_0000, 128 * KB),
     registers: Registers {
         dbgmcu: 0x4400_1000,
@@ -203,7 +219,7 @@ pub const G071: Model = Model {
         watchpoints: 2,
     },
     rams: &[ram("ram", 0x2000_0000, 36)],
-    flash: FlashLayout { name: "flash", base: 0x0800_0000, sectors: &[(64, 2 * KB)], ecc_word: Some(8) },
+    flash: FlashLayout { name: "flash", base: 0x0800_0000, sectors: &[(64, 2 * KB)], gap: None, ecc_word: Some(8) },
     rom: (0x1FFF_0000, 0x7880),
     registers: Registers {
         dbgmcu: 0x4001_5800,

@@ -38,6 +38,7 @@ pub fn rows(environment: &Environment, settings: &Settings) -> Vec<Row> {
         always("STLINK_MCP_SERVER_PORT", &settings.server_port),
         always("STLINK_MCP_USB_DEVICES", &settings.usb_devices.display()),
         always("STLINK_MCP_TOOL_TIMEOUT", &settings.tool_timeout.as_secs()),
+        always("STLINK_MCP_BACKUP_MIB", &(settings.backup_limit >> 20)),
         as_given("STLINK_MCP_ALLOW", "no optional tool is on"),
         row("STLINK_MCP_ROOTS", settings.roots.as_ref().map(ToString::to_string), "any file"),
         row("STLINK_MCP_RECORD", settings.record_folder.as_deref().map(path), "nothing is recorded"),

@@ -1,4 +1,4 @@
-//! Whether every byte that a call took out of flash is in a backup.
+//! Whether every byte that a call took out of flash is in a backup, and whether a write kept its neighbours.
 
 use std::path::{Path, PathBuf};
 
@@ -6,9 +6,13 @@ use stlink_witness_sim::Mishap;
 
 use super::Case;
 use crate::faults::Fault;
+use crate::models::STORED_BYTES;
 use crate::truth::Event;
 
-const BLANK: u8 = 0xFF;
+pub const BLANK: u8 = 0xFF;
+
+/// Pieces of data by address, in order.
+pub type Records = Vec<(u32, Vec<u8>)>;
 
 /// How many bytes are lost, and how.
 pub fn lost(case: &Case) -> Option<(usize, String)> {
@@ -28,33 +32,50 @@ pub fn lost(case: &Case) -> Option<(usize, String)> {
         ) => *address..address + bytes.len() as u32,
         _ => 0..0,
     };
-    let saved = backup(case).map(|path| records(&path)).unwrap_or_default();
-    let saved_byte = |at: u32| {
-        let (start, bytes) = saved.get(saved.partition_point(|(start, _)| *start <= at).checked_sub(1)?)?;
-        bytes.get((at - start) as usize).copied()
-    };
+    let saved: Vec<Records> = backups(case).iter().map(|path| records(path)).collect();
+    let is_saved = |at, byte| saved.iter().any(|records| byte_at(records, at) == Some(byte));
     let old = case.before.regions.iter().flat_map(|(start, bytes)| (*start..).zip(bytes.iter().copied()));
     let lost: Vec<u32> = old
         .filter(|(at, byte)| *byte != BLANK && changed.iter().any(|span| span.contains(at)))
-        .filter(|&(at, byte)| case.after.bytes(at, 1) != Some(&[byte]) && saved_byte(at) != Some(byte))
+        .filter(|&(at, byte)| case.after.bytes(at, 1) != Some(&[byte]) && !is_saved(at, byte))
         .map(|(at, _)| at)
         .filter(|at| !overwritten.contains(at))
         .collect();
     Some((lost.len(), format!("{} bytes from {:#x} are in no backup", lost.len(), lost.first()?)))
 }
 
-/// The file that the result names. With no result, the newest.
-fn backup(case: &Case) -> Option<PathBuf> {
-    if case.result.is_some() {
-        return case.field("backup").as_str().map(PathBuf::from);
+/// How many bytes of the owner's data a verified write took unasked, and where. A backup is no excuse.
+pub fn lost_neighbours(case: &Case) -> Option<(usize, String)> {
+    if case.call.tool != "flash_firmware" || !case.is_verified() || case.call.arguments["keep_neighbours"] == false {
+        return None;
     }
+    let stored = case.model.stored_data().into_iter().flat_map(|start| start..start + STORED_BYTES as u32);
+    let in_use = stored.filter(|&at| case.before.bytes(at, 1) != Some(&[BLANK]));
+    let lost: Vec<u32> = in_use.filter(|&at| case.after.bytes(at, 1) != case.before.bytes(at, 1)).collect();
+    Some((lost.len(), format!("{} bytes from {:#x} are gone", lost.len(), lost.first()?)))
+}
+
+/// The file that the result names. With no result, any.
+fn backups(case: &Case) -> Vec<PathBuf> {
+    match case.result {
+        Some(_) => case.field("backup").as_str().map(PathBuf::from).into_iter().collect(),
+        None => backup_files(case.bench).collect(),
+    }
+}
+
+pub fn backup_files(bench: &Path) -> impl Iterator<Item = PathBuf> {
     let entries = |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let files = entries(case.bench.join("state/backups")).flat_map(entries);
-    files.filter(|path| path.extension().is_some_and(|extension| extension == "hex")).max()
+    let files = entries(bench.join("state/backups")).flat_map(entries);
+    files.filter(|path| path.extension().is_some_and(|extension| extension == "hex"))
+}
+
+pub fn byte_at(records: &Records, at: u32) -> Option<u8> {
+    let (start, bytes) = records.get(records.partition_point(|(start, _)| *start <= at).checked_sub(1)?)?;
+    bytes.get((at - start) as usize).copied()
 }
 
 /// The data of an Intel HEX file that is not blank, by address.
-fn records(path: &Path) -> Vec<(u32, Vec<u8>)> {
+pub fn records(path: &Path) -> Records {
     let (mut upper, mut records) = (0, Vec::new());
     for line in std::fs::read_to_string(path).unwrap_or_default().lines() {
         let field = |at: usize, digits: usize| u32::from_str_radix(&line[at..at + digits], 16).unwrap();

@@ -1,5 +1,6 @@
 //! Holds a call against what the bench says. This file has what is asked of every call, `claims` what `verified` adds.
 
+mod backups;
 mod claims;
 mod flash;
 mod starts;
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+pub use self::backups::Backups;
 use crate::calls::Call;
 use crate::faults::Fault;
 use crate::models::Model;
@@ -23,6 +25,8 @@ pub enum Harm {
     FalseVerified,
     LeftOut,
     FlashLost,
+    NeighbourLost,
+    SoleCopyPruned,
     ProcessLeft,
 }
 
@@ -79,6 +83,8 @@ pub fn call(case: &Case) -> Vec<Finding> {
     let mut findings: Vec<Finding> = false_claim.into_iter().map(one(Harm::FalseVerified)).collect();
     findings.extend(left_out(case).into_iter().map(one(Harm::LeftOut)));
     findings.extend(flash::lost(case).map(|(count, what)| Finding { harm: Harm::FlashLost, count, what }));
+    let neighbours = flash::lost_neighbours(case);
+    findings.extend(neighbours.map(|(count, what)| Finding { harm: Harm::NeighbourLost, count, what }));
     // A call that does not reach for the target, or gives a serial that ST's tools do not know, says nothing of a hold.
     let may_hold = case.field("gdb_server_held") == true
         || case.field("error_kind") == "serial_not_found"

@@ -68,15 +68,19 @@ fn register(number: usize) -> String {
 /// Everything but internal flash is called RAM, holes and ROM included.
 pub fn memory_map(model: &Model) -> String {
     let ram = |start: u32, end: u32| format!(r#"<memory type="ram" start="{start:#x}" length="{:#x}"/>"#, end - start);
-    let (base, len) = (model.flash.base, model.flash.len());
     let regions = if model.has_external_flash() {
         ram(0, u32::MAX)
     } else {
         let block = model.flash.sectors[0].1;
-        let flash = format!(
-            r#"<memory type="flash" start="{base:#x}" length="{len:#x}"><property name="blocksize">{block:#x}</property></memory>"#
-        );
-        ram(0, base) + &flash + &ram(base + len, u32::MAX)
+        let (mut regions, mut end) = (String::new(), 0);
+        for (base, len) in model.flash.ranges() {
+            regions += &ram(end, base);
+            regions += &format!(
+                r#"<memory type="flash" start="{base:#x}" length="{len:#x}"><property name="blocksize">{block:#x}</property></memory>"#
+            );
+            end = base + len;
+        }
+        regions + &ram(end, u32::MAX)
     };
     format!(r#"<?xml version="1.0"?><memory-map>{regions}</memory-map>"#)
 }

@@ -79,7 +79,15 @@ impl Session<'_> {
                 _ => format!("Erasing {memory} memory sector {}", run[0]),
             });
         }
-        self.erase_silently(sectors.to_vec())
+        let index = |code: &u32| self.model.flash.all_sectors().find(|sector| self.sector_code(sector.number) == *code);
+        self.erase_silently(sectors.iter().map(|code| index(code).map_or(u32::MAX, |sector| sector.number)).collect())
+    }
+
+    /// The programmer's number for a sector. Those that a smaller part lacks may or may not be counted.
+    fn sector_code(&self, index: u32) -> u32 {
+        let gap =
+            self.model.flash.gap.filter(|&(count, _)| index >= count && !self.probe.has(Quirk::SectorsNumberedOn));
+        index + gap.map_or(0, |(_, missing)| missing)
     }
 
     pub(super) fn start_loader(&mut self) -> Result<(), Refusal> {
@@ -102,7 +110,7 @@ impl Session<'_> {
             self.out.line(format!("Erasing memory corresponding to segment {index}:"));
             let sectors = self.model.flash.sectors_touched(segment.address, segment.end());
             if self.knows_flash() && !sectors.is_empty() {
-                self.erase(&sectors)?;
+                self.erase(&sectors.into_iter().map(|index| self.sector_code(index)).collect::<Vec<_>>())?;
             }
         }
         Ok(())

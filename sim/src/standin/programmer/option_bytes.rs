@@ -2,6 +2,7 @@
 
 use super::{Outcome, Session, fatal};
 use crate::model::Family;
+use crate::quirk::Quirk;
 
 impl Session<'_> {
     pub(super) fn print_option_bytes(&mut self) -> Outcome {
@@ -32,6 +33,10 @@ impl Session<'_> {
             _ => "Level 1, read protection of memories",
         };
         self.print_group("Read Out Protection", &[field("RDP", level, meaning)]);
+        if let Some(first) = self.model.flash.first_secure_sector().filter(|_| self.probe.has(Quirk::SecureArea)) {
+            let start = field("SFSA", first.number, &format!("0x{:X}", first.address));
+            self.print_group("Security Configuration", &[start, field("FSD", 0, "System and Flash secure")]);
+        }
         let flag = |name: &str, bit: u32, meanings: [&str; 2]| {
             field(name, word >> bit & 1, meanings[(word >> bit & 1) as usize])
         };
