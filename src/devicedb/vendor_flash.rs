@@ -86,7 +86,20 @@ fn layouts(configuration: &Element, origin: u32, modes: &[(u32, Vec<RegisterTest
         let is_sound = sectors.first()?.start == origin && sectors.is_sorted_by(|a, b| a.end() <= b.start.into());
         is_sound.then_some(layout)
     };
-    variants.into_iter().take(4).filter_map(layout).collect()
+    let mut layouts: Vec<Layout> = variants.iter().copied().take(4).filter_map(layout).collect();
+    if let ([layout], Some(size)) = (&layouts[..], stated_size) {
+        layouts.extend(spread_over(layout, origin, size));
+    }
+    layouts
+}
+
+/// Two banks that fill less than the stated size contradict it, so bank 2 may as well start half-way through that.
+fn spread_over(layout: &Layout, origin: u32, size: u32) -> Option<Layout> {
+    let [first, second] = &layout.banks[..] else { return None };
+    let shift = origin.checked_add(size / 2)?.checked_sub(second.first()?.start).filter(|&shift| shift > 0)?;
+    let moved = second.iter().map(|sector| Some(Span::new(sector.start.checked_add(shift)?, sector.len)));
+    let banks = vec![first.clone(), moved.collect::<Option<_>>()?];
+    (layout.size() < size.into()).then(|| Layout { banks, ..layout.clone() })
 }
 
 /// `None` if a field makes no sense.

@@ -1,6 +1,6 @@
 //! A probe's folder of backups: equal contents once, sole copies for good, and the rest up to a size.
 //!
-//! Beside each backup is a card that says which of its bytes we did not write. A backup with no card, or a damaged one,
+//! Each backup has a card that says which of its bytes we did not write. A backup with no card, or a damaged one,
 //! counts as a sole copy.
 
 use std::io;
@@ -15,7 +15,8 @@ use crate::devicedb::Part;
 use crate::image::{Image, Sparse};
 use crate::settings::Settings;
 
-const CARD_EXTENSION: &str = "json";
+/// Beside the folder of all backups, and laid out like it.
+const CARD_FOLDER: &str = "backup-cards";
 const CARD_LIMIT: u64 = 16 << 20;
 /// How many sole copies are searched for a new backup's bytes. Missing one only keeps a file more.
 const HOLDERS_TRIED: usize = 8;
@@ -43,7 +44,7 @@ struct Entry {
 impl Entry {
     fn at(path: PathBuf) -> Option<Self> {
         let number = name_parts(&path)?.0;
-        let card = files::read(&path.with_extension(CARD_EXTENSION), CARD_LIMIT).ok();
+        let card = files::read(&card_path(&path), CARD_LIMIT).ok();
         Some(Self { number, card: card.and_then(|card| serde_json::from_slice(&card).ok()), path })
     }
 
@@ -72,6 +73,12 @@ impl Entry {
     fn size(&self) -> u64 {
         self.path.metadata().map_or(0, |metadata| metadata.len())
     }
+}
+
+fn card_path(backup: &Path) -> PathBuf {
+    let probe = backup.parent().unwrap_or(backup);
+    let cards = probe.parent().unwrap_or(probe).with_file_name(CARD_FOLDER);
+    cards.join(files::name_of(probe)).join(files::name_of(backup)).with_extension("json")
 }
 
 /// The number and the time in the name of a backup.
@@ -125,7 +132,7 @@ pub(super) fn store(folder: &Path, bytes: &Sparse, part: &Part, foreign: &[Span]
             (path, Card { part: part.name.clone(), checksum, last_use, foreign: foreign.to_vec(), also_in })
         }
     };
-    files::write_whole(&path.with_extension(CARD_EXTENSION), &serde_json::to_vec(&card)?)?;
+    files::write_whole(&card_path(&path), &serde_json::to_vec(&card)?)?;
     Ok(path)
 }
 
@@ -139,7 +146,7 @@ pub(super) fn prune(folder: &Path, limit: u64, spared: Option<&Path>) {
     for entry in entries.iter().filter(|entry| !is_in_use(&entry.path)) {
         let size = entry.size();
         if total > limit && entry.can_go() && std::fs::remove_file(&entry.path).is_ok() {
-            let _ = std::fs::remove_file(entry.path.with_extension(CARD_EXTENSION));
+            let _ = std::fs::remove_file(card_path(&entry.path));
             total = total.saturating_sub(size);
         }
     }

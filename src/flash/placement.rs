@@ -155,7 +155,7 @@ fn note_runs(image: &Image, region: &Region, journal: &Journal) {
         spans.windows(2).map(|pair| Span::between(pair[0].last() + 1, pair[1].start.into())).collect();
     if !gaps.is_empty() {
         journal.note("gaps", ranges(&gaps));
-        journal.note("gaps_note", "Gaps are not part of the image. Data in one is a neighbour.");
+        journal.note("gaps_note", "Gaps are not compared or filled. Data in one is a neighbour.");
     }
     journal.note("flash_base_provenance", region.base.provenance.label());
     let size_from = if region.size.is_some() { "the chip" } else { "not known; bounded by what can be read" };

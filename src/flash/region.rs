@@ -121,7 +121,8 @@ impl Region {
 
     /// The blocks to save before `spans` are written. No sector reaches out of a block.
     pub fn blocks(&self, spans: &[Span]) -> Vec<Span> {
-        let assumed = if self.part.series == "STM32F7" { 2 * LEAST_BLOCK } else { LEAST_BLOCK };
+        // The F7 has sectors of 256 KB, and so have some external chips.
+        let assumed = if self.part.series == "STM32F7" || self.is_external() { 2 * LEAST_BLOCK } else { LEAST_BLOCK };
         let block =
             self.part.geometry.largest_sector.unwrap_or(assumed).clamp(LEAST_BLOCK, 1 << 24).next_power_of_two();
         let ranges = [self.sure_ranges(), self.possible_ranges()].concat();

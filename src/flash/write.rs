@@ -95,8 +95,9 @@ impl Write<'_> {
             return self.program(&[]).await.map(drop);
         }
         // The old program may have run since the backup, and stored something.
-        let saved: Vec<Span> = self.change.backup.bytes.spans().collect();
-        let latest = self.program(&Span::common(&self.written, &saved)).await?;
+        let watched: Vec<Span> =
+            self.change.backup.bytes.spans().filter_map(|block| hull(&self.written, block)).collect();
+        let latest = self.program(&watched).await?;
         let earlier = &self.change.backup;
         if earlier.bytes.within(latest.spans()) == latest {
             return Ok(());
@@ -107,7 +108,8 @@ impl Write<'_> {
         std::mem::replace(&mut self.change.backup, backup).unfinished.remove();
         self.history.owed = self.history.owed.without(&self.written).joined(&self.plan.recovered);
         let plan = Plan::new(self.placed, &self.change.backup, &self.history, !self.accepted.neighbours);
-        if std::mem::replace(&mut self.plan, plan).program != self.plan.program {
+        let done = std::mem::replace(&mut self.plan, plan).program.within(self.written.iter().copied());
+        if done != self.plan.program.within(self.written.iter().copied()) {
             self.program(&[]).await?;
         }
         Ok(())

@@ -75,13 +75,13 @@ fn banks_lie_where_the_database_puts_them() {
     assert_eq!(ranges(0x419, 512, Some(0)), ["0x08000000-0x0807FFFF"]);
     assert_eq!(ranges(0x410, 64, None), ["0x08000000-0x0800FFFF"]);
 
-    // At each size that a file describes, only the G47x leaves open which addresses are flash.
+    // At each size that a file describes, only the G47x and the H7A3, whose sizes do not add up, leave open which addresses are flash.
     for id in vendor::index(&corpus.join("devicedb")).into_keys() {
         let part = devices.part(id, None);
         assert_eq!(part.geometry.layouts.is_empty(), id.0 == 0x500, "{id}");
         for layout in &part.geometry.layouts {
             let kib = (layout.size() >> 10) as u32;
-            let is_open = id.0 == 0x469 && kib < 512;
+            let is_open = (id.0 == 0x469 && kib < 512) || (id.0, kib) == (0x480, 1024);
             assert_eq!(ranges(id.0, kib, None).len(), 1 + usize::from(is_open), "{id} with {kib} KB");
             assert!(is_open || layout.ranges().len() == 1, "{id} with {kib} KB");
         }

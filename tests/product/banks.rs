@@ -101,7 +101,9 @@ fn an_option_bit_chooses_among_the_databases_layouts() {
 
 #[test]
 fn there_is_no_mass_erase_where_the_layout_is_not_certain() {
-    for description in [vec![configuration("", &[(FLASH, 8), (BANK_2, 8)])], Vec::new()] {
+    // Only a larger part is described; the sectors do not add up to the stated size; nothing is described.
+    let (larger, short) = ([(FLASH, 8), (BANK_2, 8)], [(FLASH, 4), (0x0808_0000, 4)]);
+    for description in [vec![configuration("", &larger)], vec![configuration("", &short)], Vec::new()] {
         let mut session = described_as(&description);
         session.call("erase_flash", json!({"all": true})).failed("unsupported").says("error", "banks");
         assert!(session.events("erase").is_empty());

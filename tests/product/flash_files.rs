@@ -95,8 +95,9 @@ fn a_section_outside_main_flash_is_named_and_nothing_is_erased() {
 fn a_gap_is_listed_and_a_sector_inside_it_is_left_alone() {
     let mut session = Session::start("f407", &[]);
     session.poke(FLASH + 0x4000, b"settings");
+    let vectors = [0x2000_1000, APP + 1].map(u32::to_le_bytes).concat();
     let result =
-        flash(&mut session, "app.elf", plain(&[(".vectors", FLASH, &[1; 8]), (".text", APP, &[2; 8])])).verified();
+        flash(&mut session, "app.elf", plain(&[(".vectors", FLASH, &vectors), (".text", APP, &[2; 8])])).verified();
     result.has("gaps", json!([{"address": "0x08000008", "bytes": 0x7FF8}])).says("gaps_note", "not compared or filled");
     assert_eq!(session.memory(FLASH + 0x4000, 8), b"settings");
 
