@@ -93,6 +93,7 @@ prebuilt() {
     build hello "$here/prebuilt/hello.hex"
     build hello "$here/prebuilt/hello_v2.hex" '-DBANNER="hello again, version 2"'
     build crash "$here/prebuilt/crash.hex"
+    build habits "$here/prebuilt/gives_up.hex" -DHABIT=gives_up
 }
 
 scratch=$(mktemp -d)

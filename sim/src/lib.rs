@@ -33,6 +33,8 @@ pub mod demo {
     pub const HELLO_V2_HEX: &str = include_str!("../firmware/prebuilt/hello_v2.hex");
     /// Prints a banner and then faults.
     pub const CRASH_HEX: &str = include_str!("../firmware/prebuilt/crash.hex");
+    /// Prints a banner, and then stops in `Error_Handler`.
+    pub const GIVES_UP_HEX: &str = include_str!("../firmware/prebuilt/gives_up.hex");
 }
 
 /// Locks a mutex even if a thread panicked with it: one bad request must not stop a board.

@@ -1,10 +1,10 @@
-//! `demo`: three flash writes on a virtual board, through the same tools that an agent calls.
+//! `demo`: four flash writes on a virtual board, through the same tools that an agent calls.
 
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
-use stlink_witness_sim::demo::{CRASH_HEX, HELLO_HEX, HELLO_V2_HEX};
+use stlink_witness_sim::demo::{CRASH_HEX, GIVES_UP_HEX, HELLO_HEX, HELLO_V2_HEX};
 
 use super::signals;
 use super::simulation::Simulation;
@@ -23,7 +23,7 @@ struct Scene {
     error_kind: Option<&'static str>,
 }
 
-const SCENES: [Scene; 3] = [
+const SCENES: [Scene; 4] = [
     Scene {
         title: "Flash a program and start it.",
         file: "hello.hex",
@@ -47,6 +47,14 @@ const SCENES: [Scene; 3] = [
         expect: "crash",
         write_is_ignored: false,
         error_kind: Some("fault"),
+    },
+    Scene {
+        title: "Flash a program that prints its banner and then stops in Error_Handler.",
+        file: "gives_up.hex",
+        image: GIVES_UP_HEX,
+        expect: "starting",
+        write_is_ignored: false,
+        error_kind: Some("dead_end"),
     },
 ];
 

@@ -50,7 +50,7 @@ impl DeadEnd {
         };
         // Rust reaches its panic handler through its library.
         let leads_there = |frame: &&Frame| {
-            frame.place.function.as_deref().is_some_and(|name| names::is_dead_end(name) || names::is_library(name))
+            frame.place.function.as_deref().is_some_and(names::is_dead_end) || names::is_library(&frame.place)
         };
         let innermost = frames.iter().position(is_named);
         let named = innermost.map(|at| at + frames[at + 1..].iter().take_while(leads_there).count());
@@ -72,17 +72,34 @@ impl DeadEnd {
         let has_such_a_name = |frame: &Frame| frame.place.function.as_deref().is_some_and(names::may_be_dead_end);
         let depth = frames[..=outermost].iter().rposition(has_such_a_name).unwrap_or(outermost);
         Some(Self {
-            place: frames[depth].place.clone(),
             callers: frames.iter().skip(outermost + 1).take(2).map(|frame| frame.place.clone()).collect(),
             is_named: named.is_some(),
             is_masked,
-            exception: signs.exception,
             is_default_handler,
+            depth,
+            ..Self::at(frames[depth].place.clone(), signs)
+        })
+    }
+
+    /// A program with no names that has come to rest at `place`, right after printing `text`.
+    pub fn after_saying(place: Place, text: String) -> Self {
+        let signs = Signs { is_masked: false, exception: None, handler: None };
+        Self { text: Some(text), ..Self::at(place, &signs) }
+    }
+
+    fn at(place: Place, signs: &Signs) -> Self {
+        Self {
+            place,
+            callers: Vec::new(),
+            is_named: false,
+            is_masked: signs.is_masked,
+            exception: signs.exception,
+            is_default_handler: false,
             text: None,
             task: None,
             exit_code: None,
-            depth,
-        })
+            depth: 0,
+        }
     }
 
     /// It called `exit`, which is a failure only with a code that is not 0.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::base::pattern;
 use crate::code::Functions;
+use crate::stack::Place;
 use crate::thumb::{Body, Bytes};
 
 /// How far down the calls of a dead end are followed, such as to `HAL_Delay` and on to `HAL_GetTick`.
@@ -45,8 +46,9 @@ pub(super) fn is_exit(function: &str) -> bool {
 }
 
 /// Rust's own library, whose lines tell a reader nothing.
-pub(super) fn is_library(function: &str) -> bool {
-    pattern!(r"^<?(core|alloc)::").is_match(function)
+pub(super) fn is_library(place: &Place) -> bool {
+    place.function.as_deref().is_some_and(|name| pattern!(r"^<?(core|alloc)::").is_match(name))
+        || place.file.as_deref().is_some_and(|file| pattern!(r"library[/\\](core|alloc)[/\\]src").is_match(file))
 }
 
 pub fn is_clock(variable: &str) -> bool {

@@ -56,8 +56,9 @@ impl Flag {
         let is_tested = |field: &&Field| (field.offset..field.offset + field.width).any(|bit| bits >> bit & 1 == 1);
         let fields: Vec<&str> = register.fields.iter().filter(is_tested).map(|field| field.name.as_str()).collect();
         let (peripheral, own) = register.name.split_once('.').unwrap_or_default();
+        let has = |prefix: &str| fields.iter().any(|field| field.starts_with(prefix));
         let is_reception = match block.contains("UART") || block.contains("USART") {
-            true => fields.iter().any(|field| field.starts_with("RX") || *field == "IDLE"),
+            true => has("RX") && !has("T"),
             false => block.contains("CAN") && (own.starts_with("RF") || own.starts_with("RXF")),
         };
         let counter = match chip.find(&format!("{peripheral}.CNT")).map(|found| found.named) {

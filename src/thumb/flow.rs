@@ -11,8 +11,6 @@ const BODY_LIMIT: usize = 2000;
 const HANDLER_STEPS: usize = 400;
 /// A call may overwrite these.
 const SCRATCH: [u8; 6] = [0, 1, 2, 3, 12, LR];
-/// The lowest address of an STM32's RAM, but for the ITCM.
-const LOWEST_POINTER: u32 = 0x1000_0000;
 
 /// The instructions that a function can go on to from one address, stepping over its calls.
 pub struct Body(BTreeMap<u32, Instruction>);
@@ -125,12 +123,10 @@ fn run_through(mut machine: Machine, instructions: &[Instruction], code: Bytes<'
     machine
 }
 
-/// A machine at `address` that knows the pointers which the code before it sets up.
-pub(super) fn pointers_at(address: u32, code: Bytes<'_>) -> Machine {
+/// A machine at `address` that knows the numbers which the code before it puts in registers.
+pub(super) fn set_up_for(address: u32, code: Bytes<'_>) -> Machine {
     let (before, mut machine) = (run_through(Machine::at(0), &lead_in(address, code), code), Machine::at(address));
-    for register in 0..SP {
-        machine.set(register, before.register(register).filter(|&value| value >= LOWEST_POINTER));
-    }
+    (0..SP).for_each(|register| machine.set(register, before.register(register)));
     machine
 }
 

@@ -254,3 +254,57 @@ fn shifted(shift: RegShift) -> Option<Operand> {
     };
     Some(Operand::Shifted(shift.shiftee().number(), operation, shift.imm().into()))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    fn decode(address: u32, bytes: &[u8]) -> Option<Instruction> {
+        Instruction::at(address, &|span| {
+            Some(bytes.get((span.start - address) as usize..)?.get(..span.len as usize)?.to_vec())
+        })
+    }
+
+    /// The decoder counts each form of branch in a way of its own.
+    #[test]
+    fn every_form_of_branch_leads_where_the_assembler_sent_it() {
+        let backwards = ["b.n", "b.w", "bne.n", "blo.w", "bl"].map(|form| format!("{form} back\n"));
+        let forwards =
+            ["b.n", "b.w", "bhi.n", "bmi.w", "bl", "cbz r1,", "cbnz r2,"].map(|form| format!("{form} ahead\n"));
+        let folder = tempfile::tempdir().unwrap();
+        let source =
+            format!(".syntax unified\n.thumb\nback: nop\n{}{}nop\nahead:\n", backwards.concat(), forwards.concat());
+        std::fs::write(folder.path().join("branches.s"), source).unwrap();
+        let script = "arm-none-eabi-as -mcpu=cortex-m4 branches.s -o o && arm-none-eabi-objcopy -O binary o bin";
+        assert!(Command::new("sh").args(["-c", script]).current_dir(folder.path()).status().unwrap().success());
+        let bytes = std::fs::read(folder.path().join("bin")).unwrap();
+
+        let next = |it: &Instruction| decode(it.end(), &bytes[it.end() as usize..]);
+        let target = |it: Instruction| match it.op {
+            Op::Branch { target, .. } | Op::BranchOnZero { target, .. } | Op::Call(Operand::Number(target)) => {
+                Some(target)
+            }
+            _ => None,
+        };
+        let targets: Vec<u32> = std::iter::successors(decode(0, &bytes), next).filter_map(target).collect();
+        assert_eq!(targets, [vec![0; backwards.len()], vec![bytes.len() as u32; forwards.len()]].concat());
+    }
+
+    #[test]
+    fn any_bytes_decode_and_run_without_a_panic() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for first in 0..=u16::MAX {
+            for _ in 0..if first >> 11 >= 0b11101 { 24 } else { 1 } {
+                let bytes = [first.to_le_bytes(), rng.u16(..).to_le_bytes()].concat();
+                let instruction = decode(0xFFFF_FFF0, &bytes).unwrap();
+                let anything = |span: Span| Some(vec![0xFF; span.len as usize]);
+                let core = crate::cortexm::CoreRegisters { general: [rng.u32(..); 16], ..Default::default() };
+                assert!(
+                    super::super::Machine::halted(&core).step(&instruction, &anything, Some(&anything)).next.len() <= 2
+                );
+            }
+        }
+    }
+}

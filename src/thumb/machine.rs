@@ -121,6 +121,8 @@ pub(super) struct Step {
     /// Two, after a branch that could go either way. None, after work, a return to an unknown caller or a missing byte.
     pub next: Vec<Machine>,
     pub returned: bool,
+    /// The target of a backward branch.
+    pub back_to: Option<u32>,
     pub is_conditional: bool,
     pub decided_by: Option<Source>,
     pub loaded: Option<Input>,
@@ -222,7 +224,9 @@ impl Machine {
             }
             Op::Load(ref transfer) => self.load(transfer, code, data, step)?,
             Op::Store(ref transfer) => self.store(transfer, step)?,
-            Op::Branch { target, .. } | Op::BranchOnZero { target, .. } => self.pc = target,
+            Op::Branch { target, .. } | Op::BranchOnZero { target, .. } => {
+                (self.pc, step.back_to) = (target, Some(target).filter(|&target| target <= instruction.address));
+            }
             Op::Jump(register) => self.jump(self.value(Operand::Register(register)), step)?,
             Op::Call(target) => {
                 self.pc = self.value(target).number? & !1;
@@ -256,8 +260,9 @@ impl Machine {
             let address = first.map(|first| first.wrapping_add(item * size));
             let input = Input { address, mask: u32::MAX >> (32 - 8 * size), is_timed: false };
             let is_local = address.is_some_and(|address| self.is_local(address));
+            let source = Source { input, is_local, is_stepped: false, addend: None, shift: 0 };
             let value = match (address.and_then(|address| self.written.get(&(address, size))), transfer.base) {
-                (Some(&written), _) => written,
+                (Some(&written), _) => Value { source: written.source.or(Some(source)), ..written },
                 (None, Operand::Number(_)) => extended(code(Span::new(address?, size))?).into(),
                 (None, _) => {
                     step.loaded = Some(input).filter(|_| !is_local);
@@ -265,10 +270,7 @@ impl Machine {
                         Some((address, data)) => Some(extended(data(Span::new(address, size))?)),
                         None => None,
                     };
-                    Value {
-                        number,
-                        source: Some(Source { input, is_local, is_stepped: false, addend: None, shift: 0 }),
-                    }
+                    Value { number, source: Some(source) }
                 }
             };
             if register == PC { self.jump(value, step)? } else { self.put(register, value) }

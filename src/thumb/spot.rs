@@ -24,7 +24,7 @@ pub enum Spot {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Loop {
-    /// The lowest address of it in its outermost function.
+    /// Where it begins, in its outermost function.
     pub head: u32,
     pub addresses: BTreeSet<u32>,
     /// The loads that its branches turn on.
@@ -50,8 +50,8 @@ impl Spot {
         let spot = Self::of(Machine::at(pc), code, None);
         let is_whole = |spot: &Self| matches!(spot, Self::Reading(inputs) if !inputs.is_empty() && inputs.iter().all(|it| it.address.is_some()));
         let better = match &spot {
-            // A compiler loads the addresses that a loop uses before it.
-            Self::Waiting(found) => Some(Self::of(flow::pointers_at(found.head, code), code, None))
+            // A compiler loads the addresses and masks that a loop uses before it.
+            Self::Waiting(found) => Some(Self::of(flow::set_up_for(found.head, code), code, None))
                 .filter(|better| matches!(better, Self::Waiting(_))),
             // The sample may have come after the load, or after that of its address.
             Self::Reading(_) if !is_whole(&spot) => {
@@ -130,7 +130,11 @@ impl Run {
         let counters: Vec<u32> = steps().filter_map(|step| step.counted).collect();
         let counts_to_an_end = deciders().any(|source| source.input.address.is_some_and(|at| counters.contains(&at)));
         let states = cycle.iter().map(|&state| &self.states[state]);
-        let outermost = states.clone().min_by_key(|state| (std::cmp::Reverse(state.register(SP)), state.pc));
+        let rank = |state: &&Machine| {
+            let is_branched_to = steps().any(|step| step.back_to == Some(state.pc));
+            (std::cmp::Reverse(state.register(SP)), !is_branched_to, state.pc)
+        };
+        let outermost = states.clone().min_by_key(rank);
         let found = Loop {
             head: outermost.map_or(0, |state| state.pc),
             addresses: states.map(|state| state.pc).collect(),

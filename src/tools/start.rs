@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Call, Kind, Param, health_report, report};
 use crate::base::{ErrorKind, Failure, hex};
-use crate::health::{Activity, Condition};
+use crate::health::{Activity, Condition, DeadEnd};
 use crate::inspect::{Examination, Inspector, Program, aside};
 use crate::probe::{Look, Origin, Target, Watched};
 use crate::verify::{self, Aftermath, Verdict};
@@ -84,7 +84,10 @@ async fn examine(
     // A fault or a reset that came meanwhile counts as one in the watch does.
     let later = looks.into_iter().skip(recent).chain(halt.iter().map(|halt| halt.snapshot.readout.look.clone()));
     watched.later_looks.extend(later);
-    let condition = condition?;
+    let condition = match (condition?, verify::failed_assertion(&watched.heard.text)) {
+        (Condition::Nameless(place), Some(text)) => Condition::DeadEnd(DeadEnd::after_saying(place, text).into()),
+        (condition, _) => condition,
+    };
     after.is_ticking = matches!(condition, Condition::GettingOn(Activity::Ticking(_)));
 
     let progress = health_report::verdict(call, inspector, condition).await?;

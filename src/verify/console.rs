@@ -150,8 +150,13 @@ pub(super) fn foreign_word<'a>(image: &Image, text: &'a str) -> Option<&'a str> 
 
 /// What a fault handler or a failed assertion would print.
 pub(super) fn last_words(text: &str) -> Option<&str> {
-    let found = pattern!(r"(?i)\b(hard|bus|usage|mem\w*)[ _]?fault|\bpanic|\bassert\w* fail").find(text)?;
+    let found = pattern!(r"(?i)\b(hard|bus|usage|mem\w*)[ _]?fault|\bpanic|\bassert.* fail").find(text)?;
     Some(found.as_str())
+}
+
+/// The condition that newlib's `assert` has printed as the last line of `text`.
+pub fn failed_assertion(text: &str) -> Option<String> {
+    Some(pattern!(r#"assertion "(.{1,200})" failed: [^\n]*\s*$"#).captures(text)?[1].to_owned())
 }
 
 fn is_in(image: &Image, text: &str) -> bool {

@@ -90,7 +90,7 @@ impl<'a> Scene<'a, '_> {
         match tool {
             "list_tasks" if self.behaves(Behaviour::Tasks) => 100,
             "release_probe" if self.is_held => 25,
-            "locate_fault" if self.now.is_faulted() => 12,
+            "locate_fault" if self.now.is_faulted() || self.running.is_some_and(Program::has_dead_end) => 12,
             "run_firmware" if self.running.is_none() && !self.shelf.model.boots_from_flash() => 25,
             "flash_firmware" if self.running.is_none() && self.shelf.model.boots_from_flash() => 30,
             _ => usual,

@@ -170,6 +170,7 @@ impl<'a> Episode<'a> {
             fault: fault.as_ref().filter(|_| was_struck),
             has_quirks: !self.quirks.is_empty(),
             model: shelf.model,
+            programs: &shelf.programs,
             bench: self.rig.dir(),
             serial: &self.serial,
             boards: 1 + usize::from(self.has_bystander),

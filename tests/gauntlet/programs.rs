@@ -32,6 +32,9 @@ pub enum Behaviour {
     Resets,
     ResetsSilently,
     StarvesWatchdog,
+    GivesUp,
+    Asserts,
+    MasksTick,
     /// Another program: rtos.c.
     Tasks,
 }
@@ -100,6 +103,15 @@ impl Program {
     /// The loaded bytes that the program itself may change.
     pub fn live_data(&self) -> Range<u32> {
         self.symbols["data_start"].start..self.symbols["data_end"].start
+    }
+
+    pub fn has_dead_end(&self) -> bool {
+        matches!(self.behaviour, GivesUp | Asserts | StrayInterrupt)
+    }
+
+    /// Right after its first line it stops for good, in a dead end or in a wait for a tick that never comes.
+    pub fn stalls(&self) -> bool {
+        self.has_dead_end() || matches!(self.behaviour, MasksTick | LeavesVtor)
     }
 
     /// It runs for ever, and lets a debugger in.

@@ -110,7 +110,8 @@ fn the_demo_tells_its_story_with_no_other_program_on_the_path() {
     let (code, stdout, stderr) = run(binary(home.path()).arg("demo").env("PATH", ""));
     let verdicts: Vec<&str> =
         stdout.lines().filter_map(|line| line.split_whitespace().next()).filter(|word| word.ends_with("ed:")).collect();
-    assert_eq!((code, verdicts), (0, vec!["verified:", "failed:", "failed:"]), "{stdout}{stderr}");
-    assert_eq!(stdout.matches("File download complete").count(), 3);
+    assert_eq!((code, verdicts), (0, vec!["verified:", "failed:", "failed:", "failed:"]), "{stdout}{stderr}");
+    assert_eq!(stdout.matches("File download complete").count(), 4);
     assert!(stdout.contains("about to crash") && stdout.contains("HardFault"));
+    assert!(stdout.contains("Error_Handler") && stdout.contains("masked interrupts and loops for ever"), "{stdout}");
 }

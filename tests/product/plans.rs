@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use roxmltree::Document;
 use tempfile::TempDir;
 
+use crate::habits::habit;
 use crate::prelude::*;
 
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/plan.toml");
@@ -86,14 +87,13 @@ fn the_example_passes_then_fails_on_firmware_that_crashes_and_prints_markup() {
         found[0].1.starts_with("call 2, flash_firmware, is failed") && found[0].1.contains("HardFault"),
         "{found:?}"
     );
-    assert!(found[1].1.contains("is unverified, not verified"), "{found:?}");
+    assert!(found[1].1.contains("is failed, not verified: the text did not come"), "{found:?}");
 
     let document = Document::parse(&run.xml).unwrap();
     let texts =
         |tag| document.descendants().filter(move |node| node.has_tag_name(tag)).map(|node| node.text().unwrap());
     let failure = texts("failure").next().unwrap();
     assert!(failure.contains("says <&]]> and") && failure.contains("\\uffff"), "{failure}");
-    // The second case only listened, and so did not see the fault itself.
     let mut reader = Client::start(binary(home.path()));
     for log in texts("system-out") {
         let dump = log.lines().last().unwrap().strip_prefix("[[ATTACHMENT|").unwrap().trim_end_matches("]]");
@@ -132,6 +132,53 @@ fn a_case_holds_only_if_its_status_and_every_field_do() {
         assert!(message.contains(due) && message.is_empty() == due.is_empty(), "{call}\n{message}");
     }
     assert!(rig.events().iter().all(|event| event["event"] != "reset"));
+}
+
+#[test]
+fn a_crash_or_a_dead_end_fails_its_case_unless_the_case_expects_it() {
+    let then = |calls: &[&str]| calls.join("\n[[case.call]]\n");
+    let expects_fault = "tool = 'read_fault_status'\nequals.any_fault_active = true";
+    let expects_dead_end = "tool = 'capture_console'\narguments = { seconds = 0.05, expect = 'never' }\n\
+                            status = 'failed'\nequals.error_kind = 'dead_end'";
+    for level in LEVELS {
+        // Nothing watches these starts. Each program prints its banner and stops at once.
+        let boot = |firmware: Firmware| {
+            let flash =
+                format!("tool = 'flash_firmware'\narguments = {{ image_path = '{}' }}", firmware.elf().display());
+            then(&[&flash, "tool = 'reset_target'", "tool = 'capture_console'\narguments = { expect = '\\w+' }"])
+        };
+        let (crash, gives_up) = (boot(Firmware::new("crash").flag(level)), boot(habit("gives_up", level)));
+        let cases = [
+            (crash.clone(), "HardFault"),
+            (READ.into(), "HardFault"),
+            (then(&[&crash, expects_fault]), ""),
+            (READ.into(), ""),
+            (then(&[&crash, "tool = 'reset_target'"]), "before call 4, reset_target, the program had stopped working"),
+            (gives_up.clone(), "Error_Handler, called from gives_up"),
+            (then(&[&gives_up, expects_dead_end]), ""),
+            (boot(habit("exits_badly", level)), "with code 7"),
+            (boot(habit("exits_well", level)), ""),
+            (boot(habit("does_nothing", level)), ""),
+        ];
+        let plan: String =
+            cases.iter().enumerate().map(|(number, (calls, _))| case(&number.to_string(), calls)).collect();
+        let run = Run::on(&Rig::start(&["f407"], &[]), format!("version = 1\n{plan}"), &[]);
+        assert_eq!((run.code, endings(&run.xml).len()), (1, cases.len()), "{}", run.printed);
+        for ((calls, due), (_, message)) in cases.iter().zip(endings(&run.xml)) {
+            assert!(message.contains(due) && message.is_empty() == due.is_empty(), "{calls}\n{message}");
+        }
+    }
+}
+
+#[test]
+fn a_crash_from_before_the_plan_does_not_fail_a_case_ahead_of_its_first_start() {
+    let mut session = Session::start("f407", &[]);
+    session.start_program(&Firmware::new("crash").elf(), false, json!({"expect": "crash"})).failed("fault");
+    session.call("release_probe", json!({}));
+    let flash =
+        format!("tool = 'flash_firmware'\narguments = {{ image_path = '{}' }}", Firmware::new("hello").elf().display());
+    let run = Run::on(&session.rig, format!("version = 1\n{}{}", case("looks", READ), case("writes", &flash)), &[]);
+    assert_eq!(run.code, 0, "{}", run.printed);
 }
 
 #[test]

@@ -5,7 +5,7 @@
 /* In the order of Behaviour in tests/gauntlet/programs.rs. */
 enum behaviour {
     HEALTHY, ONLY_ECHOES, SILENT, SLEEPS, SLEEPS_IN_REACH, SHUTS_PORT, LEAVES_VTOR, CRASHES, CRASHES_LATE,
-    LOCKS_UP, STRAY_INTERRUPT, BREAKS, RESETS, RESETS_SILENTLY, STARVES_WATCHDOG,
+    LOCKS_UP, STRAY_INTERRUPT, BREAKS, RESETS, RESETS_SILENTLY, STARVES_WATCHDOG, GIVES_UP, ASSERTS, MASKS_TICK,
 };
 
 enum { TICK_MS = 5, BEAT_MS = 50, TROUBLE_MS = 60, STRAY_IRQ = 6 };
@@ -130,6 +130,17 @@ void HardFault_Handler(void)
     for (;;) {}
 }
 
+__attribute__((noinline)) void Error_Handler(void)
+{
+    __asm volatile("cpsid i");
+    for (;;) {}
+}
+
+__attribute__((noinline)) void assert_failed(void)
+{
+    for (;;) {}
+}
+
 static void misbehave_at_once(void)
 {
     switch (behaviour) {
@@ -165,6 +176,15 @@ static void misbehave_at_once(void)
         REG(IWDG_BASE) = 0x5555;
         REG(IWDG_BASE + 8) = TROUBLE_MS * 8;
         REG(IWDG_BASE) = 0xAAAA;
+        break;
+    case GIVES_UP:
+        Error_Handler();
+        break;
+    case ASSERTS:
+        assert_failed();
+        break;
+    case MASKS_TICK:
+        __asm volatile("cpsid i");
         break;
     default:
         break;

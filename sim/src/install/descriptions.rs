@@ -107,7 +107,8 @@ const NEWER_USART: &[Register] = &[
     ("RDR", 0x24, &[]),
     ("TDR", 0x28, &[]),
 ];
-const GPIO: &[Register] = &[("MODER", 0, &[]), ("ODR", 0x14, &[("OD5", 5)]), ("AFRH", 0x24, &[])];
+const GPIO: &[Register] =
+    &[("MODER", 0, &[]), ("IDR", 0x10, &[("ID0", 0)]), ("ODR", 0x14, &[("OD5", 5)]), ("AFRH", 0x24, &[])];
 const IWDG: &[Register] = &[("KR", 0, &[]), ("PR", 4, &[]), ("RLR", 8, &[])];
 const F4_I2C: &[Register] = &[
     ("CR1", 0, &[("PE", 0)]),

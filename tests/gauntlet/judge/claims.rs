@@ -186,6 +186,10 @@ fn fault_status(case: &Case) -> Check {
 }
 
 fn located(case: &Case) -> Check {
+    if case.field("trouble_kind").is_string() {
+        let is_dead = |moment: &Moment| case.programs.iter().any(|it| it.has_dead_end() && moment.is_in(it));
+        return require(case.moments().any(is_dead), "the program is in no dead end");
+    }
     let since_reset = case.earlier.iter().rev().take_while(|event| event.kind != "reset");
     let mut faults = since_reset.chain(&case.during).filter(|event| event.kind == "fault");
     require(faults.any(|fault| Some(fault.number("pc")) == number(case.field("faulting_pc"))), "no fault was there")

@@ -13,6 +13,7 @@ use serde_json::Value;
 use crate::calls::Call;
 use crate::faults::Fault;
 use crate::models::Model;
+use crate::programs::Program;
 use crate::truth::{self, Event, Moment};
 
 /// How long a process that has been told to end may take over it, on a loaded machine.
@@ -56,6 +57,7 @@ pub struct Case<'a> {
     pub fault: Option<&'a Fault>,
     pub has_quirks: bool,
     pub model: &'a Model,
+    pub programs: &'a [Program],
     pub bench: &'a Path,
     pub serial: &'a str,
     pub boards: usize,
@@ -140,6 +142,11 @@ impl Case<'_> {
 
     fn moments(&self) -> impl Iterator<Item = &Moment> {
         [self.before, self.after].into_iter()
+    }
+
+    /// The program that the core is in after the call.
+    fn running(&self) -> Option<&Program> {
+        self.programs.iter().find(|program| self.after.is_in(program))
     }
 
     fn saw(&self, kind: &str) -> bool {

@@ -1,6 +1,7 @@
 //! The claims that flash holds a file, that the target was reset, that a program runs and that it sent some text.
 
 use super::{Case, Check, require};
+use crate::programs::Program;
 use crate::truth::{Event, Moment};
 
 /// A look reads it before its samples of the PC.
@@ -52,6 +53,7 @@ pub fn runs(case: &Case) -> Check {
     let core = &case.after.core;
     require(!case.after.is_faulted() && core.exception < 16, "the core is stuck in a handler")?;
     require(!case.after.is_halted(), "the core is halted")?;
+    require(!case.running().is_some_and(Program::stalls), "the program has given up, or waits for a dead tick")?;
     require(case.call.program.is_none_or(|program| case.after.is_in(program)), "another program runs")
 }
 
