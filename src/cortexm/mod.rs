@@ -13,13 +13,16 @@ use crate::base::Span;
 pub const DWT_PCSR: u32 = 0xE000_101C;
 pub const SYST_CSR: u32 = 0xE000_E010;
 pub const SYST_CVR: u32 = 0xE000_E018;
-/// The priorities of IRQ 0 to 3.
-pub const NVIC_IPR0: u32 = 0xE000_E400;
+/// A 1 makes one of IRQ 0 to 31 pending, and a 0 does nothing. It reads as those that are pending.
+pub const NVIC_ISPR0: u32 = 0xE000_E200;
+/// The same, to take that back.
+pub const NVIC_ICPR0: u32 = 0xE000_E280;
+pub const DWT_CYCCNT: u32 = 0xE000_1004;
+pub const ITM_TCR: u32 = 0xE000_0E80;
 pub const CPUID: u32 = 0xE000_ED00;
 pub const ICSR: u32 = 0xE000_ED04;
 pub const VTOR: u32 = 0xE000_ED08;
 pub const CCR: u32 = 0xE000_ED14;
-/// Its low byte is the priority of DebugMonitor, which a system reset sets to zero.
 pub const SHPR3: u32 = 0xE000_ED20;
 /// CFSR, HFSR, DFSR, MMFAR and BFAR, in that order.
 pub const FAULT_REGISTERS: Span = Span::new(0xE000_ED28, 20);

@@ -43,10 +43,10 @@ impl Glance {
         if handler == Some(Exception::PEND_SV) && samples.iter().any(|&pc| Body::from(pc, code).unmasks_around(pc)) {
             return Self::Idle;
         }
-        // A sample in a function that a wait calls tells no more than those in the wait.
+        // A sample in a function that a wait calls, or at the end of any, tells no more than the others.
         let is_called = |pc: &u32| loops.iter().any(|wait| wait.addresses.contains(pc));
         let count = loops.len() + readers.len();
-        readers.retain(|(pc, _)| !is_called(pc));
+        readers.retain(|(pc, inputs)| !is_called(pc) && !inputs.is_empty());
         let head = loops.first().map(|wait| wait.head).or(readers.first().map(|(pc, _)| *pc));
         match head.filter(|_| count >= SAMPLES_IN_A_WAIT.min(samples.len())) {
             None if samples.is_empty() => Self::Unseen,

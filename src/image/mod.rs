@@ -166,6 +166,14 @@ impl Image {
         tables.find(|table| self.has_code_at(table.reset & !1) || self.has_code_at(fold(table.reset & !1)))
     }
 
+    /// Whether its code may address the kilobyte of registers around `address`: by a literal, or by a MOVT of its top half.
+    pub fn refers_to_block(&self, address: u32) -> bool {
+        let top = address >> 16;
+        let movt = 0xF2C0 | (top >> 11 & 1) << 10 | top >> 12 | ((top >> 8 & 7) << 12 | top & 0xFF) << 16;
+        let mut words = self.bytes.runs().iter().flat_map(|run| run.bytes.windows(4).step_by(2)).map(base::word_of);
+        words.any(|word| word >> 10 == address >> 10 || word & !0x0F00_0000 == movt)
+    }
+
     /// Where the GNU build ID is loaded, if it is.
     pub fn build_id(&self) -> Option<Span> {
         // A note's header: the length of "GNU", that of the ID, type 3, and the name.

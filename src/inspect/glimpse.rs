@@ -6,7 +6,7 @@ use super::stopped::keep;
 use super::{Inspector, Program, Readable, Side, aside};
 use crate::base::{ErrorKind, Failure, Span, word_of};
 use crate::code::{self, Functions};
-use crate::cortexm::{CoreState, DEMCR_TRCENA};
+use crate::cortexm::{CoreState, DEMCR_TRCENA, Exception};
 use crate::devicedb::Part;
 use crate::effects::{self, ClearedRead};
 use crate::health::{self, DeadEnd, Glance, Signs};
@@ -58,7 +58,7 @@ impl Program {
     pub fn tick_counts(&self, part: &Part) -> Vec<ClearedRead> {
         let Some(table) = self.image.vector_table(|address| part.fold(address)) else { return Vec::new() };
         let code = Code { program: Some(self), part, memory: &Memory::default() };
-        let handler = self.image.bytes.word(table.address.wrapping_add(4 * crate::cortexm::Exception::SYSTICK.0));
+        let handler = self.image.bytes.word(table.address.wrapping_add(4 * Exception::SYSTICK.0));
         let counted = handler.map(|handler| thumb::counters_of(handler & !1, &|span| code.instructions(span)));
         let named = self.functions().and_then(|functions| functions.address_of(HAL_TICK));
         let mut counts: Vec<u32> = named.into_iter().chain(counted.unwrap_or_default()).map(|at| at & !3).collect();

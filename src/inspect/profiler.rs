@@ -48,17 +48,15 @@ impl Profiler {
     /// samples so far are still there.
     pub async fn run(&mut self, samples: u32, window: Duration) -> Result<Verdict, Failure> {
         let untraced = self.latest_demcr().filter(|demcr| demcr & DEMCR_TRCENA == 0);
-        let outcome = async {
-            if let Some(demcr) = untraced {
-                self.target.start_tracing(demcr).await?;
-            }
-            self.take_bursts(samples.div_ceil(BURST), window).await
+        let is_ours = match untraced {
+            Some(demcr) => self.target.start_tracing(demcr).await?,
+            None => false,
         };
-        let outcome = outcome.await;
+        let outcome = self.take_bursts(samples.div_ceil(BURST), window).await;
         // After a reset the bit is the restarted program's own.
         let was_reset = matches!(self.check.upset(), Some(Upset::Reset(_)));
-        if let Some(demcr) = untraced.and(self.latest_demcr()).filter(|demcr| !was_reset || demcr & DEMCR_TRCENA == 0) {
-            self.target.stop_tracing(demcr).await;
+        if is_ours && (!was_reset || self.latest_demcr().is_some_and(|demcr| demcr & DEMCR_TRCENA == 0)) {
+            self.target.stop_tracing().await;
         }
         outcome.map(|()| self.check.verdict().and(verify::has_addresses(self.counts.keys().copied())))
     }

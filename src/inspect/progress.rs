@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::glimpse::{Code, Glimpse};
 use super::{Inspector, Program, Readable, Scene, Sighting, Stopped, aside};
 use crate::base::{ErrorKind, Failure, Span, hex};
+use crate::cortexm::{DWT_CYCCNT, Exception};
 use crate::effects::{self, ClearedRead};
 use crate::health::{self, Activity, Awaited, Condition, Flag, Glance, Halt, Standstill, Stuck};
 use crate::probe::Look;
@@ -204,6 +205,9 @@ impl<'a> Examination<'a> {
 
     /// Whether a wait for `flag` ends by itself. A healthy program can spend nearly all its time in one.
     async fn gets_past(&mut self, flag: &Flag, found: &Standstill, look: &Look) -> Result<bool, Failure> {
+        if flag.address == DWT_CYCCNT && look.trace_is_ours {
+            return Ok(false);
+        }
         let before = self.state_of(flag).await?;
         self.inspector.target.errand().pause(FLAG_PAUSE).await?;
         let burst = self.inspector.target.look_sampling(look, FLAG_SAMPLES).await?;
@@ -246,7 +250,7 @@ impl<'a> Examination<'a> {
     /// Whether an interrupt is never taken, or a handler never left. Either is common for a moment.
     async fn is_blocked(&mut self, is_idle_loop: bool) -> Result<bool, Failure> {
         let is_suspect = |this: &Self| {
-            let idles_there = |handler| is_idle_loop && handler == crate::cortexm::Exception::PEND_SV;
+            let idles_there = |handler| is_idle_loop && handler == Exception::PEND_SV;
             this.always(|look| look.held_back).is_some()
                 || this.always(Look::constant_handler).is_some_and(|it| !idles_there(it))
         };

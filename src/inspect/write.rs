@@ -95,8 +95,17 @@ impl Inspector {
         let stores = stores(&patch, &present, is_ram);
         self.note_manner(rewrites, stores.len());
         let mut stored = self.target.store(name, &stores, cleared, readable).await?;
+        let mut mended = None;
+        if is_ram && !verify::doubts_before(&stored, &self.part()) && verify::was_padded(&stored, &patch) {
+            stored.after = self.put_neighbours_back(name, &patch, &stored).await?.after;
+            mended = Some(Verdict::unverified(
+                "the bytes beside it were overwritten, as if ST's programmer had padded a byte to a word; their older values were put back",
+                "Read the variables beside it, which the program may have used meanwhile.",
+            ));
+        }
         let kept = rewrites.then_some(Patch { span: words, bytes: present, mask: kept_bits });
         let took = verify::stored(&stored, &patch, kept.as_ref(), is_ram, &self.target.identity.part);
+        let took = mended.unwrap_or(took);
         if verify::doubts_before(&stored, &self.target.identity.part) {
             stored.before = None;
         }
@@ -106,6 +115,13 @@ impl Inspector {
             identity => identity.into_iter().fold(took, Verdict::and),
         };
         Ok((stored, verdict))
+    }
+
+    /// Writes `patch` again as whole words, over what `stored` found before.
+    async fn put_neighbours_back(&mut self, name: &str, patch: &Patch, stored: &Stored) -> Result<Stored, Failure> {
+        let (span, stores) = (patch.span, stores(patch, stored.before.as_deref().unwrap_or_default(), false));
+        let cleared = self.ask_registry(move |registry, consent| registry.clear(span, consent)).await?;
+        self.target.store(&format!("{span}, to put back the bytes beside {name}"), &stores, cleared, true).await
     }
 
     fn note_manner(&self, rewrites: bool, accesses: usize) {

@@ -26,9 +26,16 @@ impl Step {
         RESTARTS.contains(&self.tool.name) || self.arguments.get("from_reset") == Some(&true.into())
     }
 
+    /// Whatever runs after it was started in passing.
+    pub(super) fn only_writes(&self) -> bool {
+        self.tool.name == "flash_firmware" && self.arguments.get("start") != Some(&true.into())
+    }
+
     /// Whether the step, which has held with `result`, is about a crash.
     pub(super) fn expects_crash(&self, result: &Value) -> bool {
         let shows_one = match self.tool.name {
+            // Blank flash locks the core up.
+            "erase_flash" => true,
             "locate_fault" => result["status"] != "failed",
             "run_until" => result["faulting_function"].is_object() || self.arguments.values().any(|it| it == "fault"),
             "read_fault_status" => self.expectation.checks_fields() && result["any_fault_active"] == true,

@@ -129,6 +129,7 @@ impl<C: AsyncFn(&'static str, Map<String, Value>) -> Option<Outcome>> Runner<'_,
             if step.restarts() {
                 if progress.history.len() > earlier
                     && !progress.is_crash_due
+                    && !progress.history.last().is_some_and(|last| last.only_writes())
                     && let Some(crash) = self.crash(board, &progress.history).await
                 {
                     return Ending::Failed(format!("before call {number}, {}, {crash}", step.tool.name));

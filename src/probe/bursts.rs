@@ -1,12 +1,10 @@
 //! Many samples of the PC in one launch, with no halt.
 
 use super::look::PC_SAMPLES;
-use super::{ImageReads, Look, Readout, Sealed, Target};
+use super::{ImageReads, Readout, Sealed, Target};
 use crate::base::Failure;
 use crate::clt::programmer::Step;
-use crate::cortexm::{DEMCR, DEMCR_TRCENA, DWT_PCSR, is_pc_sample};
-
-pub(super) const TRACE_LEFT: &str = "DEMCR.TRCENA: may still be set, for PC samples";
+use crate::cortexm::{DWT_PCSR, is_pc_sample};
 
 #[derive(Debug, Clone)]
 pub struct Burst {
@@ -27,43 +25,5 @@ impl Target {
         }
         readout.look.pc_samples = words.iter().copied().filter(|&word| is_pc_sample(word)).collect();
         Ok(Burst { words, readout, _sealed: Sealed })
-    }
-
-    /// A look with so many PC samples. If `earlier` found the trace unit off, it is on for this launch only.
-    pub async fn look_sampling(&mut self, earlier: &Look, samples: usize) -> Result<Look, Failure> {
-        let (demcr, mut before, mut after) = (earlier.demcr, Vec::new(), Vec::new());
-        if demcr & DEMCR_TRCENA == 0 {
-            before.push(Step::WriteWord(DEMCR, demcr | DEMCR_TRCENA));
-            after.extend([Step::WriteWord(DEMCR, demcr), Step::word(DEMCR)]);
-            self.journal().changed(TRACE_LEFT);
-        }
-        before.extend(vec![Step::word(DWT_PCSR); samples.saturating_sub(PC_SAMPLES)]);
-        let (look, transcript) = self.look_between(&before, &after).await?;
-        if !after.is_empty() && matches!(transcript.words_at(DEMCR)[..], [_, _, now] if now == demcr) {
-            self.journal().undone(TRACE_LEFT);
-        }
-        let pc_samples = transcript.words_at(DWT_PCSR).into_iter().filter(|&word| is_pc_sample(word)).collect();
-        Ok(Look { pc_samples, demcr, ..look })
-    }
-
-    /// Turns on the unit that gives the samples. `demcr` is that register's present value.
-    pub async fn start_tracing(&mut self, demcr: u32) -> Result<(), Failure> {
-        self.journal().changed(TRACE_LEFT);
-        self.hot_plug(&[Step::WriteWord(DEMCR, demcr | DEMCR_TRCENA)]).await.map(drop)
-    }
-
-    /// Turns it off again. If that is not seen to work, the journal still names the change.
-    pub async fn stop_tracing(&mut self, demcr: u32) {
-        let off = demcr & !DEMCR_TRCENA;
-        let errand = self.errand();
-        // A cancelled call launches nothing more on its own errand.
-        if errand.check_cancelled().is_err() {
-            self.errand = errand.for_cleanup().into();
-        }
-        let launched = self.hot_plug(&[Step::WriteWord(DEMCR, off), Step::word(DEMCR)]).await;
-        self.errand = errand;
-        if launched.is_ok_and(|transcript| transcript.is_bracketed() && transcript.word_at(DEMCR) == Some(off)) {
-            self.journal().undone(TRACE_LEFT);
-        }
     }
 }

@@ -19,6 +19,7 @@ impl Target {
         if steps.iter().any(|step| matches!(step, Step::Halt | Step::Registers | Step::Run)) {
             return self.launch(Mode::HotPlug, steps, None).await;
         }
+        let steps = &Step::commands(steps)[..];
         let (mut whole, mut rest, mut reset_bits) = (None::<Transcript>, steps, 0);
         while !rest.is_empty() {
             let piece = Piece::of(rest, whole.is_none(), self.state().longest_chain);

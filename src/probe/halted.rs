@@ -1,7 +1,6 @@
 //! Reading and changing a target through GDB, while a call has its core halted.
 
 use super::look::PC_SAMPLES;
-use super::marker::Mark;
 use super::ram_load::enter;
 use super::target::false_data;
 use super::{Look, ReadBack, Readout, Stop, Target};
@@ -9,7 +8,7 @@ use crate::base::{ErrorKind, Failure, Span, hex};
 use crate::clt::gdb::Gdb;
 use crate::cortexm::{
     CCR, CPUID, Comparators, Cpu, DEMCR, DFSR, DHCSR, DWT_CTRL, Dhcsr, Exception, FAULT_REGISTERS, FP_CTRL,
-    FaultRegisters, VTOR,
+    FaultRegisters, NVIC_ISPR0, VTOR,
 };
 use crate::effects::{self, ClearedRead};
 use crate::image::{Run, Sparse, VectorTable};
@@ -64,13 +63,14 @@ impl Target {
     pub async fn freeze_watchdogs(&mut self) -> Result<(), Failure> {
         let (patience, journal) = (self.patience(), self.errand.journal.clone());
         for &(register, bits) in self.part().watchdog_freezes() {
-            let gdb = &mut self.hold()?.gdb;
-            let before = patience.on(gdb.peripheral_word(register)).await?;
+            let before = patience.on(self.hold()?.gdb.peripheral_word(register)).await?;
             if before & bits == bits {
                 continue;
             }
-            let change = format!("DBGMCU {}: watchdog freeze bits set, until power is removed", hex(register));
+            let change = format!("DBGMCU {}: watchdog freeze bits set, until release_probe", hex(register));
             journal.changed(&change);
+            self.recall_dbgmcu_bits(register, bits & !before);
+            let gdb = &mut self.hold()?.gdb;
             patience.on(gdb.write(register, &(before | bits).to_le_bytes())).await?;
             let after = patience.on(gdb.peripheral_word(register)).await?;
             if after == before {
@@ -137,11 +137,11 @@ async fn look(gdb: &mut Gdb, cpu: Cpu, earlier: Vec<(u32, Option<Exception>)>) -
         false => None,
     };
     let (pc_samples, exceptions) = earlier.into_iter().chain([whereabouts(gdb).await?]).unzip();
-    let mut words = [DHCSR, DEMCR, DFSR, VTOR, CCR, Mark::register(cpu), CPUID];
+    let mut words = [DHCSR, DEMCR, DFSR, VTOR, CCR, NVIC_ISPR0, CPUID];
     for word in &mut words {
         *word = gdb.word(*word).await?;
     }
-    let [dhcsr, demcr, dfsr, vtor, ccr, priorities, cpuid] = words;
+    let [dhcsr, demcr, dfsr, vtor, ccr, pending, cpuid] = words;
     if cpuid != cpu.cpuid {
         return Err(false_data(cpuid));
     }
@@ -157,7 +157,8 @@ async fn look(gdb: &mut Gdb, cpu: Cpu, earlier: Vec<(u32, Option<Exception>)>) -
         counts: Vec::new(),
         faults,
         reset_flags: None,
-        priorities,
+        pending,
+        trace_is_ours: false,
         interrupted: false,
     };
     Ok((look, ccr))

@@ -76,6 +76,7 @@ pub struct Released {
     pub core_after: Option<CoreState>,
     pub console_closed: bool,
     pub rtt_stopped: bool,
+    pub dbgmcu: super::TakenBack,
     pub(super) _sealed: Sealed,
 }
 
@@ -258,11 +259,20 @@ impl Station {
             }
         }
         let rtt_stopped = lease.state().rtt.release();
+        let dbgmcu = lease.give_back_dbgmcu().await;
         let console_closed = lease.state().console.release().await;
         lease.tidy().await;
         // Releasing the next probe may wait long, and this one is done with.
         locked(&errand.returned).clear();
-        Ok(Released { serial: serial.clone(), held_by, core_after, console_closed, rtt_stopped, _sealed: Sealed })
+        Ok(Released {
+            serial: serial.clone(),
+            held_by,
+            core_after,
+            console_closed,
+            rtt_stopped,
+            dbgmcu,
+            _sealed: Sealed,
+        })
     }
 
     /// An idle stlink-server keeps probes open and slows every call. One that we did not start is left.

@@ -41,7 +41,7 @@ pub struct Identity {
 }
 
 /// Whether the probe worked and the target would not be debugged, which a reset can cure.
-pub(super) fn is_shut_out(failure: &Failure) -> bool {
+pub fn is_shut_out(failure: &Failure) -> bool {
     use ErrorKind::{ApAccess, ApClosed, FalseData, NoTarget, ReadFailed, UnknownDevice};
     let unpowered = failure.details.iter().any(|(field, _)| *field == "target_voltage");
     matches!(failure.kind, NoTarget | ApAccess | ApClosed | ReadFailed | FalseData | UnknownDevice) && !unpowered
@@ -94,6 +94,12 @@ impl Lease {
         };
         self.state().identity = Some(identity.clone());
         Ok(Target::new(self, identity, shut_out))
+    }
+
+    /// Finds the core beside its program, if it answers.
+    pub(super) async fn identify_quietly(&mut self) {
+        let reach = Reach { interface: Interface::Swd, access_port: None, may_reset: false, afresh: true };
+        self.state().identity = self.search(reach, Mode::HotPlug, 0).await.ok();
     }
 
     async fn search(&mut self, reach: Reach, mode: Mode, first_port: u8) -> Result<Arc<Identity>, Miss> {

@@ -118,6 +118,7 @@ impl Lease {
             self.note_sign_of_reset();
             self.forget_recall();
         }
+        self.state().low_power_debug_enabled |= banner.enables_low_power_debug;
         self.note_if_stop_lost(transcript);
         self.note_if_server_resets(transcript);
         self.journal().note_some("interface_clock_khz", banner.swd_khz.or(banner.jtag_khz));

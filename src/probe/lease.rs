@@ -41,6 +41,8 @@ pub(super) struct ProbeState {
     pub owed: Option<Owed>,
     /// The RAM image that this call has started, to be recalled once the call ends.
     pub started: Option<Recall>,
+    /// A connect of this call has said so.
+    pub low_power_debug_enabled: bool,
     /// The most commands that one launch runs, once a chain has been seen cut.
     pub longest_chain: Option<usize>,
 }
@@ -57,6 +59,7 @@ impl ProbeState {
             lock: None,
             owed: None,
             started: None,
+            low_power_debug_enabled: false,
             longest_chain: None,
         }
     }
@@ -213,6 +216,10 @@ impl Lease {
             let is_in_loader = after == Some(CoreState::Running) && self.whereabouts().in_loader;
             let state = if is_in_loader { IN_FLASH_LOADER } else { after.map_or("not read", CoreState::name) };
             self.journal().note("core_after", state);
+        }
+        if self.state().low_power_debug_enabled {
+            self.report_programmers_bits().await;
+            self.state().low_power_debug_enabled = false;
         }
         self.settle_recall();
         match self.station.held_by(self.serial()) {

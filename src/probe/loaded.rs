@@ -21,6 +21,7 @@ pub struct LoadedElf {
 impl Target {
     /// The target now holds `image`, in place of any program that began inside it.
     pub async fn recall_load(&self, image: &Image) {
+        self.recall_dbgmcu_user(image);
         let (part, folder) = (self.part(), self.folder().join(FOLDER));
         let own = self.origin_of(image).map(|origin| (origin, image.elf_checksum()));
         let is_covered =

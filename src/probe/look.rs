@@ -3,14 +3,13 @@
 use tokio::time::Instant;
 
 use super::identify::SLOW_FAILURE;
-use super::marker::Mark;
 use super::target::false_data;
 use super::{Lease, Target};
 use crate::base::{ErrorKind, Failure};
 use crate::clt::programmer::{Mode, Step, Transcript};
 use crate::cortexm::{
-    CPUID, CoreState, Cpu, DEMCR, DFSR, DHCSR, DWT_PCSR, Dhcsr, Exception, FAULT_REGISTERS, FaultRegisters, ICSR, VTOR,
-    is_pc_sample, is_vector_catch,
+    CPUID, CoreState, Cpu, DEMCR, DFSR, DHCSR, DWT_PCSR, Dhcsr, Exception, FAULT_REGISTERS, FaultRegisters, ICSR,
+    NVIC_ISPR0, VTOR, is_pc_sample, is_vector_catch,
 };
 use crate::devicedb::ASLEEP_WORD;
 use crate::effects::ClearedRead;
@@ -37,8 +36,10 @@ pub struct Look {
     /// A baseline core has none.
     pub faults: Option<FaultRegisters>,
     pub reset_flags: Option<u32>,
-    /// The register that [`Mark`] uses.
-    pub(super) priorities: u32,
+    /// Which of the first 32 interrupts are pending. One may be our mark.
+    pub(super) pending: u32,
+    /// The trace unit was off until this look turned it on.
+    pub trace_is_ours: bool,
     /// The halt that DHCSR shows is ours: the core ran until then, and was resumed.
     pub interrupted: bool,
 }
@@ -131,7 +132,7 @@ impl Target {
             steps.extend((sample % 2 == 0).then_some(Step::word(ICSR)));
         }
         steps.extend(cpu.is_mainline().then_some(Step::Read(FAULT_REGISTERS)));
-        steps.extend([Mark::register(cpu), DFSR, DEMCR, DHCSR, CPUID].map(Step::word));
+        steps.extend([NVIC_ISPR0, DFSR, DEMCR, DHCSR, CPUID].map(Step::word));
         // Last, as their addresses are not measured and a failed read may end the chain.
         let dbgmcu = self.identity.part.dbgmcu_control().filter(|_| self.ends_a_watch);
         steps.extend(after.iter().cloned().chain(flags.into_iter().chain(dbgmcu).map(Step::word)));
@@ -150,8 +151,7 @@ impl Target {
         let never_asleep_word = [VTOR, ICSR, DFSR, DWT_PCSR].into_iter().flat_map(|at| transcript.words_at(at));
         let faults = transcript.reads_of(FAULT_REGISTERS).flatten().copied();
         // DEMCR can really hold that word, and then does at both its readings.
-        let demcr = transcript.words_at(DEMCR);
-        let demcr_dozed = demcr.first() == Some(&ASLEEP_WORD) && demcr.get(1) != Some(&ASLEEP_WORD);
+        let demcr_dozed = transcript.words_at(DEMCR).iter().filter(|&&word| word == ASLEEP_WORD).count() == 1;
         if demcr_dozed || never_asleep_word.chain(faults).any(|word| word == ASLEEP_WORD) {
             return Err(false_data(ASLEEP_WORD));
         }
@@ -172,7 +172,7 @@ fn decode(transcript: &Transcript, cpu: Cpu, flags: Option<u32>) -> Option<Look>
     whole.then_some(Look {
         first_dhcsr: Dhcsr(first_dhcsr),
         dhcsr: Dhcsr(dhcsr),
-        demcr: transcript.word_at(DEMCR)?,
+        demcr: *transcript.words_at(DEMCR).last()?,
         dfsr: transcript.word_at(DFSR)?,
         vtor: transcript.word_at(VTOR)?,
         pc_samples: samples
@@ -188,10 +188,11 @@ fn decode(transcript: &Transcript, cpu: Cpu, flags: Option<u32>) -> Option<Look>
         exceptions: status.into_iter().map(Exception::active).collect(),
         counts: Vec::new(),
         faults,
+        trace_is_ours: false,
         interrupted: false,
         // They are read after the closing CPUID, and a core can have dozed off by then.
         reset_flags: flags.and_then(|register| transcript.word_at(register)).filter(|&word| word != ASLEEP_WORD),
-        priorities: transcript.word_at(Mark::register(cpu))?,
+        pending: transcript.word_at(NVIC_ISPR0)?,
     })
 }
 

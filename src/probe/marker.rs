@@ -1,151 +1,146 @@
 //! Noticing a reset that leaves no other trace.
 //!
-//! Anyone's read can consume DHCSR's reset bit, and the RCC's flags may be set already. So a value
-//! is left in a priority that every reset clears and that a running program does not depend on:
-//! DebugMonitor's, or on a baseline core, which has none, that of IRQ 0 (the window watchdog).
+//! Anyone's read can consume DHCSR's reset bit, and the RCC's flags may be set already. So an interrupt that the
+//! program has no handler for, and so never enables, is made pending. Every reset clears that. The NVIC's registers
+//! for it act only on the bits that are written as 1, so nothing of the program's is read and written back.
 
 use std::time::Duration;
 
-use super::{Look, Target};
-use crate::base::{ErrorKind, Failure};
+use super::{Look, Restart, Target};
+use crate::base::{ErrorKind, Failure, Span, word_of};
 use crate::clt::programmer::Step;
-use crate::cortexm::{Cpu, NVIC_IPR0, SHPR3};
+use crate::cortexm::{NVIC_ICPR0, NVIC_ISPR0};
 use crate::effects::ClearedRead;
 
-/// Every core has these two bits of a priority.
-const VALUES: [u8; 2] = [0x80, 0x40];
 const LONGEST_ROUND: Duration = Duration::from_secs(5);
 /// A reset can fall between the write and its check.
 const PLANTING_TRIES: usize = 3;
+/// Up to the vector of IRQ 31.
+pub(super) const VECTORS_LEN: u32 = 4 * (16 + 32);
+/// So many vectors with one value are those of a default handler.
+const SHARED_BY: usize = 4;
 
 /// What became of the mark.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Marker {
     Absent,
     Kept,
-    /// By a reset, or by a program that set the register.
+    /// By a reset, or by a program that clears all pending interrupts.
     Lost,
     LostTwice,
 }
 
+/// An interrupt's number.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Mark {
-    /// The register as it was.
-    before: u32,
-    value: u8,
-}
+pub(super) struct Mark(pub u32);
 
 impl Mark {
-    pub fn register(cpu: Cpu) -> u32 {
-        if cpu.is_mainline() { SHPR3 } else { NVIC_IPR0 }
+    /// The first interrupt with no handler of its own in the table that `restart` booted from.
+    pub fn unused_at(restart: &Restart) -> Option<Self> {
+        let table = restart.flash.first()?;
+        let words: Vec<u32> = table.slice(Span::new(table.address, VECTORS_LEN))?.chunks(4).map(word_of).collect();
+        let (reset, vectors) = (words[1], &words[16..]);
+        let is_handler = |vector: &u32| {
+            vector & 1 == 1
+                && vector >> 24 == reset >> 24
+                && vectors.iter().filter(|other| *other == vector).count() < SHARED_BY
+        };
+        vectors.iter().position(|vector| !is_handler(vector)).map(|irq| Self(irq as u32))
     }
 
-    pub fn is_in(self, priorities: u32) -> bool {
-        priorities as u8 == self.value
+    pub fn is_in(self, pending: u32) -> bool {
+        pending >> self.0 & 1 == 1
     }
 
-    pub fn removal(self, cpu: Cpu, present: u32) -> [Step; 2] {
-        set_priority(cpu, present, self.before as u8)
+    /// The programmer complains if a write does not read back, and may end its chain there.
+    pub fn planting(self) -> [Step; 2] {
+        [Step::WriteWord(NVIC_ISPR0, 1 << self.0), Step::word(NVIC_ISPR0)]
+    }
+
+    pub fn removal(self) -> [Step; 2] {
+        [Step::WriteWord(NVIC_ICPR0, 1 << self.0), Step::word(NVIC_ISPR0)]
+    }
+
+    /// For the journal.
+    pub fn left(self) -> String {
+        format!("NVIC: IRQ {}, which has no handler, may still be pending as a mark for noticing resets", self.0)
     }
 }
 
-/// A baseline core takes only whole words there, so it needs the register's `present` value.
-pub(super) fn set_priority(cpu: Cpu, present: u32, priority: u8) -> [Step; 2] {
-    let write = match cpu.is_mainline() {
-        true => Step::WriteByte(SHPR3, priority),
-        false => Step::WriteWord(NVIC_IPR0, present & !0xFF | u32::from(priority)),
-    };
-    [write, Step::word(Mark::register(cpu))]
+/// A watch's mark.
+pub(super) struct Marking {
+    mark: Option<Mark>,
+    is_planted: bool,
+    pub outcome: Marker,
+}
+
+impl Marking {
+    pub fn new(mark: Option<Mark>) -> Self {
+        Self { mark, is_planted: false, outcome: Marker::Absent }
+    }
+
+    pub fn planted(&self) -> Option<Mark> {
+        self.mark.filter(|_| self.is_planted)
+    }
 }
 
 impl Target {
-    /// The first look after a start, and the mark if it can be left so early. On a baseline core it
-    /// cannot: writing the whole word could undo what the starting program writes there.
-    pub(super) async fn first_look(&mut self, looks: &mut Vec<Look>) -> Option<Mark> {
-        if self.identity.cpu.is_mainline() {
-            return self.plant_mark(looks).await;
+    /// Takes a look, and leaves the mark if there is one.
+    pub(super) async fn plant_mark(&mut self, looks: &mut Vec<Look>, marking: &mut Marking) {
+        let Some(mark) = marking.mark else { return looks.extend(self.look().await.ok()) };
+        for _ in 0..PLANTING_TRIES {
+            let outcome = self.look_between(&[], &mark.planting()).await;
+            if !outcome.as_ref().is_err_and(|failure| matches!(failure.kind, ErrorKind::NoTarget | ErrorKind::ApClosed))
+            {
+                self.journal().changed(mark.left());
+            }
+            let Ok((look, transcript)) = outcome else { return };
+            // If the chain ended at the write, the next try's look finds the mark.
+            marking.is_planted = transcript.words_at(NVIC_ISPR0).last().is_some_and(|&pending| mark.is_in(pending));
+            looks.push(look);
+            if marking.is_planted {
+                return;
+            }
         }
-        looks.extend(self.look().await.ok());
-        None
     }
 
     /// Looks for the mark of a watch that has lasted `watched_for`. If that leaves a reset in doubt,
-    /// marks and waits again: a kernel sets the register once, a reset loop clears it every time.
-    /// `mark` stays set only while it is in place.
+    /// marks and waits again: a bootloader clears it once, a reset loop every time.
     pub(super) async fn check_mark(
         &mut self,
         looks: &mut Vec<Look>,
-        mark: &mut Option<Mark>,
-        marker: &mut Marker,
+        marking: &mut Marking,
         watched_for: Duration,
         counts: &[ClearedRead],
     ) -> Result<(), Failure> {
-        let mut set_by_program = false;
+        let mut was_handed_over = false;
         loop {
             let look = self.look_counting(counts).await?;
             let flags = self.identity.part.reset_flags().zip(look.reset_flags);
             let is_settled = look.first_dhcsr.reset_since_last_read()
                 || flags.is_some_and(|(known, flags)| known.rule_out_internal_reset(flags));
-            let lost = mark.take_if(|mark| !mark.is_in(look.priorities));
-            set_by_program |= lost.is_some_and(|mark| mark.before != look.priorities);
-            // A program that has set the rest of the register may have set the mark's own value too.
-            let is_first = *marker == Marker::Absent;
-            let doubted = mark.filter(|mark| is_first && mark.before >> 8 != look.priorities >> 8);
+            let lost = marking.planted().filter(|mark| !mark.is_in(look.pending));
+            was_handed_over |= lost.is_some() && looks.last().is_some_and(|earlier| earlier.vtor != look.vtor);
             looks.push(look);
-            *marker = match (*marker, lost, *mark) {
-                (Marker::Absent | Marker::Kept, Some(_), _) => Marker::Lost,
-                (_, Some(_), _) => Marker::LostTwice,
-                (Marker::Lost, None, _) if !set_by_program => Marker::Lost,
-                (_, None, Some(_)) => Marker::Kept,
-                (marker, None, None) => marker,
+            marking.outcome = match (marking.outcome, lost) {
+                (Marker::Absent | Marker::Kept, Some(_)) => Marker::Lost,
+                (_, Some(_)) => Marker::LostTwice,
+                (Marker::Lost, None) if !was_handed_over => Marker::Lost,
+                (_, None) if marking.is_planted => Marker::Kept,
+                (outcome, None) => outcome,
             };
-            if lost.is_some() {
-                self.note_mark_gone();
+            if let Some(mark) = lost {
+                marking.is_planted = false;
+                self.journal().undone(&mark.left());
             }
-            if is_settled || (mark.is_some() && doubted.is_none()) || *marker == Marker::LostTwice {
+            if is_settled || marking.is_planted || marking.mark.is_none() || marking.outcome == Marker::LostTwice {
                 return Ok(());
             }
-            *mark = self
-                .plant_mark(looks)
-                .await
-                .map(|new| Mark { before: doubted.map_or(new.before, |old| old.before), ..new });
-            if mark.is_none() {
-                return self.look().await.map(|look| looks.push(look));
+            self.plant_mark(looks, marking).await;
+            if !marking.is_planted {
+                return self.look_counting(counts).await.map(|look| looks.push(look));
             }
             self.errand.pause(watched_for.min(LONGEST_ROUND)).await?;
-        }
-    }
-
-    pub(super) fn note_mark_gone(&self) {
-        self.journal().undone(self.mark_left());
-    }
-
-    /// The value differs from the one last seen, so that the program's own cannot pass for it.
-    async fn plant_mark(&mut self, looks: &mut Vec<Look>) -> Option<Mark> {
-        let cpu = self.identity.cpu;
-        for _ in 0..PLANTING_TRIES {
-            let present = looks.last().map_or(0, |look| look.priorities);
-            let value = VALUES[usize::from(present as u8 == VALUES[0])];
-            let outcome = self.look_between(&[], &set_priority(cpu, present, value)).await;
-            if !outcome.as_ref().is_err_and(|failure| matches!(failure.kind, ErrorKind::NoTarget | ErrorKind::ApClosed))
-            {
-                self.journal().changed(self.mark_left());
-            }
-            let (look, transcript) = outcome.ok()?;
-            let mark = Mark { before: look.priorities, value };
-            looks.push(look);
-            if matches!(transcript.words_at(Mark::register(cpu))[..], [before, after] if mark.is_in(after) && !mark.is_in(before))
-            {
-                return Some(mark);
-            }
-        }
-        None
-    }
-
-    fn mark_left(&self) -> &'static str {
-        match self.identity.cpu.is_mainline() {
-            true => "SHPR3: DebugMonitor's priority may still hold a mark for noticing resets",
-            false => "NVIC_IPR0: IRQ 0's priority may still hold a mark for noticing resets",
         }
     }
 }

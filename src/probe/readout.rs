@@ -11,7 +11,7 @@ use crate::effects::{self, ClearedRead, Effect};
 use crate::image::{Run, Sparse};
 
 /// Memory beyond this size is saved to a file, not printed. A chain has one such upload at most.
-const PRINTED_LIMIT: u32 = 1024;
+pub(super) const PRINTED_LIMIT: u32 = 1024;
 /// A look counts its readings of these, so they are taken from it and not read again.
 const READ_BY_LOOK: [Span; 4] = [Span::word(CPUID), Span::word(DHCSR), Span::word(DWT_PCSR), Span::word(ICSR)];
 /// In the vector table at address 0.

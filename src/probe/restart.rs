@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::marker::VECTORS_LEN;
 use super::target::resetting_chain;
 use super::{Identity, Lease, Sealed, Seen, Target};
 use crate::base::{Failure, Span};
@@ -57,8 +58,9 @@ impl Target {
         let flags = part.reset_flags().map(|flags| flags.register);
         let listening = self.state().console.is_open();
         let flash_size = self.identity.banner.flash_size.map_or(u32::MAX, |size| size.kib << 10);
-        let boot =
-            part.boot_address().map(|base| Span::new(base, if listening { PAUSING_READ.min(flash_size) } else { 8 }));
+        let boot = part
+            .boot_address()
+            .map(|base| Span::new(base, if listening { PAUSING_READ.min(flash_size) } else { VECTORS_LEN }));
         if boot.is_none() {
             self.release_first().await;
         }

@@ -94,7 +94,8 @@ fn look_of(dump: &Dump) -> Option<Look> {
         counts: Vec::new(),
         faults,
         reset_flags: core.reset_flags,
-        priorities: 0,
+        pending: 0,
+        trace_is_ours: false,
         interrupted: false,
     })
 }

@@ -129,6 +129,7 @@ impl Target {
     /// `enabled` is `None` if the programmer may or may not have got that far.
     fn note_trace(&self, trace: Trace, enabled: Option<bool>) {
         let is = if enabled.is_some() { "is" } else { "may be" };
+        self.recall_trace_pin();
         self.journal().note("trace_left_enabled", enabled);
         self.journal().changed(format!("ITM port {} {is} left on", trace.port));
         self.journal().changed(format!(

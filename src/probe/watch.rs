@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::bursts::TRACE_LEFT;
 use super::identify::is_shut_out;
-use super::marker::{Mark, Marker};
+use super::marker::{Mark, Marker, Marking};
+use super::trace_unit::Trace;
 use super::{Heard, Listen, Look, Restart, Sealed, Target};
 use crate::base::{ErrorKind, Failure, hex};
 use crate::clt::programmer::{Step, Transcript};
-use crate::cortexm::{DEMCR, DEMCR_TRCENA};
+use crate::cortexm::NVIC_ISPR0;
 use crate::devicedb::ASLEEP_WORD;
 use crate::effects::ClearedRead;
 
@@ -50,9 +50,12 @@ impl Target {
     pub async fn watch(&mut self, origin: Origin, listen: &Listen, counts: &[ClearedRead]) -> Result<Watched, Failure> {
         let (started, errand) = (Instant::now(), self.errand.clone());
         errand.allow(listen.window + listen.settle);
-        let (mut looks, mut marker) = (Vec::new(), Marker::Absent);
+        let mark = if let Origin::Reset(restart) = &origin { Mark::unused_at(restart) } else { None };
+        let (mut looks, mut marking) = (Vec::new(), Marking::new(mark));
         let from_reset = matches!(origin, Origin::Reset(_));
-        let mut mark = if from_reset { self.first_look(&mut looks).await } else { None };
+        if from_reset {
+            self.plant_mark(&mut looks, &mut marking).await;
+        }
         let own_resets = (!from_reset || !looks.is_empty()).then(|| self.resets_seen());
         let (matched, over_rtt) = match self.take_rtt_start() {
             Some(start) => (Default::default(), Some(self.hear_rtt_start(start, listen, started, &mut looks).await?)),
@@ -68,10 +71,10 @@ impl Target {
                 return Ok(());
             }
             match from_reset {
-                true => self.check_mark(&mut looks, &mut mark, &mut marker, started.elapsed(), counts).await?,
+                true => self.check_mark(&mut looks, &mut marking, started.elapsed(), counts).await?,
                 false => looks.push(self.look_counting(counts).await?),
             }
-            self.closing_look(&mut looks, mark, &mut marker, counts).await
+            self.closing_look(&mut looks, &mut marking, counts).await
         };
         let outcome = last_looks.await;
         self.ends_a_watch = false;
@@ -108,7 +111,7 @@ impl Target {
             later_looks: Vec::new(),
             last_look_lost: lost,
             target_allows_no_look,
-            marker,
+            marker: marking.outcome,
             hints_at_reset,
             missed_first_look: own_resets.is_none(),
             saw_later_reset: own_resets.is_some_and(|own| own != self.resets_seen()),
@@ -117,35 +120,31 @@ impl Target {
     }
 
     /// Looks once more, if that is needed to get PC samples or to take the mark away.
+    ///
+    /// The trace unit is then left on: a program that is starting up may turn it on itself at any moment, and
+    /// nothing would show whose the bit is.
     async fn closing_look(
         &mut self,
         looks: &mut Vec<Look>,
-        mark: Option<Mark>,
-        marker: &mut Marker,
+        marking: &mut Marking,
         counts: &[ClearedRead],
     ) -> Result<(), Failure> {
-        let Some(&Look { demcr, priorities, .. }) = looks.last() else { return Ok(()) };
-        let cpu = self.identity.cpu;
-        let (mut before, mut after) = (Vec::new(), Vec::new());
-        if demcr & DEMCR_TRCENA == 0 {
-            before.push(Step::WriteWord(DEMCR, demcr | DEMCR_TRCENA));
-            after.extend([Step::WriteWord(DEMCR, demcr), Step::word(DEMCR)]);
-            self.journal().changed(TRACE_LEFT);
-        }
-        after.extend(mark.iter().flat_map(|mark| mark.removal(cpu, priorities)));
-        if after.is_empty() {
+        let Some(&Look { demcr, .. }) = looks.last() else { return Ok(()) };
+        let before = self.trace_on(demcr);
+        let after: Vec<Step> = marking.planted().into_iter().flat_map(Mark::removal).collect();
+        if before.is_empty() && after.is_empty() {
             return Ok(());
         }
-        let (look, transcript) = self.look_counting_between(counts, &before, &after).await?;
-        if matches!(transcript.words_at(DEMCR)[..], [_, _, now] if now == demcr) {
-            self.journal().undone(TRACE_LEFT);
+        let (mut look, transcript) = self.look_counting_between(counts, &before, &after).await?;
+        if !before.is_empty() {
+            look.trace_is_ours = self.settle_trace(demcr, &transcript, Trace::LeftOn).await;
         }
-        if let Some(mark) = mark {
-            if transcript.words_at(Mark::register(cpu)).last().is_some_and(|&now| !mark.is_in(now)) {
-                self.note_mark_gone();
+        if let Some(mark) = marking.planted() {
+            if transcript.words_at(NVIC_ISPR0).last().is_some_and(|&now| !mark.is_in(now)) {
+                self.journal().undone(&mark.left());
             }
-            if !mark.is_in(look.priorities) {
-                *marker = Marker::Lost;
+            if !mark.is_in(look.pending) {
+                marking.outcome = Marker::Lost;
             }
         }
         looks.push(look);

@@ -75,6 +75,7 @@ impl Lease {
 
     /// It may have led to the same wrong place as our last.
     pub(super) fn recall_power_cycle(&self) {
+        self.forget_dbgmcu_bits();
         self.keep(Whereabouts { stopped_at: self.whereabouts().stopped_at, ..Whereabouts::default() });
     }
 

@@ -1,12 +1,14 @@
 //! The code around an address: what leads up to it, and where it can go on to.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use super::Bytes;
 use super::instruction::{ALWAYS, Instruction, LR, Op, Operand, SP};
 use super::machine::Machine;
 
-const LEAD_IN_BYTES: u32 = 48;
+const LEAD_IN_BYTES: u32 = 96;
+const SHORT_LOOP_BYTES: usize = 64;
 const BODY_LIMIT: usize = 2000;
 const HANDLER_STEPS: usize = 400;
 /// A call may overwrite these.
@@ -52,18 +54,29 @@ impl Body {
         self.0.values().filter_map(|it| if let Op::Call(Operand::Number(target)) = it.op { Some(target) } else { None })
     }
 
-    /// The functions that it calls between a backward branch and its target.
+    /// From the target of each backward branch to its end.
+    fn loops(&self) -> impl Iterator<Item = Range<u32>> {
+        self.0.values().filter_map(|it| Some(target(it).filter(|&head| head < it.address)?..it.end()))
+    }
+
+    fn short_loop_around(&self, address: u32) -> Option<Range<u32>> {
+        let around = self.loops().filter(|span| span.contains(&address) && span.len() <= SHORT_LOOP_BYTES);
+        around.min_by_key(Range::len)
+    }
+
     pub fn callees_in_loops(&self) -> BTreeSet<u32> {
-        let loops = self.0.values().filter_map(|it| Some(target(it).filter(|&head| head < it.address)?..it.address));
-        let inside = loops.flat_map(|span| self.0.range(span)).map(|(address, it)| (*address, it.clone()));
+        let inside = self.loops().flat_map(|span| self.0.range(span)).map(|(address, it)| (*address, it.clone()));
         Self(inside.collect()).callees().collect()
+    }
+
+    /// Where the short loop that holds `address` begins.
+    pub(super) fn head_around(&self, address: u32) -> Option<u32> {
+        self.short_loop_around(address).map(|span| span.start)
     }
 
     /// Whether `address` lies in a short loop that lets interrupts in on each round.
     pub fn unmasks_around(&self, address: u32) -> bool {
-        let loops = self.0.values().filter_map(|it| Some(target(it).filter(|&head| head < it.address)?..it.end()));
-        let mut around = loops.filter(|span| span.contains(&address) && span.len() <= LEAD_IN_BYTES as usize);
-        around.any(|span| self.0.range(span).any(|(_, it)| it.op == Op::Unmask))
+        self.short_loop_around(address).is_some_and(|span| self.0.range(span).any(|(_, it)| it.op == Op::Unmask))
     }
 
     /// The branches to `address`.

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::instruction::{Instruction, SP};
 use super::machine::{Input, Machine, Step};
-use super::{Bytes, flow};
+use super::{Body, Bytes, flow};
 
 /// Far more than one round of any wait takes, with its branches, and quick to go through.
 const STATES_LIMIT: usize = 1500;
@@ -59,7 +59,12 @@ impl Spot {
                 let spots = earlier.map(|it| Self::of(Machine::at(it.address), code, None));
                 spots.take_while(|spot| matches!(spot, Self::Reading(_))).find(is_whole)
             }
-            _ => None,
+            // What looks like work may be the loop's own count, kept through a pointer that was loaded before it.
+            Self::Working => Body::from(pc, code)
+                .head_around(pc)
+                .map(|head| Self::of(flow::set_up_for(head, code), code, None))
+                .filter(|better| matches!(better, Self::Waiting(wait) if wait.addresses.contains(&pc))),
+            Self::Reading(_) | Self::Endless(_) => None,
         };
         better.unwrap_or(spot)
     }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::params::{ACCESS_PORT, INTERFACE, PROBE};
+use super::params::{ACCESS_PORT, ALLOW_RESET, INTERFACE, PROBE};
 use super::{Call, Effect, Kind, Param, Tool, health_report, report};
 use crate::base::{ErrorKind, Failure, hex};
 use crate::code::places;
@@ -15,11 +15,11 @@ use crate::verify::{self, Verdict};
 pub const TOOL: Tool = Tool {
     name: "board_state",
     description: "Identify the chip, give its addresses with their provenance, and say whether the core runs, and where, \
-                  without halting it. If the program keeps the debugger out, resets the target to get in and says so.",
+                  without halting it.",
     effect: Effect::Disturbs,
     params: &[
         Param::new("elf_path", Kind::Path, "The ELF on the target, to name where the PC is."),
-        Param::new("allow_reset", Kind::Flag, "False forbids the reset. Default true."),
+        ALLOW_RESET,
         PROBE,
         INTERFACE,
         ACCESS_PORT,
@@ -29,9 +29,9 @@ pub const TOOL: Tool = Tool {
 
 async fn run(call: Call) -> Result<Verdict, Failure> {
     let program = call.program().await?;
-    let may_reset = call.args.flag("allow_reset").unwrap_or(true);
+    let may_reset = call.args.flag("allow_reset").unwrap_or(false);
     let reach = Reach { afresh: true, ..call.reach(may_reset) };
-    let mut target = call.lease().await?.reach(reach).await?;
+    let mut target = call.lease().await?.reach(reach).await.map_err(|failure| call.offer_reset(failure))?;
     describe(&call, &target);
     call.note("console_port", target.console_port().await.map(|port| port.path));
     if let Some(pins) = target.part().boot_pins {

@@ -12,7 +12,7 @@ use crate::base::{ErrorKind, Failure, Interface};
 use crate::effects::Consent;
 use crate::image::{Format, Image};
 use crate::inspect::{Inspector, Program, Source, aside};
-use crate::probe::{Errand, Journal, Lease, Listen, Patterns, Reach, Station, Target};
+use crate::probe::{Errand, Journal, Lease, Listen, Patterns, Reach, Station, Target, is_shut_out};
 
 const DEFAULT_SETTLE: Duration = Duration::from_millis(100);
 const DEFAULT_START_WINDOW: Duration = Duration::from_secs(3);
@@ -49,6 +49,16 @@ impl Call {
     pub fn reach(&self, may_reset: bool) -> Reach {
         let access_port = self.args.number("access_port").and_then(|port| u8::try_from(port).ok());
         Reach { interface: self.interface(), access_port, may_reset, afresh: false }
+    }
+
+    /// For a tool that takes `allow_reset`: what a failure to get in should say.
+    pub fn offer_reset(&self, mut failure: Failure) -> Failure {
+        if is_shut_out(&failure) && self.args.flag("allow_reset") != Some(true) {
+            let offer =
+                "allow_reset: true gets in by a reset, which restarts the program and loses the state that it is in.";
+            failure.next_step = Some(failure.next_step.map_or(offer.to_owned(), |step| format!("{offer} {step}")));
+        }
+        failure
     }
 
     /// The target, for a tool that must leave the program running.

@@ -8,7 +8,7 @@ use super::{Call, fault_report};
 use crate::base::{ErrorKind, Failure};
 use crate::cortexm::CoreState;
 use crate::health::{Condition, Glance};
-use crate::inspect::{Inspector, Program, Readable, Sighting, Source, aside};
+use crate::inspect::{Glimpse, Inspector, Program, Readable, Sighting, Source, aside};
 use crate::probe::{Look, Target};
 use crate::verify::{self, Verdict, Wording};
 
@@ -49,11 +49,12 @@ pub async fn locate_dead_end(
 ) -> Result<Option<Verdict>, Failure> {
     let look = source.sampled(sighting.look.clone()).await?;
     let program = sighting.program.clone();
-    let is_still = source.is_dump() || look.state() == CoreState::Halted;
-    if !is_still
-        && !matches!(source.glimpse(&look, program.as_ref()).await?.glance, Glance::Endless(_) | Glance::Suspect)
-    {
-        return Ok(None);
+    if !source.is_dump() && look.state() != CoreState::Halted {
+        let Glimpse { glance, place, dead_end } = source.glimpse(&look, program.as_ref()).await?;
+        let is_in_main = dead_end.is_none() && place.is_some_and(|place| place.function.as_deref() == Some("main"));
+        if is_in_main || !matches!(glance, Glance::Endless(_) | Glance::Suspect) {
+            return Ok(None);
+        }
     }
     let halt = source.standstill(&look, program).await?;
     let (found, stack) = halt.found;

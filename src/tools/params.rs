@@ -47,6 +47,7 @@ pub const SECONDS: Kind = Kind::Seconds { zero_ok: false };
 pub const PROBE: Param = Param::new("probe_serial", Kind::Serial, "From list_probes.");
 pub const INTERFACE: Param = Param::new("interface", Kind::Choice(&["swd", "jtag"]), "Default swd.");
 pub const ACCESS_PORT: Param = Param::new("access_port", Kind::Integer { least: 0, most: 255 }, "For a second core.");
+pub const ALLOW_RESET: Param = Param::new("allow_reset", Kind::Flag, "Reset a program that keeps the debugger out.");
 pub const LIVE: Param = Param::new("live", Kind::Flag, "Far faster; halts once, and a lockup gets reset.");
 pub const EXPECT: Param = Param::new("expect", Kind::Pattern, "Text or regex to wait for.");
 pub const FAIL_ON: Param = Param::new("fail_on", Kind::Pattern, "Text or regex that fails the call.");

@@ -1,8 +1,8 @@
 use serde_json::{Map, Value};
 
 use super::{Call, Effect, Kind, Param, Tool, serial_line};
-use crate::base::Failure;
-use crate::probe::Released;
+use crate::base::{Failure, hex};
+use crate::probe::{Bits, Released, TakenBack};
 use crate::verify::{self, Verdict};
 
 pub const TOOL: Tool = Tool {
@@ -42,6 +42,18 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     call.note("core_after", by_serial(|probe| probe.core_after.map_or("not read", |state| state.name()).into()));
     let stopped = serials_where(|probe| probe.rtt_stopped);
     call.journal().note_some("rtt_reading_stopped", Some(stopped).filter(|serials| !serials.is_empty()));
+    let bits = |which: fn(&TakenBack) -> &Bits| -> Option<Map<String, Value>> {
+        let listed = |bits: &Bits| Value::from_iter(bits.iter().map(|(&register, &bits)| (hex(register), hex(bits))));
+        let some = probes.iter().filter(|probe| !which(&probe.dbgmcu).is_empty());
+        Some(Map::from_iter(some.map(|it| (it.serial.to_string(), listed(which(&it.dbgmcu))))))
+            .filter(|all| !all.is_empty())
+    };
+    call.journal().note_some("dbgmcu_cleared", bits(|taken| &taken.cleared));
+    call.journal().note_some("dbgmcu_in_doubt", bits(|taken| &taken.in_doubt));
+    if let Some(left) = bits(|taken| &taken.left) {
+        call.note("dbgmcu_left", left);
+        call.note("dbgmcu_note", "These bits may be the program's own, so they stay until power is removed.");
+    }
     call.note("consoles_closed", serials_where(|probe| probe.console_closed));
     if !call.args.has("probe_serial") {
         let others = call.station.close_ports(None).await.paths;

@@ -1,5 +1,5 @@
-use super::params::{ACCESS_PORT, IMAGE_ADDRESS, IMAGE_PATH, INTERFACE, PROBE};
-use super::{Call, Effect, Kind, Param, Tool};
+use super::params::{ACCESS_PORT, ALLOW_RESET, IMAGE_ADDRESS, IMAGE_PATH, INTERFACE, PROBE};
+use super::{Call, Effect, Tool};
 use crate::base::Failure;
 use crate::flash;
 use crate::probe::Access;
@@ -10,25 +10,11 @@ pub const TOOL: Tool = Tool {
     description: "Compare flash with an ELF, Intel HEX or .bin file, byte for byte, while the program runs. Writes nothing. \
                   External flash is read through a loader, which ends the program.",
     effect: Effect::Disturbs,
-    params: &[
-        IMAGE_PATH,
-        IMAGE_ADDRESS,
-        Param::new("allow_reset", Kind::Flag, "Read under reset, for a program that keeps the debugger out."),
-        PROBE,
-        INTERFACE,
-        ACCESS_PORT,
-    ],
-    run: |call| Box::pin(async { run(call).await.map_err(suggest_reset) }),
+    params: &[IMAGE_PATH, IMAGE_ADDRESS, ALLOW_RESET, PROBE, INTERFACE, ACCESS_PORT],
+    run: |call| Box::pin(async move { run(&call).await.map_err(|failure| call.offer_reset(failure)) }),
 };
 
-fn suggest_reset(failure: Failure) -> Failure {
-    match failure.next_step.as_deref().is_some_and(|step| step.contains("board_state")) {
-        true => failure.next("If the program sleeps or has taken the SWD pins, call again with allow_reset: true."),
-        false => failure,
-    }
-}
-
-async fn run(call: Call) -> Result<Verdict, Failure> {
+async fn run(call: &Call) -> Result<Verdict, Failure> {
     let (image, address) = call.flash_image().await?;
     let may_reset = call.args.flag("allow_reset").unwrap_or(false);
     let mut target = call.lease().await?.reach(call.reach(may_reset)).await?;

@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use super::{Verdict, verified};
 use crate::base::{ErrorKind, Failure, hex};
-use crate::cortexm::Exception;
+use crate::cortexm::{DWT_CYCCNT, Exception, PRIVATE_BUS};
 use crate::health::{Activity, Awaited, Condition, DeadEnd, Stuck};
 use crate::stack::Place;
 
@@ -86,7 +86,11 @@ fn waiting(stuck: &Stuck, wording: &Wording<'_>) -> Verdict {
     let called = |caller: &Place| format!(", called from {},", caller.brief());
     let place = format!("{}{}", stuck.place.brief(), stuck.caller.as_ref().map(called).unwrap_or_default());
     let (mut because, step) = match &stuck.awaited {
-        Some(Awaited::Flag(flag)) if (wording.is_unmodelled)(flag.address) => (
+        Some(Awaited::Flag(flag)) if flag.address == DWT_CYCCNT => (
+            format!("the program waits in {place} for the cycle counter, which it has not started"),
+            "Have it set DEMCR.TRCENA and then DWT_CTRL.CYCCNTENA. Under a debugger the first is often set already.",
+        ),
+        Some(Awaited::Flag(flag)) if flag.address < PRIVATE_BUS && (wording.is_unmodelled)(flag.address) => (
             format!(
                 "the program waits in {place} for {}, of a peripheral that this virtual board lacks: \
                  that is the bench's limit, and says nothing of the program",

@@ -33,7 +33,7 @@ pub use rtt::{rtt_received, rtt_replied};
 pub use runs::{Aftermath, has_printed, image_runs, keeps_running, loaded_address, samples_inside, upset};
 pub use sampling::{SampleCheck, Upset, has_addresses, reset_between};
 pub use stop::{StopClaim, mishap, never_held, out_of_time, restarted, stopped};
-pub use store::{doubts_before, stored};
+pub use store::{doubts_before, stored, was_padded};
 pub use swo::{is_swo_garbled, swo_received};
 pub use target::{
     OTHER_WRITER_STEP, changed_before_start, identified, listed, option_bytes, power_cycled, released, was_reset,

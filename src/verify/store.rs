@@ -49,6 +49,21 @@ pub fn stored(stored: &Stored, patch: &Patch, kept: Option<&Patch>, is_ram: bool
     Verdict::unverified(format!("the value written was not read back: {because}"), step)
 }
 
+/// Whether bytes beside `patch` became padding, as they would if the programmer made whole words of single bytes.
+pub fn was_padded(stored: &Stored, patch: &Patch) -> bool {
+    let Some((before, after)) = stored.before.as_ref().zip(stored.after.as_ref()) else { return false };
+    let beside: Vec<(u8, u8)> = (0..patch.mask.len())
+        .filter(|&at| patch.mask[at] == 0)
+        .filter_map(|at| Some((*before.get(at)?, *after.get(at)?)))
+        .collect();
+    let is_padding = |padding: u8| beside.iter().all(|(_, now)| *now == padding);
+    // With padding already beside it, only the loss of its own earlier bytes shows.
+    let own_bytes = patch.mask.iter().filter(|&&mask| mask != 0).count();
+    let lost = beside.iter().any(|(then, now)| then != now)
+        || own_bytes > 1 && !beside.is_empty() && !patch.is_in(after) && before != after;
+    lost && (is_padding(0) || is_padding(0xFF))
+}
+
 /// Whether the reading from before the write may be a sleeping core's, and not the earlier value.
 pub fn doubts_before(stored: &Stored, part: &Part) -> bool {
     let bus = Bus { slept: stored.asleep, witness: stored.witness.as_deref() };

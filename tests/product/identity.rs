@@ -177,7 +177,7 @@ fn a_halt_outside_the_program_shows_that_it_is_not_in_use() {
     session.rig.press_reset();
     eventually(|| (session.core().pc >> 24 == 0x20).then_some(())).unwrap();
     session.call("core_registers", json!({"elf_path": elf})).unverified("halted outside it");
-    session.call("board_state", json!({"elf_path": elf})).unverified("last seen outside it");
+    session.call("read_memory", json!({"elf_path": elf, "symbol": "milliseconds"})).unverified("last seen outside it");
     session.rig.press_reset();
     eventually(|| (session.core().pc >> 24 == 0x20).then_some(())).unwrap();
     let dump = session.rig.dir().join("left.core");

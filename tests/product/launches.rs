@@ -17,7 +17,8 @@ fn each_tool_takes_a_known_number_of_launches() {
     // In order: only the first call has to identify the board.
     let table = [
         ("list_probes", json!({}), 1),
-        ("board_state", json!({}), 2),
+        // To identify it, to look, to take PC samples, and to read the code that they fall in.
+        ("board_state", json!({}), 4),
         ("flash_firmware", json!({"image_path": elf}), 4),
         ("flash_firmware", json!({"image_path": elf}), 3),
         ("reset_target", json!({"expect": READY}), 4),

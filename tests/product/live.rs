@@ -111,5 +111,5 @@ fn rtt_loses_nothing_over_the_channel_and_a_stopped_core_verifies_nothing() {
     let id = begin(&mut session, "capture_rtt", json!({"live": true, "cursor": 0, "expect": "never", "seconds": 30}));
     // Undefined instructions, and no handler to go to.
     session.poke(FLASH, &vec![0xDE; 0x2000]);
-    session.client.finish(id).unverified("locked up").says("rtt", "line 0150").has("target_was_reset", Value::Null);
+    session.client.finish(id).failed("lockup").says("rtt", "line 0150").has("target_was_reset", Value::Null);
 }

@@ -69,6 +69,7 @@ mod swo;
 mod tasks;
 mod terminal;
 mod transcripts;
+mod undisturbed;
 mod usb_list;
 mod variables;
 mod writing;

@@ -180,7 +180,9 @@ fn a_ram_program_that_was_not_seen_running_is_not_remembered_as_started() {
     let mut session = cut.unwrap();
     // This turns off the PC samples that the cut look left on.
     session.rig.press_reset();
-    session.call("board_state", json!({"elf_path": elf})).unverified("nothing shows it running");
+    session
+        .call("read_memory", json!({"elf_path": elf, "symbol": "milliseconds"}))
+        .unverified("nothing shows it running");
 }
 
 #[test]

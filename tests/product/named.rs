@@ -47,7 +47,13 @@ impl Named {
         let entry = "[\"0x413\"]\naccess_port = 0\nram_load_base = 0x20008000\nvector_table_addr = 0x20008000\n";
         std::fs::write(&path, entry).unwrap();
         let session = Session::on(rig, &[("STLINK_MCP_BOARDS", path.to_str().unwrap())]);
-        Self::on(session, &firmware.ram().origin(0x2000_8000), true)
+        let (mut session, elf) = (session, firmware.ram().origin(0x2000_8000).elf());
+        // One that leaves VTOR alone gets no ticks, and so does not get on.
+        session
+            .start_program(&elf, true, json!({"expect": READY}))
+            .has("expect_matched", true)
+            .has("error", Value::Null);
+        Self { session, elf }
     }
 
     fn on(mut session: Session, firmware: &Firmware, from_ram: bool) -> Self {

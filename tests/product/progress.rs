@@ -14,6 +14,7 @@ fn a_wait_for_a_flag_that_never_comes_names_the_flag() {
         result
             .says("unverified_because", &format!("polls_stopped_timer (habits.c:{})", line_of("polls_stopped_timer")));
         start(&mut session, &polls.hex()).unverified("TIM3.SR.UIF");
+        start(&mut session, &habit("counts_cycles_untraced", level).elf()).unverified("the cycle counter");
         start(&mut session, &habit("polls_and_counts", level).elf()).unverified("TIM3.SR.UIF");
         start(&mut session, &habit("echoes", level).define("SILENT", "1").elf()).unverified("input at USART2.SR.RXNE");
     }
@@ -72,7 +73,7 @@ fn healthy_programs_that_only_wait_are_verified_and_not_halted() {
 fn a_wait_for_a_timer_that_counts_is_healthy() {
     for level in LEVELS {
         let mut session = Session::start("f407", &[]);
-        for name in ["polls_running_timer", "polls_systick"] {
+        for name in ["polls_running_timer", "polls_systick", "counts_cycles"] {
             start(&mut session, &habit(name, level).define("SILENT", "1").elf()).verified();
         }
     }
@@ -156,6 +157,8 @@ fn board_state_names_the_place_after_a_flash_start_and_puts_the_trace_unit_back(
     for level in LEVELS {
         let (mut session, elf) = (Session::start("f407", &[]), habit("does_nothing", level).elf());
         start(&mut session, &elf).verified();
+        session.call("board_state", json!({"elf_path": elf})).verified().says("/core/pc_places", "main");
+        session.call("reset_target", json!({})).verified();
         let state = session.call("board_state", json!({"elf_path": elf})).verified();
         state.says("/core/pc_places", "main").has("target_changes", json!([])).has("halted_during_call", false);
         assert_eq!(session.word(0xE000_EDFC), 0);

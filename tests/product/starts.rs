@@ -111,23 +111,6 @@ fn with_no_look_a_counted_banner_or_a_handlers_last_words_verify_nothing() {
 }
 
 #[test]
-fn a_reset_loop_that_sets_the_marked_priority_itself_is_failed() {
-    for (model, register) in [("g071", "0xE000E400"), ("f407", "0xE000ED20")] {
-        for value in ["0x80808080", "0x40404040"] {
-            let mut session = Session::start(model, &["reset-bit-consumed"]);
-            let path = Firmware::new("reset_loop_silent")
-                .model(model)
-                .define("PRIORITIES", register)
-                .define("VALUE", value)
-                .elf();
-            session.call("flash_firmware", json!({"image_path": path})).verified();
-            session.rig.wait_for_event(|event| event["cause"] == "software");
-            session.start_program(&path, false, json!({"console_seconds": 0.2})).failed("reset_loop");
-        }
-    }
-}
-
-#[test]
 fn a_program_that_prints_and_then_faults_is_failed_with_its_text_and_the_fault() {
     both_ways("f407", &[], "crash", json!({"expect": "about to crash"}), |result, session, _| {
         let result = result.failed("fault").says("console", "about to crash").says("error", "HardFault");
@@ -197,14 +180,15 @@ fn a_reset_loop_is_failed_even_when_its_flag_was_set_already() {
 }
 
 #[test]
-fn a_kernel_that_sets_all_its_priorities_late_is_not_taken_for_a_reset() {
+fn a_kernel_or_a_bootloader_that_sets_the_nvic_up_late_is_not_taken_for_a_reset() {
     let mut session = Session::start("f407", &[]);
+    // The flag of a software reset is set from here on, and so rules nothing out.
     session
         .start_program(&Firmware::new("reset_loop").elf(), false, until(r"(about to reset\s+){2}"))
         .failed("reset_loop");
-    session
-        .start_program(&Firmware::new("late_priorities").elf(), false, json!({"expect": "kernel started"}))
-        .verified();
+    session.start_program(&Firmware::new("late_priorities").elf(), false, until("kernel started")).verified();
+    assert_eq!(session.word(0xE000_ED20), 0x40F0_0000);
+    session.start_program(&Firmware::new("late_handover").elf(), false, until("handed over")).verified();
 }
 
 #[test]
@@ -315,19 +299,6 @@ fn a_last_look_lost_to_the_tool_is_unverified_whatever_was_printed() {
     session.rig.wait_for_event(|event| event["text"].as_str().is_some_and(|text| text.contains(HELLO)));
     session.quirk("stuck-probe", true);
     session.client.finish(id).unverified("last look").says("console", HELLO);
-}
-
-#[test]
-fn what_a_flash_start_borrows_is_put_back() {
-    for model in ["f407", "g071"] {
-        let mut session = Session::start(model, &[]);
-        let result = session.start_program(&Firmware::new("silent").model(model).elf(), false, briefly()).verified();
-        assert_eq!(result["target_changes"].as_array().unwrap().len(), 2, "{result:#}");
-        for register in ["0xE000EDFC", "0xE000ED20", "0xE000E400"] {
-            let read = session.call("read_memory", json!({"address": register, "length_bytes": 4}));
-            read.has(&format!("/words/{register}"), "0x00000000");
-        }
-    }
 }
 
 #[test]

@@ -23,6 +23,10 @@ enum { CR1 = 0, SR = 0x10, PSC = 0x28, ARR = 0x2C };
 
 volatile uint32_t sensors, rounds;
 
+#ifdef FRAME_KB
+__attribute__((noinit)) uint8_t frame[FRAME_KB << 10];
+#endif
+
 /* Dead ends. The first four have names that tell nothing. */
 
 APART void park(void)
@@ -198,7 +202,35 @@ A_HABIT void raises_uart_interrupt(void)
     NVIC_ISPR(UART_IRQ) = NVIC_BIT(UART_IRQ);
 }
 
+A_HABIT void count_cycles(void)
+{
+    for (REG(0xE0001000) |= BIT(0);; LED ^= BIT(5))
+        for (const uint32_t from = REG(0xE0001004); REG(0xE0001004) - from < RESET_CLOCK_HZ;) {}
+}
+
+/* This works only under a debugger that has turned the trace unit on. */
+A_HABIT void counts_cycles_untraced(void)
+{
+    count_cycles();
+}
+
 /* Healthy. */
+
+#ifndef TRACE_AFTER_MS
+#define TRACE_AFTER_MS 0
+#endif
+
+A_HABIT void counts_cycles(void)
+{
+    delay_ms(TRACE_AFTER_MS);
+    REG(0xE000EDFC) |= BIT(24);
+    count_cycles();
+}
+
+A_HABIT void sets_its_own_sleep_bit(void)
+{
+    REG(0xE0042004) |= BIT(0);
+}
 
 A_HABIT void does_nothing(void) {}
 

@@ -1,4 +1,4 @@
-/* Resets itself 30 ms after every start. -DPRIORITIES=address -DVALUE=word first sets that register. */
+/* Resets itself 30 ms after every start. */
 #include "board.h"
 
 #ifndef BANNER
@@ -11,9 +11,6 @@
 int main(void)
 {
     board_init();
-#ifdef PRIORITIES
-    REG(PRIORITIES) = VALUE;
-#endif
 #ifndef SILENT
     put_line(BANNER);
 #endif

@@ -24,6 +24,8 @@ pub struct Banner {
     pub device_name: Option<String>,
     pub cpu: Option<String>,
     pub flash_size: Option<FlashSize>,
+    /// The connect says that it has set DBGMCU's low-power bits.
+    pub enables_low_power_debug: bool,
 }
 
 impl Banner {
@@ -49,6 +51,7 @@ impl Banner {
             device_name: field(&["Device name"]),
             cpu: field(&["Device CPU"]),
             flash_size: field(&["Flash size", "NVM size"]).and_then(|size| flash_size(&size)),
+            enables_low_power_debug: text.contains("Debug in Low Power mode enabled"),
         }
     }
 

@@ -7,6 +7,15 @@ use std::time::Duration;
 use crate::base::{Interface, ProbeSerial, Span, hex};
 use crate::settings::DEFAULT_SERVER_PORT;
 
+/// UM2237 may cap one `-r32` at this.
+const LONGEST_READ: u32 = 32 << 10;
+
+/// The reads that `span` takes.
+pub(super) fn pieces(span: Span) -> impl Iterator<Item = Span> {
+    let starts = (0..span.len.max(1)).step_by(LONGEST_READ as usize);
+    starts.map(move |offset| Span::new(span.start.wrapping_add(offset), LONGEST_READ.min(span.len - offset)))
+}
+
 /// How to connect. It is always given: the programmer's default resets the target.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -65,6 +74,15 @@ impl Step {
         Self::Read(Span::word(address))
     }
 
+    /// `steps`, with one command for each.
+    pub fn commands(steps: &[Self]) -> Vec<Self> {
+        let split = |step: &Self| match *step {
+            Self::Read(span) => pieces(span).map(Self::Read).collect(),
+            _ => vec![step.clone()],
+        };
+        steps.iter().flat_map(split).collect()
+    }
+
     /// A generous bound on the time that its data takes to cross a real probe.
     pub fn transfer_time(&self) -> Duration {
         match self {
@@ -110,7 +128,7 @@ impl Connect {
             words.push("shared".into());
             words.extend((port != DEFAULT_SERVER_PORT).then(|| format!("tcpport={port}")));
         }
-        words.into_iter().map(OsString::from).chain(steps.iter().flat_map(Step::arguments)).collect()
+        words.into_iter().map(OsString::from).chain(Step::commands(steps).iter().flat_map(Step::arguments)).collect()
     }
 }
 

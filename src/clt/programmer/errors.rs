@@ -116,7 +116,7 @@ fn remedy(kind: ErrorKind) -> &'static str {
         }
         ErrorKind::HeldInReset => "Find what holds NRST low: a button, a supervisor chip or another probe.",
         ErrorKind::NotHalted => "Check that NRST is wired to the probe, then power-cycle the board.",
-        ErrorKind::ResetFailed => "Call board_state, which connects under reset if it has to.",
+        ErrorKind::ResetFailed => "Call board_state with allow_reset: true, which connects under reset if it has to.",
         ErrorKind::OldFirmware => "Update the probe with STLinkUpgrade, which comes with ST's tools.",
         ErrorKind::UnknownDevice => {
             "Call board_state. If it reports the same, update STM32CubeProgrammer: it does not know this part."

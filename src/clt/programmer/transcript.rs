@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::command::pieces;
 use super::{Banner, classify, hex_number, labelled, plain_text};
 use crate::base::{ErrorKind, Span, last_lines, pattern};
 use crate::cortexm::CPUID;
@@ -75,9 +76,12 @@ impl Transcript {
         self.reads.iter().filter(complete).map(|block| block.words.as_slice())
     }
 
-    /// The same reads, as bytes.
+    /// The same as bytes, also for a span that took several commands.
     pub fn bytes_of(&self, span: Span) -> impl Iterator<Item = Vec<u8>> {
-        self.reads_of(span).map(|words| words.iter().flat_map(|word| word.to_le_bytes()).collect())
+        (0..).map_while(move |nth| {
+            let words: Vec<&[u32]> = pieces(span).map(|piece| self.reads_of(piece).nth(nth)).collect::<Option<_>>()?;
+            Some(words.into_iter().flatten().flat_map(|word| word.to_le_bytes()).collect())
+        })
     }
 
     /// Each value read from one word.

@@ -6,10 +6,10 @@ use super::server::judge_write;
 use super::{Counter, Finding, Tried, is_halted};
 use crate::base::{Failure, Pattern, Span, hex};
 use crate::clt::programmer::{Mode, Running, Step, Transcript};
-use crate::cortexm::{CPUID, DEMCR, DEMCR_TRCENA, DHCSR};
+use crate::cortexm::{CPUID, DEMCR, DEMCR_TRCENA, DHCSR, NVIC_ISPR0};
 use crate::probe::flash_io::UPLOAD_FILE;
 use crate::probe::lease::Owed;
-use crate::probe::marker::{Mark, set_priority};
+use crate::probe::marker::Mark;
 use crate::probe::restart::PAUSING_READ;
 use crate::probe::{Listen, Patterns, Reading, Seen, Target, Trace};
 
@@ -18,7 +18,6 @@ const STALL: Duration = Duration::from_millis(500);
 const SWO_WINDOW: Duration = Duration::from_secs(5);
 /// The top of the vendor's system region, where no STM32 is known to have anything.
 const NOWHERE: u32 = 0xFFFF_FFF0;
-const PRIORITY: u8 = 0x80;
 
 impl Target {
     pub async fn try_live_read(&mut self, program: Counter) -> Tried {
@@ -61,13 +60,16 @@ impl Target {
         Ok(Finding::held_if(inside > 0 && inside == samples.len(), seen))
     }
 
-    pub async fn try_priority(&mut self) -> Tried {
-        let cpu = self.identity.cpu;
-        let before = self.lone_word(Mark::register(cpu)).await?;
-        let steps = [set_priority(cpu, before, PRIORITY), set_priority(cpu, before, before as u8)].concat();
-        let read = self.hot_plug(&steps).await?.words_at(Mark::register(cpu));
-        let seen = format!("it read as [{}]", read.iter().copied().map(hex).collect::<Vec<_>>().join(", "));
-        Ok(Finding::held_if(read == [before & !0xFF | u32::from(PRIORITY), before], seen))
+    /// The program enables no interrupt.
+    pub async fn try_mark(&mut self) -> Tried {
+        let (mark, mut seen) = (Mark(0), Vec::new());
+        for steps in [mark.planting(), mark.removal()] {
+            self.hot_plug(&steps).await?;
+            seen.push(mark.is_in(self.lone_word(NVIC_ISPR0).await?));
+        }
+        let said =
+            format!("IRQ 0 read as pending after the first write: {}, and after the second: {}", seen[0], seen[1]);
+        Ok(Finding::held_if(seen == [true, false], said))
     }
 
     pub async fn try_halt_chain(&mut self, program: Counter) -> Tried {

@@ -27,6 +27,8 @@ pub struct Connect {
     pub index: usize,
     pub khz: Option<u32>,
     pub shared: bool,
+    /// `dLPM`.
+    pub disables_low_power_debug: bool,
     pub tcp_port: Option<u32>,
 }
 
@@ -141,7 +143,15 @@ fn listing(operands: &[&str]) -> Option<Listing> {
 
 fn connect(operands: &[&str]) -> Option<Connect> {
     let attach = Attach { jtag: false, mode: ConnectMode::Normal, access_port: 0 };
-    let mut connect = Connect { attach, serial: None, index: 0, khz: None, shared: false, tcp_port: None };
+    let mut connect = Connect {
+        attach,
+        serial: None,
+        index: 0,
+        khz: None,
+        shared: false,
+        disables_low_power_debug: false,
+        tcp_port: None,
+    };
     let mut has_port = false;
     // An item with spaces in it is split, as the real program does.
     for word in operands.join(" ").to_lowercase().split_whitespace() {
@@ -157,6 +167,7 @@ fn connect(operands: &[&str]) -> Option<Connect> {
             ("freq", khz) => connect.khz = Some(number(khz)?),
             ("tcpport", port) => connect.tcp_port = Some(number(port)?),
             ("shared", "") => connect.shared = true,
+            (key @ ("lpm" | "dlpm"), "") => connect.disables_low_power_debug = key == "dlpm",
             _ => return None,
         }
     }

@@ -72,7 +72,8 @@ pub fn open<'a>(
     out.line(connection_lines(connect, model));
     let identified = attached.device_id == model.banner.device_id;
     out.line(if identified {
-        device_lines(model, attached)
+        let is_told = super::low_power::applies(probe) && !connect.disables_low_power_debug;
+        device_lines(model, attached) + if is_told { "Debug in Low Power mode enabled\n" } else { "" }
     } else {
         unknown_device_lines(&link.dir, attached.device_id)
     });

@@ -8,6 +8,7 @@ use crate::link::Refusal;
 use crate::quirk::Quirk;
 
 const ROW_LEN: usize = 16;
+const READ_CAP: usize = 32 << 10;
 
 impl Session<'_> {
     pub(super) fn print_memory(&mut self, width: usize, address: u32, len: usize) -> Outcome {
@@ -17,8 +18,9 @@ impl Session<'_> {
                 "\nReading 32-bit memory content\n  Size          : {len} Bytes\n  Address:      : 0x{address:08X}"
             ));
         }
-        let bytes =
-            self.read(address, len).map_err(|_| self.read_failure("failed to read the requested memory content"))?;
+        let is_refused = len > READ_CAP && self.probe.has(Quirk::ReadsCapped);
+        let read = if is_refused { Err(Refusal::Failed) } else { self.read(address, len) };
+        let bytes = read.map_err(|_| self.read_failure("failed to read the requested memory content"))?;
         let mut text = String::new();
         for (index, row) in bytes.chunks(ROW_LEN).enumerate() {
             text += &format!("0x{:08X} :", address.wrapping_add((index * ROW_LEN) as u32));
@@ -59,7 +61,12 @@ impl Session<'_> {
             self.out.line("\nDownloading 8-bit data...");
         }
         self.out.progress_bar();
-        let written = self.link.write(address, &bytes).is_ok();
+        let lead = if self.probe.has(Quirk::ByteWritesPadded) { address as usize % 4 } else { 0 };
+        let mut sent = [vec![0; lead], bytes.clone()].concat();
+        if self.probe.has(Quirk::ByteWritesPadded) {
+            sent.resize(sent.len().next_multiple_of(4), 0);
+        }
+        let written = self.link.write(address - lead as u32, &sent).is_ok();
         let deceived = self.probe.has(Quirk::LoadIgnored);
         if !written || verify && !deceived && self.link.read(address, bytes.len()) != Ok(bytes) {
             let text = "Error: Failed to download data! If it's a Flash memory, it may be not erased or protected";

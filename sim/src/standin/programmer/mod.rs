@@ -4,6 +4,7 @@ mod args;
 mod connect;
 mod flash;
 mod listing;
+mod low_power;
 mod memory;
 mod option_bytes;
 mod output;
@@ -90,12 +91,19 @@ fn perform(link: &mut Link, out: Output, invocation: &Invocation, probes: &[Prob
         };
     };
     let mut session = connect::open(link, out, invocation, connect, probes)?;
+    let found = session.set_low_power_debug(!connect.disables_low_power_debug);
+    let outcome = run_chain(&mut session, &invocation.commands);
+    session.restore_low_power_debug(&found);
+    outcome
+}
+
+fn run_chain(session: &mut Session<'_>, commands: &[Command]) -> Result<bool, Failure> {
     let limit = if session.probe.has(Quirk::ShortChains) { SHORT_CHAIN } else { usize::MAX };
     let mut all_succeeded = true;
-    for command in invocation.commands.iter().take(limit) {
+    for command in commands.iter().take(limit) {
         match session.perform(command) {
             Err(Failure::ChainGoesOn(text)) => {
-                out.line(text);
+                session.out.line(text);
                 all_succeeded = false;
             }
             outcome => outcome?,
