@@ -20,7 +20,7 @@ mod target;
 mod tasks;
 
 pub use code::{in_elf, on_target};
-pub use console::{is_garbled, is_silence, port_closed, text_on, text_received};
+pub use console::{failed_assertion, is_garbled, is_silence, port_closed, text_on, text_received};
 pub use crash::crash;
 pub use dump::{despite_halt, dump_is_of, dump_words, dump_written, one_halt};
 pub use fault::{fault_located, fault_status, stood_still};
@@ -33,7 +33,7 @@ pub use rtt::{rtt_received, rtt_replied};
 pub use runs::{Aftermath, has_printed, image_runs, keeps_running, loaded_address, samples_inside, upset};
 pub use sampling::{SampleCheck, Upset, has_addresses, reset_between};
 pub use stop::{StopClaim, mishap, never_held, out_of_time, restarted, stopped};
-pub use store::{doubts_before, stored};
+pub use store::{doubts_before, stored, was_padded};
 pub use swo::{is_swo_garbled, swo_received};
 pub use target::{
     OTHER_WRITER_STEP, changed_before_start, identified, listed, option_bytes, power_cycled, released, was_reset,
