@@ -9,16 +9,12 @@ const WRITE_BLANKS: &str = "Write a .bin of blank bytes there with flash_firmwar
 
 pub const TOOL: Tool = Tool {
     name: "erase_flash",
-    description: "Back up and erase all of flash, or whole sectors of a measured part, and verify by read-back that it is blank.",
+    description: "Back up, erase and read back all of flash, or sectors of a measured part.",
     effect: Effect::Destructive,
     params: &[
         Param::new("all", Kind::Flag, "Erase all of main flash."),
-        Param::new("address", Kind::Address, "Start of the first sector to erase."),
-        Param::new(
-            "length_bytes",
-            Kind::Integer { least: 1, most: 1 << 28 },
-            "Must end at a sector's end. Default one sector.",
-        ),
+        Param::new("address", Kind::Address, "Start of the first sector."),
+        Param::new("length_bytes", Kind::Integer { least: 1, most: 1 << 28 }, "Whole sectors. Default one."),
         ACCEPT_UNREADABLE,
         PROBE,
         INTERFACE,

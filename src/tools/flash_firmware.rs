@@ -18,9 +18,8 @@ const FLASH_CHANGED: &str = "Flash has changed since it held the image.";
 
 pub const TOOL: Tool = Tool {
     name: "flash_firmware",
-    description: "Back up the flash that will be erased, write the changed blocks of an image, and compare all of a read-back. \
-                  With start: true, also reset, capture the console from the first byte and verify that this image runs. \
-                  Give it a backup's path to restore that.",
+    description: "Back up, write an image's changed sectors, and read it back. start: true also resets and verifies that it \
+                  runs, with its boot text. A backup's path restores it.",
     effect: Effect::Destructive,
     params: &[
         IMAGE_PATH,

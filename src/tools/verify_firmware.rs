@@ -7,8 +7,7 @@ use crate::verify::Verdict;
 
 pub const TOOL: Tool = Tool {
     name: "verify_firmware",
-    description: "Compare flash with an ELF, Intel HEX or .bin file, byte for byte, while the program runs. Writes nothing. \
-                  External flash is read through a loader, which ends the program.",
+    description: "Compare flash with a file while the program runs. Reading external flash ends the program.",
     effect: Effect::Disturbs,
     params: &[IMAGE_PATH, IMAGE_ADDRESS, ALLOW_RESET, PROBE, INTERFACE, ACCESS_PORT],
     run: |call| Box::pin(async move { run(&call).await.map_err(|failure| call.offer_reset(failure)) }),
