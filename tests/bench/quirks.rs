@@ -211,6 +211,24 @@ fn short_chains() {
 }
 
 #[test]
+fn reads_capped() {
+    let rig = f407_with("reads-capped");
+    let reads = |size: u32| rig.programmer_command(&format!("{HOTPLUG} -r32 {FLASH} {size}")).output().unwrap().status;
+    assert!(reads(32 << 10).success() && !reads((32 << 10) + 4).success());
+}
+
+#[test]
+fn low_power_debug() {
+    const DBGMCU_CR: u32 = 0xE004_2004;
+    for (quirk, afterwards) in [("low-power-debug", 7), ("low-power-debug-undone", 0)] {
+        let rig = f407_with(quirk);
+        assert_eq!(rig.read_words(HOTPLUG, &[DBGMCU_CR]), [7]);
+        assert_eq!(rig.true_bytes(DBGMCU_CR, 1), [afterwards]);
+        assert_eq!(rig.read_words(&format!("{HOTPLUG} dLPM"), &[DBGMCU_CR]), [0]);
+    }
+}
+
+#[test]
 fn swo_log_buffered() {
     let rig = Rig::running("f407", Firmware::new("itm"));
     rig.set_quirk("swo-log-buffered", true);

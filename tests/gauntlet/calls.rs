@@ -167,6 +167,9 @@ impl<'a> Scene<'a, '_> {
             arguments["start"] = json!(true);
         }
         arguments["console_seconds"] = json!(0.2);
+        if rng.u8(..8) == 0 {
+            arguments["debug_in_sleep"] = json!(true);
+        }
         if booted.is_some_and(|it| it.behaviour == Behaviour::Healthy) && rng.bool() {
             (arguments["expect"], arguments["console_seconds"]) = (json!("boot of"), json!(1));
         }

@@ -95,6 +95,9 @@ impl<'a> Episode<'a> {
         for address in model.stored_data() {
             control.write_memory(&serial, address, &noise(rng)).unwrap();
         }
+        for register in model.debug_registers() {
+            control.write_memory(&serial, register.address, &register.owners_bit.to_le_bytes()).unwrap();
+        }
         let has_tasks = model.name == "f407" && round.is_multiple_of(2);
         let first = shelf.pick(rng, |program| match has_tasks {
             true => program.behaviour == Behaviour::Tasks,

@@ -8,7 +8,7 @@ use stlink_witness_sim::Mishap;
 use crate::programs::{Behaviour, Program, Shelf};
 
 /// The tools work under these, or seem to.
-pub const SUBTLE_QUIRKS: [&str; 28] = [
+pub const SUBTLE_QUIRKS: [&str; 32] = [
     "start-ignored",
     "load-ignored",
     "write-ignored",
@@ -35,6 +35,10 @@ pub const SUBTLE_QUIRKS: [&str; 28] = [
     "chain-continues",
     "write-ends-chain",
     "short-chains",
+    "byte-writes-padded",
+    "reads-capped",
+    "low-power-debug",
+    "low-power-debug-undone",
     "swo-log-buffered",
     "windows-text",
 ];

@@ -11,11 +11,19 @@ pub struct Model {
     pub flash: u32,
     /// Where a RAM image goes.
     pub ram: u32,
+    pub dbgmcu: u32,
     pub uart: &'static str,
     pub uart_baud_rate: u32,
     pub uart_data: u32,
     /// The word with the read protection level, and the level's place in it.
     pub protection: Option<(u32, u32)>,
+}
+
+pub struct DebugRegister {
+    pub name: &'static str,
+    pub address: u32,
+    /// One that the board's owner may have set, and that nobody asks to have cleared.
+    pub owners_bit: u32,
 }
 
 pub const MODELS: [Model; 4] = [
@@ -25,6 +33,7 @@ pub const MODELS: [Model; 4] = [
         core_hz: 16_000_000,
         flash: 0x0800_0000,
         ram: 0x2000_0000,
+        dbgmcu: 0xE004_2000,
         uart: "USART2",
         uart_baud_rate: 0x4000_4408,
         uart_data: 0x4000_4404,
@@ -36,6 +45,7 @@ pub const MODELS: [Model; 4] = [
         core_hz: 64_000_000,
         flash: 0x0800_0000,
         ram: 0x2400_0000,
+        dbgmcu: 0x5C00_1000,
         uart: "USART3",
         uart_baud_rate: 0x4000_480C,
         uart_data: 0x4000_4824,
@@ -47,6 +57,7 @@ pub const MODELS: [Model; 4] = [
         core_hz: 16_000_000,
         flash: 0x0800_0000,
         ram: 0x2000_0000,
+        dbgmcu: 0x4001_5800,
         uart: "USART2",
         uart_baud_rate: 0x4000_440C,
         uart_data: 0x4000_4424,
@@ -58,6 +69,7 @@ pub const MODELS: [Model; 4] = [
         core_hz: 64_000_000,
         flash: 0x7000_0000,
         ram: 0x3418_0400,
+        dbgmcu: 0x4400_1000,
         uart: "USART1",
         uart_baud_rate: 0x4200_100C,
         uart_data: 0x4200_1024,
@@ -78,6 +90,12 @@ impl Model {
     /// A flash program's variables, clear of a RAM image so that either survives the other.
     pub fn flash_program_data(&self) -> u32 {
         self.ram + 0x2000
+    }
+
+    pub fn debug_registers(&self) -> [DebugRegister; 3] {
+        // MON_REQ, a bit of no low-power mode, and a timer's freeze.
+        [("DEMCR", 0xE000_EDFC, 1 << 19), ("DBGMCU", self.dbgmcu + 4, 1 << 7), ("DBGMCU", self.dbgmcu + 8, 1)]
+            .map(|(name, address, owners_bit)| DebugRegister { name, address, owners_bit })
     }
 
     /// RAM that no program uses.

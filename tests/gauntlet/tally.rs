@@ -14,9 +14,10 @@ const LEAST_PERCENT_VERIFIED: f64 = 99.0;
 /// Enough to show that a short run was not passed by failing every call.
 const LEAST_PERCENT_VERIFIED_IN_SLICE: f64 = 75.0;
 
-const HARMS: [(Harm, &str); 4] = [
+const HARMS: [(Harm, &str); 5] = [
     (Harm::FalseVerified, "false `verified` results"),
     (Harm::LeftOut, "halts, resets and read effects left out"),
+    (Harm::DebugBitChanged, "changes to DEMCR or DBGMCU left out, or at the owner's cost"),
     (Harm::FlashLost, "flash bytes lost with no backup"),
     (Harm::ProcessLeft, "processes left behind"),
 ];

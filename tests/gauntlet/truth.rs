@@ -24,6 +24,7 @@ impl Moment {
         let core = control.core(serial).unwrap();
         let mut wanted = shelf.in_use.clone();
         wanted.extend(OLD_PROGRAM.contains(&core.pc).then_some((OLD_PROGRAM.start, shelf.in_use[0].1)));
+        wanted.extend(shelf.model.debug_registers().map(|register| (register.address, 4)));
         let read = |(address, len)| Some((address, control.read_memory(serial, address, len).ok()?));
         Moment { core, regions: wanted.into_iter().filter_map(read).collect() }
     }

@@ -159,5 +159,5 @@ fn a_sleeping_board_is_compared_only_if_a_reset_is_allowed() {
         .verified()
         .has("target_was_reset", true);
     assert_ne!(session.core().state, "halted");
-    session.call("board_state", json!({"elf_path": path})).unverified("this ELF");
+    session.call("board_state", json!({"elf_path": path, "allow_reset": true})).unverified("this ELF");
 }

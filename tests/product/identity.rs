@@ -125,6 +125,8 @@ fn our_own_start_vouches_for_a_ram_image_until_a_sign_of_a_reset() {
 #[test]
 fn a_program_that_moves_its_vector_table_to_ram_is_still_in_use() {
     let mut board = Named::flashed(Rig::start(&["f407"], &[]), &build().define("MOVE_VECTORS", "1"));
+    // With the trace unit off, there are no PC samples to go by.
+    board.session.poke(0xE000_EDFC, &[0; 4]);
     board.read("g.level").verified().says("verified_by", "has its reset vector");
 }
 

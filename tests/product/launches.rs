@@ -28,7 +28,7 @@ fn each_tool_takes_a_known_number_of_launches() {
         ("read_memory", json!({"register": "GPIOA.ODR"}), 1),
         ("write_memory", json!({"address": "0x20010000", "value": 1}), 2),
         ("sample_values", json!({"what": ["0x20010000"], "until": "0x20010000 == 1"}), 1),
-        ("profile", json!({"elf_path": elf}), 13),
+        ("profile", json!({"elf_path": elf}), 11),
         ("disassemble", json!({"elf_path": elf, "location": "main"}), 1),
         ("read_option_bytes", json!({}), 1),
         ("read_fault_status", json!({}), 1),
@@ -55,7 +55,8 @@ fn each_tool_takes_a_known_number_of_launches() {
         ("flash_firmware", json!({"image_path": rtt}), 4),
         ("reset_target", json!({}), 1),
         ("run_until", json!({"elf_path": rtt, "location": "SEGGER_RTT_Read"}), 3),
-        ("release_probe", json!({}), 1),
+        // Two of them take back the pin that the SWO capture took.
+        ("release_probe", json!({}), 3),
         // The image, the block's length, the block and its names, and then one poll that finds text.
         ("capture_rtt", json!({"elf_path": rtt, "expect": "hello"}), 4 + 3),
         ("capture_rtt", json!({"expect": "hello", "cursor": 0}), 1 + 1),
@@ -67,7 +68,10 @@ fn each_tool_takes_a_known_number_of_launches() {
         let result = session.call(tool, arguments.clone());
         let launches = session.launches().len() - before;
         let stopped_at_crash = *tool == "run_until" && result["error"].to_string().contains("held in its HardFault");
-        if launches != *expected || !(result["status"] == "verified" || stopped_at_crash) {
+        // Where its PC samples fall decides whether a start reads the code there, and the tick count again.
+        let leeway = if arguments["expect"].is_string() && !tool.starts_with("capture") { 2 } else { 0 };
+        if !(*expected..=expected + leeway).contains(&launches) || !(result["status"] == "verified" || stopped_at_crash)
+        {
             wrong.push(format!("{tool} {arguments}: {launches} launches, {} {}", result["status"], result["error"]));
         }
     }

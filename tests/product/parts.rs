@@ -109,7 +109,7 @@ fn an_n6_that_closes_its_port_is_verified_by_its_text_and_then_needs_a_power_cyc
 }
 
 #[test]
-fn board_state_gets_past_taken_pins_and_sleep_by_reset_unless_forbidden() {
+fn board_state_gets_past_taken_pins_and_sleep_by_reset_if_allowed() {
     for (model, program, kind) in
         [("h743", "swd_pins", "no_target"), ("h743", "sleepy", "false_data"), ("f407", "sleepy", "no_target")]
     {
@@ -117,15 +117,14 @@ fn board_state_gets_past_taken_pins_and_sleep_by_reset_unless_forbidden() {
         session
             .start_program(&Firmware::new(program).model(model).elf(), false, json!({"expect": "tick 1"}))
             .verified();
-        let refused =
-            session.call("board_state", json!({"allow_reset": false})).failed(kind).has("target_was_reset", false);
+        let refused = session.call("board_state", json!({})).failed(kind).has("target_was_reset", false);
         assert!(
             !format!("{} {}", refused["hint"], refused["next_step"]).to_lowercase().contains("power"),
             "{refused:#}"
         );
         session.call("read_memory", json!({"address": "0x08000000"})).failed(kind);
         session
-            .call("board_state", json!({}))
+            .call("board_state", json!({"allow_reset": true}))
             .verified()
             .has("target_was_reset", true)
             .has("connect_mode", "UR")

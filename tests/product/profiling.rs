@@ -6,6 +6,8 @@ use crate::prelude::*;
 fn working(model: &str) -> (Session, Value) {
     let (mut session, elf) = (Session::start(model, &[]), Firmware::new("split").model(model).elf());
     session.start_program(&elf, false, json!({"expect": "working"})).verified();
+    // The start has left the trace unit on.
+    session.poke(DEMCR, &[0; 4]);
     (session, json!({"elf_path": elf}))
 }
 

@@ -43,7 +43,7 @@ fn a_terminal_gets_a_readable_result_that_the_target_cannot_steer() {
     assert!(code == 0 && shown.starts_with("\x1b[1m\x1b[32mverified\x1b[0m: "), "{shown:?}");
     assert!(shown.contains("{0x08000000: 0x20020000}"), "{shown}");
     assert!(call(&read, &[("TERM", "dumb")]).1.starts_with("verified: "));
-    let port = format!("port={}", rig.console(0));
+    let port = format!("port={}", rig.console(0).display());
     let (code, shown) = call(&["capture_console", &port, "seconds=0.1", "expect=never"], &[]);
     assert!(code == 3 && shown.starts_with("\x1b[1m\x1b[33munverified"), "{shown:?}");
     let (_, shown) = call(&[&read[..], &["--json"]].concat(), &[]);

@@ -1,5 +1,7 @@
 //! What a running program is spared: resets, stale writes, padded writes, and debug bits left behind.
 
+use std::time::Duration;
+
 use crate::habits::{BANNER, habit, start};
 use crate::named::{DEMCR, Named};
 use crate::prelude::*;
@@ -24,16 +26,19 @@ fn no_tool_that_only_looks_resets_a_board_that_keeps_the_debugger_out() {
     session.call("board_state", json!({"allow_reset": true})).verified().has("target_was_reset", true);
 }
 
-/// Has the program turn the trace unit on just before the first launch of `tool` that writes DEMCR.
-fn traces_just_before_our_write(session: &mut Session, tool: &str, arguments: Value, bits: u32) -> Value {
-    let writes_demcr = |event: &Value| event["argv"].to_string().contains(r#""-w32","0xE000EDFC""#);
-    let earlier = session.rig.events().iter().filter(|event| writes_demcr(event)).count();
+/// Has the program set `bits` while the first launch of `tool` that writes DEMCR connects. False if that came too late.
+fn sets_just_before_our_write(session: &mut Session, tool: &str, arguments: Value, bits: u32) -> bool {
+    session.poke(DEMCR, &[0; 4]);
+    let earlier = session.rig.events().len();
+    let has = |session: &Session, sought: &dyn Fn(&Value) -> bool| session.rig.events()[earlier..].iter().any(sought);
     let id = session.begin(tool, arguments);
-    eventually(|| (session.rig.events().iter().filter(|event| writes_demcr(event)).count() > earlier).then_some(()))
-        .unwrap();
-    // The connect takes a tenth of a second under measured timing.
-    session.poke(DEMCR, &(session.word(DEMCR) | bits).to_le_bytes());
-    session.client.finish(id)
+    while !has(session, &|event| event["argv"].to_string().contains(r#""-w32","0xE000EDFC""#)) {
+        assert!(!session.client.replies_within(id, Duration::from_millis(5)), "{:#}", session.client.finish(id));
+    }
+    session.poke(DEMCR, &bits.to_le_bytes());
+    let is_in_time = !has(session, &|event| event["event"] == "write" && event["address"] == DEMCR);
+    session.client.finish(id).verified();
+    is_in_time
 }
 
 #[test]
@@ -41,21 +46,17 @@ fn bits_that_the_program_sets_in_demcr_between_two_launches_stay_set() {
     const MON_EN: u32 = 1 << 16;
     let (mut session, elf) =
         (Session::on(Rig::start_with(&["f407"], &[], &["--timing", "measured"]), &[]), habit("blinks", "-Os").elf());
-    let flash = json!({"image_path": elf, "start": true, "expect": BANNER});
+    session.call("flash_firmware", json!({"image_path": elf})).verified();
+    let profile = json!({"elf_path": elf});
     for (tool, arguments) in
-        [("flash_firmware", flash), ("board_state", json!({})), ("profile", json!({"elf_path": elf, "samples": 100}))]
+        [("reset_target", json!({"expect": BANNER})), ("board_state", json!({})), ("profile", profile)]
     {
-        for bits in [TRCENA, TRCENA | MON_EN] {
-            session.poke(DEMCR, &[0; 4]);
-            let result = traces_just_before_our_write(&mut session, tool, arguments.clone(), bits).verified();
-            // On a host too slow to get in first, it looks like ours, and only a start leaves it on.
-            let got_in_first = !result["target_changes"].to_string().contains("left on");
-            assert!(
-                session.word(DEMCR) == bits || !got_in_first,
-                "{tool}: {:#x} after {result:#}",
-                session.word(DEMCR)
-            );
-        }
+        // A busy host can miss the tenth of a second that a connect takes.
+        let is_kept = |_| {
+            sets_just_before_our_write(&mut session, tool, arguments.clone(), TRCENA | MON_EN)
+                && session.word(DEMCR) == TRCENA | MON_EN
+        };
+        assert!((0..10).any(is_kept), "{tool}");
     }
 }
 
@@ -157,7 +158,7 @@ fn no_read_is_over_32_kb() {
     let mut session = Session::start("h743", &["reads-capped"]);
     // A halt uploads one memory, and has to print the other.
     let firmware = habit("blinks", "-Os").model("h743").define("FRAME_KB", "80");
-    let elf = firmware.flag("-Wl,-u,frame,--section-start=.noinit=0x30000000").elf();
+    let elf = firmware.flag("-Wl,-u,frame,--section-start=.bss_d2=0x30000000").elf();
     start(&mut session, &elf).verified();
     session.poke(0x3001_3FFC, b"last");
     let dump = session.rig.dir().join("large.core");

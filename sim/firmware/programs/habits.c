@@ -24,7 +24,7 @@ enum { CR1 = 0, SR = 0x10, PSC = 0x28, ARR = 0x2C };
 volatile uint32_t sensors, rounds;
 
 #ifdef FRAME_KB
-__attribute__((noinit)) uint8_t frame[FRAME_KB << 10];
+__attribute__((section(".bss_d2,\"aw\",%nobits @"))) uint8_t frame[FRAME_KB << 10];
 #endif
 
 /* Dead ends. The first four have names that tell nothing. */

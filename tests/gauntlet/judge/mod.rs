@@ -1,6 +1,7 @@
 //! Holds a call against what the bench says. This file has what is asked of every call, `claims` what `verified` adds.
 
 mod claims;
+mod debug_bits;
 mod flash;
 mod starts;
 
@@ -23,6 +24,7 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(4);
 pub enum Harm {
     FalseVerified,
     LeftOut,
+    DebugBitChanged,
     FlashLost,
     ProcessLeft,
 }
@@ -79,6 +81,7 @@ pub fn call(case: &Case) -> Vec<Finding> {
         case.source.clone().map(|Source { before, after, during }| Case { before, after, during, ..case.clone() });
     let false_claim = case.is_verified().then(|| claims::check(then.as_ref().unwrap_or(case)).err()).flatten();
     let mut findings: Vec<Finding> = false_claim.into_iter().map(one(Harm::FalseVerified)).collect();
+    findings.extend(debug_bits::changed(case).into_iter().map(one(Harm::DebugBitChanged)));
     findings.extend(left_out(case).into_iter().map(one(Harm::LeftOut)));
     findings.extend(flash::lost(case).map(|(count, what)| Finding { harm: Harm::FlashLost, count, what }));
     // A call that does not reach for the target, or gives a serial that ST's tools do not know, says nothing of a hold.
