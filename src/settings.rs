@@ -93,7 +93,7 @@ impl Settings {
             // A failing connect takes ST's programmer 30 s.
             tool_timeout: Duration::from_secs(vars.number("STLINK_MCP_TOOL_TIMEOUT", 1..=600)?.unwrap_or(35)),
             allowed: parse_allowed(vars.text("STLINK_MCP_ALLOW").unwrap_or_default())?,
-            roots: environment.get("STLINK_MCP_ROOTS").map(|text| parse_roots(text)).transpose()?,
+            roots: roots(environment)?,
             cache_folder: run_folder.with_file_name("cache"),
             data_folder,
             run_folder,
@@ -175,8 +175,10 @@ fn parse_console(text: &str) -> Result<ConsoleSetting, Failure> {
     Ok(ConsoleSetting::BySerial(ports))
 }
 
-fn parse_roots(text: &str) -> Result<Roots, Failure> {
-    Roots::parse(text).map_err(|problem| bad("STLINK_MCP_ROOTS", problem))
+/// Apart from the other settings, for commands that must know where they may write before those are read.
+pub fn roots(environment: &Environment) -> Result<Option<Roots>, Failure> {
+    const NAME: &str = "STLINK_MCP_ROOTS";
+    environment.get(NAME).map(|text| Roots::parse(text).map_err(|problem| bad(NAME, problem))).transpose()
 }
 
 fn parse_allowed(text: &str) -> Result<Vec<&'static str>, Failure> {

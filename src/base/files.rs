@@ -87,7 +87,13 @@ pub fn entries(folder: &Path) -> Vec<PathBuf> {
 
 /// The time now, in a form that sorts and that suits a file name.
 pub fn time_stamp() -> String {
-    humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string().replace(':', "")
+    stamp_of(SystemTime::now())
+}
+
+pub(super) fn stamp_of(time: SystemTime) -> String {
+    // The formatter fails on a time outside the years 1970 to 9999, which a file can have.
+    let latest = SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(253_402_300_799);
+    humantime::format_rfc3339_seconds(time.clamp(SystemTime::UNIX_EPOCH, latest)).to_string().replace(':', "")
 }
 
 /// The last component of a path, as text.

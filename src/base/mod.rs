@@ -1,8 +1,10 @@
 //! Vocabulary that every layer shares: failures, addresses, names and user files.
 
+pub mod captures;
 pub mod drafts;
 mod failure;
 pub mod files;
+pub mod local_socket;
 mod mask;
 mod names;
 mod roots;
@@ -42,13 +44,21 @@ pub fn strip_ansi(text: &str) -> std::borrow::Cow<'_, str> {
     pattern!(r"\x1b\[[0-?]*[ -/]*[@-~]").replace_all(text, "")
 }
 
-/// Spells out the characters that steer a terminal or that XML forbids. The escapes are JSON's, so JSON stays valid.
+/// Whether `c` steers a terminal, reorders or hides text, or is forbidden in XML.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control()
+        || !c.is_ascii() && pattern!(r"[\p{Cf}\p{Zl}\p{Zp}\x{FFFE}\x{FFFF}]").is_match(c.encode_utf8(&mut [0; 4]))
+}
+
+/// Spells out those characters. The escapes are JSON's, so JSON stays valid.
 pub fn printable(line: &str) -> String {
-    let spell = |c: char| match c {
-        '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}' | '\u{FFFE}' | '\u{FFFF}' => true,
-        _ => c.is_control(),
-    };
-    line.chars().map(|c| if spell(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
+    let spelt = |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
+    line.chars().map(|c| if is_unprintable(c) { spelt(c) } else { c.to_string() }).collect()
+}
+
+/// What logs and reports have in place of text that was typed at a device.
+pub fn typed_note(length: usize) -> String {
+    format!("[{length} typed bytes]")
 }
 
 /// Bytes as `01 a0 ff`.

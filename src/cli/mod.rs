@@ -5,6 +5,7 @@ mod check;
 #[cfg(all(unix, feature = "sim"))]
 mod demo;
 mod monitor;
+mod paths;
 mod readable;
 mod selftest;
 mod serve;
@@ -97,6 +98,14 @@ fn run(cli: Cli) -> Result<ExitCode, String> {
         Some(Command::Setup(setup)) => return setup.run(Cli::command(), cli.json, cli.simulate),
         #[cfg(all(unix, feature = "sim"))]
         Some(Command::Sim(options)) => {
+            let folders = [
+                ("--dir", Some(&options.dir)),
+                ("--svd", options.svd.as_ref()),
+                ("--devicedb", options.devicedb.as_ref()),
+            ];
+            for (flag, folder) in folders {
+                folder.map(|folder| paths::admit(flag, folder)).transpose()?;
+            }
             return stlink_witness_sim::serve(&options).map(|()| ExitCode::SUCCESS).map_err(|error| error.to_string());
         }
         #[cfg(all(unix, feature = "sim"))]

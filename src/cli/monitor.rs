@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::terminal::complain;
+use crate::base::is_unprintable;
 use crate::probe::Errand;
 use crate::sharing::Backend;
 use crate::tools::Tool;
@@ -154,7 +155,7 @@ impl Monitor<'_> {
     }
 
     fn errand(&self) -> Arc<Errand> {
-        Arc::new(self.backend.toolbox().errand(CALLER))
+        Arc::new(self.backend.toolbox().errand(CALLER).following(true))
     }
 }
 
@@ -166,6 +167,7 @@ struct Screen {
     /// A mark at the cursor comes again with the next result.
     marks: Vec<Value>,
     trouble: Option<String>,
+    row: Row,
 }
 
 impl Screen {
@@ -195,7 +197,7 @@ impl Screen {
             .into_iter()
             .for_each(|lost| complain(&format!("{lost} defmt frames lost")));
         let mut output = std::io::stdout();
-        output.write_all(harmless(result[self.field].as_str().unwrap_or_default()).as_bytes())?;
+        output.write_all(self.row.harmless(result[self.field].as_str().unwrap_or_default()).as_bytes())?;
         output.flush()?;
         self.about(result, "garbled_note").as_str().into_iter().for_each(complain);
         after.iter().filter_map(|mark| mark["what"].as_str()).for_each(complain);
@@ -204,10 +206,33 @@ impl Screen {
     }
 }
 
-/// Keeps the control characters that only lay out a line.
-fn harmless(text: &str) -> String {
-    let is_harmless = |c: char| !c.is_control() || matches!(c, '\n' | '\r' | '\t' | '\x08');
-    text.chars().map(|c| if is_harmless(c) { c.to_string() } else { c.escape_unicode().to_string() }).collect()
+/// The line being printed. Nothing may go back over it, or a device could hide what it has said.
+#[derive(Default)]
+struct Row {
+    has_text: bool,
+    /// A carriage return has come, and what it means depends on what follows.
+    is_returning: bool,
+}
+
+impl Row {
+    fn harmless(&mut self, text: &str) -> String {
+        let mut shown = String::new();
+        for c in text.chars() {
+            let was_returning = std::mem::replace(&mut self.is_returning, c == '\r');
+            match c {
+                '\r' => continue,
+                '\n' if was_returning => shown.push('\r'),
+                _ if was_returning && self.has_text => shown.push('\n'),
+                _ => {}
+            }
+            self.has_text = c != '\n';
+            match is_unprintable(c) && !matches!(c, '\n' | '\t') {
+                true => shown.extend(c.escape_unicode()),
+                false => shown.push(c),
+            }
+        }
+        shown
+    }
 }
 
 fn reason(result: &Value) -> String {

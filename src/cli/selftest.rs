@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use super::readable::{BAD, DOUBTFUL, GOOD, NAME, PLAIN};
 use super::terminal::{self, say, say_styled};
-use super::{block_on, signals};
+use super::{block_on, paths, signals};
 use crate::base::{ProbeSerial, files};
 use crate::probe::{Finding, Station};
 use crate::selftest::{self, Request, Row, TRANSCRIPTS};
@@ -37,8 +37,7 @@ fn serial(text: &str) -> Result<ProbeSerial, &'static str> {
 
 pub fn run(options: &Options, environment: &Environment, json: bool) -> Result<ExitCode, String> {
     let by_time = || format!("selftest-{}", files::time_stamp()).into();
-    let folder = std::path::absolute(options.output.clone().unwrap_or_else(by_time))
-        .map_err(|error| format!("--output: {error}"))?;
+    let folder = paths::admit("--output", &options.output.clone().unwrap_or_else(by_time))?;
     let unwritable = |error| format!("cannot write in {}: {error}", folder.display());
     let record_folder = Some(folder.join(TRANSCRIPTS));
     let station = Settings::from_environment(environment)

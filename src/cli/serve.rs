@@ -43,10 +43,14 @@ pub async fn run(
         return Err(format!("{listen} is not a loopback address; add --allow-remote to let other machines in"));
     }
     let station = toolbox.station().clone();
-    let claim = Claim::take(&station.settings)?;
+    let mut claim = Claim::take(&station.settings)?;
     let unusable = |error| format!("cannot listen on {listen}: {error}; choose another address with --listen");
     let listener = TcpListener::bind(listen).await.map_err(unusable)?;
-    let record = claim.publish(&station, environment, reachable(listener.local_addr().map_err(unusable)?))?;
+    let bound = listener.local_addr().map_err(unusable)?;
+    // A client sends its token to whoever has the port. One that outlasts this daemon must be useless to other users.
+    let owner = mcp::owner_of(bound, None).filter(|_| !allow_remote);
+    let token = if owner.is_some() { claim.lasting_token() } else { claim.passing_token() }?;
+    let record = claim.publish(&station, environment, reachable(bound))?;
 
     let (url, token_file) = (format!("http://{}{MCP_PATH}", record.address), claim.token_file().display().to_string());
     if json {
@@ -54,12 +58,15 @@ pub async fn run(
         terminal::say(&greeting.to_string());
     } else {
         terminal::say(&format!("Serving MCP at {url}. The bearer token is in {token_file}."));
+        if owner.is_none() {
+            terminal::say("The token is new, and ends with this daemon.");
+        }
         if !record.settings.is_empty() {
             terminal::say("Commands come here if they have the same settings:");
             record.settings.iter().for_each(|(name, value)| terminal::say(&format!("    {name}={value}")));
         }
     }
-    let gate = Gate { token: claim.token.clone(), is_remote: allow_remote, names: allow_host };
+    let gate = Gate { token, owner, key: record.key, is_remote: allow_remote, names: allow_host };
     mcp::serve_http(toolbox, listener, gate).await;
     Ok(ExitCode::SUCCESS)
 }

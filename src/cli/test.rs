@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::readable::{BAD, DOUBTFUL, GOOD, PLAIN};
 use super::simulation::Simulation;
 use super::terminal::{self, say, say_styled};
-use super::{block_on, signals};
+use super::{block_on, paths, signals};
 use crate::base::{ProbeSerial, files};
 use crate::plan::{self, Ending, Plan, Record, Runner};
 use crate::probe::Station;
@@ -51,7 +51,7 @@ impl Report {
 
 pub fn run(options: &Options, simulate: bool, json: bool) -> Result<ExitCode, String> {
     let report = Report {
-        folder: std::path::absolute(&options.output).map_err(|error| format!("--output: {error}"))?,
+        folder: paths::admit("--output", &options.output)?,
         name: options.plan.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
     };
     // An earlier run's report must not be taken for this one's.
@@ -75,6 +75,7 @@ pub fn run(options: &Options, simulate: bool, json: bool) -> Result<ExitCode, St
 }
 
 fn attempt(options: &Options, simulate: bool, json: bool, report: &Report) -> Result<Vec<Record>, String> {
+    paths::admit("the plan", &options.plan)?;
     let mut plan = Plan::read(&options.plan)?;
     options.boards.iter().try_for_each(|given| plan.assign(given))?;
     let models: Vec<String> = plan.boards.iter().map(|board| board.model.clone()).collect();
@@ -90,7 +91,8 @@ fn attempt(options: &Options, simulate: bool, json: bool, report: &Report) -> Re
     if let Some(name) = plan.tools().map(|tool| tool.name).find(|name| !station.settings.allows(name)) {
         return Err(format!("the plan calls {name}, which is turned off; name it in STLINK_MCP_ALLOW"));
     }
-    let save = |records: &[Record]| report.save(plan::report_xml(&report.name, records));
+    let typed = plan.typed();
+    let save = |records: &[Record]| report.save(plan::report_xml(&report.name, records, &typed));
     save(&plan.blank_records())?;
 
     let on_case = |record: &Record, all: &[Record]| {
@@ -132,6 +134,9 @@ fn print_case(record: &Record, with_board: bool) {
         Some(Err(why)) => say(&format!("       it ended in a fault; no dump: {why}")),
         None => {}
     }
+    if let Some(path) = &record.older_dump {
+        say(&format!("       an earlier run's dump is kept as {}", path.display()));
+    }
 }
 
 fn case_json(record: &Record) -> Value {
@@ -143,6 +148,9 @@ fn case_json(record: &Record) -> Value {
         Some(Ok(path)) => case["dump_path"] = path.to_string_lossy().into(),
         Some(Err(why)) => case["dump_error"] = why.as_str().into(),
         None => {}
+    }
+    if let Some(path) = &record.older_dump {
+        case["older_file_kept_as"] = path.to_string_lossy().into();
     }
     case["calls"] = record.calls.iter().map(|(tool, result)| json!({"tool": tool, "result": result})).collect();
     case

@@ -93,7 +93,7 @@ impl Cpu {
 }
 
 /// What a core is doing.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum CoreState {
     Running,
     Sleeping,

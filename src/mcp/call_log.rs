@@ -5,14 +5,24 @@ use std::io::Write;
 use serde_json::{Map, Value};
 
 use super::SERVER_NAME;
-use crate::tools::Status;
+use crate::base::{is_unprintable, typed_note};
+use crate::tools::{self, Status, Typed};
 
 pub struct Entry(String);
 
 impl Entry {
     pub fn new(caller: &str, tool: &str, arguments: &Map<String, Value>) -> Self {
+        let params = tools::named(tool).map_or(&[][..], |tool| tool.params);
+        let typed = Typed::in_call(tool, arguments);
         let shown = |(name, value): (&String, &Value)| {
-            one_line(&format!("{name}={}", value.as_str().map_or_else(|| value.to_string(), str::to_owned)), 160)
+            let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            let value = match params.iter().any(|param| param.name == name) {
+                true if Typed::is_argument(tool, name) => typed_note(typed.length().unwrap_or(value.len())),
+                true => typed.hide(&value),
+                // A misspelt name or tool must not let a password through.
+                false => format!("[{} bytes]", value.len()),
+            };
+            one_line(&format!("{name}={value}"), 160)
         };
         let main_arguments: Vec<String> = arguments.iter().take(8).map(shown).collect();
         Self(format!("[{caller}] {}({})", one_line(tool, 60), main_arguments.join(", ")))
@@ -26,5 +36,5 @@ impl Entry {
 
 /// Text from a client must not forge a line of the log.
 pub fn one_line(text: &str, limit: usize) -> String {
-    text.chars().take(limit).map(|c| if c.is_control() { ' ' } else { c }).collect()
+    text.chars().take(limit).map(|c| if is_unprintable(c) { ' ' } else { c }).collect()
 }

@@ -8,7 +8,12 @@ use hyper::{HeaderMap, StatusCode};
 use sha2::{Digest, Sha256};
 
 pub struct Gate {
+    /// For HTTP clients.
     pub token: String,
+    /// The only user whose connections `token` lets in. Without one, the token must end with this daemon.
+    pub owner: Option<u32>,
+    /// For this program's own clients. It ends with this daemon.
+    pub key: String,
     /// Any IP address may stand in `Host`, not only a loopback one.
     pub is_remote: bool,
     /// The names besides `localhost` that may.
@@ -16,7 +21,12 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub(super) fn check(&self, headers: &HeaderMap) -> Result<(), (StatusCode, &'static str)> {
+    /// `user` tells whose connection it is.
+    pub(super) fn check(
+        &self,
+        headers: &HeaderMap,
+        user: impl FnOnce() -> Option<u32>,
+    ) -> Result<(), (StatusCode, &'static str)> {
         // A web page can point a name of its own at this machine.
         let Some(host) = sole(headers, HOST).filter(|host| self.is_ours(host)) else {
             return Err((StatusCode::FORBIDDEN, "Host is not a name of this server; see --allow-host."));
@@ -25,15 +35,21 @@ impl Gate {
         if headers.contains_key(ORIGIN) && !sole(headers, ORIGIN).is_some_and(is_own) {
             return Err((StatusCode::FORBIDDEN, "Requests from another Origin are refused."));
         }
-        match sole(headers, AUTHORIZATION).and_then(|value| value.split_once(' ')) {
-            // Comparing digests takes a time that says nothing of the token.
-            Some((scheme, token))
-                if scheme.eq_ignore_ascii_case("bearer")
-                    && Sha256::digest(token.trim()) == Sha256::digest(&self.token) =>
-            {
-                Ok(())
-            }
-            _ => Err((StatusCode::UNAUTHORIZED, "Send `Authorization: Bearer` with the text of the token file.")),
+        let given = sole(headers, AUTHORIZATION).and_then(|value| value.split_once(' '));
+        let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+        // Comparing digests takes a time that says nothing of the secret.
+        let is = |secret: &str| given.is_some_and(|given| Sha256::digest(given) == Sha256::digest(secret));
+        if is(&self.key) {
+            Ok(())
+        } else if !is(&self.token) {
+            Err((StatusCode::UNAUTHORIZED, "Send `Authorization: Bearer` with the text of the token file."))
+        } else if self.owner.is_some_and(|owner| user() != Some(owner)) {
+            Err((
+                StatusCode::FORBIDDEN,
+                "The token is good only for the user who runs this daemon; see --allow-remote.",
+            ))
+        } else {
+            Ok(())
         }
     }
 

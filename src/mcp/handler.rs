@@ -11,6 +11,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
 use super::call_log::{Entry, one_line};
+use super::visitor::Visit;
 use super::{GUIDE, SERVER_NAME};
 use crate::sharing::Backend;
 use crate::tools::{Effect, Status, Tool};
@@ -59,10 +60,18 @@ impl ServerHandler for Handler {
         }
         let errand = Arc::new(errand);
         let mut call = std::pin::pin!(self.backend.call(tool, arguments, errand.clone()));
-        let mut cancelled = false;
+        let request = context.extensions.get::<hyper::http::request::Parts>();
+        let visit = request.and_then(|request| request.extensions.get::<Visit>());
+        let abandoned = visit.map(|visit| visit.abandoned.clone()).unwrap_or_default();
+        let (mut cancelled, mut has_gone) = (false, false);
         let outcome = loop {
             tokio::select! {
+                biased;
                 outcome = &mut call => break outcome,
+                () = abandoned.cancelled(), if !has_gone && !cancelled => {
+                    has_gone = true;
+                    errand.cancel();
+                }
                 () = context.ct.cancelled(), if !cancelled => {
                     cancelled = true;
                     errand.cancel();
@@ -75,6 +84,14 @@ impl ServerHandler for Handler {
                 }
             }
         };
+        if let Some(Visit { visitor, .. }) = visit {
+            let station = self.backend.toolbox().station();
+            visitor.note_call(station, &caller);
+            // Cancelling in good order closes the answer's stream too, and that client is still there.
+            if has_gone || abandoned.is_cancelled() && !cancelled {
+                visitor.end_holds(station).await;
+            }
+        }
         entry.write(outcome.status());
         let picture = outcome.picture().map(|png| ContentBlock::image(BASE64_STANDARD.encode(png), "image/png"));
         let mut result = match outcome.status() {

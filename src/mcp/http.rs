@@ -1,8 +1,8 @@
 //! Serving many clients over HTTP: MCP at `/mcp`, and this program's own commands beside it.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use http_body_util::combinators::BoxBody;
@@ -19,7 +19,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::sleep;
 
 use super::handler::Handler;
-use super::{Gate, LAST_REPLIES_WAIT, relay};
+use super::visitor::{Presence, Visitors};
+use super::{Gate, LAST_REPLIES_WAIT, owner_of, relay};
 use crate::sharing::{Backend, wire};
 use crate::tools::Toolbox;
 
@@ -34,6 +35,7 @@ type Response = hyper::Response<BoxBody<Bytes, Infallible>>;
 struct Server {
     toolbox: Toolbox,
     gate: Gate,
+    visitors: Visitors,
     mcp: StreamableHttpService<Handler, LocalSessionManager>,
 }
 
@@ -47,7 +49,7 @@ pub async fn serve_http(toolbox: Toolbox, listener: TcpListener, gate: Gate) {
     // The gate checks Host, for every path.
     let config = StreamableHttpServerConfig::default().disable_allowed_hosts();
     let mcp = StreamableHttpService::new(handler, Arc::new(sessions), config);
-    let server = Arc::new(Server { toolbox: toolbox.clone(), gate, mcp });
+    let server = Arc::new(Server { toolbox: toolbox.clone(), gate, visitors: Visitors::default(), mcp });
 
     while let Some(accepted) = toolbox.station().closing.run_until_cancelled(listener.accept()).await {
         match accepted {
@@ -62,17 +64,20 @@ pub async fn serve_http(toolbox: Toolbox, listener: TcpListener, gate: Gate) {
 impl Server {
     async fn attend(self: Arc<Self>, stream: TcpStream) {
         let _ = stream.set_nodelay(true);
+        let (Ok(theirs), Ok(ours)) = (stream.peer_addr(), stream.local_addr()) else { return };
+        // Looked up once, and only for a token that needs it.
+        let user = Arc::new(LazyLock::new(move || owner_of(theirs, Some(ours))));
         let service = service_fn(move |request| {
-            let server = self.clone();
-            async move { Ok::<_, Infallible>(server.answer(request).await) }
+            let (server, user) = (self.clone(), user.clone());
+            async move { Ok::<_, Infallible>(server.answer(request, move || **user).await) }
         });
         // With a timer, a connection that sends no request is dropped.
         let connection = http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service);
         let _ = connection.with_upgrades().await;
     }
 
-    async fn answer(&self, request: Request<Incoming>) -> Response {
-        if let Err((status, why)) = self.gate.check(request.headers()) {
+    async fn answer(&self, request: Request<Incoming>, user: impl FnOnce() -> Option<u32>) -> Response {
+        if let Err((status, why)) = self.gate.check(request.headers(), user) {
             let mut refusal = plain(status, why);
             if status == StatusCode::UNAUTHORIZED {
                 refusal.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
@@ -80,7 +85,7 @@ impl Server {
             return refusal;
         }
         match (request.method(), request.uri().path()) {
-            (_, MCP_PATH) => self.mcp.handle(request).await,
+            (_, MCP_PATH) => self.answer_mcp(request).await,
             (&Method::POST, wire::CALL_PATH)
                 if request.headers().get(UPGRADE).is_some_and(|to| to == wire::PROTOCOL) =>
             {
@@ -101,6 +106,26 @@ impl Server {
             }
             _ => plain(StatusCode::NOT_FOUND, "MCP is served at /mcp."),
         }
+    }
+
+    async fn answer_mcp(&self, mut request: Request<Incoming>) -> Response {
+        let session = request.headers().get("mcp-session-id").and_then(|id| id.to_str().ok());
+        if request.method() == Method::DELETE {
+            self.visitors.dismiss(session);
+        }
+        let watched_for = (request.method() == Method::GET).then(|| self.toolbox.station().clone());
+        let (mut presence, visit) = Presence::new(self.visitors.of(session), watched_for);
+        request.extensions_mut().insert(visit);
+        let response = self.mcp.handle(request).await;
+        if !response.status().is_success() {
+            presence.unwatch();
+        }
+        // The body owns the presence from here on.
+        let attended = move |frame| {
+            let _kept = &presence;
+            frame
+        };
+        response.map(|body| body.map_frame(attended).boxed())
     }
 }
 

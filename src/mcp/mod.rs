@@ -5,10 +5,13 @@ mod gate;
 mod handler;
 mod http;
 mod relay;
+mod socket_owner;
 mod stdio;
+mod visitor;
 
 pub use gate::Gate;
 pub use http::{MCP_PATH, serve_http};
+pub use socket_owner::owner_of;
 pub use stdio::serve_stdio;
 
 const LAST_REPLIES_WAIT: std::time::Duration = std::time::Duration::from_millis(200);

@@ -24,7 +24,12 @@ pub async fn serve(toolbox: &Toolbox, connection: impl AsyncRead + AsyncWrite) -
         .then(|| Entry::new(&caller, tool.name, &order.arguments));
 
     let (reports, mut progress) = tokio::sync::mpsc::unbounded_channel();
-    let errand = Arc::new(toolbox.errand(&caller).reporting_to(move |report| reports.send(report).unwrap_or_default()));
+    let errand = Arc::new(
+        toolbox
+            .errand(&caller)
+            .following(order.follows)
+            .reporting_to(move |report| reports.send(report).unwrap_or_default()),
+    );
     let mut call = std::pin::pin!(toolbox.call(tool, order.arguments, errand.clone()));
     let mut is_cancelled = false;
     let outcome = loop {

@@ -5,13 +5,17 @@ use std::time::Duration;
 
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
+use serde_json::Value;
 
 use super::{Ending, Record};
 use crate::base::printable;
+use crate::tools::Typed;
 
 type Xml = Writer<Vec<u8>>;
 
-pub fn report_xml(plan: &str, records: &[Record]) -> io::Result<Vec<u8>> {
+/// A report is passed on, so it has only the length of what was `typed`.
+pub fn report_xml(plan: &str, records: &[Record], typed: &Typed) -> io::Result<Vec<u8>> {
+    let records = &records.iter().map(|record| without(typed, record.clone())).collect::<Vec<_>>();
     let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
     element(&mut xml, "testsuites", &totals(plan, records), |xml| {
@@ -29,8 +33,25 @@ pub fn refusal_xml(plan: &str, problem: &str) -> io::Result<Vec<u8>> {
         time: Duration::ZERO,
         calls: Vec::new(),
         dump: None,
+        older_dump: None,
     };
-    report_xml(plan, &[record])
+    report_xml(plan, &[record], &Typed::default())
+}
+
+fn without(typed: &Typed, mut record: Record) -> Record {
+    fn hide(typed: &Typed, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = typed.hide(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| hide(typed, item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| hide(typed, field)),
+            _ => {}
+        }
+    }
+    record.calls.iter_mut().for_each(|(_, result)| hide(typed, result));
+    if let Ending::Failed(why) = &mut record.ending {
+        *why = typed.hide(why);
+    }
+    record
 }
 
 fn suite(xml: &mut Xml, plan: &str, records: &[Record]) -> io::Result<()> {
@@ -57,15 +78,19 @@ fn case(xml: &mut Xml, suite: &str, record: &Record) -> io::Result<()> {
             Ending::Failed(why) => {
                 let console = record.calls.iter().rev().find_map(|(_, result)| result["console"].as_str());
                 let console = console.map(|text| format!("\n\nThe console:\n{text}")).unwrap_or_default();
-                text(xml, "failure", Some(why), &format!("{why}{console}"))?;
+                text(xml, "failure", Some(why), &inert(&format!("{why}{console}")))?;
             }
             Ending::Unfinished => text(xml, "error", Some("the run ended before this case did"), "")?,
         }
         let mut log: String = record.calls.iter().map(|(tool, result)| format!("{tool}: {result:#}\n")).collect();
+        log.extend(
+            record.older_dump.iter().map(|path| format!("An earlier run's dump is kept as {}\n", path.display())),
+        );
+        log = inert(&log);
         match &record.dump {
             // The form by which Jenkins and GitLab attach a file to a case.
             Some(Ok(path)) => log += &format!("[[ATTACHMENT|{}]]\n", path.display()),
-            Some(Err(why)) => log += &format!("No dump could be saved: {why}\n"),
+            Some(Err(why)) => log += &inert(&format!("No dump could be saved: {why}\n")),
             None => {}
         }
         text(xml, "system-out", None, &log)
@@ -95,14 +120,20 @@ fn element(
 ) -> io::Result<()> {
     let mut element = xml.create_element(name);
     for (key, value) in attributes {
-        element = element.with_attribute((*key, printable(value).as_str()));
+        element = element.with_attribute((*key, printable(&inert(value)).as_str()));
     }
     element.write_inner_content(inside).map(drop)
 }
 
+/// A CI server obeys `[[ATTACHMENT|path]]` and its like anywhere in a report, and publishes that file.
+fn inert(text: &str) -> String {
+    text.replace("[[", "[\\u005b")
+}
+
 /// XML has no way to write most control characters, not even as references.
 fn text(xml: &mut Xml, name: &str, message: Option<&str>, text: &str) -> io::Result<()> {
-    let (message, lines) = (message.map(printable), text.lines().map(printable).collect::<Vec<_>>());
+    let (message, lines) =
+        (message.map(|message| printable(&inert(message))), text.lines().map(printable).collect::<Vec<_>>());
     let element = xml.create_element(name).with_attributes(message.as_deref().map(|message| ("message", message)));
     element.write_text_content(BytesText::new(&lines.join("\n"))).map(drop)
 }

@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 
 use self::check::Expectation;
 use crate::base::ProbeSerial;
-use crate::tools::Tool;
+use crate::tools::{Tool, Typed};
 
 pub struct Plan {
     /// At least one, each with at least one case.
@@ -42,8 +42,16 @@ struct Step {
 }
 
 impl Plan {
+    fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.boards.iter().flat_map(|board| &board.cases).flat_map(|case| &case.steps)
+    }
+
     pub fn tools(&self) -> impl Iterator<Item = &'static Tool> + '_ {
-        self.boards.iter().flat_map(|board| &board.cases).flat_map(|case| &case.steps).map(|step| step.tool)
+        self.steps().map(|step| step.tool)
+    }
+
+    pub fn typed(&self) -> Typed {
+        self.steps().map(|step| Typed::in_call(step.tool.name, &step.arguments)).collect()
     }
 
     /// Applies `NAME=SERIAL`, or for a plan of one board a bare serial.

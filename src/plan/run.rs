@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use serde_json::{Map, Value};
 
 use super::{Board, Case, Plan, Step, crashes};
-use crate::base::pattern;
+use crate::base::{captures, pattern};
 use crate::dump;
 use crate::tools::{self, Outcome};
 
@@ -41,6 +41,8 @@ pub struct Record {
     pub calls: Vec<(&'static str, Value)>,
     /// If the case ended in a fault: its dump, or why there is none.
     pub dump: Option<Result<PathBuf, String>>,
+    /// The new name of the dump that an earlier run of this case left.
+    pub older_dump: Option<PathBuf>,
 }
 
 /// A board, as its cases so far have left it.
@@ -70,7 +72,15 @@ impl Plan {
 impl Record {
     fn blank(board: &Board, case: &Case) -> Self {
         let (board, case) = (board.name.clone(), case.name.clone());
-        Self { board, case, ending: Ending::Unfinished, time: Duration::ZERO, calls: Vec::new(), dump: None }
+        Self {
+            board,
+            case,
+            ending: Ending::Unfinished,
+            time: Duration::ZERO,
+            calls: Vec::new(),
+            dump: None,
+            older_dump: None,
+        }
     }
 
     pub fn is_simulated(&self) -> bool {
@@ -96,7 +106,7 @@ impl<C: AsyncFn(&'static str, Map<String, Value>) -> Option<Outcome>> Runner<'_,
             let dump_path = self.dump_path(board, number, case);
             // One from an earlier run would be taken for this run's.
             if dump::holds_dump(&dump_path).is_ok_and(|holds| holds) {
-                let _ = std::fs::remove_file(&dump_path);
+                record.older_dump = captures::set_aside(&dump_path).ok();
             }
             let earlier = progress.history.len();
             record.ending = self.run_case(&mut progress, case, &mut record.calls).await;

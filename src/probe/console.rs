@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::peers::Request;
 use super::port::{Port, find_port};
 use super::stream::{Stream, decode};
 use super::{Errand, Heard, Journal, Lease, Line, Listen, Matches, Reading, Station, Tuning};
@@ -12,6 +13,7 @@ use crate::base::{ErrorKind, Failure, ProbeSerial, locked};
 use crate::settings::ConsoleSetting;
 
 const HALTED_DRAIN_LIMIT: Duration = Duration::from_secs(1);
+const TELLING_LIMIT: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub(super) struct Console {
@@ -19,6 +21,8 @@ pub(super) struct Console {
     stream: Arc<Stream>,
     line: Option<Arc<Line>>,
     trouble: Option<Failure>,
+    /// The last start, if no other process has heard of it through a shared port.
+    untold_start: Option<String>,
 }
 
 impl Console {
@@ -34,9 +38,8 @@ impl Console {
 
     /// Closes it and ends its log.
     pub async fn release(&mut self) -> bool {
-        let was_open = self.close().await;
-        self.stream.stop_saving();
-        was_open
+        let Some(line) = &self.line else { return false };
+        line.release().await
     }
 
     /// To be called while the core is halted: what has arrived, or is on its way, is old.
@@ -57,6 +60,7 @@ impl Console {
 
     pub fn mark_now_as(&mut self, what: &str) {
         self.stream.mark_start(what);
+        self.untold_start = (!self.is_open()).then(|| what.to_owned());
     }
 
     /// Waits out the window that began at `started`, or until the match has settled.
@@ -102,13 +106,22 @@ impl Lease {
     /// The end of what the console has received. It stays there for later calls.
     pub fn recent_console(&mut self) -> String {
         const KEPT: u64 = 16 << 10;
-        let stream = &self.state().console.stream;
-        decode(&stream.slice(stream.end().saturating_sub(KEPT), stream.end()).0)
+        decode(&self.state().console.stream.tail_without_echoes(KEPT))
     }
 
     /// Opens the console unless it is open. A failure is kept for [`Heard::trouble`].
     pub async fn open_console(&mut self) {
-        self.state().console.trouble = self.try_open_console(Tuning::default()).await.err();
+        // A start sets aside all earlier text, so what was missed of it is no news.
+        let opened = self.try_open_console(Tuning::default()).await.map(|line| line.take_gap_note());
+        self.state().console.trouble = opened.err();
+    }
+
+    /// Text that other processes hold of the last program must not pass for the new one's.
+    pub(super) async fn tell_of_start(&mut self) {
+        if let Some(what) = self.state().console.untold_start.take() {
+            let request = Request::Started { serial: self.serial().to_string(), what };
+            self.station.ask_peers::<()>(&request, TELLING_LIMIT).await;
+        }
     }
 
     /// The port that is, or would be, this probe's console.
@@ -131,7 +144,8 @@ impl Lease {
         let is_ours = |line: &Arc<Line>| line.owner().is_some_and(|(owner, _)| owner == serial);
         let known = self.state().console.line.clone().filter(is_ours);
         if known.is_none() {
-            self.state().console = Console::default();
+            let console = &mut self.state().console;
+            *console = Console { untold_start: console.untold_start.take(), ..Console::default() };
         }
         let port = match known.as_ref().filter(|line| line.is_open()).and_then(|line| line.owner()) {
             Some((_, port)) => port,

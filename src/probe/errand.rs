@@ -1,6 +1,7 @@
 //! One call, as the probe layer sees it: who asked, how long it may take, and its journal.
 
 use std::borrow::Cow;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -29,6 +30,10 @@ type ProgressSink = Box<dyn Fn(Progress) + Send + Sync>;
 pub struct Errand {
     pub caller: String,
     pub journal: Arc<Journal>,
+    /// The caller repeats this call for as long as it runs, as `monitor` does.
+    pub follows: bool,
+    /// No transcript is saved of its launches from here on.
+    pub(super) is_unrecorded: AtomicBool,
     cancel: CancellationToken,
     deadline: Mutex<Instant>,
     progress: Option<ProgressSink>,
@@ -42,6 +47,8 @@ impl Errand {
         Self {
             caller: caller.into(),
             journal: Arc::default(),
+            follows: false,
+            is_unrecorded: AtomicBool::new(false),
             cancel,
             deadline: Mutex::new(Instant::now() + CALL_BUDGET),
             progress: None,
@@ -54,6 +61,11 @@ impl Errand {
     pub fn reporting_to(mut self, sink: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         self.progress = Some(Box::new(sink));
         self
+    }
+
+    #[must_use]
+    pub fn following(self, follows: bool) -> Self {
+        Self { follows, ..self }
     }
 
     pub fn cancel(&self) {
@@ -73,7 +85,11 @@ impl Errand {
 
     /// Shares the journal, but outlasts a cancellation.
     pub(super) fn for_cleanup(&self) -> Self {
-        let errand = Self { journal: self.journal.clone(), ..Self::new(&self.caller, CancellationToken::new()) };
+        let errand = Self {
+            journal: self.journal.clone(),
+            follows: self.follows,
+            ..Self::new(&self.caller, CancellationToken::new())
+        };
         *locked(&errand.deadline) = Instant::now() + CLEANUP_BUDGET;
         errand
     }

@@ -223,6 +223,16 @@ impl Lease {
         }
     }
 
+    /// Stops a kept server and sees that the core goes on. Returns who had kept it, and the core's state.
+    pub(super) async fn end_hold(&mut self) -> (Option<String>, Option<CoreState>) {
+        let Some(held_by) = self.drop_hold().await else { return (None, None) };
+        let mut core_after = self.core_after(false).await;
+        if core_after == Some(CoreState::Halted) {
+            core_after = self.core_after(true).await;
+        }
+        (Some(held_by), core_after)
+    }
+
     /// Detaches, which resumes the core, and sees the server end. Returns who had kept it.
     pub(super) async fn drop_hold(&mut self) -> Option<String> {
         let mut hold = self.state().hold.take()?;
@@ -249,14 +259,7 @@ impl Lease {
 impl Station {
     pub async fn release(self: &Arc<Self>, errand: &Arc<Errand>, serial: &ProbeSerial) -> Result<Released, Failure> {
         let mut lease = self.wait_for(errand, serial).await?;
-        let held_by = lease.drop_hold().await;
-        let mut core_after = None;
-        if held_by.is_some() {
-            core_after = lease.core_after(false).await;
-            if core_after == Some(CoreState::Halted) {
-                core_after = lease.core_after(true).await;
-            }
-        }
+        let (held_by, core_after) = lease.end_hold().await;
         let rtt_stopped = lease.state().rtt.release();
         let console_closed = lease.state().console.release().await;
         lease.tidy().await;

@@ -119,12 +119,14 @@ impl Station {
         errand: &Arc<Errand>,
         serial: &ProbeSerial,
     ) -> Result<Lease, Failure> {
+        self.open_door();
         let patience = errand.time_left().saturating_sub(LEAST_WORKING_TIME);
         let turn = errand.within(patience, self.queue(serial).lock_owned()).await?.ok_or_else(|| {
             Failure::new(ErrorKind::ProbeBusy, format!("earlier calls on probe {serial} are still running"))
                 .next("Call again when they have returned.")
         })?;
         let mut lease = Lease::resumed(self.clone(), errand.clone(), turn);
+        lease.journal().note_some("release_note", locked(&self.release_notes).remove(serial));
         if lease.state().hold.as_mut().is_some_and(Hold::has_ended) {
             lease.drop_hold().await;
             lease.journal().note("hold_note", "The GDB server that held this probe had ended by itself.");
@@ -215,6 +217,8 @@ impl Lease {
             self.journal().note("core_after", state);
         }
         self.settle_recall();
+        self.tell_of_start().await;
+        self.station.probe_follower(self.serial()).note(&self.errand);
         match self.station.held_by(self.serial()) {
             Some(holder) => {
                 self.journal().note("gdb_server_held", true);

@@ -46,10 +46,15 @@ impl ProbeLock {
             lock.sign(&errand.caller, false);
             return Ok(lock);
         }
-        let holder = Some(holder()).filter(|holder| !holder.is_empty()).unwrap_or_else(|| "another process".into());
-        Err(Failure::new(ErrorKind::ProbeBusy, format!("probe {serial} is in use by {holder}"))
-            .next("Call again when that has finished, or have that client call release_probe.")
-            .with("held_by", holder))
+        Err(Self::refusal(folder, serial))
+    }
+
+    pub fn refusal(folder: &Path, serial: &ProbeSerial) -> Failure {
+        let holder = std::fs::read_to_string(folder.join("holder")).ok().filter(|holder| !holder.is_empty());
+        let holder = holder.unwrap_or_else(|| "another process".into());
+        Failure::new(ErrorKind::ProbeBusy, format!("probe {serial} is in use by {holder}"))
+            .next("Call again when that has finished. release_probe ends a hold, whichever process has it.")
+            .with("held_by", holder)
     }
 
     pub fn is_taken(folder: &Path) -> bool {
@@ -108,6 +113,12 @@ impl Station {
         })?;
         locked.map(|_| UsbAlone { _here: here, _elsewhere: file })
     }
+}
+
+/// Waits for the lock at `path`, which lasts as long as the file is open.
+pub(super) async fn exclusive(path: &Path) -> Result<File, Failure> {
+    let file = open(path)?;
+    poll(|| attempt(file.try_lock())).await.map(|_| file)
 }
 
 fn open(path: &Path) -> Result<File, Failure> {

@@ -1,6 +1,6 @@
 //! The thread that copies an open serial port into a stream, and opens it again when it has been away.
 
-use std::io::{self, ErrorKind as IoError, Read};
+use std::io::{self, ErrorKind as IoError, Read, Write};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -8,17 +8,19 @@ use serialport::SerialPort;
 use tokio::sync::watch;
 
 use super::Stream;
+use super::port_host::PortState;
 use super::serial::{self, Fingerprint, Speed};
 use crate::base::{ErrorKind, Failure, locked};
 
-const IDLE_LIMIT: Duration = Duration::from_secs(300);
+pub(super) const IDLE_LIMIT: Duration = Duration::from_secs(300);
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
-pub(super) type Writer = Arc<Mutex<Box<dyn SerialPort>>>;
+type Writer = Arc<Mutex<Box<dyn SerialPort>>>;
 
 struct Control {
     used: Instant,
     closing: bool,
+    speed: Speed,
     /// Or why the port is away.
     writer: Result<Writer, String>,
 }
@@ -27,7 +29,6 @@ struct Control {
 #[derive(Clone)]
 pub(super) struct Reader {
     pub path: String,
-    pub speed: Speed,
     control: Arc<Mutex<Control>>,
     /// The last moment at which the system had nothing unread. Its sender goes when the thread has let go of the port.
     emptied: watch::Receiver<Instant>,
@@ -36,9 +37,9 @@ pub(super) struct Reader {
 impl Reader {
     pub fn start(path: &str, speed: Speed, stream: Arc<Stream>) -> Result<Self, Failure> {
         let (device, writer) = open(path, speed)?;
-        let control = Arc::new(Mutex::new(Control { used: Instant::now(), closing: false, writer: Ok(writer) }));
+        let control = Arc::new(Mutex::new(Control { used: Instant::now(), closing: false, speed, writer: Ok(writer) }));
         let (report, emptied) = watch::channel(Instant::now());
-        let reader = Self { path: path.to_owned(), speed, control, emptied };
+        let reader = Self { path: path.to_owned(), control, emptied };
         let (own, fingerprint) = (reader.clone(), Fingerprint::of(path));
         stream.mark(&format!("opened at {speed}"));
         let thread = std::thread::Builder::new().name("console".into()).spawn(move || {
@@ -58,11 +59,33 @@ impl Reader {
         locked(&self.control).used = Instant::now();
     }
 
-    pub fn writer(&self) -> Result<Writer, Failure> {
-        locked(&self.control).writer.clone().map_err(|why| {
-            Failure::new(ErrorKind::PortUnavailable, format!("the serial port {} stopped working: {why}", self.path))
-                .next("Check that the board is still plugged in, and call again.")
-        })
+    pub fn speed(&self) -> Speed {
+        locked(&self.control).speed
+    }
+
+    pub fn state(&self) -> PortState {
+        let control = locked(&self.control);
+        PortState { speed: control.speed, away: control.writer.as_ref().err().cloned() }
+    }
+
+    /// Changes the settings with the port open, as others are reading it.
+    pub fn retune(&self, speed: Speed) -> Result<(), String> {
+        let mut control = locked(&self.control);
+        let writer = control.writer.clone()?;
+        let set = |speed| serial::tune(locked(&writer).as_mut(), speed);
+        set(speed).inspect_err(|_| drop(set(control.speed))).map_err(|error| error.to_string())?;
+        control.speed = speed;
+        Ok(())
+    }
+
+    pub async fn write(&self, bytes: Vec<u8>) -> Result<usize, Failure> {
+        let writer = locked(&self.control).writer.clone().map_err(|why| stopped(&self.path, &why))?;
+        match tokio::task::spawn_blocking(move || locked(&writer).write(&bytes)).await {
+            Ok(Ok(count)) => Ok(count),
+            Ok(Err(error)) if is_passing(&error) => Ok(0),
+            Ok(Err(error)) => Err(unwritable(&error.to_string())),
+            Err(error) => Err(unwritable(&error.to_string())),
+        }
     }
 
     pub async fn close(mut self) {
@@ -70,10 +93,10 @@ impl Reader {
         let _ = self.emptied.wait_for(|_| false).await;
     }
 
-    /// Waits until the stream has all that the system has received so far. On a busy host the thread can lag.
-    pub async fn catch_up(mut self) {
-        let now = Instant::now();
-        let _ = self.emptied.wait_for(|&emptied| emptied >= now).await;
+    /// Waits until the stream has all that the system had received at `moment`: on a busy host the thread can lag.
+    /// False once the thread has let go of the port, which is all that is waited for with no `moment`.
+    pub async fn emptied_after(mut self, moment: Option<Instant>) -> bool {
+        self.emptied.wait_for(|&emptied| moment.is_some_and(|moment| emptied >= moment)).await.is_ok()
     }
 
     fn goes_on(&self, stream: &Stream) -> bool {
@@ -129,7 +152,7 @@ impl Reader {
             }
             let now = Fingerprint::of(&self.path);
             if fingerprint.has_returned_as(&now)
-                && let Ok((device, writer)) = open(&self.path, self.speed)
+                && let Ok((device, writer)) = open(&self.path, self.speed())
             {
                 *fingerprint = now;
                 locked(&self.control).writer = Ok(writer);
@@ -141,7 +164,17 @@ impl Reader {
     }
 }
 
-pub(super) fn is_passing(error: &io::Error) -> bool {
+pub(super) fn stopped(path: &str, why: &str) -> Failure {
+    Failure::new(ErrorKind::PortUnavailable, format!("the serial port {path} stopped working: {why}"))
+        .next("Check that the board is still plugged in, and call again.")
+}
+
+pub(super) fn unwritable(why: &str) -> Failure {
+    Failure::new(ErrorKind::PortUnavailable, format!("cannot write to the serial port: {why}"))
+        .next("Check that the board is still plugged in, and call again.")
+}
+
+fn is_passing(error: &io::Error) -> bool {
     matches!(error.kind(), IoError::TimedOut | IoError::Interrupted | IoError::WouldBlock)
 }
 

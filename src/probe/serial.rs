@@ -5,13 +5,15 @@ use std::io::ErrorKind as IoError;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use serde::{Deserialize, Serialize};
 use serialport::{DataBits, Parity, SerialPort, SerialPortInfo, SerialPortType, StopBits, UsbPortInfo};
 
 use crate::base::{ErrorKind, Failure, pattern};
 
 pub(super) const IO_TIMEOUT: Duration = Duration::from_millis(20);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct Framing(DataBits, Parity, StopBits);
 
 impl Default for Framing {
@@ -31,6 +33,20 @@ impl Framing {
     }
 }
 
+impl From<Framing> for String {
+    fn from(framing: Framing) -> Self {
+        framing.to_string()
+    }
+}
+
+impl TryFrom<String> for Framing {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        Self::parse(&text).ok_or(text)
+    }
+}
+
 impl fmt::Display for Framing {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let letter = PARITIES.into_iter().find(|(_, parity)| *parity == self.1).map_or(b'?', |(letter, _)| letter);
@@ -38,7 +54,7 @@ impl fmt::Display for Framing {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Speed {
     pub baud: u32,
     pub framing: Framing,
@@ -104,7 +120,7 @@ impl Fingerprint {
     }
 }
 
-fn is_pseudo_terminal(device: &Path) -> bool {
+pub(super) fn is_pseudo_terminal(device: &Path) -> bool {
     pattern!(r"^/dev/(pts/|ttys)\d+$").is_match(&device.to_string_lossy())
 }
 
@@ -152,10 +168,18 @@ pub(super) fn open(path: &str, speed: Speed) -> Result<Box<dyn SerialPort>, Fail
             _ if cfg!(unix) && !Path::new(path).exists() => {
                 "Check that the board is plugged in, and `port` or STLINK_MCP_CONSOLE if one is set."
             }
-            _ => "Close any program that has it open (another stlink-witness: call its release_probe), and check that it takes this baud rate and framing.",
+            _ => "Close any program that has it open, and check that it takes this baud rate and framing.",
         };
         Failure::new(ErrorKind::PortUnavailable, format!("cannot open the serial port {path}: {error}")).next(step)
     })
+}
+
+pub(super) fn tune(port: &mut dyn SerialPort, speed: Speed) -> serialport::Result<()> {
+    let Framing(data, parity, stop) = speed.framing;
+    port.set_data_bits(data)?;
+    port.set_parity(parity)?;
+    port.set_stop_bits(stop)?;
+    port.set_baud_rate(speed.baud)
 }
 
 #[cfg(test)]

@@ -3,13 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use tokio::process::Command;
 use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
+use super::follower::Follower;
 use super::lease::ProbeState;
+use super::peers::Door;
 use super::usb_list::UsbProbe;
 use super::{Errand, Lease, Line, Listed};
 use crate::base::{Failure, ProbeSerial, locked};
@@ -60,6 +63,11 @@ pub struct Station {
     pub(super) gdb_ports: Arc<Mutex<BTreeSet<u16>>>,
     /// The process groups of those GDB servers of ours that may have started stlink-server.
     pub(super) own_daemons: Mutex<Vec<Group>>,
+    pub(super) door: Mutex<Option<Door>>,
+    followers: Mutex<BTreeMap<ProbeSerial, Arc<Follower>>>,
+    /// What the next call on a probe is told of a release that its client did not ask for.
+    pub(super) release_notes: Mutex<BTreeMap<ProbeSerial, String>>,
+    pub(super) has_typed_over_rtt: AtomicBool,
 }
 
 impl Station {
@@ -78,6 +86,10 @@ impl Station {
             sole_probe: Mutex::default(),
             gdb_ports: Arc::default(),
             own_daemons: Mutex::default(),
+            door: Mutex::default(),
+            followers: Mutex::default(),
+            release_notes: Mutex::default(),
+            has_typed_over_rtt: AtomicBool::new(false),
         };
         station.clear_abandoned_drafts();
         Ok(Arc::new(station))
@@ -124,6 +136,10 @@ impl Station {
         locked(&self.probes).entry(serial.clone()).or_insert_with(fresh).clone()
     }
 
+    pub(super) fn probe_follower(&self, serial: &ProbeSerial) -> Arc<Follower> {
+        locked(&self.followers).entry(serial.clone()).or_default().clone()
+    }
+
     /// The port to share probes through, while stlink-server listens on it.
     pub(super) fn sharing_port(&self) -> Option<u16> {
         Some(self.settings.server_port).filter(|&port| stlink_server::is_listening(port))
@@ -152,7 +168,8 @@ impl Station {
             });
         }
         while releases.join_next().await.is_some() {}
-        self.close_ports(None).await;
+        self.close_ports().await;
+        *locked(&self.door) = None;
         self.stop_own_daemon().await;
     }
 }

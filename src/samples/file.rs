@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
 use super::{csv, plot};
-use crate::base::{ErrorKind, Failure, drafts, files};
+use crate::base::{ErrorKind, Failure, captures, drafts, files};
 
 /// More than the largest table that we write.
 const FILE_LIMIT: u64 = 256 << 20;
@@ -44,11 +44,11 @@ impl Destination {
         self.draft().map(drop).map_err(|error| self.unwritable(&error))
     }
 
-    /// The file is whole, or as it was.
-    pub fn write(&self, bytes: &[u8]) -> Result<(), Failure> {
+    /// The file is whole, or as it was. Returns the new name of the one that was there.
+    pub fn write(&self, bytes: &[u8]) -> Result<Option<PathBuf>, Failure> {
         let unwritable = |error| self.unwritable(&error);
         let draft = self.draft().and_then(|draft| drafts::filled(draft, bytes)).map_err(unwritable)?;
-        drafts::place(draft, &self.path, self.holds_our_file()?).map_err(unwritable)
+        captures::place(draft, &self.path, self.holds_our_file()?).map_err(unwritable)
     }
 
     /// False if nothing is there, and a refusal if something else is.

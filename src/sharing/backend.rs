@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::wire::Order;
 use super::{Daemon, Record, link};
-use crate::base::{ErrorKind, Failure, locked};
+use crate::base::{ErrorKind, Failure, locked, printable};
 use crate::probe::Errand;
 use crate::tools::{Outcome, Tool, Toolbox};
 
@@ -72,7 +72,12 @@ impl Backend {
             Ok(None) => self.toolbox.call(tool, arguments, errand).await,
             Ok(Some(daemon)) => {
                 let caller = format!("{} (process {})", errand.caller, std::process::id());
-                link::call(&daemon, &Order { caller, tool: tool.name.into(), arguments, is_poll }, &errand).await
+                link::call(
+                    &daemon,
+                    &Order { caller, tool: tool.name.into(), arguments, is_poll, follows: errand.follows },
+                    &errand,
+                )
+                .await
             }
             Err(failure) => Outcome::refused(failure),
         }
@@ -107,7 +112,7 @@ impl Backend {
     fn warn(&self, why: &str) {
         use std::io::Write;
         if std::mem::replace(&mut *locked(&self.last_warning), why.to_owned()) != why {
-            let _ = writeln!(std::io::stderr(), "stlink-mcp: working alone: {why}");
+            let _ = writeln!(std::io::stderr(), "stlink-mcp: working alone: {}", printable(why));
         }
     }
 }

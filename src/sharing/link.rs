@@ -30,7 +30,7 @@ struct Link {
 impl Link {
     /// Makes a request, and reads the head of an answer that must have `status`.
     async fn open(daemon: &Daemon, path: &str, status: &str) -> Result<Self, Failure> {
-        let (address, token, protocol) = (daemon.record.address, &daemon.token, wire::PROTOCOL);
+        let (address, token, protocol) = (daemon.record.address, &daemon.record.key, wire::PROTOCOL);
         let opening = async {
             let stream = TcpStream::connect(address).await?;
             stream.set_nodelay(true)?;

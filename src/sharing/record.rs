@@ -15,6 +15,8 @@ use crate::settings::{self, Environment, Settings};
 
 const RECORD: &str = "daemon.json";
 const TOKEN: &str = "token";
+/// Marks a token that anyone could use, and that must therefore not outlast its daemon.
+const PASSING: &str = "once-";
 /// Only daemons try this one, so a client's look is never taken for a rival.
 const CLAIM_LOCK: &str = "claim.lock";
 /// Taken once the record is written.
@@ -30,33 +32,29 @@ pub struct Record {
     /// Its `STLINK_MCP_*` variables, for messages. `digest` is what is compared.
     pub settings: Environment,
     digest: String,
+    /// Lets this program's own clients in, and is made anew for each daemon.
+    pub key: String,
 }
 
 /// A daemon that was running when it was looked for.
 #[derive(Clone)]
 pub struct Daemon {
     pub record: Record,
-    pub(super) token: String,
 }
 
 impl Daemon {
     /// `None` if none is running, whatever files an earlier one has left.
     pub fn find(settings: &Settings) -> Result<Option<Self>, String> {
-        if !Self::is_running(settings) {
+        let read = |folder: PathBuf| {
+            let bytes = files::read(&folder.join(RECORD), FILE_LIMIT).map_err(|failure| failure.message)?;
+            serde_json::from_slice(&bytes).map_err(|error| format!("{RECORD} is damaged: {error}"))
+        };
+        let folders = [Some(folder(settings)), spare_folder(settings)].into_iter().flatten();
+        let Some(found) = folders.filter(|folder| is_alive(folder)).map(read).reduce(Result::or) else {
             return Ok(None);
-        }
-        let folder = folder(settings);
-        let read = |name| files::read(&folder.join(name), FILE_LIMIT).map_err(|failure| failure.message);
-        let found = read(RECORD).and_then(|bytes| {
-            let record = serde_json::from_slice(&bytes).map_err(|error| format!("{RECORD} is damaged: {error}"))?;
-            Ok(Self { record, token: String::from_utf8_lossy(&read(TOKEN)?).trim().to_owned() })
-        });
-        found.map(Some).map_err(|why| format!("a daemon is running, but {why}; end its process and start it again"))
-    }
-
-    fn is_running(settings: &Settings) -> bool {
-        File::open(folder(settings).join(ALIVE_LOCK))
-            .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        };
+        let found = found.map(|record| Some(Self { record }));
+        found.map_err(|why| format!("a daemon is running, but {why}; end its process and start it again"))
     }
 
     /// Why a call could mean something else there than at `station`.
@@ -83,10 +81,30 @@ impl Daemon {
 /// The right to be the daemon of a state folder.
 pub struct Claim {
     folder: PathBuf,
-    pub token: String,
     // Dropped in this order, so that whoever sees this daemon gone can start the next.
     _claim: File,
+    spare: Option<Spare>,
     alive: File,
+}
+
+/// A second record, for when the run folder is deleted under the daemon: it is a cache, and gets cleaned.
+struct Spare {
+    folder: PathBuf,
+    _alive: File,
+}
+
+impl Spare {
+    fn publish(folder: PathBuf, record: &[u8]) -> io::Result<Self> {
+        files::write_whole(&folder.join(RECORD), record)?;
+        let alive = File::create(folder.join(ALIVE_LOCK))?;
+        alive.lock().map(|()| Self { folder, _alive: alive })
+    }
+}
+
+impl Drop for Spare {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_dir_all(&self.folder);
+    }
 }
 
 impl Claim {
@@ -96,17 +114,44 @@ impl Claim {
         std::fs::create_dir_all(&folder).map_err(unusable)?;
         let open = |name| File::options().write(true).create(true).truncate(false).open(folder.join(name));
         let (claim, alive) = (open(CLAIM_LOCK).map_err(unusable)?, open(ALIVE_LOCK).map_err(unusable)?);
-        match claim.try_lock() {
-            Ok(()) => {}
+        let is_free = match claim.try_lock() {
+            Ok(()) => !spare_folder(settings).is_some_and(|spare| is_alive(&spare)),
             Err(TryLockError::Error(error)) => return Err(unusable(error)),
-            Err(TryLockError::WouldBlock) => {
-                let rival = Daemon::find(settings).ok().flatten();
-                let which = rival.map(|rival| format!(" as process {}", rival.record.pid)).unwrap_or_default();
-                return Err(format!("a daemon is already running{which}; `stlink-witness stop` ends it"));
-            }
+            Err(TryLockError::WouldBlock) => false,
+        };
+        if !is_free {
+            let rival = Daemon::find(settings).ok().flatten();
+            let which = rival.map(|rival| format!(" as process {}", rival.record.pid)).unwrap_or_default();
+            return Err(format!("a daemon is already running{which}; `stlink-witness stop` ends it"));
         }
-        let token = token(&folder.join(TOKEN)).map_err(unusable)?;
-        Ok(Self { folder, token, _claim: claim, alive })
+        Ok(Self { folder, _claim: claim, spare: None, alive })
+    }
+
+    /// Kept from one run to the next, as clients have it in their settings, unless others could have read it.
+    pub fn lasting_token(&self) -> Result<String, String> {
+        let path = self.token_file();
+        let is_sound =
+            |token: &String| BASE64_URL_SAFE_NO_PAD.decode(token).is_ok_and(|bytes| bytes.len() == TOKEN_BYTES);
+        let kept = files::read(&path, FILE_LIMIT).ok().map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned());
+        kept.filter(|token| is_sound(token) && is_private(&path)).map_or_else(|| self.new_token(""), Ok)
+    }
+
+    /// One that no later daemon takes.
+    pub fn passing_token(&self) -> Result<String, String> {
+        self.new_token(PASSING)
+    }
+
+    fn new_token(&self, prefix: &str) -> Result<String, String> {
+        let write = || {
+            let (path, token) = (self.token_file(), format!("{prefix}{}", secret()?));
+            files::write_whole(&path, token.as_bytes())?;
+            if is_private(&path) {
+                Ok(token)
+            } else {
+                Err(io::Error::other("a file there cannot be kept from other users"))
+            }
+        };
+        write().map_err(|error| unusable(&self.folder, &error))
     }
 
     pub fn token_file(&self) -> PathBuf {
@@ -114,25 +159,58 @@ impl Claim {
     }
 
     /// From here on, clients come to `address`.
-    pub fn publish(&self, station: &Station, environment: &Environment, address: SocketAddr) -> Result<Record, String> {
+    pub fn publish(
+        &mut self,
+        station: &Station,
+        environment: &Environment,
+        address: SocketAddr,
+    ) -> Result<Record, String> {
         let record = Record {
             pid: std::process::id(),
             address,
             version: VERSION.into(),
             settings: settings::ours_among(environment),
             digest: digest(station),
+            key: secret().map_err(|error| error.to_string())?,
         };
-        let write = || {
-            files::write_whole(&self.folder.join(RECORD), &serde_json::to_vec_pretty(&record)?)?;
-            self.alive.lock()
-        };
-        write().map_err(|error| unusable(&self.folder, &error))?;
+        let bytes = serde_json::to_vec_pretty(&record).map_err(|error| error.to_string())?;
+        self.spare = spare_folder(&station.settings).and_then(|folder| Spare::publish(folder, &bytes).ok());
+        let written = files::write_whole(&self.folder.join(RECORD), &bytes).and_then(|()| self.alive.lock());
+        written.map_err(|error| unusable(&self.folder, &error))?;
         Ok(record)
     }
 }
 
 fn folder(settings: &Settings) -> PathBuf {
     settings.run_folder.join("daemon")
+}
+
+/// `None` if there is no place for it that is this user's alone.
+fn spare_folder(settings: &Settings) -> Option<PathBuf> {
+    let run_folder: PathBuf = settings.run_folder.components().collect();
+    let name = Sha256::digest(run_folder.as_os_str().as_encoded_bytes());
+    Some(private_temporary_folder()?.join(format!("daemon-{}", BASE64_URL_SAFE_NO_PAD.encode(&name[..12]))))
+}
+
+/// Not under `TMPDIR`: MCP clients drop that variable, and a shell would then look elsewhere.
+#[cfg(unix)]
+fn private_temporary_folder() -> Option<PathBuf> {
+    use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+    let user = nix::unistd::geteuid().as_raw();
+    let folder = PathBuf::from(format!("/tmp/stlink-witness-{user}"));
+    let _ = std::fs::DirBuilder::new().mode(0o700).create(&folder);
+    let is_ours = folder.symlink_metadata().is_ok_and(|found| found.is_dir() && found.uid() == user);
+    (is_ours && is_private(&folder)).then_some(folder)
+}
+
+#[cfg(not(unix))]
+fn private_temporary_folder() -> Option<PathBuf> {
+    Some(std::env::temp_dir().join("stlink-witness"))
+}
+
+fn is_alive(folder: &Path) -> bool {
+    File::open(folder.join(ALIVE_LOCK))
+        .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
 fn unusable(folder: &Path, error: &io::Error) -> String {
@@ -146,18 +224,10 @@ fn digest(station: &Station) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(all))
 }
 
-/// Kept from one run to the next, as clients have it in their settings, unless others could have read it.
-fn token(path: &Path) -> io::Result<String> {
-    let is_sound = |token: &String| BASE64_URL_SAFE_NO_PAD.decode(token).is_ok_and(|bytes| bytes.len() == TOKEN_BYTES);
-    let kept = files::read(path, FILE_LIMIT).ok().map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned());
-    if let Some(token) = kept.filter(|token| is_sound(token) && is_private(path)) {
-        return Ok(token);
-    }
+fn secret() -> io::Result<String> {
     let mut bytes = [0; TOKEN_BYTES];
     getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
-    let token = BASE64_URL_SAFE_NO_PAD.encode(bytes);
-    files::write_whole(path, token.as_bytes())?;
-    if is_private(path) { Ok(token) } else { Err(io::Error::other("a file there cannot be kept from other users")) }
+    Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))
 }
 
 #[cfg(unix)]

@@ -3,12 +3,12 @@
 //! An HTTP request is upgraded to lines of JSON: one [`Order`], then [`Message`]s. The client cancels by closing its
 //! half, or by dying. Unlike in MCP, a cancelled call still answers, and so says how it left the target.
 
-use std::io;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use tokio::io::{AsyncWrite, AsyncWriteExt};
+
+pub use crate::base::local_socket::send_line as send;
 
 pub const CALL_PATH: &str = "/call";
 pub const STOP_PATH: &str = "/stop";
@@ -22,6 +22,8 @@ pub struct Order {
     pub arguments: Map<String, Value>,
     /// One of the many reads that follow a stream, which would drown the call log.
     pub is_poll: bool,
+    /// As in [`Errand::follows`](crate::probe::Errand::follows).
+    pub follows: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -29,11 +31,4 @@ pub enum Message {
     Alive,
     Progress { done: f64, doing: String },
     Result { fields: Map<String, Value>, png_base64: Option<String> },
-}
-
-pub async fn send(to: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> io::Result<()> {
-    let mut line = serde_json::to_vec(message)?;
-    line.push(b'\n');
-    to.write_all(&line).await?;
-    to.flush().await
 }

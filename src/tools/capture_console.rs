@@ -45,7 +45,8 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
         return Ok(verify::text_on("this port", &heard));
     }
     let received = verify::text_received(&heard);
-    if verify::is_silence(&heard, &received) {
+    // A follower would look at the core several times a second, and keep the probe from others.
+    if !call.errand.follows && verify::is_silence(&heard, &received) {
         health_report::explain_silence(&call, received).await
     } else {
         Ok(received)

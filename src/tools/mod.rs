@@ -38,6 +38,7 @@ mod start;
 mod stop_report;
 mod streams;
 mod toolbox;
+mod typed;
 mod verify_firmware;
 mod write_memory;
 
@@ -45,6 +46,7 @@ pub use call::Call;
 pub use outcome::{Outcome, Status, reason};
 pub use params::{Kind, Param};
 pub use toolbox::{Toolbox, named};
+pub use typed::Typed;
 
 use std::pin::Pin;
 

@@ -19,15 +19,12 @@ pub const TOOL: Tool = Tool {
 
 async fn run(call: Call) -> Result<Verdict, Failure> {
     if let Some(path) = serial_line::port(&call)? {
-        let closed = call.station.close_ports(Some(path)).await;
-        call.note("ports_closed", closed.paths.clone());
-        return Ok(verify::port_closed(&closed));
+        let freed = call.station.free_port(&call.errand, path).await?;
+        call.note("ports_closed", freed.ports_closed.clone());
+        return Ok(verify::free(&freed));
     }
-    let serials = call.args.serial("probe_serial").map_or_else(|| call.station.known_probes(), |serial| vec![serial]);
-    let mut probes = Vec::new();
-    for serial in &serials {
-        probes.push(call.station.release(&call.errand, serial).await?);
-    }
+    let freed = call.station.free_probes(&call.errand, call.args.serial("probe_serial")).await?;
+    let probes = &freed.probes;
     let serials_where = |test: fn(&Released) -> bool| -> Vec<&str> {
         probes.iter().filter(|probe| test(probe)).map(|probe| probe.serial.as_str()).collect()
     };
@@ -43,9 +40,6 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let stopped = serials_where(|probe| probe.rtt_stopped);
     call.journal().note_some("rtt_reading_stopped", Some(stopped).filter(|serials| !serials.is_empty()));
     call.note("consoles_closed", serials_where(|probe| probe.console_closed));
-    if !call.args.has("probe_serial") {
-        let others = call.station.close_ports(None).await.paths;
-        call.journal().note_some("ports_closed", Some(others).filter(|paths| !paths.is_empty()));
-    }
-    Ok(verify::released(&probes))
+    call.journal().note_some("ports_closed", Some(freed.ports_closed.clone()).filter(|paths| !paths.is_empty()));
+    Ok(verify::released(probes).and(verify::free(&freed)))
 }

@@ -1,5 +1,7 @@
 //! Result fields that several tools share.
 
+use std::path::PathBuf;
+
 use serde_json::{Map, Value, json};
 
 use super::{Call, streams};
@@ -7,7 +9,7 @@ use crate::base::{drafts, files, hex};
 use crate::code::places;
 use crate::devicedb::Part;
 use crate::image::Image;
-use crate::probe::{Heard, Look, Saved, Watched};
+use crate::probe::{Heard, Journal, Look, Saved, Watched};
 use crate::variables::Variable;
 use crate::verify;
 
@@ -28,6 +30,11 @@ pub fn bulk_file(call: &Call, name: &str, bytes: &[u8]) -> Option<String> {
     let now = std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH).ok()?;
     let path = folder.join(format!("{}-{name}", now.as_micros()));
     files::write_whole(&path, bytes).ok().map(|()| path.to_string_lossy().into_owned())
+}
+
+/// Says where the capture went that had the name of this call's.
+pub fn older_file(journal: &Journal, kept: Option<PathBuf>) {
+    journal.note_some("older_file_kept_as", kept.map(|path| path.to_string_lossy().into_owned()));
 }
 
 /// Says that the result is from a dump, and what of.

@@ -1,8 +1,10 @@
 //! What the tools that sample share: `save_to`, and the note on a program that had already failed.
 
+use std::time::SystemTime;
+
 use super::arguments::invalid;
 use super::{Call, report};
-use crate::base::{Failure, ProbeSerial};
+use crate::base::{Failure, ProbeSerial, files};
 use crate::inspect::aside;
 use crate::samples::{Captions, Destination, FileFormat};
 use crate::verify::{SampleCheck, Verdict};
@@ -32,16 +34,24 @@ pub async fn save(
         if destination.format == FileFormat::Png {
             call.journal().show(bytes.clone());
         }
-        let written = destination.write(&bytes);
+        let written = destination.write(&bytes).map(|older| report::older_file(call.journal(), older));
         // The samples cannot be taken again, so they are kept somewhere.
         let place = match written {
             Ok(()) => Some(destination.path.to_string_lossy().into_owned()),
-            Err(_) => report::bulk_file(&call, &format!("samples.{}", destination.format.extension()), &bytes),
+            Err(_) => rescue(&call, destination.format, &bytes),
         };
         call.journal().note_some("saved_to", place);
         written
     });
     if let Err(failure) = saved.await { verdict.and(failure.into()) } else { verdict }
+}
+
+/// Not among the files of long results, of which only the last few are kept.
+fn rescue(call: &Call, format: FileFormat, bytes: &[u8]) -> Option<String> {
+    let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).ok()?;
+    let name = format!("{}-samples.{}", now.as_micros(), format.extension());
+    let path = call.station.settings.data_folder.join("samples").join(name);
+    files::write_whole(&path, bytes).ok().map(|()| path.to_string_lossy().into_owned())
 }
 
 pub fn note_trouble_before(call: &Call, check: &SampleCheck) {

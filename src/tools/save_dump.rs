@@ -1,5 +1,5 @@
 use super::params::{ACCESS_PORT, INTERFACE, PROBE};
-use super::{Call, Effect, Kind, Param, Tool};
+use super::{Call, Effect, Kind, Param, Tool, report};
 use crate::base::{Failure, Span, files};
 use crate::dump;
 use crate::inspect::{Captured, aside};
@@ -12,7 +12,7 @@ pub const TOOL: Tool = Tool {
                   resume. Tools with dump_path then read it with no board.",
     effect: Effect::Disturbs,
     params: &[
-        Param::new("dump_path", Kind::Path, "The file to write. Only an older dump is replaced.").required(),
+        Param::new("dump_path", Kind::Path, "The file to write. An older dump is renamed.").required(),
         Param::new("elf_path", Kind::Path, "The ELF that the target runs. Needed to read the dump by name."),
         PROBE,
         INTERFACE,
@@ -23,7 +23,7 @@ pub const TOOL: Tool = Tool {
 
 async fn run(call: Call) -> Result<Verdict, Failure> {
     let path = call.required_path("dump_path")?;
-    let replaces = aside({
+    aside({
         let path = path.clone();
         move || dump::holds_dump(&path)
     })
@@ -33,14 +33,16 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
     let Captured { dump, ram, left_out, verdict } = inspector.capture(elf_name, call.station.is_simulated()).await?;
 
     let shown = path.to_string_lossy().into_owned();
+    let journal = call.errand.journal.clone();
     let (dump, read_back) = aside(move || {
-        dump::store(&path, &dump.to_file()?)?;
+        let older = dump::store(&path, &dump.to_file()?)?;
+        journal.note_some("replaced_older_dump", older.is_some().then_some(true));
+        report::older_file(&journal, older);
         Ok((dump, Saved::read(&path)?))
     })
     .await?;
     let ranges = |spans: &[Span]| spans.iter().map(Span::to_string).collect::<Vec<_>>();
     call.note("dump_path", shown);
-    call.journal().note_some("replaced_older_dump", replaces.then_some(true));
     call.note("size_bytes", read_back.file_bytes);
     call.note("core_state", read_back.state().name());
     call.note("ram", ranges(&ram));

@@ -96,7 +96,7 @@ fn request(call: &Call) -> Result<Request, Failure> {
     Ok(Request { bytes, pace, patterns: call.patterns(), prompt: call.args.pattern("prompt"), window })
 }
 
-fn parse_hex(text: &str) -> Option<Vec<u8>> {
+pub(super) fn parse_hex(text: &str) -> Option<Vec<u8>> {
     let digit = |byte: u8| char::from(byte).to_digit(16).map(|digit| digit as u8);
     let pairs = text.split_whitespace().flat_map(|word| word.trim_start_matches("0x").as_bytes().chunks(2));
     pairs.map(|pair| Some(digit(*pair.first()?)? << 4 | digit(*pair.get(1)?)?)).collect()

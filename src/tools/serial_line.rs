@@ -39,5 +39,6 @@ pub async fn open(call: &Call, in_turn: bool) -> Result<Arc<Line>, Failure> {
         None => call.station.console_line(&call.errand, call.args.serial("probe_serial"), tuning, in_turn).await?,
     };
     call.journal().note_some("port_settings", line.speed().map(|speed| speed.to_string()));
+    call.journal().note_some("console_gap_note", line.take_gap_note());
     Ok(line)
 }

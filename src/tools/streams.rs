@@ -74,9 +74,11 @@ pub fn report(call: &Call, field: &str, heard: &Heard) {
         .map(|mark| json!({"cursor": mark.cursor, "what": mark.what, "seconds": mark.at.as_millis() as f64 / 1000.0}));
     journal.note_some("marks", (marks.len() > 0).then(|| marks.collect::<Value>()));
     journal.note_some("earlier_marks_left_out", Some(earlier.len()).filter(|&count| count > 0));
-    if let Some((path, error)) = &page.log {
-        call.note("saved_to", path.to_string_lossy());
-        journal.note_some("save_error", error.as_ref().map(|error| format!("logging has stopped: {error}")));
+    if let Some(log) = &page.log {
+        call.note("saved_to", log.path.to_string_lossy());
+        journal.note_some("appended_to_older_log", log.is_continued.then_some(true));
+        journal.note_some("older_log_files", Some(log.older_files).filter(|&count| count > 0));
+        journal.note_some("save_error", log.error.as_ref().map(|error| format!("logging has stopped: {error}")));
     }
     journal.note_some(&named("error"), heard.trouble.as_ref().map(ToString::to_string));
     let filter = page.view.filter.pattern.as_ref().filter(|_| text.is_empty());

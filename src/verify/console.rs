@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Verdict, verified};
 use crate::base::{ErrorKind, Failure, Pattern, pattern};
 use crate::image::Image;
-use crate::probe::{Closed, Heard, Matches};
+use crate::probe::{Freed, Heard, Matches};
 
 /// Shorter strings, such as `tick`, are in too many programs to tell one from another.
 const TELLING_LENGTH: usize = 6;
@@ -63,8 +63,22 @@ pub fn is_silence(heard: &Heard, verdict: &Verdict) -> bool {
     matches!(verdict, Verdict::Unverified(_)) && heard.trouble.is_none() && (heard.text.is_empty() || is_missed)
 }
 
-pub fn port_closed(closed: &Closed) -> Verdict {
-    verified(if closed.paths.is_empty() { "this server does not have that port open" } else { "the port was closed" })
+/// Whether nothing has the probes and ports any more.
+pub fn free(freed: &Freed) -> Verdict {
+    if let Some(obstacle) = &freed.obstacle {
+        return obstacle.clone().into();
+    }
+    // Such a process would be found by its lock or its open port, where the system shows those.
+    if let Some(peer) = freed.silent.first().filter(|_| !freed.saw_all_programs) {
+        return Verdict::unverified(
+            format!("another stlink-witness, {peer}, did not answer, and may have the port"),
+            "Resume or end that process, and call again.",
+        );
+    }
+    let who = if freed.saw_all_programs { "no program of this user" } else { "no stlink-witness process" };
+    let probes = freed.probes.iter().map(|probe| format!("no process has the lock of {}", probe.serial));
+    let seen: Vec<String> = probes.chain(freed.ports.iter().map(|path| format!("{who} has {path} open"))).collect();
+    verified(if seen.is_empty() { "no stlink-witness process has a probe or port".into() } else { seen.join("; ") })
 }
 
 /// `None` unless `fail_on` matched.

@@ -20,7 +20,7 @@ mod target;
 mod tasks;
 
 pub use code::{in_elf, on_target};
-pub use console::{is_garbled, is_silence, port_closed, text_on, text_received};
+pub use console::{free, is_garbled, is_silence, text_on, text_received};
 pub use crash::crash;
 pub use dump::{despite_halt, dump_is_of, dump_words, dump_written, one_halt};
 pub use fault::{fault_located, fault_status, stood_still};

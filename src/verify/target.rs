@@ -110,7 +110,7 @@ pub fn released(probes: &[Released]) -> Verdict {
         ),
     };
     let held = probes.iter().filter(|probe| probe.held_by.is_some());
-    held.map(check).reduce(Verdict::and).unwrap_or_else(|| verified("this server has no GDB server running there"))
+    held.map(check).reduce(Verdict::and).unwrap_or_else(|| verified("no GDB server had to be stopped"))
 }
 
 pub fn power_cycled(watch: &PowerWatch) -> Verdict {

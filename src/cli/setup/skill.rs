@@ -6,6 +6,7 @@ use clap::Subcommand;
 
 use super::PROGRAM;
 use crate::base::files;
+use crate::cli::paths;
 
 const SKILL: &str = include_str!("skill.md");
 
@@ -30,6 +31,8 @@ impl Skill {
     pub fn run(self) -> Result<String, String> {
         let Self::Install { dir, dry_run, force } = self;
         let path = dir.join(PROGRAM).join("SKILL.md");
+        paths::admit("--dir", &dir.join(PROGRAM))?;
+        paths::admit("--dir", &path)?;
         let shown = path.display();
         if files::read(&path, SKILL.len() as u64).is_ok_and(|bytes| bytes == SKILL.as_bytes()) {
             return Ok(format!("{shown} is up to date.\n"));

@@ -9,6 +9,7 @@ use crate::svd::RegisterMap;
 impl Target {
     /// Reads `spans` in their order.
     pub(super) async fn read_rtt(&mut self, spans: &[Span]) -> Result<Readout, Failure> {
+        self.station.withhold_rtt_transcripts(&self.errand);
         let reads = spans.iter().map(|&span| self.clear_memory(span)).collect::<Result<_, _>>()?;
         let readout = match self.is_live() {
             true => self.read_briefly(reads).await?,

@@ -1,6 +1,7 @@
 //! Writing to a down channel: the bytes, and once they are seen there, the offset that hands them over.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -52,6 +53,7 @@ impl Wire for Pair<'_> {
             target.poll_rtt(&[index]).await?;
             return errand.pause(IDLE_PAUSE).await.map(|()| 0);
         }
+        self.stream.note_typed(piece);
         let at_send = target.hand_over(&block, index, ring, piece).await?;
         if self.reply_begins.is_none() {
             self.trouble = target.take_up_to(index, at_send).await.err();
@@ -84,6 +86,7 @@ impl Target {
     pub async fn converse_rtt(&mut self, index: usize, request: &Request) -> Result<RttExchange, Failure> {
         self.poll_rtt(&[index]).await?;
         self.check_may_send()?;
+        self.station.has_typed_over_rtt.store(true, Ordering::Relaxed);
         let (errand, stream) = (self.errand(), self.feed(index, &Reading::default()).stream.clone());
         let mut pair = Pair { target: self, index, stream, reply_begins: None, trouble: None };
         let exchange = converse(&mut pair, &errand, request).await?;

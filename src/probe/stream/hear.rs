@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::{Form, Mark, Matches, Patterns, Stream, View, decode, whole_length};
+use super::{Form, LogState, Mark, Matches, Patterns, Stream, View, decode, whole_length};
 use crate::base::{ErrorKind, Failure, Match, Pattern, locked};
 use crate::probe::{Errand, Sealed};
 
@@ -75,8 +75,7 @@ pub struct Page {
     pub marks: Vec<Mark>,
     /// It begins before the last reset, load or opening.
     pub has_old_text: bool,
-    /// The log file, and why writing to it has stopped.
-    pub log: Option<(PathBuf, Option<String>)>,
+    pub log: Option<LogState>,
 }
 
 /// Where a reader begins. It is fixed before the wait, so that no other reader can move it.
@@ -253,7 +252,7 @@ impl Stream {
         let matches =
             Matches { expect: expect.map(|then| now.expect.unwrap_or(then)), fail_on: now.fail_on.or(waited.fail_on) };
         let newest = next.checked_sub(1).filter(|_| next > first).and_then(|last| self.arrival(last));
-        let log = locked(&self.log).as_ref().map(|log| (log.path.clone(), log.error.clone()));
+        let log = locked(&self.log).as_ref().map(|log| log.state.clone());
         let buffered = self.runs_between(place.buffered.max(place.first.saturating_sub(BUFFERED_KEPT)), place.first);
 
         let mut buffer = locked(&self.buffer);

@@ -1,4 +1,4 @@
-//! A stream's log file: capped in size, rotated, and known by its first line so that no other file is touched.
+//! A stream's log file: rotated, never cut or deleted, and known by its first line so that no other file is touched.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -9,21 +9,33 @@ use crate::base::{ErrorKind, Failure};
 
 const HEADER: &[u8] = b"# stlink-witness log\n";
 const FILE_LIMIT: u64 = 4 << 20;
-const OLDER_KEPT: usize = 3;
 
-#[derive(Debug)]
-pub(super) struct Log {
+/// What a result says of a log.
+#[derive(Debug, Clone)]
+pub struct LogState {
     pub path: PathBuf,
     /// Why writing has stopped.
     pub error: Option<String>,
+    /// It goes on at the end of an earlier log.
+    pub is_continued: bool,
+    /// How many full files lie beside it.
+    pub older_files: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Log {
+    pub state: LogState,
+    /// The stream is in the file up to this cursor.
+    pub written: u64,
     file: Option<File>,
     room: u64,
 }
 
 impl Log {
     /// Creates the file, or goes on at the end of an earlier log.
-    pub fn open(path: &Path) -> Result<Self, Failure> {
-        let mut log = Self { path: path.to_owned(), error: None, file: None, room: 0 };
+    pub fn open(path: &Path, from: u64) -> Result<Self, Failure> {
+        let state = LogState { path: path.to_owned(), error: None, is_continued: path.exists(), older_files: 0 };
+        let mut log = Self { state, written: from, file: None, room: 0 };
         log.check_all_ours().and_then(|()| log.open_file()).map_err(|error| {
             Failure::new(ErrorKind::FileUnusable, format!("cannot log to {}: {error}", path.display()))
                 .next("Give `save_to` a new file in a folder that exists.")
@@ -32,10 +44,10 @@ impl Log {
     }
 
     pub fn append(&mut self, bytes: &[u8]) {
-        if self.error.is_none()
+        if self.state.error.is_none()
             && let Err(error) = self.write(bytes)
         {
-            (self.error, self.file) = (Some(error.to_string()), None);
+            (self.state.error, self.file) = (Some(error.to_string()), None);
         }
     }
 
@@ -58,29 +70,33 @@ impl Log {
 
     /// The file itself for 0, then `.1`, `.2` and so on, each older than the last.
     fn generation(&self, age: usize) -> PathBuf {
-        let mut name = self.path.clone().into_os_string();
+        let mut name = self.state.path.clone().into_os_string();
         if age > 0 {
             name.push(format!(".{age}"));
         }
         name.into()
     }
 
-    fn check_all_ours(&self) -> io::Result<()> {
-        for path in (0..=OLDER_KEPT).map(|age| self.generation(age)) {
+    /// Counts the older files. Rotation fills the first free name after them, and touches no later one.
+    fn check_all_ours(&mut self) -> io::Result<()> {
+        for age in 0.. {
+            let path = self.generation(age);
             let is_ours = match path.symlink_metadata() {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                Err(error) if error.kind() == io::ErrorKind::NotFound && age == 0 => continue,
+                Err(error) if error.kind() == io::ErrorKind::NotFound => break,
                 metadata => metadata?.is_file() && has_header(&path)?,
             };
             if !is_ours {
                 return Err(io::Error::other(format!("{} exists and is not a log of ours", path.display())));
             }
+            self.state.older_files = age;
         }
         Ok(())
     }
 
     fn open_file(&mut self) -> io::Result<()> {
-        let is_new = !self.path.exists();
-        let mut file = File::options().append(true).create_new(is_new).open(&self.path)?;
+        let is_new = !self.state.path.exists();
+        let mut file = File::options().append(true).create_new(is_new).open(&self.state.path)?;
         // On Windows a lock would keep readers out too.
         if cfg!(unix) && matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)) {
             return Err(io::Error::other("another stream is being written to it"));
@@ -94,8 +110,10 @@ impl Log {
     }
 
     fn rotate(&mut self) -> io::Result<()> {
+        self.state.older_files = 0;
         self.check_all_ours()?;
-        for age in (0..OLDER_KEPT).rev().filter(|&age| self.generation(age).exists()) {
+        self.state.older_files += 1;
+        for age in (0..self.state.older_files).rev().filter(|&age| self.generation(age).exists()) {
             fs::rename(self.generation(age), self.generation(age + 1))?;
         }
         self.open_file()
@@ -115,15 +133,15 @@ mod tests {
     #[test]
     fn the_files_are_capped_and_one_that_appears_later_is_not_rotated_away() {
         let folder = tempfile::tempdir().unwrap();
-        let mut log = Log::open(&folder.path().join("uart.log")).unwrap();
+        let mut log = Log::open(&folder.path().join("uart.log"), 0).unwrap();
         log.append(&vec![b'x'; 5 * FILE_LIMIT as usize]);
         let files = crate::base::files::entries(folder.path());
-        assert_eq!((files.len(), &log.error), (1 + OLDER_KEPT, &None));
+        assert_eq!((files.len(), &log.state.error), (6, &None));
         assert!(files.iter().all(|file| file.metadata().unwrap().len() <= FILE_LIMIT));
 
-        fs::write(log.generation(OLDER_KEPT), "notes").unwrap();
+        fs::write(log.generation(6), "notes").unwrap();
         log.append(&vec![b'x'; FILE_LIMIT as usize]);
-        assert!(log.error.as_ref().unwrap().contains("not a log of ours"));
-        assert_eq!(fs::read(log.generation(OLDER_KEPT)).unwrap(), b"notes");
+        assert!(log.state.error.as_ref().unwrap().contains("not a log of ours"));
+        assert_eq!(fs::read(log.generation(6)).unwrap(), b"notes");
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! A wire calls [`Stream::push`] and [`Stream::mark`]. A reader calls [`Stream::hear`], which removes nothing.
 
+mod echo;
 mod hear;
 mod log;
 mod patterns;
@@ -9,6 +10,7 @@ mod view;
 
 pub(super) use hear::Place;
 pub use hear::{Heard, Listen, Page, Reading};
+pub use log::LogState;
 pub use patterns::{Matches, Patterns};
 pub use view::{Filter, Form, LEVELS, View};
 pub(super) use view::{decode, whole_length};
@@ -16,14 +18,16 @@ pub(super) use view::{decode, whole_length};
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use tokio::sync::watch;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{broadcast, watch};
 use tokio::time::Instant;
 
 use super::dialogue::Earlier;
 use crate::base::{Failure, locked};
+use echo::Echoes;
 use log::Log;
 
 const CAPACITY: usize = 1 << 20;
@@ -31,6 +35,20 @@ const CAPACITY: usize = 1 << 20;
 const TIME_STEP: Duration = Duration::from_millis(5);
 const ARRIVALS_KEPT: usize = 1 << 16;
 const MARKS_KEPT: usize = 1000;
+/// How far a process that shares the stream may fall behind.
+const EVENTS_KEPT: usize = 4096;
+
+/// What happens to a stream, as another process needs it to keep a copy.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) enum Event {
+    Received(Vec<u8>),
+    Typed(Vec<u8>),
+    Mark(String),
+    Start(String),
+}
+
+/// The process that an event came from, if it was not this one. It is not told of that event again.
+pub(super) type Sender = Option<u32>;
 
 /// Something that happened between two bytes.
 #[derive(Debug, Clone)]
@@ -58,6 +76,7 @@ struct Buffer {
     /// Where the latest replies to commands lie.
     replies: VecDeque<Range<u64>>,
     earlier: Earlier,
+    echoes: Echoes,
 }
 
 impl Buffer {
@@ -73,27 +92,61 @@ pub struct Stream {
     log: Mutex<Option<Log>>,
     buffer: Mutex<Buffer>,
     changed: watch::Sender<()>,
+    /// Made when the stream is first shared.
+    events: OnceLock<broadcast::Sender<(Sender, Event)>>,
 }
 
 impl Default for Stream {
     fn default() -> Self {
-        Self { began: Instant::now(), log: Mutex::default(), buffer: Mutex::default(), changed: Default::default() }
+        Self {
+            began: Instant::now(),
+            log: Mutex::default(),
+            buffer: Mutex::default(),
+            changed: Default::default(),
+            events: OnceLock::new(),
+        }
     }
 }
 
 impl Stream {
     pub(super) fn push(&self, bytes: &[u8]) {
+        self.apply(None, Event::Received(bytes.to_vec()));
+    }
+
+    /// To be called before `bytes` are sent, so that their echo is known when it comes.
+    pub(super) fn note_typed(&self, bytes: &[u8]) {
+        self.apply(None, Event::Typed(bytes.to_vec()));
+    }
+
+    pub(super) fn apply(&self, sender: Sender, event: Event) {
+        match &event {
+            Event::Received(bytes) => self.add_bytes(bytes),
+            Event::Typed(bytes) => locked(&self.buffer).echoes.note_typed(bytes),
+            Event::Mark(what) => self.add_mark(what, false),
+            Event::Start(what) => self.add_mark(what, true),
+        }
+        if let Some(events) = self.events.get() {
+            let _ = events.send((sender, event));
+        }
+    }
+
+    /// Every event from now on.
+    pub(super) fn events(&self) -> broadcast::Receiver<(Sender, Event)> {
+        self.events.get_or_init(|| broadcast::Sender::new(EVENTS_KEPT)).subscribe()
+    }
+
+    fn add_bytes(&self, bytes: &[u8]) {
         if bytes.is_empty() {
             return;
         }
         let mut log = locked(&self.log);
-        log.iter_mut().for_each(|log| log.append(bytes));
         let mut buffer = locked(&self.buffer);
         let (end, now) = (buffer.end(), self.began.elapsed());
         if buffer.arrivals.back().is_none_or(|&(_, last)| now - last >= TIME_STEP) {
             buffer.arrivals.push_back((end, now));
         }
         buffer.bytes.extend(bytes);
+        buffer.echoes.note_received(end, bytes);
         let excess = buffer.bytes.len().saturating_sub(CAPACITY);
         buffer.bytes.drain(..excess);
         buffer.oldest += excess as u64;
@@ -103,21 +156,60 @@ impl Stream {
             buffer.arrivals.pop_front();
         }
         buffer.newest = Some(Instant::now());
+        drop(buffer);
+        log.iter_mut().for_each(|log| self.write_up(log));
         self.changed.send_replace(());
+    }
+
+    /// Brings the file up to date, but for what may be the beginning of an echo.
+    fn write_up(&self, log: &mut Log) {
+        let end = {
+            let buffer = locked(&self.buffer);
+            buffer.end() - buffer.echoes.undecided()
+        };
+        let (bytes, lost) = self.slice(log.written, end);
+        if lost > 0 {
+            log.note(&format!("{lost} bytes lost"));
+        }
+        let shown = locked(&self.buffer).echoes.hide(log.written + lost, &bytes);
+        log.append(&shown);
+        log.written = log.written.max(end);
+    }
+
+    /// The last `length` bytes, as a file may have them.
+    pub(super) fn tail_without_echoes(&self, length: u64) -> Vec<u8> {
+        let end = self.settle_echo();
+        let (bytes, _) = self.slice(end.saturating_sub(length), end);
+        locked(&self.buffer).echoes.hide(end - bytes.len() as u64, &bytes)
+    }
+
+    /// Returns the end of the stream.
+    fn settle_echo(&self) -> u64 {
+        let mut buffer = locked(&self.buffer);
+        let end = buffer.end();
+        buffer.echoes.settle(end);
+        end
     }
 
     /// Records an event, such as a gap, after the newest byte.
     pub(super) fn mark(&self, what: &str) {
-        self.add_mark(what, false);
+        self.apply(None, Event::Mark(what.into()));
     }
 
     /// Records a reset or a load: what has come so far is old, and a reader with no cursor has it set aside.
     pub(super) fn mark_start(&self, what: &str) {
+        self.apply(None, Event::Start(what.into()));
+    }
+
+    /// A start that the processes which share the port are not told of.
+    pub(super) fn mark_start_here(&self, what: &str) {
         self.add_mark(what, true);
     }
 
     fn add_mark(&self, what: &str, is_start: bool) {
         let mut log = locked(&self.log);
+        self.settle_echo();
+        log.iter_mut().for_each(|log| self.write_up(log));
         let mut buffer = locked(&self.buffer);
         let cursor = buffer.end();
         if is_start {
@@ -194,25 +286,24 @@ impl Stream {
     /// Writes the stream from `from` on to a log file as well, in place of any earlier one.
     fn save_to(&self, path: &Path, from: u64) -> Result<(), Failure> {
         let mut slot = locked(&self.log);
-        if slot.as_ref().is_some_and(|log| log.path == path && log.error.is_none()) {
+        if slot.as_ref().is_some_and(|log| log.state.path == path && log.state.error.is_none()) {
             return Ok(());
         }
-        let mut log = Log::open(path)?;
-        let (bytes, lost) = self.slice(from, u64::MAX);
-        if lost > 0 {
-            log.note(&format!("{lost} bytes lost"));
-        }
-        log.append(&bytes);
+        let mut log = Log::open(path, from)?;
+        self.write_up(&mut log);
         *slot = Some(log);
         Ok(())
     }
 
     pub(super) fn is_saving(&self) -> bool {
-        locked(&self.log).as_ref().is_some_and(|log| log.error.is_none())
+        locked(&self.log).as_ref().is_some_and(|log| log.state.error.is_none())
     }
 
     pub(super) fn stop_saving(&self) {
-        *locked(&self.log) = None;
+        if let Some(mut log) = locked(&self.log).take() {
+            self.settle_echo();
+            self.write_up(&mut log);
+        }
     }
 }
 
