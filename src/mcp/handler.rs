@@ -63,33 +63,38 @@ impl ServerHandler for Handler {
         let request = context.extensions.get::<hyper::http::request::Parts>();
         let visit = request.and_then(|request| request.extensions.get::<Visit>());
         let abandoned = visit.map(|visit| visit.abandoned.clone()).unwrap_or_default();
+        let station = self.backend.toolbox().station();
         let (mut cancelled, mut has_gone) = (false, false);
         let outcome = loop {
             tokio::select! {
-                biased;
-                outcome = &mut call => break outcome,
-                () = abandoned.cancelled(), if !has_gone && !cancelled => {
-                    has_gone = true;
-                    errand.cancel();
-                }
-                () = context.ct.cancelled(), if !cancelled => {
-                    cancelled = true;
-                    errand.cancel();
-                }
-                Some(report) = progress.recv() => {
-                    if let Some(token) = token.clone() {
-                        let note = ProgressNotificationParam::new(token, 100.0 * report.done).with_total(100.0);
-                        let _ = context.peer.notify_progress(note.with_message(report.doing)).await;
-                    }
-                }
+                            biased;
+                            outcome = &mut call => break outcome,
+                            () = abandoned.cancelled(), if !has_gone && !cancelled => {
+                                has_gone = true;
+                                errand.cancel();
+                                // At once, to be ahead of the next client in the probe's queue.
+                                if let Some(visit) = visit {
+             tokio::spawn(visit.visitor.clone().end_holds_if_gone(station.clone()));
             }
+                            }
+                            () = context.ct.cancelled(), if !cancelled => {
+                                cancelled = true;
+                                errand.cancel();
+                            }
+                            Some(report) = progress.recv() => {
+                                if let Some(token) = token.clone() {
+                                    let note = ProgressNotificationParam::new(token, 100.0 * report.done).with_total(100.0);
+                                    let _ = context.peer.notify_progress(note.with_message(report.doing)).await;
+                                }
+                            }
+                        }
         };
         if let Some(Visit { visitor, .. }) = visit {
-            let station = self.backend.toolbox().station();
             visitor.note_call(station, &caller);
             // Cancelling in good order closes the answer's stream too, and that client is still there.
             if has_gone || abandoned.is_cancelled() && !cancelled {
-                visitor.end_holds(station).await;
+                station.end_holds_of(|holder| holder == caller).await;
+                visitor.clone().end_holds_if_gone(station.clone()).await;
             }
         }
         entry.write(outcome.status());

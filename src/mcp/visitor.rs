@@ -29,9 +29,12 @@ impl Visitor {
         callers.retain(|caller| holders.contains(caller));
     }
 
-    pub async fn end_holds(&self, station: &Arc<Station>) {
-        let callers = std::mem::take(&mut *locked(&self.callers));
-        station.end_holds_of(|holder| callers.contains(holder)).await;
+    /// Ends its holds, unless another request shows that it is alive and gave up on only one call.
+    pub async fn end_holds_if_gone(self: Arc<Self>, station: Arc<Station>) {
+        if self.open_requests.load(Ordering::Relaxed) == 0 {
+            let callers = std::mem::take(&mut *locked(&self.callers));
+            station.end_holds_of(|holder| callers.contains(holder)).await;
+        }
     }
 }
 
@@ -88,9 +91,7 @@ impl Drop for Presence {
         if let Some((station, runtime)) = self.watched_for.take().zip(tokio::runtime::Handle::try_current().ok()) {
             runtime.spawn(async move {
                 tokio::time::sleep(RETURN_WAIT).await;
-                if visitor.open_requests.load(Ordering::Relaxed) == 0 {
-                    visitor.end_holds(&station).await;
-                }
+                visitor.end_holds_if_gone(station).await;
             });
         }
     }

@@ -62,6 +62,11 @@ fn a_device_cannot_steer_the_terminal_and_a_missing_port_is_an_error() {
     std::io::Write::write_all(&mut device, b"\x1b[31mred\x1b[0m and a \x1b]0;title\x07 for the window\r\n").unwrap();
     monitor.prints("window\r\n");
     assert_eq!(monitor.output(), "red and a \\u{1b}]0;title\\u{7} for the window\r\n");
+    let hiding = "FAIL\x08\x08 \u{202E}SSAP \u{200F}\u{9B}2K and the result is FAIL\rPASS\n\rend\r\n";
+    std::io::Write::write_all(&mut device, hiding.as_bytes()).unwrap();
+    monitor.prints("end\r\n");
+    let shown = "FAIL\\u{8}\\u{8} \\u{202e}SSAP \\u{200f}\\u{9b}2K and the result is FAIL\nPASS\nend\r\n";
+    assert!(monitor.output().ends_with(shown), "{:?}", monitor.output());
 
     let mut missing = Background::start(binary(home.path()).args(["monitor", "--port"]).arg(home.path().join("tty")));
     assert!(missing.wait() == Some(1) && missing.log().contains("tty"), "{}", missing.log());

@@ -89,14 +89,14 @@ fn an_interrupted_write_is_reported_with_its_backup_until_a_call_succeeds() {
         // A write in progress is no interrupted one.
         let mut beside = Client::start(binary_on(&session.rig));
         let probe = json!({"probe_serial": session.rig.serial(0)});
-        beside.call("release_probe", probe.clone()).has("interrupted_write", Value::Null);
+        beside.call("release_probe", probe.clone()).failed("probe_busy").has("interrupted_write", Value::Null);
         if how == "cancel" {
             session.client.cancel(id);
             session.client.tools();
         } else {
             session.client.signal(how);
             session.client.wait();
-            beside.call("release_probe", probe).verified().says("/interrupted_write/backup", "000001-");
+            beside.call("release_probe", probe).failed("probe_busy").says("/interrupted_write/backup", "000001-");
             restart(&mut session);
         }
         session.quirk("write-waits", false);

@@ -76,3 +76,31 @@ fn links_are_resolved_and_backups_can_still_be_restored() {
     session.call("flash_firmware", json!({"image_path": backup})).verified();
     assert_eq!(session.memory(FLASH, 1024), before);
 }
+
+#[test]
+fn the_paths_that_commands_take_are_confined_too() {
+    let (home, root) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let plan = "version = 1\n[[case]]\nname = 'a'\n[[case.call]]\ntool = 'board_state'";
+    for folder in [&home, &root] {
+        std::fs::write(folder.path().join("plan.toml"), plan).unwrap();
+    }
+    symlink(home.path(), root.path().join("out")).unwrap();
+    let run = |words: &str| {
+        let mut command = binary(home.path());
+        command.env("STLINK_MCP_ROOTS", root.path()).current_dir(root.path()).args(words.split(' ')).output().unwrap()
+    };
+    for words in [
+        "test out/plan.toml --simulate",
+        "test plan.toml --simulate --output out/made",
+        "test missing.toml --output out/made",
+        "selftest --simulate --output out/made",
+        "skill install --dir out/made",
+        "sim --dir out/made",
+    ] {
+        let output = run(words);
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(2) && said.contains("STLINK_MCP_ROOTS"), "{words}: {said}");
+        assert!(!home.path().join("made").exists(), "{words}");
+    }
+    assert!(run("test plan.toml --simulate").status.success());
+}

@@ -199,7 +199,7 @@ fn a_port_is_tuned_listed_and_released() {
 #[test]
 fn files_that_are_no_port_or_no_log_of_ours_are_left_alone() {
     let (mut desk, _device) = Desk::new();
-    let (notes, older) = (desk.file("notes.txt"), desk.file("boot.log.2"));
+    let (notes, older) = (desk.file("notes.txt"), desk.file("boot.log.1"));
     for file in [&notes, &older] {
         std::fs::write(file, "mine").unwrap();
     }

@@ -83,6 +83,15 @@ impl Daemon {
 
     /// The status, and the whole answer. `headers` replace those of a good request, and an empty one removes it.
     pub fn post(&self, path: &str, headers: &[(&str, &str)], body: &Value) -> (u16, String) {
+        let (mut reader, mut answer) = (BufReader::new(self.send("POST", path, headers, body)), String::new());
+        reader.read_line(&mut answer).unwrap();
+        let status = answer.split(' ').nth(1).unwrap().parse().unwrap();
+        reader.read_to_string(&mut answer).unwrap();
+        (status, answer)
+    }
+
+    /// Makes a request, and leaves its answer unread.
+    pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &Value) -> TcpStream {
         let (body, bearer) = (body.to_string(), format!("Bearer {}", self.token));
         let good = [
             ("Host", self.address.as_str()),
@@ -95,21 +104,30 @@ impl Daemon {
         let head: String = lines.map(|(name, value)| format!("{name}: {value}\r\n")).collect();
         let mut stream = TcpStream::connect(&self.address).unwrap();
         // In HTTP/1.0 the answer is not chunked.
-        let request = format!("POST {path} HTTP/1.0\r\n{head}Content-Length: {}\r\n\r\n{body}", body.len());
+        let request = format!("{method} {path} HTTP/1.0\r\n{head}Content-Length: {}\r\n\r\n{body}", body.len());
         stream.write_all(request.as_bytes()).unwrap();
-        let (mut reader, mut answer) = (BufReader::new(stream), String::new());
-        reader.read_line(&mut answer).unwrap();
-        let status = answer.split(' ').nth(1).unwrap().parse().unwrap();
-        reader.read_to_string(&mut answer).unwrap();
-        (status, answer)
+        stream
+    }
+
+    /// Opens an MCP session, and returns its ID.
+    pub fn session(&self, name: &str) -> String {
+        let (_, answer) = self.post("/mcp", &[], &hello(name));
+        let session = answer.lines().find_map(|line| line.strip_prefix("mcp-session-id: ")).unwrap().to_owned();
+        self.post(
+            "/mcp",
+            &[("Mcp-Session-Id", &session)],
+            &json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
+        );
+        session
     }
 
     /// Opens an MCP session, and returns what calls a tool in it.
     pub fn client(&self, name: &str) -> impl Fn(&str, Value) -> Value {
-        let (_, answer) = self.post("/mcp", &[], &hello(name));
-        let session = answer.lines().find_map(|line| line.strip_prefix("mcp-session-id: ")).unwrap().to_owned();
+        self.client_in(self.session(name))
+    }
+
+    pub fn client_in(&self, session: String) -> impl Fn(&str, Value) -> Value {
         let post = move |body| self.post("/mcp", &[("Mcp-Session-Id", &session)], &body).1;
-        post(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
         let last_id = std::cell::Cell::new(0);
         move |tool, arguments| {
             last_id.set(last_id.get() + 1);
