@@ -3,12 +3,13 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use serde_json::{Map, Value, json};
 
 use super::{signals, terminal};
 use crate::clt::programmer::ListedProbe;
 use crate::devicedb::vendor;
-use crate::probe::{Errand, Install, Listed, Station, check_port, find_port};
+use crate::probe::{Errand, Install, Listed, Station, find_port};
 use crate::settings::{Environment, ours_among};
 
 /// One topic: a sentence for a person, more lines under it, and fields for a program.
@@ -49,7 +50,7 @@ pub async fn run(
         toolchain(&install),
         database(&station, install.as_deref().ok()),
         board_file(&station),
-        probes(&station, &listed),
+        probes(&station, &listed).await,
     ];
 
     if as_json {
@@ -133,13 +134,13 @@ fn board_file(station: &Station) -> Finding {
     )
 }
 
-fn probes(station: &Station, listed: &Result<Listed, String>) -> Finding {
+async fn probes(station: &Arc<Station>, listed: &Result<Listed, String>) -> Finding {
     let listed = match listed {
         Ok(listed) => listed,
         Err(problem) => return Finding::new("probes", problem, json!({"listed": false})),
     };
     let (lines, entries): (Vec<String>, Vec<Value>) =
-        listed.probes.iter().map(|entry| probe(station, listed, entry)).unzip();
+        join_all(listed.probes.iter().map(|entry| probe(station, listed, entry))).await.into_iter().unzip();
     let summary = match entries.len() {
         0 => "none attached. On Linux a probe needs ST's udev rules, then a replug.".into(),
         count => format!("{count} attached"),
@@ -147,11 +148,12 @@ fn probes(station: &Station, listed: &Result<Listed, String>) -> Finding {
     Finding { lines, ..Finding::new("probes", summary, json!({"listed": true, "attached": entries})) }
 }
 
-fn probe(station: &Station, listed: &Listed, probe: &ListedProbe) -> (String, Value) {
+async fn probe(station: &Arc<Station>, listed: &Listed, probe: &ListedProbe) -> (String, Value) {
     let port = find_port(&station.settings, &probe.serial, Some(listed));
-    let opened = port
-        .as_ref()
-        .map(|port| check_port(port, station.settings.console_baud).map_err(|failure| failure.to_string()));
+    let opened = match &port {
+        Some(port) => Some(station.check_port(port).await.map_err(|failure| failure.to_string())),
+        None => None,
+    };
     let console = match (&port, &opened) {
         (_, Some(Err(problem))) => problem.clone(),
         (Some(port), _) => format!("serial port {} can be opened", port.path),

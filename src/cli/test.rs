@@ -11,12 +11,14 @@ use super::readable::{BAD, DOUBTFUL, GOOD, PLAIN};
 use super::simulation::Simulation;
 use super::terminal::{self, say, say_styled};
 use super::{block_on, paths, signals};
-use crate::base::{ProbeSerial, files};
+use crate::base::{ProbeSerial, captures, files};
 use crate::plan::{self, Ending, Plan, Record, Runner};
 use crate::probe::Station;
 use crate::settings::{self, Settings};
 use crate::sharing::Backend;
 use crate::tools::{self, Toolbox};
+
+const REPORT_LIMIT: u64 = 256 << 20;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -42,6 +44,20 @@ impl Report {
         self.folder.join("junit.xml")
     }
 
+    /// A run takes the place of the same plan's last one. Any other report there may hold the only sign of a failure.
+    fn make_room(&self) -> Result<(), String> {
+        let path = self.path();
+        if path.is_file() && !files::read(&path, REPORT_LIMIT).is_ok_and(|xml| plan::is_report_of(&self.name, &xml)) {
+            let kept =
+                captures::set_aside(&path).map_err(|error| format!("cannot rename {}: {error}", path.display()))?;
+            terminal::complain(&format!(
+                "the report that was there is not this plan's, and is kept as {}",
+                kept.display()
+            ));
+        }
+        Ok(())
+    }
+
     fn save(&self, xml: io::Result<Vec<u8>>) -> Result<(), String> {
         let path = self.path();
         xml.and_then(|xml| files::write_ordinary(&path, &xml))
@@ -54,6 +70,7 @@ pub fn run(options: &Options, simulate: bool, json: bool) -> Result<ExitCode, St
         folder: paths::admit("--output", &options.output)?,
         name: options.plan.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
     };
+    report.make_room()?;
     // An earlier run's report must not be taken for this one's.
     let records = attempt(options, simulate, json, &report)
         .inspect_err(|problem| drop(report.save(plan::refusal_xml(&report.name, problem))))?;

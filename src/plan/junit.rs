@@ -24,6 +24,13 @@ pub fn report_xml(plan: &str, records: &[Record], typed: &Typed) -> io::Result<V
     Ok([xml.into_inner(), b"\n".into()].concat())
 }
 
+/// Whether `xml` is a report of the plan with this name.
+pub fn is_report_of(plan: &str, xml: &[u8]) -> bool {
+    let name = printable(&inert(plan));
+    let head = format!("<testsuites name=\"{}\"", quick_xml::escape::escape(&name));
+    memchr::memmem::find(xml, head.as_bytes()).is_some()
+}
+
 /// The report of a plan that could not be run: one case, which failed.
 pub fn refusal_xml(plan: &str, problem: &str) -> io::Result<Vec<u8>> {
     let record = Record {

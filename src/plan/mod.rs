@@ -6,7 +6,7 @@ mod junit;
 mod read;
 mod run;
 
-pub use junit::{refusal_xml, report_xml};
+pub use junit::{is_report_of, refusal_xml, report_xml};
 pub use run::{Ending, Record, Runner};
 
 use serde_json::{Map, Value};

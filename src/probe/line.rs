@@ -165,7 +165,6 @@ impl Line {
             Failure::new(ErrorKind::PortUnavailable, "an earlier send on this port is still running; nothing was sent")
                 .next("Call again when it has returned.")
         })?;
-        self.stream.note_typed(&request.bytes);
         let exchange = converse(&mut &*self, errand, request).await?;
         Ok(Exchange { trouble: self.trouble(), ..exchange })
     }
@@ -184,7 +183,9 @@ impl Wire for &Line {
 
     async fn send(&mut self, _: &Errand, bytes: &[u8]) -> Result<usize, Failure> {
         let access = self.access().ok_or_else(|| unwritable("it was closed"))?;
-        access.write(bytes[..bytes.len().min(WRITE_CHUNK)].to_vec()).await
+        let chunk = &bytes[..bytes.len().min(WRITE_CHUNK)];
+        self.stream.note_typed(chunk);
+        access.write(chunk.to_vec()).await
     }
 }
 

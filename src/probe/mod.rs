@@ -75,7 +75,7 @@ pub use listing::Listed;
 pub use loaded::LoadedElf;
 pub use look::{Look, PC_SAMPLES};
 pub use marker::Marker;
-pub use port::{Port, check_port, find_port};
+pub use port::{Port, find_port};
 pub use power::PowerWatch;
 pub use readout::{ImageReads, Readout};
 pub use recall::{Compared, Recall};

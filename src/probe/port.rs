@@ -1,9 +1,9 @@
 //! Finding a probe's serial port by its serial, never by order.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use super::Listed;
-use super::serial::{self, Framing, Speed};
+use super::{Listed, Station, Tuning, serial};
 use crate::base::{Failure, ProbeSerial, files};
 use crate::settings::{ConsoleSetting, Settings};
 
@@ -44,7 +44,10 @@ fn by_usb_serial(serial: &ProbeSerial) -> Option<String> {
     ours.map(|port| port.port_name).min()
 }
 
-/// Whether the port can be opened.
-pub fn check_port(port: &Port, baud: u32) -> Result<(), Failure> {
-    serial::open(&port.path, Speed { baud, framing: Framing::default() }).map(drop)
+impl Station {
+    /// Whether the port can be opened, or shared with the process of ours that has it.
+    pub async fn check_port(self: &Arc<Self>, port: &Port) -> Result<(), Failure> {
+        self.port_line(&port.path, Tuning::default()).await?.close().await;
+        Ok(())
+    }
 }

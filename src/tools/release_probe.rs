@@ -11,7 +11,7 @@ pub const TOOL: Tool = Tool {
                   so that other programs can use both.",
     effect: Effect::Disturbs,
     params: &[
-        Param::new("probe_serial", Kind::Serial, "Left out, every probe is released."),
+        Param::new("probe_serial", Kind::Serial, "Left out, all that were used."),
         Param::new("port", Kind::Text, "Close only this serial port."),
     ],
     run: |call| Box::pin(run(call)),

@@ -70,3 +70,14 @@ fn a_full_log_pushes_no_older_one_out() {
     assert!(fs::read_to_string(log(".4")).unwrap().ends_with("run.3"));
     result.has("appended_to_older_log", true).has("older_log_files", 4);
 }
+
+#[test]
+fn a_plan_replaces_its_own_report_and_keeps_another_plans() {
+    let home = tempfile::tempdir().unwrap();
+    for plan in ["a&b.toml", "a&b.toml", "second.toml"] {
+        binary(home.path()).current_dir(home.path()).args(["test", plan]).output().unwrap();
+    }
+    let reports = stlink_witness::base::files::entries(&home.path().join("test-results"));
+    let names_first = |path| fs::read_to_string(path).unwrap().contains("a&amp;b");
+    assert_eq!(reports.iter().map(names_first).collect::<Vec<_>>(), [true, false]);
+}

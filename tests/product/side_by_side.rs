@@ -15,6 +15,8 @@ fn listening_agent() -> Session {
 #[test]
 fn a_shell_starts_a_program_beside_an_idle_agent_which_misses_nothing() {
     let mut agent = listening_agent();
+    let checked = binary_on(&agent.rig).arg("--check").output().unwrap().stdout;
+    assert!(String::from_utf8(checked).unwrap().contains("can be opened"));
     let image = |program| format!("image_path={}", Firmware::new(program).elf().display());
     call(&agent.rig, &["flash_firmware", &image("hello"), "start=true", "expect=tick 1"])
         .verified()
