@@ -8,7 +8,7 @@ use quick_xml::events::{BytesDecl, BytesText, Event};
 use serde_json::Value;
 
 use super::{Ending, Record};
-use crate::base::printable;
+use crate::base::{pattern, printable};
 use crate::tools::Typed;
 
 type Xml = Writer<Vec<u8>>;
@@ -134,7 +134,7 @@ fn element(
 
 /// A CI server obeys `[[ATTACHMENT|path]]` and its like anywhere in a report, and publishes that file.
 fn inert(text: &str) -> String {
-    text.replace("[[", "[\\u005b")
+    pattern!(r"\[\[(\s*\w+\s*\|)").replace_all(text, r"[\u005b$1").into_owned()
 }
 
 /// XML has no way to write most control characters, not even as references.
