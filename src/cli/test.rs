@@ -10,13 +10,15 @@ use serde_json::{Value, json};
 use super::readable::{BAD, DOUBTFUL, GOOD, PLAIN};
 use super::simulation::Simulation;
 use super::terminal::{self, say, say_styled};
-use super::{block_on, signals};
-use crate::base::{ProbeSerial, files};
+use super::{block_on, paths, signals};
+use crate::base::{ProbeSerial, captures, files};
 use crate::plan::{self, Ending, Plan, Record, Runner};
 use crate::probe::Station;
 use crate::settings::{self, Settings};
 use crate::sharing::Backend;
 use crate::tools::{self, Toolbox};
+
+const REPORT_LIMIT: u64 = 256 << 20;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -42,6 +44,20 @@ impl Report {
         self.folder.join("junit.xml")
     }
 
+    /// A run takes the place of the same plan's last one. Any other report there may hold the only sign of a failure.
+    fn make_room(&self) -> Result<(), String> {
+        let path = self.path();
+        if path.is_file() && !files::read(&path, REPORT_LIMIT).is_ok_and(|xml| plan::is_report_of(&self.name, &xml)) {
+            let kept =
+                captures::set_aside(&path).map_err(|error| format!("cannot rename {}: {error}", path.display()))?;
+            terminal::complain(&format!(
+                "the report that was there is not this plan's, and is kept as {}",
+                kept.display()
+            ));
+        }
+        Ok(())
+    }
+
     fn save(&self, xml: io::Result<Vec<u8>>) -> Result<(), String> {
         let path = self.path();
         xml.and_then(|xml| files::write_ordinary(&path, &xml))
@@ -51,9 +67,10 @@ impl Report {
 
 pub fn run(options: &Options, simulate: bool, json: bool) -> Result<ExitCode, String> {
     let report = Report {
-        folder: std::path::absolute(&options.output).map_err(|error| format!("--output: {error}"))?,
+        folder: paths::admit("--output", &options.output)?,
         name: options.plan.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
     };
+    report.make_room()?;
     // An earlier run's report must not be taken for this one's.
     let records = attempt(options, simulate, json, &report)
         .inspect_err(|problem| drop(report.save(plan::refusal_xml(&report.name, problem))))?;
@@ -75,6 +92,7 @@ pub fn run(options: &Options, simulate: bool, json: bool) -> Result<ExitCode, St
 }
 
 fn attempt(options: &Options, simulate: bool, json: bool, report: &Report) -> Result<Vec<Record>, String> {
+    paths::admit("the plan", &options.plan)?;
     let mut plan = Plan::read(&options.plan)?;
     options.boards.iter().try_for_each(|given| plan.assign(given))?;
     let models: Vec<String> = plan.boards.iter().map(|board| board.model.clone()).collect();
@@ -90,7 +108,8 @@ fn attempt(options: &Options, simulate: bool, json: bool, report: &Report) -> Re
     if let Some(name) = plan.tools().map(|tool| tool.name).find(|name| !station.settings.allows(name)) {
         return Err(format!("the plan calls {name}, which is turned off; name it in STLINK_MCP_ALLOW"));
     }
-    let save = |records: &[Record]| report.save(plan::report_xml(&report.name, records));
+    let typed = plan.typed();
+    let save = |records: &[Record]| report.save(plan::report_xml(&report.name, records, &typed));
     save(&plan.blank_records())?;
 
     let on_case = |record: &Record, all: &[Record]| {
@@ -132,6 +151,9 @@ fn print_case(record: &Record, with_board: bool) {
         Some(Err(why)) => say(&format!("       it ended in a fault; no dump: {why}")),
         None => {}
     }
+    if let Some(path) = &record.older_dump {
+        say(&format!("       an earlier run's dump is kept as {}", path.display()));
+    }
 }
 
 fn case_json(record: &Record) -> Value {
@@ -143,6 +165,9 @@ fn case_json(record: &Record) -> Value {
         Some(Ok(path)) => case["dump_path"] = path.to_string_lossy().into(),
         Some(Err(why)) => case["dump_error"] = why.as_str().into(),
         None => {}
+    }
+    if let Some(path) = &record.older_dump {
+        case["older_file_kept_as"] = path.to_string_lossy().into();
     }
     case["calls"] = record.calls.iter().map(|(tool, result)| json!({"tool": tool, "result": result})).collect();
     case

@@ -11,7 +11,7 @@ pub const TOOL: Tool = Tool {
                   so that other programs can use both.",
     effect: Effect::Disturbs,
     params: &[
-        Param::new("probe_serial", Kind::Serial, "Left out, every probe is released."),
+        Param::new("probe_serial", Kind::Serial, "Default: all used."),
         Param::new("port", Kind::Text, "Close only this serial port."),
     ],
     run: |call| Box::pin(run(call)),
@@ -19,15 +19,12 @@ pub const TOOL: Tool = Tool {
 
 async fn run(call: Call) -> Result<Verdict, Failure> {
     if let Some(path) = serial_line::port(&call)? {
-        let closed = call.station.close_ports(Some(path)).await;
-        call.note("ports_closed", closed.paths.clone());
-        return Ok(verify::port_closed(&closed));
+        let freed = call.station.free_port(&call.errand, path).await?;
+        call.note("ports_closed", freed.ports_closed.clone());
+        return Ok(verify::free(&freed));
     }
-    let serials = call.args.serial("probe_serial").map_or_else(|| call.station.known_probes(), |serial| vec![serial]);
-    let mut probes = Vec::new();
-    for serial in &serials {
-        probes.push(call.station.release(&call.errand, serial).await?);
-    }
+    let freed = call.station.free_probes(&call.errand, call.args.serial("probe_serial")).await?;
+    let probes = &freed.probes;
     let serials_where = |test: fn(&Released) -> bool| -> Vec<&str> {
         probes.iter().filter(|probe| test(probe)).map(|probe| probe.serial.as_str()).collect()
     };
@@ -55,9 +52,6 @@ async fn run(call: Call) -> Result<Verdict, Failure> {
         call.note("dbgmcu_note", "These bits may be the program's own, so they stay until power is removed.");
     }
     call.note("consoles_closed", serials_where(|probe| probe.console_closed));
-    if !call.args.has("probe_serial") {
-        let others = call.station.close_ports(None).await.paths;
-        call.journal().note_some("ports_closed", Some(others).filter(|paths| !paths.is_empty()));
-    }
-    Ok(verify::released(&probes))
+    call.journal().note_some("ports_closed", Some(freed.ports_closed.clone()).filter(|paths| !paths.is_empty()));
+    Ok(verify::released(probes).and(verify::free(&freed)))
 }
