@@ -21,7 +21,10 @@ pub fn image(input: &[u8]) -> bool {
     assert!(image.constant_bytes().iter().all(|(address, byte)| image.bytes.byte(address) == Some(byte)));
     assert!(image.vector_table(|address| address).is_none_or(|table| image.has_code_at(table.reset & !1)));
     assert!(image.build_id().is_none_or(|span| span.len <= 64));
-    assert_eq!(image.places(&[spans[0].start, spans[0].last()]).len(), if image.elf().is_some() { 2 } else { 0 });
+    assert_eq!(
+        stlink_witness::code::places(&image, &[spans[0].start, spans[0].last()]).len(),
+        if image.elf().is_some() { 2 } else { 0 }
+    );
     let _ = (image.writable(), image.data_symbols(), rtt::symbol(&image), rtt::defmt::Table::parse(input));
     true
 }

@@ -49,7 +49,14 @@ impl Profiler {
     pub async fn run(&mut self, samples: u32, window: Duration) -> Result<Verdict, Failure> {
         let untraced = self.latest_demcr().filter(|demcr| demcr & DEMCR_TRCENA == 0);
         let is_ours = match untraced {
-            Some(demcr) => self.target.start_tracing(demcr).await?,
+            Some(demcr) => match self.target.start_tracing(demcr).await {
+                Ok(is_ours) => is_ours,
+                // The write may have taken all the same.
+                Err(failure) => {
+                    self.target.stop_tracing().await;
+                    return Err(failure);
+                }
+            },
             None => false,
         };
         let outcome = self.take_bursts(samples.div_ceil(BURST), window).await;

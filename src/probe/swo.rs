@@ -131,9 +131,9 @@ impl Target {
         let is = if enabled.is_some() { "is" } else { "may be" };
         self.recall_trace_pin();
         self.journal().note("trace_left_enabled", enabled);
-        self.journal().changed(format!("ITM port {} {is} left on", trace.port));
+        self.journal().changed(format!("ITM port {} {is} left on, with DEMCR.TRCENA", trace.port));
         self.journal().changed(format!(
-            "the SWO pin (usually PB3) {is} taken from the program; on an F4, until power is removed"
+            "the SWO pin (usually PB3) {is} taken from the program; on an F4, DBGMCU keeps it through a reset"
         ));
     }
 }

@@ -210,6 +210,8 @@ fn a_lockup_keeps_its_fault_registers_through_every_reading_tool() {
     assert!(board.session.launches().iter().all(|launch| !launch.contains("gdbserver")));
 
     board.crash("LATE_LOCKUP");
+    // With no PC sample, only the stack can tell.
+    board.session.poke(crate::named::DEMCR, &[0; 4]);
     board.call("locate_fault").unverified("searching the stack").has("/faulting_function/line", line_marked("READ"));
 }
 

@@ -21,6 +21,7 @@ fn begin(session: &mut Session, tool: &str, arguments: Value) -> u64 {
 #[test]
 fn samples_cost_one_halt_and_no_launch_and_pass_the_registry() {
     let mut board = Gauges::start();
+    board.session.poke(crate::named::DEMCR, &[0; 4]);
     let (halts, launches) = (board.session.events("halt").len(), board.session.launches().len());
     board.session.call("sample_values", live(&board, &["USART2.DR"], json!({}))).failed("read_refused");
     assert_eq!((board.session.events("halt").len(), board.session.launches().len()), (halts, launches));
