@@ -13,7 +13,7 @@ use stlink_witness_sim::Control;
 use crate::Options;
 use crate::calls::{Call, Scene};
 use crate::faults::{self, Fault};
-use crate::judge::{self, Backups, Case, Finding, Source};
+use crate::judge::{self, Backups, Case, Finding, Said, Source};
 use crate::models::STORED_BYTES;
 use crate::programs::{Behaviour, Shelf};
 use crate::support::client::Client;
@@ -170,12 +170,14 @@ impl<'a> Episode<'a> {
             after: &dumped.after,
             during: events[dumped.events.clone()].iter().filter(is_ours).collect(),
         });
+        let result = result.map(Said::of);
         let case = Case {
             call: &call,
             result: result.as_ref(),
             should_succeed: self.is_calm && call.should_succeed,
             fault: fault.as_ref().filter(|_| was_struck),
             has_quirks: !self.quirks.is_empty(),
+            was_held: self.is_held,
             model: shelf.model,
             programs: &shelf.programs,
             bench: self.rig.dir(),

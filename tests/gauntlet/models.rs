@@ -1,6 +1,8 @@
 //! Where things are on each model, from the reference manuals.
 
 pub const CFSR: u32 = 0xE000_ED28;
+/// In DBGMCU's control register.
+pub const DBG_SLEEP: u32 = 1;
 /// The length of the scratch area, and of each piece of stored data.
 pub const STORED_BYTES: usize = 64;
 
@@ -90,6 +92,11 @@ impl Model {
     /// A flash program's variables, clear of a RAM image so that either survives the other.
     pub fn flash_program_data(&self) -> u32 {
         self.ram + 0x2000
+    }
+
+    /// Its core is out of a debugger's reach in sleep, unless this register has `DBG_SLEEP`.
+    pub fn sleep_control(&self) -> Option<u32> {
+        (self.name != "g071").then_some(self.dbgmcu + 4)
     }
 
     pub fn debug_registers(&self) -> [DebugRegister; 3] {

@@ -111,7 +111,8 @@ impl Program {
 
     /// Right after its first line it stops for good, in a dead end or in a wait for a tick that never comes.
     pub fn stalls(&self) -> bool {
-        self.has_dead_end() || matches!(self.behaviour, MasksTick | LeavesVtor)
+        // With VTOR at 0, a program in flash still has its own vectors.
+        self.has_dead_end() || self.behaviour == MasksTick || self.behaviour == LeavesVtor && self.in_ram
     }
 
     /// It runs for ever, and lets a debugger in.

@@ -8,7 +8,7 @@ use std::path::Path;
 use serde_json::Value;
 use stlink_witness_sim::{Control, CoreTruth};
 
-use crate::programs::{Program, Shelf};
+use crate::programs::{Behaviour, Program, Shelf};
 
 /// Where the old program goes on under `start-ignored`.
 const OLD_PROGRAM: Range<u32> = 0x1FF0_0000..0x1FF1_0000;
@@ -92,6 +92,11 @@ impl Event {
 
     pub fn is_reset_by_tool(&self) -> bool {
         self.kind == "reset" && !self.is_own_reset() && !self.from_outside
+    }
+
+    /// The first line of a program that behaves so.
+    pub fn is_boot_of(&self, behaviour: Behaviour) -> bool {
+        self.kind == "console" && self.text("text").contains(&format!("boot of <{behaviour:?} in "))
     }
 
     pub fn changes_flash(&self) -> bool {

@@ -45,7 +45,9 @@ pub fn check(case: &Case) -> Check {
         }
         "release_probe" => {
             require(case.live_launches("ST-LINK_gdbserver").next().is_none(), "a GDB server still runs")?;
-            if case.field("released") == true { goes_on(case) } else { Ok(()) }
+            // A fault may have ended the server before the call could.
+            let had_server = case.was_held && case.fault.is_none();
+            if had_server || case.flag("released") { goes_on(case) } else { Ok(()) }
         }
         "write_memory" => written(case),
         "erase_flash" => erased(case),
@@ -55,7 +57,7 @@ pub fn check(case: &Case) -> Check {
 }
 
 fn listed(case: &Case) -> Check {
-    let entries = ["probes", "unreadable_entries"].into_iter().filter_map(|list| case.field(list).as_array()).flatten();
+    let entries = ["probes", "unreadable_entries"].into_iter().flat_map(|list| case.list(list));
     let serials: Vec<&str> = entries.filter_map(|entry| entry["serial"].as_str()).collect();
     let is_unplugged = case.fault.is_some_and(|fault| fault.name() == "unplug");
     let has_ours = serials.iter().any(|serial| [case.serial, "Unexpected_SN_Format"].contains(serial));
@@ -90,7 +92,9 @@ fn goes_on(case: &Case) -> Check {
 
 fn left_as_found(case: &Case) -> Check {
     // A held server halts a core that locks up at its reset vector, and the call then finds it so.
-    let is_caught = case.saw("reset") && case.field("core_state") == "halted" && case.field("core_after").is_null();
+    let first_halt = case.during.iter().position(|event| event.kind == "halt");
+    let follows_reset = case.during[..first_halt.unwrap_or(0)].last().is_some_and(|event| event.kind == "reset");
+    let is_caught = follows_reset && !case.saw("resume");
     if !case.before.is_halted() && !is_caught {
         return goes_on(case);
     }
@@ -133,7 +137,9 @@ fn read(case: &Case) -> Check {
 
 fn sampled(case: &Case) -> Check {
     for (name, course) in case.field("values").as_object().ok_or("there are no values")? {
-        for value in ["value", "first", "last", "min", "max"].into_iter().filter_map(|field| course.get(field)) {
+        let values = ["value", "first", "last", "min", "max"].map(|field| course.get(field));
+        require(values.iter().any(Option::is_some), &format!("{name} has no value"))?;
+        for value in values.into_iter().flatten() {
             match number(&name.as_str().into()) {
                 Some(address) => word_is(case, address, value)?,
                 None => setting_is(case, value)?,
@@ -181,7 +187,7 @@ fn fault_status(case: &Case) -> Check {
     if is_eventful(case) {
         return Ok(());
     }
-    require(case.field("any_fault_active") == case.after.is_faulted(), "it is wrong about an active fault")?;
+    require(case.flag("any_fault_active") == case.after.is_faulted(), "it is wrong about an active fault")?;
     Some(case.field("/raw_registers/CFSR")).filter(|it| !it.is_null()).map_or(Ok(()), |it| word_is(case, CFSR, it))
 }
 
@@ -204,7 +210,7 @@ fn disassembled(case: &Case) -> Check {
 
 fn tasks(case: &Case) -> Check {
     let counter = case.call.program.and_then(|program| program.symbol("uxCurrentNumberOfTasks")).ok_or("no kernel")?;
-    let tasks = case.field("tasks").as_array().ok_or("there are no tasks")?;
+    let tasks = case.list("tasks");
     require(tasks.iter().all(|task| TASKS.iter().any(|name| task["name"] == *name)), "there is no such task")?;
     // While the program starts, the count goes through every value.
     let has_started = case.before.word(counter.start) == Some(TASKS.len() as u32) && !case.saw("reset");

@@ -4,6 +4,7 @@ mod backups;
 mod claims;
 mod debug_bits;
 mod flash;
+mod said;
 mod starts;
 
 use std::fmt;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 pub use self::backups::Backups;
+pub use self::said::Said;
 use crate::calls::Call;
 use crate::faults::Fault;
 use crate::models::Model;
@@ -57,11 +59,13 @@ pub struct Source<'a> {
 #[derive(Clone)]
 pub struct Case<'a> {
     pub call: &'a Call<'a>,
-    pub result: Option<&'a Value>,
+    pub result: Option<&'a Said>,
     pub should_succeed: bool,
     /// Only one that struck.
     pub fault: Option<&'a Fault>,
     pub has_quirks: bool,
+    /// A GDB server ran when the call before this one had ended.
+    pub was_held: bool,
     pub model: &'a Model,
     pub programs: &'a [Program],
     pub bench: &'a Path,
@@ -90,10 +94,8 @@ pub fn call(case: &Case) -> Vec<Finding> {
     findings.extend(flash::lost(case).map(|(count, what)| Finding { harm: Harm::FlashLost, count, what }));
     let neighbours = flash::lost_neighbours(case);
     findings.extend(neighbours.map(|(count, what)| Finding { harm: Harm::NeighbourLost, count, what }));
-    // A call that does not reach for the target, or gives a serial that ST's tools do not know, says nothing of a hold.
-    let may_hold = case.field("gdb_server_held") == true
-        || case.field("error_kind") == "serial_not_found"
-        || case.result.is_none_or(|it| it["target_changes"].is_null());
+    // A call that does not get to the probe need say nothing of a hold.
+    let may_hold = case.flag("gdb_server_held") || case.result.is_none() || !case.used_probe();
     let programs = ["STM32_Programmer_CLI"].into_iter().chain((!may_hold).then_some("ST-LINK_gdbserver"));
     let left = lasting(|| programs.clone().flat_map(|program| case.live_launches(program)).collect());
     findings.extend(left.into_iter().map(one(Harm::ProcessLeft)));
@@ -122,16 +124,13 @@ fn left_out(case: &Case) -> Vec<String> {
     let mut omissions: Vec<String> =
         case.elsewhere.iter().filter(touches).map(|event| format!("on another board, {}", event.fields)).collect();
     let Some(result) = case.result else { return omissions };
-    // Null says that it may have happened.
-    let denies = |field: &str| result.get(field).is_none_or(|said| said == false);
     let is_own_halt = |pc| case.moments().any(|moment| moment.has_breakpoint_at(pc));
-    let tells_of_read = result["target_changes"].to_string().contains("read");
     let is_omitted = |event: &&&Event| match &*event.kind {
-        "halt" => denies("halted_during_call") && !event.from_outside && !is_own_halt(event.number("pc")),
+        "halt" => result.denies("halted_during_call") && !event.from_outside && !is_own_halt(event.number("pc")),
         // The command of a cancelled power cycle goes on to its end, into the next call.
         "reset" if event.text("cause") == "power" && case.call.tool != "power_cycle" => false,
-        "reset" => denies("target_was_reset") && event.is_reset_by_tool(),
-        "read_effect" => !tells_of_read,
+        "reset" => result.denies("target_was_reset") && event.is_reset_by_tool(),
+        "read_effect" => !case.tells_of("read"),
         _ => false,
     };
     omissions.extend(case.during.iter().filter(is_omitted).map(|event| event.fields.to_string()));
@@ -145,8 +144,20 @@ impl Case<'_> {
 
     /// A field of the result, or with `/a/b` one inside it.
     fn field(&self, name: &str) -> &Value {
-        let found = self.result.and_then(|it| if name.starts_with('/') { it.pointer(name) } else { it.get(name) });
-        found.unwrap_or(&Value::Null)
+        self.result.map_or(&Value::Null, |said| said.field(name))
+    }
+
+    fn flag(&self, name: &str) -> bool {
+        self.field(name) == true
+    }
+
+    fn list(&self, name: &str) -> &[Value] {
+        self.field(name).as_array().map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether a change that the result lists has this word.
+    fn tells_of(&self, word: &str) -> bool {
+        self.list("target_changes").iter().any(|change| change.to_string().contains(word))
     }
 
     fn moments(&self) -> impl Iterator<Item = &Moment> {
@@ -173,6 +184,21 @@ impl Case<'_> {
         }
     }
 
+    /// Whether the call opened the probe, or acted through a server that had it open.
+    fn used_probe(&self) -> bool {
+        // During these, what the log shows is the work of an RTT reader that an earlier call left.
+        let needs_none = match self.call.tool {
+            "list_probes" | "capture_console" => true,
+            "send_console" => self.call.arguments["via"] != "rtt",
+            _ => self.call.reads_dump(),
+        };
+        let is_use = |event: &&Event| match &*event.kind {
+            "launch" => event.fields["serial"] == self.serial || event.text("program") == "ST-LINK_gdbserver",
+            kind => matches!(kind, "resume" | "write" | "erase" | "read_effect"),
+        };
+        !needs_none && self.during.iter().any(is_use)
+    }
+
     /// The command lines of the launches of `program` that still run.
     pub fn live_launches(&self, program: &str) -> impl Iterator<Item = String> {
         let launches = self.earlier.iter().chain(&self.during).filter(|event| event.kind == "launch");
@@ -188,7 +214,7 @@ impl Case<'_> {
 
     pub fn story(&self) -> String {
         let fault = self.fault.map_or("no fault".to_owned(), Fault::describe);
-        let result = self.result.unwrap_or(&Value::Null).to_string();
+        let result = self.result.map_or("null".to_owned(), Said::to_string);
         let (before, after) = (&self.before.core, &self.after.core);
         let mut story = format!("{} {}, {fault}\n  {result:.1200}", self.call.tool, self.call.arguments);
         story += &format!("\n  before {before:x?}\n  after {after:x?}");

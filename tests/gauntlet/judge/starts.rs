@@ -1,7 +1,8 @@
 //! The claims that flash holds a file, that the target was reset, that a program runs and that it sent some text.
 
 use super::{Case, Check, require};
-use crate::programs::Program;
+use crate::models::DBG_SLEEP;
+use crate::programs::{Behaviour, Program};
 use crate::truth::{Event, Moment};
 
 /// A look reads it before its samples of the PC.
@@ -36,9 +37,9 @@ pub fn runs(case: &Case) -> Check {
     // Nothing can be asked about what happens once the last look has begun. It may take several launches.
     let is_look = |event: &&Event| event.kind == "halt" || event.fields["argv"].to_string().contains(VTOR);
     let (seen, unseen) = since_start.split_at(since_start.iter().rposition(is_look).unwrap_or(0));
-    // A result that had only the program's text to go by says so, and cannot know what someone else did after that.
+    // A call that had only the program's text to go by cannot know what someone else did after that.
     let mut after_text = since_start.iter().skip_while(|event| event.kind != "console");
-    let was_replaced_unseen = case.field("/core/state") == "not read" && after_text.any(|event| event.from_outside);
+    let was_replaced_unseen = allows_no_look(case, since_start) && after_text.any(|event| event.from_outside);
     if was_replaced_unseen {
         return text(case, "console", since_start);
     }
@@ -55,6 +56,25 @@ pub fn runs(case: &Case) -> Check {
     require(!case.after.is_halted(), "the core is halted")?;
     require(!case.running().is_some_and(Program::stalls), "the program has given up, or waits for a dead tick")?;
     require(case.call.program.is_none_or(|program| case.after.is_in(program)), "another program runs")
+}
+
+/// Whether a program keeps a debugger from the core at the end of the call.
+fn allows_no_look(case: &Case, since_start: &[&Event]) -> bool {
+    let control = case.model.sleep_control();
+    let lacks_bit = |moment: &Moment| control.and_then(|at| moment.word(at)).is_some_and(|word| word & DBG_SLEEP == 0);
+    let shuts_out = |behaviour| match behaviour {
+        Behaviour::ShutsPort => true,
+        Behaviour::Sleeps | Behaviour::SleepsInReach => lacks_bit(case.after),
+        _ => false,
+    };
+    // On these two parts the harm outlasts the program that did it.
+    let lasting = match case.model.name {
+        "h743" => Some(Behaviour::Sleeps),
+        "n657" => Some(Behaviour::ShutsPort),
+        _ => None,
+    };
+    let earlier = lasting.filter(|&behaviour| since_start.iter().any(|event| event.is_boot_of(behaviour)));
+    case.running().map(|program| program.behaviour).into_iter().chain(earlier).any(shuts_out)
 }
 
 /// That the text in `field` is readable, and was sent since the server last started a program.
