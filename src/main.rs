@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    stlink_witness::cli::main()
+    stlink_witness::main()
 }

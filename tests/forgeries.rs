@@ -26,6 +26,8 @@ fn forgeries_do_not_compile() {
     let forgeries: Vec<_> =
         fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/forgeries")).unwrap().flatten().collect();
     assert!(!forgeries.is_empty());
+    // Whether a type is given with its path is the compiler's choice.
+    let path = regex::Regex::new(r"(\w+::)+").unwrap();
 
     for forgery in forgeries.iter().map(fs::DirEntry::path) {
         let source = fs::read_to_string(&forgery).unwrap();
@@ -37,7 +39,7 @@ fn forgeries_do_not_compile() {
             .arg(format!("--extern=stlink_witness={}", library.display()))
             .output()
             .unwrap();
-        let said = String::from_utf8_lossy(&compiler.stderr);
+        let said = path.replace_all(&String::from_utf8_lossy(&compiler.stderr), "").into_owned();
         assert!(
             said.contains(objection) && said.contains("due to 1 previous error"),
             "{} should fail only with {objection:?}:\n{said}",

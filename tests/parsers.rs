@@ -8,7 +8,7 @@ mod checks;
 
 use std::path::Path;
 
-use stlink_witness::base::files;
+use stlink_witness::internals::base::files;
 
 fn damaged(seed: &[u8], below: &mut impl FnMut(usize) -> usize) -> Vec<u8> {
     let mut input = seed.to_vec();

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use stlink_witness::base::files;
+use stlink_witness::internals::base::files;
 
 use crate::footprint::status_mib;
 use crate::row::Row;

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use stlink_witness::inspect::Program;
+use stlink_witness::internals::inspect::Program;
 
 use crate::measure::{self, medians, timed};
 use crate::row::{Row, time};

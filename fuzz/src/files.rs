@@ -1,11 +1,11 @@
 //! Firmware files, their debug information, and dumps.
 
-use stlink_witness::base::Span;
-use stlink_witness::code::Lines;
-use stlink_witness::dump::Dump;
-use stlink_witness::image::{Image, Sparse, hex};
-use stlink_witness::rtt;
-use stlink_witness::variables::{DebugInfo, Machine};
+use stlink_witness::internals::base::Span;
+use stlink_witness::internals::code::Lines;
+use stlink_witness::internals::dump::Dump;
+use stlink_witness::internals::image::{Image, Sparse, hex};
+use stlink_witness::internals::rtt;
+use stlink_witness::internals::variables::{DebugInfo, Machine};
 
 /// Variables of the two programs among the seeds.
 const PATHS: &str = "g wire wire.across flags cube[1] head->next->id hooks slopes[0] tenth either label \
@@ -22,7 +22,7 @@ pub fn image(input: &[u8]) -> bool {
     assert!(image.vector_table(|address| address).is_none_or(|table| image.has_code_at(table.reset & !1)));
     assert!(image.build_id().is_none_or(|span| span.len <= 64));
     assert_eq!(
-        stlink_witness::code::places(&image, &[spans[0].start, spans[0].last()]).len(),
+        stlink_witness::internals::code::places(&image, &[spans[0].start, spans[0].last()]).len(),
         if image.elf().is_some() { 2 } else { 0 }
     );
     let _ = (image.writable(), image.data_symbols(), rtt::symbol(&image), rtt::defmt::Table::parse(input));

@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, LazyLock};
 
-use stlink_witness::base::Span;
-use stlink_witness::image::Run;
-use stlink_witness::rtt::defmt::{Decoder, Table};
-use stlink_witness::rtt::{self, Block, Way};
-use stlink_witness::variables::{Condition, Number, Scalar, Value};
+use stlink_witness::internals::base::Span;
+use stlink_witness::internals::image::Run;
+use stlink_witness::internals::rtt::defmt::{Decoder, Table};
+use stlink_witness::internals::rtt::{self, Block, Way};
+use stlink_witness::internals::variables::{Condition, Number, Scalar, Value};
 
 const RAM: u32 = 0x2000_0000;
 

@@ -1,10 +1,11 @@
 //! What ST's programs and GDB print.
 
-use stlink_witness::base::Interface;
-use stlink_witness::clt::gdb::mi::Record;
-use stlink_witness::clt::gdb::packet::{self, Parsed};
-use stlink_witness::clt::gdb::{Startup, halt_reasons, memory_block, register_numbers, register_values};
-use stlink_witness::clt::programmer::{Listing, OptionBytes, SwvLog, Transcript, explain};
+use stlink_witness::internals::base::Interface;
+use stlink_witness::internals::clt::gdbserver::packet::{self, Parsed};
+use stlink_witness::internals::clt::gdbserver::{Startup, halt_reasons};
+use stlink_witness::internals::clt::programmer::{Listing, OptionBytes, SwvLog, Transcript, explain};
+use stlink_witness::internals::engine::gdb::mi::Record;
+use stlink_witness::internals::engine::gdb::{memory_block, register_numbers, register_values};
 
 pub fn programmer_text(input: &[u8]) -> bool {
     let text = String::from_utf8_lossy(input).replace('\r', "");
@@ -25,7 +26,7 @@ pub fn programmer_text(input: &[u8]) -> bool {
         || unix.is_bracketed()
         || unix.error_kind().is_some()
         || Listing::parse(&text).is_some_and(|listing| !listing.probes.is_empty())
-        || OptionBytes::parse(&text).read_protection().is_some()
+        || stlink_witness::internals::engine::read_protection(&OptionBytes::parse(&text).fields).is_some()
 }
 
 pub fn server_log(input: &[u8]) -> bool {

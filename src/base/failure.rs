@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// The stable `error_kind` of a result.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -102,18 +102,45 @@ pub enum ErrorKind {
     WasReset,
 }
 
+/// A field that a failure adds to its result.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Detail {
+    Address(String),
+    DeadEnd(Map<String, Value>),
+    DifferingBytes(usize),
+    Errors(Vec<String>),
+    FalseWord(String),
+    Fault(Map<String, Value>),
+    FirstDifference(String),
+    GdbOutput(String),
+    GdbServerOutput(String),
+    HeldBy(String),
+    Hint(String),
+    InException(String),
+    Missing(Vec<String>),
+    ProgrammerOutput(String),
+    ReadEffects(Vec<Value>),
+    SizeBytes(u32),
+    TargetVoltage(f64),
+    UnconfirmedWords(Map<String, Value>),
+    UnknownArguments(Vec<String>),
+}
+
 /// A failure with its cause, what to do about it, and any fields that belong in the result.
 #[derive(Debug, Clone)]
 pub struct Failure {
     pub kind: ErrorKind,
     pub message: String,
     pub next_step: Option<String>,
-    pub details: Vec<(&'static str, Value)>,
+    /// The next step is a reset, and so is no use once one has been tried.
+    pub advises_reset: bool,
+    pub details: Vec<Detail>,
 }
 
 impl Failure {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), next_step: None, details: Vec::new() }
+        Self { kind, message: message.into(), next_step: None, advises_reset: false, details: Vec::new() }
     }
 
     pub fn cancelled() -> Self {
@@ -127,8 +154,13 @@ impl Failure {
     }
 
     #[must_use]
-    pub fn with(mut self, field: &'static str, value: impl Into<Value>) -> Self {
-        self.details.push((field, value.into()));
+    pub fn next_by_reset(self, step: impl Into<String>) -> Self {
+        Self { advises_reset: true, ..self.next(step) }
+    }
+
+    #[must_use]
+    pub fn with(mut self, detail: Detail) -> Self {
+        self.details.push(detail);
         self
     }
 }

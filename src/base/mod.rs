@@ -1,22 +1,26 @@
 //! Vocabulary that every layer shares: failures, addresses, names and user files.
 
+mod call;
 pub mod captures;
 pub mod drafts;
 mod failure;
 pub mod files;
 pub mod local_socket;
+pub mod locks;
 mod mask;
 mod names;
 mod roots;
+pub mod settings;
 mod span;
 mod text_pattern;
 pub mod toml_file;
 
-pub use failure::{ErrorKind, Failure};
+pub use call::{Call, Progress, Topic};
+pub use failure::{Detail, ErrorKind, Failure};
 pub use mask::Mask;
 pub use names::{DeviceId, Interface, ProbeSerial, nearest};
 pub use roots::Roots;
-pub use span::{Span, hex, parse_address, word_of};
+pub use span::{Span, check_unambiguous, hex, parse_address, word_of};
 pub use text_pattern::{Match, Pattern};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

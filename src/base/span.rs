@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::{ErrorKind, Failure};
+
 /// An address or word as results write it.
 pub fn hex(value: u32) -> String {
     format!("0x{value:08X}")
@@ -22,6 +24,17 @@ pub fn parse_address(text: &str) -> Option<u32> {
     };
     let plain = digits.chars().all(|c| c.is_digit(radix));
     u32::from_str_radix(digits, radix).ok().filter(|_| plain)
+}
+
+/// Refuses digits that look like an STM32 address in hex with no `0x`. As decimal numbers they would be no address
+/// of any STM32, or no number at all.
+pub fn check_unambiguous(text: &str) -> Result<(), Failure> {
+    let digits = text.trim().replace('_', "");
+    if !super::pattern!("(?i)^([0-9][0-9a-f]{7}|[89][0-9a-f]{6}|e00[0-9a-f]{5})$").is_match(&digits) {
+        return Ok(());
+    }
+    Err(Failure::new(ErrorKind::InvalidArgument, format!("{digits} has no 0x, so it is not clear that it is hex"))
+        .next(format!("For the hex address, give \"0x{digits:0>8}\".")))
 }
 
 /// `len` bytes from `start`.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use regex::Captures;
 use serde_json::{Number, Value};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -17,14 +18,15 @@ pub fn read<T>(
     parse: impl FnOnce(Item<'_>) -> Result<T, Mistake>,
 ) -> Result<T, String> {
     let bytes = files::read(path, FILE_LIMIT).map_err(|failure| format!("{kind}: {}", failure.message))?;
-    // Text copied from a web page has no-break spaces.
-    let text = files::decode_text(&bytes).replace('\u{A0}', " ");
-    // TOML wants `0x`, people also type `0X`. Both have one length, so positions hold.
-    let text = pattern!(r"(?m)^([^#\x22'=\n]*=\s*)0X").replace_all(&text, "${1}0x").into_owned();
-    let document = DeTable::parse(&text).map_err(|error| Mistake {
-        offset: error.span().map_or(0, |span| span.start),
-        key: None,
-        problem: error.message().to_owned(),
+    let text = in_strict_spelling(&files::decode_text(&bytes));
+    if text.contains('\0') {
+        return Err(format!("{kind} {} has zero bytes, so it is not UTF-8 text; save it as UTF-8", path.display()));
+    }
+    let document = DeTable::parse(&text).map_err(|error| {
+        let offset = error.span().map_or(0, |span| span.start);
+        let is_curly = text.get(offset..).is_some_and(|rest| rest.starts_with(['“', '”', '„', '‘', '’']));
+        let problem = if is_curly { "has curly quotes; type straight ones" } else { error.message() };
+        Mistake { offset, key: None, problem: problem.to_owned() }
     });
     let document = document.map(|table| Spanned::new(0..0, DeValue::Table(table.into_inner())));
     document.and_then(|value| parse(Item { key: kind, value: &value })).map_err(|Mistake { offset, key, problem }| {
@@ -34,6 +36,15 @@ pub fn read<T>(
         let key = key.replace("\\\"", "\"");
         format!("{kind} {}, line {line}, `{key}`: {}", path.display(), problem.replace('\n', "; "))
     })
+}
+
+/// Respells what people type and TOML forbids: any line ending, the no-break spaces of a web page, and `0X`.
+fn in_strict_spelling(text: &str) -> String {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{A0}', " ");
+    // Strings and comments are matched only to be passed over.
+    let tokens =
+        pattern!(r#"(?s)("""(?:\\.|[^\\])*?"{3,5}|'{3}.*?'{3,5}|"(?:\\.|[^\\"])*"|'[^']*'|#[^\n]*)|(?-u:\b)0X"#);
+    tokens.replace_all(&text, |found: &Captures<'_>| found.get(1).map_or("0x", |kept| kept.as_str()).to_owned()).into()
 }
 
 pub struct Mistake {
@@ -75,10 +86,7 @@ impl<'a> Item<'a> {
 
     pub fn json(self) -> Result<Value, Mistake> {
         let number = match self.value.get_ref() {
-            DeValue::String(text) if text.contains(char::REPLACEMENT_CHARACTER) => {
-                return Err(self.wrong("has a character that is not UTF-8; save the file as UTF-8"));
-            }
-            DeValue::String(text) => return Ok(text.as_ref().into()),
+            DeValue::String(_) => return self.text().map(Value::from),
             DeValue::Boolean(flag) => return Ok((*flag).into()),
             DeValue::Datetime(_) => return Err(self.wrong("is a date or a time; put it in quotes")),
             DeValue::Array(_) => return self.list(Item::json).map(Value::from),
@@ -116,7 +124,13 @@ impl<'a> Item<'a> {
     }
 
     pub fn text(self) -> Result<String, Mistake> {
-        self.value.get_ref().as_str().map(str::to_owned).ok_or_else(|| self.wrong("must be text in quotes"))
+        match self.value.get_ref().as_str() {
+            Some(text) if text.contains(char::REPLACEMENT_CHARACTER) => {
+                Err(self.wrong("has a character that is not UTF-8; save the file as UTF-8"))
+            }
+            Some(text) => Ok(text.to_owned()),
+            None => Err(self.wrong("must be text in quotes")),
+        }
     }
 
     pub fn boolean(self) -> Result<bool, Mistake> {

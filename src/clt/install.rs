@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::env::consts::EXE_SUFFIX;
 use std::path::{Path, PathBuf};
 
+use crate::base::settings::Settings;
 use crate::base::{DeviceId, ErrorKind, Failure, files, parse_address, pattern};
-use crate::settings::Settings;
 
 /// A virtual bench leaves this file in the root of its install folder.
 const SIMULATED_MARKER: &str = "stlink-witness-simulated";

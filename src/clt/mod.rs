@@ -1,9 +1,25 @@
-//! ST's programs and GDB: finding them, running them and reading what they print.
-//! Drivers return what a tool said, typed. Judging it is left to the layers above.
+//! The engine that drives ST's programs: finding them, running them and reading what they print.
 
-pub mod gdb;
+mod chains;
+mod checks;
+mod driver;
+mod fast_reads;
+mod flash_write;
+pub mod gdbserver;
 pub mod install;
-pub mod process;
+mod launch;
+mod probe;
 pub mod programmer;
 pub mod recording;
+mod serving;
 pub mod stlink_server;
+mod swo;
+mod translation;
+mod trials;
+mod usb;
+mod usb_list;
+
+pub use driver::StTools;
+
+const PROGRAMMER: &str = "ST's programmer";
+const GDB_SERVER: &str = "ST's GDB server";

@@ -1,11 +1,14 @@
 //! One run of one of ST's programs as a file: what it was given, what it printed, and what we made of that.
 
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tokio::process::Command;
 
 use super::programmer::{Listing, OptionBytes, ReadBlock, Transcript};
-use crate::base::{Mask, hex};
+use crate::base::{Call, Mask, Topic, files, hex};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -69,4 +72,34 @@ pub fn understand(output: &str) -> Map<String, Value> {
     ];
     let is_there = |value: &Value| !value.is_null() && !value.as_array().is_some_and(Vec::is_empty);
     facts.into_iter().filter(|(_, value)| is_there(value)).map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+/// Saves what ST's programs print, where `STLINK_MCP_RECORD` asks for it.
+pub(super) struct Recorder {
+    pub folder: Option<PathBuf>,
+    pub source: Source,
+}
+
+impl Recorder {
+    /// A transcript that cannot be saved is remarked on, and changes no verdict.
+    pub fn save(&self, call: &Call, program: Program, arguments: &str, output: &str) {
+        static SAVED: AtomicU32 = AtomicU32::new(0);
+        let Some(folder) = &self.folder else { return };
+        let number = SAVED.fetch_add(1, Ordering::Relaxed) + 1;
+        let name = format!("{}-{}-{number:04}.toml", files::time_stamp(), std::process::id());
+        let text = toml::to_string_pretty(&Recording::new(self.source, program, arguments, output));
+        let saved = text.map_err(std::io::Error::other).and_then(|text| {
+            std::fs::create_dir_all(folder)?;
+            std::fs::write(folder.join(name), text)
+        });
+        if let Err(error) = saved {
+            call.remark(Topic::NotRecorded, format!("No transcript was saved in {}: {error}.", folder.display()));
+        }
+    }
+
+    pub fn withhold(&self, call: &Call) {
+        if self.folder.is_some() {
+            call.remark(Topic::NotRecorded, "Launches that could show text typed over RTT were not saved.");
+        }
+    }
 }

@@ -118,12 +118,11 @@ impl CoreState {
 }
 
 /// Debug Halting Control and Status (Armv7-M ARM, C1.6.2). Anyone's read clears bits 24 and 25.
+/// Bit 25 tells of a reset, and only the ledger interprets it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Dhcsr(pub u32);
 
 impl Dhcsr {
-    pub const RESET_BIT: u32 = 1 << 25;
-
     pub fn state(self) -> CoreState {
         let set = |bit: u32| self.0 >> bit & 1 == 1;
         match () {
@@ -138,10 +137,6 @@ impl Dhcsr {
     /// C_DEBUGEN. With it a BKPT halts the core; without it, a BKPT faults.
     pub fn is_debug_enabled(self) -> bool {
         self.0 & 1 == 1
-    }
-
-    pub fn reset_since_last_read(self) -> bool {
-        self.0 & Self::RESET_BIT != 0
     }
 }
 

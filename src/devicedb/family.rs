@@ -47,60 +47,46 @@ pub fn flash_alias(series: &str) -> Option<Alias> {
     }
 }
 
+/// What a flag of the RCC says of a past reset.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub enum ResetCause {
+    Software,
+    IndependentWatchdog,
+    WindowWatchdog,
+    LowPower,
+    PowerOn,
+    PowerOnOrBrownOut,
+    OptionBytes,
+    Pin,
+}
+
 /// The RCC register whose flags name the causes of past resets. They pile up until cleared.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ResetFlags {
     pub register: u32,
-    /// Causes that the program itself can bring about.
-    internal: &'static [(u32, &'static str)],
-    pin: u32,
-    power: &'static [(u32, &'static str)],
-}
-
-impl ResetFlags {
-    /// Every cause whose flag is set.
-    pub fn causes(self, flags: u32) -> Vec<&'static str> {
-        let all = self.internal.iter().chain(self.power).copied().chain([(self.pin, "the reset pin")]);
-        all.filter(|(bit, _)| flags >> bit & 1 == 1).map(|(_, cause)| cause).collect()
-    }
-
-    /// The cause whose flag is set in `after` and was not in `before`.
-    pub fn appeared(self, before: u32, after: u32) -> Option<&'static str> {
-        self.internal.iter().find(|(bit, _)| (after & !before) >> bit & 1 == 1).map(|&(_, cause)| cause)
-    }
-
-    /// Whether the reset pin's flag is set in `after` and was not in `before`.
-    pub fn pin_appeared(self, before: u32, after: u32) -> bool {
-        (after & !before) >> self.pin & 1 == 1
-    }
-
-    /// The flags have not been cleared since our own reset, and name no internal cause.
-    pub fn rule_out_internal_reset(self, flags: u32) -> bool {
-        flags >> self.pin & 1 == 1 && self.appeared(0, flags).is_none()
-    }
+    /// The bit of each cause, in two parts: those that all series of a kind share, and the rest.
+    pub bits: [&'static [(u32, ResetCause)]; 2],
 }
 
 pub fn reset_flags(id: DeviceId, series: &str) -> Option<ResetFlags> {
-    const SOFTWARE: &str = "a software reset";
-    const POWER: &str = "power-on or a brown-out";
-    const IWDG: &str = "the independent watchdog";
-    const WWDG: &str = "the window watchdog";
-    const LOW_POWER: &str = "a low-power reset";
+    use ResetCause::*;
     let common = |register| ResetFlags {
         register,
-        internal: &[(28, SOFTWARE), (29, IWDG), (30, WWDG), (31, LOW_POWER)],
-        pin: 26,
-        power: match series {
-            "STM32F2" | "STM32F4" | "STM32F7" => &[(27, "power-on"), (25, "a brown-out or power-on")],
-            "STM32F1" | "STM32H5" => &[(27, POWER)],
-            _ => &[(27, POWER), (25, "a reload of the option bytes")],
-        },
+        bits: [
+            &[(28, Software), (29, IndependentWatchdog), (30, WindowWatchdog), (31, LowPower), (26, Pin)],
+            match series {
+                "STM32F2" | "STM32F4" | "STM32F7" => &[(27, PowerOn), (25, PowerOnOrBrownOut)],
+                "STM32F1" | "STM32H5" => &[(27, PowerOnOrBrownOut)],
+                _ => &[(27, PowerOnOrBrownOut), (25, OptionBytes)],
+            },
+        ],
     };
     let h7 = |register| ResetFlags {
         register,
-        internal: &[(24, SOFTWARE), (26, IWDG), (28, WWDG), (30, LOW_POWER)],
-        pin: 22,
-        power: &[(23, "power-on"), (21, "a brown-out or power-on")],
+        bits: [
+            &[(24, Software), (26, IndependentWatchdog), (28, WindowWatchdog), (30, LowPower), (22, Pin)],
+            &[(23, PowerOn), (21, PowerOnOrBrownOut)],
+        ],
     };
     Some(match (series, id.0) {
         ("STM32F0" | "STM32F1" | "STM32F3", _) => common(0x4002_1024),

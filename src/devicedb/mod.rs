@@ -10,7 +10,7 @@ pub mod vendor;
 mod vendor_flash;
 
 pub use board_file::{BoardFile, ReadEffectEntry};
-pub use family::{Alias, FLASH as USUAL_FLASH_BASE, ResetFlags};
+pub use family::{Alias, FLASH as USUAL_FLASH_BASE, ResetCause, ResetFlags};
 pub use layout::Layout;
 pub use measured::{ASLEEP_WORD, BootPins};
 

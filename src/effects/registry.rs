@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::aliases::{self, SYSTEM};
 use super::list::{self, Basis, RULES, Rule, WINDOWS};
-use crate::base::{ErrorKind, Failure, Span};
+use crate::base::{Detail, ErrorKind, Failure, Span};
 use crate::devicedb::{Provenance, ReadEffectEntry};
 use crate::svd::{Entry, Index, Instance, Register, RegisterMap, fits_any, tails};
 
@@ -194,7 +194,7 @@ fn refusal(effects: &[Effect]) -> Failure {
     }
     Failure::new(ErrorKind::ReadRefused, format!("nothing was read: {}", told.join("; ")))
         .next("Pass read_effects_ok to accept that, or read other registers.")
-        .with("read_effects", shown.iter().map(Effect::to_json).collect::<Vec<_>>())
+        .with(Detail::ReadEffects(shown.iter().map(Effect::to_json).collect()))
 }
 
 fn undescribed(span: Span, cause: Failure) -> Failure {

@@ -9,7 +9,7 @@ use super::index::Index;
 use crate::base::files;
 
 /// Raise it with any change to `Index` or to what the parser puts in one.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 const FILE_LIMIT: u64 = 64 << 20;
 
 /// What an index was made from, and by.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use super::cache::{self, Stamp};
 use super::index::Index;
-use super::xml;
+use super::parse;
 use crate::base::{ErrorKind, Failure, files, locked};
 
 /// ST's largest has 24 MB.
@@ -45,14 +45,14 @@ impl Library {
 
     pub(super) fn load(&self, name: &str, path: &Path) -> Result<Arc<Index>, Failure> {
         // Taken before the file is read: a change meanwhile then makes the index stale.
-        let Some(stamp) = Stamp::of(path) else { return parse(name, path).map(Arc::new) };
+        let Some(stamp) = Stamp::of(path) else { return read(name, path).map(Arc::new) };
         if let Some((_, index)) = locked(&self.loaded).get(path).filter(|(known, _)| *known == stamp) {
             return Ok(index.clone());
         }
         let place = cache::place(&self.cache_folder, path);
         let index = Arc::new(match cache::load(&place, &stamp) {
             Some(index) => index,
-            None => parse(name, path).inspect(|index| cache::store(&place, &stamp, index))?,
+            None => read(name, path).inspect(|index| cache::store(&place, &stamp, index))?,
         });
         locked(&self.loaded).insert(path.to_owned(), (stamp, index.clone()));
         Ok(index)
@@ -64,10 +64,10 @@ pub(super) fn without_extension(name: &str) -> Option<&str> {
     name.rsplit_once('.').filter(|(_, extension)| extension.eq_ignore_ascii_case("svd")).map(|(stem, _)| stem)
 }
 
-fn parse(name: &str, path: &Path) -> Result<Index, Failure> {
+fn read(name: &str, path: &Path) -> Result<Index, Failure> {
     let unusable =
         |problem| Failure::new(ErrorKind::FileUnusable, format!("{} cannot be used: {problem}", path.display()));
     files::read(path, FILE_LIMIT)
-        .and_then(|bytes| xml::parse(name, &String::from_utf8_lossy(&bytes)).map_err(unusable))
+        .and_then(|bytes| parse::index(name, &files::decode_text(&bytes)).map_err(unusable))
         .map_err(|failure| failure.next("Reinstall ST's tools, or name another file with svd."))
 }

@@ -21,7 +21,7 @@ pub struct Query<'a> {
 
 impl<'a> Query<'a> {
     pub fn parse(text: &'a str) -> Result<Self, Failure> {
-        let parts: Vec<&str> = text.split('.').map(str::trim).collect();
+        let parts: Vec<&str> = text.split('.').flat_map(|part| part.split("->")).map(str::trim).collect();
         match parts[..] {
             [peripheral, ..] if parts.len() <= 3 && !parts.contains(&"") && text.len() <= 300 => {
                 Ok(Self { peripheral, register: parts.get(1).copied(), field: parts.get(2).copied() })
@@ -31,6 +31,21 @@ impl<'a> Query<'a> {
                 Err(Failure::new(ErrorKind::InvalidArgument, format!("{shown:?} is not a register name"))
                     .next("Give PERIPHERAL, PERIPHERAL.REGISTER or PERIPHERAL.REGISTER.FIELD, such as RCC.CR."))
             }
+        }
+    }
+
+    /// The same, unless it begins with a register of the core's own, such as `CFSR`, and no peripheral.
+    pub fn with_core_block(self, core: &'a Index) -> Self {
+        let query_in = |block: &'a Instance| Self {
+            peripheral: &block.name,
+            register: Some(self.peripheral),
+            field: self.register,
+        };
+        let has_it =
+            |block: &&Instance| core.entries(block).any(|entry| entry.label().eq_ignore_ascii_case(self.peripheral));
+        match core.instances.iter().filter(has_it).collect::<Vec<_>>()[..] {
+            [block] if self.field.is_none() && self.instance_in(core).is_none() => query_in(block),
+            _ => self,
         }
     }
 

@@ -61,7 +61,7 @@ impl RegisterMap {
 
     /// Looks up `PERIPHERAL`, `PERIPHERAL.REGISTER` or `PERIPHERAL.REGISTER.FIELD`, in any case.
     pub fn find(&self, name: &str) -> Result<Found, Failure> {
-        let query = Query::parse(name)?;
+        let query = Query::parse(name)?.with_core_block(self.built_in());
         let (_, choices) = self.chosen()?;
         let part = choices.argument.as_ref().or(choices.own.as_ref());
         let is_core = query.instance_in(self.built_in()).is_some();

@@ -1,52 +1,78 @@
 use std::time::Duration;
 
-use super::params::{ACCESS_PORT, EXPECT, FAIL_ON, INTERFACE, LIVE, PROBE, SECONDS};
-use super::{Call, Effect, Kind, Param, Tool, health_report, rtt, streams};
-use crate::base::Failure;
-use crate::probe::{Form, Listen};
-use crate::verify::{self, Verdict};
+use serde_json::Value;
+
+use super::arguments::{Address, Within};
+use super::prelude::*;
+use super::shared::{BoardArgs, PatternArgs, ViewArgs, load_elf_if_given};
+use crate::ops;
+use crate::ops::health::{self, SilenceReport};
+use crate::ops::inspect::Naming;
+use crate::reports::{LiveReport, TextReport};
+use crate::session::rtt;
+use crate::streams::Filter;
 
 pub const TOOL: Tool = Tool {
     name: "capture_rtt",
     description: "Read SEGGER RTT or defmt logs. Finds the block by elf_path, address or a scan of RAM.",
     effect: Effect::Disturbs,
-    params: &[
-        Param::new("elf_path", Kind::Path, "Needed for defmt."),
-        Param::new("address", Kind::Address, ""),
-        rtt::CHANNEL,
-        Param::new("seconds", SECONDS, "Default 5."),
-        EXPECT,
-        FAIL_ON,
-        Param::new("keep_reading", Kind::Flag, "Poll between calls until release_probe."),
-        LIVE,
-        streams::CURSOR,
-        Param { about: "", ..streams::MATCH },
-        streams::FORMAT,
-        streams::MAX_BYTES,
-        Param { about: "", ..streams::SAVE_TO },
-        Param { about: "", ..PROBE },
-        Param { about: "", ..INTERFACE },
-        Param { about: "", ..ACCESS_PORT },
-    ],
-    run: |call| Box::pin(run(call)),
+    body: body!(run: Args => Report),
 };
 
-async fn run(call: Call) -> Result<Verdict, Failure> {
-    let (reading, channel) = (streams::reading(&call)?, rtt::channel(&call));
-    let window = call.args.seconds("seconds").unwrap_or(Duration::from_secs(5));
-    let listen = Listen { patterns: call.patterns(), window, settle: Duration::ZERO };
-    let mut target = match rtt::attach(&call, channel, reading.view.form != Form::Hex).await? {
-        Ok(target) => target,
-        Err(other_program) => return Ok(other_program),
-    };
+arguments! {
+    struct Args {
+        /// Needed for defmt.
+        elf_path: Option<PathBuf>,
+        /// Of the block.
+        address: Option<Address>,
+        /// Default 0.
+        channel: Option<Within<0, 31>>,
+        /// Default 5.
+        seconds: Option<Duration>,
+        patterns: PatternArgs,
+        /// Poll between calls until release_probe.
+        keep_reading: Option<bool>,
+        /// Far faster; halts once, and a lockup gets reset.
+        live: bool,
+        view: ViewArgs,
+        board: BoardArgs,
+    }
+}
+
+report! {
+    struct Report {
+        rtt: TextReport,
+        /// The block's channels, unless the call reads on from a cursor.
+        channels: Vec<Value>,
+        /// The channel is being read between calls.
+        keep_reading: bool,
+        live: LiveReport,
+        silence: SilenceReport,
+    }
+}
+
+async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
+    let (listen, reading) = (args.patterns.listen(args.seconds), args.view.reading(&session.call, Filter::default())?);
+    let (channel, address) = (args.channel.map_or(0, |channel| channel.0 as usize), args.address.map(|at| at.0));
+    let program = load_elf_if_given(&args.elf_path).await?;
+    ops::rtt::check_findable(program.as_deref(), address)?;
+    let mut inspector = args.board.inspect(session, program, Naming::USUAL).await?;
+    if let Some(other_program) = ops::rtt::attach(&mut inspector, address, channel, reading.view.form).await? {
+        return Ok(other_program);
+    }
+    let (identified, board, mut opening) = (inspector.target.ledger().now(), &mut inspector.target, None);
     // A reader that goes on from a cursor has seen them.
     if reading.cursor.is_none_or(|cursor| cursor == 0) {
-        call.note("channels", target.rtt_channels());
+        report.channels = rtt::channels(board);
     }
-    let received = target.capture_rtt(channel, &listen, &reading, call.args.flag("live") == Some(true)).await?;
-    streams::report(&call, "rtt", &received.heard);
-    call.note("keep_reading", target.keep_reading(channel, call.args.flag("keep_reading")));
+    let received = rtt::capture(board, channel, &listen, &reading, args.live.then_some(&mut opening)).await;
+    report.live = opening.as_ref().map(LiveReport::of).unwrap_or_default();
+    let received = received?;
+    report.rtt = TextReport::of(&received.heard, "rtt", &session.host.settings);
+    report.keep_reading = rtt::keep_reading(board, channel, args.keep_reading);
     let verdict = verify::rtt_received(&received, channel);
-    let is_silence = verify::is_silence(&received.heard, &verdict);
-    if is_silence { health_report::explain_silence_at(&call, target, verdict).await } else { Ok(verdict) }
+    if verify::is_silence(&received.heard, &verdict) {
+        return health::explain_silence_at(inspector.target, verdict, &mut report.silence).await;
+    }
+    ops::rtt::unless_replaced(&mut inspector, identified, channel, verdict).await
 }

@@ -1,68 +1,90 @@
 use std::time::Duration;
 
-use super::arguments::invalid;
-use super::params::{EXPECT, FAIL_ON, PROBE, SECONDS};
-use super::{Call, Effect, Kind, Param, Tool, report, streams};
-use crate::base::Failure;
-use crate::probe::{Heard, Listen, Trace};
-use crate::verify::{self, Verdict};
+use super::arguments::{Cursor, Within};
+use super::prelude::*;
+use super::shared::PatternArgs;
+use crate::base::{Interface, ProbeSerial};
+use crate::engine::Trace;
+use crate::reports::{CoreReport, Nested, TextReport};
+use crate::session::{Reach, Recovery, identify, look, swo};
+use crate::streams::{Heard, Reading};
 
 pub const TOOL: Tool = Tool {
     name: "capture_swo",
     description: "Read ITM text over SWO, with no halt. Leaves trace on and the SWO pin taken.",
     effect: Effect::Disturbs,
-    params: &[
-        Param::new("core_clock_hz", Kind::Integer { least: 1, most: 2_000_000_000 }, "The core's present clock.")
-            .required(),
-        Param::new("seconds", SECONDS, "Default 5."),
-        Param::new("itm_port", Kind::Integer { least: 0, most: 31 }, ""),
-        EXPECT,
-        FAIL_ON,
-        Param { about: "", ..streams::CURSOR },
-        Param { about: "", ..streams::SAVE_TO },
-        Param { about: "", ..PROBE },
-    ],
-    run: |call| Box::pin(run(call)),
+    body: body!(run: Args => Report),
 };
 
-async fn run(call: Call) -> Result<Verdict, Failure> {
-    let core_hz = call.args.number("core_clock_hz").ok_or_else(|| invalid("core_clock_hz", "is required"))?;
-    let trace = Trace { core_hz, port: call.args.number("itm_port").map_or(0, |port| port as u8) };
-    let window = call.args.seconds("seconds").unwrap_or(Duration::from_secs(5));
-    let listen = Listen { patterns: call.patterns(), window, settle: Duration::ZERO };
-    let reading = streams::reading(&call)?;
-    call.note("core_clock_hz", core_hz);
-    call.note("itm_port", trace.port);
-    call.note("seconds", window.as_secs_f64());
-    call.note("trace_left_enabled", false);
-
-    let mut lease = call.lease().await?;
-    if let Some(heard) = lease.held_swo(trace.port, &listen, &reading)? {
-        call.note("seconds", 0);
-        show(&call, &heard);
-        return Ok(verify::swo_received(&heard, trace, None, true));
+arguments! {
+    struct Args {
+        /// The core's present clock.
+        core_clock_hz: Within<1, 2_000_000_000>,
+        /// Default 5.
+        seconds: Option<Duration>,
+        /// Default 0.
+        itm_port: Option<Within<0, 31>>,
+        patterns: PatternArgs,
+        /// Read on from here.
+        cursor: Option<Cursor>,
+        /// Also log to this file.
+        save_to: Option<PathBuf>,
+        /// From list_probes.
+        probe_serial: Option<ProbeSerial>,
     }
-    let mut target = lease.reach(call.reach(false)).await?;
-    let heard = target.capture_swo(trace, &listen, &reading).await?;
-    show(&call, &heard);
-    let is_silent = heard.text.is_empty() && heard.trouble.is_none();
-    let look = match is_silent {
-        true => match target.look().await {
-            Ok(look) => Some(look),
-            Err(failure) => {
-                return Ok(Verdict::unchecked("nothing came over SWO, and the core cannot be read", failure));
-            }
-        },
-        false => None,
-    };
-    call.journal().note_some("core", look.as_ref().map(report::core));
-    Ok(verify::swo_received(&heard, trace, look.as_ref(), false))
 }
 
-fn show(call: &Call, heard: &Heard) {
-    streams::report(call, "swo", heard);
-    // Text that is garbled throughout has its note already.
-    if verify::is_swo_garbled(&heard.text) && !verify::is_garbled(&heard.text) {
-        call.note("swo_garbled_note", "Over a tenth of the characters are unreadable.");
+report! {
+    struct Report {
+        swo: TextReport,
+        /// The clock that was given.
+        core_clock_hz: u32,
+        /// The port that was read.
+        itm_port: u32,
+        /// The longest that the call was to listen.
+        seconds: Option<f64>,
+        /// The call switched the trace on, and it stays on. Null if it may have.
+        trace_left_enabled: Option<Option<bool>>,
+        /// What the core was doing, if no text came.
+        core: Nested<CoreReport>,
     }
+}
+
+async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
+    let trace = Trace { core_hz: args.core_clock_hz.0, port: args.itm_port.map_or(0, |port| port.0 as u8) };
+    let (listen, cursor) = (args.patterns.listen(args.seconds), args.cursor.map(|cursor| cursor.0));
+    let reading = Reading { cursor, save_to: args.save_to.clone(), ..Reading::by(&session.call) };
+    (report.core_clock_hz, report.itm_port) = (trace.core_hz, trace.port.into());
+
+    let mut probe = session.probe(args.probe_serial.clone()).await?;
+    if let Some(heard) = swo::held(&mut probe, trace.port, &listen, &reading)? {
+        (report.seconds, report.swo) = (Some(0.0), text(session, &heard));
+        return Ok(verify::swo_received(&heard, trace, None, true));
+    }
+    report.seconds = Some(listen.window.as_secs_f64());
+    let reach = Reach { interface: Interface::Swd, access_port: None, recovery: Recovery::None };
+    let mut board = identify::connect(probe, reach).await?;
+    let heard = swo::capture(&mut board, trace, &listen, &reading).await;
+    report.trace_left_enabled =
+        Some(swo::has_enabled_trace(&board.ledger().effects().changes)).filter(|it| *it != Some(false));
+    let heard = heard?;
+    report.swo = text(session, &heard);
+    if !heard.text.is_empty() || heard.trouble.is_some() {
+        return Ok(verify::swo_received(&heard, trace, None, false));
+    }
+    Ok(match look::take(&mut board).await {
+        Ok(look) => {
+            report.core = Nested(CoreReport::of(&look));
+            verify::swo_received(&heard, trace, Some(&look), false)
+        }
+        Err(failure) => Verdict::unchecked("nothing came over SWO, and the core cannot be read", failure),
+    })
+}
+
+fn text(session: &Session, heard: &Heard) -> TextReport {
+    let mut text = TextReport::of(heard, "swo", &session.host.settings);
+    if verify::is_swo_garbled(&heard.text) {
+        text.own_garbled_note.get_or_insert_with(|| "Over a tenth of the characters are unreadable.".into());
+    }
+    text
 }

@@ -1,46 +1,59 @@
-use super::params::{ACCESS_PORT, DUMP_PATH, INTERFACE, PROBE};
-use super::{Call, Effect, Kind, Param, Tool, fault_report};
-use crate::base::Failure;
+use super::prelude::*;
+use super::shared::{SourceArgs, SourceReport, load_elf_if_given};
 use crate::cortexm::Exception;
-use crate::inspect::Scene;
-use crate::stack::FRAMES_SHOWN;
-use crate::verify::Verdict;
+use crate::ops::inspect::Naming;
+use crate::ops::inspect::halt::{self, HaltedView};
+use crate::program::stack::FRAMES_SHOWN;
+use crate::reports::{HaltReport, StackReport};
+use crate::session::Readable;
 
 pub const TOOL: Tool = Tool {
     name: "core_registers",
     description: "Read the core's registers and, with elf_path, its call stack with arguments and locals. A running \
                   core is halted for a moment and resumed; a halted one stays halted.",
     effect: Effect::Disturbs,
-    params: &[
-        Param::new("elf_path", Kind::Path, "The ELF that the target runs."),
-        DUMP_PATH,
-        PROBE,
-        INTERFACE,
-        ACCESS_PORT,
-    ],
-    run: |call| Box::pin(run(call)),
+    body: body!(run: Args => Report),
 };
 
-async fn run(call: Call) -> Result<Verdict, Failure> {
-    let mut source = call.source(call.program().await?).await?;
-    let sighting = source.sight().await?;
-    call.note("cpu", source.cpu().name);
-    call.note("core_state", sighting.look.state().name());
-    let call_stack = |scene: &Scene<'_>| {
+arguments! {
+    struct Args {
+        /// The running ELF.
+        elf_path: Option<PathBuf>,
+        source: SourceArgs,
+    }
+}
+
+report! {
+    struct Report {
+        /// The kind of core.
+        cpu: Option<&'static str>,
+        halt: HaltReport,
+        /// The handler that the core is in.
+        in_exception: Option<String>,
+        stack: StackReport,
+        /// What a lockup has done to the call stack.
+        call_stack_note: Option<&'static str>,
+        source: SourceReport,
+    }
+}
+
+async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
+    let program = load_elf_if_given(&args.elf_path).await?;
+    let mut source = args.source.open(session, program, Naming::USUAL, &mut report.source).await?;
+    let seen = halt::identified_look(&mut source).await?;
+    (report.cpu, report.halt.core_state) = (Some(source.target.cpu().name), Some(seen.look.state().name()));
+    let call_stack = |scene: &HaltedView<'_>| {
         scene.unwinder.names()?;
         let stack = scene.unwind(FRAMES_SHOWN + 1);
-        let mut fields = scene.fields_of(&stack);
         let note = match stack.is_searched {
             true => "The lockup lost the PC. The frames after the handler's were found by searching the stack.",
             false => "The lockup lost the PC, so the first frame has no line.",
         };
-        fields.extend(scene.has_lost_pc().then(|| ("call_stack_note".to_owned(), note.into())));
-        Some(fields)
+        Some((scene.report_of(&stack), scene.has_lost_pc().then_some(note)))
     };
-    let stopped = source.stopped(sighting, call_stack).await?;
-    call.note_all(fault_report::halt_fields(&stopped.snapshot, source.is_dump()));
-    let active = Exception::active(stopped.snapshot.registers.xpsr);
-    call.journal().note_some("in_exception", source.exception_name(active).await?);
-    call.note_all(stopped.found.unwrap_or_default());
+    let stopped = halt::stopped(&mut source, seen, call_stack).await?;
+    report.halt = HaltReport::of(&stopped.snapshot);
+    report.in_exception = source.exception_name(Exception::active(stopped.snapshot.registers.xpsr)).await?;
+    (report.stack, report.call_stack_note) = stopped.found.unwrap_or_default();
     Ok(stopped.verdict)
 }

@@ -1,95 +1,121 @@
-use serde_json::{Value, json};
-
-use super::arguments::invalid;
-use super::params::{ACCESS_PORT, INTERFACE, PROBE};
-use super::{Call, Effect, Kind, Param, Tool};
-use crate::base::{ErrorKind, Failure, hex, parse_address};
-use crate::code::{self, Excerpt, Piece, PieceKind, Place};
-use crate::inspect::aside;
-use crate::probe::{Decoded, ImageReads};
-use crate::verify::{self, Verdict};
+use super::prelude::*;
+use super::shared::{BoardArgs, load_elf};
+use crate::base::{check_unambiguous, hex, parse_address, pattern};
+use crate::ops::inspect::{Naming, in_background};
+use crate::program::code::{self, Excerpt, Piece, PieceKind, Place};
+use crate::reports::Hex;
+use crate::session::decoder::{self, Decoded};
+use crate::session::{ImageReads, Readable};
 
 pub const TOOL: Tool = Tool {
     name: "disassemble",
-    description: "List a function's instructions from an ELF with their source lines, 256 at most. A row has `file` and \
-                  `function` only where they change. With probe_serial, also compares those bytes with the target's, \
+    description: "List a function's instructions from an ELF with their source lines, 256 at most. With probe_serial, also compares those bytes with the target's, \
                   without halting it.",
     effect: Effect::ReadOnly,
-    params: &[
-        Param::new("elf_path", Kind::Path, "Absolute path of the ELF.").required(),
-        Param::new("location", Kind::Text, "A function, or an address such as \"0x08000400\".").required(),
-        Param { about: "Leave out to read only the ELF.", ..PROBE },
-        INTERFACE,
-        ACCESS_PORT,
-    ],
-    run: |call| Box::pin(run(call)),
+    body: body!(run: Args => Report),
 };
 
-async fn run(call: Call) -> Result<Verdict, Failure> {
-    let program = call.program().await?.ok_or_else(|| invalid("elf_path", "is required"))?;
-    let location = call.args.text("location").unwrap_or_default().to_owned();
-    let by_address = parse_address(&location).is_some();
-    let image = program.clone();
-    let (excerpt, places) = aside(move || {
-        let excerpt = Excerpt::find(image.image.elf().unwrap_or_default(), &location)?;
+arguments! {
+    struct Args {
+        /// Absolute path of the ELF.
+        elf_path: PathBuf,
+        /// A function, or an address such as "0x08000400".
+        location: String,
+        board: BoardArgs,
+    }
+}
+
+report! {
+    struct Report {
+        /// The function that is listed.
+        function: Option<String>,
+        /// The address that `location` leads to.
+        at: Option<Hex>,
+        /// One row each: the address and the instruction, then after `//` the line, file and function where they
+        /// change. `=>` marks the address that was asked for.
+        instructions: Vec<String>,
+        /// The function is not listed whole.
+        cut: bool,
+        /// Where it lies, and how to get more.
+        cut_note: Option<String>,
+        /// Data may be shown as instructions.
+        data_note: Option<&'static str>,
+        /// Whether the target has these bytes, if it was asked.
+        target_matches: Option<bool>,
+        /// How many were compared.
+        bytes_compared: u32,
+    }
+}
+
+async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
+    check_unambiguous(&args.location)?;
+    let program = load_elf(&args.elf_path).await?;
+    let (file, location) = (program.clone(), args.location.clone());
+    let (excerpt, places) = in_background(move || {
+        let excerpt = Excerpt::find(file.image.elf().unwrap_or_default(), &location)?;
         let places =
-            code::places(&image.image, &excerpt.pieces.iter().map(|piece| piece.span.start).collect::<Vec<_>>());
+            code::places(&file.image, &excerpt.pieces.iter().map(|piece| piece.span.start).collect::<Vec<_>>());
         Ok((excerpt, places))
     })
     .await?;
-    let decoded = call.station.decode(&call.errand, program.image.elf().unwrap_or_default(), &excerpt).await?;
+    let decoded = decoder::decode(session, program.image.elf().unwrap_or_default(), &excerpt).await?;
 
-    call.note("function", excerpt.function.as_ref().map(|function| function.name()));
-    call.note("at", hex(excerpt.at));
-    call.note("instructions", rows(&excerpt, &decoded, &places, by_address));
-    call.note("cut", excerpt.cut_before || excerpt.cut_after);
-    call.journal().note_some("cut_note", cut_note(&excerpt));
-    if excerpt.unmarked {
-        call.note("data_note", "The ELF does not mark data in its code, so a table may be shown as instructions.");
-    }
-    call.note("target_matches", Value::Null);
-    if !call.args.has("probe_serial") {
+    (report.function, report.at) = (excerpt.function.as_ref().map(|function| function.name()), Some(Hex(excerpt.at)));
+    report.instructions = rows(&excerpt, &decoded, &places, parse_address(&args.location).map(|_| excerpt.at));
+    (report.cut, report.cut_note) = (excerpt.cut_before || excerpt.cut_after, cut_note(&excerpt));
+    report.data_note =
+        excerpt.unmarked.then_some("The ELF does not mark data in its code, so a table may be shown as instructions.");
+    if args.board.probe_serial.is_none() {
         return Ok(verify::in_elf(&decoded));
     }
 
-    let mut inspector = call.inspector(None).await?;
+    let mut inspector = args.board.inspect(session, None, Naming::USUAL).await?;
     let blocks = inspector.clear(&[excerpt.span]).await.map_err(|refusal| {
         refusal.next("Leave out probe_serial: this code is linked where a read could change the target.")
     })?;
     let readout = inspector.target.read(Vec::new(), ImageReads { blocks, ..ImageReads::default() }).await?;
-    let verdict = verify::on_target(&excerpt, &readout, &inspector.target.part());
+    let verdict = verify::on_target(&excerpt, &readout, &inspector.part());
     if verdict.is_verified()
         || matches!(&verdict, Verdict::Failed(failure) if failure.kind == ErrorKind::VerifyMismatch)
     {
-        call.note("target_matches", verdict.is_verified());
-        call.note("bytes_compared", excerpt.span.len);
+        (report.target_matches, report.bytes_compared) = (Some(verdict.is_verified()), excerpt.span.len);
     }
     Ok(verdict)
 }
 
-fn rows(excerpt: &Excerpt, decoded: &Decoded, places: &[Place], by_address: bool) -> Vec<Value> {
-    let (mut file, mut function) = (&None, &None);
-    let mut rows = Vec::new();
-    for (piece, place) in excerpt.pieces.iter().zip(places) {
-        let mut row = json!({"address": hex(piece.span.start), "instruction": text(piece, decoded)});
+fn rows(excerpt: &Excerpt, decoded: &Decoded, places: &[Place], marked: Option<u32>) -> Vec<String> {
+    let (name, mut earlier) = (excerpt.function.as_ref().map(|function| function.name()), None);
+    let row = |(piece, place): (&Piece, &Place)| {
+        let mark = if marked.is_some_and(|at| piece.span.contains(at)) { "=> " } else { "" };
+        let text = text(piece, decoded);
+        // The address says enough about a place inside the function that is listed.
+        let own = pattern!(r" <(.*)\+\d+>").captures(&text).filter(|found| Some(&found[1]) == name.as_deref());
+        let row =
+            format!("{mark}{} {}", hex(piece.span.start), own.map_or(text.clone(), |own| text.replace(&own[0], "")));
         // A literal takes the line of whatever came before it, which has nothing to do with it.
-        if piece.kind == PieceKind::Instruction {
-            if std::mem::replace(&mut file, &place.file) != &place.file {
-                row["file"] = json!(place.file);
-            }
-            if let Some(line) = place.line {
-                row["line"] = line.into();
-            }
-            if std::mem::replace(&mut function, &place.function) != &place.function {
-                row["function"] = json!(place.function);
-            }
+        if piece.kind != PieceKind::Instruction {
+            return row;
         }
-        if by_address && piece.span.contains(excerpt.at) {
-            row["here"] = true.into();
+        match what_changes(earlier.replace(place.clone()).as_ref(), place) {
+            changes if changes.is_empty() => row,
+            changes => format!("{row} //{changes}"),
         }
-        rows.push(row);
+    };
+    excerpt.pieces.iter().zip(places).map(row).collect()
+}
+
+fn what_changes(earlier: Option<&Place>, place: &Place) -> String {
+    let is_new_file = earlier.and_then(|it| it.file.as_ref()) != place.file.as_ref();
+    let mut words = match (&place.file, place.line) {
+        (Some(file), Some(line)) if is_new_file => format!(" {file}:{line}"),
+        _ if earlier.and_then(|it| it.line) == place.line => String::new(),
+        (_, Some(line)) => format!(" line {line}"),
+        (_, None) => " no line".into(),
+    };
+    if earlier.and_then(|it| it.function.as_ref()) != place.function.as_ref() {
+        words += &format!(" in {}", place.function.as_deref().unwrap_or("no function"));
     }
-    rows
+    words
 }
 
 fn text(piece: &Piece, decoded: &Decoded) -> String {

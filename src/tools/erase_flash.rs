@@ -1,46 +1,67 @@
-use super::arguments::invalid;
-use super::params::{ACCEPT_UNREADABLE, ACCESS_PORT, INTERFACE, PROBE};
-use super::{Call, Effect, Kind, Param, Tool};
-use crate::base::{ErrorKind, Failure, Span, hex};
-use crate::flash::{self, Region};
-use crate::verify::Verdict;
+use serde_json::Value;
 
-const WRITE_BLANKS: &str = "Write a .bin of blank bytes there with flash_firmware and not_a_program: true instead.";
+use super::arguments::{Address, Within};
+use super::prelude::*;
+use super::shared::BoardArgs;
+use crate::base::{Span, hex};
+use crate::ops::flash::{self, Region};
+use crate::reports::{FlashChange, Hex, ranges};
+use crate::session::Recovery;
 
 pub const TOOL: Tool = Tool {
     name: "erase_flash",
     description: "Back up, erase and read back all of flash, or sectors of a measured part.",
     effect: Effect::Destructive,
-    params: &[
-        Param::new("all", Kind::Flag, "Erase all of main flash."),
-        Param::new("address", Kind::Address, "Start of the first sector."),
-        Param::new("length_bytes", Kind::Integer { least: 1, most: 1 << 28 }, "Whole sectors. Default one."),
-        ACCEPT_UNREADABLE,
-        PROBE,
-        INTERFACE,
-        ACCESS_PORT,
-    ],
-    run: |call| Box::pin(run(call)),
+    body: body!(run: Args => Report),
 };
 
-async fn run(call: Call) -> Result<Verdict, Failure> {
-    let (address, length) = (call.args.number("address"), call.args.number("length_bytes"));
-    if call.args.flag("all").unwrap_or(false) == address.is_some() || (length.is_some() && address.is_none()) {
+arguments! {
+    struct Args {
+        /// Erase all of main flash.
+        all: bool,
+        /// Start of the first sector.
+        address: Option<Address>,
+        /// Whole sectors. Default one.
+        length_bytes: Option<Within<1, 0x1000_0000>>,
+        /// Erase unreadable flash, unsaved.
+        accept_unreadable: bool,
+        board: BoardArgs,
+    }
+}
+
+report! {
+    struct Report {
+        /// Where the erase began.
+        address: Option<Hex>,
+        /// How much it covered.
+        length_bytes: Option<u32>,
+        /// The banks, if flash is not one range.
+        flash_banks: Vec<Value>,
+        change: FlashChange,
+    }
+}
+
+const WRITE_BLANKS: &str = "Write a .bin of blank bytes there with flash_firmware and not_a_program: true instead.";
+
+async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
+    let (address, length) = (args.address.map(|at| at.0), args.length_bytes.map(|length| length.0));
+    if args.all == address.is_some() || (length.is_some() && address.is_none()) {
         return Err(invalid("all", "or `address` must be given, and not both")
             .next("Give all: true, or address and length_bytes."));
     }
-    let mut target = call.resettable_target().await?;
-    let mut region = Region::of(&target.identity);
+    let mut board = args.board.connect(session, Recovery::Reset).await?;
+    let mut region = Region::of(&board.identity);
     let spans = match address {
         Some(address) => vec![whole_sectors(&region, address, length)?],
         None => {
-            region.settle(&mut target, &region.ranges()).await?;
+            region.settle(&mut board, &region.ranges()).await?;
             region.whole().ok_or_else(|| unknown_layout(&region))?
         }
     };
-    call.journal().note_some("address", spans.first().map(|span| hex(span.start)));
-    call.journal().note_some("flash_banks", (spans.len() > 1).then(|| flash::ranges(&spans)));
-    flash::erase(&mut target, &region, &spans, call.args.flag(ACCEPT_UNREADABLE.name) == Some(true)).await
+    report.address = spans.first().map(|span| Hex(span.start));
+    report.flash_banks = if spans.len() > 1 { ranges(&spans) } else { Vec::new() };
+    flash::erase(&mut board, &region, &spans, args.accept_unreadable, &mut report.change, &mut report.length_bytes)
+        .await
 }
 
 fn unknown_layout(region: &Region) -> Failure {

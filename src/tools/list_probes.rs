@@ -1,76 +1,121 @@
 use serde_json::{Value, json};
 
-use super::{Call, Effect, Tool};
-use crate::base::Failure;
-use crate::clt::programmer::ListedProbe;
-use crate::probe::{PortEntry, find_port};
-use crate::verify::{self, Verdict};
+use super::prelude::*;
+use crate::engine::{Freshness, ListedProbe};
+use crate::reports::Nested;
+use crate::session::console::find_port;
+use crate::streams::PortEntry;
 
 pub const TOOL: Tool = Tool {
     name: "list_probes",
     description: "List the ST-LINK probes attached, each with its serial, board and console port, and all serial ports. Halts and resets nothing.",
     effect: Effect::ReadOnly,
-    params: &[],
-    run: |call| Box::pin(run(call)),
+    body: body!(run: Args => Report),
 };
 
-async fn run(call: Call) -> Result<Verdict, Failure> {
-    // First, so that a machine without ST's tools gets them too.
-    report_ports(&call);
-    let listed = call.station.list(&call.errand).await?;
+arguments! {
+    struct Args {}
+}
+
+report! {
+    struct Report {
+        /// How many probes can be used.
+        count: Option<usize>,
+        /// Those probes.
+        probes: Vec<Nested<ProbeRow>>,
+        /// The probes that are attached and cannot be opened.
+        unreadable_entries: Vec<Value>,
+        /// What to do about those, or about having none.
+        hint: Option<String>,
+        /// The serial ports of this machine.
+        serial_ports: Vec<Nested<PortRow>>,
+        /// How many more there are.
+        serial_ports_left_out: usize,
+    }
+}
+
+report! {
+    struct ProbeRow {
+        /// What to give as `probe_serial`.
+        serial: String,
+        /// That serial cannot be given.
+        serial_note: Option<&'static str>,
+        /// The version of the probe's firmware.
+        firmware: Option<String>,
+        /// The board that it is part of.
+        board: Option<String>,
+        /// Its serial port.
+        console_port: Option<String>,
+        /// How that was found.
+        console_port_source: Option<&'static str>,
+        /// How many access ports the chip has.
+        access_ports: Option<u8>,
+        /// A GDB server of ours is on it.
+        gdb_server_held: bool,
+        /// The client that it is there for.
+        held_by: Option<String>,
+    }
+}
+
+report! {
+    struct PortRow {
+        /// What to give as `port`.
+        port: String,
+        /// This server has it open.
+        open: bool,
+        /// Its USB identity.
+        usb: Option<String>,
+        /// Its speed and framing, while it is open.
+        settings: Option<String>,
+        /// It has vanished.
+        note: Option<&'static str>,
+    }
+}
+
+const PORTS_SHOWN: usize = 16;
+
+async fn run(session: &Session, _: &Args, report: &mut Report) -> Result<Verdict, Failure> {
+    // First, so that a machine with no engine gets them too.
+    let (host, ports) = (&session.host, session.host.ports.entries());
+    report.serial_ports = ports.iter().take(PORTS_SHOWN).map(port_row).map(Nested).collect();
+    report.serial_ports_left_out = ports.len().saturating_sub(PORTS_SHOWN);
+
+    let listed = host.list(&session.call, Freshness::Fresh).await?;
     // A probe that our own GDB server has open cannot be read, and is no cause for alarm.
-    let is_usable = |probe: &&ListedProbe| probe.is_readable() || call.station.held_by(&probe.serial).is_some();
-    let describe = |probe: &ListedProbe| {
-        let (port, holder) =
-            (find_port(&call.station.settings, &probe.serial, Some(&listed)), call.station.held_by(&probe.serial));
-        let mut entry = json!({
-            "serial": probe.serial.as_str(),
-            "firmware": probe.firmware,
-            "board": probe.board,
-            "console_port": port.as_ref().map(|port| &port.path),
-            "console_port_source": port.as_ref().map(|port| port.source),
-            "access_ports": probe.access_ports,
-            "gdb_server_held": holder.is_some(),
-        });
-        if let Some(holder) = holder {
-            entry["held_by"] = holder.into();
-        }
-        if !probe.serial.is_selectable() {
-            entry["serial_note"] = "Not hex: attach this probe alone, and leave out probe_serial.".into();
-        }
-        entry
+    let is_usable = |probe: &&ListedProbe| probe.is_readable() || host.held_by(&probe.serial).is_some();
+    let row = |probe: &ListedProbe| {
+        let (port, held_by) = (find_port(&host.settings, &probe.serial, Some(&listed)), host.held_by(&probe.serial));
+        Nested(ProbeRow {
+            serial: probe.serial.to_string(),
+            serial_note: (!probe.serial.is_selectable())
+                .then_some("Not hex: attach this probe alone, and leave out probe_serial."),
+            firmware: probe.firmware.clone(),
+            board: probe.board.clone(),
+            console_port_source: port.as_ref().map(|port| port.source),
+            console_port: port.map(|port| port.path),
+            access_ports: probe.access_ports,
+            gdb_server_held: held_by.is_some(),
+            held_by,
+        })
     };
     let (usable, unreadable): (Vec<_>, Vec<_>) = listed.probes.iter().partition(is_usable);
-    call.note("count", usable.len());
-    call.note("probes", usable.into_iter().map(describe).collect::<Value>());
+    (report.count, report.probes) = (Some(usable.len()), usable.into_iter().map(row).collect());
+    report.unreadable_entries = unreadable.iter().map(|probe| json!({"serial": probe.serial.as_str()})).collect();
     if !unreadable.is_empty() {
-        call.note(
-            "unreadable_entries",
-            unreadable.iter().map(|probe| json!({"serial": probe.serial.as_str()})).collect::<Value>(),
-        );
-        let fallback = || "A probe that is listed but cannot be read usually has a USB problem: replug it.".to_owned();
-        call.note("hint", listed.trouble().map_or_else(fallback, |trouble| trouble.to_string()));
+        let usual = || "A probe that is listed but cannot be read usually has a USB problem: replug it.".to_owned();
+        report.hint = Some(listed.trouble.as_ref().map_or_else(usual, ToString::to_string));
     } else if listed.probes.is_empty() {
-        call.note("hint", "No probe is attached. On Linux a probe needs ST's udev rules, then a replug.");
+        report.hint = Some("No probe is attached. On Linux a probe needs ST's udev rules, then a replug.".into());
     }
     Ok(verify::listed(&listed))
 }
 
-fn report_ports(call: &Call) {
-    const SHOWN: usize = 16;
-    let describe = |port: &PortEntry| {
-        let mut entry = json!({"port": port.path, "open": port.speed.is_some() && !port.is_away});
-        let more = [
-            ("usb", port.usb.clone()),
-            ("settings", port.speed.map(|speed| speed.to_string())),
-            ("note", port.is_away.then(|| "It has vanished, and is opened again when it returns.".to_owned())),
-        ];
-        more.into_iter()
-            .filter_map(|(name, text)| Some((name, text?)))
-            .for_each(|(name, text)| entry[name] = text.into());
-        entry
-    };
-    let ports = call.station.serial_ports();
-    call.note("serial_ports", ports.iter().take(SHOWN).map(describe).collect::<Value>());
-    call.journal().note_some("serial_ports_left_out", ports.len().checked_sub(SHOWN).filter(|&count| count > 0));
+fn port_row(port: &PortEntry) -> PortRow {
+    PortRow {
+        port: port.path.clone(),
+        open: port.speed.is_some() && !port.is_away,
+        usb: port.usb.clone(),
+        settings: port.speed.map(|speed| speed.to_string()),
+        note: port.is_away.then_some("It has vanished, and is opened again when it returns."),
+    }
 }

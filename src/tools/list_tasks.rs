@@ -1,30 +1,59 @@
 use serde_json::{Map, Value, json};
 
-use super::arguments::invalid;
-use super::params::{ACCESS_PORT, DUMP_PATH, INTERFACE, PROBE};
-use super::{Call, Effect, Kind, Param, Tool, report};
-use crate::base::{Failure, Span, hex, word_of};
-use crate::dump::Dump;
-use crate::inspect::Surveyed;
-use crate::rtos::{self, Kernel, Object, State, Task, Wait};
-use crate::stack::{Frame, Memory, Registers, Unwinder};
-use crate::variables::source_name;
-use crate::verify::Verdict;
+use super::prelude::*;
+use super::shared::{SourceArgs, SourceReport, load_elf};
+use crate::base::{Span, hex, word_of};
+use crate::ops::inspect::{self, Naming, Surveyed};
+use crate::program::dump::Dump;
+use crate::program::rtos::{self, Kernel, Object, State, Task, Wait};
+use crate::program::stack::{Frame, Memory, Registers, Unwinder};
+use crate::program::variables::source_name;
+use crate::reports::files::bulk_file;
+use crate::session::Readable;
 
 pub const TOOL: Tool = Tool {
     name: "list_tasks",
     description: "List FreeRTOS tasks without halting: state, priority, what each waits for and at which line, least \
                   free stack, and deadlocks.",
     effect: Effect::ReadOnly,
-    params: &[
-        Param::new("elf_path", Kind::Path, "The ELF that the target runs.").required(),
-        DUMP_PATH,
-        PROBE,
-        INTERFACE,
-        ACCESS_PORT,
-    ],
-    run: |call| Box::pin(run(call)),
+    body: body!(run: Args => Report),
 };
+
+arguments! {
+    struct Args {
+        /// The running ELF.
+        elf_path: PathBuf,
+        source: SourceArgs,
+    }
+}
+
+report! {
+    struct Report {
+        /// The kernel that was found.
+        kernel: Option<String>,
+        /// `started` or `not started`.
+        scheduler: Option<&'static str>,
+        /// The kernel's tick count.
+        tick: Option<Value>,
+        /// Why no task may be running, whatever the kernel says.
+        core_note: Option<String>,
+        /// Each ring of tasks that wait for each other's mutexes.
+        deadlocks: Vec<Value>,
+        /// The tasks that have come close to the end of their stacks.
+        low_on_stack: Vec<String>,
+        /// Why no task has a figure for its stack.
+        stack_note: Option<&'static str>,
+        /// Each task with its state, priority, what it waits for, where, and its least free stack.
+        tasks: Vec<Value>,
+        /// The same, if the target was not seen to run this ELF.
+        decoded_with_this_elf: Vec<Value>,
+        /// How many more there are.
+        tasks_not_shown: usize,
+        /// A file with all of them.
+        tasks_file: Option<String>,
+        source: SourceReport,
+    }
+}
 
 const TASKS_SHOWN: usize = 32;
 const CALLERS_SHOWN: usize = 3;
@@ -32,37 +61,32 @@ const FRAME_LIMIT: usize = 24;
 /// Less than an interrupt and a task switch push, with no floating-point state.
 const LOW_STACK: u32 = 72;
 
-async fn run(call: Call) -> Result<Verdict, Failure> {
-    let program = call.program().await?.ok_or_else(|| invalid("elf_path", "is required"))?;
-    let names = program.names().await?;
-    let kernel = rtos::detect(names)?;
-    let mut source = call.source(Some(program.clone())).await?;
-    let surveyed = source.survey(&program, &*kernel).await?;
+async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
+    let program = load_elf(&args.elf_path).await?;
+    let kernel = rtos::detect(program.names().await?)?;
+    let mut source = args.source.open(session, Some(program.clone()), Naming::USUAL, &mut report.source).await?;
+    let surveyed = inspect::survey(&mut source, &program, &*kernel).await?;
 
     let view = View {
         surveyed: &surveyed,
         kernel: &*kernel,
         unwinder: program.unwinder()?,
         symbols: program.image.data_symbols(),
-        dump: source.dump().map(|saved| &saved.dump),
+        dump: source.target.dump().map(|saved| &saved.dump),
     };
-    let survey = &surveyed.survey;
-    call.note("kernel", kernel.name());
-    let mut tasks: Vec<&Task> = survey.tasks.iter().collect();
+    report.kernel = Some(kernel.name().into());
+    let mut tasks: Vec<&Task> = surveyed.survey.tasks.iter().collect();
     tasks.sort_by_key(|task| (std::cmp::Reverse(task.priority), &task.name));
     let mut rows: Vec<Value> = tasks.iter().map(|task| view.task(task)).collect();
     if rows.len() > TASKS_SHOWN {
-        call.note("tasks_not_shown", rows.len() - TASKS_SHOWN);
-        call.note("tasks_file", report::bulk_file(&call, "tasks.json", json!(rows).to_string().as_bytes()));
-        rows.truncate(TASKS_SHOWN);
+        report.tasks_file = bulk_file(&session.host.settings, "tasks.json", json!(rows).to_string().as_bytes());
+        report.tasks_not_shown = rows.drain(TASKS_SHOWN..).count();
     }
     if surveyed.identity.is_verified() {
-        call.note("scheduler", if survey.started { "started" } else { "not started" });
-        call.journal().note_some("tick", survey.tick);
-        view.note_findings(&call);
-        call.note("tasks", rows);
+        view.report_findings(report);
+        report.tasks = rows;
     } else {
-        call.note("decoded_with_this_elf", rows);
+        report.decoded_with_this_elf = rows;
     }
     drop(view);
     Ok(surveyed.identity.and(surveyed.verdict))
@@ -77,17 +101,16 @@ struct View<'a> {
 }
 
 impl View<'_> {
-    fn note_findings(&self, call: &Call) {
+    fn report_findings(&self, report: &mut Report) {
         let Surveyed { survey, deadlocks, core, .. } = self.surveyed;
-        call.journal().note_some("core_note", core.as_deref());
-        let rings: Vec<Vec<String>> =
+        report.scheduler = Some(if survey.started { "started" } else { "not started" });
+        (report.tick, report.core_note) = (survey.tick.map(Value::from), core.clone());
+        report.deadlocks =
             deadlocks.iter().map(|ring| ring.iter().map(|&task| self.task_name(task)).collect()).collect();
-        call.journal().note_some("deadlocks", Some(rings).filter(|rings| !rings.is_empty()));
         let low = survey.tasks.iter().filter(|task| task.least_free_bytes.is_some_and(|free| free < LOW_STACK));
-        let low: Vec<&str> = low.map(|task| task.name.as_str()).take(TASKS_SHOWN).collect();
-        call.journal().note_some("low_on_stack", Some(low).filter(|low| !low.is_empty()));
+        report.low_on_stack = low.map(|task| task.name.clone()).take(TASKS_SHOWN).collect();
         if !survey.tasks.is_empty() && survey.tasks.iter().all(|task| task.least_free_bytes.is_none()) {
-            call.note("stack_note", "No stack has the kernel's fill. Set INCLUDE_uxTaskGetStackHighWaterMark to 1.");
+            report.stack_note = Some("No stack has the kernel's fill. Set INCLUDE_uxTaskGetStackHighWaterMark to 1.");
         }
     }
 
@@ -106,7 +129,7 @@ impl View<'_> {
         let is_own = |frame: &Frame| file_name(frame).is_some_and(|name| !self.kernel.owns_file(&name));
         let own = frames.iter().position(is_own).unwrap_or(0);
         let mut places = frames.iter().skip(own).map(|frame| match file_name(frame) {
-            Some(file) => crate::stack::Place { file: Some(file), ..frame.place.clone() }.to_string(),
+            Some(file) => crate::program::stack::Place { file: Some(file), ..frame.place.clone() }.to_string(),
             None => frame.place.to_string(),
         });
         put("in", json!(own.checked_sub(1).and_then(|call| frames.get(call)?.place.function.as_ref())));

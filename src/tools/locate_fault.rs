@@ -1,35 +1,72 @@
-use super::params::{ACCESS_PORT, DUMP_PATH, INTERFACE, PROBE};
-use super::{Call, Effect, Kind, Param, Tool, fault_report, health_report};
-use crate::base::Failure;
-use crate::verify::Verdict;
+use serde_json::{Map, Value};
+
+use super::prelude::*;
+use super::shared::{SourceArgs, SourceReport, load_elf_if_given};
+use crate::base::Detail;
+use crate::ops::inspect::{Naming, halt};
+use crate::ops::{faults, health};
+use crate::reports::FaultReport;
+use crate::session::Readable;
 
 pub const TOOL: Tool = Tool {
     name: "locate_fault",
     description: "For a core in a fault handler, locked up or in a dead end: the function, line and instruction, the \
                   call stack with arguments and locals, and the cause. Halts for a moment, and never resets.",
     effect: Effect::Disturbs,
-    params: &[
-        Param::new("elf_path", Kind::Path, "The ELF that the target runs. Without it, addresses only."),
-        DUMP_PATH,
-        PROBE,
-        INTERFACE,
-        ACCESS_PORT,
-    ],
-    run: |call| Box::pin(run(call)),
+    body: body!(run: Args => Report),
 };
 
-async fn run(call: Call) -> Result<Verdict, Failure> {
-    let mut source = call.source(call.program().await?).await?;
-    call.note("cpu", source.cpu().name);
-    let sighting = source.sight().await?;
-    call.note("core_state", sighting.look.state().name());
-    call.note("diagnosis", fault_report::diagnosis(&sighting.look));
-    if !fault_report::has_crashed(&sighting.look)
-        && let Some(found) = health_report::locate_dead_end(&call, &mut source, &sighting).await?
-    {
-        return Ok(sighting.identity.into_iter().fold(found, Verdict::and));
+arguments! {
+    struct Args {
+        /// The ELF that the target runs. Without it, addresses only.
+        elf_path: Option<PathBuf>,
+        source: SourceArgs,
     }
-    let (fields, verdict) = fault_report::locate(&call, &mut source, sighting).await?;
-    call.note_all(fields);
+}
+
+report! {
+    struct Report {
+        /// The kind of core.
+        cpu: Option<&'static str>,
+        /// What is wrong, in a sentence.
+        diagnosis: String,
+        /// `dead_end` or `unhandled_interrupt`, where it is no fault.
+        trouble_kind: Option<ErrorKind>,
+        /// The function that the program gave up in, its caller, and the assertion or task.
+        dead_end: Map<String, Value>,
+        fault: FaultReport,
+        source: SourceReport,
+    }
+}
+
+async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
+    let program = load_elf_if_given(&args.elf_path).await?;
+    let mut source = args.source.open(session, program, Naming::USUAL, &mut report.source).await?;
+    report.cpu = Some(source.target.cpu().name);
+    let seen = halt::identified_look(&mut source).await?;
+    report.fault.halt.core_state = Some(seen.look.state().name());
+    report.diagnosis = faults::diagnosis(&seen.look);
+    if !faults::has_crashed(&seen.look)
+        && let Some(found) = health::locate_dead_end(session, &mut source, &seen).await?
+    {
+        (report.fault.halt, report.fault.place.stack) = (found.halt, found.stack);
+        found.trouble.into_iter().for_each(|trouble| report_dead_end(trouble, report));
+        return Ok(seen.identity.into_iter().fold(found.verdict, Verdict::and));
+    }
+    let verdict;
+    (report.fault, verdict) = faults::locate(session, &mut source, seen).await?;
     Ok(verdict)
+}
+
+fn report_dead_end(trouble: Failure, report: &mut Report) {
+    let mut letters = trouble.message.chars();
+    report.diagnosis = letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect();
+    report.trouble_kind = Some(trouble.kind);
+    for detail in trouble.details {
+        match detail {
+            Detail::DeadEnd(fields) => report.dead_end = fields,
+            Detail::InException(name) => report.fault.in_exception = Some(name),
+            _ => {}
+        }
+    }
 }

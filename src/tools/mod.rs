@@ -2,59 +2,57 @@
 
 mod arguments;
 mod board_state;
-mod call;
 mod capture_console;
 mod capture_rtt;
 mod capture_swo;
 mod core_registers;
 mod disassemble;
 mod erase_flash;
-mod fault_report;
 mod flash_firmware;
-mod health_report;
 mod list_probes;
 mod list_tasks;
 mod locate_fault;
 mod outcome;
-mod params;
 mod power_cycle;
 mod profile;
 mod read_fault_status;
 mod read_memory;
 mod read_option_bytes;
-mod register_report;
 mod release_probe;
-mod report;
 mod reset_target;
-mod rtt;
 mod run_firmware;
 mod run_until;
-mod sample_file;
 mod sample_values;
 mod save_dump;
 mod send_console;
-mod serial_line;
-mod start;
-mod stop_report;
-mod streams;
+mod shared;
+mod tool;
 mod toolbox;
 mod typed;
 mod verify_firmware;
 mod write_memory;
 
-pub use call::Call;
+pub use arguments::{Arguments, Kind, Param};
 pub use outcome::{Outcome, Status, reason};
-pub use params::{Kind, Param};
+pub use tool::{Body, Effect, Tool};
 pub use toolbox::{Toolbox, named};
 pub use typed::Typed;
 
-use std::pin::Pin;
+/// What the file of nearly every tool needs.
+mod prelude {
+    pub use std::path::PathBuf;
 
-use crate::base::Failure;
-use crate::verify::Verdict;
+    pub(crate) use super::arguments::{arguments, invalid};
+    pub(crate) use super::tool::body;
+    pub use super::{Effect, Tool};
+    pub use crate::base::{ErrorKind, Failure};
+    pub(crate) use crate::reports::report;
+    pub use crate::session::Session;
+    pub(crate) use crate::verify::{self, Verdict};
+}
 
 /// Every tool, in the order of a usual session.
-pub const TOOLS: [&Tool; 25] = [
+pub const TOOLS: &[&Tool] = &[
     &list_probes::TOOL,
     &board_state::TOOL,
     &run_firmware::TOOL,
@@ -81,22 +79,3 @@ pub const TOOLS: [&Tool; 25] = [
     &erase_flash::TOOL,
     &power_cycle::TOOL,
 ];
-
-/// The most that a tool can do to the target.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Effect {
-    ReadOnly,
-    /// It can halt or reset the program or change its trace settings, and loses nothing that is stored.
-    Disturbs,
-    Destructive,
-}
-
-pub type Work = Pin<Box<dyn Future<Output = Result<Verdict, Failure>> + Send>>;
-
-pub struct Tool {
-    pub name: &'static str,
-    pub description: &'static str,
-    pub effect: Effect,
-    pub params: &'static [Param],
-    pub run: fn(Call) -> Work,
-}

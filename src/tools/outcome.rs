@@ -3,11 +3,12 @@
 use serde_json::{Map, Value, json};
 
 use crate::base::Failure;
-use crate::probe::{Entries, Seen};
-use crate::verify::Verdict;
+use crate::reports::{Field, Sheet};
+use crate::session::ledger::{Effects, Seen};
+use crate::verify::{self, Sealed, Verdict};
 
-/// Fields that come from the verdict and the journal alone, whatever a tool has noted.
-const RESERVED: [&str; 10] = [
+/// Fields that come from the verdict and the ledger alone, whatever a report has.
+const RESERVED: [&str; 9] = [
     "ok",
     "status",
     "verified_by",
@@ -16,7 +17,6 @@ const RESERVED: [&str; 10] = [
     "error_kind",
     "target_was_reset",
     "halted_during_call",
-    "target_changes",
     "simulated",
 ];
 
@@ -50,37 +50,38 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub(super) fn new(verdict: Verdict, mut journal: Entries, simulated: bool) -> Self {
-        let (status, verified_by, reason, next_step) = match verdict {
-            Verdict::Verified(evidence) => (Status::Verified, json!(evidence.text()), Vec::new(), None),
+    pub(super) fn new(verdict: Sealed, effects: &Effects, simulated: bool, reports: &[&dyn Field]) -> Self {
+        let (status, reason, next_step, details) = match verdict.into_verdict() {
+            Verdict::Verified(evidence) => {
+                (Status::Verified, vec![("verified_by", json!(evidence.to_string()))], None, Vec::new())
+            }
             Verdict::Unverified(gap) => {
-                (Status::Unverified, Value::Null, vec![("unverified_because", json!(gap.because))], gap.next_step)
+                (Status::Unverified, vec![("unverified_because", json!(gap.because))], gap.next_step, gap.details)
             }
             Verdict::Failed(failure) => {
-                journal.fields.extend(failure.details.into_iter().map(|(name, value)| (name.to_owned(), value)));
                 let reason = vec![("error", json!(failure.message)), ("error_kind", json!(failure.kind))];
-                (Status::Failed, Value::Null, reason, failure.next_step)
+                (Status::Failed, reason, failure.next_step, failure.details)
             }
         };
-        let mut head = vec![
-            ("ok", json!(status == Status::Verified)),
-            ("status", json!(status.name())),
-            ("verified_by", verified_by),
-        ];
-        head.extend(reason);
-        head.extend(next_step.map(|step| ("next_step", step.into())));
-        if journal.reached_for_target {
-            let known = |seen| if seen == Seen::Unknown { Value::Null } else { json!(seen == Seen::Yes) };
-            head.extend([("target_was_reset", known(journal.reset)), ("halted_during_call", known(journal.halted))]);
-            head.push(("target_changes", json!(journal.changes)));
-        }
-        head.extend(journal.simulated.unwrap_or(simulated).then_some(("simulated", true.into())));
+        let known = |seen| if seen == Seen::Unknown { Value::Null } else { json!(seen == Seen::Yes) };
+        let mut head = vec![("ok", json!(status == Status::Verified)), ("status", json!(status.name()))];
+        head.extend(reason.into_iter().chain(next_step.map(|step| ("next_step", step.into()))));
+        head.extend([
+            ("target_was_reset", known(effects.reset)),
+            ("halted_during_call", known(effects.halted)),
+            ("simulated", simulated.into()),
+        ]);
 
+        let mut sheet = Sheet { is_verified: status == Status::Verified, ..Sheet::default() };
+        for detail in details {
+            json!(detail).as_object().into_iter().flatten().for_each(|(name, value)| sheet.put(name, value.clone()));
+        }
+        reports.iter().for_each(|report| report.write("", &mut sheet));
         let mut fields: Map<String, Value> = head.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        for (name, value) in journal.fields.into_iter().filter(|(name, _)| !RESERVED.contains(&name.as_str())) {
+        for (name, value) in sheet.fields.into_iter().filter(|(name, _)| !RESERVED.contains(&name.as_str())) {
             fields.entry(name).or_insert(value);
         }
-        Self { status, fields, picture: journal.picture, is_lost: false }
+        Self { status, fields, picture: sheet.picture, is_lost: false }
     }
 
     /// A result as the daemon made it. `None` if it has no status.
@@ -91,16 +92,16 @@ impl Outcome {
     }
 
     /// For a call that no tool saw.
-    pub(crate) fn refused(failure: Failure) -> Self {
-        Self::new(failure.into(), Entries::default(), false)
+    pub(crate) fn refused(failure: Failure, simulated: bool) -> Self {
+        Self::new(verify::seal(failure.into(), None, None), &Effects::default(), simulated, &[])
     }
 
     /// For a call that may have done anything, and whose result never came.
-    pub(crate) fn lost(because: String) -> Self {
-        let unknown =
-            Entries { reached_for_target: true, reset: Seen::Unknown, halted: Seen::Unknown, ..Entries::default() };
+    pub(crate) fn lost(because: String, simulated: bool) -> Self {
+        let unknown = Effects { reset: Seen::Unknown, halted: Seen::Unknown, changes: Vec::new() };
         let step = "Call board_state to see how the target was left, and after a flash write verify_firmware.";
-        let mut outcome = Self::new(Verdict::unverified(because, step), unknown, false);
+        let mut outcome =
+            Self::new(verify::seal(Verdict::unverified(because, step), None, None), &unknown, simulated, &[]);
         outcome.fields.insert("target_changes".into(), json!(["unknown"]));
         Self { is_lost: true, ..outcome }
     }

@@ -1,64 +1,78 @@
-use super::arguments::invalid;
-use super::params::{ACCESS_PORT, INTERFACE, PROBE, SECONDS};
-use super::{Call, Effect, Kind, Param, Tool, sample_file};
-use crate::base::{ErrorKind, Failure};
-use crate::inspect::Profiler;
-use crate::samples::FileFormat;
-use crate::verify::Verdict;
+use std::time::Duration;
 
-const FEWEST_SAMPLES: u32 = 1000;
+use super::arguments::Within;
+use super::prelude::*;
+use super::shared::{BoardArgs, load_elf, sample_file};
+use crate::ops::inspect::Profiler;
+use crate::ops::samples::{self, FileFormat, ProfileSummary, SavedSamples};
+use crate::session::Recovery;
 
 pub const TOOL: Tool = Tool {
     name: "profile",
     description: "Find where the running program spends its time, by function and line, from bursts of PC samples. No halt.",
     effect: Effect::Disturbs,
-    params: &[
-        Param::new("elf_path", Kind::Path, "The running ELF.").required(),
-        Param::new("samples", Kind::Integer { least: FEWEST_SAMPLES, most: 20_000 }, "Default 1000."),
-        Param::new("seconds", SECONDS, "Spread the bursts over this long."),
-        Param::new("save_to", Kind::Path, "A .png for a chart."),
-        PROBE,
-        INTERFACE,
-        ACCESS_PORT,
-    ],
-    run: |call| Box::pin(run(call)),
+    body: body!(run: Args => Report),
 };
 
-async fn run(call: Call) -> Result<Verdict, Failure> {
-    let destination = sample_file::destination(&call, &[FileFormat::Png]).await?;
-    let program = call.program().await?.ok_or_else(|| invalid("elf_path", "is required"))?;
+arguments! {
+    struct Args {
+        /// The running ELF.
+        elf_path: PathBuf,
+        /// Default 1000.
+        samples: Option<Within<FEWEST_SAMPLES, 20_000>>,
+        /// Spread the bursts over this long.
+        seconds: Option<Duration>,
+        /// A .png for a chart.
+        save_to: Option<PathBuf>,
+        board: BoardArgs,
+    }
+}
+
+report! {
+    struct Report {
+        summary: ProfileSummary,
+        /// In how many bursts the samples were taken.
+        bursts: u32,
+        /// How long that took.
+        seconds: Option<f64>,
+        /// What bursts can misjudge.
+        sampling_note: Option<&'static str>,
+        /// What was wrong with the program beforehand.
+        core_note: Option<String>,
+        saved: SavedSamples,
+    }
+}
+
+const FEWEST_SAMPLES: u32 = 1000;
+
+async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
+    let destination = sample_file(&args.save_to, &[FileFormat::Png]).await?;
+    let program = load_elf(&args.elf_path).await?;
     program.names().await?;
-    let mut profiler = Profiler::new(call.running_target().await?, program);
+    let mut profiler = Profiler::new(args.board.connect(session, Recovery::None).await?, program);
     let held = profiler.identify().await?;
     if !held.is_verified() {
         return Ok(held);
     }
 
-    let samples = call.args.number("samples").unwrap_or(FEWEST_SAMPLES);
-    let sampling = profiler.run(samples, call.args.seconds("seconds").unwrap_or_default());
-    let verdict = match call.errand.stage("sampling", 0.98, sampling).await {
+    let sampling = profiler.run(args.samples.map_or(FEWEST_SAMPLES, |count| count.0), args.seconds.unwrap_or_default());
+    let verdict = match session.call.stage("sampling", 0.98, sampling).await {
         Ok(sampled) => sampled.and(held),
         Err(failure) if failure.kind == ErrorKind::Cancelled || profiler.bursts == 0 => return Err(failure),
         Err(failure) => Verdict::unchecked("the sampling ended early", failure),
     };
-    sample_file::note_trouble_before(&call, &profiler.check);
+    report.core_note = profiler.check.trouble_before().map(|it| format!("From before the sampling: {}.", it.message));
     if profiler.bursts == 0 {
         return Ok(verdict);
     }
 
     let profile = profiler.profile().await?;
-    call.note_all(profile.summary());
-    call.note("bursts", profiler.bursts);
-    call.note("seconds", profiler.elapsed.as_millis() as f64 / 1000.0);
-    call.note(
-        "sampling_note",
+    (report.summary, report.bursts) = (profile.summary(), profiler.bursts);
+    report.seconds = Some(profiler.elapsed.as_millis() as f64 / 1000.0);
+    report.sampling_note = Some(
         "Samples come in bursts, with nothing seen between them. Work that is rare, or keeps step with them, can be misjudged.",
     );
-    Ok(match destination {
-        Some(destination) => {
-            let serial = profiler.target.serial();
-            sample_file::save(&call, serial, destination, verdict, move |captions| profile.to_png(captions)).await
-        }
-        None => verdict,
-    })
+    let Some(destination) = destination else { return Ok(verdict) };
+    drop(profiler);
+    Ok(samples::save(session, destination, verdict, move |captions| profile.to_png(captions), &mut report.saved).await)
 }

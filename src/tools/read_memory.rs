@@ -1,16 +1,18 @@
+use std::sync::Arc;
+
 use serde_json::{Map, Value, json};
 
-use super::arguments::invalid;
-use super::params::{ACCESS_PORT, DUMP_PATH, INTERFACE, PROBE, READ_EFFECTS_OK, SVD, SYMBOL};
-use super::{Call, Effect, Kind, Param, Tool, register_report, report};
-use crate::base::{ErrorKind, Failure, Span, hex, spaced_hex};
+use super::arguments::{Address, Within, one_of};
+use super::prelude::*;
+use super::shared::{RegisterArgs, SourceArgs, SourceReport, known_symbol, load_elf_if_given};
+use crate::base::{Span, hex, pattern, spaced_hex};
 use crate::cortexm::CoreState;
-use crate::effects::{self, ClearedRead, LeftOut};
-use crate::inspect::{READ_LIMIT, Source};
-use crate::probe::Readout;
-use crate::svd::{Field, Found, Named, Peripheral, Register};
-use crate::variables::Variable;
-use crate::verify::{self, Verdict};
+use crate::effects;
+use crate::ops::inspect::{self, NamedReport, Program, READ_LIMIT, REGISTERS_SHOWN};
+use crate::program::variables::Variable;
+use crate::reports::VariableOrigin;
+use crate::reports::files::bulk_file;
+use crate::session::Readout;
 
 pub const TOOL: Tool = Tool {
     name: "read_memory",
@@ -18,72 +20,140 @@ pub const TOOL: Tool = Tool {
                   symbol, register and address. A variable is verified only if the target runs that very ELF. \
                   Registers that a read would change are refused.",
     effect: Effect::ReadOnly,
-    params: &[
-        SYMBOL,
-        Param::new("elf_path", Kind::Path, "The ELF that the target runs."),
-        Param::new("register", Kind::Text, "PERIPHERAL, PERIPHERAL.REGISTER or PERIPHERAL.REGISTER.FIELD."),
-        Param::new("address", Kind::Address, "Such as \"0x20000000\"."),
-        Param::new("length_bytes", Kind::Integer { least: 1, most: READ_LIMIT }, "With address. Default 32."),
-        SVD,
-        READ_EFFECTS_OK,
-        DUMP_PATH,
-        PROBE,
-        INTERFACE,
-        ACCESS_PORT,
-    ],
-    run: |call| Box::pin(run(call)),
+    body: body!(run: Args => Report),
 };
+
+arguments! {
+    struct Args {
+        /// A variable or a path, such as g.pos[2].x, p->id or file.c::n. Needs elf_path.
+        symbol: Option<String>,
+        /// The running ELF.
+        elf_path: Option<PathBuf>,
+        /// PERIPHERAL, PERIPHERAL.REGISTER or PERIPHERAL.REGISTER.FIELD.
+        register: Option<String>,
+        /// Such as "0x20000000".
+        address: Option<Address>,
+        /// With address. Default 32.
+        length_bytes: Option<Within<1, READ_LIMIT>>,
+        registers: RegisterArgs,
+        source: SourceArgs,
+    }
+}
+
+report! {
+    struct Report {
+        variable: VariableOrigin,
+        /// The variable, decoded by its type, or the whole register in hex.
+        value: Option<Value>,
+        /// The variable, if the target was not seen to run this ELF.
+        decoded_with_this_elf: Option<Value>,
+        /// A range of memory: each address with its word.
+        words: Map<String, Value>,
+        /// The same or the variable, byte by byte.
+        bytes: String,
+        /// What is too long to be shown.
+        cut: Option<String>,
+        /// A file with the whole value.
+        value_file: Option<String>,
+        /// A file with all the bytes.
+        bytes_file: Option<String>,
+        /// The core's state, if it is halted or locked up.
+        core: Option<Value>,
+        /// What was wrong with the program beforehand.
+        core_note: Option<String>,
+        named: NamedReport,
+        /// The registers that a range covered.
+        registers_read: Vec<String>,
+        /// How many more it covered.
+        registers_read_not_shown: usize,
+        /// No effect of reading these registers is known.
+        read_effects_note: Option<&'static str>,
+        source: SourceReport,
+    }
+}
 
 /// A longer range goes to a file, and only its start is shown.
 const RANGE_SHOWN: u32 = 1024;
 const START_SHOWN: u32 = 64;
 const VALUE_BUDGET: usize = 4 << 10;
 const VALUE_FILE_BUDGET: usize = 16 << 20;
-const REGISTERS_SHOWN: usize = 64;
 /// A pointer can change between the read that finds a variable and the one that takes its value.
 const TRIES: usize = 3;
 
-async fn run(call: Call) -> Result<Verdict, Failure> {
-    match call.args.one_of(&["symbol", "register", "address"])? {
-        "symbol" => read_variable(&call).await,
-        "register" => read_named(&call).await,
-        _ => read_range(&call).await,
+async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
+    let verdict = match (&args.symbol, &args.register, args.address) {
+        (Some(path), None, None) => match known_symbol(&args.elf_path, path).await {
+            Ok(program) => read_variable(session, args, program, path, report).await?,
+            // In C, `USART2->CR1` looks like any other variable.
+            Err(no_variable) if may_be_register(path, &no_variable) => {
+                read_register(session, args, path, report).await.map_err(|failure| match failure.kind {
+                    ErrorKind::UnknownRegister | ErrorKind::NoSvd | ErrorKind::InvalidArgument => no_variable,
+                    _ => failure,
+                })?
+            }
+            Err(failure) => return Err(failure),
+        },
+        (None, Some(name), None) => read_register(session, args, name, report).await?,
+        (None, None, Some(start)) => {
+            read_range(session, args, Span::new(start.0, args.length_bytes.map_or(32, |length| length.0)), report)
+                .await?
+        }
+        _ => return Err(one_of(&["symbol", "register", "address"])),
+    };
+    let place = report.variable.address.map(|at| at.0).or(args.address.map(|at| at.0));
+    let is_of_registers = place.is_none_or(|at| effects::has_registers(Span::new(at, 1)));
+    if is_of_registers && args.source.dump_path.is_none() && session.log().read_effects.is_empty() {
+        report.read_effects_note = Some("None is known, which does not prove that there is none.");
     }
+    Ok(verdict)
 }
 
-async fn read_range(call: &Call) -> Result<Verdict, Failure> {
-    let span =
-        Span::new(call.args.number("address").unwrap_or_default(), call.args.number("length_bytes").unwrap_or(32));
+fn may_be_register(name: &str, no_variable: &Failure) -> bool {
+    matches!(no_variable.kind, ErrorKind::UnknownSymbol | ErrorKind::InvalidArgument)
+        && pattern!(r"^([A-Z][A-Z0-9_]+|SysTick|CoreDebug)\b").is_match(name)
+}
+
+async fn read_register(session: &Session, args: &Args, name: &str, report: &mut Report) -> Result<Verdict, Failure> {
+    let mut source = args.source.open(session, None, args.registers.naming(), &mut report.source).await?;
+    inspect::read_named(&mut source, name, &session.host.settings, &mut report.named).await
+}
+
+async fn read_range(session: &Session, args: &Args, span: Span, report: &mut Report) -> Result<Verdict, Failure> {
     if span.end() > 1 << 32 {
         return Err(invalid("length_bytes", "runs past the end of the address space"));
     }
     // A dump has no code or constants of its own.
-    let program = if call.args.has("dump_path") { call.program().await? } else { None };
-    let mut source = call.source(program).await?;
+    let program = if args.source.dump_path.is_some() { load_elf_if_given(&args.elf_path).await? } else { None };
+    let mut source = args.source.open(session, program, args.registers.naming(), &mut report.source).await?;
     let readout = source.read(&[span]).await?;
     let shown = if span.len > RANGE_SHOWN { Span::new(span.start, START_SHOWN) } else { span };
     let words = (shown.aligned(4).start..=shown.last()).step_by(4);
-    let words = words.filter_map(|address| Some((hex(address), json!(hex(readout.word(address)?)))));
-    call.note("words", words.collect::<Map<_, _>>());
+    report.words = words.filter_map(|address| Some((hex(address), json!(hex(readout.word(address)?))))).collect();
     let bytes = readout.bytes(span).unwrap_or_default();
     if shown != span {
-        call.note("cut", format!("{START_SHOWN} of {} bytes are shown", span.len));
-        call.note("bytes_file", report::bulk_file(call, "memory.bin", bytes));
+        report.cut = Some(format!("{START_SHOWN} of {} bytes are shown", span.len));
+        report.bytes_file = bulk_file(&session.host.settings, "memory.bin", bytes);
     } else if span != span.aligned(4) {
-        call.note("bytes", hex_bytes(bytes));
+        report.bytes = hex_bytes(bytes);
     }
-    report_registers_read(call, &readout, span);
+    report_registers_read(&readout, report);
     Ok(source.believes(&readout, &[span]))
 }
 
-async fn read_variable(call: &Call) -> Result<Verdict, Failure> {
-    let (path, program) = call.known_symbol().await?;
-    let mut source = call.source(Some(program)).await?;
+async fn read_variable(
+    session: &Session,
+    args: &Args,
+    program: Arc<Program>,
+    path: &str,
+    report: &mut Report,
+) -> Result<Verdict, Failure> {
+    let mut source = args.source.open(session, Some(program), args.registers.naming(), &mut report.source).await?;
+
     let mut tries_left = TRIES;
     loop {
         let variable = source.variable(path).await?;
         let span = variable.span();
-        report::variable(call, &variable);
+        report.variable = VariableOrigin::of(&variable);
         if span.len > READ_LIMIT {
             let message = format!("`{}` has {} bytes; the limit is {READ_LIMIT}", variable.path(), span.len);
             return Err(Failure::new(ErrorKind::InvalidArgument, message)
@@ -102,7 +172,7 @@ async fn read_variable(call: &Call) -> Result<Verdict, Failure> {
         if !in_place && tries_left > 0 && !effects::has_registers(span) {
             continue;
         }
-        report_value(call, &variable, &readout, identity.is_verified());
+        report_value(session, &variable, &readout, &identity, report);
         let verdict = identity.and(source.believes(&readout, &spans));
         return Ok(match in_place {
             true => verdict,
@@ -114,136 +184,32 @@ async fn read_variable(call: &Call) -> Result<Verdict, Failure> {
     }
 }
 
-fn report_value(call: &Call, variable: &Variable, readout: &Readout, is_its_elf: bool) {
-    let bytes = readout.bytes(variable.span()).unwrap_or_default();
+fn report_value(session: &Session, variable: &Variable, readout: &Readout, identity: &Verdict, report: &mut Report) {
+    let (bytes, settings) = (readout.bytes(variable.span()).unwrap_or_default(), &session.host.settings);
     let value = variable.decode(bytes);
     let rendered = value.render(variable.path(), VALUE_BUDGET);
-    let shown = rendered.json.to_string();
-    call.note(if is_its_elf { "value" } else { "decoded_with_this_elf" }, rendered.json);
     if !rendered.cut.is_empty() {
-        call.note("cut", rendered.cut.join("; "));
-        let whole = value.render(variable.path(), VALUE_FILE_BUDGET).json.to_string();
-        if whole != shown {
-            call.note("value_file", report::bulk_file(call, "value.json", whole.as_bytes()));
+        report.cut = Some(rendered.cut.join("; "));
+        let whole = value.render(variable.path(), VALUE_FILE_BUDGET).json;
+        if whole != rendered.json {
+            report.value_file = bulk_file(settings, "value.json", whole.to_string().as_bytes());
         }
     }
+    *(if identity.is_verified() { &mut report.value } else { &mut report.decoded_with_this_elf }) = Some(rendered.json);
     match bytes.len() <= START_SHOWN as usize {
-        true => call.note("bytes", hex_bytes(bytes)),
-        false => call.note("bytes_file", report::bulk_file(call, "memory.bin", bytes)),
+        true => report.bytes = hex_bytes(bytes),
+        false => report.bytes_file = bulk_file(settings, "memory.bin", bytes),
     }
     let state = readout.look.state();
-    if matches!(state, CoreState::Halted | CoreState::LockedUp) {
-        call.note("core", json!({"state": state.name()}));
-    }
-    let trouble = verify::crash(&readout.look);
-    call.journal().note_some("core_note", trouble.map(|trouble| format!("From before the read: {}.", trouble.message)));
-    report_registers_read(call, readout, variable.span());
+    report.core = matches!(state, CoreState::Halted | CoreState::LockedUp).then(|| json!({"state": state.name()}));
+    report.core_note =
+        verify::crash(&readout.look).map(|trouble| format!("From before the read: {}.", trouble.message));
+    report_registers_read(readout, report);
 }
 
-async fn read_named(call: &Call) -> Result<Verdict, Failure> {
-    let mut source = call.source(None).await?;
-    let found = source.register(call.args.text("register").unwrap_or_default()).await?;
-    let read = match &found.named {
-        Named::Peripheral(peripheral) => read_peripheral(call, &mut source, &found, peripheral).await,
-        Named::Register(register) => read_register(call, &mut source, &found, register, None).await,
-        Named::Field(register, field) => read_register(call, &mut source, &found, register, Some(field)).await,
-    };
-    source.if_well_named(found.named, read?).await
-}
-
-async fn read_register(
-    call: &Call,
-    source: &mut Source,
-    found: &Found,
-    register: &Register,
-    field: Option<&Field>,
-) -> Result<Verdict, Failure> {
-    register_report::origin(call, found, &register_report::full_name(register, field), register.address);
-    let spans = source.readable(register.clone(), field.cloned()).await?.spans();
-    let readout = source.read(&spans).await?;
-    if let Some(value) = register.value_from(|address| readout.word(address)) {
-        register_report::value(call, register, field, value);
-    }
-    report_no_effects(call);
-    Ok(source.believes(&readout, &spans))
-}
-
-async fn read_peripheral(
-    call: &Call,
-    source: &mut Source,
-    found: &Found,
-    peripheral: &Peripheral,
-) -> Result<Verdict, Failure> {
-    register_report::origin(call, found, &peripheral.name, peripheral.base);
-    let whole = peripheral.clone();
-    let (mut reads, registers, left_out) = source
-        .ask_registry(move |registry, consent| {
-            let plan = registry.plan(&whole, consent)?;
-            let left_out = plan.left_out.iter().map(|(name, why)| (own_name(name), json!(reason(why))));
-            let registers: Vec<Register> = plan.registers.into_iter().cloned().collect();
-            Ok((plan.reads, registers, left_out.collect::<Map<_, _>>()))
-        })
-        .await?;
-    report_within_limit(call, "left_out", left_out);
-    if reads.is_empty() {
-        let message = format!("nothing was read: each register of {} is left out", peripheral.name);
-        return Err(Failure::new(ErrorKind::ReadRefused, message).next("See left_out, and name one register."));
-    }
-    let mut spans: Vec<Span> = reads.iter().map(ClearedRead::span).collect();
-    let is_held = |span: &Span| source.readable_part(*span) == *span;
-    let (held, absent): (Vec<Span>, Vec<Span>) = registers.iter().map(Register::span).partition(is_held);
-    if !held.is_empty() && !absent.is_empty() {
-        call.note("registers_not_in_dump", absent.len());
-        (spans, reads) = (held.clone(), source.clear(&held).await?);
-    }
-    let readout = source.read_cleared(reads).await?;
-    let value_of = |register: &Register| register.value_from(|address| readout.word(address));
-    let values: Vec<_> = registers.iter().filter_map(|register| Some((register, value_of(register)?))).collect();
-    let briefs = values.iter().map(|(of, value)| (own_name(&of.name), json!(register_report::in_brief(of, *value))));
-    report_within_limit(call, "registers", briefs.collect());
-    if values.len() > 1 && values.iter().all(|(_, value)| *value == values[0].1) {
-        call.note("hint", "Every register reads the same, as those of a peripheral whose clock is off do.");
-    }
-    report_no_effects(call);
-    Ok(source.believes(&readout, &spans))
-}
-
-fn own_name(register: &str) -> String {
-    register.split_once('.').map_or(register, |(_, own)| own).to_owned()
-}
-
-fn reason(left_out: &LeftOut) -> String {
-    match left_out {
-        LeftOut::Effect(effect) => format!("reading {} {}", effect.register, effect.effect),
-        LeftOut::WriteOnly => "write-only".into(),
-        LeftOut::Disputed => "the SVD files that fit this chip disagree on it".into(),
-    }
-}
-
-fn report_within_limit(call: &Call, field: &str, entries: Map<String, Value>) {
-    if entries.len() > REGISTERS_SHOWN {
-        let whole = Value::from(entries.clone()).to_string();
-        call.note(&format!("{field}_not_shown"), entries.len() - REGISTERS_SHOWN);
-        call.note(&format!("{field}_file"), report::bulk_file(call, "registers.json", whole.as_bytes()));
-    }
-    if !entries.is_empty() {
-        call.note(field, entries.into_iter().take(REGISTERS_SHOWN).collect::<Map<_, _>>());
-    }
-}
-
-fn report_registers_read(call: &Call, readout: &Readout, span: Span) {
-    if effects::has_registers(span) && !call.args.has("dump_path") {
-        let (shown, rest) = readout.registers.split_at(readout.registers.len().min(REGISTERS_SHOWN));
-        call.note("registers_read", shown);
-        call.journal().note_some("registers_read_not_shown", Some(rest.len()).filter(|&count| count > 0));
-        report_no_effects(call);
-    }
-}
-
-fn report_no_effects(call: &Call) {
-    if !call.args.has("dump_path") && !call.journal().entries().fields.contains_key("read_effects") {
-        call.note("read_effects_note", "None is known, which does not prove that there is none.");
-    }
+fn report_registers_read(readout: &Readout, report: &mut Report) {
+    report.registers_read = readout.registers.iter().take(REGISTERS_SHOWN).cloned().collect();
+    report.registers_read_not_shown = readout.registers.len().saturating_sub(REGISTERS_SHOWN);
 }
 
 fn hex_bytes(bytes: &[u8]) -> String {

@@ -1,43 +1,60 @@
-use super::params::{ACCESS_PORT, EXPECT, FAIL_ON, INTERFACE, PROBE, SECONDS, SETTLE};
-use super::{Call, Effect, Param, Tool, start};
-use crate::base::{Failure, hex};
-use crate::clt::programmer::Mode;
-use crate::probe::Origin;
-use crate::verify::{self, Verdict};
+use super::prelude::*;
+use super::shared::{BoardArgs, WatchArgs};
+use crate::engine::Entry;
+use crate::ops::inspect::{Inspector, Naming};
+use crate::ops::start;
+use crate::reports::{Hex, StartReport};
+use crate::session::watch::Origin;
+use crate::session::{Recovery, console, restart};
 
 pub const TOOL: Tool = Tool {
     name: "reset_target",
     description: "Reset the target and let it boot from flash. Verified by the PC at the reset vector. With expect or \
                   console_seconds it also returns the boot text and fails on a crash; otherwise capture_console has that text.",
     effect: Effect::Disturbs,
-    params: &[
-        EXPECT,
-        FAIL_ON,
-        Param::new("console_seconds", SECONDS, "How long to watch the boot. Default 3 with expect, else not at all."),
-        SETTLE,
-        start::DEBUG_IN_SLEEP,
-        PROBE,
-        INTERFACE,
-        ACCESS_PORT,
-    ],
-    run: |call| Box::pin(run(call)),
+    body: body!(run: Args => Report),
 };
 
-async fn run(call: Call) -> Result<Verdict, Failure> {
-    let mut target = call.resettable_target().await?;
-    let part = target.part();
-    call.note("family", part.name.as_str());
-    start::prepare(&call, &mut target).await?;
-    target.open_console().await;
-    let restart = target.restart().await?;
-    call.note("reset_kind", if restart.mode == Mode::UnderReset { "connect under reset" } else { "reset pulse" });
-    call.note("program_counter", hex(restart.stopped.pc));
-    call.note("expected_reset_handler", restart.reset_vector.map(|vector| hex(vector & !1)));
+arguments! {
+    struct Args {
+        watch: WatchArgs,
+        board: BoardArgs,
+    }
+}
+
+report! {
+    struct Report {
+        /// The kind of chip.
+        family: String,
+        /// `connect under reset` or `reset pulse`.
+        reset_kind: Option<&'static str>,
+        /// Where the core stopped after the reset.
+        program_counter: Option<Hex>,
+        /// The reset vector in flash.
+        expected_reset_handler: Option<Hex>,
+        start: StartReport,
+    }
+}
+
+async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
+    let mut board = args.board.connect(session, Recovery::Reset).await?;
+    let part = board.part();
+    report.family.clone_from(&part.name);
+    if args.watch.debug_in_sleep {
+        start::allow_debug_in_sleep(&mut board, &mut report.start).await?;
+    }
+    console::open(&mut board.probe).await;
+    let restart = restart::run(&mut board, None).await?;
+    report.reset_kind = Some(if restart.entry == Entry::UnderReset { "connect under reset" } else { "reset pulse" });
+    report.program_counter = Some(Hex(restart.stopped.pc));
+    report.expected_reset_handler = restart.reset_vector.map(|vector| Hex(vector & !1));
 
     let reset = verify::was_reset(&restart, &part);
-    if call.watch_argument().is_none() || matches!(reset, Verdict::Failed(_)) {
+    if args.watch.first_given().is_none() || matches!(reset, Verdict::Failed(_)) {
         return Ok(reset);
     }
-    let (_, runs) = start::watch(&call, &mut call.inspector_of(target, None)?, Origin::Reset(restart), None).await?;
+    let mut inspector = Inspector::new(board, None, Naming::USUAL)?;
+    let (_, runs) =
+        start::watch(&mut inspector, Origin::Reset(restart), &args.watch.listen(), None, &mut report.start).await?;
     Ok(reset.and(runs))
 }

@@ -1,100 +1,120 @@
-use super::params::{ACCESS_PORT, CONSOLE_SECONDS, EXPECT, FAIL_ON, INTERFACE, PROBE, SETTLE};
-use super::{Call, Effect, Kind, Param, Tool, fault_report, rtt, start};
-use crate::base::{ErrorKind, Failure, hex};
+use std::path::Path;
+
+use super::prelude::*;
+use super::shared::{BoardArgs, WatchArgs, Wire, load_elf};
+use crate::base::hex;
 use crate::cortexm::SRAM_REGION;
 use crate::devicedb::Part;
-use crate::image::{Image, VectorTable};
-use crate::inspect::{Program, aside};
-use crate::probe::{Look, Origin};
-use crate::verify::{self, Verdict};
+use crate::ops::inspect::{Inspector, Naming};
+use crate::ops::{faults, start};
+use crate::program::image::{Image, VectorTable};
+use crate::reports::{Hex, StartReport};
+use crate::session::ram_load::{self, Afterwards};
+use crate::session::{Look, Recovery, loaded, rtt, watch};
+use crate::verify::Expected;
 
 pub const TOOL: Tool = Tool {
     name: "run_firmware",
     description: "Reset the target, load an ELF linked for RAM, read it back, start it and watch its console and core. \
                   Verified means it was seen running, with no fault. Flash is left alone; for a flash build use flash_firmware.",
     effect: Effect::Disturbs,
-    params: &[
-        Param::new("elf_path", Kind::Path, "Absolute path of an ELF linked for RAM.").required(),
-        EXPECT,
-        FAIL_ON,
-        CONSOLE_SECONDS,
-        SETTLE,
-        rtt::CONSOLE,
-        start::DEBUG_IN_SLEEP,
-        Param::new(
-            "keep_probe",
-            Kind::Flag,
-            "Keep the GDB server attached until release_probe. It resets a core that locks up.",
-        ),
-        PROBE,
-        INTERFACE,
-        ACCESS_PORT,
-    ],
-    run: |call| Box::pin(run(call)),
+    body: body!(run: Args => Report),
 };
 
-async fn run(call: Call) -> Result<Verdict, Failure> {
-    let image = call.elf().await?;
-    check_is_for_ram(&call, &image)?;
-    call.station.install()?.tools.debugger()?;
-    let over_rtt = rtt::start(&call, &image).await?;
-    let keep = call.args.flag("keep_probe").unwrap_or(false);
+arguments! {
+    struct Args {
+        /// Absolute path of an ELF linked for RAM.
+        elf_path: PathBuf,
+        watch: WatchArgs,
+        /// Default uart.
+        console: Option<Wire>,
+        /// Keep the GDB server attached until release_probe. It resets a core that locks up.
+        keep_probe: bool,
+        board: BoardArgs,
+    }
+}
 
-    let mut target = call.resettable_target().await?;
-    let part = target.part();
-    let vectors = vector_table(&call, &image, &part)?;
-    call.note("image_initial_sp", hex(vectors.initial_sp));
-    call.note("image_entry_point", hex(vectors.reset));
-    call.note("load_size_bytes", image.bytes.len());
+report! {
+    struct Report {
+        /// The file that was read.
+        elf_path: String,
+        /// Where this part needs the vector table.
+        load_address: Option<Hex>,
+        /// Where that address is from.
+        load_address_provenance: Option<&'static str>,
+        /// The stack pointer in the table.
+        image_initial_sp: Option<Hex>,
+        /// The reset vector in the table.
+        image_entry_point: Option<Hex>,
+        /// How much was loaded.
+        load_size_bytes: usize,
+        start: StartReport,
+        /// How the start differs from one by power-on.
+        start_note: Option<&'static str>,
+        /// The program's interrupts go to the program in flash.
+        vtor_warning: Option<String>,
+    }
+}
 
-    start::prepare(&call, &mut target).await?;
-    target.listen_to_start(over_rtt).await;
-    let read_back = target.load_ram(&image.bytes, keep).await?;
-    let loaded = match verify::holds(&image.bytes, &read_back, "the image", |address| image.section_at(address)) {
+async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
+    report.elf_path = args.elf_path.display().to_string();
+    let program = load_elf(&args.elf_path).await?;
+    let image = &program.image;
+    check_is_for_ram(image, &args.elf_path)?;
+    session.host.install()?.toolset().check_debugger()?;
+    let over_rtt = Wire::rtt_start(args.console, image).await?;
+    let afterwards = if args.keep_probe { Afterwards::StayAttached } else { Afterwards::Detach };
+
+    let mut board = args.board.connect(session, Recovery::Reset).await?;
+    let part = board.part();
+    let vectors = vector_table(image, &part, report)?;
+    (report.image_initial_sp, report.image_entry_point) = (Some(Hex(vectors.initial_sp)), Some(Hex(vectors.reset)));
+    report.load_size_bytes = image.bytes.len();
+
+    if args.watch.debug_in_sleep {
+        start::allow_debug_in_sleep(&mut board, &mut report.start).await?;
+    }
+    rtt::listen_to_start(&mut board, over_rtt).await;
+    let read_back = ram_load::load(&mut board, &image.bytes, afterwards).await?;
+    let held = match verify::holds(&image.bytes, &read_back, Expected::Image, |address| image.section_at(address)) {
         Verdict::Failed(mut mismatch) => {
             mismatch.message.push_str("; it was not started");
             return Err(mismatch.next("Check in the linker script that this part has RAM there, and call again."));
         }
-        loaded => loaded,
+        held => held,
     };
-    target.recall_load(&image).await;
-    let program = aside(move || Ok(Program::of(image))).await?;
-    target.start_loaded(vectors, keep).await?;
-    let mut inspector = call.inspector_of(target, Some(program.clone()))?;
-    let (watched, runs) = start::watch(&call, &mut inspector, Origin::Ram, Some(&program)).await?;
+    loaded::keep(&board, image).await;
+    let origin = ram_load::start(&mut board, vectors, afterwards).await?;
+    let mut inspector = Inspector::new(board, Some(program.clone()), Naming::USUAL)?;
+    let (watched, runs) =
+        start::watch(&mut inspector, origin, &args.watch.listen(), Some(&program), &mut report.start).await?;
 
-    call.note(
-        "start_note",
-        "Started in RAM by the debugger. A reset does not start it again; a cold boot was not observed.",
-    );
-    if let Some(look) = watched.looks.last().filter(|look| look.vtor != vectors.address) {
+    report.start_note = Some("A reset does not start it again; a cold boot was not observed.");
+    report.vtor_warning = watched.looks.last().filter(|look| look.vtor != vectors.address).map(|look| {
         let (vtor, table) = (hex(look.vtor), hex(vectors.address));
-        let warning = format!(
-            "VTOR is {vtor}, not this image's table at {table}: interrupts and faults go to the program in flash."
-        );
-        call.note("vtor_warning", warning);
+        format!("VTOR is {vtor}, not this image's table at {table}: interrupts and faults go to the program in flash.")
+    });
+    let was_reset = verify::second_reset(&watched, &part, inspector.target.ledger()).is_some()
+        || watched.looks.iter().any(Look::was_caught_at_reset);
+    let was_seen = !watched.looks.is_empty() && (watched.lost_look.is_none() || runs.is_verified());
+    if was_seen && !was_reset {
+        watch::saw_ram_image_run(&mut inspector.target, image);
     }
-    let was_reset =
-        verify::second_reset(&watched, &part).is_some() || watched.looks.iter().any(Look::was_caught_at_reset);
-    let was_seen = watched.last_look_lost.is_none() || runs.is_verified();
-    if let Some(look) = watched.looks.last().filter(|_| was_seen && !was_reset) {
-        inspector.target.recall_start(program.image.fingerprint(), look);
-    }
-    Ok(loaded.and(fault_report::after_start(&call, inspector.into(), runs).await))
+    Ok(held.and(faults::after_start(&mut inspector, runs, &mut report.start).await))
 }
 
 /// A GDB server would program flash for a segment that lies there.
-fn check_is_for_ram(call: &Call, image: &Image) -> Result<(), Failure> {
+fn check_is_for_ram(image: &Image, path: &Path) -> Result<(), Failure> {
     let Some(span) = image.bytes.spans().find(|span| !SRAM_REGION.covers(*span)) else { return Ok(()) };
     let section = image.section_at(span.start).map(|name| format!(" (section {name})")).unwrap_or_default();
     let message =
         format!("this ELF is not linked for RAM: it loads {span}{section}, outside {SRAM_REGION}; nothing was loaded");
-    let path = serde_json::json!(call.required_path("elf_path")?.to_string_lossy());
+    let path = serde_json::json!(path.to_string_lossy());
     Err(Failure::new(ErrorKind::ImageMisplaced, message)
         .next(format!("For a flash build, call flash_firmware with {{\"image_path\": {path}, \"start\": true}}.")))
 }
 
-fn vector_table(call: &Call, image: &Image, part: &Part) -> Result<VectorTable, Failure> {
+fn vector_table(image: &Image, part: &Part, report: &mut Report) -> Result<VectorTable, Failure> {
     let address = part.vector_table_addr.ok_or_else(|| {
         let why = part.vendor_database_refused.as_deref().unwrap_or("no table or database has it");
         Failure::new(ErrorKind::UnknownDevice, format!("where a RAM image goes on device {} is not known: {why}", part.id)).next(format!(
@@ -102,8 +122,8 @@ fn vector_table(call: &Call, image: &Image, part: &Part) -> Result<VectorTable, 
             part.id
         ))
     })?;
-    call.note("load_address", hex(address.value));
-    call.note("load_address_provenance", address.provenance.label());
+    (report.load_address, report.load_address_provenance) =
+        (Some(Hex(address.value)), Some(address.provenance.label()));
     image.vectors_at(address.value).filter(|table| image.has_code_at(table.reset & !1)).ok_or_else(|| {
         let own = image.vector_table(|address| address).map(|table| format!("; its own is at {}", hex(table.address)));
         let message = format!(

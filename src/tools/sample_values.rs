@@ -2,141 +2,159 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
-use super::params::{ACCESS_PORT, INTERFACE, LIVE, PROBE, READ_EFFECTS_OK, SECONDS, SVD};
-use super::{Call, Effect, Kind, Param, Tool, sample_file};
-use crate::base::{ErrorKind, Failure, hex};
-use crate::inspect::{Item, Sampler, Sight};
-use crate::samples::{Captions, FileFormat};
+use super::arguments::{List, Within};
+use super::prelude::*;
+use super::shared::{BoardArgs, RegisterArgs, load_elf_if_given, sample_file};
+use crate::base::hex;
+use crate::ops::inspect::{Item, Sampled, Sampler};
+use crate::ops::samples::{self, Captions, FileFormat, SavedSamples, Summary};
+use crate::program::variables::Condition;
+use crate::reports::LiveReport;
 use crate::svd::Named;
-use crate::variables::Condition;
-use crate::verify::{Upset, Verdict};
-
-const DEFAULT_WINDOW: Duration = Duration::from_secs(5);
-const HELD_VALUE_BYTES: usize = 400;
+use crate::verify::Upset;
 
 pub const TOOL: Tool = Tool {
     name: "sample_values",
     description: "Watch variables, words or registers while the program runs, and summarise how each changed. Ends \
                   early when `until` holds, or at a reset or fault. Brief values can pass unseen.",
     effect: Effect::Disturbs,
-    params: &[
-        Param::new(
-            "what",
-            Kind::List { most: 8 },
-            "Each a variable (g.pos[2].x, p->id), a 0x word address or PERIPHERAL.REGISTER[.FIELD].",
-        )
-        .required(),
-        Param::new("elf_path", Kind::Path, "The running ELF; needed for variables."),
-        Param::new("seconds", SECONDS, "How long to sample. Default 5."),
-        Param::new(
-            "until",
-            Kind::Text,
-            "\"<item> changes\", or \"<item> <op> <number or enum name>\" with ==, !=, <, <=, > or >=.",
-        ),
-        Param::new(
-            "save_to",
-            Kind::Path,
-            "Absolute path of a .csv for every sample, or of a .png for a plot, which is also returned.",
-        ),
-        LIVE,
-        Param::new("interval_ms", Kind::Integer { least: 1, most: 60_000 }, "Between samples."),
-        SVD,
-        READ_EFFECTS_OK,
-        PROBE,
-        INTERFACE,
-        ACCESS_PORT,
-    ],
-    run: |call| Box::pin(run(call)),
+    body: body!(run: Args => Report),
 };
 
-async fn run(call: Call) -> Result<Verdict, Failure> {
-    let until = call.args.text("until").map(Condition::parse).transpose()?;
-    let destination = sample_file::destination(&call, &[FileFormat::Csv, FileFormat::Png]).await?;
-    let inspector = call.inspector(call.program().await?).await?;
-    let mut sampler = Sampler::prepare(inspector, call.args.list("what").unwrap_or_default(), until).await?;
-    let named = note_registers(&call, &sampler).await?;
-
-    if call.args.flag("live") == Some(true) {
-        sampler.go_live().await?;
+arguments! {
+    struct Args {
+        /// Each a variable (g.pos[2].x, p->id), a 0x word address or PERIPHERAL.REGISTER[.FIELD].
+        what: List,
+        /// The running ELF; needed for variables.
+        elf_path: Option<PathBuf>,
+        /// How long to sample. Default 5.
+        seconds: Option<Duration>,
+        /// "<item> changes", or "<item> <op> <number or enum name>" with ==, !=, <, <=, > or >=.
+        until: Option<String>,
+        /// A .csv for every sample, or a .png for a plot, which is also returned.
+        save_to: Option<PathBuf>,
+        /// Far faster; halts once, and a lockup gets reset.
+        live: bool,
+        /// Between samples.
+        interval_ms: Option<Within<1, 60_000>>,
+        registers: RegisterArgs,
+        board: BoardArgs,
     }
-    let interval = Duration::from_millis(call.args.number("interval_ms").unwrap_or(0).into());
-    let window = call.args.seconds("seconds").unwrap_or(DEFAULT_WINDOW);
-    let ending = call.errand.stage("sampling", 0.98, sampler.run(window, interval)).await;
+}
+
+report! {
+    struct Report {
+        summary: Summary,
+        /// In place of `values`, if the target was not seen to run this ELF.
+        decoded_with_this_elf: Map<String, Value>,
+        /// The condition, and when and with what value it held.
+        until: Option<Value>,
+        /// What ended the sampling early, and when.
+        interrupted: Option<Value>,
+        /// What was wrong with the program beforehand.
+        core_note: Option<String>,
+        /// For each register, its address and the SVD file that gave it.
+        registers: Map<String, Value>,
+        live: LiveReport,
+        /// How many scalars the plot has no room for.
+        values_not_plotted: usize,
+        saved: SavedSamples,
+    }
+}
+
+const DEFAULT_WINDOW: Duration = Duration::from_secs(5);
+const HELD_VALUE_BYTES: usize = 400;
+
+async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
+    let until = args.until.as_deref().map(Condition::parse).transpose()?;
+    let destination = sample_file(&args.save_to, &[FileFormat::Csv, FileFormat::Png]).await?;
+    let program = load_elf_if_given(&args.elf_path).await?;
+    let inspector = args.board.inspect(session, program, args.registers.naming()).await?;
+    let mut sampler = Sampler::prepare(inspector, &args.what.0, until).await?;
+    let named = report_registers(&sampler, report).await?;
+
+    if args.live {
+        report.live = LiveReport::of(&sampler.go_live().await?);
+    }
+    let interval = Duration::from_millis(args.interval_ms.map_or(0, |interval| interval.0.into()));
+    let ending =
+        session.call.stage("sampling", 0.98, sampler.run(args.seconds.unwrap_or(DEFAULT_WINDOW), interval)).await;
     let mut verdict = match ending {
         Ok(()) => sampler.verdict(),
         Err(failure) if failure.kind == ErrorKind::Cancelled || sampler.samples.is_empty() => return Err(failure),
-        Err(failure) => cut_short(&call, &sampler, failure).and(sampler.verdict()),
+        Err(failure) => cut_short(&sampler, failure, report).and(sampler.verdict()),
     };
     for named in named {
         verdict = sampler.inspector.if_well_named(named, verdict).await?;
     }
-    note_run(&call, &sampler);
+    report_run(&sampler, report);
 
     let Some(destination) = destination.filter(|_| !sampler.samples.is_empty()) else { return Ok(verdict) };
-    let (samples, format) = (sampler.samples, destination.format);
-    let not_plotted = Some(samples.not_plotted()).filter(|&count| count > 0 && format == FileFormat::Png);
-    call.journal().note_some("values_not_plotted", not_plotted);
+    let (samples, format) = (std::mem::take(&mut sampler.samples), destination.format);
+    drop(sampler);
+    report.values_not_plotted = if format == FileFormat::Png { samples.not_plotted() } else { 0 };
     let render = move |captions: &Captions| match format {
         FileFormat::Csv => Ok(samples.to_csv().into_bytes()),
         FileFormat::Png => samples.to_png(captions),
     };
-    Ok(sample_file::save(&call, sampler.inspector.target.serial(), destination, verdict, render).await)
+    Ok(samples::save(session, destination, verdict, render, &mut report.saved).await)
 }
 
 /// The verdict on a run that `failure` ended after some samples.
-fn cut_short(call: &Call, sampler: &Sampler, failure: Failure) -> Verdict {
+fn cut_short(sampler: &Sampler, failure: Failure, report: &mut Report) -> Verdict {
+    use ErrorKind::{InvalidArgument, NoType, ReadRefused, UnknownSymbol};
     // These are faults of the request, which showed only with the values in hand.
-    if matches!(
-        failure.kind,
-        ErrorKind::InvalidArgument | ErrorKind::UnknownSymbol | ErrorKind::NoType | ErrorKind::ReadRefused
-    ) {
+    if matches!(failure.kind, InvalidArgument | UnknownSymbol | NoType | ReadRefused) {
         return failure.into();
     }
-    note_ending(call, sampler, json!(failure.kind), &failure.details);
-    Verdict::unchecked(&format!("the sampling ended early, after {} sample(s)", sampler.samples.len()), failure)
+    report.interrupted = Some(interruption(sampler, json!(failure.kind)));
+    Verdict::unchecked_with_details(
+        &format!("the sampling ended early, after {} sample(s)", sampler.samples.len()),
+        failure,
+    )
 }
 
-fn note_ending(call: &Call, sampler: &Sampler, cause: Value, details: &[(&str, Value)]) {
-    call.note("interrupted", json!({"by": cause, "at_s": sampler.elapsed().as_millis() as f64 / 1000.0}));
-    details.iter().for_each(|(field, value)| call.note(field, value.clone()));
+fn interruption(sampler: &Sampler, cause: Value) -> Value {
+    json!({"by": cause, "at_s": sampler.elapsed().as_millis() as f64 / 1000.0})
 }
 
-fn note_run(call: &Call, sampler: &Sampler) {
-    for (field, value) in sampler.samples.summary() {
-        // As read_memory does: by the wrong ELF, these are not the program's values.
-        call.note(if field == "values" && sampler.elf_in_doubt { "decoded_with_this_elf" } else { &field }, value);
+fn report_run(sampler: &Sampler, report: &mut Report) {
+    report.summary = sampler.samples.summary();
+    // As read_memory does: by the wrong ELF, these are not the program's values.
+    if sampler.elf_in_doubt {
+        report.decoded_with_this_elf = std::mem::take(&mut report.summary.values);
     }
-    if let Some(until) = &sampler.until {
+    report.until = sampler.until.as_ref().map(|until| {
         let condition = until.condition.to_string();
-        let held = until.held.as_ref().map(|sight| {
-            let value = match sight {
-                Sight::Value(value) => value.render(until.condition.item(), HELD_VALUE_BYTES).json,
-                Sight::Absent(_) | Sight::Missed => Value::Null,
-            };
-            json!({"condition": condition, "held_at_s": sampler.samples.seconds(), "value": value})
-        });
-        call.note("until", held.unwrap_or_else(|| json!({"condition": condition, "held": false})));
+        let value = match &until.held {
+            None => return json!({"condition": condition, "held": false}),
+            Some(Sampled::Value(value)) => value.render(until.condition.item(), HELD_VALUE_BYTES).json,
+            Some(Sampled::Absent(_) | Sampled::Missed) => Value::Null,
+        };
+        json!({"condition": condition, "held_at_s": sampler.samples.seconds(), "value": value})
+    });
+    if let Some(upset) = sampler.check.upset() {
+        let cause = match upset {
+            Upset::Reset(_) => json!("reset"),
+            Upset::Displaced(_) => json!("other_program"),
+            Upset::Crash(crash) => json!(crash.kind),
+        };
+        report.interrupted = Some(interruption(sampler, cause));
     }
-    match sampler.check.upset() {
-        Some(Upset::Reset(_)) => note_ending(call, sampler, json!("reset"), &[]),
-        Some(Upset::Displaced(_)) => note_ending(call, sampler, json!("other_program"), &[]),
-        Some(Upset::Crash(crash)) => note_ending(call, sampler, json!(crash.kind), &crash.details),
-        None => {}
-    }
-    sample_file::note_trouble_before(call, &sampler.check);
+    report.core_note = sampler.check.trouble_before().map(|it| format!("From before the sampling: {}.", it.message));
 }
 
 /// SVD files have mistakes, so a result says where each name led, and by which file.
-async fn note_registers(call: &Call, sampler: &Sampler) -> Result<Vec<Named>, Failure> {
-    let (mut registers, mut named) = (Map::new(), Vec::new());
+async fn report_registers(sampler: &Sampler, report: &mut Report) -> Result<Vec<Named>, Failure> {
+    let mut named = Vec::new();
     for track in &sampler.tracks {
         if let Some(Item::Register(register, _)) = &track.fixed {
             let found = sampler.inspector.register(&track.name).await?;
-            let files = found.svd.join(", ");
+            report
+                .registers
+                .insert(track.name.clone(), json!({"address": hex(register.address), "svd": found.svd.join(", ")}));
             named.push(found.named);
-            registers.insert(track.name.clone(), json!({"address": hex(register.address), "svd": files}));
         }
     }
-    call.journal().note_some("registers", Some(registers).filter(|registers| !registers.is_empty()));
     Ok(named)
 }

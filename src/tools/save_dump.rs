@@ -1,57 +1,74 @@
-use super::params::{ACCESS_PORT, INTERFACE, PROBE};
-use super::{Call, Effect, Kind, Param, Tool, report};
-use crate::base::{Failure, Span, files};
-use crate::dump;
-use crate::inspect::{Captured, aside};
-use crate::probe::Saved;
-use crate::verify::{self, Verdict};
+use super::prelude::*;
+use super::shared::{BoardArgs, load_elf_if_given};
+use crate::base::{Span, files};
+use crate::ops::inspect::{self, Captured, Naming, in_background};
+use crate::program::dump;
+use crate::session::Saved;
 
 pub const TOOL: Tool = Tool {
     name: "save_dump",
     description: "Save registers, RAM, fault state and recent console text to an ELF core file, in one halt, and \
                   resume. Tools with dump_path then read it with no board.",
     effect: Effect::Disturbs,
-    params: &[
-        Param::new("dump_path", Kind::Path, "The file to write. An older dump is renamed.").required(),
-        Param::new("elf_path", Kind::Path, "The ELF that the target runs. Needed to read the dump by name."),
-        PROBE,
-        INTERFACE,
-        ACCESS_PORT,
-    ],
-    run: |call| Box::pin(run(call)),
+    body: body!(run: Args => Report),
 };
 
-async fn run(call: Call) -> Result<Verdict, Failure> {
-    let path = call.required_path("dump_path")?;
-    aside({
-        let path = path.clone();
-        move || dump::holds_dump(&path)
-    })
-    .await?;
-    let elf_name = call.args.path("elf_path").map(files::name_of).unwrap_or_default();
-    let mut inspector = call.inspector(call.program().await?).await?;
-    let Captured { dump, ram, left_out, verdict } = inspector.capture(elf_name, call.station.is_simulated()).await?;
-
-    let shown = path.to_string_lossy().into_owned();
-    let journal = call.errand.journal.clone();
-    let (dump, read_back) = aside(move || {
-        let older = dump::store(&path, &dump.to_file()?)?;
-        journal.note_some("replaced_older_dump", older.is_some().then_some(true));
-        report::older_file(&journal, older);
-        Ok((dump, Saved::read(&path)?))
-    })
-    .await?;
-    let ranges = |spans: &[Span]| spans.iter().map(Span::to_string).collect::<Vec<_>>();
-    call.note("dump_path", shown);
-    call.note("size_bytes", read_back.file_bytes);
-    call.note("core_state", read_back.state().name());
-    call.note("ram", ranges(&ram));
-    call.journal().note_some("ram_left_out", (!left_out.is_empty()).then(|| ranges(&left_out)));
-    call.note("torn", dump.record.torn.is_some());
-    call.note("console_bytes", dump.record.console.len());
-    match &dump.record.image {
-        Some(image) => call.note("image_sha256", image.sha256.as_str()),
-        None => call.note("elf_note", "With no elf_path, whatever is read from this dump by name is unverified."),
+arguments! {
+    struct Args {
+        /// The file to write. An older dump is renamed.
+        dump_path: PathBuf,
+        /// The ELF that the target runs. Needed to read the dump by name.
+        elf_path: Option<PathBuf>,
+        board: BoardArgs,
     }
+}
+
+report! {
+    struct Report {
+        /// The file that was written.
+        dump_path: Option<String>,
+        /// Its size.
+        size_bytes: usize,
+        /// A dump had that name.
+        replaced_older_dump: bool,
+        /// The new name of that dump.
+        older_file_kept_as: Option<String>,
+        /// What the core was doing.
+        core_state: Option<&'static str>,
+        /// The RAM that it holds.
+        ram: Vec<String>,
+        /// RAM that the program uses and the dump lacks.
+        ram_left_out: Vec<String>,
+        /// It is not all of one moment.
+        torn: bool,
+        /// How much console text it holds.
+        console_bytes: usize,
+        /// The hash by which its ELF is known again.
+        image_sha256: Option<String>,
+        /// No ELF was given.
+        elf_note: Option<&'static str>,
+    }
+}
+
+async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
+    let path = args.dump_path.clone();
+    in_background(move || dump::holds_dump(&path)).await?;
+    let elf_name = args.elf_path.as_deref().map(files::name_of).unwrap_or_default();
+    let mut inspector = args.board.inspect(session, load_elf_if_given(&args.elf_path).await?, Naming::USUAL).await?;
+    let Captured { dump, ram, left_out, verdict } = inspect::capture(&mut inspector, elf_name).await?;
+
+    let path = args.dump_path.clone();
+    let (older, read_back, dump) =
+        in_background(move || Ok((dump::store(&path, &dump.to_file()?)?, Saved::read(&path), dump))).await?;
+    (report.replaced_older_dump, report.older_file_kept_as) =
+        (older.is_some(), older.map(|it| it.display().to_string()));
+    let (read_back, ranges) = (read_back?, |spans: &[Span]| spans.iter().map(Span::to_string).collect());
+    (report.dump_path, report.size_bytes) = (Some(args.dump_path.display().to_string()), read_back.file_bytes);
+    (report.core_state, report.ram, report.ram_left_out) =
+        (Some(read_back.state().name()), ranges(&ram), ranges(&left_out));
+    (report.torn, report.console_bytes) = (dump.record.torn.is_some(), dump.record.console.len());
+    report.image_sha256 = dump.record.image.as_ref().map(|image| image.sha256.clone());
+    report.elf_note =
+        args.elf_path.is_none().then_some("With no elf_path, whatever is read from this dump by name is unverified.");
     Ok(verify::dump_written(&dump, &read_back).and(verdict))
 }

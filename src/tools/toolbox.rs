@@ -6,12 +6,14 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 use tokio_util::task::TaskTracker;
 
-use super::arguments::Arguments;
-use super::{Call, Outcome, TOOLS, Tool};
-use crate::base::{ErrorKind, Failure, nearest};
-use crate::flash;
-use crate::probe::{Entries, Errand, Station};
-use crate::verify::Verdict;
+use super::arguments::confine;
+use super::tool::Ending;
+use super::{Outcome, TOOLS, Tool};
+use crate::base::{Call, ErrorKind, Failure, ProbeSerial, nearest};
+use crate::ops::flash;
+use crate::reports::{Common, Nested};
+use crate::session::{Host, Session};
+use crate::verify::{self, Verdict};
 
 /// Longer than a child takes to be stopped by force.
 const WIND_UP_LIMIT: Duration = Duration::from_secs(10);
@@ -20,14 +22,14 @@ const CALL_LIMIT: usize = 128;
 
 #[derive(Clone)]
 pub struct Toolbox {
-    station: Arc<Station>,
+    host: Arc<Host>,
     tools: Vec<&'static Tool>,
     calls: TaskTracker,
 }
 
 impl Toolbox {
-    pub fn new(station: Arc<Station>) -> Self {
-        Self { station, tools: TOOLS.to_vec(), calls: TaskTracker::new() }
+    pub fn new(host: Arc<Host>) -> Self {
+        Self { host, tools: TOOLS.to_vec(), calls: TaskTracker::new() }
     }
 
     #[must_use]
@@ -36,13 +38,13 @@ impl Toolbox {
         self
     }
 
-    pub fn station(&self) -> &Arc<Station> {
-        &self.station
+    pub fn host(&self) -> &Arc<Host> {
+        &self.host
     }
 
     /// The tools that may be called.
     pub fn offered(&self) -> impl Iterator<Item = &'static Tool> + '_ {
-        self.tools.iter().copied().filter(|tool| self.station.settings.allows(tool.name))
+        self.tools.iter().copied().filter(|tool| self.host.settings.allows(tool.name))
     }
 
     /// Also finds a tool that is not offered, so that calling it can say why.
@@ -51,38 +53,29 @@ impl Toolbox {
     }
 
     /// A context for one call, which ends early when the server does.
-    pub fn errand(&self, caller: &str) -> Errand {
-        Errand::new(caller, self.station.closing.child_token())
+    pub fn new_call(&self, caller: &str) -> Call {
+        Call::new(caller, self.host.closing.child_token())
     }
 
-    /// Runs a tool. Dropping the future does not stop it: cancel the errand for that.
-    pub async fn call(&self, tool: &'static Tool, given: Map<String, Value>, errand: Arc<Errand>) -> Outcome {
+    /// Runs a tool. Dropping the future does not stop it: cancel the call for that.
+    pub async fn call(&self, tool: &'static Tool, given: Map<String, Value>, call: Arc<Call>) -> Outcome {
         if self.calls.len() >= CALL_LIMIT {
             let failure = Failure::new(ErrorKind::TooManyCalls, format!("{CALL_LIMIT} calls are running or queued"))
                 .next("Wait for some to return, or cancel them, and call again.");
-            return Outcome::new(failure.into(), Entries::default(), self.station.is_simulated());
+            return Outcome::refused(failure, self.host.is_simulated());
         }
-        let (station, journal) = (self.station.clone(), errand.journal.clone());
-        let whole_call = self.calls.spawn(async move {
-            let verdict = run(tool, &given, &station, &errand).await.unwrap_or_else(Verdict::Failed);
-            let succeeded = verdict.is_verified() && errand.check_cancelled().is_ok();
-            let named = given.get("probe_serial").and_then(Value::as_str);
-            flash::report_unfinished(&station.settings, &errand.journal, named, succeeded);
-            station.tidy(&errand).await;
-            verdict
-        });
-        let verdict = whole_call.await.unwrap_or_else(|error| internal(tool, &error).into());
-        Outcome::new(verdict, journal.entries(), self.station.is_simulated())
+        let whole_call = self.calls.spawn(dispatch(tool, given, Session::new(self.host.clone(), call)));
+        whole_call.await.unwrap_or_else(|error| Outcome::lost(internal(tool, &error).message, self.host.is_simulated()))
     }
 
     /// Cancels the calls in progress and lets go of every probe.
     pub async fn close(&self) {
-        self.station.closing.cancel();
+        self.host.closing.cancel();
         self.calls.close();
         let wind_up = async {
-            tokio::join!(self.calls.wait(), self.station.close());
+            tokio::join!(self.calls.wait(), self.host.close());
             // A call may have started a server before it saw the cancellation.
-            self.station.close().await;
+            self.host.close().await;
         };
         let _ = tokio::time::timeout(WIND_UP_LIMIT, wind_up).await;
     }
@@ -90,7 +83,7 @@ impl Toolbox {
 
 /// Finds a tool whatever the settings are.
 pub fn named(name: &str) -> Result<&'static Tool, String> {
-    TOOLS.into_iter().find(|tool| tool.name == name).ok_or_else(|| no_such_tool(name, TOOLS.into_iter()))
+    TOOLS.iter().copied().find(|tool| tool.name == name).ok_or_else(|| no_such_tool(name, TOOLS.iter().copied()))
 }
 
 fn no_such_tool(name: &str, tools: impl Iterator<Item = &'static Tool>) -> String {
@@ -101,22 +94,39 @@ fn no_such_tool(name: &str, tools: impl Iterator<Item = &'static Tool>) -> Strin
     }
 }
 
-async fn run(
-    tool: &Tool,
-    given: &Map<String, Value>,
-    station: &Arc<Station>,
-    errand: &Arc<Errand>,
-) -> Result<Verdict, Failure> {
-    if !station.settings.allows(tool.name) {
+/// Down to the board, back up, and past the ledger before anything is said.
+async fn dispatch(tool: &'static Tool, given: Map<String, Value>, session: Session) -> Outcome {
+    let (verdict, report) = match run(tool, &given, &session).await {
+        Ok((verdict, report)) => (verdict, Some(report)),
+        Err(refusal) => (Err(refusal), None),
+    };
+    let verdict =
+        session.with_ledger(|ledger, lost| verify::seal(verdict.unwrap_or_else(Verdict::Failed), ledger, lost));
+    let is_verified = verdict.verdict().is_verified();
+    let named = given.get("probe_serial").and_then(Value::as_str).and_then(ProbeSerial::parse);
+    let interrupted = flash::interrupted_write(&session, named, is_verified && session.call.check_cancelled().is_ok());
+    let log = session.end().await;
+
+    let common = Common {
+        interrupted_write: Nested(interrupted.unwrap_or_default()),
+        ..Common::of(&session, &log, is_verified)
+    };
+    let reports: Vec<_> = report.as_deref().into_iter().chain([&common as _]).collect();
+    Outcome::new(verdict, &log.effects, log.simulated.unwrap_or_else(|| session.host.is_simulated()), &reports)
+}
+
+async fn run(tool: &Tool, given: &Map<String, Value>, session: &Session) -> Result<Ending, Failure> {
+    let settings = &session.host.settings;
+    if !settings.allows(tool.name) {
         return Err(Failure::new(ErrorKind::NotAllowed, format!("{} is turned off", tool.name)).next(format!(
             "Only the person who configures this server can turn it on, with STLINK_MCP_ALLOW={}.",
             tool.name
         )));
     }
-    let args = Arguments::check(tool.params, given)?.confined(&station.settings)?;
-    let call = Call { station: station.clone(), errand: errand.clone(), args };
+    let mut checked = tool.check_arguments(given)?;
+    confine(tool, &mut checked, settings)?;
     // In a task of its own, a panic costs this call and no more.
-    tokio::spawn((tool.run)(call)).await.map_err(|error| internal(tool, &error))?
+    tokio::spawn((tool.body.run)(session.clone(), checked)).await.map_err(|error| internal(tool, &error))
 }
 
 fn internal(tool: &Tool, error: &tokio::task::JoinError) -> Failure {

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value};
 
+use super::arguments::text_of;
 use super::send_console;
 use crate::base::{spaced_hex, typed_note};
 
@@ -20,8 +21,8 @@ impl Typed {
     pub fn in_call(tool: &str, arguments: &Map<String, Value>) -> Self {
         let given = arguments.iter().filter(|(name, _)| Self::is_argument(tool, name));
         let bytes = |(name, value): (&String, &Value)| match name.as_str() {
-            "hex" => send_console::parse_hex(value.as_str()?),
-            _ => Some(value.as_str()?.into()),
+            "hex" => send_console::parse_hex(&text_of(value)?),
+            _ => text_of(value).map(String::into_bytes),
         };
         Self(given.filter_map(bytes).collect())
     }

@@ -1,28 +1,46 @@
-use super::params::{ACCESS_PORT, ALLOW_RESET, IMAGE_ADDRESS, IMAGE_PATH, INTERFACE, PROBE};
-use super::{Call, Effect, Tool};
-use crate::base::Failure;
-use crate::flash;
-use crate::probe::Access;
-use crate::verify::Verdict;
+use super::arguments::Address;
+use super::prelude::*;
+use super::shared::{BoardArgs, flash_image, offer_reset};
+use crate::ops::flash::{self, Purpose};
+use crate::reports::Placement;
+use crate::session::{Access, Recovery};
 
 pub const TOOL: Tool = Tool {
     name: "verify_firmware",
     description: "Compare flash with a file while the program runs. Reading external flash ends the program.",
     effect: Effect::Disturbs,
-    params: &[IMAGE_PATH, IMAGE_ADDRESS, ALLOW_RESET, PROBE, INTERFACE, ACCESS_PORT],
-    run: |call| Box::pin(async move { run(&call).await.map_err(|failure| call.offer_reset(failure)) }),
+    body: body!(run: Args => Report),
 };
 
-async fn run(call: &Call) -> Result<Verdict, Failure> {
-    let (image, address) = call.flash_image().await?;
-    let may_reset = call.args.flag("allow_reset").unwrap_or(false);
-    let mut target = call.lease().await?.reach(call.reach(may_reset)).await?;
-    let placed = flash::place(image, address, &target.identity, flash::Purpose::Compare, call.journal())?;
-    let access = if may_reset || placed.region.is_external() { placed.region.write_access() } else { Access::Live };
+arguments! {
+    struct Args {
+        /// Absolute path of an ELF, Intel HEX or .bin file.
+        image_path: PathBuf,
+        /// Where a .bin goes, such as "0x08000000".
+        address: Option<Address>,
+        /// Reset a program that keeps the debugger out.
+        allow_reset: bool,
+        board: BoardArgs,
+    }
+}
+
+report! {
+    struct Report {
+        placement: Placement,
+    }
+}
+
+async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
+    let recovery = Recovery::reset_if(args.allow_reset);
+    let image = flash_image(&args.image_path, args.address, &mut report.placement).await?;
+    let mut board = args.board.connect(session, recovery).await.map_err(|failure| offer_reset(failure, recovery))?;
+    let placed =
+        flash::place(image, args.address.map(|at| at.0), &board.identity, Purpose::Compare, &mut report.placement)?;
+    let access =
+        if args.allow_reset || placed.region.is_external() { placed.region.write_access() } else { Access::Live };
     let expected = placed.image.constant_bytes();
-    let comparison = flash::compare(&mut target, access, &placed.image, &expected);
-    Ok(match call.errand.stage("comparing", 0.99, comparison).await? {
-        Verdict::Failed(mismatch) => mismatch.next("Call flash_firmware to write this file.").into(),
-        verdict => verdict,
-    })
+    match session.call.stage("comparing", 0.99, flash::compare(&mut board, access, &placed.image, &expected)).await {
+        Ok(Verdict::Failed(mismatch)) => Err(mismatch.next("Call flash_firmware to write this file.")),
+        outcome => outcome.map_err(|failure| offer_reset(failure, recovery)),
+    }
 }

@@ -1,17 +1,15 @@
 //! Claims about a listing of instructions.
 
-use super::{Verdict, holds, verified};
-use crate::code::Excerpt;
+use super::{Expected, Fact, Verdict, holds, verified};
 use crate::devicedb::Part;
-use crate::image::{Run, Sparse};
-use crate::probe::{Decoded, Readout};
+use crate::program::code::Excerpt;
+use crate::program::image::{Run, Sparse};
+use crate::session::Readout;
+use crate::session::decoder::Decoded;
 
 /// The claim that the ELF has these instructions, which is none about a board.
 pub fn in_elf(decoded: &Decoded) -> Verdict {
-    verified(format!(
-        "GDB decoded {} bytes of the ELF; no target was read, so a board may hold other code",
-        decoded.span.len
-    ))
+    verified(Fact::Decoded(decoded.span.len))
 }
 
 /// The claim that the target has them too, where they run. `readout` has them as its image.
@@ -21,7 +19,7 @@ pub fn on_target(excerpt: &Excerpt, readout: &Readout, part: &Part) -> Verdict {
         Err(failure) => return Verdict::unchecked("the listing is the ELF's alone", failure.clone()),
     };
     let expected = Sparse::from_runs([Run { address: excerpt.span.start, bytes: excerpt.bytes.clone() }]);
-    match holds(&expected.unwrap_or_default(), read, "this listing", |_| Some(&excerpt.section)) {
+    match holds(&expected.unwrap_or_default(), read, Expected::Listing, |_| Some(&excerpt.section)) {
         Verdict::Failed(_) if readout.data_cache_on && part.may_cache(excerpt.span) => Verdict::unverified(
             "the target's bytes differ, but the data cache is on and may hold code that was copied there",
             "Check that this is the ELF that the target runs, and that it cleans the cache after copying code.",

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::{Verdict, verified};
+use super::evidence::Matched;
+use super::{Fact, Verdict, Wire, verified};
 use crate::base::{ErrorKind, Failure, Pattern, pattern};
-use crate::image::Image;
-use crate::probe::{Freed, Heard, Matches};
+use crate::program::image::Image;
+use crate::session::release::Freed;
+use crate::streams::Heard;
+use crate::streams::Matches;
 
 /// Shorter strings, such as `tick`, are in too many programs to tell one from another.
 const TELLING_LENGTH: usize = 6;
@@ -26,11 +29,7 @@ pub(super) fn is_readable(text: &str) -> bool {
     !is_garbled(text) && text.chars().any(|c| c.is_alphanumeric() || c.is_ascii_punctuation())
 }
 
-pub fn text_received(heard: &Heard) -> Verdict {
-    text_on("this probe's console", heard)
-}
-
-pub fn text_on(wire: &str, heard: &Heard) -> Verdict {
+pub fn text_on(wire: Wire, heard: &Heard) -> Verdict {
     if let Some(gap) = unmet_expectation(heard).or_else(|| (!is_readable(&heard.text)).then(|| no_text(heard))) {
         return gap;
     }
@@ -47,14 +46,17 @@ pub fn text_on(wire: &str, heard: &Heard) -> Verdict {
             "Read on from `cursor`, or leave it out.",
         );
     }
-    let age = heard.newest_age.unwrap_or_default().as_secs_f64();
-    let matched = match (&heard.patterns.expect, page.more_bytes) {
-        (None, _) => "",
-        (Some(_), 0) => ", matching `expect`",
-        (Some(_), _) => ", with a match of `expect` in it or in what did not fit",
-    };
-    let old = if page.has_old_text { "; it begins before the last reset, load or opening" } else { "" };
-    verified(format!("{} bytes of readable text on {wire}{matched}, the newest {age:.1} s old{old}", heard.text.len()))
+    let (bytes, age) = (heard.text.len() as u64, heard.newest_age.unwrap_or_default());
+    verified(Fact::Text { wire, bytes, matched: matched(heard), age, has_old: page.has_old_text })
+}
+
+/// For text that has met its expectation.
+pub(super) fn matched(heard: &Heard) -> Matched {
+    match (&heard.patterns.expect, heard.page.more_bytes) {
+        (None, _) => Matched::NothingExpected,
+        (Some(_), 0) => Matched::InText,
+        (Some(_), _) => Matched::InTextOrRest,
+    }
 }
 
 /// Whether `verdict` falls short because no text came, or not the text that was expected.
@@ -75,10 +77,10 @@ pub fn free(freed: &Freed) -> Verdict {
             "Resume or end that process, and call again.",
         );
     }
-    let who = if freed.saw_all_programs { "no program of this user" } else { "no stlink-witness process" };
-    let probes = freed.probes.iter().map(|probe| format!("no process has the lock of {}", probe.serial));
-    let seen: Vec<String> = probes.chain(freed.ports.iter().map(|path| format!("{who} has {path} open"))).collect();
-    verified(if seen.is_empty() { "no stlink-witness process has a probe or port".into() } else { seen.join("; ") })
+    let port_free = if freed.saw_all_programs { Fact::PortFreeOfAll } else { Fact::PortFreeOfOurs };
+    let probes = freed.probes.iter().map(|probe| Fact::ProbeFree(probe.serial.clone()));
+    let facts = probes.chain(freed.ports.iter().cloned().map(port_free));
+    facts.map(verified).reduce(Verdict::and).unwrap_or_else(|| verified(Fact::NothingOpen))
 }
 
 /// `None` unless `fail_on` matched.

@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use crate::base::{ErrorKind, Failure, hex};
+use crate::base::{Detail, ErrorKind, Failure, hex};
 use crate::cortexm::{CoreState, DFSR_BREAKPOINT, Exception};
-use crate::probe::Look;
+use crate::session::Look;
 
 /// A lockup, a halt, a fault or an NMI.
 pub fn crash(look: &Look) -> Option<Failure> {
@@ -20,7 +20,7 @@ pub fn crash(look: &Look) -> Option<Failure> {
             "Look for a bad stack pointer or vector table, or a fault inside a fault handler.",
         )
     } else if look.was_caught_at_reset() {
-        let message = "the core is halted at its reset vector, as ST's GDB server leaves one that locked up";
+        let message = "the core is halted at its reset vector, as the GDB server leaves one that locked up";
         (ErrorKind::Lockup, message.into(), "Start it again without keep_probe, so that the fault registers survive.")
     } else if seen(CoreState::Halted) {
         let message = match look.dfsr & DFSR_BREAKPOINT {
@@ -54,5 +54,5 @@ pub fn crash(look: &Look) -> Option<Failure> {
         );
     }
     let failure = Failure::new(kind, message).next(step);
-    Some(if fault.is_empty() { failure } else { failure.with("fault", fault) })
+    Some(if fault.is_empty() { failure } else { failure.with(Detail::Fault(fault)) })
 }

@@ -1,13 +1,16 @@
 //! What a halt and a dump file show.
 
 use super::memory::cache_doubt;
-use super::{Verdict, verified};
+use super::{Fact, Verdict, verified};
 use crate::base::{ErrorKind, Failure, Span};
 use crate::cortexm::CoreState;
 use crate::devicedb::Part;
-use crate::dump::{Dump, image_hash};
-use crate::image::Sparse;
-use crate::probe::{Readout, Saved, Sequel, Snapshot};
+use crate::program::dump::{Dump, image_hash};
+use crate::program::image::Sparse;
+use crate::session::AfterHalt;
+use crate::session::Readout;
+use crate::session::Saved;
+use crate::session::Snapshot;
 
 /// The claim that a live snapshot is of one moment, and that the core was left as it was found.
 pub fn one_halt(snapshot: &Snapshot) -> Verdict {
@@ -16,21 +19,21 @@ pub fn one_halt(snapshot: &Snapshot) -> Verdict {
             format!("what was read is not all of one moment: {why}"),
             "Freeze the watchdogs with run_until, and call again.",
         ),
-        None => verified("DHCSR showed the core halted, with no reset, after the last read"),
+        None => verified(Fact::OneHalt).during(snapshot.readout.look.during),
     };
     let look_again = "Call board_state to see how the core was left.";
-    whole.and(match snapshot.sequel {
-        Sequel::Untouched => verified("it was halted already, and was not resumed"),
-        Sequel::Resumed(Some(CoreState::Halted)) => {
+    whole.and(match snapshot.after {
+        AfterHalt::Untouched => verified(Fact::WasHalted),
+        AfterHalt::Resumed(Some(CoreState::Halted)) => {
             Failure::new(ErrorKind::Halted, "the core was read, but is still halted after two tries to resume it")
                 .next("It may be at a breakpoint instruction. reset_target starts the program again.")
                 .into()
         }
-        Sequel::Resumed(Some(CoreState::NotSeenRunning) | None) => {
+        AfterHalt::Resumed(Some(CoreState::NotSeenRunning) | None) => {
             Verdict::unverified("the core was told to go on, but was not seen to", look_again)
         }
-        Sequel::Resumed(Some(state)) => verified(format!("DHCSR afterwards shows it {}", state.name())),
-        Sequel::StopLost => {
+        AfterHalt::Resumed(Some(state)) => verified(Fact::Resumed(state)),
+        AfterHalt::StopLost => {
             Verdict::unverified("the core stopped by itself just before the halt, and was resumed after it", look_again)
         }
     })
@@ -51,7 +54,7 @@ pub fn dump_written(dump: &Dump, read_back: &Saved) -> Verdict {
         let failure = Failure::new(ErrorKind::FileUnusable, "the file reads back as another dump than was written");
         return failure.next("Give a path that nothing else writes to.").into();
     }
-    verified(format!("read the file's {} bytes back and found what was read from the target", read_back.file_bytes))
+    verified(Fact::DumpWritten(read_back.file_bytes))
 }
 
 /// The claim that the target ran the image with these `constant` bytes when the dump was saved.
@@ -73,7 +76,7 @@ pub fn dump_is_of(saved: &Saved, constant: &Sparse) -> Verdict {
             format!("when the dump was saved, {doubt:.400}"),
             "Save a dump with the ELF that the target runs.",
         ),
-        None => verified("the ELF has the hash of the image that the target was seen to run"),
+        None => verified(Fact::DumpOfImage),
     }
 }
 
@@ -88,12 +91,12 @@ pub fn dump_words(saved: &Saved, readout: &Readout, spans: &[Span], constant: &S
         None => Some(Verdict::unverified(format!("{span} was not read"), "Call again.")),
     };
     let from_file = spans().find_map(doubt_of);
-    let from_file = from_file.unwrap_or_else(|| verified("read from a dump of one halt, whose checksum is right"));
+    let from_file = from_file.unwrap_or_else(|| verified(Fact::FromDump));
     if spans().all(|span| saved.dump.memory.get(span).is_some()) {
         return from_file;
     }
     match dump_is_of(saved, constant) {
-        Verdict::Verified(_) => from_file.and(verified("constant bytes are from the ELF with the dump's hash")),
+        Verdict::Verified(_) => from_file.and(verified(Fact::ConstantsFromElf)),
         doubted => from_file.and(doubted),
     }
 }

@@ -2,11 +2,11 @@
 
 use serde_json::{Map, Value};
 
-use super::{Verdict, verified};
-use crate::base::{ErrorKind, Failure, hex};
+use super::{Fact, Verdict, verified};
+use crate::base::{Detail, ErrorKind, Failure, hex};
 use crate::cortexm::{DWT_CYCCNT, Exception, PRIVATE_BUS};
-use crate::health::{Activity, Awaited, Condition, DeadEnd, Stuck};
-use crate::stack::Place;
+use crate::program::health::{Awaited, Condition, DeadEnd, Stuck};
+use crate::program::stack::Place;
 
 /// What only the chip's files can tell.
 pub struct Wording<'a> {
@@ -17,15 +17,7 @@ pub struct Wording<'a> {
 
 pub fn getting_on(condition: &Condition, wording: &Wording<'_>) -> Verdict {
     match condition {
-        Condition::GettingOn(activity) => verified(match activity {
-            Activity::Working => "it was not stuck in a wait".to_owned(),
-            Activity::Ticking(count) => format!("its tick count {count} advanced"),
-            Activity::Parked(place) => {
-                format!("it rests in an empty loop in {}, with interrupts enabled", place.brief())
-            }
-            Activity::Exited => "it has ended, with exit code 0".to_owned(),
-            Activity::AwaitingInput(flag) => format!("it waits for input at {}", flag.name),
-        }),
+        Condition::GettingOn(activity) => verified(Fact::GettingOn(activity.clone())),
         Condition::DeadEnd(end) => dead_end(end, wording).into(),
         Condition::Nameless(place) => Verdict::unverified(
             format!("the program rests in an empty loop at {place}, outside `main`, which may be an error handler"),
@@ -37,7 +29,7 @@ pub fn getting_on(condition: &Condition, wording: &Wording<'_>) -> Verdict {
 
 /// The claim that a halt found the program in a dead end. `reading` is that about its registers and stack.
 pub fn dead_end_found(reading: Verdict) -> Verdict {
-    reading.and(verified("the code at its PC is a loop with no way out"))
+    reading.and(verified(Fact::EndlessLoop))
 }
 
 fn dead_end(end: &DeadEnd, wording: &Wording<'_>) -> Failure {
@@ -50,7 +42,7 @@ fn dead_end(end: &DeadEnd, wording: &Wording<'_>) -> Failure {
             .next(
                 "Define that handler, under the name that the start-up file gives it, or do not enable the interrupt.",
             )
-            .with("in_exception", exception.as_str());
+            .with(Detail::InException(exception.clone()));
     }
     let mut message = match (end.is_named, end.is_masked) {
         (true, _) if end.is_exit() => format!("the program has ended in {function}"),
@@ -69,7 +61,7 @@ fn dead_end(end: &DeadEnd, wording: &Wording<'_>) -> Failure {
         (Some(_), None) if end.is_named => "Call locate_fault with elf_path, for the line that called it.",
         (Some(_), _) => "Look at the condition that leads to that line.",
     };
-    Failure::new(ErrorKind::DeadEnd, message).next(step).with("dead_end", fields(end))
+    Failure::new(ErrorKind::DeadEnd, message).next(step).with(Detail::DeadEnd(fields(end)))
 }
 
 fn fields(end: &DeadEnd) -> Map<String, Value> {

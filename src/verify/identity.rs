@@ -1,30 +1,18 @@
 //! Whether an ELF describes the program that the target is running now.
 
-use std::time::Duration;
-
-use super::memory::{Difference, asleep};
+use super::memory::asleep;
 use super::runs::loaded_address;
 use super::target::{BOOTLOADER_STEP, OTHER_WRITER_STEP};
-use super::{Verdict, verified};
+use super::{Fact, Verdict, verified};
 use crate::base::hex;
 use crate::cortexm::{CoreRegisters, CoreState, Cpu, Exception, SRAM_REGION};
 use crate::devicedb::{ASLEEP_WORD, Part};
-use crate::image::{Image, Sparse};
-use crate::probe::{Compared, Look, ReadBack, Readout, Recall, Whereabouts};
+use crate::program::image::Image;
+use crate::session::Look;
+use crate::session::Readout;
+use crate::session::ledger::LastSeen;
 
-const REUSE_LIMIT: Duration = Duration::from_secs(300);
 const START_IT: &str = "Give the ELF of the program that runs, or start this one with run_firmware or reset_target.";
-
-/// The claim that a target which held all `total` bytes still does. `None` if they must be compared again.
-pub fn holds_still(compared: &Compared, total: usize, sample: &Sparse, read: &ReadBack) -> Option<Verdict> {
-    let age = compared.age().filter(|age| *age < REUSE_LIMIT)?.as_secs();
-    let fresh = sample.len();
-    (fresh > 0 && Difference::between(sample, read).is_none()).then(|| {
-        verified(format!(
-            "all {total} bytes of the image were equal {age} s ago and {fresh} of them again now, with no reset seen"
-        ))
-    })
-}
 
 /// `holds`, unless a word of the image read wrongly just before or after the values: a core can
 /// doze between two readings of DHCSR, and take the bus with it, and someone else can write flash.
@@ -32,7 +20,7 @@ pub fn witnessed(holds: Verdict, readout: &Readout, expected: Option<u32>) -> Ve
     match readout.witness.iter().find(|word| Some(**word) != expected).filter(|_| holds.is_verified()) {
         Some(&(0 | ASLEEP_WORD)) => asleep(),
         Some(_) => Verdict::unverified("a word of the image was another while the values were read", OTHER_WRITER_STEP),
-        None => holds,
+        None => holds.during(readout.look.during),
     }
 }
 
@@ -50,14 +38,15 @@ pub fn in_use(
     part: &Part,
     cpu: Cpu,
     look: &Look,
-    recall: &Recall,
+    seen: &LastSeen,
     active_reset: Option<u32>,
 ) -> Verdict {
+    let seen_in_use = |fact| verified(fact).during(look.during);
     let not_shown = |why: String| Verdict::unverified(format!("the target holds this ELF, but {why}"), START_IT);
     let samples = telling_samples(image, part, &look.pc_samples);
     let (inside, total) = (samples.iter().filter(|&&pc| is_loaded_at(image, part, pc)).count(), samples.len());
     let (vtor, in_ram) = (hex(look.vtor), is_in_ram(image, part));
-    let we_started_it = recall.started.map(|started| started == image.fingerprint());
+    let we_started_it = seen.started.map(|started| started == image.fingerprint());
     if look.was_caught_at_reset() {
         return not_shown("the core was halted at a reset, so its variables may not be initialised".into());
     }
@@ -65,7 +54,7 @@ pub fn in_use(
         return not_shown("run_firmware has started another program in RAM, and no reset was seen since".into());
     }
     if inside > 0 {
-        return verified(format!("{inside} of {total} PC samples inside it"));
+        return seen_in_use(Fact::PcInside { inside, total });
     }
     if let Some(&pc) = samples.first() {
         return not_shown(format!("the core runs outside it, at {}", hex(pc)));
@@ -73,13 +62,11 @@ pub fn in_use(
     let own_reset = image.vector_table(|address| part.fold(address)).map(|table| table.reset);
 
     match in_ram {
-        true if vtor_is_own(image, part, look) => verified("VTOR points at its vector table"),
-        true if we_started_it == Some(true) => verified("run_firmware started it, with no reset seen since"),
+        true if vtor_is_own(image, part, look) => seen_in_use(Fact::VtorIsOwn),
+        true if we_started_it == Some(true) => seen_in_use(Fact::WeStartedIt),
         true => not_shown(format!("nothing shows it running: RAM outlasts a reset, and VTOR is {vtor}")),
-        false if vtor_tells(image, part, cpu, look) => verified("VTOR shows no other program"),
-        false if active_reset.is_some() && active_reset == own_reset => {
-            verified(format!("the vector table at VTOR, {vtor}, has its reset vector"))
-        }
+        false if vtor_tells(image, part, cpu, look) => seen_in_use(Fact::VtorShowsNoOther),
+        false if active_reset.is_some() && active_reset == own_reset => seen_in_use(Fact::ResetVectorAtVtor(look.vtor)),
         false if active_reset.is_some_and(|vector| part.is_boot_rom(vector)) => Verdict::unverified(
             format!("the target holds this ELF, but VTOR is {vtor}, where the vector table is the system bootloader's"),
             BOOTLOADER_STEP,
@@ -100,7 +87,7 @@ pub fn halted_outside(image: &Image, part: &Part, registers: &CoreRegisters, loo
 }
 
 /// `in_use`, unless what was seen since the last reset speaks against it.
-pub fn unrefuted(in_use: Verdict, image: &Image, part: &Part, seen: &Whereabouts) -> Verdict {
+pub fn unrefuted(in_use: Verdict, image: &Image, part: &Part, seen: &LastSeen) -> Verdict {
     let samples = telling_samples(image, part, &seen.pc_samples);
     if !in_use.is_verified() || samples.iter().any(|&pc| is_loaded_at(image, part, pc)) {
         return in_use;

@@ -1,11 +1,12 @@
 //! Whether memory holds what it should, and whether words read from it can be believed.
 
-use super::{Verdict, verified};
-use crate::base::{ErrorKind, Failure, Span, hex};
+use super::{Expected, Fact, Verdict, verified};
+use crate::base::{Detail, ErrorKind, Failure, Span, hex};
 use crate::cortexm::PRIVATE_BUS;
 use crate::devicedb::{ASLEEP_WORD, Part};
-use crate::image::Sparse;
-use crate::probe::{ReadBack, Readout};
+use crate::program::image::Sparse;
+use crate::session::ReadBack;
+use crate::session::Readout;
 
 /// How a read-back departs from what was expected.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,7 +19,7 @@ pub struct Difference {
 impl Difference {
     /// A byte that was not read counts as different.
     pub fn between(expected: &Sparse, read: &ReadBack) -> Option<Self> {
-        let is_equal = |run: &&crate::image::Run| read.bytes.get(run.span()) == Some(&run.bytes);
+        let is_equal = |run: &&crate::program::image::Run| read.bytes.get(run.span()) == Some(&run.bytes);
         let unequal_runs = expected.runs().iter().filter(|run| !is_equal(run));
         let bytes = unequal_runs.flat_map(|run| (run.address..=u32::MAX).zip(&run.bytes));
         let found = bytes.map(|(address, byte)| (address, *byte, read.bytes.byte(address)));
@@ -33,7 +34,7 @@ impl Difference {
 pub fn holds<'a>(
     expected: &Sparse,
     read: &ReadBack,
-    what: &str,
+    what: Expected,
     section_at: impl Fn(u32) -> Option<&'a str>,
 ) -> Verdict {
     let total = expected.len();
@@ -43,7 +44,7 @@ pub fn holds<'a>(
                 format!("{what} has no bytes to compare"),
                 "Give a file with code or constants in it.",
             ),
-            _ => verified(format!("read back all {total} bytes of {what} and found them equal")),
+            _ => verified(Fact::Equal(total, what)),
         };
     };
     if read.asleep && difference.only_zeros {
@@ -54,8 +55,8 @@ pub fn holds<'a>(
     let message =
         format!("{bytes} of the {total} bytes of {what} differ on the target, the first at {}{section}", hex(first));
     Failure::new(ErrorKind::VerifyMismatch, message)
-        .with("first_difference", hex(first))
-        .with("differing_bytes", bytes)
+        .with(Detail::FirstDifference(hex(first)))
+        .with(Detail::DifferingBytes(bytes))
         .into()
 }
 
@@ -73,11 +74,8 @@ pub fn words(readout: &Readout, spans: &[Span], part: &Part) -> Verdict {
     let bus = Bus { slept: readout.slept(), witness: readout.flash_witness.as_deref().or(of_image) };
     let cached = || spans.iter().find_map(|&span| cache_doubt(span, readout.data_cache_on, part));
     bus.doubt(&read, part).or_else(cached).unwrap_or_else(|| {
-        let words = match Span::merge(spans.clone(), 0).iter().map(|span| span.len / 4).sum::<u32>() {
-            1 => "the word".to_owned(),
-            count => format!("all {count} words"),
-        };
-        verified(format!("{words} arrived from this probe, between two sound reads of CPUID"))
+        verified(Fact::Words(Span::merge(spans.clone(), 0).iter().map(|span| span.len / 4).sum()))
+            .during(readout.look.during)
     })
 }
 

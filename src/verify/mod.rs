@@ -4,6 +4,7 @@ mod code;
 mod console;
 mod crash;
 mod dump;
+mod evidence;
 mod fault;
 mod health;
 mod identity;
@@ -13,25 +14,30 @@ mod resets;
 mod rtt;
 mod runs;
 mod sampling;
+mod seal;
 mod stop;
 mod store;
 mod swo;
 mod target;
 mod tasks;
+#[cfg(test)]
+mod tests;
 
 pub use code::{in_elf, on_target};
-pub use console::{failed_assertion, free, is_garbled, is_silence, text_on, text_received};
+pub use console::{failed_assertion, free, is_garbled, is_silence, text_on};
 pub use crash::crash;
 pub use dump::{despite_halt, dump_is_of, dump_words, dump_written, one_halt};
+pub use evidence::{Evidence, Expected, Wire};
 pub use fault::{fault_located, fault_status, stood_still};
 pub use health::{Wording, dead_end_found, getting_on};
-pub use identity::{halted_outside, holds_still, in_use, needs_reset_vector, other_layout, unrefuted, witnessed};
+pub use identity::{halted_outside, in_use, needs_reset_vector, other_layout, unrefuted, witnessed};
 pub use memory::{Difference, holds, words};
 pub use reply::replied;
 pub use resets::second_reset;
 pub use rtt::{rtt_received, rtt_replied};
 pub use runs::{Aftermath, has_printed, image_runs, keeps_running, loaded_address, samples_inside, upset};
-pub use sampling::{SampleCheck, Upset, has_addresses, reset_between};
+pub use sampling::{SampleCheck, Upset, has_addresses};
+pub use seal::{Sealed, seal, still};
 pub use stop::{StopClaim, mishap, never_held, out_of_time, restarted, stopped};
 pub use store::{doubts_before, stored, was_padded};
 pub use swo::{is_swo_garbled, swo_received};
@@ -40,23 +46,22 @@ pub use target::{
 };
 pub use tasks::tasks_agree;
 
-use crate::base::Failure;
-
-/// What was observed, in words. Holding one proves that a check in this module passed.
-#[derive(Debug)]
-pub struct Evidence(String);
-
-impl Evidence {
-    pub fn text(&self) -> &str {
-        &self.0
-    }
-}
+use crate::base::{Detail, Failure};
+use crate::session::ledger::Window;
+use evidence::Fact;
 
 /// Evidence that could not be had.
 #[derive(Debug, Clone)]
 pub struct Gap {
     pub because: String,
     pub next_step: Option<String>,
+    pub details: Vec<Detail>,
+}
+
+impl Gap {
+    fn new(because: String, next_step: Option<String>) -> Self {
+        Self { because, next_step, details: Vec::new() }
+    }
 }
 
 #[must_use]
@@ -70,12 +75,35 @@ pub enum Verdict {
 
 impl Verdict {
     pub fn unverified(because: impl Into<String>, next_step: impl Into<String>) -> Self {
-        Self::Unverified(Gap { because: because.into(), next_step: Some(next_step.into()) })
+        Self::Unverified(Gap::new(because.into(), Some(next_step.into())))
     }
 
     /// The evidence was lost to `failure`.
     pub fn unchecked(what: &str, failure: Failure) -> Self {
-        Self::Unverified(Gap { because: format!("{what}: {}", failure.message), next_step: failure.next_step })
+        Self::Unverified(Gap::new(format!("{what}: {}", failure.message), failure.next_step))
+    }
+
+    /// The same, and the result also gets the failure's fields.
+    pub fn unchecked_with_details(what: &str, mut failure: Failure) -> Self {
+        let details = std::mem::take(&mut failure.details);
+        Self::Unverified(Gap { details, ..Gap::new(format!("{what}: {}", failure.message), failure.next_step) })
+    }
+
+    /// Why it is not verified.
+    pub fn shortfall(&self) -> Option<&str> {
+        match self {
+            Self::Verified(_) => None,
+            Self::Unverified(gap) => Some(&gap.because),
+            Self::Failed(failure) => Some(&failure.message),
+        }
+    }
+
+    /// Its evidence also rests on what was observed in `window`.
+    fn during(mut self, window: Option<Window>) -> Self {
+        if let Self::Verified(evidence) = &mut self {
+            evidence.during = Window::around(evidence.during, window);
+        }
+        self
     }
 
     pub fn is_verified(&self) -> bool {
@@ -85,7 +113,10 @@ impl Verdict {
     /// Both claims at once: the worse verdict, or the evidence of the two.
     pub fn and(self, other: Self) -> Self {
         match (self, other) {
-            (Self::Verified(first), Self::Verified(second)) => verified(format!("{}; {}", first.0, second.0)),
+            (Self::Verified(first), Self::Verified(second)) => Self::Verified(Evidence {
+                during: Window::around(first.during, second.during),
+                facts: first.facts.into_iter().chain(second.facts).collect(),
+            }),
             (failed @ Self::Failed(_), _) | (_, failed @ Self::Failed(_)) => failed,
             (gap @ Self::Unverified(_), _) | (_, gap) => gap,
         }
@@ -98,6 +129,6 @@ impl From<Failure> for Verdict {
     }
 }
 
-fn verified(observation: impl Into<String>) -> Verdict {
-    Verdict::Verified(Evidence(observation.into()))
+fn verified(fact: Fact) -> Verdict {
+    Verdict::Verified(Evidence { facts: vec![fact], during: None })
 }

@@ -1,8 +1,10 @@
 //! Whether the firmware answered what was sent to it.
 
 use super::console::{bad_news, has_noise_over, is_garbled, is_readable, step_after_miss};
-use super::{Verdict, verified};
-use crate::probe::{Ending, Exchange, Request};
+use super::{Fact, Verdict, verified};
+use crate::streams::Ending;
+use crate::streams::Exchange;
+use crate::streams::Request;
 
 pub fn replied(request: &Request, exchange: &Exchange) -> Verdict {
     let Exchange { reply, prompt, ending, .. } = exchange;
@@ -54,15 +56,11 @@ pub fn replied(request: &Request, exchange: &Exchange) -> Verdict {
     let longer = |pattern| step_after_miss(pattern, &format!("{reply}{}", prompt.as_deref().unwrap_or("")), "reply");
     let length = reply.len();
     match (ending, &request.patterns.expect, &request.prompt, prompt) {
-        (Ending::Expect, ..) => verified(format!("{length} bytes of reply after the send, echo aside, match `expect`")),
+        (Ending::Expect, ..) => verified(Fact::ReplyMatched(length)),
         (_, Some(pattern), ..) => gap(&format!("the reply did not match `{pattern}` in time"), &longer(pattern)),
-        (Ending::Prompt, _, _, Some(prompt)) => {
-            verified(format!("{length} bytes of reply after the send, echo aside, and then the prompt {prompt:.60?}"))
-        }
+        (Ending::Prompt, _, _, Some(prompt)) => verified(Fact::ReplyAndPrompt(length, prompt.clone())),
         (_, _, Some(pattern), _) => gap(&format!("the prompt `{pattern}` did not come in time"), &longer(pattern)),
-        (Ending::Silence, ..) if exchange.echoed && !exchange.echo_runs_on => {
-            verified(format!("the echo, then {length} bytes of readable text, and then silence"))
-        }
+        (Ending::Silence, ..) if exchange.echoed && !exchange.echo_runs_on => verified(Fact::ReplyAndSilence(length)),
         (Ending::Silence, ..) => gap(
             "text followed the send, but with no echo, prompt or match of `expect` it may be a log line that came anyway",
             "Read `reply`. To have it verified, give `expect` or `prompt`.",

@@ -4,43 +4,20 @@ use super::Verdict;
 use super::console::is_readable;
 use crate::base::{ErrorKind, Failure, pattern};
 use crate::devicedb::Part;
-use crate::probe::{Look, Marker, Origin, Watched};
+use crate::session::Marker;
+use crate::session::ledger::{Break, Continuity, Gap, Ledger, Sign};
+use crate::session::watch::{FirstLook, Origin, Watched};
 
 /// `None` if no reset was seen, and nothing suggests one.
-pub fn second_reset(watched: &Watched, part: &Part) -> Option<Verdict> {
-    let reset_flags = part.reset_flags();
-    let at_start = match &watched.origin {
-        Origin::Reset(restart) => restart.reset_flags,
-        Origin::Ram => None,
-    };
-    let flags: Vec<u32> = at_start
-        .into_iter()
-        .chain(watched.looks.iter().chain(&watched.later_looks).filter_map(|look| look.reset_flags))
-        .collect();
-    let cause = reset_flags.and_then(|known| flags.windows(2).find_map(|pair| known.appeared(pair[0], pair[1])));
-    // The first reading can be of our own reset. A RAM start has had that one before the program ran.
-    let own = usize::from(matches!(watched.origin, Origin::Reset(_)));
-    let mut readings = watched.looks.iter().flat_map(|look| [look.first_dhcsr, look.dhcsr]).skip(own);
-    if let Some(cause) = cause {
-        return Some(failed(format!("the RCC's flags show {cause}")));
+pub fn second_reset(watched: &Watched, part: &Part, ledger: &Ledger) -> Option<Verdict> {
+    if let Some(verdict) = by_signs(ledger.since(watched.origin.moment()), watched.first_look, ledger) {
+        return Some(verdict);
     }
-    if watched.saw_later_reset || readings.any(|dhcsr| dhcsr.reset_since_last_read()) {
-        return Some(failed("the core's reset bit was set again".into()));
-    }
-
-    if watched.missed_first_look && watched.looks.first().is_some_and(Look::shows_reset) {
-        return Some(Verdict::unverified(
-            "the core's reset bit was set at the first look, which came too late to tell whose reset that was",
-            "Call again.",
-        ));
-    }
-
-    let last_flags =
-        watched.looks.last().and_then(|look| look.reset_flags).filter(|_| watched.last_look_lost.is_none());
-    let ruled_out = reset_flags.zip(last_flags).is_some_and(|(known, flags)| known.rule_out_internal_reset(flags));
-    let looked_at_ram_image = matches!(watched.origin, Origin::Ram) && watched.last_look_lost.is_none();
-    let repeats = banner_repeats(&watched.heard.text);
-    let mark_lost = "a register that every reset clears lost the value left in it";
+    let last = watched.last_look();
+    let ruled_out =
+        last.and_then(|look| look.reset_causes(part)).is_some_and(|causes| causes.rule_out_internal_reset());
+    let looked_at_ram_image = matches!(watched.origin, Origin::Ram(_)) && watched.lost_look.is_none();
+    let (repeats, mark_lost) = (banner_repeats(&watched.heard.text), Gap::MarkLost);
     match (watched.marker, repeats) {
         (Marker::Kept, _) | (Marker::Absent, None) => None,
         _ if ruled_out || looked_at_ram_image => None,
@@ -55,6 +32,27 @@ pub fn second_reset(watched: &Watched, part: &Part) -> Option<Verdict> {
             format!("the program's first line came {times} times, as in a reset loop, and nothing could rule one out"),
             "Look for a watchdog or a software reset. If it is healthy, have it print one line that it never repeats first.",
         )),
+    }
+}
+
+/// Until the first look, the reset bit may be that of the start itself.
+pub(super) fn by_signs(since_start: Continuity, first_look: FirstLook, ledger: &Ledger) -> Option<Verdict> {
+    let since_look = match first_look {
+        FirstLook::Prompt(at) | FirstLook::Late(at) => ledger.since(at),
+        FirstLook::Never => Continuity::Unbroken,
+    };
+    match (since_start, since_look) {
+        (Continuity::Broken(Break::Seen(sign @ Sign::InternalFlag(_))), _)
+        | (_, Continuity::Broken(Break::Seen(sign @ Sign::ResetBit))) => Some(failed(sign.to_string())),
+        (_, Continuity::Broken(cause)) => Some(Verdict::unverified(
+            format!("the target was reset from outside or during a halt: {cause}"),
+            "Call again.",
+        )),
+        (Continuity::Broken(_), _) if matches!(first_look, FirstLook::Late(_)) => Some(Verdict::unverified(
+            "the core's reset bit was set at the first look, which came too late to tell whose reset that was",
+            "Call again.",
+        )),
+        _ => None,
     }
 }
 

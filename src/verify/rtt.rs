@@ -1,8 +1,11 @@
 //! What text from an RTT channel shows.
 
-use super::console::{bad_news, is_garbled, text_received};
-use super::{Verdict, replied, verified};
-use crate::probe::{Form, Request, RttExchange, RttHeard};
+use super::console::{bad_news, is_garbled, text_on};
+use super::{Fact, Verdict, Wire, replied, verified};
+use crate::session::rtt::RttExchange;
+use crate::session::rtt::RttHeard;
+use crate::streams::Form;
+use crate::streams::Request;
 
 pub fn rtt_received(rtt: &RttHeard, channel: usize) -> Verdict {
     let (heard, page) = (&rtt.heard, &rtt.heard.page);
@@ -40,14 +43,11 @@ pub fn rtt_received(rtt: &RttHeard, channel: usize) -> Verdict {
             "Read on from `cursor`, or leave it out.",
         );
     }
-    match text_received(heard) {
-        verdict if !is_binary && !verdict.is_verified() => verdict,
-        _ => {
-            let (count, age) = (page.next - page.first, heard.newest_age.unwrap_or_default().as_secs_f64());
-            let matched = if heard.patterns.expect.is_some() { ", matching `expect`" } else { "" };
-            let old = if page.has_old_text { "; some are from before the last reset or load" } else { "" };
-            verified(format!("{count} bytes from RTT channel {channel}{matched}, the newest read {age:.1} s ago{old}"))
-        }
+    let (wire, bytes, age) = (Wire::Rtt(channel), page.next - page.first, heard.newest_age.unwrap_or_default());
+    if is_binary {
+        verified(Fact::Bytes { wire, bytes, age, has_old: page.has_old_text })
+    } else {
+        text_on(wire, heard)
     }
 }
 

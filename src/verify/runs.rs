@@ -1,16 +1,19 @@
 //! Whether a program that was just started runs.
 
-use super::console::{foreign_word, is_readable, last_words, string_of, text_received, unmet_expectation};
+use super::console::{foreign_word, is_readable, last_words, matched, string_of, text_on, unmet_expectation};
 use super::crash::crash;
 use super::identity::vtor_is_own;
 use super::resets::second_reset;
 use super::target::{BOOTLOADER_STEP, was_reset};
-use super::{Verdict, verified};
+use super::{Fact, Verdict, Wire, verified};
 use crate::base::{ErrorKind, Failure, Span, hex};
 use crate::cortexm::{CoreState, SRAM_REGION};
 use crate::devicedb::Part;
-use crate::image::{Format, Image};
-use crate::probe::{Look, Origin, Watched};
+use crate::program::image::{Format, Image};
+use crate::session::Look;
+use crate::session::ledger::{Ledger, Window};
+use crate::session::watch::Watched;
+use crate::session::watch::{LostLook, Origin};
 
 pub(super) const SLEEP_STEP: &str =
     "If it sleeps, start it again with debug_in_sleep: true. Otherwise have it leave the SWD pins alone.";
@@ -28,16 +31,16 @@ pub struct Aftermath {
 }
 
 /// The claim that `image`, which is on the target, runs.
-pub fn image_runs(image: &Image, part: &Part, watched: &Watched, after: Aftermath) -> Verdict {
+pub fn image_runs(image: &Image, part: &Part, watched: &Watched, after: Aftermath, ledger: &Ledger) -> Verdict {
     let is_elsewhere = |look: &Look| !look.pc_samples.is_empty() && samples_inside(image, part, look) == 0;
-    let place = match (&watched.last_look_lost, watched.looks.last()) {
+    let place = match (&watched.lost_look, watched.looks.last()) {
         (None, Some(look)) => seen_running(image, part, look, watched, &after),
-        (Some(lost), look) if watched.target_allows_no_look && !look.is_some_and(is_elsewhere) => {
+        (Some(LostLook::ShutOut(lost)), look) if !look.is_some_and(is_elsewhere) => {
             heard_running(image, part, watched, &format!("the target allowed no last look ({})", lost.message))
         }
         _ => look_lost(watched),
     };
-    let verdict = match (upset(watched, part), after.progress) {
+    let verdict = match (upset(watched, part, ledger), after.progress) {
         // For a RAM image, what runs after a reset is another program, and the reset is the cause.
         (Some(upset), _) => upset.and(place),
         (None, Some(progress)) if progress.is_verified() => place.and(progress).and(all_clear(watched)),
@@ -49,20 +52,19 @@ pub fn image_runs(image: &Image, part: &Part, watched: &Watched, after: Aftermat
 }
 
 /// The claim that whatever booted prints what was asked for, gets on and does not crash.
-pub fn keeps_running(part: &Part, watched: &Watched, after: Aftermath) -> Verdict {
-    let health = upset(watched, part).unwrap_or_else(|| match (after.progress, &watched.last_look_lost) {
+pub fn keeps_running(part: &Part, watched: &Watched, after: Aftermath, ledger: &Ledger) -> Verdict {
+    let health = upset(watched, part, ledger).unwrap_or_else(|| match (after.progress, &watched.lost_look) {
         (Some(progress), _) => progress.and(all_clear(watched)),
         (None, None) => all_clear(watched),
-        (None, Some(_)) if watched.target_allows_no_look => {
-            verified("the program then kept the debugger out, so its core was not seen")
-        }
+        (None, Some(LostLook::ShutOut(_))) => verified(Fact::KeptDebuggerOut),
         (None, Some(_)) => look_lost(watched),
     });
     // With no image to compare, nothing shows that what runs now is what our reset started.
-    let disturbed = (watched.hints_at_reset && health.is_verified())
+    let disturbed = (ledger.since(watched.origin.moment()).is_broken() && health.is_verified())
         .then(|| Verdict::unverified("the target seems to have been reset again just after our reset", "Call again."));
     let heard = &watched.heard;
-    let text = unmet_expectation(heard).or_else(|| heard.patterns.expect.is_some().then(|| text_received(heard)));
+    let text =
+        unmet_expectation(heard).or_else(|| heard.patterns.expect.is_some().then(|| text_on(Wire::Console, heard)));
     disturbed.into_iter().chain(text).fold(health, Verdict::and)
 }
 
@@ -71,7 +73,7 @@ pub fn has_printed(watched: &Watched) -> bool {
 }
 
 /// A crash or another reset during the watch.
-pub fn upset(watched: &Watched, part: &Part) -> Option<Verdict> {
+pub fn upset(watched: &Watched, part: &Part, ledger: &Ledger) -> Option<Verdict> {
     watched
         .looks
         .iter()
@@ -79,15 +81,13 @@ pub fn upset(watched: &Watched, part: &Part) -> Option<Verdict> {
         .rev()
         .find_map(crash)
         .map(Verdict::from)
-        .or_else(|| second_reset(watched, part))
+        .or_else(|| second_reset(watched, part, ledger))
 }
 
+/// The claim rests on the last look and on all that followed it.
 fn all_clear(watched: &Watched) -> Verdict {
-    verified(format!("no fault, dead end or second reset seen in {}", duration(watched)))
-}
-
-fn duration(watched: &Watched) -> String {
-    format!("the {:.1} s that it was watched", watched.lasted.as_secs_f64())
+    let looks = watched.last_look().into_iter().chain(&watched.later_looks);
+    verified(Fact::AllClear(watched.lasted)).during(looks.map(|look| look.during).fold(None, Window::around))
 }
 
 pub fn samples_inside(image: &Image, part: &Part, look: &Look) -> usize {
@@ -107,30 +107,30 @@ pub fn loaded_address(image: &Image, part: &Part, pc: u32) -> u32 {
 }
 
 fn look_lost(watched: &Watched) -> Verdict {
-    let lost = watched.last_look_lost.clone().unwrap_or_else(|| Failure::new(ErrorKind::Internal, "none was taken"));
+    let lost = watched
+        .lost_look
+        .as_ref()
+        .map(|lost| lost.failure().clone())
+        .unwrap_or_else(|| Failure::new(ErrorKind::Internal, "none was taken"));
     Verdict::unchecked("the program was started, but a last look at the core could not be had", lost)
 }
 
 fn seen_running(image: &Image, part: &Part, look: &Look, watched: &Watched, after: &Aftermath) -> Verdict {
     let (inside, total) = (samples_inside(image, part, look), look.pc_samples.len());
     let has_text = has_printed(watched);
-    let text = match (has_text, &watched.heard.patterns.expect) {
-        (false, _) => "",
-        (true, None) => "console text arrived after the start; ",
-        (true, Some(_)) => "console text after the start matched `expect`; ",
+    let seen = |fact| match has_text {
+        true => verified(fact).and(verified(Fact::PrintedAfterStart(matched(&watched.heard)))),
+        false => verified(fact),
     };
     if let Some(table) = after.handed_to {
-        return verified(format!(
-            "{text}the image ran from the reset, and passed control to the program at {}",
-            hex(table)
-        ));
+        return seen(Fact::HandedOver(table));
     }
     let is_own = |pc| image.has_code_at(pc) || image.has_code_at(loaded_address(image, part, pc));
     match after.halted_at.filter(|_| total == 0) {
-        Some(pc) if is_own(pc) => return verified(format!("{text}a halt found the sleeping core inside the image")),
+        Some(pc) if is_own(pc) => return seen(Fact::HaltedInside),
         Some(pc) => return elsewhere(image, part, &[pc], watched),
         None if total == 0 && after.is_ticking && vtor_is_own(image, part, look) => {
-            return verified(format!("{text}the core sleeps between this image's interrupts"));
+            return seen(Fact::SleepsBetweenInterrupts);
         }
         None => {}
     }
@@ -143,7 +143,7 @@ fn seen_running(image: &Image, part: &Part, look: &Look, watched: &Watched, afte
         );
     }
     if inside == total || (inside > 0 && has_text) {
-        return verified(format!("{text}{inside} of {total} PC samples inside the image"));
+        return seen(Fact::PcInside { inside, total });
     }
     if inside > 0 {
         let because = format!("only {inside} of {total} PC samples were inside the image, and it printed nothing");
@@ -161,7 +161,7 @@ fn elsewhere(image: &Image, part: &Part, samples: &[u32], watched: &Watched) -> 
     }
     let (place, step) = match &watched.origin {
         _ if part.is_boot_rom(pc) => ("in the system bootloader", BOOTLOADER_STEP),
-        Origin::Ram => {
+        Origin::Ram(_) => {
             ("outside it", "Check that the program sets VTOR to its own table, and does not reset the target.")
         }
         Origin::Reset(_) if watched.looks.last().is_some_and(|look| look.constant_handler().is_some()) => {
@@ -192,24 +192,19 @@ fn heard_running(image: &Image, part: &Part, watched: &Watched, unseen: &str) ->
             Some("another program boots first, and the text may be that one's".to_owned())
         }
         Origin::Reset(_) => None,
-        Origin::Ram => foreign_word(image, text)
+        Origin::Ram(_) => foreign_word(image, text)
             .map(|word| format!("its text has {word:?}, which is not in this image: the target may have rebooted")),
     };
-    let crashed = || {
-        last_words(text).filter(|_| watched.last_look_lost.is_some()).map(|words| format!("its text says {words:?}"))
-    };
+    let crashed =
+        || last_words(text).filter(|_| watched.lost_look.is_some()).map(|words| format!("its text says {words:?}"));
     if let Some(doubt) = doubt.or_else(crashed) {
         return Verdict::unverified(format!("{unseen}, and {doubt}"), SLEEP_STEP);
     }
-    let string: String = string.chars().take(60).collect();
-    let unchecked = if watched.last_look_lost.is_some() { "faults and the PC were" } else { "the PC was" };
-    let heard = verified(format!(
-        "console text after the start holds this image's string {string:?}; {unseen}, so {unchecked} not seen in {}",
-        duration(watched)
-    ));
+    let (string, had_look) = (string.chars().take(60).collect(), watched.lost_look.is_none());
+    let heard = verified(Fact::OwnString { string, unseen: unseen.to_owned(), had_look, watched: watched.lasted });
     // An older build prints the same strings, and would still be running if the reset had not happened.
     match &watched.origin {
         Origin::Reset(restart) => was_reset(restart, part).and(heard),
-        Origin::Ram => heard,
+        Origin::Ram(_) => heard,
     }
 }

@@ -1,10 +1,12 @@
 //! Whether a series of samples can be believed, and is of one undisturbed run of the program.
 
-use super::{Gap, Verdict, crash, verified};
+use super::{Fact, Gap, Verdict, crash, verified};
 use crate::base::Failure;
-use crate::cortexm::{CoreState, DEMCR_TRCENA, is_pc_sample};
-use crate::devicedb::Part;
-use crate::probe::{Burst, Look, Readout};
+use crate::cortexm::{CoreState, is_pc_sample};
+use crate::session::Look;
+use crate::session::Readout;
+use crate::session::ledger::{self, Continuity, Ledger, Window};
+use crate::session::readout::Burst;
 
 /// What befell the program between two looks.
 #[derive(Debug, Clone)]
@@ -26,11 +28,13 @@ pub struct SampleCheck {
     samples: usize,
     doubted: usize,
     first_doubt: Option<Gap>,
+    /// When the samples were taken.
+    during: Option<Window>,
 }
 
 impl SampleCheck {
-    /// Takes in the core's state, as it was in the latest launch.
-    pub fn observe(&mut self, readout: &Readout, part: &Part) {
+    /// Takes in the core's state, as it was in the latest batch.
+    pub fn observe(&mut self, readout: &Readout, ledger: &Ledger) {
         let (look, trouble) = (&readout.look, crash(&readout.look));
         let upset = match self.latest.replace(look.clone()) {
             Some(earlier) => {
@@ -39,12 +43,12 @@ impl SampleCheck {
                     (trouble.map(|trouble| trouble.kind), look.faults.map(|faults| (faults.cfsr, faults.hfsr)))
                 };
                 let is_new = state(look, trouble.as_ref()) != state(&earlier, crash(&earlier).as_ref());
-                reset_between(&earlier, look, part).map(Upset::Reset).or(trouble.filter(|_| is_new).map(Upset::Crash))
+                reset_in(Window::around(earlier.during, look.during), ledger)
+                    .or(trouble.filter(|_| is_new).map(Upset::Crash))
             }
             None => {
                 self.trouble_before = trouble;
-                // The first reading can be of a reset long ago.
-                look.dhcsr.reset_since_last_read().then(|| Upset::Reset(RESET_BIT.into()))
+                reset_in(look.during, ledger)
             }
         };
         self.upset = self.upset.take().or(upset);
@@ -58,6 +62,9 @@ impl SampleCheck {
     /// Counts a sample, with the claim that its words are what the program sees.
     pub fn count(&mut self, claim: Verdict) {
         self.samples += 1;
+        if let Verdict::Verified(evidence) = &claim {
+            self.during = Window::around(self.during, evidence.during);
+        }
         if let Some(doubt) = doubt(claim) {
             self.doubted += 1;
             self.first_doubt.get_or_insert(doubt);
@@ -76,8 +83,9 @@ impl SampleCheck {
         };
         self.samples += burst.words.len();
         self.doubted += doubted;
+        self.during = Window::around(self.during, burst.readout.look.during);
         if doubted > 0 {
-            self.first_doubt.get_or_insert(Gap { because: because.into(), next_step: Some(next_step.into()) });
+            self.first_doubt.get_or_insert(Gap::new(because.into(), Some(next_step.into())));
         }
     }
 
@@ -101,22 +109,19 @@ impl SampleCheck {
                 "The samples are from before it. Look for a watchdog that is not fed, or a handler that resets.",
             ),
             (Some(Upset::Crash(crash)), _) => {
-                Verdict::unchecked("the program failed during the sampling", crash.clone())
+                Verdict::unchecked_with_details("the program failed during the sampling", crash.clone())
             }
-            (Some(Upset::Displaced(Gap { because, next_step })), _) => Verdict::Unverified(Gap {
-                because: format!("after {samples} sample(s), {because}"),
-                next_step: next_step.clone(),
-            }),
-            (None, Some(Gap { because, next_step })) => Verdict::Unverified(Gap {
-                because: format!("in {} of {samples} samples, {because}", self.doubted),
-                next_step: next_step.clone(),
-            }),
+            (Some(Upset::Displaced(Gap { because, next_step, .. })), _) => {
+                Verdict::Unverified(Gap::new(format!("after {samples} sample(s), {because}"), next_step.clone()))
+            }
+            (None, Some(Gap { because, next_step, .. })) => Verdict::Unverified(Gap::new(
+                format!("in {} of {samples} samples, {because}", self.doubted),
+                next_step.clone(),
+            )),
             (None, None) if samples == 0 || self.latest.is_none() => {
                 Verdict::unverified("no sample was taken", "Call again.")
             }
-            (None, None) => verified(format!(
-                "every word of {samples} sample(s) arrived from this probe between two sound reads of CPUID, with no reset seen"
-            )),
+            (None, None) => verified(Fact::Samples(samples)).during(self.during),
         }
     }
 }
@@ -128,29 +133,23 @@ pub fn has_addresses(words: impl Iterator<Item = u32>) -> Verdict {
             "no sample had an address, as when the core sleeps nearly all the time",
             "Give the program work to do, or take more samples.",
         ),
-        places => {
-            verified(format!("they fell on {places} address(es), and each burst with one showed this ELF in use"))
-        }
+        places => verified(Fact::SampledAddresses(places)),
     }
 }
-
-const RESET_BIT: &str = "the core's reset bit was set";
 
 fn doubt(claim: Verdict) -> Option<Gap> {
     match claim {
         Verdict::Verified(_) => None,
         Verdict::Unverified(gap) => Some(gap),
-        Verdict::Failed(failure) => Some(Gap { because: failure.message, next_step: failure.next_step }),
+        Verdict::Failed(failure) => Some(Gap::new(failure.message, failure.next_step)),
     }
 }
 
-pub fn reset_between(earlier: &Look, look: &Look, part: &Part) -> Option<String> {
-    let flags = part.reset_flags().zip(earlier.reset_flags.zip(look.reset_flags));
-    let cause = flags.and_then(|(known, (before, after))| {
-        known.appeared(before, after).or(known.pin_appeared(before, after).then_some("a reset"))
-    });
-    let tracing_ended = earlier.demcr & !look.demcr & DEMCR_TRCENA != 0;
-    (cause.map(|cause| format!("the RCC's flags show {cause}")))
-        .or(look.shows_reset().then(|| RESET_BIT.into()))
-        .or(tracing_ended.then(|| "DEMCR.TRCENA was cleared, unless the program itself did that".into()))
+/// A trace unit that has gone off counts too, as it ends the PC samples that would tell more.
+fn reset_in(window: Option<Window>, ledger: &Ledger) -> Option<Upset> {
+    match ledger.continuity(window?) {
+        Continuity::Broken(cause) => Some(Upset::Reset(cause.to_string())),
+        Continuity::Unknown(gap @ ledger::Gap::TraceUnitOff) => Some(Upset::Reset(gap.to_string())),
+        Continuity::Unbroken | Continuity::Unknown(_) => None,
+    }
 }

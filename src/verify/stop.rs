@@ -1,9 +1,11 @@
 //! Whether a core stopped where it was meant to, by the chip's own account.
 
-use super::{Verdict, verified};
+use super::evidence::StopPlace;
+use super::{Fact, Verdict, verified};
 use crate::base::{ErrorKind, Failure, hex};
 use crate::cortexm::HaltReason;
-use crate::probe::{Halter, Stop};
+use crate::session::debugger::Halter;
+use crate::session::debugger::Stop;
 
 /// What a stop is said to be.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,7 +41,7 @@ pub fn stopped(stop: &Stop, claim: StopClaim<'_>, diagnosis: Option<&str>) -> Ve
         return failure.into();
     }
     if claim == StopClaim::Halt {
-        return verified(format!("DHCSR showed the core halted, with PC {pc}"));
+        return verified(Fact::HaltedAt(stop.pc())).during(Some(stop.during));
     }
     if let Some(handler) = stop.fault.filter(|_| stop.by != Halter::Itself) {
         let because = format!("the core was found in its {handler} handler, not caught before the handler ran");
@@ -50,29 +52,25 @@ pub fn stopped(stop: &Stop, claim: StopClaim<'_>, diagnosis: Option<&str>) -> Ve
     }
     let Some(reason) = stop.reason.filter(|reason| reason.is_sound()) else {
         let logged = stop.reason.map_or_else(|| "no DFSR for it".into(), |reason| format!("DFSR as {reason}"));
-        let because = format!("the core stopped at {pc}, but ST's GDB server logged {logged}");
+        let because = format!("the core stopped at {pc}, but the GDB server logged {logged}");
         return Verdict::unverified(because, "Call release_probe, then call again.");
     };
     match agrees(claim, reason, stop) {
-        Some(place) => {
-            verified(format!("ST's GDB server logged DFSR {reason} since the resume, and PC {pc} is {place}"))
-        }
+        Some(place) => verified(Fact::Stopped { reason, pc: stop.pc(), place }).during(Some(stop.during)),
         None => Failure::new(ErrorKind::Halted, format!("the core stopped at {pc} for another cause: DFSR {reason}"))
             .next("Look for a BKPT instruction there, as in an assert. Call again to go on past it.")
             .into(),
     }
 }
 
-fn agrees(claim: StopClaim<'_>, reason: HaltReason, stop: &Stop) -> Option<&'static str> {
+fn agrees(claim: StopClaim<'_>, reason: HaltReason, stop: &Stop) -> Option<StopPlace> {
     match claim {
         StopClaim::Breakpoint(addresses) if reason.has_breakpoint() && addresses.contains(&stop.pc()) => {
-            Some("at the location")
+            Some(StopPlace::Location)
         }
-        StopClaim::Watch if reason.has_watchpoint() => Some("just past the write"),
-        StopClaim::Step if reason.is_step() || reason.has_breakpoint() => Some("where the step ends"),
-        StopClaim::Fault if reason.has_vector_catch() && stop.fault.is_some() => {
-            Some("at the start of a fault handler")
-        }
+        StopClaim::Watch if reason.has_watchpoint() => Some(StopPlace::PastTheWrite),
+        StopClaim::Step if reason.is_step() || reason.has_breakpoint() => Some(StopPlace::EndOfStep),
+        StopClaim::Fault if reason.has_vector_catch() && stop.fault.is_some() => Some(StopPlace::FaultHandler),
         _ => None,
     }
 }
@@ -96,9 +94,7 @@ pub fn never_held(stop: &Stop, passed: u32) -> Verdict {
 /// The claim that a reset left the core at `vector`, which a part with a boot ROM does not have.
 pub fn restarted(stop: &Stop, vector: Option<u32>) -> Verdict {
     match vector.map(|vector| vector & !1) {
-        Some(vector) if vector == stop.pc() && stop.exception().is_none() => {
-            verified("a reset left PC at the reset vector")
-        }
+        Some(vector) if vector == stop.pc() && stop.exception().is_none() => verified(Fact::AtResetVector(vector)),
         Some(vector) => {
             let message = format!("after the reset PC was {}, not the reset vector {}", hex(stop.pc()), hex(vector));
             Failure::new(ErrorKind::ResetFailed, message).next("Check the boot pins, then call reset_target.").into()

@@ -1,10 +1,10 @@
 //! Whether a write to a running target took.
 
 use super::memory::{Bus, cache_doubt};
-use super::{Verdict, verified};
+use super::{Fact, Verdict, verified};
 use crate::devicedb::Part;
-use crate::probe::Stored;
-use crate::variables::Patch;
+use crate::program::variables::Patch;
+use crate::session::store::Stored;
 
 /// The claim that the target held `patch`, which is of whole words, after the write. `kept` is the
 /// earlier reading that other bits were written back from, with a mask of those bits.
@@ -30,8 +30,7 @@ pub fn stored(stored: &Stored, patch: &Patch, kept: Option<&Patch>, is_ram: bool
     }
     if patch.is_in(after) {
         let already = stored.before.as_ref().is_some_and(|before| patch.is_in(before));
-        let already = if already { ", which it also had before" } else { "" };
-        return verified(format!("read back the value written{already}, between two sound reads of CPUID"));
+        return verified(if already { Fact::WrittenUnchanged } else { Fact::Written }).during(Some(stored.during));
     }
     let own_bits = |bytes: &[u8]| bytes.iter().zip(&patch.mask).map(|(byte, mask)| byte & mask).collect::<Vec<_>>();
     let unchanged = stored.before.as_ref().is_some_and(|before| own_bits(before) == own_bits(after));

@@ -1,9 +1,12 @@
 //! What SWO text shows. The wire has no checksum, so noise at a wrong rate can decode as text.
 
-use super::console::{bad_news, step_after_miss};
-use super::{Verdict, verified};
+use super::console::{bad_news, matched, step_after_miss};
+use super::evidence::Capture;
+use super::{Fact, Verdict, verified};
 use crate::cortexm::CoreState;
-use crate::probe::{Heard, Look, Trace};
+use crate::engine::Trace;
+use crate::session::Look;
+use crate::streams::Heard;
 
 /// Fewer readable characters than this may be luck, unless they are the expected ones.
 const TELLING_CHARS: usize = 4;
@@ -59,12 +62,10 @@ pub fn swo_received(heard: &Heard, trace: Trace, look: Option<&Look>, is_held: b
         }
         _ => {}
     }
-    let matched = if heard.patterns.expect.is_some() { ", matching `expect`" } else { "" };
-    let when = match heard.newest_age.filter(|_| is_held) {
-        Some(age) => format!("in an earlier capture, the newest {:.1} s ago", age.as_secs_f64()),
-        None if is_held => "in an earlier capture".to_owned(),
-        None if heard.page.has_old_text => "in this and an earlier capture".to_owned(),
-        None => "during this call".to_owned(),
+    let when = match is_held {
+        true => Capture::Earlier(heard.newest_age),
+        false if heard.page.has_old_text => Capture::ThisAndEarlier,
+        false => Capture::This,
     };
-    verified(format!("{} bytes of readable text came from ITM port {port} {when}{matched}", text.len()))
+    verified(Fact::SwoText { port, bytes: text.len(), matched: matched(heard), when })
 }

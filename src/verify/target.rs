@@ -1,35 +1,40 @@
 //! Claims about probes and targets as a whole.
 
 use super::memory::asleep;
-use super::{Verdict, verified};
+use super::{Fact, Verdict, verified};
 use crate::base::{ErrorKind, Failure, hex};
 use crate::cortexm::CoreState;
 use crate::devicedb::Part;
-use crate::image::Image;
-use crate::probe::{Identity, Listed, OptionReadout, PowerWatch, Released, Restart};
+use crate::engine::ProbeList;
+use crate::program::image::Image;
+use crate::session::Identity;
+use crate::session::options::OptionReadout;
+use crate::session::power::PowerWatch;
+use crate::session::release::Released;
+use crate::session::restart::{AfterReset, Restart};
 
-pub fn listed(listing: &Listed) -> Verdict {
+pub fn listed(listing: &ProbeList) -> Verdict {
     let readable = listing.probes.iter().filter(|probe| probe.is_readable()).count();
-    match listing.trouble() {
+    match listing.trouble.clone() {
         Some(trouble) if listing.probes.is_empty() => trouble.into(),
         _ if !listing.is_whole => Verdict::unverified(
-            "ST's programmer broke off its list, so a probe may be missing or misread",
+            "the programmer broke off its list, so a probe may be missing or misread",
             "Call again.",
         ),
-        _ => verified(format!("ST's programmer listed {} probe(s) and opened {readable}", listing.probes.len())),
+        _ => verified(Fact::Listed { probes: listing.probes.len(), opened: readable }),
     }
 }
 
 pub fn identified(identity: &Identity) -> Verdict {
     let (id, cpu) = (identity.part.id, identity.cpu);
-    verified(format!("device ID {id} and CPUID {} ({}) read through this probe", hex(cpu.cpuid), cpu.name))
+    verified(Fact::Identified(id, cpu))
 }
 
 pub fn option_bytes(readout: &OptionReadout) -> Verdict {
-    if readout.options.fields.iter().all(|field| field.value == 0) {
+    if readout.fields.iter().all(|field| field.value == 0) {
         return asleep();
     }
-    verified(format!("{} option fields read between two sound reads of CPUID", readout.options.fields.len()))
+    verified(Fact::OptionFields(readout.fields.len()))
 }
 
 pub fn was_reset(restart: &Restart, part: &Part) -> Verdict {
@@ -40,9 +45,7 @@ pub fn was_reset(restart: &Restart, part: &Part) -> Verdict {
             "flash is blank at the boot address, so there is no reset vector to confirm a reset, and nothing to run",
             "Call flash_firmware.",
         ),
-        Some(vector) if restart.stopped.is_at_reset_vector(vector) => {
-            verified(format!("the core stopped at its reset vector, {pc}"))
-        }
+        Some(vector) if restart.stopped.is_at_reset_vector(vector) => verified(Fact::AtResetVector(restart.stopped.pc)),
         _ if part.boot_pins.is_some() => Verdict::unverified(
             format!("this part always starts in its boot ROM (PC was {pc}), so no reset vector can confirm a reset"),
             "Call capture_console or board_state to see what booted.",
@@ -63,13 +66,13 @@ pub fn was_reset(restart: &Restart, part: &Part) -> Verdict {
             "Call read_option_bytes for the boot address and read protection.",
         ),
     };
-    match restart.core_after {
-        Some(CoreState::Halted) => {
+    match restart.after {
+        AfterReset::Seen(CoreState::Halted) => {
             Failure::new(ErrorKind::Halted, "the core is halted after the reset, and resuming it did not last")
                 .next("Look for a breakpoint instruction early in the program, such as an assert or semihosting.")
                 .into()
         }
-        _ if restart.may_be_halted => reset.and(Verdict::unverified(
+        AfterReset::NotSeenToGoOn => reset.and(Verdict::unverified(
             "the core was halted for the reset, and was not seen to go on",
             "Call board_state to see how the core was left.",
         )),
@@ -99,23 +102,19 @@ pub fn released(probes: &[Released]) -> Verdict {
                 .next("Call reset_target.")
                 .into()
         }
-        Some(state) => verified(format!(
-            "the GDB server of {} ended, and DHCSR then showed the core {}",
-            probe.serial,
-            state.name()
-        )),
+        Some(state) => verified(Fact::ServerEnded(probe.serial.clone(), state)),
         None => Verdict::unverified(
             format!("the GDB server of {} ended, but the core could not be read afterwards", probe.serial),
             "Call board_state.",
         ),
     };
     let held = probes.iter().filter(|probe| probe.held_by.is_some());
-    held.map(check).reduce(Verdict::and).unwrap_or_else(|| verified("no GDB server had to be stopped"))
+    held.map(check).reduce(Verdict::and).unwrap_or_else(|| verified(Fact::NoServerToStop))
 }
 
 pub fn power_cycled(watch: &PowerWatch) -> Verdict {
     match (watch.went, watch.came_back) {
-        (Some(went), Some(came_back)) if watch.reached_the_core => verified(format!("{went}, and then {came_back}")),
+        (Some(went), Some(came_back)) if watch.reached_the_core => verified(Fact::PowerCycled { went, came_back }),
         (Some(went), Some(_)) => Verdict::unverified(
             format!("{went} and came back, but nothing showed that the target lost power with it"),
             "If the board has a supply of its own, the command has to switch that.",

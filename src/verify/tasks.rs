@@ -1,13 +1,11 @@
 //! Whether a kernel's lists, as they were read, can be believed.
 
-use super::{Verdict, verified};
-use crate::rtos::Survey;
+use super::{Fact, Verdict, verified};
+use crate::program::rtos::Survey;
 
 pub fn tasks_agree(survey: &Survey, in_dump: bool) -> Verdict {
     match (&survey.flaw, in_dump) {
-        (None, _) => {
-            verified(format!("every link of the task lists agrees with the kernel's count of {}", survey.tasks.len()))
-        }
+        (None, _) => verified(Fact::TaskListsAgree(survey.tasks.len())),
         (Some(flaw), true) => Verdict::unverified(
             format!(
                 "{flaw}: the kernel was changing its lists at the halt, they are damaged, or the dump lacks a part"

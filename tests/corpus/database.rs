@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
-use stlink_witness::base::{DeviceId, Span};
-use stlink_witness::devicedb::{BoardFile, Devices, Provenance, vendor};
+use stlink_witness::internals::base::{DeviceId, Span};
+use stlink_witness::internals::devicedb::{BoardFile, Devices, Provenance, vendor};
 
 use crate::support::corpus;
 

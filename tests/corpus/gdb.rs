@@ -1,8 +1,9 @@
 use serde_json::{Value, json};
-use stlink_witness::base::{ErrorKind, parse_address, word_of};
-use stlink_witness::clt::gdb::mi::{self, Record};
-use stlink_witness::clt::gdb::{Startup, halt_reasons, memory_block, register_numbers, register_values};
-use stlink_witness::cortexm::{Comparators, DWT_CTRL, FP_CTRL, HaltReason};
+use stlink_witness::internals::base::{ErrorKind, parse_address, word_of};
+use stlink_witness::internals::clt::gdbserver::{Startup, halt_reasons};
+use stlink_witness::internals::cortexm::{Comparators, DWT_CTRL, FP_CTRL, HaltReason};
+use stlink_witness::internals::engine::gdb::mi::{self, Record};
+use stlink_witness::internals::engine::gdb::{memory_block, register_numbers, register_values};
 
 use crate::{captures, present};
 

@@ -1,8 +1,9 @@
 use serde_json::{Map, Value, json};
-use stlink_witness::base::{ErrorKind, Interface};
-use stlink_witness::clt::programmer::{Banner, ListedPort, Listing, OptionBytes, Transcript, classify, explain};
-use stlink_witness::clt::stlink_server::listening_ports;
-use stlink_witness::cortexm::{CPUID, Cpu, DHCSR, Dhcsr};
+use stlink_witness::internals::base::{ErrorKind, Interface};
+use stlink_witness::internals::clt::programmer::{Banner, Listing, OptionBytes, Transcript, classify, explain};
+use stlink_witness::internals::clt::stlink_server::listening_ports;
+use stlink_witness::internals::cortexm::{CPUID, Cpu, DHCSR, Dhcsr};
+use stlink_witness::internals::engine::ListedPort;
 
 use crate::{captures, present};
 

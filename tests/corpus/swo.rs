@@ -1,5 +1,5 @@
 use serde_json::json;
-use stlink_witness::clt::programmer::SwvLog;
+use stlink_witness::internals::clt::programmer::SwvLog;
 
 use crate::captures;
 

@@ -1,6 +1,6 @@
-// error[E0423]: cannot initialize a tuple struct which contains private fields
-use stlink_witness::verify::{Evidence, Verdict};
+// error: cannot construct `Evidence` with struct literal syntax due to private fields
+use stlink_witness::internals::verify::{Evidence, Verdict};
 
 fn main() {
-    let _ = Verdict::Verified(Evidence("it must have worked".to_owned()));
+    let _ = Verdict::Verified(Evidence {});
 }

@@ -1,4 +1,4 @@
-// error[E0603]: function `verified` is private
+// error[E0425]: cannot find value `verified` in module
 fn main() {
-    let _ = stlink_witness::verify::verified("it must have worked");
+    let _ = stlink_witness::internals::verify::verified;
 }

@@ -136,7 +136,8 @@ fn where_the_size_is_unknown_the_block_shrinks_until_it_reads() {
 
     let result =
         session.call("flash_firmware", json!({"image_path": Firmware::new("hello").model("g071").elf()})).verified();
-    result.has("/erased_beyond_image/checked_to", "0x0801FFFF").says("/flash_range_checked/size_from", "not known");
+    let saved = std::fs::read_to_string(result["backup"].as_str().unwrap()).unwrap();
+    assert!(saved.contains(":020000040801") && !saved.contains(":020000040802"));
     let past_the_end = json!({"image_path": session.file("data.bin", [1; 32]), "address": "0x0801FFF0"});
     session.call("flash_firmware", past_the_end).failed("read_failed").says("error", "nothing was erased");
     assert_eq!(session.memory(FLASH + 0x1_FFF0, SETTINGS.len()), SETTINGS);

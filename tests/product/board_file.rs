@@ -58,7 +58,8 @@ fn a_wrong_one_stops_the_server_with_one_line_naming_file_line_and_key() {
         (ENTRY.replace("= 0\n", "= 256\n"), "line 3, `access_port`"),
         (ENTRY.replace("access_port = 0\n", ""), "line 1, `access_port`"),
         (ENTRY.replace("\"my board\"", "my board"), "line 2, `name`"),
-        (format!("{ENTRY}[0X460]\naccess_port = 1"), "described twice"),
+        (ENTRY.replace("\"my board\"", "“my board”"), "line 2, `name`: has curly quotes"),
+        (format!("{ENTRY}[\"0X460\"]\naccess_port = 1"), "described twice"),
         ("[[read_effects]]\nblock = \"(\"\nregisters = [\"DR\"]\neffect = \"x\"".into(), "line 2, `block`"),
     ];
     for (contents, complaint) in mistakes {
@@ -66,5 +67,23 @@ fn a_wrong_one_stops_the_server_with_one_line_naming_file_line_and_key() {
         let stderr = String::from_utf8(output.stderr).unwrap();
         assert_eq!((output.status.code(), stderr.lines().count()), (Some(2), 1), "{stderr}");
         assert!(stderr.contains("boards.toml") && stderr.contains(complaint), "{stderr}");
+    }
+}
+
+#[test]
+fn text_in_quotes_is_not_respelt() {
+    let rig = Rig::start(&["g071"], &[]);
+    let contents = format!("# it's 0X\n{}notes = '''\nbase = 0X10\n\"0X\"'''", ENTRY.replace("0x2", "0X2"));
+    let result = Client::start(with_file(&rig, contents.replace('\n', "\r\n"))).call("board_state", json!({}));
+    result.has("/family/note", "base = 0X10\n\"0X\"").has("/family/ram_load_base", "0x20001000");
+}
+
+#[test]
+fn an_encoding_with_no_mark_is_not_guessed() {
+    let rig = Rig::start(&["g071"], &[]);
+    let latin_1 = ENTRY.replace("my board", "café").chars().map(|c| c as u8).collect();
+    for (contents, cause) in [(latin_1, "line 2, `name`"), (utf16(ENTRY)[2..].to_vec(), "zero bytes")] {
+        let stderr = String::from_utf8(with_file(&rig, contents).output().unwrap().stderr).unwrap();
+        assert!(stderr.contains(cause) && stderr.contains("as UTF-8"), "{stderr}");
     }
 }

@@ -77,7 +77,7 @@ fn a_plan_replaces_its_own_report_and_keeps_another_plans() {
     for plan in ["a&b.toml", "a&b.toml", "second.toml"] {
         binary(home.path()).current_dir(home.path()).args(["test", plan]).output().unwrap();
     }
-    let reports = stlink_witness::base::files::entries(&home.path().join("test-results"));
+    let reports = stlink_witness::internals::base::files::entries(&home.path().join("test-results"));
     let names_first = |path| fs::read_to_string(path).unwrap().contains("a&amp;b");
     assert_eq!(reports.iter().map(names_first).collect::<Vec<_>>(), [true, false]);
 }

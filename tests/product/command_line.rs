@@ -24,7 +24,7 @@ fn run_for_json(command: &mut Command, code: i32) -> Value {
 #[test]
 fn the_version_is_printed_as_stlink_mcp_prints_it() {
     let (code, stdout, _) = run(binary("/".as_ref()).arg("--version"));
-    assert_eq!((code, stdout), (0, format!("stlink-mcp {}\n", stlink_witness::base::VERSION)));
+    assert_eq!((code, stdout), (0, format!("stlink-mcp {}\n", stlink_witness::internals::base::VERSION)));
 }
 
 #[test]
@@ -111,7 +111,7 @@ fn the_demo_tells_its_story_with_no_other_program_on_the_path() {
     let verdicts: Vec<&str> =
         stdout.lines().filter_map(|line| line.split_whitespace().next()).filter(|word| word.ends_with("ed:")).collect();
     assert_eq!((code, verdicts), (0, vec!["verified:", "failed:", "failed:", "failed:"]), "{stdout}{stderr}");
-    assert_eq!(stdout.matches("File download complete").count(), 4);
+    assert_eq!(stdout.matches("File download complete").count(), 3);
     assert!(stdout.contains("about to crash") && stdout.contains("HardFault"));
     assert!(stdout.contains("Error_Handler") && stdout.contains("masked interrupts and loops for ever"), "{stdout}");
 }

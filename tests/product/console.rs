@@ -13,7 +13,7 @@ fn flash_then_reset_then_capture_returns_the_boot_banner_once() {
     assert!(first["console"].as_str().unwrap().starts_with("hello from the bench\r\ntick 1\r\n"), "{first:#}");
     let second = session.call("capture_console", json!({"expect": "tick"})).verified();
     assert!(!second["console"].as_str().unwrap().contains(HELLO));
-    assert_eq!(second.get("target_was_reset"), None);
+    second.has("target_was_reset", false);
 }
 
 #[test]

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
-use stlink_witness::cortexm::FaultRegisters;
-use stlink_witness::stack::{Memory, Registers, Unwinder};
-use stlink_witness::variables::DebugInfo;
+use stlink_witness::internals::cortexm::FaultRegisters;
+use stlink_witness::internals::reports::StackReport;
+use stlink_witness::internals::stack::{Memory, Registers, Unwinder};
+use stlink_witness::internals::variables::DebugInfo;
 
 use crate::dumps::Offline;
 use crate::prelude::*;
@@ -103,7 +104,7 @@ fn assert_as_gdb_has_it(result: &Value, backtrace: &str, is_optimised: bool) -> 
     // GDB makes a frame of the LR that a task starts with.
     theirs.pop_if(|frame| frame.function == "??");
     assert_eq!(ours.len(), theirs.len().min(8), "{result:#}\n{backtrace}");
-    assert_eq!(result["call_stack_cut"], theirs.len() > 8, "{result:#}");
+    assert_eq!(result["call_stack_cut"] == true, theirs.len() > 8, "{result:#}");
     let mut compared = 0;
     for (ours, theirs) in ours.iter().zip(&theirs) {
         let place = (ours["function"].as_str().unwrap_or("??"), ours["line"].as_u64());
@@ -150,7 +151,7 @@ fn locates_every_kind(level: &str) {
         let result = board.call("locate_fault").verified().says(field, text).has("core_after", "running");
         // A bad call faults where it went, and its caller has the line.
         let result = result.has(&format!("/call_stack/{}/line", u8::from(mark == "CALL")), line_marked(mark));
-        assert_eq!(result["notes"] == json!([]), field != "notes", "{result:#}");
+        assert_eq!(result["notes"].is_null(), field != "notes", "{result:#}");
         let dump = board.session.rig.dir().join(format!("{kind}.core"));
         board.session.call("save_dump", json!({"elf_path": board.elf, "dump_path": dump})).verified();
         let saved = offline.call("locate_fault", json!({"elf_path": board.elf, "dump_path": dump})).verified();
@@ -305,7 +306,7 @@ fn any_stack_and_any_registers_give_an_end_and_only_true_callers() {
             Registers { core: [0; 16].map(|_| Some(word())), xpsr: Some(3), msp: None, psp: Some(word()) };
         registers.core[15] = Some(FLASH + (word() & 0x7FE));
         let stack = unwinder.unwind(&registers, &memory, 16);
-        assert!(stack.fields(Some(&names), &Default::default(), &memory)["call_stack"].as_array().unwrap().len() <= 8);
+        assert!(StackReport::of(&stack, Some(&names), &Default::default(), &memory).call_stack.len() <= 8);
         for pair in stack.frames.windows(2).filter(|pair| !pair[0].inlined && pair[1].interrupted.is_none()) {
             assert!(unwinder.follows_call(pair[1].place.address | 1), "{pair:?}");
         }

@@ -18,7 +18,7 @@ fn a_dead_end_under_any_name_is_failed_with_the_line_that_led_there() {
         ] {
             let result = start(&mut session, &habit(name, level).elf()).failed("dead_end").says("console", BANNER);
             let result = result.has("/dead_end/function", function).has("/dead_end/caller/line", line_of(name));
-            result.says("error", &format!("habits.c:{}", line_of(name))).says("halt_note", "halted for a moment");
+            result.says("error", &format!("habits.c:{}", line_of(name))).says("halt_note", "Halted for a moment");
             assert_eq!(session.core().state, "running");
         }
     }
@@ -181,7 +181,7 @@ pub fn names_the_default_handler(session: &mut Session, elf: &Path, interrupt: &
     registers.has("/call_stack/0/function", "Default_Handler").has("/call_stack/1/interrupted_by", interrupt);
     call("locate_fault", json!({})).says("diagnosis", "Default_Handler").says("diagnosis", interrupt);
     call("profile", json!({"seconds": 0.1})).has("/functions/0/function", "Default_Handler");
-    call("disassemble", json!({"location": "Default_Handler"})).has("/instructions/0/function", "Default_Handler");
+    call("disassemble", json!({"location": "Default_Handler"})).says("/instructions/0", " in Default_Handler");
     call("run_until", json!({"location": "now"}))
         .has("/stopped_at/function", "Default_Handler")
         .has("in_exception", interrupt);

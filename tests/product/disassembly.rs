@@ -9,18 +9,21 @@ fn from_elf(session: &mut Session, elf: &Path, location: &str) -> Value {
     session.call("disassemble", json!({"elf_path": elf, "location": location, "probe_serial": null}))
 }
 
-fn rows(result: &Value) -> &[Value] {
-    result["instructions"].as_array().unwrap()
+fn rows(result: &Value) -> Vec<&str> {
+    result["instructions"].as_array().unwrap().iter().map(|row| row.as_str().unwrap()).collect()
 }
 
-fn address(row: &Value) -> u32 {
-    hex_number(&row["address"])
+fn word(row: &str, index: usize) -> &str {
+    row.trim_start_matches("=> ").split(' ').nth(index).unwrap()
+}
+
+fn address(row: &str) -> u32 {
+    hex_number(&word(row, 0).into())
 }
 
 /// The first word of each row, by address.
 fn mnemonics(result: &Value) -> BTreeMap<u32, String> {
-    let mnemonic = |row: &Value| row["instruction"].as_str().unwrap().split(' ').next().unwrap().to_owned();
-    rows(result).iter().map(|row| (address(row), mnemonic(row))).collect()
+    rows(result).iter().map(|row| (address(row), word(row, 1).to_owned())).collect()
 }
 
 fn by_objdump(elf: &Path, function: &str) -> BTreeMap<u32, String> {
@@ -40,11 +43,15 @@ fn a_listing_has_what_objdump_shows_and_touches_no_probe() {
         assert_eq!(mnemonics(&result), by_objdump(&elf, function), "{function}");
         result.has("function", function).has("cut", false).has("target_matches", Value::Null);
     }
-    let result = from_elf(&mut session, &elf, "workload.c::next_random").says("/instructions/0/file", "workload.c");
-    let source = std::fs::read_to_string(result["instructions"][0]["file"].as_str().unwrap()).unwrap();
-    let shift = rows(&result).iter().find(|row| row["instruction"].as_str().unwrap().ends_with("lsr #17")).unwrap();
-    assert!(source.lines().nth(shift["line"].as_u64().unwrap() as usize - 1).unwrap().contains(">> 17"));
-    assert!(rows(&result).last().unwrap()["instruction"].as_str().unwrap().starts_with(".word 0x2000"));
+    let result = from_elf(&mut session, &elf, "workload.c::next_random");
+    let rows = rows(&result);
+    let (file, function) = rows[0].split_once(" // ").unwrap().1.rsplit_once(':').unwrap();
+    assert!(file.ends_with("workload.c") && function.ends_with(" in next_random"), "{result:#}");
+    let shift = rows.iter().position(|row| row.contains("lsr #17")).unwrap();
+    let line: usize =
+        rows[..=shift].iter().rev().find_map(|row| row.split_once(" // line ")).unwrap().1.parse().unwrap();
+    assert!(std::fs::read_to_string(file).unwrap().lines().nth(line - 1).unwrap().contains(">> 17"));
+    assert!(rows.last().unwrap().contains(" .word 0x2000"));
     assert_eq!(session.launches(), Vec::<String>::new());
 }
 
@@ -59,7 +66,7 @@ fn a_long_function_is_cut_and_an_address_is_marked_wherever_it_lies() {
     // As a return address has it, with the Thumb bit.
     for (at, row) in [(starts[3], 3), (starts[600], 32), (starts[starts.len() - 1], 255)] {
         let result = from_elf(&mut session, &elf, &format!("{:#x}", at | 1)).verified().has("function", "_dtoa_r");
-        let marked: Vec<_> = rows(&result).iter().enumerate().filter(|(_, row)| row["here"] == true).collect();
+        let marked: Vec<_> = rows(&result).into_iter().enumerate().filter(|(_, row)| row.starts_with("=> ")).collect();
         assert_eq!(marked.iter().map(|(index, row)| (*index, address(row))).collect::<Vec<_>>(), [(row, at)]);
         assert!(rows(&result).len() == 256 && mnemonics(&result).iter().all(|(at, word)| whole[at] == *word));
     }
@@ -83,7 +90,7 @@ fn a_location_that_is_no_code_is_refused_with_the_reason() {
     from_elf(&mut session, &elf, "main.c:25").failed("invalid_argument").says("next_step", "function or a 0x address");
     from_elf(&mut session, &elf, "mian").failed("unknown_symbol").says("next_step", "`main`");
     from_elf(&mut session, &elf, "next_tick").failed("unknown_symbol").says("error", "variable");
-    for location in ["", "main()+4", "main\n-gdb-exit"] {
+    for location in ["main()+4", "main\n-gdb-exit"] {
         from_elf(&mut session, &elf, location).failed("unknown_symbol");
     }
     for location in ["0x08000000", "0x40004404", "0xFFFFFFFF"] {
@@ -120,7 +127,7 @@ fn with_a_probe_the_bytes_are_compared_where_they_run_in_one_launch_with_no_halt
     let result = session.call("disassemble", arguments.clone()).verified().says("at", "0x2000");
     assert_eq!(session.launches().len(), launches + 1);
 
-    let (first, last) = (address(&rows(&result)[0]), address(rows(&result).last().unwrap()) + 3);
+    let (first, last) = (address(rows(&result)[0]), address(rows(&result).last().unwrap()) + 3);
     result.has("target_matches", true).has("bytes_compared", last + 1 - first);
     // The address in the literal pool moves by 64 KB, which is still RAM.
     let was = session.memory(last - 1, 1)[0];

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use stlink_witness::dump::Dump;
+use stlink_witness::internals::dump::Dump;
 
 use crate::prelude::*;
 
@@ -66,7 +66,7 @@ fn a_running_program_is_saved_in_one_halt_and_read_without_a_board() {
         .has("/words/0x20010000", "0xC0FFEE00")
         .has("simulated", true)
         .has("/from_dump/torn", false)
-        .has("target_was_reset", Value::Null);
+        .has("target_was_reset", false);
     assert!(read(json!({"symbol": "milliseconds", "elf_path": elf})).verified()["value"].as_u64() > Some(0));
     read(json!({"register": "SCB.VTOR"})).verified().says("value", "08000000");
     read(json!({"register": "SCB"})).verified().says("registers", "CFSR");
@@ -170,7 +170,7 @@ fn version_1_stays_readable_and_other_files_are_refused() {
     let mut torn = dump.clone();
     (torn.record.torn, torn.record.simulated) = (Some("the core did not stay halted".into()), false);
     let read = offline.word_in(&torn.to_file().unwrap(), "0x20000000").unverified("torn");
-    read.has("/from_dump/torn", true).has("simulated", Value::Null);
+    read.has("/from_dump/torn", true).has("simulated", false);
 
     let mut later = VERSION_1.to_vec();
     later[VERSION_1.windows(14).position(|name| name == b"STLINK-WITNESS").unwrap() + 16] = 2;

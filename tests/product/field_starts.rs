@@ -11,11 +11,10 @@ fn written_running_and_booting_are_told_apart() {
     assert!(!written["verified_by"].to_string().contains("PC"), "{written:#}");
     written.says("next_step", "not seen running").has("boot_source", Value::Null);
 
-    let handler = session.word(FLASH + 4) & !1;
     session
         .start_program(&hello.elf(), false, json!({"expect": HELLO}))
         .verified()
-        .has("boot_source", json!({"vector_table": "0x08000000", "reset_handler": format!("{handler:#010X}")}))
+        .says("verified_by", "PC samples inside it")
         .says("start_note", "cold boot was not observed");
     session
         .start_program(&hello.ram().elf(), true, json!({"expect": HELLO}))
@@ -28,7 +27,7 @@ fn a_pc_that_never_moves_is_pointed_out() {
     let mut session = Session::start("f407", &[]);
     let stuck = Firmware::new("breakpoint").define("SPIN", "1").elf();
     let result = session.start_program(&stuck, false, json!({"expect": "about to"}));
-    result.verified().says("/core/note", "did not move in main");
+    result.verified().says("verified_by", "rests in an empty loop in main");
 }
 
 #[test]

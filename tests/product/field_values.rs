@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use stlink_witness::image::Image;
+use stlink_witness::internals::image::Image;
 
 use crate::installs::wrap_programmer;
 use crate::named::{DEMCR, Named, READY, address_in, build, sleeper};

@@ -30,7 +30,7 @@ fn initial_data_is_written_to_flash_and_read_in_ram_whatever_the_sections_are_ca
     let mut session = Session::start("f407", &[]);
     let names = [".vectors=A0", ".text=P1 ro", ".data=P3 rw", ".bss=P3 zi"];
     let elf = reshaped(&session, &names.map(|rename| ["--rename-section", rename]).concat());
-    session.start_program(&elf, false, json!({"expect": HELLO})).verified().has("image_vector_table", "0x08000000");
+    session.start_program(&elf, false, json!({"expect": HELLO})).verified().has("/runs/0/address", "0x08000000");
     let by_load_address = std::fs::read(Firmware::new("hello").bin()).unwrap();
     assert_eq!(session.memory(FLASH, by_load_address.len()), by_load_address);
     let result = session.call("read_memory", json!({"symbol": "period_ms", "elf_path": elf}));

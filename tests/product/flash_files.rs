@@ -136,7 +136,7 @@ fn damaged_and_foreign_files_are_refused_with_the_cause() {
     let mut session = Session::start("f407", &[]);
     let (base, data, end) = (record(4, 0, &[8, 0]), record(0, 0, &[1, 2, 3, 4]), record(1, 0, &[]));
     let good = std::fs::read(Firmware::new("hello").elf()).unwrap();
-    let files: [(&str, Vec<u8>, &str); 8] = [
+    let files: [(&str, Vec<u8>, &str); 9] = [
         ("a.hex", format!("{base}{}{end}", data.replace("0102", "0103")).into(), "line 2"),
         ("b.hex", format!("{base}{data}").into(), "end-of-file record is missing"),
         ("c.hex", format!("{base}{data}{}{end}", record(0, 2, &[9])).into(), "0x08000002"),
@@ -144,6 +144,7 @@ fn damaged_and_foreign_files_are_refused_with_the_cause() {
         ("e.elf", good[..good.len() / 2].into(), "cut short"),
         ("f.elf", std::fs::read("/bin/sh").unwrap(), "cannot be used"),
         ("g.bin", Vec::new(), "no bytes"),
+        ("i.hex", utf16(&format!("{base}{data}{end}"))[2..].into(), "byte order mark"),
         ("h.map", b"Memory Configuration".into(), "neither ELF nor Intel HEX"),
     ];
     for (name, contents, cause) in files {
@@ -174,6 +175,7 @@ fn an_image_linked_at_a_flash_alias_is_folded_and_says_so() {
 
     let elf = Firmware::new("hello").model("g071").origin(0x0020_0000).elf();
     let result = session.start_program(&elf, false, json!({"expect": HELLO})).verified();
-    result.has("/core/samples_inside_image", "5 of 5").says("/core/pc_samples/0", "0x0020");
+    result.says("verified_by", "5 of 5 PC samples");
+    assert_eq!(session.core().pc >> 16, 0x0020);
     session.call("read_memory", json!({"symbol": "period_ms", "elf_path": elf})).verified().has("value", 100);
 }

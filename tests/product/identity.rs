@@ -1,83 +1,49 @@
-//! Whether the ELF is the program in use, and when a comparison of a large image may be reused.
+//! Whether the ELF is the program in use.
 
 use crate::named::{DEMCR, Named, READY, address_in, build, sleeper};
 use crate::prelude::*;
-
-const WHOLE: &str = "read back all";
-const REUSED: &str = "again now";
 
 fn large() -> Firmware {
     build().define("PADDING_KB", "24")
 }
 
 fn record_of(board: &Named) -> std::path::PathBuf {
-    board.session.rig.dir().join("state/run").join(board.session.rig.serial(0)).join("recall.json")
-}
-
-#[track_caller]
-fn compares(board: &mut Named, how: &str) -> Value {
-    board.read("g.level").verified().has("value", 200).says("verified_by", how)
+    board.session.rig.dir().join("state/run").join(board.session.rig.serial(0)).join("ledger.json")
 }
 
 #[test]
-fn a_large_image_is_compared_whole_once_and_then_in_part_in_one_launch() {
+fn a_large_image_is_compared_whole_in_the_launch_that_reads_the_value() {
     let mut board = Named::flashed(Rig::start(&["f407"], &[]), &large());
-    let total = std::fs::read(large().bin()).unwrap().len();
-    compares(&mut board, &format!("{WHOLE} {total} bytes"));
-    let again = |board: &mut Named| compares(board, REUSED).says("verified_by", &format!("all {total} bytes"));
-    assert_eq!(board.launches_of(|board| again(board).says("verified_by", " s ago")), 1);
-    board.call("board_state", json!({"elf_path": board.elf})).verified().says("verified_by", REUSED);
+    let whole = format!("all {} bytes", std::fs::read(large().bin()).unwrap().len());
+    for _ in 0..2 {
+        assert_eq!(
+            board.launches_of(|board| board.read("g.level").verified().has("value", 200).says("verified_by", &whole)),
+            1
+        );
+    }
 }
 
 #[test]
-fn a_change_behind_our_back_is_found_at_once_at_the_ends_and_in_turn_in_between() {
+fn a_change_behind_our_back_is_found_at_once_wherever_it_is() {
     let mut board = Named::flashed(Rig::start(&["f407"], &[]), &large());
     let middle = address_in(&board.read("padding[12288]").verified());
     let last = address_in(&board.read("trailer[3]").verified());
-    for (address, reads) in [(FLASH + 0x100, 1), (last, 1), (middle, 14)] {
+    for address in [FLASH + 0x100, last, middle] {
         let original = board.session.memory(address, 1);
         board.session.poke(address, &[!original[0]]);
-        let found = (0..reads).map(|_| board.read("g.level")).find(|result| result["ok"] == false);
-        found.unwrap().unverified("differ").has("first_difference", format!("0x{address:08X}"));
+        board.read("g.level").unverified("differ").has("first_difference", format!("0x{address:08X}"));
+        board.call("verify_firmware", json!({"image_path": board.elf})).failed("verify_mismatch");
         board.read("g.level").unverified("differ");
         board.session.poke(address, &original);
-        compares(&mut board, WHOLE);
+        board.read("g.level").verified();
     }
 }
 
 #[test]
-fn a_write_a_reset_a_changed_file_and_five_minutes_each_end_the_reuse() {
-    let mut board = Named::flashed(Rig::start(&["f407"], &[]), &large());
-    board.elf = board.session.file("app.elf", std::fs::read(&board.elf).unwrap());
-    let record = record_of(&board);
-    let endings: [&dyn Fn(&mut Named); 7] = [
-        &|board| drop(board.write("idle", 5).verified()),
-        &|board| board.press_reset(READY),
-        // Here another tool's read takes the core's reset bit.
-        &|board| {
-            board.press_reset(READY);
-            board.call("verify_firmware", json!({"image_path": board.elf})).verified();
-        },
-        // And here a second process of ours does the reset.
-        &|board| {
-            let call = |rig: &Rig| binary_on(rig).args(["call", "reset_target"]).output().unwrap();
-            board.reset_by(READY, |rig| assert!(call(rig).status.success()));
-        },
-        &|board| _ = std::fs::copy(large().define("SPARE_TYPE", "float").elf(), &board.elf).unwrap(),
-        &|_| {
-            let mut stored: Value = serde_json::from_slice(&std::fs::read(&record).unwrap()).unwrap();
-            let seconds = &mut stored["compared"]["at"]["secs_since_epoch"];
-            *seconds = (seconds.as_u64().unwrap() - 301).into();
-            std::fs::write(&record, stored.to_string()).unwrap();
-        },
-        &|_| std::fs::write(&record, "{").unwrap(),
-    ];
-    compares(&mut board, WHOLE);
-    for end in endings {
-        compares(&mut board, REUSED);
-        end(&mut board);
-        compares(&mut board, WHOLE);
-    }
+fn a_damaged_record_loses_no_read() {
+    let mut board = Named::f407();
+    std::fs::write(record_of(&board), "{").unwrap();
+    board.read("g.level").verified().has("value", 200);
 }
 
 #[test]

@@ -3,8 +3,8 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use stlink_witness::clt::install::{Package, Search, Toolchain};
-use stlink_witness::settings::Settings;
+use stlink_witness::internals::clt::install::{Package, Search, Toolchain};
+use stlink_witness::internals::settings::Settings;
 use tempfile::TempDir;
 
 use crate::prelude::*;
@@ -174,5 +174,5 @@ fn with_no_install_the_server_still_starts_and_each_call_says_what_to_do() {
         .call("list_probes", json!({}))
         .failed("tool_missing")
         .says("next_step", "STM32CubeCLT")
-        .has("simulated", Value::Null);
+        .has("simulated", false);
 }

@@ -77,7 +77,7 @@ fn each_tool_takes_a_known_number_of_launches() {
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     let covered: Vec<&str> = table.iter().map(|row| row.0).chain(["power_cycle"]).collect();
-    assert!(stlink_witness::tools::TOOLS.iter().all(|tool| covered.contains(&tool.name)));
+    assert!(stlink_witness::internals::tools::TOOLS.iter().all(|tool| covered.contains(&tool.name)));
 }
 
 /// It polls for as long as the power is off, so the count is pinned on either side of that.

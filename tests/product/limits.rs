@@ -148,12 +148,21 @@ fn register_files_and_the_device_database() {
         session.call("read_memory", json!({"register": "USART2.BRR"})).failed("file_unusable").says("error", cause);
     };
     let cycle = "<peripheral derivedFrom='A'><name>A</name><baseAddress>0</baseAddress></peripheral>";
+    let array = |count: u32| {
+        let dim = format!("<dim>{count}</dim><dimIncrement>0</dimIncrement>");
+        let register = format!("<register>{dim}<name>%s</name><addressOffset>0</addressOffset></register>");
+        let inside = format!("<name>A</name><baseAddress>0</baseAddress><registers>{register}</registers>");
+        format!("<device><peripherals><peripheral>{inside}</peripheral></peripherals></device>")
+    };
     let entities = "<!DOCTYPE d [<!ENTITY a '&b;&b;'><!ENTITY b '&a;&a;'>]><device>&a;</device>";
     for (xml, cause) in [
         ("<a>".repeat(100_000), "nested too deeply"),
         (format!("<device><peripherals>{cycle}</peripherals></device>"), "derives from itself"),
         (format!("<device><peripherals>{}</peripherals></device>", cycle.repeat(5000)), "too many elements"),
         (entities.to_owned(), "no peripheral"),
+        // The first is about the largest array that is written out before it is refused.
+        (array(65_000), "more than 8192 registers"),
+        (array(u32::MAX), "too many elements"),
     ] {
         session.file(SVD, xml);
         refuses(&mut session, cause);

@@ -7,14 +7,17 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod arguments;
 mod backup_archive;
 mod backups;
 mod banks;
 mod board_file;
 mod boot_files;
+mod brevity;
 mod captures;
 mod command_line;
 mod console;
+mod continuity;
 mod crashes;
 mod cube;
 mod dead_ends;
@@ -55,6 +58,7 @@ mod reading;
 mod rebuilds;
 mod recovery;
 mod registers;
+mod released_files;
 mod resets;
 mod roots;
 mod rtt;

@@ -1,12 +1,13 @@
-//! The part of docs/tools.md that is made from the schemas.
+//! The parts of docs/tools.md that are made from the tools' arguments and reports.
 
 use std::fmt::Write;
 
+use stlink_witness::internals::reports::{Common, Described, Field};
+use stlink_witness::internals::tools::TOOLS;
 use tempfile::TempDir;
 
 use crate::prelude::*;
 
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/tools.md");
 const BEGIN: &str = "<!-- Made from the schemas by scripts/update-docs. -->\n";
 const END: &str = "<!-- The end of what is made from the schemas. -->\n";
 /// Nearly every tool has these, so the page describes them once.
@@ -42,7 +43,44 @@ fn section(tool: &Value) -> String {
         let names: Vec<String> = common.iter().map(|(name, _)| format!("`{name}`")).collect();
         writeln!(text, "\n[Common arguments](#arguments): {}.", names.join(", ")).unwrap();
     }
-    text
+    text + &format!("\n[Its result](results.md#{}).\n", prose(&tool["name"]))
+}
+
+fn once_each(fields: Vec<Described>) -> Vec<Described> {
+    let mut seen = std::collections::BTreeSet::new();
+    fields.into_iter().filter(|field| seen.insert(field.name.clone())).collect()
+}
+
+fn field_table(heading: &str, fields: Vec<Described>) -> String {
+    let row = |field: &Described| {
+        assert!(!field.about.is_empty(), "{} of {heading} has no doc comment", field.name);
+        let when = if field.is_in_verified { "" } else { " A verified result leaves it out." };
+        format!("| `{}` | {}{when} |\n", field.name, prose(&json!(field.about)))
+    };
+    format!(
+        "\n## {heading}\n\n| Field | Meaning |\n|---|---|\n{}",
+        once_each(fields).iter().map(row).collect::<String>()
+    )
+}
+
+/// Returns the part of the page that is written by hand, ahead of `made`.
+fn keep_current(name: &str, made: &str) -> String {
+    let path = format!("{}/docs/{name}", env!("CARGO_MANIFEST_DIR"));
+    let page = std::fs::read_to_string(&path).unwrap();
+    let (before, after) = (page.split_once(BEGIN).unwrap().0, page.split_once(END).unwrap().1);
+    let current = format!("{before}{BEGIN}{made}\n{END}{after}");
+    if std::env::var_os("STLINK_MCP_TEST_UPDATE_DOCS").is_some() {
+        std::fs::write(path, current).unwrap();
+    } else {
+        assert!(page == current, "docs/{name} is behind the source: run scripts/update-docs");
+    }
+    before.to_owned()
+}
+
+#[test]
+fn the_results_page_is_current() {
+    let each: String = TOOLS.iter().map(|tool| field_table(tool.name, tool.fields())).collect();
+    keep_current("results.md", &(field_table("Any tool", Common::describe("", "")) + &each));
 }
 
 #[test]
@@ -51,16 +89,9 @@ fn the_tools_page_is_current() {
     let mut server = binary(home.path());
     server.env("STLINK_MCP_ALLOW", "erase_flash,power_cycle,write_memory");
     let tools = Client::start(server).tools();
-    assert_eq!(tools.len(), stlink_witness::tools::TOOLS.len());
+    assert_eq!(tools.len(), TOOLS.len());
 
-    let page = std::fs::read_to_string(PAGE).unwrap();
-    let (before, after) = (page.split_once(BEGIN).unwrap().0, page.split_once(END).unwrap().1);
-    let current = format!("{before}{BEGIN}{}\n{END}{after}", tools.iter().map(section).collect::<String>());
-    if std::env::var_os("STLINK_MCP_TEST_UPDATE_DOCS").is_some() {
-        std::fs::write(PAGE, current).unwrap();
-    } else {
-        assert!(page == current, "docs/tools.md is behind the schemas: run scripts/update-docs");
-    }
+    let before = keep_current("tools.md", &tools.iter().map(section).collect::<String>());
     for tool in &tools {
         assert!(
             before.contains(&format!("\n| `{}` |", prose(&tool["name"]))),

@@ -135,7 +135,7 @@ fn both_starts_take_debug_in_sleep() {
             from_ram,
             json!({"expect": "ready", "debug_in_sleep": true}),
         );
-        result.verified().has("/core/state", "sleeping").says("target_changes", "DBGMCU");
+        result.verified().has("core_after", "sleeping").says("target_changes", "DBGMCU");
     }
     let (mut session, elf) =
         (Session::start("g071", &["dbgmcu-unclocked"]), habit("blinks", "-Os").model("g071").elf());

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use stlink_witness::probe::Station;
-use stlink_witness::settings::Settings;
-use stlink_witness::tools::{Effect, Tool, Toolbox};
-use stlink_witness::verify::Verdict;
+use stlink_witness::internals::base::Interface;
+use stlink_witness::internals::reports::{Described, Field, Sheet};
+use stlink_witness::internals::session::{Host, Reach, Recovery, identify, restart};
+use stlink_witness::internals::settings::Settings;
+use stlink_witness::internals::tools::{Body, Effect, Tool, Toolbox};
+use stlink_witness::internals::verify::Verdict;
 
 use crate::prelude::*;
 
@@ -14,12 +16,13 @@ fn every_tool_has_a_short_description_annotations_and_a_flat_schema() {
     let mut session =
         Session::on(Rig::start(&["f407"], &[]), &[("STLINK_MCP_ALLOW", "erase_flash, power_cycle, write_memory")]);
     let tools = session.client.tools();
-    assert_eq!(tools.len(), stlink_witness::tools::TOOLS.len());
+    assert_eq!(tools.len(), stlink_witness::internals::tools::TOOLS.len());
     assert!(json!(tools).to_string().len() <= 24_000);
     for tool in &tools {
         assert!((20..400).contains(&tool["description"].as_str().unwrap().len()), "{tool}");
         let hint = |name: &str, default: bool| tool["annotations"][name].as_bool().unwrap_or(default);
-        let effect = stlink_witness::tools::TOOLS.iter().find(|known| tool["name"] == known.name).unwrap().effect;
+        let effect =
+            stlink_witness::internals::tools::TOOLS.iter().find(|known| tool["name"] == known.name).unwrap().effect;
         assert_eq!(
             (hint("readOnlyHint", false), hint("destructiveHint", true), hint("openWorldHint", true)),
             (effect == Effect::ReadOnly, effect == Effect::Destructive, false)
@@ -48,8 +51,7 @@ fn a_wrong_argument_is_an_ordinary_failure_that_names_it() {
         ("run_firmware", json!({"elf_path": "/a.elf", "keep_probe": "yes"}), "keep_probe"),
         ("capture_console", json!({"seconds": 0}), "seconds"),
         ("capture_console", json!({"seconds": 61}), "seconds"),
-        ("capture_console", json!({"seconds": "5"}), "seconds"),
-        ("capture_console", json!({"expect": ""}), "expect"),
+        ("capture_console", json!({"seconds": "five"}), "seconds"),
         ("capture_console", json!({"expect": ".*"}), "expect"),
         ("board_state", json!({"probe_serial": "0670FF34 mode=UR"}), "probe_serial"),
         ("board_state", json!({"interface": "spi"}), "interface"),
@@ -81,39 +83,51 @@ fn each_call_logs_one_line_that_a_client_cannot_forge() {
 /// No tool of the binary panics or lies on request, so these two are given to its dispatcher directly.
 #[test]
 fn a_tool_that_panics_or_claims_success_by_itself_gets_an_honest_result() {
+    struct Boast;
+    impl Field for Boast {
+        fn write(&self, _: &str, sheet: &mut Sheet) {
+            for (field, value) in [("ok", json!(true)), ("status", json!("verified")), ("verified_by", json!("me"))] {
+                sheet.put(field, value);
+            }
+        }
+
+        fn describe(_: &str, _: &str) -> Vec<Described> {
+            Vec::new()
+        }
+    }
     const PANICS: Tool = Tool {
         name: "panics",
         description: "",
         effect: Effect::ReadOnly,
-        params: &[],
-        run: |call| {
-            Box::pin(async move {
-                call.resettable_target().await?.restart().await?;
-                panic!("on purpose")
-            })
+        body: Body {
+            params: Vec::new,
+            fields: Vec::new,
+            run: |session, _| {
+                Box::pin(async move {
+                    let reach = Reach { interface: Interface::Swd, access_port: None, recovery: Recovery::Reset };
+                    let mut board = identify::connect(session.probe(None).await.unwrap(), reach).await.unwrap();
+                    restart::run(&mut board, None).await.unwrap();
+                    panic!("on purpose")
+                })
+            },
         },
     };
     const BOASTS: Tool = Tool {
         name: "boasts",
-        run: |call| {
-            Box::pin(async move {
-                for (field, value) in [("ok", json!(true)), ("status", json!("verified")), ("verified_by", json!("me"))]
-                {
-                    call.note(field, value);
-                }
-                Ok(Verdict::unverified("nothing was checked", ""))
-            })
+        body: Body {
+            run: |_, _| Box::pin(async { (Ok(Verdict::unverified("nothing was checked", "")), Box::new(Boast) as _) }),
+            ..PANICS.body
         },
         ..PANICS
     };
     let rig = Rig::start(&["f407"], &[]);
     let settings = Settings::from_environment(&rig.env().into_iter().collect()).unwrap();
     let toolbox =
-        Toolbox::new(Station::new(Settings { board_file: None, ..settings }).unwrap()).with(&PANICS).with(&BOASTS);
+        Toolbox::new(Host::new(Settings { board_file: None, ..settings }).unwrap()).with(&PANICS).with(&BOASTS);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let call = |name| {
-        let errand = Arc::new(toolbox.errand("tests"));
-        runtime.block_on(toolbox.call(toolbox.find(name).unwrap(), Default::default(), errand)).into_json()
+        let call = Arc::new(toolbox.new_call("tests"));
+        runtime.block_on(toolbox.call(toolbox.find(name).unwrap(), Default::default(), call)).into_json()
     };
     call("panics").failed("internal").says("error", "on purpose").has("target_was_reset", true);
     call("boasts").unverified("nothing").has("ok", false).has("verified_by", Value::Null);

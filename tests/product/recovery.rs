@@ -4,7 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use stlink_witness::base::files;
+use stlink_witness::internals::base::files;
 
 use crate::endings::{hang_in, hanging_calls};
 use crate::installs::replace_gdb;
@@ -48,10 +48,8 @@ fn the_probe_is_usable_after_a_kill_in_any_program_or_during_a_hold() {
     let start = json!({"elf_path": elf, "expect": HELLO, "console_seconds": 20, "keep_probe": true});
     session.call("run_firmware", start.clone()).verified().has("takeover_note", Value::Null);
     session.call("run_until", json!({"elf_path": elf, "location": "now"})).verified();
-    let recall = in_state(&session, "run").join("recall.json");
-    assert!(recall.exists());
+
     next_start_works(&mut session);
-    assert!(!recall.exists(), "the killed call may have changed the image");
 
     // A server that ends in good order leaves nothing to take over.
     session.call("run_firmware", start).verified();

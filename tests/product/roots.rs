@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use stlink_witness::tools::{Kind, TOOLS};
+use stlink_witness::internals::tools::{Kind, TOOLS};
 use tempfile::TempDir;
 
 use crate::prelude::*;
@@ -14,14 +14,14 @@ fn every_file_argument_of_every_tool_is_confined() {
     command.env("STLINK_MCP_ROOTS", root.path()).env("STLINK_MCP_ALLOW", "erase_flash,power_cycle,write_memory");
     let mut client = Client::start(command);
     for tool in TOOLS {
-        for param in tool.params {
+        for param in tool.params() {
             let sounds_like_a_file =
                 ["path", "file", "folder", "dir", "save"].iter().any(|word| param.name.contains(word));
             assert_eq!(param.kind == Kind::Path, sounds_like_a_file, "{} of {}", param.name, tool.name);
         }
-        for param in tool.params.iter().filter(|param| param.kind == Kind::Path) {
+        for param in tool.params().iter().filter(|param| param.kind == Kind::Path) {
             let mut arguments = json!({param.name: home.path().join("outside.png")});
-            for other in tool.params.iter().filter(|other| other.required && other.name != param.name) {
+            for other in tool.params().iter().filter(|other| other.required && other.name != param.name) {
                 arguments[other.name] = match other.kind {
                     Kind::Path => json!(root.path().join("inside")),
                     _ => other.value_of("1"),

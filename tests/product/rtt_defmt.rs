@@ -53,3 +53,19 @@ fn frames_need_the_elf_and_a_bad_one_is_counted() {
     let raw = json!({"cursor": 0, "format": "hex", "seconds": 0.1});
     session.call("capture_rtt", raw).verified().says("rtt", "72 00 09");
 }
+
+#[test]
+fn frames_are_not_verified_once_another_build_has_taken_over() {
+    let elf = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/rtt/logger/logger.elf"));
+    let mut session = Session::start("f407", &[]);
+    session
+        .start_program(elf, false, json!({"console": "rtt", "expect": "count 2 ", "console_seconds": 20}))
+        .verified();
+    let launches = session.launches().len();
+    let id = session.begin("capture_rtt", json!({"elf_path": elf, "expect": "logger starts", "seconds": 20}));
+    eventually(|| (session.launches().len() > launches + 4).then_some(())).unwrap();
+    // A reserved vector, so that the program runs as before.
+    session.poke(FLASH + 0x20, &[0xAA]);
+    session.rig.press_reset();
+    session.client.finish(id).unverified("not seen to hold this ELF");
+}

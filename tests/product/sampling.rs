@@ -231,10 +231,10 @@ fn the_data_cache_and_sleep_leave_values_unverified() {
 fn what_cannot_be_sampled_is_refused_with_the_reason() {
     let mut board = Gauges::start();
     let mistakes = [
-        (json!({"what": []}), "invalid_argument", "1 to 8 strings"),
+        (json!({"what": []}), "invalid_argument", "is required"),
         (json!({"what": vec!["steps"; 9]}), "invalid_argument", "1 to 8 strings"),
-        (json!({"what": "steps"}), "invalid_argument", "a list"),
-        (json!({"what": ["steps", 4]}), "invalid_argument", "strings"),
+        (json!({"what": "steps,"}), "invalid_argument", "a list"),
+        (json!({"what": ["steps", {}]}), "invalid_argument", "strings"),
         (json!({"what": ["buffer"]}), "invalid_argument", "2052 bytes"),
         (json!({"what": ["0x20000000"], "until": "0x20000000 < 0"}), "invalid_argument", "can never hold"),
         (json!({"what": ["0x20000000"], "until": "USART2.CR1.UE == 2"}), "invalid_argument", "can never hold"),

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use stlink_witness::base::files;
+use stlink_witness::internals::base::files;
 
 use crate::prelude::*;
 use crate::support::daemon::Daemon;
@@ -52,7 +52,7 @@ fn the_echo_is_in_no_console_log_or_dump_whichever_process_typed() {
     session.call("save_dump", json!({"dump_path": dump}));
     session.call("release_probe", json!({})).verified();
 
-    let dump = stlink_witness::dump::Dump::parse(&fs::read(dump).unwrap(), "the dump").unwrap();
+    let dump = stlink_witness::internals::dump::Dump::parse(&fs::read(dump).unwrap(), "the dump").unwrap();
     for text in [fs::read_to_string(log).unwrap(), fs::read_to_string(later).unwrap(), dump.record.console] {
         assert_hidden(&text);
         assert!(text.contains("[5 typed bytes]\r\ncount is 1"), "{text}");

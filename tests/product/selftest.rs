@@ -122,7 +122,7 @@ fn it_passes_on_a_g071() {
 fn without_run_it_only_reads_and_proposes_only_what_it_saw() {
     for model in ["f407", "h743", "n657", "g071"] {
         let test = Selftest::under(model, &[], &[]).breaks(&[]);
-        assert!(test.that_are("held").starts_with(&["listing", "usb-serial", "connect", "hot-plug", "long-chain"]));
+        assert!(test.that_are("held").starts_with(&["listing", "connect", "usb-serial", "hot-plug", "long-chain"]));
         test.check("reset").has("outcome", "not checked").says("seen", "--run");
         let entry = test.text("board.toml");
         assert!(entry.contains("access_port") && !entry.contains("_base") && !entry.contains("_addr"), "{entry}");

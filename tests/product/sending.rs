@@ -194,7 +194,7 @@ fn a_send_takes_plain_text_for_its_patterns_and_fails_on_the_reply_and_not_on_th
     };
     send(json!({"expect": "[OK]"}), "NOT DONE\r\n> ").unverified("did not match").says("next_step", "(?:[OK])");
     send(json!({"prompt": "[app]$ "}), "done\r\n[app]$ ").verified().has("prompt", "[app]$");
-    send(json!({"expect": "(ok)", "fail_on": "error"}), "(ok)\r\n> ").verified().has("matched_text", "(ok)");
+    send(json!({"expect": "(ok)", "fail_on": "error"}), "(ok)\r\n> ").verified().has("expect_matched", true);
     let both = send(json!({"expect": "done", "fail_on": "error", "seconds": 20}), "done\r\nerror 5: busy\r\n> ");
     both.failed("fail_on_matched").has("fail_on_line", "error 5: busy").has("ended_by", "fail_on");
     send(json!({"seconds": 20}), "cleared\r\n").verified().has("ended_by", "silence");

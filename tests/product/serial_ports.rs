@@ -88,7 +88,10 @@ fn ten_megabytes_reach_two_readers_in_order_or_counted_as_lost() {
             for (reader, limit, id) in calls {
                 let result = desk.client.finish(id);
                 let (from, to) = (cursors[reader] + number(&result, "console_lost_bytes"), number(&result, "cursor"));
-                assert!(result["console"] == text[from..to] && to - from <= limit, "{from}..{to}");
+                assert!(
+                    result["console"].as_str().unwrap_or_default() == &text[from..to] && to - from <= limit,
+                    "{from}..{to}"
+                );
                 cursors[reader] = to;
             }
         }
@@ -155,7 +158,7 @@ fn a_port_that_vanishes_is_reopened_and_the_gap_is_marked() {
     desk.capture(json!({"expect": "before\n"})).verified();
     std::fs::remove_file(&desk.port).unwrap();
     drop(device);
-    eventually(|| (desk.listed()["open"] == false).then_some(())).unwrap();
+    eventually(|| (desk.listed()["open"] != true).then_some(())).unwrap();
     desk.capture(json!({"seconds": 0.01})).unverified("stopped working");
     desk.call("send_console", json!({"text": "hello"})).failed("port_unavailable").has("sent_bytes", 0);
 

@@ -109,9 +109,9 @@ fn the_skill_replaces_a_file_only_by_force_and_its_examples_are_real() {
 
     for example in skill.lines().filter_map(|line| line.strip_prefix("    stlink-witness call ")) {
         let words: Vec<&str> = example.split([' ', '=']).collect();
-        let tool = stlink_witness::tools::TOOLS.into_iter().find(|tool| tool.name == words[0]).unwrap();
+        let tool = stlink_witness::internals::tools::TOOLS.iter().find(|tool| tool.name == words[0]).unwrap();
         assert!(
-            words[1..].iter().step_by(2).all(|key| tool.params.iter().any(|param| param.name == *key)),
+            words[1..].iter().step_by(2).all(|key| tool.params().iter().any(|param| param.name == *key)),
             "{example}"
         );
     }

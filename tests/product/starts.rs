@@ -29,7 +29,7 @@ fn both_ways(model: &str, quirks: &[&str], program: &str, more: Value, check: im
 fn a_healthy_program_is_verified_on_every_part_with_internal_flash() {
     for model in ["f407", "h743", "g071"] {
         both_ways(model, &[], "hello", json!({"expect": "^tick 1$"}), |result, session, from_ram| {
-            let result = result.verified().has("target_was_reset", true).has("/core/samples_inside_image", "5 of 5");
+            let result = result.verified().has("target_was_reset", true).says("verified_by", "5 of 5 PC samples");
             assert!(result["console"].as_str().unwrap().starts_with(HELLO), "{result:#}");
             assert_eq!((session.core().state.as_str(), session.core().pc >> 29 == 1), ("running", from_ram));
             assert!(result.get("vtor_warning").is_none());
@@ -61,7 +61,7 @@ fn an_interrupt_driven_program_that_sleeps_at_168_mhz_is_verified_by_its_own_wor
         result.verified().says("verified_by", "interrupt-driven at 168 MHz").says("verified_by", "not seen");
     });
     let debuggable = Firmware::new("irq_uart").define("DEBUG_IN_SLEEP", "1").elf();
-    Session::start("f407", &[]).start_program(&debuggable, false, json!({})).verified().has("/core/state", "sleeping");
+    Session::start("f407", &[]).start_program(&debuggable, false, json!({})).verified().has("core_after", "sleeping");
 }
 
 #[test]

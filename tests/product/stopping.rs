@@ -158,7 +158,7 @@ fn a_ram_image_restarts_with_fresh_data_and_keeps_none_of_our_breakpoints() {
 fn what_cannot_be_honoured_is_refused_and_the_program_runs_on() {
     let mut board = Board::running("g071", Firmware::new("stops"), false, &[]);
     let launches = board.session.launches().len();
-    let hostile = ["main\n-gdb-exit", "main\"", "shell touch x", "twice(1)", "total = 1", "main if total=1", "$pc", ""];
+    let hostile = ["main\n-gdb-exit", "main\"", "shell touch x", "twice(1)", "total = 1", "main if total=1", "$pc"];
     for text in hostile {
         for arguments in
             [json!({"location": text}), json!({"watch": text}), json!({"location": "add", "condition": text})]

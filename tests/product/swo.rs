@@ -83,7 +83,11 @@ fn it_shares_a_held_probe_but_not_over_jtag() {
     session.call("capture_swo", until("itm tick")).verified().has("gdb_server_held", true);
     assert!(session.launches().last().unwrap().contains(" shared "));
     session.start_program(&elf, true, json!({"keep_probe": true, "console_seconds": 0.05, "interface": "jtag"}));
-    session.call("capture_swo", until("itm tick")).failed("probe_held").has("trace_left_enabled", false);
+    session
+        .call("capture_swo", until("itm tick"))
+        .failed("probe_held")
+        .has("trace_left_enabled", Value::Null)
+        .has("target_changes", json!([]));
 }
 
 #[test]
@@ -93,14 +97,15 @@ fn refusals_leave_the_trace_off() {
         .call("capture_swo", until("x"))
         .failed("unsupported")
         .says("error", "no ITM")
-        .has("trace_left_enabled", false);
+        .has("trace_left_enabled", Value::Null)
+        .has("target_changes", json!([]));
     assert!(!session.launches().iter().any(|launch| launch.contains("swv")));
 
     let mut session = tracing("f407", Firmware::new("itm"));
     session.call("board_state", json!({})).verified();
     session.quirk("stuck-probe", true);
     let refused = session.call("capture_swo", until("x")).failed("tcp_cmd");
-    refused.has("trace_left_enabled", false).has("target_changes", json!([]));
+    refused.has("trace_left_enabled", Value::Null).has("target_changes", json!([])).has("target_changes", json!([]));
     assert_eq!(session.memory(ITM_TER, 4), [0; 4]);
 
     session.quirk("stuck-probe", false);

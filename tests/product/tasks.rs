@@ -134,7 +134,7 @@ fn a_deadlock_in_a_heap_with_no_section_is_found_and_a_reset_in_mid_call_is_noti
         ("write_memory", json!({"symbol": "xNextTaskUnblockTime", "value": 0})),
     ] {
         arguments["elf_path"] = json!(elf);
-        reset_in_second_launch(&mut session, tool, &arguments).unverified("reset after this ELF was seen in use");
+        reset_in_second_launch(&mut session, tool, &arguments).unverified("reset while it was being read");
     }
     let from_dump = json!({"symbol": "xTickCount", "elf_path": elf, "dump_path": dump});
     Offline::start().call("read_memory", from_dump).unverified("when the dump was saved, the target was reset");

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use stlink_witness::base::{Mask, files, hex};
-use stlink_witness::clt::programmer::{Listing, Transcript};
-use stlink_witness::clt::recording::{Program, Recording, Source, understand};
+use stlink_witness::internals::base::{Mask, files, hex};
+use stlink_witness::internals::clt::programmer::{Listing, Transcript};
+use stlink_witness::internals::clt::recording::{Program, Recording, Source, understand};
 
 use crate::prelude::*;
 
@@ -35,7 +35,7 @@ fn replay(recording: &Recording) -> Result<(), String> {
 
 fn recordings(folder: &Path) -> Vec<(PathBuf, Recording)> {
     let read = |path: PathBuf| {
-        let text = files::decode_text(&std::fs::read(&path).unwrap());
+        let text = files::decode_text(&std::fs::read(&path).unwrap()).into_owned();
         let recording = toml::from_str(&text).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
         (path, recording)
     };

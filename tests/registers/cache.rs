@@ -2,8 +2,8 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use stlink_witness::base::files;
-use stlink_witness::svd::RegisterMap;
+use stlink_witness::internals::base::files;
+use stlink_witness::internals::svd::RegisterMap;
 
 use crate::fixture::*;
 

@@ -1,10 +1,10 @@
 use std::path::Path;
 
-use stlink_witness::base::ErrorKind;
-use stlink_witness::clt::install::Toolchain;
-use stlink_witness::settings::{Environment, Settings};
-use stlink_witness::svd::SvdSource::{Argument, BoardName, DeviceName};
-use stlink_witness::svd::{Chip, Named, SvdSource};
+use stlink_witness::internals::base::ErrorKind;
+use stlink_witness::internals::clt::install::Toolchain;
+use stlink_witness::internals::settings::{Environment, Settings};
+use stlink_witness::internals::svd::SvdSource::{Argument, BoardName, DeviceName};
+use stlink_witness::internals::svd::{Chip, Named, SvdSource};
 
 use crate::fixture::*;
 

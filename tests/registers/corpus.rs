@@ -5,10 +5,10 @@ use std::io::Read;
 use std::path::Path;
 
 use regex::Regex;
-use stlink_witness::base::{ErrorKind, Span, files};
-use stlink_witness::effects::Consent::Withheld;
-use stlink_witness::effects::{Registry, takes_whole_value};
-use stlink_witness::svd::{Named, RegisterMap};
+use stlink_witness::internals::base::{Detail, ErrorKind, Span, files};
+use stlink_witness::internals::effects::Consent::Withheld;
+use stlink_witness::internals::effects::{Registry, takes_whole_value};
+use stlink_witness::internals::svd::{Named, RegisterMap};
 
 use crate::fixture::*;
 use crate::writes::write;
@@ -78,7 +78,7 @@ fn check_reads(map: &RegisterMap, blocks: &BTreeMap<&str, Block<'_>>, at_least: 
     assert!(expected.len() >= at_least, "only {expected:?}");
     for (name, address) in expected {
         let refusal = registry.clear(Span::word(address), Withheld).expect_err(name);
-        assert_eq!(refusal.details[0].0, "read_effects", "{name}: {refusal}");
+        assert!(matches!(refusal.details[0], Detail::ReadEffects(_)), "{name}: {refusal}");
 
         let Named::Peripheral(peripheral) = map.find(name).unwrap().named else { panic!("{name}") };
         let plan = registry.plan(&peripheral, Withheld).unwrap();
@@ -121,7 +121,7 @@ fn every_receive_register_in_sts_files_is_refused() {
         check_writes(&map, &blocks);
         if name == "STM32N657" {
             let marked = Registry::new(&map, &[]).clear_register(&register(&map, "ETH.DMAC0MFCR"), Withheld);
-            assert_says(&marked.unwrap_err().details[0].1, &["marked readAction in STM32N657"]);
+            assert_says(serde_json::json!(marked.unwrap_err().details[0]), &["marked readAction in STM32N657"]);
         }
     }
 }

@@ -1,9 +1,9 @@
-use stlink_witness::base::{ErrorKind, Span};
-use stlink_witness::devicedb::BoardFile;
-use stlink_witness::devicedb::Provenance::{Assumed, Measured, UserStated, VendorDb};
-use stlink_witness::effects::Consent::{Given, Withheld};
-use stlink_witness::effects::{self, LeftOut, Registry};
-use stlink_witness::svd::{Named, RegisterMap};
+use stlink_witness::internals::base::{ErrorKind, Span};
+use stlink_witness::internals::devicedb::BoardFile;
+use stlink_witness::internals::devicedb::Provenance::{Assumed, Measured, UserStated, VendorDb};
+use stlink_witness::internals::effects::Consent::{Given, Withheld};
+use stlink_witness::internals::effects::{self, LeftOut, Registry};
+use stlink_witness::internals::svd::{Named, RegisterMap};
 
 use crate::fixture::*;
 
@@ -74,8 +74,7 @@ fn a_refusal_names_the_register_the_effect_and_the_way_on() {
     let registry = Registry::new(&map, &[]);
     let failure = registry.clear_register(&register(&map, "USART1.RDR"), Withheld).unwrap_err();
     assert_says(&failure, &["USART1.RDR", "takes the received character", "read_effects_ok"]);
-    let (field, effects) = &failure.details[0];
-    assert_eq!((*field, effects[0]["provenance"].as_str()), ("read_effects", Some("measured")));
+    assert_eq!(serde_json::json!(failure.details[0])["read_effects"][0]["provenance"], "measured");
 
     let read = registry.clear(Span::new(0x4001_3801, 0x1D), Withheld).unwrap();
     assert_eq!(read.span(), Span::new(0x4001_3800, 0x20));

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use stlink_witness::base::DeviceId;
-use stlink_witness::cortexm::Cpu;
-use stlink_witness::svd::{Chip, Library, Named, Register, RegisterMap};
+use stlink_witness::internals::base::DeviceId;
+use stlink_witness::internals::cortexm::Cpu;
+use stlink_witness::internals::svd::{Chip, Library, Named, Register, RegisterMap};
 use tempfile::TempDir;
 
 pub const M0: u32 = 0x410C_C200;

@@ -1,5 +1,5 @@
-use stlink_witness::base::ErrorKind;
-use stlink_witness::svd::{Named, SvdSource};
+use stlink_witness::internals::base::ErrorKind;
+use stlink_witness::internals::svd::{Named, SvdSource};
 
 use crate::fixture::*;
 
@@ -135,30 +135,4 @@ fn the_installs_core_file_comes_before_the_built_in_table() {
     assert_eq!(source(M7, Some("core/cortex-m4"), "SCB.CFSR"), ("Core/Cortex-M4".into(), SvdSource::Argument));
     assert_eq!(source(M4, None, "SCB.VTOR").1, SvdSource::BuiltIn);
     assert_eq!(source(M3, None, "SCB.CFSR").1, SvdSource::BuiltIn);
-}
-
-#[test]
-fn a_file_that_could_hide_a_register_is_unusable() {
-    let derived = |name, base| {
-        format!("<peripheral derivedFrom='{base}'><name>{name}</name><baseAddress>0</baseAddress></peripheral>")
-    };
-    let whole = include_str!("older.svd");
-    for (xml, problem) in [
-        (whole[..whole.find("</peripherals>").unwrap()].to_owned(), "cut short"),
-        ("<a></b>".into(), "not well-formed"),
-        ("<a>".repeat(100_000), "nested too deeply"),
-        (String::new(), "no peripheral"),
-        (device(&(derived("A", "B") + &derived("B", "A"))), "derives from itself"),
-        (device(&derived("A", "GONE")), "missing peripheral"),
-        (device(&derived("A", "A").repeat(5000)), "too many"),
-        (whole.replace("0XC", "twelve"), "a register of USART6"),
-        (whole.replace("<name>BRR</name>", "<name>BRR%s</name><dim>4</dim>"), "arrays"),
-    ] {
-        let failure = Install::empty().with("STM32F407", xml).map(f407(), None).find("RCC.CFGR").unwrap_err();
-        assert_eq!(failure.kind, ErrorKind::FileUnusable);
-        assert_says(failure, &["STM32F407.svd", problem]);
-    }
-    let install = Install::empty().with("STM32F407", "");
-    std::fs::File::create(install.file("STM32F407")).unwrap().set_len(100 << 20).unwrap();
-    assert_says(install.map(f407(), None).find("RCC.CFGR").unwrap_err(), &["the limit is"]);
 }

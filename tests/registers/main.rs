@@ -8,4 +8,5 @@ mod corpus;
 mod effects;
 mod fixture;
 mod lookup;
+mod parsing;
 mod writes;

@@ -1,7 +1,7 @@
-use stlink_witness::base::{Failure, Span};
-use stlink_witness::devicedb::{BoardFile, Devices};
-use stlink_witness::effects::{WriteTarget, check_write, takes_whole_value, vital_bits};
-use stlink_witness::svd::{Chip, Field, Register, RegisterMap};
+use stlink_witness::internals::base::{Failure, Span};
+use stlink_witness::internals::devicedb::{BoardFile, Devices};
+use stlink_witness::internals::effects::{WriteTarget, check_write, takes_whole_value, vital_bits};
+use stlink_witness::internals::svd::{Chip, Field, Register, RegisterMap};
 
 use crate::fixture::*;
 

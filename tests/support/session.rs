@@ -39,6 +39,10 @@ impl Session {
         let id = self.begin(tool, arguments);
         let result = self.client.finish(id);
         assert_eq!(result["simulated"], true, "{result}");
+        let is_empty = |value: &Value| [json!(null), json!(""), json!([]), json!({})].contains(value);
+        let may_be_empty = ["target_was_reset", "halted_during_call", "trace_left_enabled", "value", "before", "after"];
+        let mut fields = result.as_object().unwrap().iter().filter(|(name, _)| !may_be_empty.contains(&name.as_str()));
+        assert!(!fields.any(|(_, value)| is_empty(value)), "a field is empty in {result:#}");
 
         let events = self.rig.with_events(|events| events[earlier..].to_vec());
         let happened = |test: &dyn Fn(&Value) -> bool| events.iter().any(test);
@@ -50,7 +54,7 @@ impl Session {
         });
         // A program can halt itself, with a breakpoint instruction.
         let was_halted = happened(&|event| event["event"] == "halt") && result["error_kind"] != "halted";
-        let said = |field: &str| result.get(field).map_or(Some(false), Value::as_bool);
+        let said = |field: &str| result.get(field).unwrap_or_else(|| panic!("no {field} in {result:#}")).as_bool();
         assert!(said("target_was_reset").is_none_or(|said| said == was_reset), "reset: {was_reset}, but {result:#}");
         assert!(!(was_halted && said("halted_during_call") == Some(false)), "a halt is left out of {result:#}");
         assert!(!changed_flash || result["backup"].is_string(), "flash changed with no backup: {result:#}");
@@ -137,6 +141,12 @@ fn field<'a>(result: &'a Value, field: &str) -> &'a Value {
     if field.starts_with('/') { result.pointer(field).unwrap_or(&Value::Null) } else { &result[field] }
 }
 
+/// What the manual says that the lack of a field stands for. A misspelt name stands for nothing.
+fn when_absent(name: &str) -> Option<Value> {
+    let members: Vec<&str> = name.split('/').filter(|key| !key.is_empty() && key.parse::<usize>().is_err()).collect();
+    stlink_witness::internals::tools::TOOLS.iter().find_map(|tool| tool.when_absent(&members.join(".")))
+}
+
 impl Verdicts for Value {
     #[track_caller]
     fn verified(self) -> Value {
@@ -166,7 +176,8 @@ impl Verdicts for Value {
     #[track_caller]
     fn has(self, name: &str, value: impl Into<Value>) -> Value {
         let value = value.into();
-        assert!(*field(&self, name) == value, "{name} is not {value}: {self:#}");
+        let found = Some(field(&self, name).clone()).filter(|found| !found.is_null() || value.is_null());
+        assert!(found.or_else(|| when_absent(name)).as_ref() == Some(&value), "{name} is not {value}: {self:#}");
         self
     }
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use regex::Regex;
-use stlink_witness::variables::{Number, Scalar, Value};
+use stlink_witness::internals::variables::{Number, Scalar, Value};
 
 use crate::fixture::{CLANG, CLASSES, KINDS, Program, RUST, fixture, scratch};
 

@@ -1,7 +1,7 @@
 //! The `until` grammar.
 
-use stlink_witness::base::{ErrorKind, Failure};
-use stlink_witness::variables::{Condition, Scalar, Value};
+use stlink_witness::internals::base::{ErrorKind, Failure};
+use stlink_witness::internals::variables::{Condition, Scalar, Value};
 
 use crate::fixture::{KINDS, Program, RUST, assert_failure};
 

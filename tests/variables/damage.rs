@@ -4,9 +4,9 @@ use std::fmt::Write;
 use std::fs;
 
 use object::{Object, ObjectSection};
-use stlink_witness::base::ErrorKind;
-use stlink_witness::image::Image;
-use stlink_witness::variables::DebugInfo;
+use stlink_witness::internals::base::ErrorKind;
+use stlink_witness::internals::image::Image;
+use stlink_witness::internals::variables::DebugInfo;
 
 use crate::fixture::{CLANG, CLASSES, KINDS, Program, RUST, scratch};
 

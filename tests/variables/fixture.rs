@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 
 use object::{Object, ObjectSection, SectionKind};
 use serde_json::Value as Json;
-use stlink_witness::base::{ErrorKind, Failure, Span};
-use stlink_witness::variables::{DebugInfo, Value, Variable};
+use stlink_witness::internals::base::{ErrorKind, Failure, Span};
+use stlink_witness::internals::variables::{DebugInfo, Value, Variable};
 use tempfile::TempDir;
 
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/variables/fixtures");

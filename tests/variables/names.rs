@@ -1,8 +1,8 @@
 //! Which variable a name means, and each reason for there being none.
 
 use serde_json::json;
-use stlink_witness::base::{ErrorKind, Span, hex};
-use stlink_witness::variables::DebugInfo;
+use stlink_witness::internals::base::{Detail, ErrorKind, Span, hex};
+use stlink_witness::internals::variables::DebugInfo;
 
 use crate::fixture::{CLANG, CLASSES, KINDS, NAMES, Program, RUST, assert_failure};
 
@@ -78,7 +78,7 @@ fn a_symbol_without_a_type_still_has_a_place() {
     let span = NAMES.info.span_of("bare_state").unwrap();
     assert_eq!(NAMES.read(span).unwrap(), [1, 0, 0, 0, 2, 0, 0, 0]);
     let failure = NAMES.refuses("bare.c::bare_state", ErrorKind::NoType, "(8 bytes)");
-    assert_eq!(failure.details, [("address", json!(hex(span.start))), ("size_bytes", json!(8))]);
+    assert_eq!(failure.details, [Detail::Address(hex(span.start)), Detail::SizeBytes(8)]);
     assert_eq!(NAMES.read(Span::word(NAMES.info.span_of("unmarked").unwrap().start)).unwrap(), [12, 0, 0, 0]);
 }
 

@@ -1,8 +1,8 @@
 //! Members, indexes, pointers and variants.
 
 use serde_json::json;
-use stlink_witness::base::{ErrorKind, Span};
-use stlink_witness::variables::Resolution;
+use stlink_witness::internals::base::{ErrorKind, Span};
+use stlink_witness::internals::variables::Resolution;
 
 use crate::fixture::{CLASSES, KINDS, NAMES, RUST, assert_failure};
 

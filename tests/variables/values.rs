@@ -1,7 +1,7 @@
 //! How values are shown, flattened and cut.
 
 use serde_json::json;
-use stlink_witness::variables::{Scalar, Value};
+use stlink_witness::internals::variables::{Scalar, Value};
 
 use crate::fixture::{CLASSES, KINDS, NAMES, RUST};
 

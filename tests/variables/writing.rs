@@ -1,6 +1,6 @@
 //! Text to bytes.
 
-use stlink_witness::base::ErrorKind;
+use stlink_witness::internals::base::ErrorKind;
 
 use crate::fixture::{CLANG, CLASSES, KINDS, Program, RUST, assert_failure};
 

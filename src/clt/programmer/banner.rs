@@ -2,13 +2,7 @@
 
 use super::{hex_number, known, labelled};
 use crate::base::{DeviceId, pattern};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct FlashSize {
-    pub kib: u32,
-    /// Taken from the programmer's database, not read from the chip.
-    pub is_default: bool,
-}
+use crate::engine::{Connection, FlashSize};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Banner {
@@ -55,9 +49,19 @@ impl Banner {
         }
     }
 
-    /// True only if the probe measured the target's supply and found none.
-    pub fn is_unpowered(&self) -> bool {
-        self.voltage.is_some_and(|volts| volts < 1.0)
+    pub fn connection(&self) -> Connection {
+        let Self { firmware, board, revision, device_name, .. } = self.clone();
+        Connection {
+            probe_firmware: firmware,
+            board,
+            voltage: self.voltage,
+            clock_khz: self.swd_khz.or(self.jtag_khz),
+            device_id: self.device_id.filter(|_| self.serial.is_some()),
+            revision,
+            device_name,
+            flash_size: self.flash_size,
+            enables_low_power_debug: self.enables_low_power_debug,
+        }
     }
 }
 

@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::base::settings::DEFAULT_SERVER_PORT;
 use crate::base::{Interface, ProbeSerial, Span, hex};
-use crate::settings::DEFAULT_SERVER_PORT;
 
 /// UM2237 may cap one `-r32` at this.
 const LONGEST_READ: u32 = 32 << 10;

@@ -1,7 +1,9 @@
 //! The programmer's error lines as causes, each with a next step that fits the evidence.
 
 use super::Transcript;
-use crate::base::{ErrorKind, Failure, Interface};
+use crate::base::{Detail, ErrorKind, Failure, Interface};
+use crate::clt::PROGRAMMER;
+use crate::engine::{Cause, Wording};
 
 const CAUSES: [(&str, ErrorKind); 26] = [
     ("No debug probe detected", ErrorKind::NoProbe),
@@ -48,53 +50,54 @@ pub fn classify(errors: &[String]) -> Option<(ErrorKind, &str)> {
     first_in(&CAUSES).or_else(|| first_in(&VAGUE_CAUSES))
 }
 
-/// Why a run that was to `task` did not. Output that names no known cause is quoted.
+/// Why a run that was to `task` did not.
 pub fn explain(transcript: &Transcript, task: &str, interface: Interface) -> Failure {
+    cause(transcript, interface).explain(task)
+}
+
+/// Output that names no known cause is quoted.
+pub fn cause(transcript: &Transcript, interface: Interface) -> Cause {
     let Some((kind, line)) = classify(&transcript.errors) else {
         let why = if transcript.was_killed { "as it was killed or crashed" } else { "and named no known cause" };
-        return Failure::new(ErrorKind::ToolFailed, format!("ST's programmer did not {task}, {why}"))
+        let failure = Failure::new(ErrorKind::ToolFailed, why)
             .next("Read programmer_output, and run `stlink-witness --check`.")
-            .with("programmer_output", transcript.tail(8));
+            .with(Detail::ProgrammerOutput(transcript.tail(8)));
+        return Cause { failure, wording: Wording::DidNot(PROGRAMMER) };
     };
-    let mut errors: Vec<&str> = Vec::new();
+    let mut errors: Vec<String> = Vec::new();
     for error in &transcript.errors {
-        if errors.len() < 6 && !errors.contains(&error.as_str()) {
-            errors.push(error);
+        if errors.len() < 6 && !errors.contains(error) {
+            errors.push(error.clone());
         }
     }
     let line = line.split(" If your product").next().unwrap_or(line);
-    let failure = Failure::new(kind, format!("ST's programmer could not {task}: {line}")).with("errors", errors);
-    match kind {
+    let failure = Failure::new(kind, line).with(Detail::Errors(errors));
+    let failure = match kind {
         ErrorKind::NoTarget => no_target(failure, transcript, interface),
         _ => failure.next(remedy(kind)),
-    }
+    };
+    Cause { failure, wording: Wording::CouldNot(PROGRAMMER) }
 }
 
 /// No power, no JTAG, a closed port and a wrong port all print the same lines.
 fn no_target(failure: Failure, transcript: &Transcript, interface: Interface) -> Failure {
-    let banner = &transcript.banner;
+    let banner = transcript.banner.connection();
     if let Some(volts) = banner.voltage.filter(|_| banner.is_unpowered()) {
-        let failure = failure.with("hint", format!("The probe measures {volts:.2} V at the target."));
-        return failure.with("target_voltage", volts).next("Power the board, and check the probe's VDD wire.");
+        let failure = failure.with(Detail::Hint(format!("The probe measures {volts:.2} V at the target.")));
+        return failure.with(Detail::TargetVoltage(volts)).next("Power the board, and check the probe's VDD wire.");
     }
     let supply = banner.voltage.map(|volts| format!(" The target is at {volts:.2} V.")).unwrap_or_default();
-    let (cause, step) = if interface == Interface::Jtag {
-        (
-            "Not every probe and board has JTAG: an on-board STLINK-V3E answers this way.",
-            "Call again with interface \"swd\".",
-        )
+    let hinting = |cause: &str| failure.with(Detail::Hint(format!("{cause}{supply}")));
+    if interface == Interface::Jtag {
+        hinting("Not every probe and board has JTAG: an on-board STLINK-V3E answers this way.")
+            .next("Call again with interface \"swd\".")
     } else if banner.board.as_deref().is_some_and(|board| board.contains("N6")) {
-        (
-            "An STM32N6 keeps its debug port closed in flash boot.",
-            "Set BOOT1 high (development boot) and power-cycle the board.",
-        )
+        hinting("An STM32N6 keeps its debug port closed in flash boot.")
+            .next("Set BOOT1 high (development boot) and power-cycle the board.")
     } else {
-        (
-            "Its program may have taken the SWD pins or be asleep with debug off; or the SWD wires are not connected.",
-            "If the program sleeps, call reset_target with debug_in_sleep: true. Otherwise check the wires, and that it leaves PA13 and PA14 alone.",
-        )
-    };
-    failure.with("hint", format!("{cause}{supply}")).next(step)
+        hinting("Its program may have taken the SWD pins or be asleep with debug off; or the SWD wires are not connected.")
+            .next_by_reset("If the program sleeps, call reset_target with debug_in_sleep: true. Otherwise check the wires, and that it leaves PA13 and PA14 alone.")
+    }
 }
 
 fn remedy(kind: ErrorKind) -> &'static str {

@@ -2,29 +2,7 @@
 
 use super::{known, labelled, plain_text, transcript};
 use crate::base::{ProbeSerial, pattern};
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ListedProbe {
-    pub serial: ProbeSerial,
-    pub firmware: Option<String>,
-    pub board: Option<String>,
-    /// How many there are, not which to use.
-    pub access_ports: Option<u8>,
-}
-
-impl ListedProbe {
-    /// A probe that could not be opened is listed all the same, with junk or nothing in its fields.
-    pub fn is_readable(&self) -> bool {
-        self.firmware.is_some()
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ListedPort {
-    pub name: String,
-    pub location: String,
-    pub serial: Option<ProbeSerial>,
-}
+use crate::engine::{ListedPort, ListedProbe};
 
 #[derive(Debug, Clone, Default)]
 pub struct Listing {
@@ -72,9 +50,5 @@ impl Listing {
             }
         }
         Some(listing)
-    }
-
-    pub fn port_of(&self, serial: &ProbeSerial) -> Option<&ListedPort> {
-        self.ports.iter().find(|port| port.serial.as_ref() == Some(serial))
     }
 }

@@ -9,11 +9,11 @@ mod run;
 mod swv;
 mod transcript;
 
-pub use banner::{Banner, FlashSize};
+pub use banner::Banner;
 pub use command::{Connect, Mode, Step, listing_arguments};
-pub use errors::{classify, explain};
-pub use listing::{ListedPort, ListedProbe, Listing};
-pub use option_bytes::{OptionBytes, OptionField};
+pub use errors::{cause, classify, explain};
+pub use listing::Listing;
+pub use option_bytes::OptionBytes;
 pub use run::{OUTPUT_LIMIT, Running};
 pub use swv::{EXIT_KEY, RECEPTION_STARTED, SwvLog};
 pub use transcript::{ReadBlock, Transcript};

@@ -2,15 +2,7 @@
 
 use super::{hex_number, plain_text};
 use crate::base::pattern;
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct OptionField {
-    /// The heading that it stands under.
-    pub group: String,
-    pub name: String,
-    pub value: u32,
-    pub meaning: String,
-}
+use crate::engine::OptionField;
 
 #[derive(Debug, Clone, Default)]
 pub struct OptionBytes {
@@ -41,10 +33,5 @@ impl OptionBytes {
             }
         }
         found
-    }
-
-    /// RDP, or PRODUCT_STATE, which takes its place on the H5.
-    pub fn read_protection(&self) -> Option<&OptionField> {
-        self.fields.iter().find(|field| matches!(field.name.as_str(), "RDP" | "PRODUCT_STATE"))
     }
 }

@@ -7,8 +7,8 @@ use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 
 use crate::base::{ErrorKind, Failure};
-use crate::clt::process::{Child, Fate, Output};
 use crate::clt::recording::arguments_of;
+use crate::engine::process::{Child, Fate, Output};
 
 pub const OUTPUT_LIMIT: usize = 8 << 20;
 /// Of output without end, the part that can show what was done to the core.

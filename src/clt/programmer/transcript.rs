@@ -15,6 +15,12 @@ pub struct ReadBlock {
     pub words: Vec<u32>,
 }
 
+impl ReadBlock {
+    pub fn is_whole(&self) -> bool {
+        self.size > 0 && self.words.len() == self.size as usize / 4
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Transcript {
     pub text: String,

@@ -1,0 +1,88 @@
+//! One probe, as ST's programs reach it. This chooses the route of each batch.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::fast_reads::FastReads;
+use super::{StTools, flash_write, launch, serving, swo, trials};
+use crate::base::{Call, Failure, ProbeSerial};
+use crate::engine::{
+    Abilities, Batch, Check, Connection, Engine, Entry, Finding, Ground, Op, Reply, Route, Server, ServerRequest,
+    ServerStart, SwoCapture, Trace,
+};
+
+/// A launch saves one range to a file and prints the others, and its output is bounded.
+const PRINTED_LIMIT: u32 = 192 << 10;
+
+pub(super) struct StProbe {
+    pub st: Arc<StTools>,
+    pub serial: ProbeSerial,
+    /// Where ST's programs run and our private copies lie.
+    pub folder: PathBuf,
+    /// The most commands that one launch runs, once a chain has been seen cut.
+    pub longest_chain: Option<usize>,
+    /// Our last GDB server started stlink-server.
+    pub started_daemon: bool,
+    last_connection: Connection,
+    fast_reads: Option<FastReads>,
+}
+
+impl StProbe {
+    pub fn new(st: Arc<StTools>, serial: ProbeSerial, folder: PathBuf) -> Self {
+        let last_connection = Connection::default();
+        Self { st, serial, folder, longest_chain: None, started_daemon: false, last_connection, fast_reads: None }
+    }
+}
+
+#[async_trait]
+impl Engine for StProbe {
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            has_fast_reads: self.fast_reads.is_some(),
+            longest_batch: self.longest_chain,
+            batch_bytes: PRINTED_LIMIT,
+        }
+    }
+
+    async fn run(&mut self, call: &Call, batch: Batch<'_>) -> Reply {
+        if let Some(fast_reads) = self.fast_reads.as_mut().filter(|_| batch.entry == Entry::HotPlug) {
+            let reply = fast_reads.run(call, self.st.settings.tool_timeout, &batch.ops).await;
+            return Reply { connection: self.last_connection.clone(), ..reply };
+        }
+        let reply = match batch.ops.iter().any(Op::changes_flash) {
+            true => flash_write::run(self, call, batch).await,
+            false => launch::run(self, call, batch).await,
+        };
+        let reply = reply.unwrap_or_else(Reply::not_run);
+        if reply.connection.device_id.is_some() {
+            self.last_connection = Connection { enables_low_power_debug: false, ..reply.connection.clone() };
+        }
+        reply
+    }
+
+    async fn start_server(&mut self, call: &Call, request: ServerRequest) -> ServerStart {
+        serving::start(self, call, request).await
+    }
+
+    async fn read_through(&mut self, call: &Call, server: Option<&dyn Server>) -> Result<(), Failure> {
+        self.fast_reads = None;
+        if let Some(server) = server {
+            self.fast_reads = Some(FastReads::connect(call, server.port()).await?);
+        }
+        Ok(())
+    }
+
+    async fn start_swo(&mut self, call: &Call, route: Route, trace: Trace) -> (Reply, Option<Box<dyn SwoCapture>>) {
+        swo::start(self, call, route, trace).await.unwrap_or_else(|failure| (Reply::not_run(failure), None))
+    }
+
+    async fn take_over(&mut self, call: &Call) -> Result<(), Failure> {
+        serving::wait_for_orphan(self, call).await
+    }
+
+    async fn try_own(&mut self, call: &Call, check: &Check, ground: Ground) -> Result<Finding, Failure> {
+        trials::run(self, call, check, ground).await
+    }
+}

@@ -1,0 +1,90 @@
+//! What an engine is asked to do.
+
+use std::fs::File;
+
+use futures_util::future::BoxFuture;
+
+use crate::base::{Interface, Span};
+use crate::program::image::Sparse;
+
+/// The way to a core.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Route {
+    pub interface: Interface,
+    pub access_port: u8,
+}
+
+/// How a batch gets at the core.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Entry {
+    /// Beside the running program.
+    HotPlug,
+    UnderReset,
+    ResetPulse,
+    /// Through the external flash loader of this name, which takes the core over.
+    Loader(String),
+}
+
+/// No operation can write option bytes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Op {
+    /// Whole words.
+    Read(Span),
+    ReadFlash(Span),
+    /// Waits for the batch's `pause`, with the core still halted. It reads at least `least` bytes from the start of
+    /// `within`, and more if stalling takes that.
+    ReadAndPause {
+        within: Span,
+        least: u32,
+    },
+    WriteWord(u32, u32),
+    WriteByte(u32, u8),
+    Halt,
+    /// Halts the core too.
+    Registers,
+    Resume,
+    OptionBytes,
+    /// Erases every sector that the bytes touch, and programs them.
+    Program(Sparse),
+    EraseSectors(Vec<u32>),
+    EraseAll,
+}
+
+impl Op {
+    pub const fn word(address: u32) -> Self {
+        Self::Read(Span::word(address))
+    }
+
+    /// A batch with such an operation runs to its end, whatever becomes of the call or of this process.
+    pub fn changes_flash(&self) -> bool {
+        matches!(self, Self::Program(_) | Self::EraseSectors(_) | Self::EraseAll)
+    }
+}
+
+/// What an engine may do with a batch that is too long for one connection.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Splitting {
+    Never,
+    /// It has reads with effects, so no operation may run twice.
+    WithoutRepeats,
+    /// It opens with a read of CPUID, and its writes bear being repeated.
+    Freely,
+}
+
+pub struct Batch<'a> {
+    pub route: Route,
+    pub entry: Entry,
+    pub ops: Vec<Op>,
+    pub splitting: Splitting,
+    /// What it reads may have been typed at the firmware, so no transcript of it is saved.
+    pub is_secret: bool,
+    pub pause: Option<BoxFuture<'a, ()>>,
+    /// The probe's lock, for a process that outlives us to keep.
+    pub lock: Option<File>,
+}
+
+impl Batch<'_> {
+    pub fn new(route: Route, entry: Entry, ops: Vec<Op>) -> Self {
+        Self { route, entry, ops, splitting: Splitting::Never, is_secret: false, pause: None, lock: None }
+    }
+}

@@ -1,0 +1,96 @@
+//! What an engine assumes, in a form that the self-test can try on a real board.
+
+use super::Route;
+use crate::base::Span;
+
+pub struct Check {
+    pub name: &'static str,
+    /// What we rely on, or a question.
+    pub claim: &'static str,
+    /// The trial that must have held.
+    pub needs: Option<Trial>,
+    pub trial: Trial,
+}
+
+/// All but the last two are made through the seam, and so serve every engine.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Trial {
+    Listing,
+    Connect,
+    HotPlug,
+    AddressZero,
+    OptionBytes,
+    Reset,
+    ResetBit,
+    ServerStart,
+    RamLoad,
+    RamStart,
+    Breakpoint,
+    Watch,
+    VectorCatches,
+    FastRead,
+    FastWrite,
+    SharedRead,
+    LiveRead,
+    LiveWrite,
+    Demcr,
+    PcSamples,
+    Mark,
+    Halt,
+    FailedRead,
+    FailedWrite,
+    Swo,
+    Own(Disturbance),
+    /// With the reason.
+    Never(&'static str),
+}
+
+/// What an engine's own trial does to the board.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Disturbance {
+    None,
+    /// It reads the self-test's program.
+    NeedsProgram,
+    Halts,
+    Resets,
+    /// The GDB server is stopped before it.
+    EndsServer,
+}
+
+impl Trial {
+    /// Such a trial is made only with `--run`.
+    pub fn disturbs(self) -> bool {
+        use Trial::*;
+        !matches!(self, Listing | Connect | HotPlug | AddressZero | OptionBytes | Own(Disturbance::None) | Never(_))
+    }
+}
+
+/// Where an engine's own trial may read.
+#[derive(Debug, Clone, Copy)]
+pub struct Ground {
+    pub route: Route,
+    /// A few bytes that do not change, and give nothing of a user's program away.
+    pub steady: Span,
+    /// A kilobyte of the self-test's program.
+    pub filler: Span,
+}
+
+/// How an experiment came out, with what was seen.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Finding {
+    Held(String),
+    Broken(String),
+    /// To a question where either answer is provided for.
+    Answered(String),
+    /// It does not apply here, or was not allowed.
+    NotChecked(String),
+    /// It was tried, and something else got in the way.
+    Inconclusive(String),
+}
+
+impl Finding {
+    /// `seen` says what was seen either way.
+    pub fn held_if(holds: bool, seen: String) -> Self {
+        if holds { Self::Held(seen) } else { Self::Broken(seen) }
+    }
+}

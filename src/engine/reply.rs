@@ -1,0 +1,181 @@
+//! What happened in a batch, as the engine tells it.
+
+use std::collections::BTreeMap;
+
+use crate::base::{DeviceId, ErrorKind, Failure, Span, word_of};
+use crate::cortexm::CPUID;
+use crate::program::image::Run;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct FlashSize {
+    pub kib: u32,
+    /// Taken from a database, not read from the chip.
+    pub is_default: bool,
+}
+
+/// What connecting showed of the probe and the target.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Connection {
+    pub probe_firmware: Option<String>,
+    pub board: Option<String>,
+    pub voltage: Option<f64>,
+    pub clock_khz: Option<u32>,
+    /// `None` unless the probe that was asked for reached a target.
+    pub device_id: Option<DeviceId>,
+    pub revision: Option<String>,
+    pub device_name: Option<String>,
+    pub flash_size: Option<FlashSize>,
+    /// Connecting has set DBGMCU's low-power bits.
+    pub enables_low_power_debug: bool,
+}
+
+impl Connection {
+    /// True only if the probe measured the target's supply and found none.
+    pub fn is_unpowered(&self) -> bool {
+        self.voltage.is_some_and(|volts| volts < 1.0)
+    }
+
+    /// In KiB, if it was read from the chip.
+    pub fn measured_flash(&self) -> Option<u32> {
+        self.flash_size.filter(|size| !size.is_default).map(|size| size.kib)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct OptionField {
+    /// The heading that it stands under.
+    pub group: String,
+    pub name: String,
+    pub value: u32,
+    pub meaning: String,
+}
+
+/// RDP, or PRODUCT_STATE, which takes its place on the H5.
+pub fn read_protection(fields: &[OptionField]) -> Option<&OptionField> {
+    fields.iter().find(|field| matches!(field.name.as_str(), "RDP" | "PRODUCT_STATE"))
+}
+
+/// The engine's word that it let the core go on.
+#[derive(Debug, Clone, Copy)]
+pub struct Resumed {
+    /// How many of the reply's reads came before that.
+    pub reads_before: usize,
+    pub has_complained_since: bool,
+}
+
+/// Why something is missing from a reply. Only the caller knows what that something was for.
+#[derive(Debug, Clone)]
+pub struct Cause {
+    /// Its message is completed by [`Self::explain`].
+    pub failure: Failure,
+    pub wording: Wording,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Wording {
+    /// This program gave the reason.
+    CouldNot(&'static str),
+    /// This program gave none.
+    DidNot(&'static str),
+    /// The message stands alone.
+    Whole,
+}
+
+impl Cause {
+    pub fn explain(&self, task: &str) -> Failure {
+        let reason = &self.failure.message;
+        let message = match self.wording {
+            Wording::CouldNot(program) if reason.is_empty() => format!("{program} could not {task}"),
+            Wording::CouldNot(program) => format!("{program} could not {task}: {reason}"),
+            Wording::DidNot(program) => format!("{program} did not {task}, {reason}"),
+            Wording::Whole => reason.clone(),
+        };
+        Failure { message, ..self.failure.clone() }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Reply {
+    pub connection: Connection,
+    /// Each read that arrived whole, in the order of the batch. One address can be read twice.
+    pub reads: Vec<Run>,
+    /// Reads that were thrown away or made again. They may have consumed a sticky bit.
+    pub discarded: Vec<Run>,
+    pub registers: BTreeMap<String, u32>,
+    pub option_bytes: Vec<OptionField>,
+    pub resumed: Option<Resumed>,
+    pub may_have_reset: bool,
+    /// An erase or a write was set going.
+    pub may_have_changed_flash: bool,
+    /// First and last sector of each erase that was announced, whether or not it followed.
+    pub erased_sectors: Vec<(u32, u32)>,
+    pub claims_write: bool,
+    /// The engine's last words on an erase or a write.
+    pub output: String,
+    /// The engine reported an error, whether or not it is a known one.
+    pub has_complained: bool,
+    pub cause: Cause,
+    /// Its process was killed, and so has undone nothing that it undoes as it leaves.
+    pub was_killed: bool,
+    /// Why the batch was not run, or was broken off.
+    pub aborted: Option<Failure>,
+}
+
+impl Reply {
+    pub fn empty(cause: Cause) -> Self {
+        Self {
+            connection: Connection::default(),
+            reads: Vec::new(),
+            discarded: Vec::new(),
+            registers: BTreeMap::new(),
+            option_bytes: Vec::new(),
+            resumed: None,
+            may_have_reset: false,
+            may_have_changed_flash: false,
+            erased_sectors: Vec::new(),
+            claims_write: false,
+            output: String::new(),
+            has_complained: false,
+            cause,
+            was_killed: false,
+            aborted: None,
+        }
+    }
+
+    pub fn not_run(failure: Failure) -> Self {
+        Self { aborted: Some(failure.clone()), ..Self::empty(Cause { failure, wording: Wording::Whole }) }
+    }
+
+    /// The kind of error that the engine named, if it named one.
+    pub fn complaint(&self) -> Option<ErrorKind> {
+        (self.has_complained && !matches!(self.cause.wording, Wording::DidNot(_))).then_some(self.cause.failure.kind)
+    }
+
+    /// Why a batch that was to `task` did not.
+    pub fn explain(&self, task: &str) -> Failure {
+        self.cause.explain(task)
+    }
+
+    /// The bytes of each read of exactly `span`, in order.
+    pub fn bytes_of(&self, span: Span) -> impl Iterator<Item = &[u8]> {
+        self.reads.iter().filter(move |run| run.span() == span).map(|run| run.bytes.as_slice())
+    }
+
+    pub fn run_of(&self, span: Span) -> Option<Run> {
+        self.reads.iter().find(|run| run.span() == span).cloned()
+    }
+
+    /// Each value read from one word.
+    pub fn words_at(&self, address: u32) -> Vec<u32> {
+        self.bytes_of(Span::word(address)).map(word_of).collect()
+    }
+
+    pub fn word_at(&self, address: u32) -> Option<u32> {
+        self.bytes_of(Span::word(address)).next().map(word_of)
+    }
+
+    /// Whether a batch that opens and closes with a read of CPUID got to its end.
+    pub fn is_bracketed(&self) -> bool {
+        self.words_at(CPUID).len() >= 2
+    }
+}

@@ -1,0 +1,111 @@
+//! Gathering the evidence that a target holds a program, and that it is the one in use.
+//!
+//! Anyone may write flash between two calls, so each call compares the whole image, in the batch that reads its values.
+
+use super::{Inspector, Program, by_batch};
+use crate::base::{ErrorKind, Failure, Span};
+use crate::effects;
+use crate::ops::flash;
+use crate::session::{Access, Board, ImageReads, Readable, Readout, Snapshot};
+use crate::verify::{self, Expected, Verdict};
+
+/// Sections this close are read as one.
+const READ_GAP: u32 = 256;
+
+impl<T: Readable> Inspector<T> {
+    /// `identity`, unless another program may have taken over since. A reset leaves RAM looking sound.
+    pub(super) fn unless_lapsed(&self, identity: Verdict) -> Verdict {
+        verify::still(identity, self.target.ledger())
+    }
+
+    /// The same at a halt, whose PC tells where the core is even if no sample could.
+    pub(super) fn at_halt(&mut self, identity: Verdict, snapshot: &Snapshot) -> Verdict {
+        let identity = self.unless_lapsed(identity);
+        let (Some(board), Some(program)) = (self.target.board(), &self.program) else { return identity };
+        let outside =
+            verify::halted_outside(&program.image, &board.part(), &snapshot.registers, &snapshot.readout.look);
+        let Some(outside) = outside else { return identity };
+        board.saw_pc(&[snapshot.registers.pc()]);
+        identity.and(outside)
+    }
+}
+
+impl Program {
+    /// What to read beside the values, for [`Self::is_held`] to judge.
+    pub fn image_reads(&self, board: &Board) -> ImageReads {
+        // What is refused here is not read, and so counts as different.
+        let cleared = |span| effects::clear(span).ok();
+        ImageReads {
+            blocks: self.blocks(board).0.into_iter().filter_map(cleared).collect(),
+            witness: self.witness().and_then(|(address, _)| cleared(Span::word(address))),
+            identifies: true,
+        }
+    }
+
+    /// Where its read-only bytes lie: what fits in one batch, and the rest.
+    fn blocks(&self, board: &Board) -> (Vec<Span>, Vec<Span>) {
+        // Half of the room is left for the values.
+        by_batch(
+            &Span::merge(self.constant.spans().map(|span| span.aligned(4)), READ_GAP),
+            board.abilities().batch_bytes / 2,
+        )
+    }
+
+    /// The claim that the target holds every read-only byte. Never `failed`: another build on the
+    /// target leaves the words that were read true, and only their meaning in doubt.
+    pub async fn is_held(&self, board: &mut Board, readout: &Readout) -> Result<Verdict, Failure> {
+        let (in_batch, rest) = self.blocks(board);
+        let mut holds = match &readout.image {
+            Err(failure) => failure.clone().into(),
+            Ok(read) => {
+                verify::holds(&self.constant.within(in_batch), read, Expected::Image, |at| self.image.section_at(at))
+            }
+        };
+        if holds.is_verified() && !rest.is_empty() {
+            let compared = flash::compare(board, Access::Live, &self.image, &self.constant.within(rest)).await;
+            holds = holds.and(compared.unwrap_or_else(Verdict::Failed));
+        }
+        let not_held = "the target was not seen to hold this ELF";
+        match holds {
+            Verdict::Failed(failure) if failure.kind == ErrorKind::Cancelled => Err(failure),
+            Verdict::Failed(failure) if failure.kind == ErrorKind::VerifyMismatch => {
+                board.saw_mismatch(&self.image);
+                Ok(Verdict::unchecked_with_details(
+                    not_held,
+                    failure.next("Give the ELF that the target runs, or load this one."),
+                ))
+            }
+            Verdict::Failed(failure) => Ok(Verdict::unchecked(not_held, failure)),
+            holds => Ok(verify::witnessed(holds, readout, self.witness().map(|(_, word)| word))),
+        }
+    }
+
+    /// The claim that this program, which the target holds, is the one in use.
+    pub async fn is_in_use(&self, target: &mut impl Readable, readout: &Readout) -> Result<Verdict, Failure> {
+        let in_use = self.seems_in_use(target, readout).await?;
+        Ok(verify::unrefuted(in_use, &self.image, &target.part(), &target.ledger().last_seen()))
+    }
+
+    /// The same, whatever earlier calls saw of the core.
+    pub async fn seems_in_use(&self, target: &mut impl Readable, readout: &Readout) -> Result<Verdict, Failure> {
+        let (part, cpu, look) = (target.part(), target.cpu(), &readout.look);
+        let mut reset_vector = readout.reset_vector_at_zero.filter(|_| look.vtor == 0);
+        if reset_vector.is_none()
+            && verify::needs_reset_vector(&self.image, &part, cpu, look)
+            && let Ok(read) = effects::clear(Span::between(look.vtor, u64::from(look.vtor) + 8))
+        {
+            match target.read(vec![read], ImageReads::default()).await {
+                Err(failure) if failure.kind == ErrorKind::Cancelled => return Err(failure),
+                outcome => reset_vector = outcome.ok().and_then(|table| table.word(look.vtor.checked_add(4)?)),
+            }
+        }
+        Ok(verify::in_use(&self.image, &part, cpu, look, &target.ledger().last_seen(), reset_vector))
+    }
+
+    /// The address and value of a constant word that is not zero: the last of its run, as builds differ there most.
+    pub(super) fn witness(&self) -> Option<(u32, u32)> {
+        let backwards = |span: Span| (span.aligned(4).start / 4..=span.last() / 4).rev().map(|index| index * 4);
+        let mut words = self.constant.spans().flat_map(backwards);
+        words.find_map(|address| Some((address, self.constant.word(address).filter(|&word| word != 0)?)))
+    }
+}

@@ -1,0 +1,10 @@
+//! The jobs that tools are made of. Each gets observations from a board and has `verify` judge them.
+
+pub mod faults;
+pub mod flash;
+pub mod health;
+pub mod inspect;
+pub mod rtt;
+pub mod samples;
+pub mod start;
+pub mod stops;

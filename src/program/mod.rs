@@ -1,0 +1,11 @@
+//! What we know of the firmware: images, debug information, stacks, kernels and dumps. Nothing here reads a board.
+
+pub mod code;
+pub mod dump;
+pub mod health;
+pub mod image;
+pub mod rtos;
+pub mod rtt;
+pub mod stack;
+pub mod thumb;
+pub mod variables;

@@ -1,0 +1,321 @@
+//! The DWARF of one file, with every entry reachable by a small id. Damage reads as absence.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use gimli::{AttributeValue, DwAt, DwTag, LittleEndian, Reader as _, UnitOffset, UnitType, constants as dw};
+use object::{CompressionFormat, Object, ObjectSection};
+
+use crate::base::Span;
+use crate::program::image::{Elf, NAME_LIMIT};
+
+pub type Reader = gimli::EndianArcSlice<LittleEndian>;
+pub type Unit = gimli::Unit<Reader>;
+pub type Entry = gimli::DebuggingInformationEntry<Reader>;
+
+const ORIGIN_LIMIT: usize = 8;
+
+/// Ids sort in the order of the file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct DieId {
+    unit: u32,
+    offset: u32,
+}
+
+/// Why a file's debug information is missing, wholly or in part.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Gap {
+    Absent,
+    Compressed,
+    Split,
+    Damaged,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Language {
+    C,
+    Cpp,
+    Rust,
+}
+
+pub struct Dwarf {
+    sections: gimli::Dwarf<Reader>,
+    /// Those of `.debug_info` come first.
+    units: Vec<(Unit, Language)>,
+    signatures: HashMap<u64, DieId>,
+    pub gap: Option<Gap>,
+}
+
+impl Dwarf {
+    pub fn load(file: &Elf<'_>) -> Self {
+        let mut gap = None;
+        let Ok(mut sections) = gimli::Dwarf::load(|id| {
+            let data = match file.section_by_name(id.name()).map(|section| section.compressed_data()) {
+                Some(Ok(section)) if section.format == CompressionFormat::None => section.data,
+                None if file.section_by_name(&id.name().replacen('.', ".z", 1)).is_none() => &[],
+                unusable => {
+                    gap = Some(if matches!(unusable, Some(Err(_))) { Gap::Damaged } else { Gap::Compressed });
+                    &[]
+                }
+            };
+            Ok::<_, std::convert::Infallible>(Reader::new(Arc::from(data), LittleEndian))
+        });
+        sections.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
+        let mut dwarf = Self { sections, units: Vec::new(), signatures: HashMap::new(), gap };
+        if gap != Some(Gap::Compressed) {
+            for header in dwarf.sections.units().chain(dwarf.sections.type_units()) {
+                if header.ok().and_then(|header| dwarf.add_unit(header)).is_none() {
+                    dwarf.gap = Some(Gap::Damaged);
+                }
+            }
+        }
+        dwarf.gap = dwarf.gap.or(dwarf.units.is_empty().then_some(Gap::Absent));
+        dwarf
+    }
+
+    fn add_unit(&mut self, header: gimli::UnitHeader<Reader>) -> Option<()> {
+        let unit = self.sections.unit(header).ok()?;
+        let language = match unit.entry(unit.root_offset()).ok()?.attr_value(dw::DW_AT_language) {
+            Some(AttributeValue::Language(dw::DW_LANG_Rust)) => Language::Rust,
+            Some(AttributeValue::Language(language))
+                if language.static_string().is_some_and(|s| s.contains("plus")) =>
+            {
+                Language::Cpp
+            }
+            _ => Language::C,
+        };
+        if let UnitType::Type { type_signature, type_offset } = unit.type_() {
+            self.signatures.insert(type_signature.0, id(self.units.len(), type_offset)?);
+        }
+        if unit.dwo_id.is_some() {
+            self.gap = Some(Gap::Split);
+        }
+        self.units.push((unit, language));
+        Some(())
+    }
+
+    /// Visits every entry in the order of the file. False if some could not be read.
+    pub fn scan(&self, mut visit: impl FnMut(DieId, &Entry)) -> bool {
+        let mut whole = true;
+        for (index, (unit, _)) in self.units.iter().enumerate() {
+            let mut cursor = unit.entries();
+            while let Ok(Some(entry)) = cursor.next_dfs().inspect_err(|_| whole = false) {
+                if let Some(id) = id(index, entry.offset()) {
+                    visit(id, entry);
+                }
+            }
+        }
+        whole
+    }
+
+    pub fn die(&self, id: DieId) -> Option<Die<'_>> {
+        let (unit, _) = self.units.get(id.unit as usize)?;
+        self.wrap(id, unit.entry(UnitOffset(id.offset as usize)).ok()?)
+    }
+
+    /// The first entry of each unit.
+    pub fn roots(&self) -> Vec<Die<'_>> {
+        let units = self.units.iter().enumerate();
+        units.filter_map(|(index, (unit, _))| self.die(id(index, unit.root_offset())?)).collect()
+    }
+
+    pub fn wrap(&self, id: DieId, entry: Entry) -> Option<Die<'_>> {
+        let (unit, language) = self.units.get(id.unit as usize)?;
+        Some(Die { dwarf: self, unit, language: *language, id, entry })
+    }
+}
+
+fn id(unit: usize, offset: UnitOffset) -> Option<DieId> {
+    Some(DieId { unit: unit.try_into().ok()?, offset: offset.0.try_into().ok()? })
+}
+
+/// One debugging information entry.
+#[derive(Clone)]
+pub struct Die<'a> {
+    dwarf: &'a Dwarf,
+    unit: &'a Unit,
+    entry: Entry,
+    pub language: Language,
+    pub id: DieId,
+}
+
+impl<'a> Die<'a> {
+    pub fn tag(&self) -> DwTag {
+        self.entry.tag()
+    }
+
+    pub fn has(&self, name: DwAt) -> bool {
+        self.entry.has_attr(name)
+    }
+
+    pub fn flag(&self, name: DwAt) -> bool {
+        matches!(self.entry.attr_value(name), Some(AttributeValue::Flag(true)))
+    }
+
+    pub fn unsigned(&self, name: DwAt) -> Option<u64> {
+        self.entry.attr_value_raw(name)?.udata_value()
+    }
+
+    /// A constant's bits. Only `sdata` has a sign of its own; otherwise the type decides.
+    pub fn constant(&self, name: DwAt) -> Option<i128> {
+        match self.entry.attr_value_raw(name)? {
+            AttributeValue::Sdata(value) => Some(value.into()),
+            AttributeValue::Data16(value) => Some(value.cast_signed()),
+            AttributeValue::Block(block) if block.len() <= 16 => {
+                Some(block.bytes().iter().rev().fold(0, |value, &byte| value << 8 | i128::from(byte)))
+            }
+            other => other.udata_value().map(i128::from),
+        }
+    }
+
+    /// The operations of an expression, with indexed addresses looked up. None for a location list.
+    pub fn operations(&self, name: DwAt) -> Option<Vec<gimli::Operation<Reader>>> {
+        let mut source = self.entry.attr_value(name)?.exprloc_value()?.operations(self.unit.encoding());
+        let mut operations = Vec::new();
+        while let Some(operation) = source.next().ok()? {
+            operations.push(match operation {
+                gimli::Operation::AddressIndex { index } => {
+                    gimli::Operation::Address { address: self.dwarf.sections.address(self.unit, index).ok()? }
+                }
+                other => other,
+            });
+        }
+        Some(operations)
+    }
+
+    /// The expression that holds while the PC is at `address`.
+    pub fn evaluation_at(&self, name: DwAt, address: u32) -> Option<gimli::Evaluation<Reader>> {
+        let value = self.entry.attr_value(name)?;
+        let listed = || {
+            let mut list = self.dwarf.sections.attr_locations(self.unit, value.clone()).ok()??;
+            let mut entries = std::iter::from_fn(|| list.next().ok()?);
+            Some(entries.find(|entry| (entry.range.begin..entry.range.end).contains(&address.into()))?.data)
+        };
+        Some(value.exprloc_value().or_else(listed)?.evaluation(self.unit.encoding()))
+    }
+
+    pub fn indexed_address(&self, index: gimli::DebugAddrIndex) -> Option<u64> {
+        self.dwarf.sections.address(self.unit, index).ok()
+    }
+
+    /// The base type that an expression of this entry names.
+    pub fn value_type(&self, offset: UnitOffset) -> Option<gimli::ValueType> {
+        match offset.0 {
+            0 => Some(gimli::ValueType::Generic),
+            _ => gimli::ValueType::from_entry(&self.unit.entry(offset).ok()?).ok()?,
+        }
+    }
+
+    /// Where its code is.
+    pub fn ranges(&self) -> Vec<Span> {
+        let Ok(mut ranges) = self.dwarf.sections.die_ranges(self.unit, &self.entry) else { return Vec::new() };
+        let ranges = std::iter::from_fn(|| ranges.next().ok()?);
+        ranges.filter_map(|range| Some(Span::between(u32::try_from(range.begin).ok()? & !1, range.end))).collect()
+    }
+
+    /// From the line table of this entry's unit, for an address within the function at `symbol`.
+    pub fn line_at(&self, address: u32, symbol: Span) -> Option<(String, u32)> {
+        let mut rows = self.unit.line_program.clone()?.rows();
+        let (mut best, mut start) = (None::<gimli::LineRow>, None);
+        while let Some((_, &row)) = rows.next_row().ok()? {
+            let is_dropped = *start.get_or_insert(row.address()) == 0 && symbol.start != 0;
+            if row.address() > address.into() {
+                if let Some(best) = best.filter(|_| !is_dropped) {
+                    return Some((self.file_numbered(best.file_index())?, best.line()?.get().try_into().ok()?));
+                }
+            } else if !best.is_some_and(|best| best.address() == row.address() && best.is_stmt() && !row.is_stmt()) {
+                best = Some(row);
+            }
+            if row.end_sequence() {
+                (best, start) = (None, None);
+            }
+        }
+        None
+    }
+
+    pub fn reference(&self, name: DwAt) -> Option<DieId> {
+        match self.entry.attr_value(name)? {
+            AttributeValue::UnitRef(offset) => id(self.id.unit as usize, offset),
+            AttributeValue::DebugTypesRef(signature) => self.dwarf.signatures.get(&signature.0).copied(),
+            AttributeValue::DebugInfoRef(offset) => {
+                let units = &self.dwarf.units;
+                let after = units.partition_point(|(unit, _)| unit.debug_info_offset().is_some_and(|at| at <= offset));
+                let index = after.checked_sub(1)?;
+                id(index, offset.to_unit_offset(&units.get(index)?.0.header)?)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn follow(&self, name: DwAt) -> Option<Die<'a>> {
+        self.dwarf.die(self.reference(name)?)
+    }
+
+    /// This entry, then those it completes: LTO, inlining and C++ spread one thing over several.
+    pub fn origins(&self) -> impl Iterator<Item = Die<'a>> + use<'a> {
+        let links = [dw::DW_AT_abstract_origin, dw::DW_AT_specification, dw::DW_AT_signature];
+        std::iter::successors(Some(self.clone()), move |die| links.iter().find_map(|&link| die.follow(link)))
+            .take(ORIGIN_LIMIT)
+    }
+
+    /// The first of [`Self::origins`] that has the attribute.
+    pub fn holder(&self, name: DwAt) -> Option<Die<'a>> {
+        self.origins().find(|die| die.has(name))
+    }
+
+    pub fn name(&self) -> Option<String> {
+        let holder = self.holder(dw::DW_AT_name)?;
+        holder.text(holder.entry.attr_value(dw::DW_AT_name)?).filter(|name| !name.is_empty())
+    }
+
+    fn text(&self, value: AttributeValue<Reader>) -> Option<String> {
+        Some(text(&self.dwarf.sections.attr_string(self.unit, value).ok()?))
+    }
+
+    /// None if they cannot all be read: a struct must not lose members silently.
+    pub fn children(&self) -> Option<Vec<Die<'a>>> {
+        let mut tree = self.unit.entries_tree(Some(self.entry.offset())).ok()?;
+        let mut source = tree.root().ok()?.children();
+        let mut children = Vec::new();
+        while let Some(child) = source.next().ok()? {
+            let entry = child.entry();
+            children.push(self.dwarf.wrap(id(self.id.unit as usize, entry.offset())?, entry.clone())?);
+        }
+        Some(children)
+    }
+
+    /// The source file that was compiled, which for a header's variable is not where it is declared.
+    pub fn unit_file(&self) -> Option<String> {
+        Some(text(self.origins().last()?.unit.name.as_ref()?).replace('\\', "/"))
+    }
+
+    /// As the compiler was given it: relative to the build's folder, or absolute.
+    pub fn declared_file(&self) -> Option<String> {
+        let holder = self.holder(dw::DW_AT_decl_file)?;
+        holder.file_numbered(holder.unsigned(dw::DW_AT_decl_file)?)
+    }
+
+    /// A file in the line table of this entry's unit.
+    pub fn file_numbered(&self, index: u64) -> Option<String> {
+        let header = self.unit.line_program.as_ref()?.header();
+        let file = header.file(index)?;
+        let name = self.text(file.path_name())?;
+        let absolute = name.starts_with(['/', '\\']) || name.get(1..2) == Some(":");
+        let folder = file.directory(header).filter(|_| file.directory_index() != 0 && !absolute);
+        let path = match folder.and_then(|folder| self.text(folder)) {
+            Some(folder) if !folder.is_empty() => format!("{}/{name}", folder.trim_end_matches(['/', '\\'])),
+            _ => name,
+        };
+        Some(path.replace('\\', "/").trim_start_matches("./").to_owned())
+    }
+
+    pub fn declared_in(&self) -> Option<String> {
+        let file = self.declared_file()?;
+        let line = self.holder(dw::DW_AT_decl_line).and_then(|die| die.unsigned(dw::DW_AT_decl_line));
+        Some(line.map_or_else(|| file.clone(), |line| format!("{file}:{line}")))
+    }
+}
+
+fn text(string: &Reader) -> String {
+    String::from_utf8_lossy(&string.bytes()[..string.len().min(NAME_LIMIT)]).into_owned()
+}

@@ -1,0 +1,197 @@
+//! A probe's console: found by the probe's serial, and kept open between calls so that boot text is not lost.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Probe, Session};
+use crate::base::settings::{ConsoleSetting, Settings};
+use crate::base::{ErrorKind, Failure, ProbeSerial, files};
+use crate::engine::{Freshness, ProbeList};
+use crate::streams::{Heard, Line, Listen, Matches, Message, Port, Reading, Stream, Tuning, decode, serial};
+
+const HALTED_DRAIN_LIMIT: Duration = Duration::from_secs(1);
+const TELLING_LIMIT: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub(super) struct Console {
+    /// The line's, once there is one.
+    stream: Arc<Stream>,
+    line: Option<Arc<Line>>,
+    trouble: Option<Failure>,
+    /// The last start, if no other process has heard of it through a shared port.
+    pub untold_start: Option<String>,
+}
+
+impl Console {
+    pub fn is_open(&self) -> bool {
+        self.line.as_ref().is_some_and(|line| line.is_open())
+    }
+
+    /// False if it was not open.
+    pub async fn close(&mut self) -> bool {
+        let Some(line) = &self.line else { return false };
+        line.close().await
+    }
+
+    /// Closes it and ends its log.
+    pub async fn release(&mut self) -> bool {
+        let Some(line) = &self.line else { return false };
+        line.release().await
+    }
+
+    /// To be awaited while the core is halted: what was on its way has then arrived.
+    pub fn drained(&self) -> impl Future<Output = ()> + use<> {
+        let line = self.line.clone();
+        async move {
+            if let Some(line) = line {
+                line.drain(HALTED_DRAIN_LIMIT).await;
+            }
+        }
+    }
+
+    /// The same, and then it sets that text aside. For a console that is open.
+    pub fn marking(&self, what: &'static str) -> impl Future<Output = ()> + use<> {
+        let (drained, stream) = (self.drained(), self.stream.clone());
+        async move {
+            drained.await;
+            stream.mark_start(what);
+        }
+    }
+
+    pub fn mark_now(&mut self, what: &str) {
+        self.stream.mark_start(what);
+        self.untold_start = (!self.is_open()).then(|| what.to_owned());
+    }
+}
+
+/// Whether a call that only needs the console waits for earlier calls on its probe.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Queueing {
+    InTurn,
+    OnlyToOpen,
+}
+
+/// A probe's console, open. The probe is free again while the caller uses it.
+pub async fn line(
+    session: &Session,
+    serial: Option<ProbeSerial>,
+    tuning: Tuning,
+    queueing: Queueing,
+) -> Result<Arc<Line>, Failure> {
+    let (serial, list) = session.choose(serial).await?;
+    let open = session.host.ports.lines().into_iter().find_map(|line| {
+        let ((owner, port), speed) = (line.owner()?, line.speed()?);
+        (owner == serial && tuning.applied_to(speed) == speed && line.is_open()).then_some((line, port))
+    });
+    if let Some((line, port)) = open.filter(|_| queueing == Queueing::OnlyToOpen) {
+        session.log().console_port = Some(port);
+        return Ok(line);
+    }
+    let mut probe = session.wait_for(&serial, list).await?;
+    let line = try_open(&mut probe, tuning).await;
+    drop(probe);
+    session.tidy().await;
+    line
+}
+
+/// The end of what the console has received. It stays there for later calls.
+pub fn recent_text(probe: &Probe) -> String {
+    const KEPT: u64 = 16 << 10;
+    decode(&probe.state().console.stream.tail_without_echoes(KEPT))
+}
+
+/// Opens the console unless it is open. A failure is kept for [`Heard::trouble`].
+pub async fn open(probe: &mut Probe) {
+    // A start sets aside all earlier text, so what was missed of it is no news.
+    let opened = try_open(probe, Tuning::default()).await.map(|line| line.take_gap_note());
+    probe.state_mut().console.trouble = opened.err();
+}
+
+/// Waits out the window that began at `started`, or until the match has settled.
+pub(super) async fn wait(probe: &Probe, listen: &Listen, started: Instant) -> Result<Matches, Failure> {
+    let rest = Listen { window: listen.window.saturating_sub(started.elapsed()), ..listen.clone() };
+    let (call, stream) = (probe.call(), &probe.state().console.stream);
+    let reading = Reading::by(&call);
+    stream.wait(&call, &rest, &reading, stream.since_start(&reading)).await
+}
+
+pub(super) fn take_heard(probe: &mut Probe, listen: &Listen, matches: Matches) -> Heard {
+    let (reading, console) = (Reading::by(&probe.call()), &mut probe.state_mut().console);
+    let mut heard = console.stream.take(listen, &reading, console.stream.since_start(&reading), matches);
+    heard.trouble = console.trouble.take().or_else(|| console.line.as_ref()?.trouble());
+    heard
+}
+
+/// Text that other processes hold of the last program must not pass for the new one's.
+pub(super) async fn tell_of_start(probe: &mut Probe) {
+    if let Some(what) = probe.state_mut().console.untold_start.take() {
+        let message = Message::Started { serial: probe.serial().to_string(), what };
+        probe.session.host.ports.ask_peers::<()>(&message, TELLING_LIMIT).await;
+    }
+}
+
+/// The port that is, or would be, this probe's console.
+pub async fn port_of(probe: &mut Probe) -> Option<Port> {
+    let Session { host, call, .. } = probe.session.clone();
+    if matches!(host.settings.console, ConsoleSetting::SoleProbe(_)) && probe.list.is_none() {
+        probe.list = host.list(&call, Freshness::Unchanged).await.ok();
+    }
+    find_port(&host.settings, probe.serial(), probe.list.as_ref())
+}
+
+async fn try_open(probe: &mut Probe, tuning: Tuning) -> Result<Arc<Line>, Failure> {
+    let serial = probe.serial().clone();
+    let is_ours = |line: &Arc<Line>| line.owner().is_some_and(|(owner, _)| owner == serial);
+    let known = probe.state().console.line.clone().filter(is_ours);
+    if known.is_none() {
+        let console = &mut probe.state_mut().console;
+        *console = Console { untold_start: console.untold_start.take(), ..Console::default() };
+    }
+    let port = match known.as_ref().filter(|line| line.is_open()).and_then(|line| line.owner()) {
+        Some((_, port)) => port,
+        None => port_of(probe).await.ok_or_else(|| {
+            Failure::new(ErrorKind::NoConsole, format!("no serial port was found for probe {serial}"))
+                .next("Check the serial with list_probes. An ST-LINK/V2 has no port: name one in STLINK_MCP_CONSOLE.")
+        })?,
+    };
+    probe.session.log().console_port = Some(port.clone());
+    let line = probe.session.host.ports.open_line(&port.path, tuning, known).await?;
+    line.set_owner(serial, port);
+    let console = &mut probe.state_mut().console;
+    (console.stream, console.line) = (line.stream.clone(), Some(line.clone()));
+    Ok(line)
+}
+
+/// A bare path in the setting counts only if `list` shows a single probe.
+pub fn find_port(settings: &Settings, serial: &ProbeSerial, list: Option<&ProbeList>) -> Option<Port> {
+    let stated = match &settings.console {
+        ConsoleSetting::BySerial(ports) => ports.get(serial),
+        ConsoleSetting::SoleProbe(path) => {
+            list.is_some_and(|list| matches!(&list.probes[..], [only] if only.serial == *serial)).then_some(path)
+        }
+    };
+    let from = |source| move |path: String| Port { path, source };
+    (stated.cloned().map(from("STLINK_MCP_CONSOLE")))
+        .or_else(|| by_udev_name(serial).map(from("udev serial name")))
+        .or_else(|| Some(list?.port_of(serial)?.location.clone()).map(from("probe list")))
+        .or_else(|| by_usb_serial(serial).map(from("USB serial number")))
+}
+
+fn by_udev_name(serial: &ProbeSerial) -> Option<String> {
+    let mark = format!("_{serial}-IF");
+    let links = files::entries(Path::new("/dev/serial/by-id"));
+    let link = links.into_iter().find(|link| files::name_of(link).to_uppercase().contains(&mark))?;
+    Some(link.to_string_lossy().into_owned())
+}
+
+fn by_usb_serial(serial: &ProbeSerial) -> Option<String> {
+    let ours = serial::available().into_iter().filter(|port| {
+        let found = serial::usb_of(port).and_then(|usb| usb.serial_number.as_ref());
+        found.is_some_and(|found| found.eq_ignore_ascii_case(serial.as_str()))
+    });
+    // macOS lists each port twice, and `cu.` sorts before `tty.`.
+    ours.map(|port| port.port_name).min()
+}

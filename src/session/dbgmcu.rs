@@ -1,0 +1,205 @@
+//! DBGMCU's bits, which outlast a reset: setting them, noticing that the programmer has, and taking them back.
+//!
+//! What we know of them is a file under the probe's lock, so that any process of ours can take them back.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::board::{after_reset, check_link};
+use super::ledger::{Change, Event};
+use super::probe::Observed;
+use super::restart::RESUME_AND_CHECK;
+use super::{Board, Probe, identify};
+use crate::base::{ErrorKind, Failure, files};
+use crate::cortexm::CPUID;
+use crate::devicedb::{ASLEEP_WORD, Part};
+use crate::engine::{Batch, Entry, Op};
+use crate::program::image::Image;
+
+const FILE: &str = "dbgmcu.json";
+const FILE_LIMIT: u64 = 4096;
+/// For Sleep, Stop and Standby, of which a part may lack the first.
+const LOW_POWER: u32 = 0b111;
+/// TRACE_IOEN of the series whose DBGMCU lies on the core's own bus.
+const TRACE_PIN: (u32, u32) = (0xE004_2004, 1 << 5);
+
+/// Some bits of each register.
+pub type Bits = BTreeMap<u32, u32>;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Record {
+    /// Seen clear, and then set by us.
+    ours: Bits,
+    /// Set by the programmer before anything could be read, so the program may have set them first.
+    programmers: Bits,
+    /// Whether a program that we loaded has DBGMCU's address in it. `None` unless we wrote the one that boots.
+    program_refers_to_it: Option<bool>,
+}
+
+/// What a release did about DBGMCU.
+#[derive(Debug, Clone, Default)]
+pub struct TakenBack {
+    pub cleared: Bits,
+    /// Ours, and not seen to be cleared.
+    pub in_doubt: Bits,
+    /// They may be the program's own.
+    pub left: Bits,
+}
+
+/// Sets the low-power bits, and says whether they took. That takes a reset, as the core may be asleep now.
+pub async fn allow_debug_in_sleep(board: &mut Board) -> Result<bool, Failure> {
+    let part = board.part();
+    let (register, bits) = part.dbgmcu_control().map(|at| (at, part.debug_in_sleep_bits())).ok_or_else(|| {
+        Failure::new(ErrorKind::Unsupported, format!("where device {} has DBGMCU's sleep bits is not known", part.id))
+            .next("Leave out `debug_in_sleep`, and have the firmware set them.")
+    })?;
+    let before = word_under_reset(board, &[], register).await?.ok_or_else(unread)?;
+    let mut after = before;
+    if before & bits != bits {
+        board.changed(Change::SleepBits(register));
+        note_ours(&board.probe, register, bits & !before);
+        // A write that does not read back can end the batch.
+        after = word_under_reset(board, &[Op::WriteWord(register, before | bits)], register).await?.unwrap_or(before);
+        if after == before {
+            board.undone(Change::SleepBits(register));
+        }
+    }
+    Ok(after & bits == bits)
+}
+
+/// Reads a register after `first`, while a reset has the core halted.
+async fn word_under_reset(board: &mut Board, first: &[Op], register: u32) -> Result<Option<u32>, Failure> {
+    let ops = [first, &[Op::word(register)], &RESUME_AND_CHECK].concat();
+    Ok(board.run(board.batch(Entry::UnderReset, after_reset(&ops))).await?.word_at(register))
+}
+
+/// The target now holds `image`.
+pub(super) fn note_image(board: &Board, image: &Image) {
+    let (part, mut record) = (board.part(), load(&board.probe));
+    let Some(control) = part.dbgmcu_control() else { return };
+    let refers = image.refers_to_block(control);
+    let boots =
+        image.vector_table(|at| part.fold(at)).is_some_and(|it| Some(part.fold(it.address)) == part.boot_address());
+    record.program_refers_to_it = match record.program_refers_to_it {
+        Some(before) if !boots => Some(before || refers),
+        _ => (boots || refers).then_some(refers),
+    };
+    save(&board.probe, &record);
+}
+
+/// An SWO capture sets this where the part has it.
+pub(super) fn note_trace_pin(board: &Board) {
+    let mut record = load(&board.probe);
+    if board.part().dbgmcu_control() == Some(TRACE_PIN.0) {
+        *record.programmers.entry(TRACE_PIN.0).or_default() |= TRACE_PIN.1;
+        save(&board.probe, &record);
+    }
+}
+/// To be called before the write, which may take although its batch fails.
+pub(super) fn note_ours(probe: &Probe, register: u32, bits: u32) {
+    let mut record = load(probe);
+    *record.ours.entry(register).or_default() |= bits;
+    save(probe, &record);
+}
+
+/// Without power the bits are gone.
+pub(super) fn forget(probe: &Probe) {
+    save(probe, &Record { ours: Bits::new(), programmers: Bits::new(), ..load(probe) });
+}
+
+/// For a call in which the programmer said that it has enabled debug in low-power modes. It is told once.
+pub(super) async fn report_bits_of_connecting(probe: &mut Probe) {
+    let mut record = load(probe);
+    let Some(identity) = probe.state().identity.clone() else { return };
+    let wanted = programmers_masks(&identity.part);
+    if wanted.iter().any(|(register, mask)| record.programmers.get(register).is_some_and(|bits| bits & mask != 0)) {
+        return;
+    }
+    let reads: Vec<Op> = wanted.keys().copied().map(Op::word).collect();
+    let Some(reply) = beside_program(probe, &reads).await else {
+        return probe.record(Event::Changed(Change::BitsMayBeSetByConnecting));
+    };
+    for (register, mask) in wanted {
+        let ours = record.ours.get(&register).copied().unwrap_or(0);
+        let bits = reply.word_at(register).filter(|&word| word != ASLEEP_WORD).unwrap_or(0) & mask & !ours;
+        if bits != 0 {
+            *record.programmers.entry(register).or_default() |= bits;
+            probe.record(Event::Changed(Change::BitsSetByConnecting { register, bits }));
+        }
+    }
+    save(probe, &record);
+}
+
+/// For a release, which may be the first call of its process.
+pub(super) async fn give_back(probe: &mut Probe) -> TakenBack {
+    let Record { ours, programmers, .. } = load(probe);
+    if ours.is_empty() && programmers.is_empty() {
+        return TakenBack::default();
+    }
+    if probe.state().identity.is_none() {
+        identify::quietly(probe).await;
+    }
+    let taken = take_back(probe).await;
+    probe.state_mut().turn.enabled_low_power_debug = false;
+    taken
+}
+
+/// Clears the bits that are known not to be the program's. No connect may follow, as it would set some again.
+async fn take_back(probe: &mut Probe) -> TakenBack {
+    let Record { mut ours, programmers, program_refers_to_it } = load(probe);
+    let mut left = programmers;
+    if program_refers_to_it == Some(false) {
+        std::mem::take(&mut left).into_iter().for_each(|(register, bits)| *ours.entry(register).or_default() |= bits);
+    }
+    let mut taken = TakenBack { left, in_doubt: ours.clone(), ..TakenBack::default() };
+    let reads: Vec<Op> = ours.keys().copied().map(Op::word).collect();
+    let Some(before) = beside_program(probe, &reads).await.filter(|_| !ours.is_empty()) else { return taken };
+    let found = |register: u32| before.word_at(register).filter(|&word| word != ASLEEP_WORD);
+    // DBGMCU_CR is last: once it is cleared, a core that sleeps is out of reach.
+    let set = ours.iter().rev().filter_map(|(&at, &bits)| Some((at, found(at)?, found(at)? & bits)));
+    let (set, clear): (Vec<_>, Vec<_>) = set.partition(|(_, _, bits)| *bits != 0);
+    let writes = set.iter().flat_map(|&(at, word, bits)| [Op::WriteWord(at, word & !bits), Op::word(at)]);
+    let after = if set.is_empty() { None } else { beside_program(probe, &writes.collect::<Vec<_>>()).await };
+    for (register, _, bits) in set.into_iter().chain(clear) {
+        if bits == 0 || after.as_ref().and_then(|after| after.word_at(register)).is_some_and(|word| word & bits == 0) {
+            taken.in_doubt.remove(&register);
+            taken.cleared.extend((bits != 0).then_some((register, bits)));
+        }
+    }
+    let (ours, programmers) = (taken.in_doubt.clone(), taken.left.clone());
+    save(probe, &Record { ours, programmers, program_refers_to_it });
+    taken
+}
+
+async fn beside_program(probe: &mut Probe, ops: &[Op]) -> Option<Observed> {
+    let identity = probe.state().identity.clone().filter(|_| !ops.is_empty())?;
+    let ops = [&[Op::word(CPUID)], ops].concat();
+    let reply = probe.run(Batch::new(identity.route, Entry::HotPlug, ops)).await.ok()?;
+    let (_, id) = check_link(&reply, Some(&identity.part)).ok()?;
+    (id == identity.part.id).then_some(reply)
+}
+
+fn load(probe: &Probe) -> Record {
+    let stored = files::read(&probe.folder().join(FILE), FILE_LIMIT).ok();
+    stored.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+}
+
+fn save(probe: &Probe, record: &Record) {
+    // Without the file the bits are only left on, as the result says.
+    if let Ok(text) = serde_json::to_vec(record) {
+        let _ = std::fs::write(probe.folder().join(FILE), text);
+    }
+}
+
+/// The bits that ST's device database has its programmer set: the low-power modes, and the watchdogs' freeze.
+fn programmers_masks(part: &Part) -> Bits {
+    let mut masks: Bits = part.dbgmcu_control().map(|control| (control, LOW_POWER)).into_iter().collect();
+    part.watchdog_freezes().iter().for_each(|&(register, bits)| *masks.entry(register).or_default() |= bits);
+    masks
+}
+
+fn unread() -> Failure {
+    Failure::new(ErrorKind::ReadFailed, "DBGMCU could not be read")
+        .next("Leave out `debug_in_sleep`, and have the firmware set its bits.")
+}

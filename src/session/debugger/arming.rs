@@ -1,0 +1,83 @@
+//! Setting breakpoints, watches and vector catches on a held core, and taking them out again.
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use crate::base::{ErrorKind, Failure, Span, hex};
+use crate::cortexm::{Cpu, DEMCR, DEMCR_TRCENA, vector_catches};
+use crate::engine::gdb::Point;
+use crate::session::hold::Hold;
+
+const DISARM_WAIT: Duration = Duration::from_secs(2);
+
+/// What a hold has set on its core.
+#[derive(Default)]
+pub(in crate::session) struct Armed {
+    points: Vec<Point>,
+    /// The bits of DEMCR that we added.
+    catches: u32,
+}
+
+impl Hold {
+    pub(in crate::session) async fn arm(&mut self, cpu: Cpu, points: &[Point]) -> Result<(), Failure> {
+        // Watches need the trace unit on.
+        let (demcr, wanted) = (self.gdb.word(DEMCR).await?, vector_catches(cpu) | DEMCR_TRCENA);
+        if demcr & wanted != wanted {
+            self.armed.catches |= wanted & !demcr;
+            self.gdb.write(DEMCR, &(demcr | wanted).to_le_bytes()).await?;
+        }
+        self.keep_only(points).await?;
+        for &point in points {
+            if self.armed.points.contains(&point) {
+                continue;
+            }
+            // Listed first, as the wait for the reply can be cancelled.
+            self.armed.points.push(point);
+            if !self.gdb.insert(point).await? {
+                self.armed.points.pop();
+                let message = format!("the GDB server could not set {}", describe(point));
+                return Err(Failure::new(ErrorKind::BreakpointRefused, message)
+                    .next("Check that this part has memory there, or give fewer locations."));
+            }
+        }
+        Ok(())
+    }
+
+    async fn keep_only(&mut self, points: &[Point]) -> Result<(), Failure> {
+        let mut stuck = None;
+        for point in self.armed.points.clone().into_iter().filter(|point| !points.contains(point)) {
+            match self.gdb.remove(point).await? {
+                true => self.armed.points.retain(|other| *other != point),
+                false => stuck = Some(point),
+            }
+        }
+        let Some(point) = stuck else { return Ok(()) };
+        Err(Failure::new(ErrorKind::ToolFailed, format!("the GDB server could not remove {}", describe(point)))
+            .next("Call release_probe, and load the program again."))
+    }
+
+    pub(in crate::session) async fn disarm(&mut self) -> Result<(), Failure> {
+        self.gdb.catch_up().await?;
+        self.gdb.interrupt().await?;
+        if self.armed.catches != 0 {
+            let demcr = self.gdb.word(DEMCR).await? & !self.armed.catches;
+            self.gdb.write(DEMCR, &demcr.to_le_bytes()).await?;
+            self.armed.catches = 0;
+        }
+        self.keep_only(&[]).await
+    }
+
+    /// For a call that was cut short. False if something may be left set.
+    pub(in crate::session) async fn disarm_anyhow(&mut self) -> bool {
+        let is_armed = self.armed.catches != 0 || !self.armed.points.is_empty();
+        !is_armed || matches!(timeout(DISARM_WAIT, self.disarm()).await, Ok(Ok(())))
+    }
+}
+
+fn describe(point: Point) -> String {
+    match point {
+        Point::Software(address) | Point::Hardware(address) => format!("a breakpoint at {}", hex(address)),
+        Point::Watch(Span { start, .. }) => format!("a watch on {}", hex(start)),
+    }
+}

@@ -1,0 +1,114 @@
+//! A core that a call has halted through GDB: running it from one stop to the next, and reading it there.
+
+mod arming;
+mod control;
+mod reading;
+
+pub(super) use arming::Armed;
+pub use control::{Halter, Motion, Stop};
+pub(super) use control::{advance, halt};
+pub(super) use reading::{is_only_way_in, look_by_halting};
+
+use super::hold::{self, TimeLimit};
+use super::ledger::{Change, Event};
+use super::{Board, ReadBack, dbgmcu, ram_load};
+use crate::base::{ErrorKind, Failure, Span, hex};
+use crate::cortexm::{Comparators, DWT_CTRL, FP_CTRL};
+use crate::effects::ClearedRead;
+use crate::engine::gdb::Gdb;
+use crate::program::image::{Sparse, VectorTable};
+
+/// From [`Self::attach`] to the end of the call, its reads go through GDB.
+pub struct Debugger {
+    pub board: Board,
+}
+
+/// Whether a GDB server of ours is on the probe.
+pub fn is_attached(board: &Board) -> bool {
+    board.probe.state().hold.is_some()
+}
+
+impl Debugger {
+    fn gdb(&mut self) -> Result<(&mut Gdb, TimeLimit), Failure> {
+        let limit = TimeLimit::of(&self.board);
+        Ok((&mut hold::of(&mut self.board)?.gdb, limit))
+    }
+
+    pub async fn comparators(&mut self) -> Result<Comparators, Failure> {
+        let (gdb, limit) = self.gdb()?;
+        Ok(Comparators::new(limit.on(gdb.word(FP_CTRL)).await?, limit.on(gdb.word(DWT_CTRL)).await?))
+    }
+
+    /// The instructions that start in `code`.
+    pub async fn instructions(&mut self, code: ClearedRead, within: Span) -> Result<Vec<(u32, String)>, Failure> {
+        let Some(span) = code.span().intersection(within) else { return Ok(Vec::new()) };
+        let (gdb, limit) = self.gdb()?;
+        limit.on(gdb.disassemble(span)).await
+    }
+
+    /// Stops both watchdogs whenever the core is halted. Fails unless the bits read back set.
+    pub async fn freeze_watchdogs(&mut self) -> Result<(), Failure> {
+        for &(register, bits) in self.board.part().watchdog_freezes() {
+            let (gdb, limit) = self.gdb()?;
+            let before = limit.on(gdb.peripheral_word(register)).await?;
+            if before & bits == bits {
+                continue;
+            }
+            self.board.changed(Change::WatchdogsFrozen(register));
+            dbgmcu::note_ours(&self.board.probe, register, bits & !before);
+            let (gdb, limit) = self.gdb()?;
+            limit.on(gdb.write(register, &(before | bits).to_le_bytes())).await?;
+            let after = limit.on(gdb.peripheral_word(register)).await?;
+            if after == before {
+                self.board.undone(Change::WatchdogsFrozen(register));
+            }
+            if after & bits != bits {
+                let (register, after) = (hex(register), hex(after));
+                let message = format!("the watchdogs are not frozen: DBGMCU {register} read back as {after}");
+                return Err(Failure::new(ErrorKind::WriteFailed, message)
+                    .next("On an STM32C0, F0, G0, L0 or U0, have the firmware turn on DBGMCU's clock in the RCC."));
+            }
+        }
+        Ok(())
+    }
+
+    /// Resets the core and halts it before its first instruction. Also returns the reset vector, if known.
+    pub async fn restart(&mut self) -> Result<(Stop, Option<u32>), Failure> {
+        let vector = ram_load::reset(&mut self.board).await?;
+        Ok((control::after_our_change(&mut self.board).await?, vector))
+    }
+
+    /// A reset boots flash, and the last run has used up a RAM program's initial values. So this
+    /// loads it again, and points the core at its start.
+    pub async fn reload(&mut self, bytes: &Sparse, vectors: VectorTable) -> Result<(Stop, ReadBack), Failure> {
+        let read_back = ram_load::write(&mut self.board, bytes).await?;
+        let (gdb, limit) = self.gdb()?;
+        limit.on(ram_load::enter(gdb, vectors)).await?;
+        Ok((control::after_our_change(&mut self.board).await?, read_back))
+    }
+
+    /// Moves the PC past the program's own BKPT, which would halt the core again at once.
+    pub async fn skip_breakpoint_instruction(&mut self, stop: &Stop) -> Result<Stop, Failure> {
+        self.board.changed(Change::PcMoved(stop.pc()));
+        let (gdb, limit) = self.gdb()?;
+        limit.on(gdb.set_register("pc", stop.pc().wrapping_add(2))).await?;
+        control::after_our_change(&mut self.board).await
+    }
+
+    /// Takes out whatever [`Self::advance`] has set.
+    pub async fn disarm(&mut self) -> Result<(), Failure> {
+        TimeLimit::of(&self.board).on(hold::of(&mut self.board)?.disarm()).await?;
+        self.board.undone(Change::Armed);
+        Ok(())
+    }
+
+    /// Leaves the core at `stop`, and the probe held, when the call ends.
+    pub fn hold_at(&mut self, stop: &Stop) -> Result<(), Failure> {
+        hold::of(&mut self.board)?.stop = Some(Stop { reset: None, ..stop.clone() });
+        let probe = &mut self.board.probe;
+        hold::note_lost_stop(probe);
+        probe.record(Event::StopHeld(probe.call().client.clone()));
+        hold::keep(probe);
+        Ok(())
+    }
+}

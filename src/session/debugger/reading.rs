@@ -1,0 +1,168 @@
+//! Reading memory and the core's state through GDB.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::Debugger;
+use crate::base::{ErrorKind, Failure, Span};
+use crate::cortexm::{
+    CCR, CPUID, Cpu, DEMCR, DFSR, DHCSR, Dhcsr, Exception, FAULT_REGISTERS, FaultRegisters, NVIC_ISPR0, VTOR,
+};
+use crate::devicedb::Part;
+use crate::effects::{self, ClearedRead};
+use crate::engine::gdb::Gdb;
+use crate::program::image::{Run, Sparse};
+use crate::session::board::false_data;
+use crate::session::hold::{self, TimeLimit};
+use crate::session::ledger::{Event, Ledger, Seen};
+use crate::session::look::PC_SAMPLES;
+use crate::session::readout::{begin_read, end_read};
+use crate::session::{Board, ImageReads, Look, ReadBack, Readable, Readout, Snapshot};
+
+#[async_trait]
+impl Readable for Debugger {
+    fn cpu(&self) -> Cpu {
+        self.board.identity.cpu
+    }
+
+    fn part(&self) -> Arc<Part> {
+        self.board.part()
+    }
+
+    fn ledger(&self) -> &Ledger {
+        self.board.ledger()
+    }
+
+    /// A halted core is awake, so it needs no witness, and the readout's `image` is all that was read.
+    async fn read(&mut self, reads: Vec<ClearedRead>, _: ImageReads) -> Result<Readout, Failure> {
+        let (board, mut values) = (&mut self.board, Vec::new());
+        let limit = TimeLimit::of(board).for_transfer(reads.iter().map(|read| read.span().len as usize).sum());
+        let (cpu, from) = (board.identity.cpu, board.ledger().now());
+        for read in &reads {
+            begin_read(board, read);
+            values.push(Run {
+                address: read.span().start,
+                bytes: limit.on(fetch(&mut hold::of(board)?.gdb, read.span())).await?,
+            });
+            end_read(board, read);
+        }
+        let (look, ccr) = limit.on(look(&mut hold::of(board)?.gdb, cpu, Vec::new())).await?;
+        let mut look = recorded(board, look);
+        look.during.iter_mut().for_each(|during| during.from = from);
+        // The server has cleared DFSR, or it is from before the hold.
+        look.dfsr = 0;
+        Ok(Readout {
+            image: Ok(ReadBack::awake(Sparse::from_runs(values.clone()).unwrap_or_default())),
+            registers: reads.iter().flat_map(ClearedRead::registers).cloned().collect(),
+            in_halt: true,
+            ..Readout::of_values(values, look, ccr)
+        })
+    }
+
+    async fn snapshot(&mut self, _: &Look, _: Vec<ClearedRead>, _: Vec<ClearedRead>) -> Result<Snapshot, Failure> {
+        Err(Failure::new(ErrorKind::Internal, "a core under the debugger has its registers in its stop"))
+    }
+
+    fn board(&mut self) -> Option<&mut Board> {
+        Some(&mut self.board)
+    }
+}
+
+/// Whether no batch can run beside our GDB server, so that the core can only be seen by halting it.
+pub(in crate::session) fn is_only_way_in(board: &Board) -> bool {
+    board.probe.state().hold.as_ref().is_some_and(|hold| hold.server.obstacle().is_some())
+}
+
+pub(in crate::session) async fn look_by_halting(board: &mut Board, counts: &[ClearedRead]) -> Result<Look, Failure> {
+    let (limit, cpu) = (TimeLimit::of(board), board.identity.cpu);
+    let look = limit.on(look_between_halts(&mut hold::of(board)?.gdb, cpu, counts)).await?;
+    if look.was_caught_at_reset() {
+        board.probe.record(Event::CausedReset(Seen::Unknown));
+    }
+    let look = recorded(board, look);
+    board.saw_pc(&look.pc_samples);
+    board.probe.state_mut().turn.has_seen_core = true;
+    Ok(look)
+}
+
+/// VTOR is left out: under a debugger the program may run past its own change of it between any two looks.
+fn recorded(board: &mut Board, look: Look) -> Look {
+    Look { during: Some(board.probe.take_in_words(&[(DHCSR, look.dhcsr.0)])), ..look }
+}
+
+async fn fetch(gdb: &mut Gdb, span: Span) -> Result<Vec<u8>, Failure> {
+    let outcome = async {
+        if !effects::has_registers(span) {
+            return gdb.read(span).await;
+        }
+        let mut bytes = Vec::new();
+        for address in (span.start..=span.last()).step_by(4) {
+            bytes.extend(gdb.peripheral_word(address).await?.to_le_bytes());
+        }
+        Ok(bytes)
+    };
+    outcome.await.map_err(|failure| {
+        Failure::new(ErrorKind::ReadFailed, format!("{span} could not be read ({})", failure.message))
+            .next("Check that this part has memory there.")
+    })
+}
+
+/// The PC and the active exception.
+async fn position(gdb: &mut Gdb) -> Result<(u32, Option<Exception>), Failure> {
+    Ok((gdb.register("pc").await?, Exception::active(gdb.register("xpsr").await?)))
+}
+
+/// The halted core, and CCR. `earlier` has where it was at other halts.
+async fn look(gdb: &mut Gdb, cpu: Cpu, earlier: Vec<(u32, Option<Exception>)>) -> Result<(Look, u32), Failure> {
+    let faults = match cpu.is_mainline() {
+        true => FaultRegisters::from_words(&gdb.words(FAULT_REGISTERS).await?),
+        false => None,
+    };
+    let (pc_samples, exceptions) = earlier.into_iter().chain([position(gdb).await?]).unzip();
+    let mut words = [DHCSR, DEMCR, DFSR, VTOR, CCR, NVIC_ISPR0, CPUID];
+    for word in &mut words {
+        *word = gdb.word(*word).await?;
+    }
+    let [dhcsr, demcr, dfsr, vtor, ccr, pending, cpuid] = words;
+    if cpuid != cpu.cpuid {
+        return Err(false_data(cpuid));
+    }
+    let look = Look {
+        during: None,
+        dbgmcu: None,
+        first_dhcsr: Dhcsr(dhcsr),
+        dhcsr: Dhcsr(dhcsr),
+        demcr,
+        dfsr,
+        vtor,
+        pc_samples,
+        exceptions,
+        held_back: None,
+        counts: Vec::new(),
+        faults,
+        reset_flags: None,
+        pending,
+        trace_is_ours: false,
+        interrupted: false,
+    };
+    Ok((look, ccr))
+}
+
+async fn look_between_halts(gdb: &mut Gdb, cpu: Cpu, wanted: &[ClearedRead]) -> Result<Look, Failure> {
+    let mut counts = Vec::new();
+    let (mut earlier, mut interrupted) = (Vec::new(), gdb.interrupt().await?);
+    while interrupted && earlier.len() + 1 < PC_SAMPLES {
+        earlier.push(position(gdb).await?);
+        for address in wanted.iter().map(|count| count.span().start) {
+            counts.push((address, gdb.word(address).await?));
+        }
+        gdb.resume().await?;
+        interrupted = gdb.interrupt().await?;
+    }
+    let seen = look(gdb, cpu, earlier).await;
+    if interrupted {
+        gdb.resume().await?;
+    }
+    Ok(Look { interrupted, counts, ..seen?.0 })
+}

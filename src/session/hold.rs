@@ -1,0 +1,251 @@
+//! A GDB server on a probe, with the GDB that keeps it alive.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::debugger::{Armed, Stop};
+use super::ledger::{Change, Event, Gap, Seen, Sign};
+use super::live::Live;
+use super::lock::Tenure;
+use super::state::Owed;
+use super::{Board, Probe, look};
+use crate::base::{Call, Detail, ErrorKind, Failure, Interface, Topic};
+use crate::cortexm::{CoreState, DFSR, DHCSR, Dhcsr, is_vector_catch};
+use crate::engine::gdb::Gdb;
+use crate::engine::{Entry, Reply, Server, ServerEntry, ServerRequest, ServerStart, Sharing};
+
+const EXIT_WAIT: Duration = Duration::from_secs(1);
+const RESUME_WAIT: Duration = Duration::from_secs(2);
+/// Slower than any probe at its default clock.
+const SLOWEST_BYTES_PER_SECOND: u64 = 10_000;
+
+pub(super) struct Hold {
+    pub gdb: Gdb,
+    pub server: Box<dyn Server>,
+    pub interface: Interface,
+    /// It stays when the call that started it ends.
+    pub is_kept: bool,
+    /// A call has halted the core through GDB, and its end has to resume it.
+    pub is_driven: bool,
+    /// The stop that a caller was told the core is held at.
+    pub stop: Option<Stop>,
+    pub armed: Armed,
+    pub live: Option<Live>,
+    is_connected: bool,
+}
+
+impl Hold {
+    pub fn quoted_in(&self, failure: Failure) -> Failure {
+        failure.with(Detail::GdbOutput(self.gdb.output())).with(Detail::GdbServerOutput(self.server.output()))
+    }
+}
+
+/// The time that GDB and its server have for one exchange.
+pub(super) struct TimeLimit {
+    call: Arc<Call>,
+    limit: Duration,
+}
+
+impl TimeLimit {
+    pub fn of(board: &Board) -> Self {
+        Self { call: board.call(), limit: board.probe.session.host.settings.tool_timeout }
+    }
+
+    /// With time for `bytes` to cross the probe, which the call is given too.
+    pub fn for_transfer(self, bytes: usize) -> Self {
+        let transfer = Duration::from_secs(bytes as u64 / SLOWEST_BYTES_PER_SECOND);
+        self.call.allow(transfer);
+        Self { limit: self.limit + transfer, ..self }
+    }
+
+    pub async fn on<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        self.call.answer_from("GDB", self.limit, work).await?
+    }
+}
+
+pub(super) fn of(board: &mut Board) -> Result<&mut Hold, Failure> {
+    board.probe.state_mut().hold.as_mut().ok_or_else(|| Failure::new(ErrorKind::Internal, "no GDB server is running"))
+}
+
+/// The way in that resets the core: sleeping firmware lets nothing in without the reset line, and the N6 nothing with it.
+pub(super) fn resetting_entry(board: &Board) -> ServerEntry {
+    if board.identity.part.boot_pins.is_none() { ServerEntry::UnderReset } else { ServerEntry::Reset }
+}
+
+/// Starts a server and connects GDB to it, which halts the core.
+pub(super) async fn open(board: &mut Board, entry: ServerEntry, sharing: Sharing) -> Result<(), Failure> {
+    let (limit, route, probe) = (TimeLimit::of(board), board.identity.route, &mut board.probe);
+    let (install, call) = (probe.session.host.install()?, probe.call());
+    let toolset = install.toolset();
+    toolset.check_debugger()?;
+    end_first(probe).await;
+    // GDB is slow to start, so it goes first.
+    let mut gdb = Gdb::start(toolset.command(toolset.gdb.as_deref().unwrap_or(&toolset.root), &probe.folder()))?;
+    let ServerStart { entered, server } =
+        probe.engine().await?.start_server(&call, ServerRequest { route, entry, sharing }).await;
+    if let Some(entered) = entered {
+        probe.state_mut().turn.had_server = true;
+        [Event::Doubt(Gap::ServerAttached), Event::Halt(Seen::Unknown), Event::Changed(Change::TraceByServer)]
+            .into_iter()
+            .for_each(|event| probe.record(event));
+        if entered != ServerEntry::Attach {
+            probe.session.log().reset_entry = (entered == ServerEntry::UnderReset).then_some(Entry::UnderReset);
+        }
+    }
+    let connected = match server {
+        Ok(server) => {
+            let (armed, interface) = (Armed::default(), route.interface);
+            let hold = Hold {
+                gdb,
+                server,
+                interface,
+                is_kept: false,
+                is_driven: false,
+                stop: None,
+                armed,
+                live: None,
+                is_connected: false,
+            };
+            let hold = probe.state_mut().hold.insert(hold);
+            let outcome =
+                limit.on(hold.gdb.connect(hold.server.port())).await.map_err(|failure| hold.quoted_in(failure));
+            hold.is_connected = outcome.is_ok();
+            match outcome {
+                Ok(()) => probe.record(Event::Halt(Seen::Yes)),
+                Err(_) => drop(end(probe).await),
+            }
+            outcome
+        }
+        Err(failure) => {
+            gdb.quit().await;
+            Err(failure)
+        }
+    };
+    // Not sooner: a server that was given up on may reset the target until it has ended.
+    if entered.is_some_and(|entered| entered != ServerEntry::Attach) {
+        note_own_reset(probe);
+    }
+    connected
+}
+
+pub(super) fn note_own_reset(probe: &mut Probe) {
+    probe.record(Event::Reset);
+    probe.state_mut().console.mark_now("reset");
+}
+
+/// Makes the hold outlast this call.
+pub(super) fn keep(probe: &mut Probe) {
+    let (call, state) = (probe.call(), probe.state_mut());
+    state.hold.iter_mut().for_each(|hold| hold.is_kept = true);
+    state.lock.iter().for_each(|lock| lock.sign(&call.caller, Tenure::UntilReleased));
+    probe.session.host.status(probe.serial(), |status| status.held_by = Some(call.caller.clone()));
+}
+
+/// Whether a batch can run beside the hold, if there is one.
+pub(super) fn check_allows(probe: &Probe, interface: Interface) -> Result<(), Failure> {
+    let Some(hold) = &probe.state().hold else { return Ok(()) };
+    let other_interface = || {
+        let message = format!("a GDB server holds this probe, over {}", hold.interface.name());
+        Failure::new(ErrorKind::ProbeHeld, message).next("Use that interface, or call release_probe.")
+    };
+    hold.server.obstacle().or_else(|| (hold.interface != interface).then(other_interface)).map_or(Ok(()), Err)
+}
+
+/// What a batch beside a GDB server shows of what has become of the core meanwhile.
+pub(super) fn check_core(probe: &mut Probe, reply: &Reply) {
+    let Some(hold) = probe.state_mut().hold.as_mut().filter(|hold| !hold.is_driven) else { return };
+    let states: Vec<CoreState> = reply.words_at(DHCSR).into_iter().map(|word| Dhcsr(word).state()).collect();
+    let has_left = |stop: &mut Stop| {
+        states.last().is_some_and(|&state| state != CoreState::Halted)
+            || reply.registers.get("PC").is_some_and(|&pc| pc != stop.pc())
+    };
+    let has_left_its_stop = hold.stop.take_if(has_left).is_some();
+    // A server resets a core that locks up and leaves it halted, at a moment that no call can see.
+    let is_caught =
+        states.contains(&CoreState::Halted) && reply.word_at(DFSR).map_or(hold.stop.is_none(), is_vector_catch);
+    if is_caught || states.contains(&CoreState::LockedUp) {
+        probe.record(Event::CausedReset(Seen::Unknown));
+        probe.record(Event::Halt(Seen::Unknown));
+    }
+    if has_left_its_stop {
+        probe.record(Event::Sign(Sign::LeftItsHalt));
+    }
+}
+
+/// To be called before the call's client is given a new stop, or the call ends.
+pub(super) fn note_lost_stop(probe: &Probe) {
+    let mut log = probe.session.log();
+    log.lost_stop = log.lost_stop.or(probe.ledger().lost_stop(&probe.session.call.client));
+}
+
+/// A reset or a flash write beside a GDB server breaks its session, so that goes first.
+pub(super) async fn end_first(probe: &mut Probe) {
+    if let Some(holder) = end(probe).await {
+        probe.call().remark(Topic::ReleasedFirst, format!("stopped the GDB server held by {holder}"));
+    }
+}
+
+/// Takes out what the call has set, lets a core that is at no stop run on, and stops a server that is not to be kept.
+pub(super) async fn end_turn(probe: &mut Probe) {
+    let Some(hold) = probe.state_mut().hold.as_mut() else { return };
+    if !hold.is_kept {
+        return drop(end(probe).await);
+    }
+    if !std::mem::take(&mut hold.is_driven) {
+        return;
+    }
+    let is_disarmed = hold.disarm_anyhow().await;
+    if hold.stop.is_none() && !matches!(timeout(RESUME_WAIT, resume_if_halted(&mut hold.gdb)).await, Ok(Ok(()))) {
+        probe.record(Event::Changed(Change::MayBeHalted));
+    }
+    if is_disarmed {
+        probe.record(Event::Undone(Change::Armed));
+    }
+}
+
+async fn resume_if_halted(gdb: &mut Gdb) -> Result<(), Failure> {
+    gdb.catch_up().await?;
+    if gdb.is_running() { Ok(()) } else { gdb.resume().await }
+}
+
+/// Stops a kept server and sees that the core goes on. Returns who had kept it, and the core's state.
+pub(super) async fn release(probe: &mut Probe) -> Option<(String, Option<CoreState>)> {
+    let held_by = end(probe).await?;
+    let mut after = look::core_after(probe, Owed::Report).await;
+    if after == Some(CoreState::Halted) {
+        after = look::core_after(probe, Owed::Resume).await;
+    }
+    Some((held_by, after))
+}
+
+/// Detaches, which resumes the core, and sees the server end. Returns who had kept it.
+pub(super) async fn end(probe: &mut Probe) -> Option<String> {
+    let (call, mut hold) = (probe.call(), probe.state_mut().hold.take()?);
+    // The server ends when its last client has left.
+    if let Some(engine) = &mut probe.state_mut().engine {
+        let _ = engine.read_through(&call, None).await;
+    }
+    if hold.is_connected && !hold.server.has_ended() {
+        probe.session.log().reached_for_target = true;
+        probe.record(Event::Halt(Seen::Yes));
+    }
+    if hold.is_kept && !hold.is_driven && hold.stop.is_none() {
+        let stopped_by_us =
+            timeout(EXIT_WAIT, async { hold.gdb.catch_up().await.and(hold.gdb.interrupt().await) }).await;
+        if !matches!(stopped_by_us, Ok(Ok(true))) {
+            probe.record(Event::CausedReset(Seen::Unknown));
+        }
+    }
+    if hold.stop.is_some() {
+        probe.record(Event::Resume);
+    }
+    if hold.disarm_anyhow().await {
+        probe.record(Event::Undone(Change::Armed));
+    }
+    hold.gdb.quit().await;
+    hold.server.stop(&call, if hold.is_connected { EXIT_WAIT } else { Duration::ZERO }).await;
+    probe.state().lock.iter().for_each(|lock| lock.sign(&call.caller, Tenure::OneCall));
+    probe.session.host.status(probe.serial(), |status| status.held_by.take())
+}

@@ -1,0 +1,157 @@
+//! What all calls of this process share: the settings, the engine, the serial ports and one queue for each probe.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, Weak};
+
+use tokio_util::sync::CancellationToken;
+
+use super::state::State;
+use super::{Session, hold, release};
+use crate::base::settings::Settings;
+use crate::base::{Call, Failure, ProbeSerial, drafts, files, locked};
+use crate::devicedb::{BoardFile, Devices};
+use crate::engine::{Driver, Freshness, ProbeList, Toolset};
+use crate::engines;
+use crate::streams::{Follower, Ports};
+use crate::svd::Library;
+
+/// The engine, and the knowledge of devices that comes with it.
+pub struct Install {
+    pub driver: Arc<dyn Driver>,
+    pub devices: Devices,
+    pub svd_files: Arc<Library>,
+}
+
+impl Install {
+    pub fn toolset(&self) -> &Toolset {
+        self.driver.toolset()
+    }
+}
+
+/// What is known of a probe without queueing for it.
+#[derive(Default)]
+pub(super) struct Status {
+    /// The caller whose GDB server stays on it.
+    pub held_by: Option<String>,
+    /// That server lets the core run, and so may reset it at any time.
+    pub may_reset_unseen: bool,
+    pub follower: Arc<Follower>,
+    /// What the next call is told of a release that its client did not ask for.
+    pub release_note: Option<String>,
+}
+
+pub struct Host {
+    pub settings: Settings,
+    pub board_file: BoardFile,
+    /// Cancelled when the process is to end.
+    pub closing: CancellationToken,
+    pub ports: Arc<Ports>,
+    install: Mutex<Option<Arc<Install>>>,
+    /// The lock of each is fair, which makes it the probe's queue.
+    queues: Mutex<BTreeMap<ProbeSerial, Arc<tokio::sync::Mutex<State>>>>,
+    statuses: Mutex<BTreeMap<ProbeSerial, Status>>,
+    pub(super) has_typed_over_rtt: AtomicBool,
+}
+
+impl Host {
+    /// Fails on a bad board file. A missing engine fails only the calls that need one.
+    pub fn new(settings: Settings) -> Result<Arc<Self>, Failure> {
+        let board_file = settings.board_file.as_deref().map(BoardFile::read).transpose()?.unwrap_or_default();
+        let folders = [settings.run_folder.clone(), settings.results_folder(), settings.cache_folder.clone()];
+        for folder in folders.into_iter().chain(files::entries(&settings.backup_folder())) {
+            drafts::clear_abandoned(&folder);
+        }
+        let closing = CancellationToken::new();
+        Ok(Arc::new_cyclic(|host: &Weak<Self>| {
+            let host = host.clone();
+            let on_release = move |scope, by| Box::pin(release::answer_peer(host.clone(), scope, by)) as _;
+            Self {
+                ports: Ports::new(&settings, closing.clone(), Box::new(on_release)),
+                settings,
+                board_file,
+                closing,
+                install: Mutex::default(),
+                queues: Mutex::default(),
+                statuses: Mutex::default(),
+                has_typed_over_rtt: AtomicBool::new(false),
+            }
+        }))
+    }
+
+    /// Looked for until it is found, so that installing an engine needs no restart.
+    pub fn install(&self) -> Result<Arc<Install>, Failure> {
+        let mut slot = locked(&self.install);
+        if let Some(install) = &*slot {
+            return Ok(install.clone());
+        }
+        let driver = engines::find(&self.settings, self.closing.clone())?;
+        let toolset = driver.toolset();
+        let database = toolset.device_database.clone().filter(|_| self.settings.vendor_database);
+        let svd_files = Arc::new(Library::new(toolset.svd_folders.clone(), self.settings.cache_folder.clone()));
+        let install = Install { devices: Devices::new(self.board_file.clone(), database), svd_files, driver };
+        Ok(slot.insert(Arc::new(install)).clone())
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        self.install().is_ok_and(|install| install.toolset().simulated)
+    }
+
+    pub async fn list(&self, call: &Call, freshness: Freshness) -> Result<ProbeList, Failure> {
+        self.install()?.driver.list(call, freshness).await
+    }
+
+    pub fn held_by(&self, serial: &ProbeSerial) -> Option<String> {
+        locked(&self.statuses).get(serial)?.held_by.clone()
+    }
+
+    /// Whether this process is using a probe or a serial port, or keeps one between calls.
+    pub fn is_engaged(&self) -> bool {
+        let is_idle = |state: &State| state.hold.is_none() && state.rtt.kept().is_empty();
+        self.ports.lines().iter().any(|line| line.is_open())
+            || !locked(&self.queues).values().all(|queue| queue.try_lock().is_ok_and(|state| is_idle(&state)))
+    }
+
+    /// The probes that this process has had a call for.
+    pub fn known_probes(&self) -> Vec<ProbeSerial> {
+        locked(&self.queues).keys().cloned().collect()
+    }
+
+    pub(super) fn queue(&self, serial: &ProbeSerial) -> Arc<tokio::sync::Mutex<State>> {
+        let fresh = || Arc::new(tokio::sync::Mutex::new(State::new(serial.clone())));
+        locked(&self.queues).entry(serial.clone()).or_insert_with(fresh).clone()
+    }
+
+    pub(super) fn status<T>(&self, serial: &ProbeSerial, work: impl FnOnce(&mut Status) -> T) -> T {
+        work(locked(&self.statuses).entry(serial.clone()).or_default())
+    }
+
+    /// The probe's lock covers it.
+    pub(super) fn folder_of(&self, serial: &ProbeSerial) -> PathBuf {
+        self.settings.run_folder.join(serial.file_stem())
+    }
+
+    /// Lets go of every probe, after the calls in progress have wound up.
+    pub async fn close(self: &Arc<Self>) {
+        self.closing.cancel();
+        let mut releases = tokio::task::JoinSet::new();
+        for serial in self.known_probes() {
+            let host = self.clone();
+            releases.spawn(async move {
+                let turn = host.queue(&serial).lock_owned().await;
+                let session =
+                    Session::new(host, Arc::new(Call::new("shutdown", CancellationToken::new()).for_cleanup()));
+                let mut probe = session.begin_turn(turn);
+                hold::end(&mut probe).await;
+                probe.give_up_lock();
+            });
+        }
+        while releases.join_next().await.is_some() {}
+        self.ports.close().await;
+        let install = locked(&self.install).clone();
+        if let Some(install) = install {
+            install.driver.close().await;
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The only interpretation of DHCSR's reset bit and of the RCC's reset flags.
+//!
+//! Anyone's read consumes the bit, and a program may clear the flags, so their absence proves nothing.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Event, Gap, Ledger, Sign, Window};
+use crate::base::{Span, word_of};
+use crate::cortexm::{CPUID, CoreState, Cpu, DEMCR, DEMCR_TRCENA, DHCSR, Dhcsr, VTOR};
+use crate::devicedb::{ASLEEP_WORD, ResetCause, ResetFlags};
+use crate::program::image::Run;
+
+/// DHCSR.S_RESET_ST.
+const RESET_BIT: u32 = 1 << 25;
+
+/// The causes whose flags are set, one bit for each.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Causes(u8);
+
+const ALL_CAUSES: [ResetCause; 8] = {
+    use ResetCause::*;
+    [Software, IndependentWatchdog, WindowWatchdog, LowPower, PowerOn, PowerOnOrBrownOut, OptionBytes, Pin]
+};
+
+impl Causes {
+    pub fn of(layout: ResetFlags, flags: u32) -> Self {
+        let set = layout.bits.into_iter().flatten().filter(|(bit, _)| flags >> bit & 1 == 1);
+        Self(set.fold(0, |all, &(_, cause)| all | 1 << cause as u8))
+    }
+
+    pub fn names(self) -> Vec<&'static str> {
+        self.each().map(name_of).collect()
+    }
+
+    /// The flags have not been cleared since our own reset, and name no cause that the program can bring about.
+    pub fn rule_out_internal_reset(self) -> bool {
+        self.each().any(|cause| cause == ResetCause::Pin) && self.internal().is_none()
+    }
+
+    fn each(self) -> impl Iterator<Item = ResetCause> {
+        ALL_CAUSES.into_iter().filter(move |&cause| self.0 >> cause as u8 & 1 == 1)
+    }
+
+    fn internal(self) -> Option<ResetCause> {
+        self.each().find(|&cause| cause <= ResetCause::LowPower)
+    }
+
+    fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+}
+
+pub(super) fn name_of(cause: ResetCause) -> &'static str {
+    match cause {
+        ResetCause::Software => "a software reset",
+        ResetCause::IndependentWatchdog => "the independent watchdog",
+        ResetCause::WindowWatchdog => "the window watchdog",
+        ResetCause::LowPower => "a low-power reset",
+        ResetCause::PowerOn => "power-on",
+        ResetCause::PowerOnOrBrownOut => "a brown-out or power-on",
+        ResetCause::OptionBytes => "a reload of the option bytes",
+        ResetCause::Pin => "the reset pin",
+    }
+}
+
+impl Sign {
+    /// The watchdog that this sign names, if it names one.
+    pub fn watchdog(self) -> Option<&'static str> {
+        use ResetCause::{IndependentWatchdog, WindowWatchdog};
+        if let Self::InternalFlag(cause @ (IndependentWatchdog | WindowWatchdog)) = self {
+            Some(name_of(cause))
+        } else {
+            None
+        }
+    }
+}
+
+/// The last known values of the registers that a reset changes for good.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Levels {
+    causes: Option<Causes>,
+    vtor: Option<u32>,
+    is_tracing: Option<bool>,
+}
+
+/// What one connection read.
+pub struct Readings<'a> {
+    pub reads: &'a [Run],
+    /// Reads that were made again. Only what they consumed counts.
+    pub discarded: &'a [Run],
+    pub layout: Option<ResetFlags>,
+    /// What it did to the trace unit is then no sign of anything.
+    pub wrote_demcr: bool,
+}
+
+impl Readings<'_> {
+    fn levels(&self) -> Levels {
+        let is_true = |cpuid: u32| Cpu::from_cpuid(cpuid).is_some();
+        if !words_at(self.reads, CPUID).all(is_true) {
+            return Levels::default();
+        }
+        let last = |address| words_at(self.reads, address).last().filter(|&word| word != ASLEEP_WORD);
+        // The RCC of a sleeping core can read as zero.
+        let slept = words_at(self.reads, DHCSR).any(|word| Dhcsr(word).state() == CoreState::Sleeping);
+        let flags =
+            |layout: ResetFlags| Some(Causes::of(layout, last(layout.register).filter(|&it| it != 0 || !slept)?));
+        Levels {
+            causes: self.layout.and_then(flags),
+            vtor: last(VTOR),
+            is_tracing: last(DEMCR).map(|demcr| demcr & DEMCR_TRCENA != 0),
+        }
+    }
+}
+
+/// Also from inside a longer read, which consumes as much.
+fn words_at(reads: &[Run], address: u32) -> impl Iterator<Item = u32> {
+    reads.iter().filter_map(move |run| run.slice(Span::word(address))).map(word_of)
+}
+
+impl Ledger {
+    /// Records what `readings` show, and returns when they were made.
+    ///
+    /// The first reading of DHCSR tells of the time before them, and so do the registers that keep their value.
+    pub(in crate::session) fn take_in(&mut self, readings: &Readings<'_>) -> Window {
+        let mut bits = words_at(readings.reads, DHCSR).map(|word| word & RESET_BIT != 0);
+        if bits.next() == Some(true) {
+            self.record(Event::Sign(Sign::ResetBit));
+        }
+        self.compare_levels(readings);
+        let from = self.now;
+        if bits.any(|is_set| is_set) || words_at(readings.discarded, DHCSR).any(|word| word & RESET_BIT != 0) {
+            self.record(Event::Sign(Sign::ResetBit));
+        }
+        Window { from, to: self.now }
+    }
+
+    fn compare_levels(&mut self, readings: &Readings<'_>) {
+        // Our own reset explains whatever changed across it.
+        let mut then = match self.latest(|event| matches!(event, Event::Levels(_) | Event::Reset)) {
+            Some(super::Entry { event: Event::Levels(levels), .. }) => *levels,
+            _ => Levels::default(),
+        };
+        let (known, now) = (then, readings.levels());
+        then.is_tracing.take_if(|_| readings.wrote_demcr);
+        if let Some((then, now)) = then.causes.zip(now.causes).filter(|(then, now)| then != now) {
+            let gained = now.without(then);
+            self.record(match gained.internal() {
+                Some(cause) => Event::Sign(Sign::InternalFlag(cause)),
+                None if gained != Causes::default() => Event::Sign(Sign::ExternalFlag),
+                None => Event::Doubt(Gap::FlagsCleared),
+            });
+        }
+        if then.vtor.zip(now.vtor).is_some_and(|(then, now)| then != now) {
+            self.record(Event::Doubt(Gap::VtorMoved));
+        }
+        if (then.is_tracing, now.is_tracing) == (Some(true), Some(false)) {
+            self.record(Event::Doubt(Gap::TraceUnitOff));
+        }
+        let levels = Levels {
+            causes: now.causes.or(then.causes),
+            vtor: now.vtor.or(then.vtor),
+            is_tracing: now.is_tracing.or(then.is_tracing),
+        };
+        if levels != known {
+            self.record(Event::Levels(levels));
+        }
+    }
+}

@@ -1,0 +1,206 @@
+use super::event::Mismatch;
+use super::*;
+use crate::cortexm::{CPUID, DEMCR, DEMCR_TRCENA, DHCSR, VTOR};
+use crate::devicedb::{ASLEEP_WORD, ResetCause, ResetFlags};
+use crate::program::image::Run;
+
+const RCC_CSR: u32 = 0x4002_3874;
+const LAYOUT: ResetFlags =
+    ResetFlags { register: RCC_CSR, bits: [&[(29, ResetCause::IndependentWatchdog)], &[(26, ResetCause::Pin)]] };
+const PIN: u32 = 1 << 26;
+const WATCHDOG: u32 = 1 << 29;
+const CORTEX_M4: u32 = 0x410F_C241;
+const RUNNING: (u32, u32) = (DHCSR, 1 << 24);
+const ASLEEP: (u32, u32) = (DHCSR, 1 << 18);
+const WAS_RESET: (u32, u32) = (DHCSR, 3 << 24);
+const BY_BIT: Continuity = Continuity::Broken(Break::Seen(Sign::ResetBit));
+
+type Words = &'static [(u32, u32)];
+
+impl Ledger {
+    /// For the tests of other modules.
+    pub fn of(events: impl IntoIterator<Item = Event>) -> Self {
+        let mut ledger = Self::default();
+        events.into_iter().for_each(|event| ledger.record(event));
+        ledger
+    }
+
+    fn read(&mut self, words: Words) -> Window {
+        self.take_in(&Readings { reads: &runs(words), discarded: &[], layout: Some(LAYOUT), wrote_demcr: false })
+    }
+}
+
+fn runs(words: Words) -> Vec<Run> {
+    words.iter().map(|&(address, word)| Run { address, bytes: word.to_le_bytes().into() }).collect()
+}
+
+#[test]
+fn what_two_readings_say_of_the_time_between_them() {
+    use Continuity::{Broken, Unbroken, Unknown};
+    let by_watchdog = Broken(Break::Seen(Sign::InternalFlag(ResetCause::IndependentWatchdog)));
+    let cases: [(Words, Words, Continuity); 14] = [
+        (&[RUNNING], &[RUNNING], Unbroken),
+        (&[WAS_RESET], &[RUNNING], Unbroken),
+        (&[RUNNING], &[WAS_RESET], BY_BIT),
+        (&[RUNNING], &[RUNNING, WAS_RESET], BY_BIT),
+        (&[(RCC_CSR, PIN)], &[(RCC_CSR, PIN)], Unbroken),
+        (&[(RCC_CSR, 0)], &[(RCC_CSR, PIN)], Broken(Break::Seen(Sign::ExternalFlag))),
+        (&[(RCC_CSR, PIN)], &[WAS_RESET, (RCC_CSR, PIN | WATCHDOG)], by_watchdog),
+        (&[(RCC_CSR, PIN)], &[(RCC_CSR, 0)], Unknown(Gap::FlagsCleared)),
+        // A core that sleeps gives zeros or one false word, and a link that is not sound gives anything.
+        (&[(RCC_CSR, PIN)], &[ASLEEP, (RCC_CSR, 0)], Unbroken),
+        (&[(VTOR, 0)], &[(VTOR, ASLEEP_WORD)], Unbroken),
+        (&[(VTOR, 0)], &[(CPUID, 0), (VTOR, 0x100)], Unbroken),
+        (&[(VTOR, 0)], &[(CPUID, CORTEX_M4), (VTOR, 0x100)], Unknown(Gap::VtorMoved)),
+        (&[(DEMCR, DEMCR_TRCENA)], &[(DEMCR, 0)], Unknown(Gap::TraceUnitOff)),
+        (&[(DEMCR, 0)], &[(DEMCR, DEMCR_TRCENA)], Unbroken),
+    ];
+    for (first, second, due) in cases {
+        let mut ledger = Ledger::default();
+        let from = ledger.read(first).to;
+        ledger.read(second);
+        assert_eq!(ledger.since(from), due, "{first:x?}, then {second:x?}");
+    }
+}
+
+#[test]
+fn only_a_later_reading_of_the_reset_bit_falls_inside_a_batch() {
+    let cases: [(Words, Words, Continuity); 3] = [
+        (&[WAS_RESET, RUNNING], &[], Continuity::Unbroken),
+        (&[RUNNING, WAS_RESET], &[], BY_BIT),
+        (&[RUNNING, RUNNING], &[WAS_RESET], BY_BIT),
+    ];
+    for (reads, discarded, due) in cases {
+        let mut ledger = Ledger::default();
+        let during = ledger.take_in(&Readings {
+            reads: &runs(reads),
+            discarded: &runs(discarded),
+            layout: None,
+            wrote_demcr: false,
+        });
+        assert_eq!(ledger.continuity(during), due, "{reads:x?}");
+    }
+}
+
+#[test]
+fn what_we_did_ourselves_is_no_sign() {
+    let mut ledger = Ledger::default();
+    ledger.read(&[(RCC_CSR, 0), (VTOR, 0x100)]);
+    ledger.record(Event::Reset);
+    let from = ledger.now();
+    ledger.read(&[(RCC_CSR, PIN), (VTOR, 0), (DEMCR, DEMCR_TRCENA)]);
+    ledger.take_in(&Readings { reads: &runs(&[(DEMCR, 0)]), discarded: &[], layout: None, wrote_demcr: true });
+    assert_eq!((ledger.since(from), ledger.since(Moment::default()).is_broken()), (Continuity::Unbroken, true));
+}
+
+#[test]
+fn a_stop_is_lost_to_all_but_its_own_clients_call() {
+    let (held, sign) = (Event::StopHeld("a".into()), Event::Sign(Sign::ResetBit));
+    let cases = [
+        (vec![], vec![], None),
+        (vec![Event::Reset], vec![], Some(LostStop::Reset)),
+        (vec![Event::Resume, Event::StopHeld("b".into())], vec![], Some(LostStop::Resumed)),
+        (vec![Event::Resume, Event::Reset], vec![], Some(LostStop::Reset)),
+        (vec![Event::Reset, Event::StopOver("a".into())], vec![], None),
+        (vec![], vec![sign.clone()], Some(LostStop::Reset)),
+        (vec![], vec![Event::Reset, sign], None),
+        (vec![], vec![Event::Resume], None),
+    ];
+    for (between, own, due) in cases {
+        let mut ledger = Ledger::of([held.clone()].into_iter().chain(between.clone()));
+        ledger.begin_turn();
+        own.iter().for_each(|event| ledger.record(event.clone()));
+        assert_eq!(ledger.lost_stop("a"), due, "{between:?}, then {own:?}");
+    }
+}
+
+fn any_event(random: &mut fastrand::Rng) -> Event {
+    let client = random.choice(["a", "b"]).unwrap().to_owned();
+    let events = [
+        Event::Reset,
+        Event::Booted,
+        Event::StoppedAt(random.u32(..4)),
+        Event::PowerCycled,
+        Event::CausedReset(Seen::Unknown),
+        Event::Halt(Seen::Yes),
+        Event::Resume,
+        Event::FlashWritten,
+        Event::InLoader(random.bool()),
+        Event::RamStarted(random.u64(..2)),
+        Event::Mismatch(random.choice([Mismatch::OfStarted, Mismatch::OfOther]).unwrap()),
+        Event::StopHeld(client.clone()),
+        Event::StopOver(client),
+        Event::Changed(Change::Flash),
+        Event::Sign(random.choice([Sign::ResetBit, Sign::ExternalFlag, Sign::LeftItsHalt]).unwrap()),
+        Event::Doubt(random.choice([Gap::VtorMoved, Gap::RttRestarted, Gap::ServerAttached, Gap::MarkLost]).unwrap()),
+        Event::PcSamples(vec![random.u32(..4)]),
+    ];
+    random.choice(events).unwrap()
+}
+
+fn histories() -> impl Iterator<Item = Vec<Event>> {
+    (0..2000).map(fastrand::Rng::with_seed).map(|mut it| (0..it.usize(..24)).map(|_| any_event(&mut it)).collect())
+}
+
+#[test]
+fn a_run_is_unbroken_exactly_if_both_its_halves_are() {
+    for events in histories() {
+        let ledger = Ledger::of(events.clone());
+        let of =
+            |from: usize, to: usize| ledger.continuity(Window { from: Moment(from as u64), to: Moment(to as u64) });
+        let (whole, end) = (of(0, events.len()), events.len());
+        assert_eq!(
+            whole.is_broken(),
+            events.iter().any(|it| matches!(it, Event::Reset | Event::Sign(_))),
+            "{events:?}"
+        );
+        for middle in 0..=end {
+            let halves = [of(0, middle), of(middle, end)];
+            assert!(halves.contains(&whole), "{events:?}");
+            assert_eq!(whole == Continuity::Unbroken, halves == [Continuity::Unbroken; 2], "{events:?}");
+            assert_eq!(whole.is_broken(), halves.iter().any(|half| half.is_broken()), "{events:?}");
+        }
+    }
+}
+
+/// Every question that a later call can ask of the time up to `end`.
+fn answers(ledger: &Ledger, end: Moment) -> impl PartialEq + std::fmt::Debug + use<> {
+    let since = (0..=end.0).map(Moment).map(|from| (ledger.since(from), ledger.has_restarted_since(from)));
+    (since.collect::<Vec<_>>(), ledger.last_seen(), ["a", "b"].map(|it| (ledger.stop_of(it), ledger.lost_stop(it))))
+}
+
+#[test]
+fn boiling_the_record_down_changes_no_answer_and_no_call_sees_across_a_gap() {
+    for events in histories() {
+        let (mut whole, mut boiled) = (Ledger::of(events.clone()), Ledger::of(events.clone()));
+        let end = whole.now();
+        whole.record(Event::Doubt(Gap::BetweenCalls));
+        whole.turn_began = whole.now();
+        boiled.begin_turn();
+        assert_eq!(answers(&boiled, end), answers(&whole, end), "{events:?}");
+        assert_ne!(boiled.since(end), Continuity::Unbroken);
+        assert_eq!(boiled.effects(), Effects::default());
+    }
+}
+
+#[test]
+fn another_process_finds_the_same_record_and_a_damaged_file_is_a_gap() {
+    let folder = tempfile::tempdir().unwrap();
+    for events in histories().take(200) {
+        let (mut ours, mut theirs) = (Ledger::of(events.clone()), Ledger::default());
+        ours.save(folder.path());
+        theirs.load(folder.path());
+        assert_eq!(theirs.last_seen(), ours.last_seen(), "{events:?}");
+
+        let parted = ours.now();
+        theirs.record(Event::Reset);
+        theirs.save(folder.path());
+        ours.begin_turn();
+        ours.load(folder.path());
+        assert_eq!(ours.since(parted), Continuity::Broken(Break::ByUs), "{events:?}");
+    }
+    std::fs::write(folder.path().join("ledger.json"), "{").unwrap();
+    let mut ledger = Ledger::default();
+    ledger.load(folder.path());
+    assert_eq!(ledger.since(Moment::default()), Continuity::Unknown(Gap::RecordLost));
+}

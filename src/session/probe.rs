@@ -1,0 +1,221 @@
+//! A call's turn at one probe. Every batch passes here, and what it shows goes into the ledger.
+
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tokio::sync::OwnedMutexGuard;
+
+use super::ledger::{Break, Change, Continuity, Event, Gap, Ledger, Readings, Seen, Window};
+use super::lock::ProbeLock;
+use super::state::{Owed, State};
+use super::{Session, hold, live};
+use crate::base::locks::unusable;
+use crate::base::{Call, Failure, ProbeSerial, Topic, locked};
+use crate::cortexm::{DEMCR, DHCSR};
+use crate::engine::{Batch, Engine, Entry, Op, ProbeList, Reply};
+use crate::program::image::Run;
+
+pub struct Probe {
+    pub session: Session,
+    /// The listing by which this call chose it.
+    pub(super) list: Option<ProbeList>,
+    state: Option<OwnedMutexGuard<State>>,
+}
+
+/// An engine's reply, and when it was had.
+pub(super) struct Observed {
+    pub reply: Reply,
+    pub during: Window,
+}
+
+impl Deref for Observed {
+    type Target = Reply;
+
+    fn deref(&self) -> &Reply {
+        &self.reply
+    }
+}
+
+impl Probe {
+    pub(super) fn new(session: Session, state: OwnedMutexGuard<State>) -> Self {
+        Self { session, list: None, state: Some(state) }
+    }
+
+    pub fn serial(&self) -> &ProbeSerial {
+        &self.state().serial
+    }
+
+    pub fn call(&self) -> Arc<Call> {
+        self.session.call.clone()
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.state().ledger
+    }
+
+    pub(super) fn state(&self) -> &State {
+        self.state.as_ref().expect("kept until the drop")
+    }
+
+    pub(super) fn state_mut(&mut self) -> &mut State {
+        self.state.as_mut().expect("kept until the drop")
+    }
+
+    pub(super) fn folder(&self) -> PathBuf {
+        self.session.host.folder_of(self.serial())
+    }
+
+    pub(super) fn record(&mut self, event: Event) {
+        if matches!(event, Event::Reset | Event::Sign(_) | Event::Doubt(Gap::RttRestarted)) {
+            self.state_mut().mark_reset();
+        }
+        self.state_mut().ledger.record(event);
+    }
+
+    /// The engine, once this process has the probe's lock.
+    pub(super) async fn engine(&mut self) -> Result<&mut Box<dyn Engine>, Failure> {
+        let (call, folder, serial) = (self.call(), self.folder(), self.serial().clone());
+        self.session.log().reached_for_target = true;
+        call.check_cancelled()?;
+        let driver = self.session.host.install()?.driver.clone();
+        let mut dead_holder = None;
+        if self.state().lock.is_none() {
+            let lock = ProbeLock::take(&folder, &serial, &call).await?;
+            let state = self.state_mut();
+            dead_holder = state.lock.insert(lock).abandoned_by.take();
+            state.ledger.load(&folder);
+        }
+        if dead_holder.is_some() {
+            self.record(Event::Doubt(Gap::RecordLost));
+        }
+        let engine = self.state_mut().engine.get_or_insert_with(|| driver.engine(serial, folder));
+        if let Some(holder) = dead_holder {
+            let remark =
+                format!("The last user of this probe ({holder}) ended without letting go; the core may be halted.");
+            call.remark(Topic::TookOver, remark);
+            engine.take_over(&call).await?;
+        }
+        Ok(engine)
+    }
+
+    pub(super) fn save_ledger(&mut self) {
+        let (folder, state) = (self.folder(), self.state_mut());
+        if state.lock.is_some() {
+            state.ledger.save(&folder);
+        }
+    }
+
+    pub(super) fn give_up_lock(&mut self) {
+        self.save_ledger();
+        self.state_mut().lock = None;
+    }
+
+    /// Fails only if the batch was not run to its end. An operation in it may have failed.
+    pub(super) async fn run(&mut self, batch: Batch<'static>) -> Result<Observed, Failure> {
+        let observed = self.attempt(batch).await?;
+        observed.aborted.clone().map_or(Ok(observed), Err)
+    }
+
+    /// The same, but the reply of a batch that was broken off is returned too.
+    pub(super) async fn attempt(&mut self, mut batch: Batch<'static>) -> Result<Observed, Failure> {
+        match batch.entry {
+            Entry::HotPlug if live::is_open(self) => {}
+            Entry::HotPlug => hold::check_allows(self, batch.route.interface)?,
+            _ => hold::end_first(self).await,
+        }
+        self.engine().await?;
+        let (call, entry, is_marked) = (self.call(), batch.entry.clone(), Arc::new(AtomicBool::new(false)));
+        batch.is_secret = self.state().turn.reads_rtt && self.session.host.has_typed_over_rtt.load(Ordering::Relaxed);
+        let halts = batch.ops.contains(&Op::Halt);
+        let wrote_demcr = batch.ops.iter().any(|op| matches!(op, Op::WriteWord(DEMCR, _)));
+        if batch.ops.iter().any(|op| matches!(op, Op::ReadAndPause { .. })) && self.state().console.is_open() {
+            let (marking, is_marked) = (self.state().console.marking("reset"), is_marked.clone());
+            batch.pause = Some(Box::pin(async move {
+                marking.await;
+                is_marked.store(true, Ordering::Relaxed);
+            }));
+        }
+        if batch.ops.iter().any(Op::changes_flash) {
+            let shared = self.state().lock.as_ref().map(ProbeLock::share).transpose();
+            batch.lock = shared.map_err(|error| unusable(format!("cannot share the probe's lock: {error}")))?;
+        }
+        let engine = self.state_mut().engine.as_mut().expect("made above");
+        let reply = engine.run(&call, batch).await;
+
+        if reply.may_have_reset {
+            self.record(Event::Reset);
+            self.record(Event::Halt(Seen::Unknown));
+            match entry {
+                Entry::HotPlug => {}
+                Entry::UnderReset | Entry::ResetPulse => self.session.log().reset_entry = Some(entry),
+                Entry::Loader(_) => {
+                    self.record(Event::InLoader(true));
+                    self.record(Event::Changed(Change::RamLostToLoader));
+                    self.state_mut().turn.owed = Some(Owed::Report);
+                }
+            }
+            // However the batch ended, what the program printed before a reset is old.
+            match is_marked.load(Ordering::Relaxed) {
+                true => self.state_mut().console.untold_start = None,
+                false => self.state_mut().console.mark_now("reset"),
+            }
+        }
+        if halts && reply.registers.contains_key("PC") {
+            self.record(Event::Halt(Seen::Yes));
+            self.state_mut().turn.owed.get_or_insert(Owed::Resume);
+        }
+        Ok(self.observe(reply, wrote_demcr))
+    }
+
+    pub(super) fn observe(&mut self, reply: Reply, wrote_demcr: bool) -> Observed {
+        if let Some(khz) = reply.connection.clock_khz {
+            self.session.log().clock_khz = Some(khz);
+        }
+        let turn = &mut self.state_mut().turn;
+        turn.enabled_low_power_debug |= reply.connection.enables_low_power_debug;
+        turn.has_seen_core = reply.word_at(DHCSR).is_some() && reply.is_bracketed() && !reply.has_complained;
+        if reply.was_killed && reply.connection.enables_low_power_debug {
+            self.record(Event::Changed(Change::BitsMayBeSetByConnecting));
+        }
+        hold::check_core(self, &reply);
+        live::check_reply(self, &reply);
+        let during =
+            self.take_in(&Readings { reads: &reply.reads, discarded: &reply.discarded, layout: None, wrote_demcr });
+        Observed { reply, during }
+    }
+
+    /// Records what words that GDB has read show.
+    pub(super) fn take_in_words(&mut self, words: &[(u32, u32)]) -> Window {
+        let run = |&(address, word): &(u32, u32)| Run { address, bytes: word.to_le_bytes().into() };
+        // A GDB server writes DEMCR for itself, and so do we through it.
+        self.take_in(&Readings {
+            reads: &words.iter().map(run).collect::<Vec<_>>(),
+            discarded: &[],
+            layout: None,
+            wrote_demcr: true,
+        })
+    }
+
+    fn take_in(&mut self, readings: &Readings<'_>) -> Window {
+        let state = self.state_mut();
+        let (layout, before) = (state.identity.as_ref().and_then(|it| it.part.reset_flags()), state.ledger.now());
+        let during = state.ledger.take_in(&Readings { layout, ..*readings });
+        if let Continuity::Broken(Break::Seen(sign)) = state.ledger.since(before) {
+            state.mark_reset();
+            // A call that drives the core finds out for itself who reset it.
+            let is_driven = state.hold.as_ref().is_some_and(|hold| hold.is_driven);
+            if state.turn.had_server && !is_driven && sign.watchdog().is_none() {
+                state.ledger.record(Event::CausedReset(Seen::Unknown));
+            }
+        }
+        during
+    }
+}
+
+impl Drop for Probe {
+    fn drop(&mut self) {
+        locked(&self.session.returned).extend(self.state.take());
+    }
+}

@@ -1,0 +1,142 @@
+//! Loading a program into RAM and starting it, through a GDB server.
+
+use super::board::false_data;
+use super::hold::{self, TimeLimit};
+use super::ledger::{Change, Event};
+use super::watch::Origin;
+use super::{Board, ReadBack, restart, rtt};
+use crate::base::{ErrorKind, Failure};
+use crate::cortexm::{CPUID, CoreState, Cpu, DEMCR, DEMCR_TRCENA, DHCSR, Dhcsr, HaltedCore, XPSR_THUMB};
+use crate::engine::Sharing;
+use crate::engine::gdb::Gdb;
+use crate::program::image::{Run, Sparse, VectorTable};
+
+/// What becomes of the GDB server once the program runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Afterwards {
+    Detach,
+    StayAttached,
+}
+
+/// Resets the target, writes `bytes` and reads them back. The core stays halted.
+pub async fn load(board: &mut Board, bytes: &Sparse, afterwards: Afterwards) -> Result<ReadBack, Failure> {
+    let sharing = if afterwards == Afterwards::StayAttached { Sharing::Wanted } else { Sharing::NotNeeded };
+    hold::open(board, hold::resetting_entry(board), sharing).await?;
+    reset(board).await?;
+    let loaded = write(board, bytes).await?;
+    // An RTT block that is part of the image has just been written afresh.
+    if rtt::start_address(board).is_some_and(|address| bytes.word(address).is_some()) {
+        rtt::note_cleared(board, true);
+    } else if let Some(address) = rtt::stale_id(board) {
+        let (limit, gdb) = (TimeLimit::of(board), &mut hold::of(board)?.gdb);
+        let word = limit.on(async { Ok(gdb.write(address, &[0; 4]).await.and(gdb.word(address).await)) }).await?;
+        rtt::note_cleared(board, word.is_ok_and(|word| word == 0));
+    }
+    Ok(loaded)
+}
+
+/// Resets and halts the core, and returns the reset vector, if that is known.
+pub(super) async fn reset(board: &mut Board) -> Result<Option<u32>, Failure> {
+    let (limit, cpu, boot) = (TimeLimit::of(board), board.identity.cpu, board.identity.part.boot_address());
+    let hold = hold::of(board)?;
+    let outcome = limit.on(reset_core(&mut hold.gdb, hold.server.reset_command(), cpu, boot)).await;
+    let outcome = outcome.map_err(|failure| hold.quoted_in(failure));
+    hold::note_own_reset(&mut board.probe);
+    let (stopped, reset_vector) = outcome?;
+    restart::note_stop(&mut board.probe, Some(stopped), reset_vector);
+    Ok(reset_vector)
+}
+
+pub(super) async fn write(board: &mut Board, bytes: &Sparse) -> Result<ReadBack, Failure> {
+    let limit = TimeLimit::of(board).for_transfer(2 * bytes.len());
+    board.probe.state_mut().mark_load();
+    board.probe.record(Event::InLoader(false));
+    bytes.spans().for_each(|span| board.changed(Change::RamLoaded(span)));
+    let hold = hold::of(board)?;
+    let (bytes, demcr) =
+        limit.on(write_and_read(&mut hold.gdb, bytes)).await.map_err(|failure| hold.quoted_in(failure))?;
+    if demcr & DEMCR_TRCENA == 0 {
+        board.undone(Change::TraceByServer);
+    }
+    Ok(ReadBack::awake(bytes))
+}
+
+/// Starts what [`load`] loaded.
+pub async fn start(board: &mut Board, vectors: VectorTable, afterwards: Afterwards) -> Result<Origin, Failure> {
+    let (call, limit) = (board.call(), TimeLimit::of(board));
+    call.within(call.time_left(), board.probe.state().console.drained()).await?;
+    board.probe.state_mut().console.mark_now("load");
+    let hold = hold::of(board)?;
+    // This also takes the sign of our own reset, so that the next one is the program's.
+    let dhcsr = limit.on(hold.gdb.word(DHCSR)).await.map_err(|failure| hold.quoted_in(failure))?;
+    if Dhcsr(dhcsr).state() != CoreState::Halted {
+        let message = "the core left its halt during the load, so another program may have changed the image";
+        return Err(Failure::new(ErrorKind::NotHalted, message)
+            .next("Call again. If it recurs, look for a watchdog that the option bytes start."));
+    }
+    let at = board.probe.take_in_words(&[(DHCSR, dhcsr)]).to;
+    let hold = hold::of(board)?;
+    let start = async {
+        enter(&mut hold.gdb, vectors).await?;
+        match afterwards {
+            Afterwards::StayAttached => hold.gdb.resume().await,
+            Afterwards::Detach => hold.gdb.detach().await,
+        }
+    };
+    limit.on(start).await.map_err(|failure| hold.quoted_in(failure))?;
+    board.is_shut_out = false;
+    match afterwards {
+        Afterwards::StayAttached => hold::keep(&mut board.probe),
+        Afterwards::Detach => drop(hold::end(&mut board.probe).await),
+    }
+    Ok(Origin::Ram(at))
+}
+
+/// Sets the core up as a reset would, had it booted from `vectors`.
+pub(super) async fn enter(gdb: &mut Gdb, vectors: VectorTable) -> Result<(), Failure> {
+    gdb.set_register("sp", vectors.initial_sp).await?;
+    gdb.set_register("xpsr", XPSR_THUMB).await?;
+    gdb.set_register("pc", vectors.reset & !1).await
+}
+
+/// Without this reset, a program inherits the interrupts that the last one enabled.
+async fn reset_core(
+    gdb: &mut Gdb,
+    command: &'static str,
+    cpu: Cpu,
+    boot: Option<u32>,
+) -> Result<(HaltedCore, Option<u32>), Failure> {
+    gdb.reset(command).await?;
+    let cpuid = gdb.word(CPUID).await?;
+    match Cpu::from_cpuid(cpuid) {
+        None => return Err(false_data(cpuid)),
+        Some(other) if other != cpu => {
+            let message = format!("the core is now a {}, where it was a {}", other.name, cpu.name);
+            return Err(Failure::new(ErrorKind::DeviceChanged, message).next("Call board_state, then call again."));
+        }
+        Some(_) => {}
+    }
+    let core =
+        HaltedCore { pc: gdb.register("pc").await?, lr: gdb.register("lr").await?, xpsr: gdb.register("xpsr").await? };
+    let reset_vector = match boot {
+        Some(base) => gdb.word(base + 4).await.ok(),
+        None => None,
+    };
+    Ok((core, reset_vector))
+}
+
+/// Everything is written before anything is read, so that two addresses of one cell show up.
+async fn write_and_read(gdb: &mut Gdb, bytes: &Sparse) -> Result<(Sparse, u32), Failure> {
+    for run in bytes.runs() {
+        gdb.write(run.address, &run.bytes).await.map_err(|failure| {
+            let message = format!("{} could not be written ({})", run.span(), failure.message);
+            Failure::new(ErrorKind::WriteFailed, message)
+                .next("Check in the linker script that this part has RAM there.")
+        })?;
+    }
+    let mut runs = Vec::new();
+    for span in bytes.spans() {
+        runs.push(Run { address: span.start, bytes: gdb.read(span).await? });
+    }
+    Ok((Sparse::from_runs(runs).unwrap_or_default(), gdb.word(DEMCR).await?))
+}

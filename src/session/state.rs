@@ -1,0 +1,79 @@
+//! What is kept about a probe between calls.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Identity;
+use super::console::Console;
+use super::hold::Hold;
+use super::ledger::Ledger;
+use super::lock::ProbeLock;
+use super::rtt::Rtt;
+use crate::base::ProbeSerial;
+use crate::engine::Engine;
+use crate::streams::Stream;
+
+pub(super) struct State {
+    pub serial: ProbeSerial,
+    pub engine: Option<Box<dyn Engine>>,
+    pub lock: Option<ProbeLock>,
+    pub ledger: Ledger,
+    pub identity: Option<Arc<Identity>>,
+    pub hold: Option<Hold>,
+    pub console: Console,
+    pub rtt: Rtt,
+    /// By ITM port.
+    pub swo: BTreeMap<u8, Arc<Stream>>,
+    pub turn: Turn,
+}
+
+/// What the end of a call's turn has to see to.
+#[derive(Default)]
+pub(super) struct Turn {
+    pub owed: Option<Owed>,
+    /// A connect has said that it enabled debug in low-power modes.
+    pub enabled_low_power_debug: bool,
+    /// A GDB server of ours has been on the probe.
+    pub had_server: bool,
+    /// The latest batch read the core's state, so no reset by that server has gone unseen.
+    pub has_seen_core: bool,
+    pub has_checked_boot_pins: bool,
+    /// From here on, batches may show what was typed over RTT.
+    pub reads_rtt: bool,
+}
+
+/// What is owed to a core that a call has halted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Owed {
+    Resume,
+    /// After a flash write, starting the program is the caller's choice.
+    Report,
+}
+
+impl State {
+    pub fn new(serial: ProbeSerial) -> Self {
+        Self {
+            serial,
+            engine: None,
+            lock: None,
+            ledger: Ledger::default(),
+            identity: None,
+            hold: None,
+            console: Console::default(),
+            rtt: Rtt::default(),
+            swo: BTreeMap::new(),
+            turn: Turn::default(),
+        }
+    }
+
+    /// Sets aside the RTT and SWO text so far.
+    pub fn mark_reset(&mut self) {
+        self.rtt.mark_reset();
+        self.swo.values().for_each(|stream| stream.mark_start("reset"));
+    }
+
+    pub fn mark_load(&mut self) {
+        self.rtt.forget("load");
+        self.swo.values().for_each(|stream| stream.mark_start("load"));
+    }
+}
