@@ -8,7 +8,7 @@ mod registry;
 mod write;
 
 pub use aliases::has_registers;
-pub use plan::{LeftOut, PeripheralRead};
+pub use plan::LeftOut;
 pub use registry::{ClearedRead, Consent, Effect, Registry};
 pub use write::{WriteTarget, check_write, takes_whole_value, vital_bits};
 

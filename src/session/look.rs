@@ -70,6 +70,12 @@ impl Look {
         first.filter(|_| self.exceptions.iter().all(|reading| *reading == first))
     }
 
+    /// Where the vector table in use lies, in main flash's own addresses if it is in flash. VTOR is 0 out of reset on
+    /// most parts, which is taken for the boot address although the boot pins or a remap can put other memory there.
+    pub fn vector_table(&self, part: &Part) -> Option<u32> {
+        if self.vtor == 0 { part.boot_address() } else { Some(part.fold(self.vtor)) }
+    }
+
     /// What its reset flags name.
     pub fn reset_causes(&self, part: &Part) -> Option<Causes> {
         Some(Causes::of(part.reset_flags()?, self.reset_flags?))

@@ -136,8 +136,7 @@ fn vtor_tells(image: &Image, part: &Part, cpu: Cpu, look: &Look) -> bool {
     vtor_is_own(image, part, look) && !(look.vtor == 0 && cpu.boots_from_zero())
 }
 
-/// VTOR is 0 out of reset on most parts, where the memory that was booted from shows.
 pub(super) fn vtor_is_own(image: &Image, part: &Part, look: &Look) -> bool {
-    let active = if look.vtor == 0 { part.boot_address() } else { Some(part.fold(look.vtor)) };
+    let active = look.vector_table(part);
     image.vector_table(|address| part.fold(address)).is_some_and(|table| Some(part.fold(table.address)) == active)
 }

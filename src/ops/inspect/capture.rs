@@ -117,7 +117,7 @@ fn dump_of(
 
 /// From the vector table in use, which needs no ELF.
 async fn initial_sp(inspector: &mut Inspector, look: &Look) -> Result<Option<u32>, Failure> {
-    let table = if look.vtor == 0 { inspector.target.part().boot_address().unwrap_or(0) } else { look.vtor };
+    let table = look.vector_table(&inspector.part()).unwrap_or(0);
     let top = unless_unreadable(inspector.read(&[Span::word(table)]).await)?.and_then(|read| read.word(table));
     Ok(top.filter(|top| may_be_ram(Span::word(top.wrapping_sub(4)))))
 }

@@ -164,6 +164,23 @@ impl<T: Readable> Inspector<T> {
         failure
     }
 
+    /// Reads `spans`, with the whole claim: that the program sees those words, and that it is the inspector's ELF, if
+    /// there is one. This is the read that a new tool wants.
+    pub async fn read_checked(&mut self, spans: &[Span]) -> Result<(Readout, Verdict), Failure> {
+        let (readout, identity) = match self.program {
+            Some(_) => self.read_identified(spans).await.map(|(readout, identity)| (readout, Some(identity)))?,
+            None => (self.read(spans).await?, None),
+        };
+        let words = self.believes(&readout, spans);
+        Ok((
+            readout,
+            match identity {
+                Some(identity) => identity.and(words),
+                None => words,
+            },
+        ))
+    }
+
     /// Reads `spans` and looks at the core, in one batch. No word is read twice.
     pub async fn read(&mut self, spans: &[Span]) -> Result<Readout, Failure> {
         let reads = self.clear(spans).await?;

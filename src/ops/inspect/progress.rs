@@ -157,7 +157,7 @@ impl<'a> Examination<'a> {
         };
         let part = self.inspector.part();
         let own = self.program.as_ref().and_then(|it| it.image.vector_table(|address| part.fold(address)));
-        let in_use = if look.vtor == 0 { part.boot_address() } else { Some(part.fold(look.vtor)) };
+        let in_use = look.vector_table(&part);
         Ok(Condition::Stuck(Box::new(Stuck {
             place: found.place.clone(),
             caller: found.caller.clone(),

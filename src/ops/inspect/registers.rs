@@ -54,11 +54,11 @@ pub async fn read_named(
     };
     report.origin = RegisterOrigin::of(&found, RegisterOrigin::full_name(register, field), register.address);
     let spans = source.readable(register.clone(), field.cloned()).await?.spans();
-    let readout = source.read(&spans).await?;
+    let (readout, verdict) = source.read_checked(&spans).await?;
     if let Some(value) = register.value_from(|address| readout.word(address)) {
         report.value = RegisterValue::of(register, field, value);
     }
-    source.if_well_named(found.named, source.believes(&readout, &spans)).await
+    source.if_well_named(found.named, verdict).await
 }
 
 async fn read_peripheral(
