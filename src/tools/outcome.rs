@@ -74,7 +74,12 @@ impl Outcome {
 
         let mut sheet = Sheet { is_verified: status == Status::Verified, ..Sheet::default() };
         for detail in details {
-            json!(detail).as_object().into_iter().flatten().for_each(|(name, value)| sheet.put(name, value.clone()));
+            let Value::Object(fields) = json!(detail) else { continue };
+            let says_something = |value: &Value| ![json!(""), json!([]), json!({})].contains(value);
+            fields
+                .into_iter()
+                .filter(|(_, value)| says_something(value))
+                .for_each(|(name, value)| sheet.put(&name, value));
         }
         reports.iter().for_each(|report| report.write("", &mut sheet));
         let mut fields: Map<String, Value> = head.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
