@@ -111,7 +111,9 @@ pub(super) fn forget(probe: &Probe) {
 /// For a call in which the programmer said that it has enabled debug in low-power modes. It is told once.
 pub(super) async fn report_bits_of_connecting(probe: &mut Probe) {
     let mut record = load(probe);
-    let Some(identity) = probe.state().identity.clone() else { return };
+    let Some(identity) = probe.state().identity.clone().filter(|it| it.part.dbgmcu_control().is_some()) else {
+        return probe.record(Event::Changed(Change::BitsMayBeSetByConnecting));
+    };
     let wanted = programmers_masks(&identity.part);
     if wanted.iter().any(|(register, mask)| record.programmers.get(register).is_some_and(|bits| bits & mask != 0)) {
         return;

@@ -78,6 +78,11 @@ impl Readout {
         Some(u32::from_le_bytes(*self.bytes(Span::word(address))?.first_chunk()?))
     }
 
+    /// Whether the core was halted throughout, and so awake.
+    pub fn is_of_a_halt(&self) -> bool {
+        self.in_halt || [self.look.first_dhcsr, self.look.dhcsr].iter().all(|it| it.state() == CoreState::Halted)
+    }
+
     /// Whether the core was seen asleep, before the values or after them.
     pub fn slept(&self) -> bool {
         !self.in_halt && self.look.was_ever(CoreState::Sleeping)

@@ -71,7 +71,8 @@ pub fn words(readout: &Readout, spans: &[Span], part: &Part) -> Verdict {
         }
     }
     let of_image = Some(&readout.witness[..]).filter(|readings| !readings.is_empty());
-    let bus = Bus { slept: readout.slept(), witness: readout.flash_witness.as_deref().or(of_image) };
+    let none_to_be_had = no_witness(part).filter(|_| !readout.is_of_a_halt());
+    let bus = Bus { slept: readout.slept(), witness: readout.flash_witness.as_deref().or(of_image).or(none_to_be_had) };
     let cached = || spans.iter().find_map(|&span| cache_doubt(span, readout.data_cache_on, part));
     bus.doubt(&read, part).or_else(cached).unwrap_or_else(|| {
         verified(Fact::Words(Span::merge(spans.clone(), 0).iter().map(|span| span.len / 4).sum()))
@@ -79,10 +80,15 @@ pub fn words(readout: &Readout, spans: &[Span], part: &Part) -> Verdict {
     })
 }
 
+/// A part with no internal flash has no known word, so nothing shows that its bus was awake.
+pub(super) fn no_witness(part: &Part) -> Option<&'static [u32]> {
+    part.boot_address().is_none().then_some(&[])
+}
+
 /// What shows whether the system bus was awake during some reads.
 pub(super) struct Bus<'a> {
     pub slept: bool,
-    /// The readings of a word that should not be zero. `None` if the part has no such word.
+    /// The readings of a word that should not be zero. `None` if none was needed.
     pub witness: Option<&'a [u32]>,
 }
 

@@ -1,6 +1,6 @@
 //! Whether a write to a running target took.
 
-use super::memory::{Bus, cache_doubt};
+use super::memory::{Bus, cache_doubt, no_witness};
 use super::{Fact, Verdict, verified};
 use crate::devicedb::Part;
 use crate::program::variables::Patch;
@@ -15,7 +15,7 @@ pub fn stored(stored: &Stored, patch: &Patch, kept: Option<&Patch>, is_ram: bool
             "Read the register that it acts on.",
         );
     };
-    let bus = Bus { slept: stored.asleep, witness: stored.witness.as_deref() };
+    let bus = Bus { slept: stored.asleep, witness: stored.witness.as_deref().or(no_witness(part)) };
     // An earlier value that is not zero vouches for zeros only if the witness read true throughout.
     let before = stored.before.as_deref().filter(|_| is_steady(stored));
     let read: Vec<_> = before.into_iter().chain([&after[..]]).map(|bytes| (stored.span, bytes)).collect();

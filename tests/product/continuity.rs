@@ -86,3 +86,13 @@ fn each_reader_of_a_console_gets_the_boot_text_once() {
         reader("capture_console", json!({"expect": HELLO, "seconds": 0.1})).has("expect_matched", false);
     }
 }
+
+#[test]
+fn zeros_from_a_part_with_no_known_word_are_not_verified() {
+    let mut session = Session::start("n657", &[]);
+    let read = json!({"address": "0x34187400", "length_bytes": 8});
+    session.poke(0x3418_7400, &[0; 8]);
+    session.call("read_memory", read.clone()).unverified("no known word");
+    session.poke(0x3418_7404, &[1]);
+    session.call("read_memory", read).verified();
+}
