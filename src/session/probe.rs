@@ -176,7 +176,8 @@ impl Probe {
         let turn = &mut self.state_mut().turn;
         turn.enabled_low_power_debug |= reply.connection.enables_low_power_debug;
         turn.has_seen_core = reply.word_at(DHCSR).is_some() && reply.is_bracketed() && !reply.has_complained;
-        if reply.was_killed && reply.connection.enables_low_power_debug {
+        // Some programmers take their bits back as they leave, which needs a link that has lasted.
+        if (reply.was_killed || reply.has_complained) && reply.connection.enables_low_power_debug {
             self.record(Event::Changed(Change::BitsMayBeSetByConnecting));
         }
         hold::check_core(self, &reply);
