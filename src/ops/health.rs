@@ -6,11 +6,11 @@ use super::faults;
 use super::inspect::halt::IdentifiedLook;
 use super::inspect::loops::{self, LoopFinding};
 use super::inspect::{Inspector, Naming, Program, Source, in_background, standstill};
-use crate::base::{ErrorKind, Failure, Interface, ProbeSerial};
+use crate::base::{ErrorKind, Failure, ProbeSerial};
 use crate::cortexm::CoreState;
 use crate::program::health::{Condition, Glance};
 use crate::reports::{HaltReport, StackReport, report};
-use crate::session::{Board, Look, Reach, Readable, Recovery, Session, identify, look};
+use crate::session::{Board, Look, Reach, Readable, Session, identify, look};
 use crate::verify::{self, Verdict, Wording};
 
 report! {
@@ -93,8 +93,7 @@ pub async fn explain_silence(
     silence: Verdict,
     report: &mut SilenceReport,
 ) -> Result<Verdict, Failure> {
-    let reach = Reach { interface: Interface::Swd, access_port: None, recovery: Recovery::None };
-    let target = async { identify::connect(session.probe_if_free(serial).await?, reach).await };
+    let target = async { identify::connect(session.probe_if_free(serial).await?, Reach::USUAL).await };
     match target.await {
         Ok(target) => explain_silence_at(target, silence, report).await,
         Err(failure) if failure.kind == ErrorKind::Cancelled => Err(failure),

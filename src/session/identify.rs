@@ -25,6 +25,11 @@ pub struct Reach {
     pub recovery: Recovery,
 }
 
+impl Reach {
+    /// Over SWD, by the part's own access port, and with no reset.
+    pub const USUAL: Self = Self { interface: Interface::Swd, access_port: None, recovery: Recovery::None };
+}
+
 /// What may be done about a target that does not answer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Recovery {
@@ -107,8 +112,7 @@ pub async fn connect_afresh(mut probe: Probe, reach: Reach) -> Result<Board, Fai
 
 /// Finds the core beside its program, if it answers.
 pub(super) async fn quietly(probe: &mut Probe) {
-    let reach = Reach { interface: Interface::Swd, access_port: None, recovery: Recovery::None };
-    probe.state_mut().identity = search(probe, reach, Entry::HotPlug, 0).await.ok();
+    probe.state_mut().identity = search(probe, Reach::USUAL, Entry::HotPlug, 0).await.ok();
 }
 
 fn remembered(probe: &Probe, reach: Reach) -> Option<Arc<Identity>> {

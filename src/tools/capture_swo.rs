@@ -3,10 +3,10 @@ use std::time::Duration;
 use super::arguments::{Cursor, Within};
 use super::prelude::*;
 use super::shared::PatternArgs;
-use crate::base::{Interface, ProbeSerial};
+use crate::base::ProbeSerial;
 use crate::engine::Trace;
 use crate::reports::{CoreReport, Nested, TextReport};
-use crate::session::{Reach, Recovery, identify, look, swo};
+use crate::session::{Reach, identify, look, swo};
 use crate::streams::{Heard, Reading};
 
 pub const TOOL: Tool = Tool {
@@ -62,8 +62,7 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
         return Ok(verify::swo_received(&heard, trace, None, true));
     }
     report.seconds = Some(listen.window.as_secs_f64());
-    let reach = Reach { interface: Interface::Swd, access_port: None, recovery: Recovery::None };
-    let mut board = identify::connect(probe, reach).await?;
+    let mut board = identify::connect(probe, Reach::USUAL).await?;
     let heard = swo::capture(&mut board, trace, &listen, &reading).await;
     report.trace_left_enabled =
         Some(swo::has_enabled_trace(&board.ledger().effects().changes)).filter(|it| *it != Some(false));

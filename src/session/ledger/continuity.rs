@@ -40,15 +40,6 @@ impl Continuity {
     pub fn is_broken(self) -> bool {
         matches!(self, Self::Broken(_))
     }
-
-    /// Whether anything was seen that shows or suggests a reset.
-    pub fn is_suspect(self) -> bool {
-        match self {
-            Self::Unbroken => false,
-            Self::Broken(_) => true,
-            Self::Unknown(gap) => gap.is_hint(),
-        }
-    }
 }
 
 impl fmt::Display for Break {
