@@ -7,7 +7,7 @@ pub mod base {
 }
 
 pub mod clt {
-    pub use crate::clt::{gdbserver, install, programmer, recording, stlink_server};
+    pub use crate::clt::{gdbserver, install, programmer, recording};
 }
 
 pub mod code {
@@ -19,7 +19,7 @@ pub mod cortexm {
 }
 
 pub mod devicedb {
-    pub use crate::devicedb::{BoardFile, Devices, Provenance, vendor};
+    pub use crate::devicedb::{BoardFile, Devices, Provenance, series, vendor};
 }
 
 pub mod dump {
@@ -33,7 +33,7 @@ pub mod effects {
 }
 
 pub mod engine {
-    pub use crate::engine::{ListedPort, gdb, read_protection};
+    pub use crate::engine::{ListedPort, gdb, read_protection, stlink_server};
 }
 
 pub mod image {
@@ -42,6 +42,10 @@ pub mod image {
 
 pub mod inspect {
     pub use crate::ops::inspect::Program;
+}
+
+pub mod openocd {
+    pub use crate::openocd::{itm, option_bytes, replies};
 }
 
 pub mod reports {

@@ -11,6 +11,7 @@ mod engines;
 mod front;
 #[doc(hidden)]
 pub mod internals;
+mod openocd;
 mod ops;
 mod program;
 mod reports;

@@ -9,9 +9,9 @@ use std::path::Path;
 use regex::Regex;
 
 /// From the top. Each may use those after it.
-const LAYERS: [&str; 16] = [
-    "front", "tools", "ops", "reports", "verify", "session", "streams", "engines", "clt", "engine", "program",
-    "effects", "svd", "devicedb", "cortexm", "base",
+const LAYERS: [&str; 17] = [
+    "front", "tools", "ops", "reports", "verify", "session", "streams", "engines", "clt", "openocd", "engine",
+    "program", "effects", "svd", "devicedb", "cortexm", "base",
 ];
 const ABOVE_THE_SEAM: usize = 7;
 

@@ -18,7 +18,7 @@ pub mod toml_file;
 pub use call::{Call, Progress, Topic};
 pub use failure::{Detail, ErrorKind, Failure};
 pub use mask::Mask;
-pub use names::{DeviceId, Interface, ProbeSerial, nearest};
+pub use names::{DeviceId, EngineKind, Interface, ProbeSerial, nearest};
 pub use roots::Roots;
 pub use span::{Span, check_unambiguous, hex, parse_address, word_of};
 pub use text_pattern::{Match, Pattern};

@@ -7,7 +7,7 @@ use std::fmt;
 pub struct ProbeSerial(String);
 
 impl ProbeSerial {
-    /// A serial that ST's tools can select a probe by: 8 to 32 hex digits, in any case.
+    /// A serial that a probe can be selected by: 8 to 64 hex digits, in any case.
     pub fn parse(text: &str) -> Option<Self> {
         let serial = Self(text.trim().to_ascii_uppercase());
         serial.is_selectable().then_some(serial)
@@ -18,9 +18,15 @@ impl ProbeSerial {
         Self::parse(text).unwrap_or_else(|| Self(text.trim().to_owned()))
     }
 
+    /// One that is not hex is named by the hex of its bytes, as ST's tools do for an older ST-LINK/V2.
+    pub fn of_usb(text: &str) -> Self {
+        let as_hex: String = text.chars().map(|byte| format!("{:02X}", u32::from(byte))).collect();
+        Self::parse(text).or_else(|| Self::parse(&as_hex)).unwrap_or_else(|| Self::as_listed(text))
+    }
+
     /// ST's programmer ignores an `sn=` that is not hex and answers from the first probe.
     pub fn is_selectable(&self) -> bool {
-        (8..=32).contains(&self.0.len()) && self.0.chars().all(|c| c.is_ascii_hexdigit())
+        (8..=64).contains(&self.0.len()) && self.0.chars().all(|c| c.is_ascii_hexdigit())
     }
 
     pub fn as_str(&self) -> &str {
@@ -44,6 +50,9 @@ impl fmt::Display for ProbeSerial {
 pub struct DeviceId(pub u16);
 
 impl DeviceId {
+    /// Stands for a chip of another maker, which has no such ID.
+    pub const NOT_AN_STM32: Self = Self(0);
+
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
         text.get(..2).filter(|prefix| prefix.eq_ignore_ascii_case("0x"))?;
@@ -55,6 +64,26 @@ impl DeviceId {
 impl fmt::Display for DeviceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "0x{:03X}", self.0)
+    }
+}
+
+/// The programs that reach a probe.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum EngineKind {
+    St,
+    OpenOcd,
+}
+
+impl EngineKind {
+    pub fn parse(text: &str) -> Option<Self> {
+        [Self::St, Self::OpenOcd].into_iter().find(|kind| kind.name().eq_ignore_ascii_case(text.trim()))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::St => "st",
+            Self::OpenOcd => "openocd",
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::base::{ErrorKind, Failure, ProbeSerial, Roots, files};
+use crate::base::{EngineKind, ErrorKind, Failure, ProbeSerial, Roots, files};
 
 /// The port that ST's stlink-server uses unless told otherwise.
 pub const DEFAULT_SERVER_PORT: u16 = 7184;
@@ -41,7 +41,12 @@ pub enum ConsoleSetting {
 
 #[derive(Debug, Clone)]
 pub struct Settings {
+    /// `None` leaves it to what is installed.
+    pub engine: Option<EngineKind>,
     pub clt_root: Option<PathBuf>,
+    pub openocd: Option<PathBuf>,
+    /// SVD files of the user's own.
+    pub svd_folder: Option<PathBuf>,
     pub bundle_folder: Option<PathBuf>,
     pub program_files: Option<PathBuf>,
     pub board_file: Option<PathBuf>,
@@ -81,7 +86,10 @@ impl Settings {
         let default_board_file =
             || files::home().map(|home| home.join(".config/stlink-mcp/boards.toml")).filter(|path| path.exists());
         Ok(Self {
+            engine: parse_engine(vars.text("STLINK_MCP_ENGINE").unwrap_or("auto"))?,
             clt_root: vars.path("STLINK_MCP_CLT_ROOT")?,
+            openocd: vars.path("STLINK_MCP_OPENOCD")?,
+            svd_folder: vars.path("STLINK_MCP_SVD_DIR")?,
             bundle_folder: vars.path(BUNDLE_VARIABLE)?,
             program_files: vars.path("PROGRAMFILES")?,
             board_file: vars.path("STLINK_MCP_BOARDS")?.or_else(default_board_file),
@@ -156,6 +164,15 @@ fn default_folders() -> Result<(PathBuf, PathBuf), Failure> {
     data.zip(run).ok_or_else(|| bad("STLINK_MCP_STATE_DIR", "must be set, as there is no home folder".into()))
 }
 
+fn parse_engine(text: &str) -> Result<Option<EngineKind>, Failure> {
+    match EngineKind::parse(text) {
+        None if !text.eq_ignore_ascii_case("auto") => {
+            Err(bad("STLINK_MCP_ENGINE", format!("{text:?} is not st, openocd or auto")))
+        }
+        kind => Ok(kind),
+    }
+}
+
 fn parse_console(text: &str) -> Result<ConsoleSetting, Failure> {
     const NAME: &str = "STLINK_MCP_CONSOLE";
     if !text.is_empty() && !text.contains(['=', ',']) {
@@ -167,7 +184,7 @@ fn parse_console(text: &str) -> Result<ConsoleSetting, Failure> {
             .split_once('=')
             .and_then(|(serial, path)| Some((ProbeSerial::parse(serial)?, path.trim().to_owned())))
             .filter(|(_, path)| !path.is_empty())
-            .ok_or_else(|| bad(NAME, format!("{entry:?} is not SERIAL=path, with a serial of 8 to 32 hex digits")))?;
+            .ok_or_else(|| bad(NAME, format!("{entry:?} is not SERIAL=path, with a serial of 8 to 64 hex digits")))?;
         if ports.values().any(|other| *other == path) {
             return Err(bad(NAME, format!("{path} is given for two probes")));
         }

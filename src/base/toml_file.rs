@@ -81,7 +81,7 @@ impl<'a> Item<'a> {
     }
 
     pub fn serial(self) -> Result<ProbeSerial, Mistake> {
-        ProbeSerial::parse(&self.text()?).ok_or_else(|| self.wrong("must be 8 to 32 hex digits"))
+        ProbeSerial::parse(&self.text()?).ok_or_else(|| self.wrong("must be 8 to 64 hex digits"))
     }
 
     pub fn json(self) -> Result<Value, Mistake> {

@@ -17,7 +17,7 @@ use super::usb_list::UsbProbe;
 use super::{PROGRAMMER, checks, stlink_server};
 use crate::base::locks::poll;
 use crate::base::settings::Settings;
-use crate::base::{Call, DeviceId, Failure, Interface, ProbeSerial, locked};
+use crate::base::{Call, DeviceId, EngineKind, Failure, Interface, ProbeSerial, locked};
 use crate::engine::process::Group;
 use crate::engine::{Check, Driver, Engine, Executable, Freshness, ProbeList, Route, Toolset};
 
@@ -55,7 +55,7 @@ impl StTools {
             simulated: tools.simulated,
             executables: executables.map(|(name, path, need)| Executable { name, path, need }).into(),
             gdb: tools.gdb.clone(),
-            no_debugger: tools.debugger().err(),
+
             device_database: tools.database(),
             svd_folders: tools.svd_folders(),
             search_path,
@@ -72,6 +72,10 @@ impl StTools {
             toolset,
             closing,
         })
+    }
+
+    pub fn bench_lacks(&self, device: DeviceId, address: u32) -> bool {
+        self.tools.bench_lacks(device, address)
     }
 
     /// The port to share probes through, while stlink-server listens on it.
@@ -121,6 +125,10 @@ impl StTools {
 
 #[async_trait]
 impl Driver for StTools {
+    fn kind(&self) -> EngineKind {
+        EngineKind::St
+    }
+
     fn toolset(&self) -> &Toolset {
         &self.toolset
     }
@@ -148,10 +156,6 @@ impl Driver for StTools {
 
     fn engine(self: Arc<Self>, serial: ProbeSerial, folder: PathBuf) -> Box<dyn Engine> {
         Box::new(StProbe::new(self, serial, folder))
-    }
-
-    fn bench_lacks(&self, device: DeviceId, address: u32) -> bool {
-        self.tools.bench_lacks(device, address)
     }
 
     fn checks(&self) -> &'static [Check] {

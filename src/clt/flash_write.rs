@@ -26,11 +26,9 @@ pub(super) async fn run(probe: &StProbe, call: &Call, batch: Batch<'_>) -> Resul
     let streams = File::create(&log).and_then(|file| Ok((file.try_clone()?, file)));
     let (stdout, stderr) = streams.map_err(|error| unusable(format!("cannot write {}: {error}", log.display())))?;
     command.stdout(stdout).stderr(stderr);
-    if let Some(lock) = batch.lock {
-        command.stdin(lock);
-    }
+
     let arguments = arguments_of(&command);
-    let (mut child, started) = (Child::spawn(command, Fate::OutlivesUs)?, Instant::now());
+    let (mut child, started) = (Child::spawn_sharing(command, Fate::OutlivesUs, probe.lock.as_ref())?, Instant::now());
     let Some(ended) = probe.st.closing.run_until_cancelled(timeout(WRITE_LIMIT, child.wait())).await else {
         let failure = Failure::new(ErrorKind::Cancelled, "the server is ending; the write goes on by itself");
         return Ok(Reply { may_have_changed_flash: true, may_have_reset: true, ..Reply::not_run(failure) });

@@ -1,19 +1,18 @@
 //! Where ST's tools are installed.
 
 use std::cmp::Reverse;
-use std::env::consts::EXE_SUFFIX;
+
 use std::path::{Path, PathBuf};
 
 use crate::base::settings::Settings;
-use crate::base::{DeviceId, ErrorKind, Failure, files, parse_address, pattern};
+use crate::base::{DeviceId, ErrorKind, Failure, files, parse_address};
+use crate::engine::installs::{PLUGINS, Version, children, newest, newest_folder, program, usual_parents, version_in};
 
 /// A virtual bench leaves this file in the root of its install folder.
 const SIMULATED_MARKER: &str = "stlink-witness-simulated";
 const PROGRAMMER: &str = "STM32_Programmer_CLI";
 const GDB_SERVER: &str = "ST-LINK_gdbserver";
 const GDB: &str = "arm-none-eabi-gdb";
-/// Where STM32CubeIDE keeps its plug-ins, on each system.
-const PLUGINS: [&str; 3] = ["plugins", "STM32CubeIDE/plugins", "Contents/Eclipse/plugins"];
 
 /// The ways ST ships the tools, best first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -142,31 +141,18 @@ impl Search {
         let under = |base: Option<&Path>, paths: &[&str]| -> Vec<PathBuf> {
             base.into_iter().flat_map(|base| paths.iter().map(|path| base.join(path))).collect()
         };
-        let (mut parents, bundles, standalone) = match os {
-            "windows" => {
-                let drives = ('C'..='F').map(|drive| PathBuf::from(format!("{drive}:\\ST")));
-                let programs = settings.program_files.clone().unwrap_or_else(|| top.join("Program Files"));
-                (drives.chain([top.join("ST")]).collect(), "AppData/Local/stm32cube/bundles", programs)
-            }
-            "macos" => (
-                under(
-                    Some(top),
-                    &["opt/ST", "opt/st", "usr/local/st", "Applications", "Applications/STMicroelectronics"],
-                ),
-                "Library/Application Support/stm32cube/bundles",
-                top.join("Applications"),
+        let (bundles, standalone) = match os {
+            "windows" => (
+                "AppData/Local/stm32cube/bundles",
+                settings.program_files.clone().unwrap_or_else(|| top.join("Program Files")),
             ),
-            _ => (
-                under(Some(top), &["opt/st", "opt/ST", "usr/local/st", "opt"]),
-                ".local/share/stm32cube/bundles",
-                top.join("usr/local"),
-            ),
+            "macos" => ("Library/Application Support/stm32cube/bundles", top.join("Applications")),
+            _ => (".local/share/stm32cube/bundles", top.join("usr/local")),
         };
-        parents.extend(under(home, &["st", "ST"]));
         let mut roots = settings.bundle_folder.clone().map_or_else(|| under(home, &[bundles]), |folder| vec![folder]);
         roots.push(standalone.join(STANDALONE));
         roots.extend(under(home, &[STANDALONE]));
-        Self { parents, roots }
+        Self { parents: usual_parents(os, top, home), roots }
     }
 
     pub fn run(&self) -> Option<Toolchain> {
@@ -177,8 +163,6 @@ impl Search {
         best(named.chain(self.roots.iter().cloned()).flat_map(|root| at(&root)).collect())
     }
 }
-
-type Version = Vec<u64>;
 
 /// A complete install beats a partial one; then the package decides, then the version.
 fn best(found: Vec<(Version, Toolchain)>) -> Option<Toolchain> {
@@ -229,33 +213,4 @@ fn at(root: &Path) -> Vec<(Version, Toolchain)> {
     let lone = lone.into_iter().find_map(|folder| inside(folder, PROGRAMMER));
     add(Vec::new(), toolchain(Package::Programmer, lone, None, None));
     found
-}
-
-fn program(folder: &Path, name: &str) -> Option<PathBuf> {
-    [EXE_SUFFIX, ".exe"].into_iter().map(|suffix| folder.join(format!("{name}{suffix}"))).find(|path| path.is_file())
-}
-
-fn children(parent: &Path, prefix: &str) -> Vec<PathBuf> {
-    files::entries(parent).into_iter().filter(|path| files::name_of(path).to_lowercase().starts_with(prefix)).collect()
-}
-
-/// The program in the highest version of the folders of `parent` that start with `prefix`.
-fn newest(parent: &Path, prefix: &str, inside: &str, name: &str) -> Option<(Version, PathBuf)> {
-    let versioned = |folder: PathBuf| {
-        let label = files::name_of(&folder);
-        Some((version_in(label.get(prefix.len()..)?), program(&folder.join(inside), name)?))
-    };
-    children(parent, prefix).into_iter().filter_map(versioned).max()
-}
-
-/// Like `newest`, for a folder.
-fn newest_folder(parent: &Path, prefix: &str, inside: &str) -> Option<PathBuf> {
-    let having = children(parent, prefix).into_iter().filter(|folder| folder.join(inside).is_dir());
-    Some(having.max_by_key(|folder| version_in(&files::name_of(folder)))?.join(inside))
-}
-
-/// The numbers in a name, without those of a platform word or of `STM32`.
-fn version_in(name: &str) -> Version {
-    let name = pattern!(r"(?i)(linux|win|macos|aarch|stm)(32|64)").replace_all(name, "");
-    pattern!(r"[0-9]+").find_iter(&name).filter_map(|number| number.as_str().parse().ok()).collect()
 }

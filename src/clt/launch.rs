@@ -32,7 +32,7 @@ pub(super) async fn run(probe: &mut StProbe, call: &Call, batch: Batch<'_>) -> R
     let chain = Chain::of(probe, &batch)?;
     let launcher = Launcher { call, chain: &chain, is_secret: batch.is_secret };
     // A halt can end with its launch.
-    let halts = batch.ops.iter().any(|op| matches!(op, Op::Halt | Op::Registers | Op::Resume));
+    let halts = batch.ops.iter().any(|op| matches!(op, Op::Halt | Op::Registers | Op::Position | Op::Resume));
     let (Launched { transcript, aborted }, discarded) = match batch.splitting {
         splitting if splitting != Splitting::Never && !halts => chains::run(probe, &launcher, splitting).await,
         _ => (launcher.launch(probe, &chain.steps, batch.pause).await?, Vec::new()),

@@ -2,6 +2,7 @@
 
 mod chains;
 mod checks;
+mod debugging;
 mod driver;
 mod fast_reads;
 mod flash_write;
@@ -12,7 +13,6 @@ mod probe;
 pub mod programmer;
 pub mod recording;
 mod serving;
-pub mod stlink_server;
 mod swo;
 mod translation;
 mod trials;
@@ -20,6 +20,8 @@ mod usb;
 mod usb_list;
 
 pub use driver::StTools;
+
+use crate::engine::stlink_server;
 
 const PROGRAMMER: &str = "ST's programmer";
 const GDB_SERVER: &str = "ST's GDB server";

@@ -1,16 +1,17 @@
 //! One probe, as ST's programs reach it. This chooses the route of each batch.
 
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
 use super::fast_reads::FastReads;
-use super::{StTools, flash_write, launch, serving, swo, trials};
-use crate::base::{Call, Failure, ProbeSerial};
+use super::{StTools, debugging, flash_write, launch, serving, swo, trials};
+use crate::base::{Call, EngineKind, Failure, ProbeSerial};
 use crate::engine::{
-    Abilities, Batch, Check, Connection, Engine, Entry, Finding, Ground, Op, Reply, Route, Server, ServerRequest,
-    ServerStart, SwoCapture, Trace,
+    Abilities, Batch, Check, Connection, ControlRequest, ControlStart, Engine, Entry, Finding, Ground, Op, Reply,
+    Route, SwoCapture, Trace, TurnEnd,
 };
 
 /// A launch saves one range to a file and prints the others, and its output is bounded.
@@ -25,6 +26,9 @@ pub(super) struct StProbe {
     pub longest_chain: Option<usize>,
     /// Our last GDB server started stlink-server.
     pub started_daemon: bool,
+    /// That of our latest GDB server.
+    pub server_port: u16,
+    pub lock: Option<File>,
     last_connection: Connection,
     fast_reads: Option<FastReads>,
 }
@@ -32,17 +36,37 @@ pub(super) struct StProbe {
 impl StProbe {
     pub fn new(st: Arc<StTools>, serial: ProbeSerial, folder: PathBuf) -> Self {
         let last_connection = Connection::default();
-        Self { st, serial, folder, longest_chain: None, started_daemon: false, last_connection, fast_reads: None }
+        Self {
+            st,
+            serial,
+            folder,
+            longest_chain: None,
+            started_daemon: false,
+            server_port: 0,
+            lock: None,
+            last_connection,
+            fast_reads: None,
+        }
     }
 }
 
 #[async_trait]
 impl Engine for StProbe {
+    fn kind(&self) -> EngineKind {
+        EngineKind::St
+    }
+
+    async fn share_lock(&mut self, lock: File) {
+        self.lock = Some(lock);
+    }
+
     fn abilities(&self) -> Abilities {
         Abilities {
             has_fast_reads: self.fast_reads.is_some(),
             longest_batch: self.longest_chain,
             batch_bytes: PRINTED_LIMIT,
+            has_gdb_server: true,
+            tells_sectors: false,
         }
     }
 
@@ -62,14 +86,18 @@ impl Engine for StProbe {
         reply
     }
 
-    async fn start_server(&mut self, call: &Call, request: ServerRequest) -> ServerStart {
-        serving::start(self, call, request).await
+    fn check_control(&self) -> Result<(), Failure> {
+        self.st.tools.debugger().map(drop)
     }
 
-    async fn read_through(&mut self, call: &Call, server: Option<&dyn Server>) -> Result<(), Failure> {
+    async fn take_control(&mut self, call: &Call, request: ControlRequest) -> ControlStart {
+        debugging::start(self, call, request).await
+    }
+
+    async fn read_through_control(&mut self, call: &Call, is_wanted: bool) -> Result<(), Failure> {
         self.fast_reads = None;
-        if let Some(server) = server {
-            self.fast_reads = Some(FastReads::connect(call, server.port()).await?);
+        if is_wanted {
+            self.fast_reads = Some(FastReads::connect(call, self.server_port).await?);
         }
         Ok(())
     }
@@ -80,6 +108,14 @@ impl Engine for StProbe {
 
     async fn take_over(&mut self, call: &Call) -> Result<(), Failure> {
         serving::wait_for_orphan(self, call).await
+    }
+
+    async fn end_turn(&mut self) -> TurnEnd {
+        TurnEnd::default()
+    }
+
+    async fn close(&mut self) {
+        self.lock = None;
     }
 
     async fn try_own(&mut self, call: &Call, check: &Check, ground: Ground) -> Result<Finding, Failure> {

@@ -4,15 +4,13 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
-
 use super::gdbserver::{GdbServer, LogCursor, ServerOptions};
 use super::probe::StProbe;
 use super::recording::Program;
 use super::{GDB_SERVER, StTools, stlink_server};
 use crate::base::locks::poll;
 use crate::base::{Call, Detail, ErrorKind, Failure, locked};
-use crate::engine::{Route, Server, ServerEntry, ServerRequest, ServerStart, Sharing};
+use crate::engine::{ControlEntry, ControlRequest, Route, Sharing};
 
 const LOG_FILE: &str = "gdbserver.log";
 /// So that whoever has the probe after our death can let the server end first.
@@ -21,10 +19,10 @@ const PORT_STEP: usize = 4;
 const PORT_TRIES: usize = 64;
 const ORPHAN_WAIT: Duration = Duration::from_secs(5);
 
-struct Serving {
-    server: GdbServer,
-    log: LogCursor,
-    is_shared: bool,
+pub(super) struct Serving {
+    pub server: GdbServer,
+    pub log: LogCursor,
+    pub is_shared: bool,
     port: PortClaim,
 }
 
@@ -45,8 +43,13 @@ impl Drop for PortClaim {
     }
 }
 
-/// Tries another port, another way in, or no sharing, where the server's complaint suggests that.
-pub(super) async fn start(probe: &mut StProbe, call: &Call, request: ServerRequest) -> ServerStart {
+/// Tries another port, another way in, or no sharing, where the server's complaint suggests that. Also returns
+/// how the last try that may have reached the core entered.
+pub(super) async fn start(
+    probe: &mut StProbe,
+    call: &Call,
+    request: ControlRequest,
+) -> (Option<ControlEntry>, Result<Serving, Failure>) {
     use ErrorKind::*;
     let (st, mut entry, mut entered) = (probe.st.clone(), request.entry, None);
     let can_share = stlink_server::program(&st.toolset.search_path).is_some();
@@ -71,26 +74,26 @@ pub(super) async fn start(probe: &mut StProbe, call: &Call, request: ServerReque
         if !matches!(kind, Some(NoProbe | NoStlinkServer | OldFirmware | ProbeBusy | SerialNotFound | ToolMissing)) {
             entered = Some(entry);
         }
-        let Err(failure) = ready else { break Ok(serving as Box<dyn Server>) };
-        let failure = failure.with(Detail::GdbServerOutput(serving.output()));
+        let Err(failure) = ready else { break Ok(serving) };
+        let failure = failure.with(Detail::GdbServerOutput(serving.server.output()));
         serving.stop(call, Duration::ZERO).await;
         match failure.kind {
             PortUnavailable => {}
             NoStlinkServer if is_shared => is_shared = false,
-            NotHalted | ApClosed if entry == ServerEntry::UnderReset => entry = ServerEntry::Reset,
+            NotHalted | ApClosed if entry == ControlEntry::UnderReset => entry = ControlEntry::Reset,
             _ => break Err(failure),
         }
     };
-    ServerStart { entered, server }
+    (entered, server)
 }
 
 fn spawn(
     probe: &mut StProbe,
     route: Route,
-    entry: ServerEntry,
+    entry: ControlEntry,
     is_shared: bool,
     port: PortClaim,
-) -> Result<Box<Serving>, Failure> {
+) -> Result<Serving, Failure> {
     let st = &probe.st;
     let (program, _) = st.tools.debugger()?;
     let options = ServerOptions {
@@ -111,7 +114,7 @@ fn spawn(
         let _ = std::fs::write(probe.folder.join(PID_FILE), group.id().to_string());
         locked(&st.own_daemons).extend(probe.started_daemon.then_some(group));
     }
-    Ok(Box::new(Serving { log: server.log_from_now(), server, is_shared, port }))
+    Ok(Serving { log: server.log_from_now(), server, is_shared, port })
 }
 
 /// A dead holder's server was signalled as it died. It is only waited for: its number may be another's by now.
@@ -125,41 +128,19 @@ pub(super) async fn wait_for_orphan(probe: &StProbe, call: &Call) -> Result<(), 
     call.within(ORPHAN_WAIT, poll(has_ended)).await.map(drop)
 }
 
-#[async_trait]
-impl Server for Serving {
-    fn port(&self) -> u16 {
+impl Serving {
+    pub fn port(&self) -> u16 {
         self.port.1
     }
 
-    fn obstacle(&self) -> Option<Failure> {
-        let message = "a GDB server holds this probe, and without stlink-server nothing can connect beside it";
-        (!self.is_shared).then(|| {
-            Failure::new(ErrorKind::ProbeHeld, message).next("Call release_probe, or install ST's stlink-server.")
-        })
-    }
-
-    fn reset_command(&self) -> &'static str {
-        "reset"
-    }
-
-    fn has_ended(&mut self) -> bool {
-        self.server.has_ended()
-    }
-
-    fn output(&self) -> String {
-        self.server.output()
-    }
-
-    fn forget_halts(&mut self) {
+    /// Leaves earlier stops out of what is read from the log.
+    pub fn forget_halts(&mut self) {
         self.log = self.server.log_from_now();
     }
 
-    fn halt_reason(&self) -> Option<u32> {
-        self.log.last_halt_reason()
-    }
-
-    async fn stop(self: Box<Self>, call: &Call, grace: Duration) {
-        let Self { mut server, port, .. } = *self;
+    /// Gives it `grace` to end by itself first.
+    pub async fn stop(self, call: &Call, grace: Duration) {
+        let Self { mut server, port, .. } = self;
         let st = port.0.clone();
         server.stop(grace).await;
         st.recorder.save(call, Program::GdbServer, &server.arguments, &server.whole_output());

@@ -36,7 +36,7 @@ impl Chain {
     pub fn of(probe: &StProbe, batch: &Batch<'_>) -> Result<Self, Failure> {
         let (mode, mut steps) = match &batch.entry {
             Entry::HotPlug => (Mode::HotPlug, Vec::new()),
-            Entry::UnderReset => (Mode::UnderReset, Vec::new()),
+            Entry::UnderReset | Entry::Stopped => (Mode::UnderReset, Vec::new()),
             Entry::ResetPulse => (Mode::ResetPulse, Vec::new()),
             Entry::Loader(name) => (Mode::HotPlug, vec![Step::Loader(probe.st.tools.external_loader(name)?)]),
         };
@@ -48,7 +48,7 @@ impl Chain {
             steps.extend(match op {
                 &Op::Read(span) if bulk.take_if(|bulk| *bulk == span).is_some() => upload(span),
                 &Op::Read(span) => Some(Step::Read(span)),
-                &Op::ReadFlash(span) => upload(span),
+                &Op::ReadFlash(span) | &Op::RecheckFlash(span) => upload(span),
                 &Op::ReadAndPause { within, least } => {
                     let len = if batch.pause.is_some() { PAUSING_READ.min(within.len).max(least) } else { least };
                     Some(Step::Read(Span::new(within.start, len)))
@@ -56,9 +56,10 @@ impl Chain {
                 &Op::WriteWord(address, word) => Some(Step::WriteWord(address, word)),
                 &Op::WriteByte(address, byte) => Some(Step::WriteByte(address, byte)),
                 Op::Halt => Some(Step::Halt),
-                Op::Registers => Some(Step::Registers),
+                Op::Registers | Op::Position => Some(Step::Registers),
                 Op::Resume => Some(Step::Run),
                 Op::OptionBytes => Some(Step::ShowOptionBytes),
+                Op::Sectors => None,
                 Op::Program(bytes) => {
                     // From our own parse of the user's file, which the programmer might read otherwise.
                     let path = probe.folder.join(DOWNLOAD_FILE);
@@ -175,5 +176,7 @@ fn longest_plain_read(ops: &[Op]) -> Option<Span> {
         Op::Read(span) if span.len > LONGEST_PRINTED && !effects::has_registers(span) => Some(span),
         _ => None,
     });
-    plain.max_by_key(|span| span.len).filter(|_| !ops.iter().any(|op| matches!(op, Op::ReadFlash(_))))
+    plain
+        .max_by_key(|span| span.len)
+        .filter(|_| !ops.iter().any(|op| matches!(op, Op::ReadFlash(_) | Op::RecheckFlash(_))))
 }

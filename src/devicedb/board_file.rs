@@ -1,14 +1,14 @@
 //! The user's own description of their boards. Everything in it is `user-stated`.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use regex::{Regex, RegexBuilder};
 
 use super::Part;
 use super::Provenance::UserStated;
 use crate::base::toml_file::{self, Item, Mistake, Table};
-use crate::base::{DeviceId, ErrorKind, Failure, ProbeSerial};
+use crate::base::{DeviceId, EngineKind, ErrorKind, Failure, ProbeSerial, files};
 
 const DEVICE_KEYS: [&str; 9] = [
     "access_port",
@@ -45,8 +45,16 @@ pub struct ReadEffectEntry {
     pub effect: String,
 }
 
+/// How one probe is reached.
+#[derive(Debug, Clone)]
+pub struct ProbeEntry {
+    pub engine: EngineKind,
+    pub openocd_config: Option<PathBuf>,
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct BoardFile {
+    pub probes: BTreeMap<ProbeSerial, ProbeEntry>,
     devices: BTreeMap<DeviceId, DeviceEntry>,
     pub read_effects: Vec<ReadEffectEntry>,
     /// The command that cuts and restores a probe's power.
@@ -55,7 +63,8 @@ pub struct BoardFile {
 
 impl BoardFile {
     pub fn read(path: &Path) -> Result<Self, Failure> {
-        toml_file::read(path, "board file", Self::parse).map_err(|message| Failure::new(ErrorKind::BadSetting, message))
+        toml_file::read(path, "board file", |document| Self::parse(document, path.parent().unwrap_or(path)))
+            .map_err(|message| Failure::new(ErrorKind::BadSetting, message))
     }
 
     pub fn device_ids(&self) -> impl Iterator<Item = DeviceId> + '_ {
@@ -90,7 +99,7 @@ impl BoardFile {
         part.vendor_database_refused.take_if(|_| entry.vector_table_addr.is_some());
     }
 
-    fn parse(document: Item<'_>) -> Result<Self, Mistake> {
+    fn parse(document: Item<'_>, folder: &Path) -> Result<Self, Mistake> {
         let mut file = Self::default();
         for item in document.entries()? {
             match (item.key, DeviceId::parse(item.key)) {
@@ -102,15 +111,22 @@ impl BoardFile {
                         }
                     }
                 }
+                ("probe", _) => {
+                    for (serial, entry) in item.list(|item| probe(item, folder))? {
+                        if file.probes.insert(serial.clone(), entry).is_some() {
+                            return Err(item.wrong(format!("probe {serial} is described twice")));
+                        }
+                    }
+                }
                 (_, Some(id)) => {
                     if file.devices.insert(id, device(item)?).is_some() {
                         return Err(item.wrong(format!("device {id} is described twice")));
                     }
                 }
                 (_, None) => {
-                    return Err(
-                        item.wrong("expected a device table such as [\"0x419\"], [[read_effects]] or [[power_cycle]]")
-                    );
+                    return Err(item.wrong(
+                        "expected a device table such as [\"0x419\"], [[probe]], [[read_effects]] or [[power_cycle]]",
+                    ));
                 }
             }
         }
@@ -156,6 +172,27 @@ fn read_effect(item: Item<'_>) -> Result<ReadEffectEntry, Mistake> {
 fn power_cycle(item: Item<'_>) -> Result<(ProbeSerial, Vec<String>), Mistake> {
     let table = table(item, &["probe_serial", "argv"])?;
     Ok((table.required("probe_serial", Item::serial)?, table.required("argv", Item::texts)?))
+}
+
+/// A relative path starts in `folder`, which has the board file.
+fn probe(item: Item<'_>, folder: &Path) -> Result<(ProbeSerial, ProbeEntry), Mistake> {
+    let table = table(item, &["probe_serial", "engine", "openocd_config"])?;
+    let config = |item: Item<'_>| {
+        let path = folder.join(files::expand_home(&item.text()?));
+        if path.is_file() { Ok(path) } else { Err(item.wrong(format!("{} is not a file", path.display()))) }
+    };
+    let openocd_config = table.optional("openocd_config", config)?;
+    let kind = |item: Item<'_>| match EngineKind::parse(&item.text()?) {
+        Some(EngineKind::St) if openocd_config.is_some() => {
+            Err(item.wrong("must be \"openocd\" beside openocd_config"))
+        }
+        kind => kind.ok_or_else(|| item.wrong("must be \"st\" or \"openocd\"")),
+    };
+    let engine = match openocd_config {
+        Some(_) => table.optional("engine", kind)?.unwrap_or(EngineKind::OpenOcd),
+        None => table.required("engine", kind)?,
+    };
+    Ok((table.required("probe_serial", Item::serial)?, ProbeEntry { engine, openocd_config }))
 }
 
 /// A table with none but `keys`.

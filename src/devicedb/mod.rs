@@ -6,6 +6,7 @@ mod dbgmcu;
 mod family;
 mod layout;
 mod measured;
+pub mod series;
 pub mod vendor;
 mod vendor_flash;
 
@@ -19,12 +20,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use crate::base::{DeviceId, Span, hex, locked};
+use crate::cortexm::SRAM_REGION;
 
 /// How a value is known. Only the built-in table can make `Measured`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Provenance {
     Measured,
     VendorDb,
+    /// What holds for every part of the series.
+    Series,
     UserStated,
     Assumed,
 }
@@ -34,6 +38,7 @@ impl Provenance {
         match self {
             Self::Measured => "measured",
             Self::VendorDb => "vendor-db",
+            Self::Series => "series",
             Self::UserStated => "user-stated",
             Self::Assumed => "assumed",
         }
@@ -181,6 +186,20 @@ impl Part {
         }
     }
 
+    /// With no database at all, a series still tells where flash and RAM start.
+    fn of_series(id: DeviceId) -> Option<Self> {
+        let name = series::of(id)?.name;
+        let ram = Some(Provenance::Series.of(SRAM_REGION.start));
+        let flash_base = Some(Provenance::Series.of(family::FLASH));
+        Some(Self {
+            name: name.into(),
+            ram_load_base: ram,
+            vector_table_addr: ram,
+            flash_base,
+            ..Self::unknown(id, name.into())
+        })
+    }
+
     fn seeded(device: vendor::Device) -> Self {
         let mut part = Self::unknown(device.id, device.series.clone());
         match device.ram_banks().as_slice() {
@@ -209,12 +228,19 @@ impl Part {
 pub struct Devices {
     pub board_file: BoardFile,
     vendor_folder: Option<PathBuf>,
+    /// It is not installed, as against turned off.
+    lacks_database: bool,
     known: Mutex<BTreeMap<DeviceId, Arc<Part>>>,
 }
 
 impl Devices {
     pub fn new(board_file: BoardFile, vendor_folder: Option<PathBuf>) -> Self {
-        Self { board_file, vendor_folder, known: Mutex::default() }
+        Self { board_file, vendor_folder, lacks_database: false, known: Mutex::default() }
+    }
+
+    /// For a machine that has no database of ST's.
+    pub fn by_series(board_file: BoardFile) -> Self {
+        Self { lacks_database: true, ..Self::new(board_file, None) }
     }
 
     pub fn vendor_folder(&self) -> Option<&Path> {
@@ -229,6 +255,8 @@ impl Devices {
             match self.vendor_folder().and_then(|folder| vendor::find(folder, id)) {
                 Some(Ok(device)) => part = Part::seeded(device),
                 Some(Err(problem)) => part.vendor_database_refused = Some(problem),
+                None if id == DeviceId::NOT_AN_STM32 => part.flash_base = Some(Provenance::Assumed.of(0)),
+                None if self.lacks_database => part = Part::of_series(id).unwrap_or(part),
                 None => {}
             }
             measured::apply(&mut part);

@@ -1,7 +1,5 @@
 //! What an engine is asked to do.
 
-use std::fs::File;
-
 use futures_util::future::BoxFuture;
 
 use crate::base::{Interface, Span};
@@ -20,6 +18,8 @@ pub enum Entry {
     /// Beside the running program.
     HotPlug,
     UnderReset,
+    /// The same, but no new reset is needed while an earlier one of this turn still has the core stopped.
+    Stopped,
     ResetPulse,
     /// Through the external flash loader of this name, which takes the core over.
     Loader(String),
@@ -31,6 +31,8 @@ pub enum Op {
     /// Whole words.
     Read(Span),
     ReadFlash(Span),
+    /// The same, but left out if the core has stayed stopped since this turn first entered [`Entry::Stopped`].
+    RecheckFlash(Span),
     /// Waits for the batch's `pause`, with the core still halted. It reads at least `least` bytes from the start of
     /// `within`, and more if stalling takes that.
     ReadAndPause {
@@ -42,8 +44,12 @@ pub enum Op {
     Halt,
     /// Halts the core too.
     Registers,
+    /// The same, where PC, LR and XPSR will do.
+    Position,
     Resume,
     OptionBytes,
+    /// Where the sectors of flash are.
+    Sectors,
     /// Erases every sector that the bytes touch, and programs them.
     Program(Sparse),
     EraseSectors(Vec<u32>),
@@ -79,12 +85,10 @@ pub struct Batch<'a> {
     /// What it reads may have been typed at the firmware, so no transcript of it is saved.
     pub is_secret: bool,
     pub pause: Option<BoxFuture<'a, ()>>,
-    /// The probe's lock, for a process that outlives us to keep.
-    pub lock: Option<File>,
 }
 
 impl Batch<'_> {
     pub fn new(route: Route, entry: Entry, ops: Vec<Op>) -> Self {
-        Self { route, entry, ops, splitting: Splitting::Never, is_secret: false, pause: None, lock: None }
+        Self { route, entry, ops, splitting: Splitting::Never, is_secret: false, pause: None }
     }
 }

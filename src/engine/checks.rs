@@ -12,6 +12,16 @@ pub struct Check {
     pub trial: Trial,
 }
 
+impl Check {
+    pub const fn of(name: &'static str, needs: Trial, trial: Trial, claim: &'static str) -> Self {
+        Self { name, claim, needs: Some(needs), trial }
+    }
+
+    pub const fn never(name: &'static str, claim: &'static str, why: &'static str) -> Self {
+        Self { name, claim, needs: None, trial: Trial::Never(why) }
+    }
+}
+
 /// All but the last two are made through the seam, and so serve every engine.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Trial {

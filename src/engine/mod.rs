@@ -5,29 +5,36 @@
 
 mod batch;
 mod checks;
+mod control;
 pub mod gdb;
+pub mod installs;
 mod probes;
 pub mod process;
 mod reply;
+pub mod stlink_server;
 mod toolset;
+pub mod usb;
 
 pub use batch::{Batch, Entry, Op, Route, Splitting};
 pub use checks::{Check, Disturbance, Finding, Ground, Trial};
+pub use control::{Control, ControlEntry, ControlRequest, ControlStart, Point, Register, Sharing};
 pub use probes::{Freshness, ListedPort, ListedProbe, ProbeList};
-pub use reply::{Cause, Connection, FlashSize, OptionField, Reply, Resumed, Wording, read_protection};
+pub use reply::{Cause, Connection, FlashSize, OptionField, Reply, Resumed, Wording, no_target, read_protection};
 pub use toolset::{Executable, Toolset};
 
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::base::{Call, DeviceId, Failure, ProbeSerial};
+use crate::base::{Call, EngineKind, Failure, ProbeSerial};
 
 /// One set of debugger programs on this machine, and the probes that it serves.
 #[async_trait]
 pub trait Driver: Send + Sync {
+    fn kind(&self) -> EngineKind;
+
     fn toolset(&self) -> &Toolset;
 
     /// Neither halts nor resets any target.
@@ -35,9 +42,6 @@ pub trait Driver: Send + Sync {
 
     /// Opens nothing yet. `folder` is the probe's own, and only the holder of its lock calls the engine.
     fn engine(self: Arc<Self>, serial: ProbeSerial, folder: PathBuf) -> Box<dyn Engine>;
-
-    /// Whether this is the virtual bench, and its model of `device` has nothing behind the register at `address`.
-    fn bench_lacks(&self, device: DeviceId, address: u32) -> bool;
 
     /// What the engine assumes of its programs, in the order in which the self-test tries it.
     fn checks(&self) -> &'static [Check];
@@ -49,20 +53,33 @@ pub trait Driver: Send + Sync {
 /// The way to the core behind one probe.
 #[async_trait]
 pub trait Engine: Send + Sync {
+    fn kind(&self) -> EngineKind;
+
     fn abilities(&self) -> Abilities;
+
+    /// The probe's lock has been taken. A process of the engine's that may outlive us keeps this open.
+    async fn share_lock(&mut self, lock: File);
 
     /// The reply has all that happened, also when the batch failed halfway.
     async fn run(&mut self, call: &Call, batch: Batch<'_>) -> Reply;
 
-    async fn start_server(&mut self, call: &Call, request: ServerRequest) -> ServerStart;
+    /// Why it cannot take control of a core, if it lacks a program for that.
+    fn check_control(&self) -> Result<(), Failure>;
 
-    /// Makes reads fast, by way of `server` and while the core is halted. `None` ends that.
-    async fn read_through(&mut self, call: &Call, server: Option<&dyn Server>) -> Result<(), Failure>;
+    async fn take_control(&mut self, call: &Call, request: ControlRequest) -> ControlStart;
+
+    /// Makes reads fast by way of its run control, which has the core halted, or ends that.
+    async fn read_through_control(&mut self, call: &Call, is_wanted: bool) -> Result<(), Failure>;
 
     async fn start_swo(&mut self, call: &Call, route: Route, trace: Trace) -> (Reply, Option<Box<dyn SwoCapture>>);
 
     /// Waits for what a process of ours has left behind by dying with the probe's lock.
     async fn take_over(&mut self, call: &Call) -> Result<(), Failure>;
+
+    async fn end_turn(&mut self) -> TurnEnd;
+
+    /// Lets go of the probe and of its lock.
+    async fn close(&mut self);
 
     /// One of its driver's checks whose trial is [`Trial::Own`].
     async fn try_own(&mut self, call: &Call, check: &Check, ground: Ground) -> Result<Finding, Failure>;
@@ -77,62 +94,20 @@ pub struct Abilities {
     pub longest_batch: Option<usize>,
     /// How much one batch can read beside its longest read.
     pub batch_bytes: u32,
+    /// Its run control is a GDB server with a will of its own. That consumes the reset bit, turns the trace unit on,
+    /// resets a core that locks up, and halts a running core in order to leave it.
+    pub has_gdb_server: bool,
+    /// It can do [`Op::Sectors`].
+    pub tells_sectors: bool,
 }
 
-#[derive(Debug, Clone, Copy)]
-pub struct ServerRequest {
-    pub route: Route,
-    pub entry: ServerEntry,
-    pub sharing: Sharing,
-}
-
-/// How a GDB server gets to the core.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ServerEntry {
-    /// The program runs on until GDB connects.
-    Attach,
-    Reset,
-    /// With the reset line held, if the part allows that.
-    UnderReset,
-}
-
-/// Whether batches are to run beside a GDB server.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Sharing {
-    Wanted,
-    NotNeeded,
-}
-
-pub struct ServerStart {
-    /// How the last try that may have reached the core entered.
-    pub entered: Option<ServerEntry>,
-    pub server: Result<Box<dyn Server>, Failure>,
-}
-
-/// A GDB server that waits for one GDB, and ends when that has left.
-#[async_trait]
-pub trait Server: Send + Sync {
-    fn port(&self) -> u16;
-
-    /// Why no batch can run beside it, if none can.
-    fn obstacle(&self) -> Option<Failure>;
-
-    /// The `monitor` command that resets the core and halts it.
-    fn reset_command(&self) -> &'static str;
-
-    fn has_ended(&mut self) -> bool;
-
-    /// Its latest messages, for a result to quote.
-    fn output(&self) -> String;
-
-    /// Leaves earlier stops out of [`Self::halt_reason`].
-    fn forget_halts(&mut self);
-
-    /// DFSR at the latest stop. A server clears that register once it has read it.
-    fn halt_reason(&self) -> Option<u32>;
-
-    /// Gives it `grace` to end by itself first.
-    async fn stop(self: Box<Self>, call: &Call, grace: Duration);
+/// How a call's turn has left things.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct TurnEnd {
+    /// It keeps the probe open, so the probe's lock has to be kept too.
+    pub is_open: bool,
+    /// It found DHCSR.C_DEBUGEN clear, and has left it set.
+    pub has_enabled_debug: bool,
 }
 
 /// What to capture over SWO.

@@ -1,6 +1,6 @@
 //! The probes that are attached.
 
-use crate::base::{ErrorKind, Failure, ProbeSerial};
+use crate::base::{EngineKind, ErrorKind, Failure, ProbeSerial};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Freshness {
@@ -12,6 +12,9 @@ pub enum Freshness {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ListedProbe {
     pub serial: ProbeSerial,
+    pub engine: EngineKind,
+    /// What kind of probe it is, where it was listed without being opened.
+    pub adapter: Option<&'static str>,
     pub firmware: Option<String>,
     pub board: Option<String>,
     /// How many there are, not which to use.
@@ -21,7 +24,7 @@ pub struct ListedProbe {
 impl ListedProbe {
     /// A probe that could not be opened is listed all the same, with junk or nothing in its fields.
     pub fn is_readable(&self) -> bool {
-        self.firmware.is_some()
+        self.firmware.is_some() || self.adapter.is_some()
     }
 }
 
@@ -59,8 +62,8 @@ impl ProbeList {
             })),
             [probe] if probe.is_readable() || probe.serial.is_selectable() => Ok(probe.serial.clone()),
             [] | [_] => Err(self.trouble.clone().unwrap_or_else(|| {
-                Failure::new(ErrorKind::NoProbe, "no ST-LINK probe is attached")
-                    .next("Plug it in. On Linux it needs ST's udev rules, then a replug.")
+                Failure::new(ErrorKind::NoProbe, "no probe is attached")
+                    .next("Plug it in. On Linux it needs udev rules, then a replug.")
             })),
             probes => {
                 let serials: Vec<&str> = probes.iter().map(|probe| probe.serial.as_str()).collect();

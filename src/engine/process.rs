@@ -1,6 +1,7 @@
 //! Child processes that end when we do, and are asked before they are forced.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
@@ -64,6 +65,12 @@ impl Child {
                 .next(format!("Check that {} runs from a shell.", files::name_of(program)))
         })?;
         Ok(Self { group: inner.id().map(Group), inner, fate })
+    }
+
+    /// The same, and the child has `file` open too, which on Unix keeps a lock on it.
+    pub fn spawn_sharing(command: Command, fate: Fate, file: Option<&File>) -> Result<Self, Failure> {
+        let _inherited = file.and_then(system::inheritable);
+        Self::spawn(command, fate)
     }
 
     pub fn group(&self) -> Option<Group> {
@@ -176,7 +183,7 @@ mod system {
     use nix::sys::signal::{Signal, kill, killpg};
     use nix::unistd::Pid;
 
-    use super::{Command, Fate};
+    use super::{Command, Fate, File};
 
     pub fn prepare(command: &mut Command, fate: Fate) {
         // In its own group, a Ctrl-C meant for us does not reach it.
@@ -184,6 +191,11 @@ mod system {
         if fate == Fate::EndsWithUs {
             end_with_parent(command);
         }
+    }
+
+    /// Children are spawned on one thread, so no other gets this copy.
+    pub fn inheritable(file: &File) -> Option<std::os::fd::OwnedFd> {
+        nix::unistd::dup(file).ok()
     }
 
     /// The signal follows the spawning thread, so children are spawned on the runtime's only one.
@@ -210,9 +222,13 @@ mod system {
 
 #[cfg(not(unix))]
 mod system {
-    use super::{Command, Fate};
+    use super::{Command, Fate, File};
 
     pub fn prepare(_: &mut Command, _: Fate) {}
+
+    pub fn inheritable(_: &File) -> Option<File> {
+        None
+    }
 
     pub fn terminate(child: &mut tokio::process::Child) {
         let _ = child.start_kill();

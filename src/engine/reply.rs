@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::base::{DeviceId, ErrorKind, Failure, Span, word_of};
+use crate::base::{Detail, DeviceId, ErrorKind, Failure, Interface, Span, word_of};
 use crate::cortexm::CPUID;
 use crate::program::image::Run;
 
@@ -94,6 +94,26 @@ impl Cause {
     }
 }
 
+/// No power, no JTAG, a closed port and a wrong port all look the same.
+pub fn no_target(failure: Failure, connection: &Connection, interface: Interface) -> Failure {
+    if let Some(volts) = connection.voltage.filter(|_| connection.is_unpowered()) {
+        let failure = failure.with(Detail::Hint(format!("The probe measures {volts:.2} V at the target.")));
+        return failure.with(Detail::TargetVoltage(volts)).next("Power the board, and check the probe's VDD wire.");
+    }
+    let supply = connection.voltage.map(|volts| format!(" The target is at {volts:.2} V.")).unwrap_or_default();
+    let hinting = |cause: &str| failure.with(Detail::Hint(format!("{cause}{supply}")));
+    if interface == Interface::Jtag {
+        hinting("Not every probe and board has JTAG: an on-board STLINK-V3E answers this way.")
+            .next("Call again with interface \"swd\".")
+    } else if connection.board.as_deref().is_some_and(|board| board.contains("N6")) {
+        hinting("An STM32N6 keeps its debug port closed in flash boot.")
+            .next("Set BOOT1 high (development boot) and power-cycle the board.")
+    } else {
+        hinting("Its program may have taken the SWD pins or be asleep with debug off; or the SWD wires are not connected.")
+            .next_by_reset("If the program sleeps, call reset_target with debug_in_sleep: true. Otherwise check the wires, and that it leaves PA13 and PA14 alone.")
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Reply {
     pub connection: Connection,
@@ -103,7 +123,10 @@ pub struct Reply {
     pub discarded: Vec<Run>,
     pub registers: BTreeMap<String, u32>,
     pub option_bytes: Vec<OptionField>,
+    pub sectors: Vec<Span>,
     pub resumed: Option<Resumed>,
+    /// It broke off after a halt that will last.
+    pub may_be_left_halted: bool,
     pub may_have_reset: bool,
     /// An erase or a write was set going.
     pub may_have_changed_flash: bool,
@@ -129,7 +152,9 @@ impl Reply {
             discarded: Vec::new(),
             registers: BTreeMap::new(),
             option_bytes: Vec::new(),
+            sectors: Vec::new(),
             resumed: None,
+            may_be_left_halted: false,
             may_have_reset: false,
             may_have_changed_flash: false,
             erased_sectors: Vec::new(),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use tokio::process::Command;
 
 use super::process;
-use crate::base::Failure;
+use crate::base::{ErrorKind, Failure};
 
 #[derive(Debug, Clone)]
 pub struct Executable {
@@ -25,8 +25,7 @@ pub struct Toolset {
     pub simulated: bool,
     pub executables: Vec<Executable>,
     pub gdb: Option<PathBuf>,
-    /// Why GDB cannot be connected to a board, if it cannot.
-    pub no_debugger: Option<Failure>,
+
     pub device_database: Option<PathBuf>,
     pub svd_folders: Vec<PathBuf>,
     /// The `PATH` that they are given.
@@ -38,7 +37,18 @@ impl Toolset {
         process::command(program, folder, &self.search_path)
     }
 
-    pub fn check_debugger(&self) -> Result<(), Failure> {
-        self.no_debugger.clone().map_or(Ok(()), Err)
+    pub fn gdb(&self) -> Result<&Path, Failure> {
+        self.gdb.as_deref().ok_or_else(|| {
+            Failure::new(ErrorKind::ToolMissing, format!("the install at {} has no GDB", self.root.display()))
+                .next("Install STM32CubeCLT, gdb-multiarch or arm-none-eabi-gdb: GDB decodes the instructions.")
+        })
+    }
+
+    /// Takes the programs of `other` that this one lacks.
+    pub fn add(&mut self, other: &Self) {
+        self.gdb = self.gdb.take().or_else(|| other.gdb.clone());
+        let is_new = |program: &&Executable| self.executables.iter().all(|known| known.name != program.name);
+        let new: Vec<Executable> = other.executables.iter().filter(is_new).cloned().collect();
+        self.executables.extend(new);
     }
 }

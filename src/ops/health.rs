@@ -36,7 +36,7 @@ pub async fn verdict(
 ) -> Result<Verdict, Failure> {
     let (chip, id, install) = (inspector.chip().clone(), inspector.part().id, session.host.install().ok());
     in_background(move || {
-        let is_unmodelled = &|address| install.as_ref().is_some_and(|install| install.driver.bench_lacks(id, address));
+        let is_unmodelled = &|address| install.as_ref().is_some_and(|install| install.engines.bench_lacks(id, address));
         Ok(verify::getting_on(&condition, &Wording { exception: &|it| chip.exception_name(it), is_unmodelled }))
     })
     .await

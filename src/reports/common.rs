@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Hex, IN_FLASH_LOADER, Nested, report};
-use crate::base::{Interface, Span, Topic};
+use crate::base::{EngineKind, Interface, Span, Topic};
 use crate::effects::Effect;
 use crate::engine::Entry;
 use crate::session::ledger::LostStop;
@@ -15,6 +15,8 @@ report! {
         target_changes: Vec<String>,
         /// The probe that was used.
         probe_serial: Option<String>,
+        /// `openocd`, if that engine was used.
+        engine: Option<&'static str>,
         /// The probe's serial is not hex, so it cannot be named.
         serial_note: Option<&'static str>,
         /// `jtag`, if the call did not use SWD.
@@ -92,6 +94,7 @@ impl Common {
         Self {
             target_changes: log.effects.changes.iter().map(ToString::to_string).collect(),
             probe_serial: log.probe.as_ref().map(ToString::to_string),
+            engine: log.engine.filter(|&kind| kind == EngineKind::OpenOcd).map(EngineKind::name),
             serial_note: (log.probe.as_ref().filter(|serial| !serial.is_selectable()))
                 .map(|_| "This serial is not hex, so the probe was used as the only one attached."),
             interface: log.interface.filter(|&interface| interface != Interface::Swd).map(Interface::name),

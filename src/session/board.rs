@@ -9,7 +9,7 @@ use crate::base::settings::Settings;
 use crate::base::{Call, Detail, DeviceId, ErrorKind, Failure, ProbeSerial, hex};
 use crate::cortexm::{CPUID, Cpu, DHCSR};
 use crate::devicedb::Part;
-use crate::engine::{Abilities, Batch, Entry, Op, Reply};
+use crate::engine::{Abilities, Batch, Engine, Entry, Op, Reply};
 use crate::program::image::Image;
 
 pub struct Board {
@@ -21,7 +21,7 @@ pub struct Board {
 
 /// `ops`, after those that show where a resetting connect stopped the core.
 pub(super) fn after_reset(ops: &[Op]) -> Vec<Op> {
-    [&[Op::Halt, Op::Registers, Op::word(CPUID)], ops].concat()
+    [&[Op::Halt, Op::Position, Op::word(CPUID)], ops].concat()
 }
 
 /// `ops`, between two reads of CPUID.
@@ -51,7 +51,16 @@ impl Board {
     }
 
     pub fn abilities(&self) -> Abilities {
-        self.probe.state().engine.as_ref().expect("a board is reached through an engine").abilities()
+        self.engine().abilities()
+    }
+
+    /// Fails if its engine cannot halt and run the core for want of a program.
+    pub fn check_control(&self) -> Result<(), Failure> {
+        self.engine().check_control()
+    }
+
+    fn engine(&self) -> &dyn Engine {
+        self.probe.state().engine.as_deref().expect("a board is reached through an engine")
     }
 
     /// `image` was compared with the target, and differs.
@@ -106,7 +115,14 @@ fn device_of(reply: &Reply) -> Result<DeviceId, Failure> {
 
 /// The core and device of a reply, if its words can be believed.
 pub(super) fn check_link(reply: &Reply, part: Option<&Part>) -> Result<(Cpu, DeviceId), Failure> {
-    let (id, cpuids) = (device_of(reply)?, reply.words_at(CPUID));
+    let cpuids = reply.words_at(CPUID);
+    // A link that gives false words may give no device ID either.
+    if let Some(&word) =
+        cpuids.first().filter(|&&word| reply.connection.device_id.is_none() && Cpu::from_cpuid(word).is_none())
+    {
+        return Err(false_data(word));
+    }
+    let id = device_of(reply)?;
     let Some(&cpuid) = cpuids.first() else {
         let failure = reply.explain("read the core's CPUID");
         return Err(if failure.kind == ErrorKind::ReadFailed { closed_port(failure, part) } else { failure });

@@ -190,7 +190,7 @@ fn by_udev_name(serial: &ProbeSerial) -> Option<String> {
 fn by_usb_serial(serial: &ProbeSerial) -> Option<String> {
     let ours = serial::available().into_iter().filter(|port| {
         let found = serial::usb_of(port).and_then(|usb| usb.serial_number.as_ref());
-        found.is_some_and(|found| found.eq_ignore_ascii_case(serial.as_str()))
+        found.is_some_and(|found| ProbeSerial::of_usb(found) == *serial)
     });
     // macOS lists each port twice, and `cu.` sorts before `tty.`.
     ours.map(|port| port.port_name).min()

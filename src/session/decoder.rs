@@ -20,10 +20,7 @@ pub struct Decoded {
 pub async fn decode(session: &Session, elf: &[u8], excerpt: &Excerpt) -> Result<Decoded, Failure> {
     let (install, settings) = (session.host.install()?, &session.host.settings);
     let toolset = install.toolset();
-    let program = toolset.gdb.as_deref().ok_or_else(|| {
-        Failure::new(ErrorKind::ToolMissing, format!("the install at {} has no GDB", toolset.root.display()))
-            .next("Install STM32CubeCLT, whose GDB decodes the instructions.")
-    })?;
+    let program = toolset.gdb()?;
     // A rebuild cannot change the copy, and nothing lies beside it for GDB to load.
     let run_folder = &settings.run_folder;
     let folder = drafts::Folder::new_in(run_folder)

@@ -110,7 +110,7 @@ async fn while_stopped(board: &mut Board, ops: Vec<Op>) -> Result<Option<Observe
 async fn under_reset(board: &mut Board, mut ops: Vec<Op>) -> Result<Observed, Failure> {
     let reset_vector = board.identity.part.boot_address().map(|base| base + 4);
     ops.extend([DHCSR, CPUID].into_iter().chain(reset_vector).map(Op::word));
-    let reply = board.run(board.batch(Entry::UnderReset, after_reset(&ops))).await?;
+    let reply = board.run(board.batch(Entry::Stopped, after_reset(&ops))).await?;
     note_stop(&mut board.probe, halted_core(&reply), reset_vector.and_then(|at| reply.word_at(at)));
     Ok(reply)
 }
@@ -127,7 +127,7 @@ pub async fn program(
     let watched = &watched[..if access == Access::UnderReset { watched.len().min(MOST_LAST_LOOKS) } else { 0 }];
     let mut ops = watched
         .iter()
-        .map(|&span| Ok(Op::ReadFlash(effects::clear(span)?.span())))
+        .map(|&span| Ok(Op::RecheckFlash(effects::clear(span)?.span())))
         .collect::<Result<Vec<_>, Failure>>()?;
     ops.extend((!watched.is_empty()).then_some(Op::word(DHCSR)));
     ops.push(Op::Program(bytes.clone()));
@@ -158,13 +158,13 @@ async fn change(board: &mut Board, access: Access, work: Vec<Op>, task: &str) ->
             let entry = loader(board).await?;
             board.batch(entry, [vec![Op::word(CPUID)], work].concat())
         }
-        Access::Live | Access::UnderReset => board.batch(Entry::UnderReset, after_reset(&work)),
+        Access::Live | Access::UnderReset => board.batch(Entry::Stopped, after_reset(&work)),
     };
     board.call().check_cancelled()?;
     // On disk before the write, which goes on if we die.
     board.probe.record(Event::FlashWritten);
     board.probe.record(Event::InLoader(true));
-    board.probe.save_ledger();
+    board.probe.state_mut().save_ledger();
     let reply = board.probe.attempt(batch).await?;
     if reply.may_have_changed_flash {
         board.changed(Change::Flash);

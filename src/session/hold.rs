@@ -1,4 +1,4 @@
-//! A GDB server on a probe, with the GDB that keeps it alive.
+//! Run control on a probe, for one call or until it is released.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,10 +11,10 @@ use super::live::Live;
 use super::lock::Tenure;
 use super::state::Owed;
 use super::{Board, Probe, look};
-use crate::base::{Call, Detail, ErrorKind, Failure, Interface, Topic};
+use crate::base::{Call, ErrorKind, Failure, Interface, Topic};
 use crate::cortexm::{CoreState, DFSR, DHCSR, Dhcsr, is_vector_catch};
-use crate::engine::gdb::Gdb;
-use crate::engine::{Entry, Reply, Server, ServerEntry, ServerRequest, ServerStart, Sharing};
+
+use crate::engine::{Control, ControlEntry, ControlRequest, ControlStart, Entry, Reply, Sharing};
 
 const EXIT_WAIT: Duration = Duration::from_secs(1);
 const RESUME_WAIT: Duration = Duration::from_secs(2);
@@ -22,35 +22,31 @@ const RESUME_WAIT: Duration = Duration::from_secs(2);
 const SLOWEST_BYTES_PER_SECOND: u64 = 10_000;
 
 pub(super) struct Hold {
-    pub gdb: Gdb,
-    pub server: Box<dyn Server>,
+    pub control: Box<dyn Control>,
+    /// See [`crate::engine::Abilities::has_gdb_server`].
+    pub is_gdb_server: bool,
     pub interface: Interface,
     /// It stays when the call that started it ends.
     pub is_kept: bool,
-    /// A call has halted the core through GDB, and its end has to resume it.
+    /// A call has halted the core through it, and its end has to resume it.
     pub is_driven: bool,
     /// The stop that a caller was told the core is held at.
     pub stop: Option<Stop>,
     pub armed: Armed,
     pub live: Option<Live>,
-    is_connected: bool,
 }
 
-impl Hold {
-    pub fn quoted_in(&self, failure: Failure) -> Failure {
-        failure.with(Detail::GdbOutput(self.gdb.output())).with(Detail::GdbServerOutput(self.server.output()))
-    }
-}
-
-/// The time that GDB and its server have for one exchange.
+/// The time that run control has for one exchange.
 pub(super) struct TimeLimit {
     call: Arc<Call>,
     limit: Duration,
+    program: &'static str,
 }
 
 impl TimeLimit {
     pub fn of(board: &Board) -> Self {
-        Self { call: board.call(), limit: board.probe.session.host.settings.tool_timeout }
+        let program = if board.abilities().has_gdb_server { "GDB" } else { "the probe" };
+        Self { call: board.call(), limit: board.settings().tool_timeout, program }
     }
 
     /// With time for `bytes` to cross the probe, which the call is given too.
@@ -61,70 +57,47 @@ impl TimeLimit {
     }
 
     pub async fn on<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-        self.call.answer_from("GDB", self.limit, work).await?
+        self.call.answer_from(self.program, self.limit, work).await?
     }
 }
 
 pub(super) fn of(board: &mut Board) -> Result<&mut Hold, Failure> {
-    board.probe.state_mut().hold.as_mut().ok_or_else(|| Failure::new(ErrorKind::Internal, "no GDB server is running"))
+    board.probe.state_mut().hold.as_mut().ok_or_else(|| Failure::new(ErrorKind::Internal, "the core is not held"))
 }
 
 /// The way in that resets the core: sleeping firmware lets nothing in without the reset line, and the N6 nothing with it.
-pub(super) fn resetting_entry(board: &Board) -> ServerEntry {
-    if board.identity.part.boot_pins.is_none() { ServerEntry::UnderReset } else { ServerEntry::Reset }
+pub(super) fn resetting_entry(board: &Board) -> ControlEntry {
+    if board.identity.part.boot_pins.is_none() { ControlEntry::UnderReset } else { ControlEntry::Reset }
 }
 
-/// Starts a server and connects GDB to it, which halts the core.
-pub(super) async fn open(board: &mut Board, entry: ServerEntry, sharing: Sharing) -> Result<(), Failure> {
-    let (limit, route, probe) = (TimeLimit::of(board), board.identity.route, &mut board.probe);
-    let (install, call) = (probe.session.host.install()?, probe.call());
-    let toolset = install.toolset();
-    toolset.check_debugger()?;
+/// Takes control, which halts the core.
+pub(super) async fn open(board: &mut Board, entry: ControlEntry, sharing: Sharing) -> Result<(), Failure> {
+    board.check_control()?;
+    let (is_gdb_server, route, probe) = (board.abilities().has_gdb_server, board.identity.route, &mut board.probe);
     end_first(probe).await;
-    // GDB is slow to start, so it goes first.
-    let mut gdb = Gdb::start(toolset.command(toolset.gdb.as_deref().unwrap_or(&toolset.root), &probe.folder()))?;
-    let ServerStart { entered, server } =
-        probe.engine().await?.start_server(&call, ServerRequest { route, entry, sharing }).await;
+    let call = probe.call();
+    let ControlStart { entered, control } =
+        probe.engine().await?.take_control(&call, ControlRequest { route, entry, sharing }).await;
     if let Some(entered) = entered {
-        probe.state_mut().turn.had_server = true;
-        [Event::Doubt(Gap::ServerAttached), Event::Halt(Seen::Unknown), Event::Changed(Change::TraceByServer)]
-            .into_iter()
-            .for_each(|event| probe.record(event));
-        if entered != ServerEntry::Attach {
-            probe.session.log().reset_entry = (entered == ServerEntry::UnderReset).then_some(Entry::UnderReset);
+        probe.record(Event::Halt(Seen::Unknown));
+        if is_gdb_server {
+            probe.state_mut().turn.had_server = true;
+            probe.record(Event::Doubt(Gap::ServerAttached));
+            probe.record(Event::Changed(Change::TraceByServer));
+        }
+        if entered != ControlEntry::Attach {
+            probe.session.log().reset_entry = (entered == ControlEntry::UnderReset).then_some(Entry::UnderReset);
         }
     }
-    let connected = match server {
-        Ok(server) => {
-            let (armed, interface) = (Armed::default(), route.interface);
-            let hold = Hold {
-                gdb,
-                server,
-                interface,
-                is_kept: false,
-                is_driven: false,
-                stop: None,
-                armed,
-                live: None,
-                is_connected: false,
-            };
-            let hold = probe.state_mut().hold.insert(hold);
-            let outcome =
-                limit.on(hold.gdb.connect(hold.server.port())).await.map_err(|failure| hold.quoted_in(failure));
-            hold.is_connected = outcome.is_ok();
-            match outcome {
-                Ok(()) => probe.record(Event::Halt(Seen::Yes)),
-                Err(_) => drop(end(probe).await),
-            }
-            outcome
-        }
-        Err(failure) => {
-            gdb.quit().await;
-            Err(failure)
-        }
-    };
+    let connected = control.map(|control| {
+        let (armed, interface) = (Armed::default(), route.interface);
+        let hold =
+            Hold { control, is_gdb_server, interface, is_kept: false, is_driven: false, stop: None, armed, live: None };
+        probe.state_mut().hold = Some(hold);
+        probe.record(Event::Halt(Seen::Yes));
+    });
     // Not sooner: a server that was given up on may reset the target until it has ended.
-    if entered.is_some_and(|entered| entered != ServerEntry::Attach) {
+    if entered.is_some_and(|entered| entered != ControlEntry::Attach) {
         note_own_reset(probe);
     }
     connected
@@ -147,10 +120,10 @@ pub(super) fn keep(probe: &mut Probe) {
 pub(super) fn check_allows(probe: &Probe, interface: Interface) -> Result<(), Failure> {
     let Some(hold) = &probe.state().hold else { return Ok(()) };
     let other_interface = || {
-        let message = format!("a GDB server holds this probe, over {}", hold.interface.name());
+        let message = format!("this probe is held, over {}", hold.interface.name());
         Failure::new(ErrorKind::ProbeHeld, message).next("Use that interface, or call release_probe.")
     };
-    hold.server.obstacle().or_else(|| (hold.interface != interface).then(other_interface)).map_or(Ok(()), Err)
+    hold.control.obstacle().or_else(|| (hold.interface != interface).then(other_interface)).map_or(Ok(()), Err)
 }
 
 /// What a batch beside a GDB server shows of what has become of the core meanwhile.
@@ -165,7 +138,7 @@ pub(super) fn check_core(probe: &mut Probe, reply: &Reply) {
     // A server resets a core that locks up and leaves it halted, at a moment that no call can see.
     let is_caught =
         states.contains(&CoreState::Halted) && reply.word_at(DFSR).map_or(hold.stop.is_none(), is_vector_catch);
-    if is_caught || states.contains(&CoreState::LockedUp) {
+    if hold.is_gdb_server && (is_caught || states.contains(&CoreState::LockedUp)) {
         probe.record(Event::CausedReset(Seen::Unknown));
         probe.record(Event::Halt(Seen::Unknown));
     }
@@ -183,7 +156,7 @@ pub(super) fn note_lost_stop(probe: &Probe) {
 /// A reset or a flash write beside a GDB server breaks its session, so that goes first.
 pub(super) async fn end_first(probe: &mut Probe) {
     if let Some(holder) = end(probe).await {
-        probe.call().remark(Topic::ReleasedFirst, format!("stopped the GDB server held by {holder}"));
+        probe.call().remark(Topic::ReleasedFirst, format!("ended the hold of {holder}"));
     }
 }
 
@@ -197,7 +170,7 @@ pub(super) async fn end_turn(probe: &mut Probe) {
         return;
     }
     let is_disarmed = hold.disarm_anyhow().await;
-    if hold.stop.is_none() && !matches!(timeout(RESUME_WAIT, resume_if_halted(&mut hold.gdb)).await, Ok(Ok(()))) {
+    if hold.stop.is_none() && !matches!(timeout(RESUME_WAIT, resume_if_halted(&mut *hold.control)).await, Ok(Ok(()))) {
         probe.record(Event::Changed(Change::MayBeHalted));
     }
     if is_disarmed {
@@ -205,9 +178,8 @@ pub(super) async fn end_turn(probe: &mut Probe) {
     }
 }
 
-async fn resume_if_halted(gdb: &mut Gdb) -> Result<(), Failure> {
-    gdb.catch_up().await?;
-    if gdb.is_running() { Ok(()) } else { gdb.resume().await }
+async fn resume_if_halted(control: &mut dyn Control) -> Result<(), Failure> {
+    if control.is_running().await? { Ok(()) } else { control.resume().await }
 }
 
 /// Stops a kept server and sees that the core goes on. Returns who had kept it, and the core's state.
@@ -225,15 +197,17 @@ pub(super) async fn end(probe: &mut Probe) -> Option<String> {
     let (call, mut hold) = (probe.call(), probe.state_mut().hold.take()?);
     // The server ends when its last client has left.
     if let Some(engine) = &mut probe.state_mut().engine {
-        let _ = engine.read_through(&call, None).await;
+        let _ = engine.read_through_control(&call, false).await;
     }
-    if hold.is_connected && !hold.server.has_ended() {
+    if !hold.control.has_ended() {
         probe.session.log().reached_for_target = true;
-        probe.record(Event::Halt(Seen::Yes));
+        if hold.is_gdb_server {
+            probe.record(Event::Halt(Seen::Yes));
+        }
     }
-    if hold.is_kept && !hold.is_driven && hold.stop.is_none() {
+    if hold.is_gdb_server && hold.is_kept && !hold.is_driven && hold.stop.is_none() {
         let stopped_by_us =
-            timeout(EXIT_WAIT, async { hold.gdb.catch_up().await.and(hold.gdb.interrupt().await) }).await;
+            timeout(EXIT_WAIT, async { hold.control.is_running().await.and(hold.control.interrupt().await) }).await;
         if !matches!(stopped_by_us, Ok(Ok(true))) {
             probe.record(Event::CausedReset(Seen::Unknown));
         }
@@ -244,8 +218,7 @@ pub(super) async fn end(probe: &mut Probe) -> Option<String> {
     if hold.disarm_anyhow().await {
         probe.record(Event::Undone(Change::Armed));
     }
-    hold.gdb.quit().await;
-    hold.server.stop(&call, if hold.is_connected { EXIT_WAIT } else { Duration::ZERO }).await;
+    hold.control.end(&call).await;
     probe.state().lock.iter().for_each(|lock| lock.sign(&call.caller, Tenure::OneCall));
     probe.session.host.status(probe.serial(), |status| status.held_by.take())
 }

@@ -12,21 +12,21 @@ use super::{Session, hold, release};
 use crate::base::settings::Settings;
 use crate::base::{Call, Failure, ProbeSerial, drafts, files, locked};
 use crate::devicedb::{BoardFile, Devices};
-use crate::engine::{Driver, Freshness, ProbeList, Toolset};
-use crate::engines;
+use crate::engine::{Freshness, ProbeList, Toolset};
+use crate::engines::Engines;
 use crate::streams::{Follower, Ports};
 use crate::svd::Library;
 
-/// The engine, and the knowledge of devices that comes with it.
+/// The engines, and the knowledge of devices that comes with them.
 pub struct Install {
-    pub driver: Arc<dyn Driver>,
+    pub engines: Engines,
     pub devices: Devices,
     pub svd_files: Arc<Library>,
 }
 
 impl Install {
     pub fn toolset(&self) -> &Toolset {
-        self.driver.toolset()
+        &self.engines.toolset
     }
 }
 
@@ -86,11 +86,14 @@ impl Host {
         if let Some(install) = &*slot {
             return Ok(install.clone());
         }
-        let driver = engines::find(&self.settings, self.closing.clone())?;
-        let toolset = driver.toolset();
-        let database = toolset.device_database.clone().filter(|_| self.settings.vendor_database);
+        let engines = Engines::find(&self.settings, &self.board_file, self.closing.clone())?;
+        let toolset = &engines.toolset;
+        let devices = match (toolset.device_database.clone(), self.settings.vendor_database) {
+            (None, true) => Devices::by_series(self.board_file.clone()),
+            (folder, is_used) => Devices::new(self.board_file.clone(), folder.filter(|_| is_used)),
+        };
         let svd_files = Arc::new(Library::new(toolset.svd_folders.clone(), self.settings.cache_folder.clone()));
-        let install = Install { devices: Devices::new(self.board_file.clone(), database), svd_files, driver };
+        let install = Install { engines, devices, svd_files };
         Ok(slot.insert(Arc::new(install)).clone())
     }
 
@@ -99,7 +102,7 @@ impl Host {
     }
 
     pub async fn list(&self, call: &Call, freshness: Freshness) -> Result<ProbeList, Failure> {
-        self.install()?.driver.list(call, freshness).await
+        self.install()?.engines.list(call, freshness).await
     }
 
     pub fn held_by(&self, serial: &ProbeSerial) -> Option<String> {
@@ -119,7 +122,7 @@ impl Host {
     }
 
     pub(super) fn queue(&self, serial: &ProbeSerial) -> Arc<tokio::sync::Mutex<State>> {
-        let fresh = || Arc::new(tokio::sync::Mutex::new(State::new(serial.clone())));
+        let fresh = || Arc::new(tokio::sync::Mutex::new(State::new(serial.clone(), self.folder_of(serial))));
         locked(&self.queues).entry(serial.clone()).or_insert_with(fresh).clone()
     }
 
@@ -144,14 +147,14 @@ impl Host {
                     Session::new(host, Arc::new(Call::new("shutdown", CancellationToken::new()).for_cleanup()));
                 let mut probe = session.begin_turn(turn);
                 hold::end(&mut probe).await;
-                probe.give_up_lock();
+                probe.state_mut().let_go().await;
             });
         }
         while releases.join_next().await.is_some() {}
         self.ports.close().await;
         let install = locked(&self.install).clone();
         if let Some(install) = install {
-            install.driver.close().await;
+            install.engines.close().await;
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::base::{ErrorKind, Failure, Span, word_of};
 use crate::cortexm::{CCR, CoreState, DEMCR_TRCENA, DHCSR, Dhcsr};
 use crate::devicedb::ASLEEP_WORD;
 use crate::effects::ClearedRead;
-use crate::engine::{Batch, Entry, Op, Reply, ServerEntry, Sharing};
+use crate::engine::{Batch, ControlEntry, Entry, Op, Reply, Sharing};
 use crate::program::image::Run;
 
 const RESUME_WAIT: Duration = Duration::from_secs(3);
@@ -69,7 +69,7 @@ pub async fn open(board: &mut Board, look: &Look) -> Result<Opening, Failure> {
 pub(super) async fn connect(board: &mut Board, look: &Look) -> Result<(), Failure> {
     let (limit, call) = (TimeLimit::of(board), board.call());
     if board.probe.state().hold.is_none() {
-        hold::open(board, ServerEntry::Attach, Sharing::NotNeeded).await?;
+        hold::open(board, ControlEntry::Attach, Sharing::NotNeeded).await?;
         if look.demcr & DEMCR_TRCENA != 0 {
             board.undone(Change::TraceByServer);
         }
@@ -79,14 +79,14 @@ pub(super) async fn connect(board: &mut Board, look: &Look) -> Result<(), Failur
     let (Some(hold), Some(engine)) = (&mut state.hold, &mut state.engine) else { return Ok(()) };
     // If the call ends here, this has the core resumed.
     hold.is_driven = true;
-    limit.on(hold.gdb.catch_up()).await?;
-    limit.on(hold.gdb.interrupt()).await?;
-    engine.read_through(&call, Some(&*hold.server)).await.map_err(|mut failure| {
+    limit.on(hold.control.is_running()).await?;
+    limit.on(hold.control.interrupt()).await?;
+    engine.read_through_control(&call, true).await.map_err(|mut failure| {
         failure.message = format!("a second client was refused, after one halt of the core ({})", failure.message);
         failure
     })?;
     (hold.stop, hold.live) = (None, Some(Live { look: look.clone(), mishap: None, has_seen_it_run: false }));
-    limit.on(hold.gdb.resume()).await?;
+    limit.on(hold.control.resume()).await?;
     board.probe.record(Event::Resume);
     // GDB says that the core runs before the server has been told.
     let end = Instant::now() + RESUME_WAIT;
@@ -141,12 +141,12 @@ pub(super) async fn close(probe: &mut Probe) {
     let core = timeout(PARTING_WAIT, core_state(probe)).await.ok().and_then(Result::ok).flatten();
     let (call, state) = (probe.call(), probe.state_mut());
     let (Some(hold), Some(engine)) = (&mut state.hold, &mut state.engine) else { return };
-    let _ = engine.read_through(&call, None).await;
+    let _ = engine.read_through_control(&call, false).await;
     if hold.live.take().is_some_and(|live| live.mishap.is_some()) {
         state.turn.owed.get_or_insert(Owed::Report);
     } else if !hold.is_kept && !hold.is_driven && core.is_some() {
         // A detach would halt the core a second time.
-        hold.gdb.abandon().await;
+        hold.control.abandon().await;
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::base::locks::{attempt, open, poll};
+use crate::base::locks::{attempt, open, poll, unusable};
 use crate::base::{Call, Detail, ErrorKind, Failure, ProbeSerial};
 
 const PROBE_WAIT: Duration = Duration::from_secs(10);
@@ -46,9 +46,8 @@ impl ProbeLock {
         };
         if call.within(PROBE_WAIT, both).await?.transpose()? == Some(true) {
             let abandoned_by = file.metadata().is_ok_and(|found| found.len() > 0).then(holder);
-            let _ = file.set_len(1);
             let lock = Self { file, holder_file, abandoned_by };
-            lock.sign(&call.caller, Tenure::OneCall);
+            lock.begin_use(&call.caller);
             return Ok(lock);
         }
         Err(Self::refusal(folder, serial))
@@ -66,6 +65,26 @@ impl ProbeLock {
         open(&folder.join("lock")).is_ok_and(|file| file.try_lock().is_err())
     }
 
+    /// Whether its holder is at work, as against keeping the probe open between calls.
+    pub fn is_in_use(folder: &Path) -> bool {
+        Self::is_taken(folder) && folder.join("lock").metadata().is_ok_and(|found| found.len() > 0)
+    }
+
+    /// Whether another process is waiting for it.
+    pub fn is_wanted(&self) -> bool {
+        File::open(self.holder_file.with_file_name("next")).is_ok_and(|file| file.try_lock().is_err())
+    }
+
+    pub fn begin_use(&self, caller: &str) {
+        let _ = self.file.set_len(1);
+        self.sign(caller, Tenure::OneCall);
+    }
+
+    /// If we die from here on, nothing is left half done.
+    pub fn rest(&self) {
+        let _ = self.file.set_len(0);
+    }
+
     pub fn sign(&self, caller: &str, tenure: Tenure) {
         let text = format!(
             "process {} for {caller}{}",
@@ -80,13 +99,13 @@ impl ProbeLock {
     }
 
     /// A handle that keeps the lock for as long as a child has it open.
-    pub fn share(&self) -> std::io::Result<File> {
-        self.file.try_clone()
+    pub fn share(&self) -> Result<File, Failure> {
+        self.file.try_clone().map_err(|error| unusable(format!("cannot share the probe's lock: {error}")))
     }
 }
 
 impl Drop for ProbeLock {
     fn drop(&mut self) {
-        let _ = self.file.set_len(0);
+        self.rest();
     }
 }

@@ -13,6 +13,7 @@ pub mod flash_io;
 mod hold;
 mod host;
 pub mod identify;
+mod idle;
 pub mod ledger;
 pub mod live;
 pub mod loaded;

@@ -11,7 +11,7 @@ use super::ledger::{Break, Change, Continuity, Event, Gap, Ledger, Readings, See
 use super::lock::ProbeLock;
 use super::state::{Owed, State};
 use super::{Session, hold, live};
-use crate::base::locks::unusable;
+
 use crate::base::{Call, Failure, ProbeSerial, Topic, locked};
 use crate::cortexm::{DEMCR, DHCSR};
 use crate::engine::{Batch, Engine, Entry, Op, ProbeList, Reply};
@@ -64,7 +64,7 @@ impl Probe {
     }
 
     pub(super) fn folder(&self) -> PathBuf {
-        self.session.host.folder_of(self.serial())
+        self.state().folder.clone()
     }
 
     pub(super) fn record(&mut self, event: Event) {
@@ -79,37 +79,34 @@ impl Probe {
         let (call, folder, serial) = (self.call(), self.folder(), self.serial().clone());
         self.session.log().reached_for_target = true;
         call.check_cancelled()?;
-        let driver = self.session.host.install()?.driver.clone();
+        let install = self.session.host.install()?;
+        let state = &mut **self.state.as_mut().expect("kept until the drop");
+        // A probe that was not attached at first may turn out to be another engine's.
+        if state.lock.is_none() {
+            let driver = install.engines.serving(&serial)?;
+            state.engine.take_if(|engine| engine.kind() != driver.kind());
+            state.engine.get_or_insert_with(|| driver.engine(serial.clone(), folder.clone()));
+        }
+        let engine = state.engine.as_mut().expect("made before the lock is taken");
+        self.session.log().engine = Some(engine.kind());
         let mut dead_holder = None;
-        if self.state().lock.is_none() {
-            let lock = ProbeLock::take(&folder, &serial, &call).await?;
-            let state = self.state_mut();
-            dead_holder = state.lock.insert(lock).abandoned_by.take();
+        if state.lock.is_none() {
+            let mut lock = ProbeLock::take(&folder, &serial, &call).await?;
+            engine.share_lock(lock.share()?).await;
+            dead_holder = lock.abandoned_by.take();
+            state.lock = Some(lock);
             state.ledger.load(&folder);
+        } else if state.rest.take().is_some() {
+            state.lock.iter().for_each(|lock| lock.begin_use(&call.caller));
         }
-        if dead_holder.is_some() {
-            self.record(Event::Doubt(Gap::RecordLost));
-        }
-        let engine = self.state_mut().engine.get_or_insert_with(|| driver.engine(serial, folder));
         if let Some(holder) = dead_holder {
+            state.ledger.record(Event::Doubt(Gap::RecordLost));
             let remark =
                 format!("The last user of this probe ({holder}) ended without letting go; the core may be halted.");
             call.remark(Topic::TookOver, remark);
             engine.take_over(&call).await?;
         }
         Ok(engine)
-    }
-
-    pub(super) fn save_ledger(&mut self) {
-        let (folder, state) = (self.folder(), self.state_mut());
-        if state.lock.is_some() {
-            state.ledger.save(&folder);
-        }
-    }
-
-    pub(super) fn give_up_lock(&mut self) {
-        self.save_ledger();
-        self.state_mut().lock = None;
     }
 
     /// Fails only if the batch was not run to its end. An operation in it may have failed.
@@ -137,10 +134,7 @@ impl Probe {
                 is_marked.store(true, Ordering::Relaxed);
             }));
         }
-        if batch.ops.iter().any(Op::changes_flash) {
-            let shared = self.state().lock.as_ref().map(ProbeLock::share).transpose();
-            batch.lock = shared.map_err(|error| unusable(format!("cannot share the probe's lock: {error}")))?;
-        }
+
         let engine = self.state_mut().engine.as_mut().expect("made above");
         let reply = engine.run(&call, batch).await;
 
@@ -149,7 +143,8 @@ impl Probe {
             self.record(Event::Halt(Seen::Unknown));
             match entry {
                 Entry::HotPlug => {}
-                Entry::UnderReset | Entry::ResetPulse => self.session.log().reset_entry = Some(entry),
+                Entry::UnderReset | Entry::Stopped => self.session.log().reset_entry = Some(Entry::UnderReset),
+                Entry::ResetPulse => self.session.log().reset_entry = Some(entry),
                 Entry::Loader(_) => {
                     self.record(Event::InLoader(true));
                     self.record(Event::Changed(Change::RamLostToLoader));
@@ -161,6 +156,9 @@ impl Probe {
                 true => self.state_mut().console.untold_start = None,
                 false => self.state_mut().console.mark_now("reset"),
             }
+        }
+        if reply.may_be_left_halted {
+            self.state_mut().turn.owed.get_or_insert(Owed::Resume);
         }
         if halts && reply.registers.contains_key("PC") {
             self.record(Event::Halt(Seen::Yes));

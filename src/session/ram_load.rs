@@ -1,4 +1,4 @@
-//! Loading a program into RAM and starting it, through a GDB server.
+//! Loading a program into RAM and starting it.
 
 use super::board::false_data;
 use super::hold::{self, TimeLimit};
@@ -8,10 +8,10 @@ use super::{Board, ReadBack, restart, rtt};
 use crate::base::{ErrorKind, Failure};
 use crate::cortexm::{CPUID, CoreState, Cpu, DEMCR, DEMCR_TRCENA, DHCSR, Dhcsr, HaltedCore, XPSR_THUMB};
 use crate::engine::Sharing;
-use crate::engine::gdb::Gdb;
+use crate::engine::{Control, Register};
 use crate::program::image::{Run, Sparse, VectorTable};
 
-/// What becomes of the GDB server once the program runs.
+/// What becomes of run control once the program runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Afterwards {
     Detach,
@@ -28,8 +28,9 @@ pub async fn load(board: &mut Board, bytes: &Sparse, afterwards: Afterwards) -> 
     if rtt::start_address(board).is_some_and(|address| bytes.word(address).is_some()) {
         rtt::note_cleared(board, true);
     } else if let Some(address) = rtt::stale_id(board) {
-        let (limit, gdb) = (TimeLimit::of(board), &mut hold::of(board)?.gdb);
-        let word = limit.on(async { Ok(gdb.write(address, &[0; 4]).await.and(gdb.word(address).await)) }).await?;
+        let (limit, control) = (TimeLimit::of(board), &mut *hold::of(board)?.control);
+        let word =
+            limit.on(async { Ok(control.write(address, &[0; 4]).await.and(control.word(address).await)) }).await?;
         rtt::note_cleared(board, word.is_ok_and(|word| word == 0));
     }
     Ok(loaded)
@@ -39,8 +40,8 @@ pub async fn load(board: &mut Board, bytes: &Sparse, afterwards: Afterwards) -> 
 pub(super) async fn reset(board: &mut Board) -> Result<Option<u32>, Failure> {
     let (limit, cpu, boot) = (TimeLimit::of(board), board.identity.cpu, board.identity.part.boot_address());
     let hold = hold::of(board)?;
-    let outcome = limit.on(reset_core(&mut hold.gdb, hold.server.reset_command(), cpu, boot)).await;
-    let outcome = outcome.map_err(|failure| hold.quoted_in(failure));
+    let outcome = limit.on(reset_core(&mut *hold.control, cpu, boot)).await;
+    let outcome = outcome.map_err(|failure| hold.control.quoted_in(failure));
     hold::note_own_reset(&mut board.probe);
     let (stopped, reset_vector) = outcome?;
     restart::note_stop(&mut board.probe, Some(stopped), reset_vector);
@@ -54,7 +55,7 @@ pub(super) async fn write(board: &mut Board, bytes: &Sparse) -> Result<ReadBack,
     bytes.spans().for_each(|span| board.changed(Change::RamLoaded(span)));
     let hold = hold::of(board)?;
     let (bytes, demcr) =
-        limit.on(write_and_read(&mut hold.gdb, bytes)).await.map_err(|failure| hold.quoted_in(failure))?;
+        limit.on(write_and_read(&mut *hold.control, bytes)).await.map_err(|failure| hold.control.quoted_in(failure))?;
     if demcr & DEMCR_TRCENA == 0 {
         board.undone(Change::TraceByServer);
     }
@@ -68,7 +69,7 @@ pub async fn start(board: &mut Board, vectors: VectorTable, afterwards: Afterwar
     board.probe.state_mut().console.mark_now("load");
     let hold = hold::of(board)?;
     // This also takes the sign of our own reset, so that the next one is the program's.
-    let dhcsr = limit.on(hold.gdb.word(DHCSR)).await.map_err(|failure| hold.quoted_in(failure))?;
+    let dhcsr = limit.on(hold.control.word(DHCSR)).await.map_err(|failure| hold.control.quoted_in(failure))?;
     if Dhcsr(dhcsr).state() != CoreState::Halted {
         let message = "the core left its halt during the load, so another program may have changed the image";
         return Err(Failure::new(ErrorKind::NotHalted, message)
@@ -77,13 +78,13 @@ pub async fn start(board: &mut Board, vectors: VectorTable, afterwards: Afterwar
     let at = board.probe.take_in_words(&[(DHCSR, dhcsr)]).to;
     let hold = hold::of(board)?;
     let start = async {
-        enter(&mut hold.gdb, vectors).await?;
+        enter(&mut *hold.control, vectors).await?;
         match afterwards {
-            Afterwards::StayAttached => hold.gdb.resume().await,
-            Afterwards::Detach => hold.gdb.detach().await,
+            Afterwards::StayAttached => hold.control.resume().await,
+            Afterwards::Detach => hold.control.detach().await,
         }
     };
-    limit.on(start).await.map_err(|failure| hold.quoted_in(failure))?;
+    limit.on(start).await.map_err(|failure| hold.control.quoted_in(failure))?;
     board.is_shut_out = false;
     match afterwards {
         Afterwards::StayAttached => hold::keep(&mut board.probe),
@@ -93,21 +94,21 @@ pub async fn start(board: &mut Board, vectors: VectorTable, afterwards: Afterwar
 }
 
 /// Sets the core up as a reset would, had it booted from `vectors`.
-pub(super) async fn enter(gdb: &mut Gdb, vectors: VectorTable) -> Result<(), Failure> {
-    gdb.set_register("sp", vectors.initial_sp).await?;
-    gdb.set_register("xpsr", XPSR_THUMB).await?;
-    gdb.set_register("pc", vectors.reset & !1).await
+pub(super) async fn enter(control: &mut dyn Control, vectors: VectorTable) -> Result<(), Failure> {
+    control.set_register(Register::Sp, vectors.initial_sp).await?;
+    control.set_register(Register::Xpsr, XPSR_THUMB).await?;
+    control.set_register(Register::Pc, vectors.reset & !1).await
 }
 
 /// Without this reset, a program inherits the interrupts that the last one enabled.
 async fn reset_core(
-    gdb: &mut Gdb,
-    command: &'static str,
+    control: &mut dyn Control,
+
     cpu: Cpu,
     boot: Option<u32>,
 ) -> Result<(HaltedCore, Option<u32>), Failure> {
-    gdb.reset(command).await?;
-    let cpuid = gdb.word(CPUID).await?;
+    control.reset().await?;
+    let cpuid = control.word(CPUID).await?;
     match Cpu::from_cpuid(cpuid) {
         None => return Err(false_data(cpuid)),
         Some(other) if other != cpu => {
@@ -116,19 +117,22 @@ async fn reset_core(
         }
         Some(_) => {}
     }
-    let core =
-        HaltedCore { pc: gdb.register("pc").await?, lr: gdb.register("lr").await?, xpsr: gdb.register("xpsr").await? };
+    let core = HaltedCore {
+        pc: control.register(Register::Pc).await?,
+        lr: control.register(Register::Lr).await?,
+        xpsr: control.register(Register::Xpsr).await?,
+    };
     let reset_vector = match boot {
-        Some(base) => gdb.word(base + 4).await.ok(),
+        Some(base) => control.word(base + 4).await.ok(),
         None => None,
     };
     Ok((core, reset_vector))
 }
 
 /// Everything is written before anything is read, so that two addresses of one cell show up.
-async fn write_and_read(gdb: &mut Gdb, bytes: &Sparse) -> Result<(Sparse, u32), Failure> {
+async fn write_and_read(control: &mut dyn Control, bytes: &Sparse) -> Result<(Sparse, u32), Failure> {
     for run in bytes.runs() {
-        gdb.write(run.address, &run.bytes).await.map_err(|failure| {
+        control.write(run.address, &run.bytes).await.map_err(|failure| {
             let message = format!("{} could not be written ({})", run.span(), failure.message);
             Failure::new(ErrorKind::WriteFailed, message)
                 .next("Check in the linker script that this part has RAM there.")
@@ -136,7 +140,7 @@ async fn write_and_read(gdb: &mut Gdb, bytes: &Sparse) -> Result<(Sparse, u32), 
     }
     let mut runs = Vec::new();
     for span in bytes.spans() {
-        runs.push(Run { address: span.start, bytes: gdb.read(span).await? });
+        runs.push(Run { address: span.start, bytes: control.read(span).await? });
     }
-    Ok((Sparse::from_runs(runs).unwrap_or_default(), gdb.word(DEMCR).await?))
+    Ok((Sparse::from_runs(runs).unwrap_or_default(), control.word(DEMCR).await?))
 }

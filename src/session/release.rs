@@ -191,6 +191,7 @@ async fn release(session: &Session, serial: &ProbeSerial) -> Result<Released, Fa
     let rtt_stopped = probe.state_mut().rtt.release();
     let dbgmcu = dbgmcu::give_back(&mut probe).await;
     let console_closed = probe.state_mut().console.release().await;
+    probe.state_mut().let_go().await;
     drop(probe);
     // Releasing the next probe may wait long, and this one is done with.
     session.tidy().await;

@@ -1,11 +1,13 @@
 //! What is kept about a probe between calls.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Identity;
 use super::console::Console;
 use super::hold::Hold;
+use super::idle::Rest;
 use super::ledger::Ledger;
 use super::lock::ProbeLock;
 use super::rtt::Rtt;
@@ -16,7 +18,10 @@ use crate::streams::Stream;
 pub(super) struct State {
     pub serial: ProbeSerial,
     pub engine: Option<Box<dyn Engine>>,
+    pub folder: PathBuf,
     pub lock: Option<ProbeLock>,
+    /// The lock is kept, and no call is using it.
+    pub rest: Option<Rest>,
     pub ledger: Ledger,
     pub identity: Option<Arc<Identity>>,
     pub hold: Option<Hold>,
@@ -51,11 +56,13 @@ pub(super) enum Owed {
 }
 
 impl State {
-    pub fn new(serial: ProbeSerial) -> Self {
+    pub fn new(serial: ProbeSerial, folder: PathBuf) -> Self {
         Self {
             serial,
             engine: None,
+            folder,
             lock: None,
+            rest: None,
             ledger: Ledger::default(),
             identity: None,
             hold: None,
@@ -64,6 +71,21 @@ impl State {
             swo: BTreeMap::new(),
             turn: Turn::default(),
         }
+    }
+
+    pub fn save_ledger(&mut self) {
+        if self.lock.is_some() {
+            self.ledger.save(&self.folder);
+        }
+    }
+
+    /// Leaves the probe to other processes and programs.
+    pub async fn let_go(&mut self) {
+        if let Some(engine) = &mut self.engine {
+            engine.close().await;
+        }
+        self.save_ledger();
+        (self.lock, self.rest) = (None, None);
     }
 
     /// Sets aside the RTT and SWO text so far.

@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use tokio::sync::OwnedMutexGuard;
 
-use super::ledger::{Effects, Event, Ledger, LostStop, Seen};
+use super::ledger::{Change, Effects, Event, Ledger, LostStop, Seen};
 use super::lock::ProbeLock;
 use super::rtt::RttLog;
 use super::state::{State, Turn};
-use super::{Host, Probe, console, dbgmcu, hold, live, look};
-use crate::base::{Call, ErrorKind, Failure, Interface, ProbeSerial, Topic, locked};
+use super::{Host, Probe, console, dbgmcu, hold, idle, live, look};
+use crate::base::{Call, EngineKind, ErrorKind, Failure, Interface, ProbeSerial, Topic, locked};
 use crate::cortexm::CoreState;
 use crate::effects::Effect;
-use crate::engine::{Entry, Freshness, ProbeList};
+use crate::engine::{Entry, Freshness, ProbeList, TurnEnd};
 use crate::streams::Port;
 
 /// A call that has queued for longer than its time less this would only time out at the probe.
@@ -39,6 +39,7 @@ impl From<Option<CoreState>> for CoreAfter {
 #[derive(Debug, Clone, Default)]
 pub struct Log {
     pub probe: Option<ProbeSerial>,
+    pub engine: Option<EngineKind>,
     pub reached_for_target: bool,
     pub interface: Option<Interface>,
     pub clock_khz: Option<u32>,
@@ -96,7 +97,7 @@ impl Session {
         let busy = || Failure::new(ErrorKind::ProbeBusy, format!("probe {serial} is in use"));
         drop(self.host.queue(&serial).try_lock_owned().map_err(|_| busy())?);
         let probe = self.wait_for(&serial, list).await?;
-        if probe.state().lock.is_none() && ProbeLock::is_taken(&probe.folder()) { Err(busy()) } else { Ok(probe) }
+        if probe.state().lock.is_none() && ProbeLock::is_in_use(&probe.folder()) { Err(busy()) } else { Ok(probe) }
     }
 
     pub(super) async fn choose(
@@ -126,16 +127,16 @@ impl Session {
         if let Some(note) = self.host.status(serial, |status| status.release_note.take()) {
             self.call.remark(Topic::ReleasedByAnother, note);
         }
-        if probe.state_mut().hold.as_mut().is_some_and(|hold| hold.server.has_ended()) {
+        if probe.state_mut().hold.as_mut().is_some_and(|hold| hold.control.has_ended()) {
             hold::end(&mut probe).await;
-            self.call.remark(Topic::HoldEnded, "The GDB server that held this probe had ended by itself.");
+            self.call.remark(Topic::HoldEnded, "The hold on this probe had ended by itself.");
         }
         Ok(probe)
     }
 
     pub(super) fn begin_turn(&self, mut state: OwnedMutexGuard<State>) -> Probe {
         state.ledger.begin_turn();
-        state.turn = Turn { had_server: state.hold.is_some(), ..Turn::default() };
+        state.turn = Turn { had_server: state.hold.as_ref().is_some_and(|hold| hold.is_gdb_server), ..Turn::default() };
         Probe::new(self.clone(), state)
     }
 
@@ -184,6 +185,13 @@ async fn end_turn(probe: &mut Probe) {
     if probe.state().turn.enabled_low_power_debug {
         dbgmcu::report_bits_of_connecting(probe).await;
     }
+    let ended = match &mut probe.state_mut().engine {
+        Some(engine) => engine.end_turn().await,
+        None => TurnEnd::default(),
+    };
+    if ended.has_enabled_debug {
+        probe.record(Event::Changed(Change::DebugEnabled));
+    }
     let (ledger, client) = (probe.ledger(), &session.call.client);
     if ledger.has_moved_core() && ledger.stop_of(client).is_some_and(|since| since < ledger.turn_began()) {
         probe.record(Event::StopOver(client.clone()));
@@ -193,7 +201,7 @@ async fn end_turn(probe: &mut Probe) {
     let state = probe.state();
     let held_by = session.host.status(&serial, |status| {
         status.follower.note(&session.call);
-        status.may_reset_unseen = state.hold.as_ref().is_some_and(|hold| hold.stop.is_none());
+        status.may_reset_unseen = state.hold.as_ref().is_some_and(|hold| hold.is_gdb_server && hold.stop.is_none());
         status.held_by.clone()
     });
     {
@@ -202,5 +210,9 @@ async fn end_turn(probe: &mut Probe) {
         log.seen_at_last.extend(state.turn.has_seen_core.then_some(serial));
         log.held_by = held_by.clone().or(log.held_by.take());
     }
-    if held_by.is_some() { probe.save_ledger() } else { probe.give_up_lock() }
+    match (held_by, ended.is_open) {
+        (Some(_), _) => probe.state_mut().save_ledger(),
+        (None, true) => idle::begin(probe).await,
+        (None, false) => probe.state_mut().let_go().await,
+    }
 }

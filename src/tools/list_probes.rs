@@ -8,7 +8,7 @@ use crate::streams::PortEntry;
 
 pub const TOOL: Tool = Tool {
     name: "list_probes",
-    description: "List the ST-LINK probes attached, each with its serial, board and console port, and all serial ports. Halts and resets nothing.",
+    description: "List the probes attached, each with its serial, engine and console port, and all serial ports. Halts and resets nothing.",
     effect: Effect::ReadOnly,
     body: body!(run: Args => Report),
 };
@@ -40,6 +40,10 @@ report! {
         serial: String,
         /// That serial cannot be given.
         serial_note: Option<&'static str>,
+        /// `st` or `openocd`: the programs that serve it.
+        engine: Option<&'static str>,
+        /// What kind of probe it is, with OpenOCD.
+        adapter: Option<&'static str>,
         /// The version of the probe's firmware.
         firmware: Option<String>,
         /// The board that it is part of.
@@ -89,6 +93,8 @@ async fn run(session: &Session, _: &Args, report: &mut Report) -> Result<Verdict
             serial: probe.serial.to_string(),
             serial_note: (!probe.serial.is_selectable())
                 .then_some("Not hex: attach this probe alone, and leave out probe_serial."),
+            engine: Some(probe.engine.name()),
+            adapter: probe.adapter,
             firmware: probe.firmware.clone(),
             board: probe.board.clone(),
             console_port_source: port.as_ref().map(|port| port.source),
@@ -105,7 +111,7 @@ async fn run(session: &Session, _: &Args, report: &mut Report) -> Result<Verdict
         let usual = || "A probe that is listed but cannot be read usually has a USB problem: replug it.".to_owned();
         report.hint = Some(listed.trouble.as_ref().map_or_else(usual, ToString::to_string));
     } else if listed.probes.is_empty() {
-        report.hint = Some("No probe is attached. On Linux a probe needs ST's udev rules, then a replug.".into());
+        report.hint = Some("No probe is attached. On Linux a probe needs udev rules, then a replug.".into());
     }
     Ok(verify::listed(&listed))
 }

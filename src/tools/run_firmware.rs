@@ -61,11 +61,12 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
     let program = load_elf(&args.elf_path).await?;
     let image = &program.image;
     check_is_for_ram(image, &args.elf_path)?;
-    session.host.install()?.toolset().check_debugger()?;
+
     let over_rtt = Wire::rtt_start(args.console, image).await?;
     let afterwards = if args.keep_probe { Afterwards::StayAttached } else { Afterwards::Detach };
 
     let mut board = args.board.connect(session, Recovery::Reset).await?;
+    board.check_control()?;
     let part = board.part();
     let vectors = vector_table(image, &part, report)?;
     (report.image_initial_sp, report.image_entry_point) = (Some(Hex(vectors.initial_sp)), Some(Hex(vectors.reset)));

@@ -9,7 +9,7 @@ use super::prelude::*;
 use super::shared::{BoardArgs, load_elf};
 use crate::base::hex;
 use crate::cortexm::CoreState;
-use crate::engine::gdb::Point;
+use crate::engine::Point;
 use crate::ops::inspect::{Inspector, Naming, Program};
 use crate::ops::stops::{self, Ending, Goal, RunProgress, Runner, Step, StopReport, Test};
 use crate::program::variables::{Condition, Resolution, Value};
@@ -87,11 +87,12 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
     let program = load_elf(&args.elf_path).await?;
     let goal = goal(args, program.clone()).await?;
     program.names().await?;
-    session.host.install()?.toolset().check_debugger()?;
+
     let wait = args.seconds.unwrap_or(DEFAULT_WAIT);
     session.call.allow(wait);
 
     let board = args.board.connect(session, Recovery::reset_if(args.from_reset)).await?;
+    board.check_control()?;
     let mut inspector = Inspector::new(board, Some(program.clone()), Naming::USUAL)?;
     refuse_before_halting(&mut inspector, &goal, args).await?;
     let mut runner = Runner::halt(inspector, program, args.from_reset).await?;
@@ -206,7 +207,7 @@ async fn refuse_before_halting(inspector: &mut Inspector, goal: &Goal, args: &Ar
     }
     let board = &mut inspector.target;
     if !args.from_reset && !debugger::is_attached(board) && look::take(board).await?.was_ever(CoreState::LockedUp) {
-        let message = "the core is locked up, and the GDB server would reset it and lose the fault registers";
+        let message = "the core is locked up, and taking control of it would destroy that state";
         return Err(Failure::new(ErrorKind::Lockup, message)
             .next("Call locate_fault, or call again with from_reset and location \"fault\"."));
     }

@@ -14,7 +14,7 @@ use crate::session::release::Released;
 use crate::session::restart::{AfterReset, Restart};
 
 pub fn listed(listing: &ProbeList) -> Verdict {
-    let readable = listing.probes.iter().filter(|probe| probe.is_readable()).count();
+    let readable = listing.probes.iter().filter(|probe| probe.firmware.is_some()).count();
     match listing.trouble.clone() {
         Some(trouble) if listing.probes.is_empty() => trouble.into(),
         _ if !listing.is_whole => Verdict::unverified(

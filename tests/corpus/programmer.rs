@@ -1,9 +1,9 @@
 use serde_json::{Map, Value, json};
 use stlink_witness::internals::base::{ErrorKind, Interface};
 use stlink_witness::internals::clt::programmer::{Banner, Listing, OptionBytes, Transcript, classify, explain};
-use stlink_witness::internals::clt::stlink_server::listening_ports;
 use stlink_witness::internals::cortexm::{CPUID, Cpu, DHCSR, Dhcsr};
 use stlink_witness::internals::engine::ListedPort;
+use stlink_witness::internals::engine::stlink_server::listening_ports;
 
 use crate::{captures, present};
 

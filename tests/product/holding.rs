@@ -104,7 +104,7 @@ fn an_stlink_server_that_is_not_ours_is_used_and_left_running() {
         .stdout(std::process::Stdio::null())
         .spawn()
         .unwrap();
-    eventually(|| stlink_witness::internals::clt::stlink_server::is_listening(port).then_some(())).unwrap();
+    eventually(|| stlink_witness::internals::engine::stlink_server::is_listening(port).then_some(())).unwrap();
 
     session.start_program(&Firmware::new("hello").ram().elf(), true, json!({"keep_probe": true})).verified();
     session.start_program(&Firmware::new("hello").elf(), false, json!({})).verified();

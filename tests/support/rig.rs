@@ -15,6 +15,11 @@ pub const F407_SVD: &str = "STMicroelectronics_CMSIS_SVD/STM32F407.svd";
 pub const G071_DATABASE: &str = "STM32CubeProgrammer/Data_Base/STM32_Prog_DB_0x460.xml";
 const DEADLINE: Duration = Duration::from_secs(20);
 
+/// The engine that a bench is for, unless a test names one: `STLINK_MCP_TEST_ENGINE`, or else ST's tools.
+pub fn engine() -> &'static str {
+    if std::env::var("STLINK_MCP_TEST_ENGINE").as_deref() == Ok("openocd") { "openocd" } else { "st" }
+}
+
 pub struct Rig {
     bench: Child,
     dir: TempDir,
@@ -53,6 +58,7 @@ impl Rig {
             .args(models.iter().flat_map(|model| ["--board", model]))
             .args(quirks.iter().flat_map(|quirk| ["--quirk", quirk]))
             .args(extra_args)
+            .args(if extra_args.contains(&"--engine") { vec![] } else { vec!["--engine", engine()] })
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()

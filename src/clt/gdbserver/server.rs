@@ -8,7 +8,7 @@ use tokio::process::Command;
 use super::log::{self, LogCursor};
 use crate::base::{ErrorKind, Failure, Interface, ProbeSerial, last_lines, pattern};
 use crate::clt::recording::arguments_of;
-use crate::engine::ServerEntry;
+use crate::engine::ControlEntry;
 use crate::engine::process::{Child, Fate, Group, Output};
 
 const READY_LINE: &str = "Waiting for debugger connection";
@@ -68,7 +68,7 @@ pub struct ServerOptions<'a> {
     pub clock_khz: Option<u32>,
     /// It listens on the next port too.
     pub port: u16,
-    pub entry: ServerEntry,
+    pub entry: ControlEntry,
     pub log: PathBuf,
     pub shared: bool,
     pub programmer_folder: &'a Path,
@@ -115,9 +115,9 @@ impl GdbServer {
         command.args(["-p", &options.port.to_string(), "-z", &(options.port + 1).to_string()]);
         command.args(["--apid", &options.access_port.to_string()]);
         command.args(match options.entry {
-            ServerEntry::Attach => ["-g"].as_slice(),
-            ServerEntry::Reset => &["--halt"],
-            ServerEntry::UnderReset => &["-k", "--halt"],
+            ControlEntry::Attach => ["-g"].as_slice(),
+            ControlEntry::Reset => &["--halt"],
+            ControlEntry::UnderReset => &["-k", "--halt"],
         });
         // Whether the server would add to an old log is not known.
         let _ = std::fs::remove_file(&options.log);

@@ -3,7 +3,7 @@
 use super::Transcript;
 use crate::base::{Detail, ErrorKind, Failure, Interface};
 use crate::clt::PROGRAMMER;
-use crate::engine::{Cause, Wording};
+use crate::engine::{Cause, Wording, no_target};
 
 const CAUSES: [(&str, ErrorKind); 26] = [
     ("No debug probe detected", ErrorKind::NoProbe),
@@ -73,31 +73,10 @@ pub fn cause(transcript: &Transcript, interface: Interface) -> Cause {
     let line = line.split(" If your product").next().unwrap_or(line);
     let failure = Failure::new(kind, line).with(Detail::Errors(errors));
     let failure = match kind {
-        ErrorKind::NoTarget => no_target(failure, transcript, interface),
+        ErrorKind::NoTarget => no_target(failure, &transcript.banner.connection(), interface),
         _ => failure.next(remedy(kind)),
     };
     Cause { failure, wording: Wording::CouldNot(PROGRAMMER) }
-}
-
-/// No power, no JTAG, a closed port and a wrong port all print the same lines.
-fn no_target(failure: Failure, transcript: &Transcript, interface: Interface) -> Failure {
-    let banner = transcript.banner.connection();
-    if let Some(volts) = banner.voltage.filter(|_| banner.is_unpowered()) {
-        let failure = failure.with(Detail::Hint(format!("The probe measures {volts:.2} V at the target.")));
-        return failure.with(Detail::TargetVoltage(volts)).next("Power the board, and check the probe's VDD wire.");
-    }
-    let supply = banner.voltage.map(|volts| format!(" The target is at {volts:.2} V.")).unwrap_or_default();
-    let hinting = |cause: &str| failure.with(Detail::Hint(format!("{cause}{supply}")));
-    if interface == Interface::Jtag {
-        hinting("Not every probe and board has JTAG: an on-board STLINK-V3E answers this way.")
-            .next("Call again with interface \"swd\".")
-    } else if banner.board.as_deref().is_some_and(|board| board.contains("N6")) {
-        hinting("An STM32N6 keeps its debug port closed in flash boot.")
-            .next("Set BOOT1 high (development boot) and power-cycle the board.")
-    } else {
-        hinting("Its program may have taken the SWD pins or be asleep with debug off; or the SWD wires are not connected.")
-            .next_by_reset("If the program sleeps, call reset_target with debug_in_sleep: true. Otherwise check the wires, and that it leaves PA13 and PA14 alone.")
-    }
 }
 
 fn remedy(kind: ErrorKind) -> &'static str {

@@ -1,7 +1,7 @@
 //! The output of `-l`. A serial shows both as a probe and beside its port, so sections matter.
 
 use super::{known, labelled, plain_text, transcript};
-use crate::base::{ProbeSerial, pattern};
+use crate::base::{EngineKind, ProbeSerial, pattern};
 use crate::engine::{ListedPort, ListedProbe};
 
 #[derive(Debug, Clone, Default)]
@@ -33,7 +33,14 @@ impl Listing {
                 _ if label.starts_with("ST-Link Probe") => {
                     (in_probe, listing.is_whole) = (true, false);
                     let serial = ProbeSerial::as_listed("");
-                    listing.probes.push(ListedProbe { serial, firmware: None, board: None, access_ports: None });
+                    listing.probes.push(ListedProbe {
+                        engine: EngineKind::St,
+                        adapter: None,
+                        serial,
+                        firmware: None,
+                        board: None,
+                        access_ports: None,
+                    });
                 }
                 ("ST-LINK SN", Some(probe)) => probe.serial = ProbeSerial::as_listed(value),
                 ("ST-LINK FW", Some(probe)) => probe.firmware = known(value),

@@ -10,7 +10,7 @@ use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 
 use super::mi::{Record, Value};
-use crate::base::{ErrorKind, Failure, Span, hex, last_lines, parse_address, word_of};
+use crate::base::{ErrorKind, Failure, Span, hex, last_lines, parse_address};
 use crate::engine::process::{Child, Fate, Output};
 
 const TRANSFER_SIZE: usize = 16 << 10;
@@ -88,6 +88,13 @@ impl Gdb {
         self.command(&format!("-file-exec-and-symbols {file_name}")).await.map(drop)
     }
 
+    /// Opens an Intel HEX file of Thumb code in GDB's working folder, with no target.
+    pub async fn open_code(&mut self, file_name: &'static str) -> Result<(), Failure> {
+        self.command("-gdb-set architecture arm").await?;
+        self.command("-gdb-set arm force-mode thumb").await?;
+        self.command(&format!("-file-exec-file {file_name}")).await.map(drop)
+    }
+
     /// The address and text of each instruction that starts in `span`.
     pub async fn disassemble(&mut self, span: Span) -> Result<Vec<(u32, String)>, Failure> {
         let reply =
@@ -99,8 +106,8 @@ impl Gdb {
     }
 
     /// Asks for a reset. The reply reads much the same whether or not it worked.
-    pub async fn reset(&mut self, command: &'static str) -> Result<(), Failure> {
-        self.console(&format!("monitor {command}")).await?;
+    pub async fn reset(&mut self) -> Result<(), Failure> {
+        self.console("monitor reset").await?;
         self.forget_registers().await
     }
 
@@ -141,14 +148,6 @@ impl Gdb {
             bytes.extend(block.filter(|block| block.len() == count).ok_or_else(short)?);
         }
         Ok(bytes)
-    }
-
-    pub async fn word(&mut self, address: u32) -> Result<u32, Failure> {
-        Ok(word_of(&self.read(Span::word(address)).await?))
-    }
-
-    pub async fn words(&mut self, span: Span) -> Result<Vec<u32>, Failure> {
-        Ok(self.read(span).await?.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect())
     }
 
     /// Halts the core. False if it had stopped by itself.

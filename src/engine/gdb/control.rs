@@ -6,42 +6,24 @@ use super::Gdb;
 use super::client::refused;
 use super::mi::Value;
 use crate::base::{Failure, Span, parse_address, pattern};
+use crate::engine::Point;
 
-/// Something that stops the core.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Point {
-    Software(u32),
-    Hardware(u32),
-    /// A write to these bytes.
-    Watch(Span),
-}
-
-impl Point {
-    /// The address of a breakpoint.
-    pub fn code(self) -> Option<u32> {
-        match self {
-            Self::Software(address) | Self::Hardware(address) => Some(address),
-            Self::Watch(_) => None,
-        }
-    }
-
-    fn operands(self) -> String {
-        match self {
-            Self::Software(address) => format!("0,{address:x},2"),
-            Self::Hardware(address) => format!("1,{address:x},2"),
-            Self::Watch(span) => format!("2,{:x},{:x}", span.start, span.len),
-        }
+fn operands(point: Point) -> String {
+    match point {
+        Point::Software(address) => format!("0,{address:x},2"),
+        Point::Hardware(address) => format!("1,{address:x},2"),
+        Point::Watch(span) => format!("2,{:x},{:x}", span.start, span.len),
     }
 }
 
 impl Gdb {
     /// False if the server declines.
     pub async fn insert(&mut self, point: Point) -> Result<bool, Failure> {
-        Ok(self.packet(&format!("Z{}", point.operands())).await? == "OK")
+        Ok(self.packet(&format!("Z{}", operands(point))).await? == "OK")
     }
 
     pub async fn remove(&mut self, point: Point) -> Result<bool, Failure> {
-        Ok(self.packet(&format!("z{}", point.operands())).await? == "OK")
+        Ok(self.packet(&format!("z{}", operands(point))).await? == "OK")
     }
 
     /// Reads a word even where GDB itself is barred from reading.

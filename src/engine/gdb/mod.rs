@@ -1,8 +1,10 @@
 //! GDB, driven over GDB/MI.
 
 mod client;
+mod code;
 mod control;
 pub mod mi;
 
 pub use client::{Gdb, memory_block};
-pub use control::{Point, register_numbers, register_values};
+pub use code::disassemble;
+pub use control::{register_numbers, register_values};

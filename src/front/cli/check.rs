@@ -44,7 +44,7 @@ pub async fn run(
     let call = Call::new("--check", host.closing.clone());
     let listed = match &install {
         Ok(_) => host.list(&call, Freshness::Fresh).await.map_err(|failure| failure.to_string()),
-        Err(_) => Err("not listed, as that needs the programmer".into()),
+        Err(_) => Err("not listed, as that needs an engine".into()),
     };
     let trouble = listed.as_ref().ok().and_then(|listed| listed.trouble.clone().filter(|_| listed.probes.is_empty()));
     let listed = trouble.map_or(listed, |trouble| Err(trouble.to_string()));
@@ -102,7 +102,7 @@ fn database(host: &Host, install: Option<&Install>) -> Finding {
     let count = folder.map_or(0, |folder| vendor::index(folder).len());
     let summary = match folder {
         Some(folder) => format!("{count} device IDs in {}", folder.display()),
-        None if host.settings.vendor_database => "not found; only measured parts and the board file's are known".into(),
+        None if host.settings.vendor_database => "not found; parts are known by their series".into(),
         None => "turned off by STLINK_MCP_NO_VENDOR_SEED".into(),
     };
     Finding::new(
@@ -137,7 +137,7 @@ async fn probes(host: &Arc<Host>, listed: &Result<ProbeList, String>) -> Finding
     let (lines, entries): (Vec<String>, Vec<Value>) =
         join_all(listed.probes.iter().map(|entry| probe(host, listed, entry))).await.into_iter().unzip();
     let summary = match entries.len() {
-        0 => "none attached. On Linux a probe needs ST's udev rules, then a replug.".into(),
+        0 => "none attached. On Linux a probe needs udev rules, then a replug.".into(),
         count => format!("{count} attached"),
     };
     Finding { lines, ..Finding::new("probes", summary, json!({"listed": true, "attached": entries})) }
@@ -154,20 +154,22 @@ async fn probe(host: &Arc<Host>, listed: &ProbeList, probe: &ListedProbe) -> (St
         (Some(port), _) => format!("serial port {} can be opened", port.path),
         (None, _) => "no serial port found".into(),
     };
-    let identity = match &probe.firmware {
+    let identity = match probe.firmware.as_deref().or(probe.adapter) {
         Some(firmware) => format!("{firmware} {}", probe.board.as_deref().unwrap_or_default()),
         None => "cannot be read: another program has it, or it needs a replug".into(),
     };
     let fields = json!({
         "serial": probe.serial.as_str(),
-        "readable": probe.is_readable(),
+        "engine": probe.engine.name(),
+    "adapter": probe.adapter,
+    "readable": probe.is_readable(),
         "firmware": probe.firmware,
         "board": probe.board,
         "console_port": port.map(|port| port.path),
         "console_opens": opened.as_ref().map(Result::is_ok),
         "console_error": opened.and_then(Result::err),
     });
-    (format!("{} {}; {console}", probe.serial, identity.trim_end()), fields)
+    (format!("{} {}; engine {}; {console}", probe.serial, identity.trim_end(), probe.engine.name()), fields)
 }
 
 async fn try_port(host: &Host, path: &str) -> Result<(), String> {

@@ -33,7 +33,7 @@ pub struct Options {
 }
 
 fn serial(text: &str) -> Result<ProbeSerial, &'static str> {
-    ProbeSerial::parse(text).ok_or("a serial has 8 to 32 hex digits")
+    ProbeSerial::parse(text).ok_or("a serial has 8 to 64 hex digits")
 }
 
 pub fn run(options: &Options, environment: &Environment, json: bool) -> Result<ExitCode, String> {

@@ -64,7 +64,7 @@ impl Plan {
         };
         let board = board.ok_or_else(|| format!("--board {given}: give NAME=SERIAL, where NAME is one of {names}"))?;
         let serial =
-            ProbeSerial::parse(serial).ok_or_else(|| format!("--board {given}: a serial is 8 to 32 hex digits"));
+            ProbeSerial::parse(serial).ok_or_else(|| format!("--board {given}: a serial is 8 to 64 hex digits"));
         board.serial = Some(serial?);
         Ok(())
     }

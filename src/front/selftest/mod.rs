@@ -38,9 +38,14 @@ struct Runner<'a> {
 /// Runs every check, and shows each to `on_row` as it ends.
 pub async fn run(host: &Arc<Host>, request: Request, on_row: impl Fn(&Row)) -> Result<Report, Failure> {
     let install = host.install()?;
-    let report = Report::new(&install, request.may_disturb);
+    let serial = match request.serial.clone() {
+        None => install.engines.sole_probe_of_openocd(&Call::new(CALLER, host.closing.child_token())).await,
+        serial => serial,
+    };
+    let driver = serial.map_or_else(|| install.engines.usual(), |serial| install.engines.serving(&serial))?;
+    let report = Report::new(&install, &*driver, request.may_disturb);
     let mut runner = Runner { host, request, is_disturbed: false, transcripts: BTreeSet::new(), report };
-    for check in install.driver.checks() {
+    for check in driver.checks() {
         let row = runner.row(check).await;
         on_row(&row);
         runner.report.rows.push(row);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::base::{Mask, VERSION, files, hex, printable};
-use crate::engine::{Check, Finding, Trial};
+use crate::engine::{Check, Driver, Finding, Trial};
 use crate::session::trials::Counter;
 use crate::session::{Identity, Install};
 use crate::verify::Verdict;
@@ -51,9 +51,9 @@ pub struct Report {
 }
 
 impl Report {
-    pub(super) fn new(install: &Install, may_disturb: bool) -> Self {
+    pub(super) fn new(install: &Install, driver: &dyn Driver, may_disturb: bool) -> Self {
         Self {
-            tools: format!("{} ({})", install.toolset().package, files::name_of(&install.toolset().root)),
+            tools: format!("{} ({})", driver.toolset().package, files::name_of(&driver.toolset().root)),
             simulated: install.toolset().simulated,
             may_disturb,
             rows: Vec::new(),

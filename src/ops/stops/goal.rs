@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::{Ending, Runner, Step, Test};
 use crate::base::{ErrorKind, Failure, check_unambiguous, hex};
-use crate::engine::gdb::Point;
+use crate::engine::Point;
 use crate::ops::inspect::{Inspector, Item, Program, in_background};
 use crate::program::code::Lines;
 use crate::program::variables::Value;

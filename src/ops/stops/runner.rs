@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::Test;
 use crate::base::{ErrorKind, Failure, Span, hex};
 use crate::cortexm::{Comparators, HaltReason, SRAM_REGION};
-use crate::engine::gdb::Point;
+use crate::engine::Point;
 use crate::ops::inspect::{Inspector, Program};
 use crate::program::code::Excerpt;
 use crate::session::debugger::{Debugger, Halter, Motion, Stop};

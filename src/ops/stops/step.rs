@@ -5,7 +5,7 @@ use tokio::time::Instant;
 use super::{Ending, Runner, Survey};
 use crate::base::{ErrorKind, Failure, Span};
 use crate::cortexm::{Exception, HaltReason};
-use crate::engine::gdb::Point;
+use crate::engine::Point;
 use crate::program::code::Lines;
 use crate::program::stack::ExcReturn;
 use crate::session::debugger::{Halter, Motion, Stop};

@@ -6,7 +6,7 @@ use tokio::time::timeout;
 
 use crate::base::{ErrorKind, Failure, Span, hex};
 use crate::cortexm::{Cpu, DEMCR, DEMCR_TRCENA, vector_catches};
-use crate::engine::gdb::Point;
+use crate::engine::Point;
 use crate::session::hold::Hold;
 
 const DISARM_WAIT: Duration = Duration::from_secs(2);
@@ -22,10 +22,10 @@ pub(in crate::session) struct Armed {
 impl Hold {
     pub(in crate::session) async fn arm(&mut self, cpu: Cpu, points: &[Point]) -> Result<(), Failure> {
         // Watches need the trace unit on.
-        let (demcr, wanted) = (self.gdb.word(DEMCR).await?, vector_catches(cpu) | DEMCR_TRCENA);
+        let (demcr, wanted) = (self.control.word(DEMCR).await?, vector_catches(cpu) | DEMCR_TRCENA);
         if demcr & wanted != wanted {
             self.armed.catches |= wanted & !demcr;
-            self.gdb.write(DEMCR, &(demcr | wanted).to_le_bytes()).await?;
+            self.control.write(DEMCR, &(demcr | wanted).to_le_bytes()).await?;
         }
         self.keep_only(points).await?;
         for &point in points {
@@ -34,9 +34,9 @@ impl Hold {
             }
             // Listed first, as the wait for the reply can be cancelled.
             self.armed.points.push(point);
-            if !self.gdb.insert(point).await? {
+            if !self.control.insert(point).await? {
                 self.armed.points.pop();
-                let message = format!("the GDB server could not set {}", describe(point));
+                let message = format!("{} could not be set", describe(point));
                 return Err(Failure::new(ErrorKind::BreakpointRefused, message)
                     .next("Check that this part has memory there, or give fewer locations."));
             }
@@ -47,22 +47,24 @@ impl Hold {
     async fn keep_only(&mut self, points: &[Point]) -> Result<(), Failure> {
         let mut stuck = None;
         for point in self.armed.points.clone().into_iter().filter(|point| !points.contains(point)) {
-            match self.gdb.remove(point).await? {
+            match self.control.remove(point).await? {
                 true => self.armed.points.retain(|other| *other != point),
                 false => stuck = Some(point),
             }
         }
         let Some(point) = stuck else { return Ok(()) };
-        Err(Failure::new(ErrorKind::ToolFailed, format!("the GDB server could not remove {}", describe(point)))
+        Err(Failure::new(ErrorKind::ToolFailed, format!("{} could not be removed", describe(point)))
             .next("Call release_probe, and load the program again."))
     }
 
     pub(in crate::session) async fn disarm(&mut self) -> Result<(), Failure> {
-        self.gdb.catch_up().await?;
-        self.gdb.interrupt().await?;
+        // A GDB server takes no commands while the core runs.
+        if self.control.is_running().await? && self.is_gdb_server {
+            self.control.interrupt().await?;
+        }
         if self.armed.catches != 0 {
-            let demcr = self.gdb.word(DEMCR).await? & !self.armed.catches;
-            self.gdb.write(DEMCR, &demcr.to_le_bytes()).await?;
+            let demcr = self.control.word(DEMCR).await? & !self.armed.catches;
+            self.control.write(DEMCR, &demcr.to_le_bytes()).await?;
             self.armed.catches = 0;
         }
         self.keep_only(&[]).await

@@ -11,15 +11,13 @@ use crate::cortexm::{
     CPUID, CoreRegisters, CoreState, DEMCR, DEMCR_TRCENA, DFSR, DFSR_VECTOR_CATCH, DHCSR, Dhcsr, Exception, HaltReason,
     HaltedCore,
 };
-use crate::engine::gdb::Point;
-use crate::engine::{ServerEntry, Sharing};
+use crate::engine::Point;
+use crate::engine::{ControlEntry, Sharing};
 use crate::session::board::false_data;
 use crate::session::hold::{self, TimeLimit};
 use crate::session::ledger::{Break, Change, Continuity, Event, LostStop, Moment, Seen, Sign, Window};
 use crate::session::{Board, Recovery, Sealed};
 
-const REGISTERS: &str =
-    "r0 r1 r2 r3 r4 r5 r6 r7 r8 r9 r10 r11 r12 sp lr pc xpsr msp psp primask basepri faultmask control";
 /// Whether the server flushes its log line by line is not known.
 const LOG_WAIT: Duration = Duration::from_secs(1);
 
@@ -97,7 +95,7 @@ pub(in crate::session) async fn halt(board: &mut Board, recovery: Recovery) -> R
         (board.identity.route.interface, TimeLimit::of(board), board.call().client.clone());
     let is_new = board.probe.state().hold.is_none();
     if is_new {
-        match hold::open(board, ServerEntry::Attach, Sharing::Wanted).await {
+        match hold::open(board, ControlEntry::Attach, Sharing::Wanted).await {
             Err(failure) if recovery == Recovery::Reset && failure.kind != ErrorKind::Cancelled => {
                 hold::open(board, hold::resetting_entry(board), Sharing::Wanted).await?;
             }
@@ -111,8 +109,8 @@ pub(in crate::session) async fn halt(board: &mut Board, recovery: Recovery) -> R
         board.ledger().stop_of(&client).filter(|_| board.ledger().lost_stop(&client) == Some(LostStop::Reset));
     let hold = hold::of(board)?;
     hold.is_driven = true;
-    limit.on(hold.gdb.catch_up()).await?;
-    let interrupted = limit.on(hold.gdb.interrupt()).await?;
+    limit.on(hold.control.is_running()).await?;
+    let interrupted = limit.on(hold.control.interrupt()).await?;
     let (held, began) = (hold.stop.clone(), board.ledger().turn_began());
     let Found { mut stop, was_running } = observe(board).await?;
     let core = HaltedCore { pc: stop.pc(), lr: stop.registers.general[14], xpsr: stop.registers.xpsr };
@@ -130,15 +128,17 @@ pub(in crate::session) async fn halt(board: &mut Board, recovery: Recovery) -> R
         None => is_at_reset(board, core).await.then_some(began),
     };
     if is_new {
-        if limit.on(hold::of(board)?.gdb.word(DEMCR)).await? & DEMCR_TRCENA == 0 {
+        if limit.on(hold::of(board)?.control.word(DEMCR)).await? & DEMCR_TRCENA == 0 {
             board.undone(Change::TraceByServer);
         }
         if is_at_reset(board, core).await {
-            // The new server may have found it locked up, and reset it.
-            board.probe.record(Event::CausedReset(Seen::Unknown));
+            // A new GDB server may have found it locked up, and reset it.
+            if hold::of(board)?.is_gdb_server {
+                board.probe.record(Event::CausedReset(Seen::Unknown));
+            }
         } else if reset_since.is_none() {
             // The bit is left from the last start, and would make this halt pass for one at a reset.
-            limit.on(hold::of(board)?.gdb.write(DFSR, &DFSR_VECTOR_CATCH.to_le_bytes())).await?;
+            limit.on(hold::of(board)?.control.write(DFSR, &DFSR_VECTOR_CATCH.to_le_bytes())).await?;
         }
     }
     match (reset_since, lost_stop) {
@@ -171,25 +171,24 @@ pub(in crate::session) async fn advance(
     board.changed(Change::Armed);
     limit.on(hold::of(board)?.arm(cpu, points)).await?;
     // A reset before the clearing shows in the registers, and one after it in DFSR.
-    limit.on(hold::of(board)?.gdb.write(DFSR, &HaltReason::ALL.to_le_bytes())).await?;
+    limit.on(hold::of(board)?.control.write(DFSR, &HaltReason::ALL.to_le_bytes())).await?;
     if let Some(moved) = moved_from(board, from).await? {
         return Ok(moved);
     }
     board.probe.record(Event::Resume);
     let hold = hold::of(board)?;
-    hold.server.forget_halts();
     hold.stop = None;
     let mut by = Halter::Itself;
     match motion {
         Motion::Step => {
-            limit.on(hold.gdb.step()).await?;
-            limit.on(hold.gdb.stopped()).await?;
+            limit.on(hold.control.step()).await?;
+            limit.on(hold.control.stopped()).await?;
         }
         Motion::RunUntil(end) => {
-            limit.on(hold.gdb.resume()).await?;
-            match call.within(end.saturating_duration_since(Instant::now()), hold.gdb.stopped()).await? {
+            limit.on(hold.control.resume()).await?;
+            match call.within(end.saturating_duration_since(Instant::now()), hold.control.stopped()).await? {
                 Some(outcome) => outcome?,
-                None if limit.on(hold.gdb.interrupt()).await? => by = Halter::Us,
+                None if limit.on(hold.control.interrupt()).await? => by = Halter::Us,
                 None => {}
             }
         }
@@ -197,10 +196,10 @@ pub(in crate::session) async fn advance(
     let Found { mut stop, was_running } = observe(board).await?;
     let hold = hold::of(board)?;
     // The server's own reset may leave its trace in the register, and no line in its log.
-    let unlogged = HaltReason(limit.on(hold.gdb.word(DFSR)).await?);
+    let unlogged = HaltReason(limit.on(hold.control.word(DFSR)).await?);
     // After an interrupt, the line comes late or never.
     let wait = if by == Halter::Us || unlogged.has_vector_catch() { Duration::ZERO } else { LOG_WAIT };
-    stop.reason = call.within(wait, poll(|| hold.server.halt_reason())).await?.map(HaltReason);
+    stop.reason = call.within(wait, poll(|| hold.control.halt_reason())).await?.map(HaltReason);
     stop.by = by;
     let caught = unlogged.has_vector_catch() || stop.reason.is_some_and(HaltReason::has_vector_catch);
     let is_reset = was_running || caught && stop.fault.is_none();
@@ -221,24 +220,24 @@ async fn moved_from(board: &mut Board, stop: &Stop) -> Result<Option<Stop>, Fail
 
 async fn observe(board: &mut Board) -> Result<Found, Failure> {
     let (limit, expected) = (TimeLimit::of(board), board.identity.cpu.cpuid);
-    let (gdb, wanted) = (&mut hold::of(board)?.gdb, REGISTERS.split(' ').collect::<Vec<_>>());
+    let control = &mut hold::of(board)?.control;
     let is_halted = |dhcsr| Dhcsr(dhcsr).state() == CoreState::Halted;
     let reading = async {
-        let (mut named, first) = (gdb.registers(&wanted).await, gdb.word(DHCSR).await?);
+        let (mut named, first) = (control.registers().await, control.word(DHCSR).await?);
         let mut last = first;
         if !is_halted(first) {
-            gdb.halt_unawares().await?;
-            (named, last) = (gdb.registers(&wanted).await, gdb.word(DHCSR).await?);
+            control.halt_unawares().await?;
+            (named, last) = (control.registers().await, control.word(DHCSR).await?);
         }
-        Ok((named, first, last, gdb.word(CPUID).await?))
+        Ok((named, first, last, control.word(CPUID).await?))
     };
     let (named, first, last, cpuid) = limit.on(reading).await?;
     if cpuid != expected {
         return Err(false_data(cpuid));
     }
     let during = board.probe.take_in_words(&[(DHCSR, first | last)]);
-    let named = named?.into_iter().map(|(name, value)| (name.to_uppercase(), value)).collect();
-    let registers = CoreRegisters::from_named(named).filter(|_| is_halted(last)).ok_or_else(|| {
+
+    let registers = CoreRegisters::from_named(named?).filter(|_| is_halted(last)).ok_or_else(|| {
         Failure::new(ErrorKind::NotHalted, "the core did not stay halted for its registers to be read")
             .next("Call again with freeze_watchdogs, or call board_state.")
     })?;
@@ -251,7 +250,7 @@ async fn is_at_reset(board: &mut Board, core: HaltedCore) -> bool {
     let limit = TimeLimit::of(board);
     let vector = async {
         let boot = board.identity.part.boot_address()?;
-        limit.on(hold::of(board).ok()?.gdb.word(boot + 4)).await.ok()
+        limit.on(hold::of(board).ok()?.control.word(boot + 4)).await.ok()
     };
     core.looks_fresh() || vector.await.is_some_and(|vector| vector & !1 == core.pc)
 }
@@ -261,7 +260,7 @@ async fn read_reset_flags(board: &mut Board) -> Window {
     let limit = TimeLimit::of(board);
     let flags = async {
         let register = board.identity.part.reset_flags()?.register;
-        Some((register, limit.on(hold::of(board).ok()?.gdb.peripheral_word(register)).await.ok()?))
+        Some((register, limit.on(hold::of(board).ok()?.control.word(register)).await.ok()?))
     };
     let flags = flags.await;
     board.probe.take_in_words(flags.as_slice())
@@ -272,7 +271,7 @@ async fn after_reset(board: &mut Board, stop: Stop, since: Moment) -> Stop {
     read_reset_flags(board).await;
     let cause = cause_of_reset(board, since);
     board.probe.record(Event::Sign(Sign::LeftItsHalt));
-    if cause.is_err() {
+    if cause.is_err() && board.abilities().has_gdb_server {
         board.probe.record(Event::CausedReset(Seen::Unknown));
     }
     let now = board.ledger().now();
@@ -285,10 +284,15 @@ fn cause_of_reset(board: &Board, since: Moment) -> Result<&'static str, &'static
     if ledger.has_own_reset(Window { from: since, to: ledger.turn_began() }) {
         return Ok("another client");
     }
+    let (from_inside, from_anywhere) = match board.abilities().has_gdb_server {
+        true => (
+            "the program, or the GDB server after a lockup",
+            "a watchdog, the program, the reset pin, or the GDB server after a lockup",
+        ),
+        false => ("the program", "a watchdog, the program or the reset pin"),
+    };
     match ledger.since(since) {
-        Continuity::Broken(Break::Seen(sign @ Sign::InternalFlag(_))) => {
-            sign.watchdog().ok_or("the program, or the GDB server after a lockup")
-        }
-        _ => Err("a watchdog, the program, the reset pin, or the GDB server after a lockup"),
+        Continuity::Broken(Break::Seen(sign @ Sign::InternalFlag(_))) => sign.watchdog().ok_or(from_inside),
+        _ => Err(from_anywhere),
     }
 }

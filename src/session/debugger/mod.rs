@@ -15,7 +15,7 @@ use super::{Board, ReadBack, dbgmcu, ram_load};
 use crate::base::{ErrorKind, Failure, Span, hex};
 use crate::cortexm::{Comparators, DWT_CTRL, FP_CTRL};
 use crate::effects::ClearedRead;
-use crate::engine::gdb::Gdb;
+use crate::engine::{Control, Register};
 use crate::program::image::{Sparse, VectorTable};
 
 /// From [`Self::attach`] to the end of the call, its reads go through GDB.
@@ -29,36 +29,36 @@ pub fn is_attached(board: &Board) -> bool {
 }
 
 impl Debugger {
-    fn gdb(&mut self) -> Result<(&mut Gdb, TimeLimit), Failure> {
+    fn control(&mut self) -> Result<(&mut dyn Control, TimeLimit), Failure> {
         let limit = TimeLimit::of(&self.board);
-        Ok((&mut hold::of(&mut self.board)?.gdb, limit))
+        Ok((&mut *hold::of(&mut self.board)?.control, limit))
     }
 
     pub async fn comparators(&mut self) -> Result<Comparators, Failure> {
-        let (gdb, limit) = self.gdb()?;
-        Ok(Comparators::new(limit.on(gdb.word(FP_CTRL)).await?, limit.on(gdb.word(DWT_CTRL)).await?))
+        let (control, limit) = self.control()?;
+        Ok(Comparators::new(limit.on(control.word(FP_CTRL)).await?, limit.on(control.word(DWT_CTRL)).await?))
     }
 
     /// The instructions that start in `code`.
     pub async fn instructions(&mut self, code: ClearedRead, within: Span) -> Result<Vec<(u32, String)>, Failure> {
         let Some(span) = code.span().intersection(within) else { return Ok(Vec::new()) };
-        let (gdb, limit) = self.gdb()?;
-        limit.on(gdb.disassemble(span)).await
+        let (control, limit) = self.control()?;
+        limit.on(control.disassemble(span)).await
     }
 
     /// Stops both watchdogs whenever the core is halted. Fails unless the bits read back set.
     pub async fn freeze_watchdogs(&mut self) -> Result<(), Failure> {
         for &(register, bits) in self.board.part().watchdog_freezes() {
-            let (gdb, limit) = self.gdb()?;
-            let before = limit.on(gdb.peripheral_word(register)).await?;
+            let (control, limit) = self.control()?;
+            let before = limit.on(control.word(register)).await?;
             if before & bits == bits {
                 continue;
             }
             self.board.changed(Change::WatchdogsFrozen(register));
             dbgmcu::note_ours(&self.board.probe, register, bits & !before);
-            let (gdb, limit) = self.gdb()?;
-            limit.on(gdb.write(register, &(before | bits).to_le_bytes())).await?;
-            let after = limit.on(gdb.peripheral_word(register)).await?;
+            let (control, limit) = self.control()?;
+            limit.on(control.write(register, &(before | bits).to_le_bytes())).await?;
+            let after = limit.on(control.word(register)).await?;
             if after == before {
                 self.board.undone(Change::WatchdogsFrozen(register));
             }
@@ -82,16 +82,16 @@ impl Debugger {
     /// loads it again, and points the core at its start.
     pub async fn reload(&mut self, bytes: &Sparse, vectors: VectorTable) -> Result<(Stop, ReadBack), Failure> {
         let read_back = ram_load::write(&mut self.board, bytes).await?;
-        let (gdb, limit) = self.gdb()?;
-        limit.on(ram_load::enter(gdb, vectors)).await?;
+        let (control, limit) = self.control()?;
+        limit.on(ram_load::enter(control, vectors)).await?;
         Ok((control::after_our_change(&mut self.board).await?, read_back))
     }
 
     /// Moves the PC past the program's own BKPT, which would halt the core again at once.
     pub async fn skip_breakpoint_instruction(&mut self, stop: &Stop) -> Result<Stop, Failure> {
         self.board.changed(Change::PcMoved(stop.pc()));
-        let (gdb, limit) = self.gdb()?;
-        limit.on(gdb.set_register("pc", stop.pc().wrapping_add(2))).await?;
+        let (control, limit) = self.control()?;
+        limit.on(control.set_register(Register::Pc, stop.pc().wrapping_add(2))).await?;
         control::after_our_change(&mut self.board).await
     }
 

@@ -1,17 +1,17 @@
-//! Reading memory and the core's state through GDB.
+//! Reading memory and the core's state through run control.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
 use super::Debugger;
-use crate::base::{ErrorKind, Failure, Span};
+use crate::base::{ErrorKind, Failure, Span, word_of};
 use crate::cortexm::{
     CCR, CPUID, Cpu, DEMCR, DFSR, DHCSR, Dhcsr, Exception, FAULT_REGISTERS, FaultRegisters, NVIC_ISPR0, VTOR,
 };
 use crate::devicedb::Part;
-use crate::effects::{self, ClearedRead};
-use crate::engine::gdb::Gdb;
+use crate::effects::ClearedRead;
+use crate::engine::{Control, Register};
 use crate::program::image::{Run, Sparse};
 use crate::session::board::false_data;
 use crate::session::hold::{self, TimeLimit};
@@ -43,11 +43,11 @@ impl Readable for Debugger {
             begin_read(board, read);
             values.push(Run {
                 address: read.span().start,
-                bytes: limit.on(fetch(&mut hold::of(board)?.gdb, read.span())).await?,
+                bytes: limit.on(fetch(&mut *hold::of(board)?.control, read.span())).await?,
             });
             end_read(board, read);
         }
-        let (look, ccr) = limit.on(look(&mut hold::of(board)?.gdb, cpu, Vec::new())).await?;
+        let (look, ccr) = limit.on(look(&mut *hold::of(board)?.control, cpu, Vec::new())).await?;
         let mut look = recorded(board, look);
         look.during.iter_mut().for_each(|during| during.from = from);
         // The server has cleared DFSR, or it is from before the hold.
@@ -71,12 +71,12 @@ impl Readable for Debugger {
 
 /// Whether no batch can run beside our GDB server, so that the core can only be seen by halting it.
 pub(in crate::session) fn is_only_way_in(board: &Board) -> bool {
-    board.probe.state().hold.as_ref().is_some_and(|hold| hold.server.obstacle().is_some())
+    board.probe.state().hold.as_ref().is_some_and(|hold| hold.control.obstacle().is_some())
 }
 
 pub(in crate::session) async fn look_by_halting(board: &mut Board, counts: &[ClearedRead]) -> Result<Look, Failure> {
     let (limit, cpu) = (TimeLimit::of(board), board.identity.cpu);
-    let look = limit.on(look_between_halts(&mut hold::of(board)?.gdb, cpu, counts)).await?;
+    let look = limit.on(look_between_halts(&mut *hold::of(board)?.control, cpu, counts)).await?;
     if look.was_caught_at_reset() {
         board.probe.record(Event::CausedReset(Seen::Unknown));
     }
@@ -91,38 +91,35 @@ fn recorded(board: &mut Board, look: Look) -> Look {
     Look { during: Some(board.probe.take_in_words(&[(DHCSR, look.dhcsr.0)])), ..look }
 }
 
-async fn fetch(gdb: &mut Gdb, span: Span) -> Result<Vec<u8>, Failure> {
-    let outcome = async {
-        if !effects::has_registers(span) {
-            return gdb.read(span).await;
-        }
-        let mut bytes = Vec::new();
-        for address in (span.start..=span.last()).step_by(4) {
-            bytes.extend(gdb.peripheral_word(address).await?.to_le_bytes());
-        }
-        Ok(bytes)
-    };
-    outcome.await.map_err(|failure| {
+async fn fetch(control: &mut dyn Control, span: Span) -> Result<Vec<u8>, Failure> {
+    control.read(span).await.map_err(|failure| {
         Failure::new(ErrorKind::ReadFailed, format!("{span} could not be read ({})", failure.message))
             .next("Check that this part has memory there.")
     })
 }
 
 /// The PC and the active exception.
-async fn position(gdb: &mut Gdb) -> Result<(u32, Option<Exception>), Failure> {
-    Ok((gdb.register("pc").await?, Exception::active(gdb.register("xpsr").await?)))
+async fn position(control: &mut dyn Control) -> Result<(u32, Option<Exception>), Failure> {
+    Ok((control.register(Register::Pc).await?, Exception::active(control.register(Register::Xpsr).await?)))
 }
 
 /// The halted core, and CCR. `earlier` has where it was at other halts.
-async fn look(gdb: &mut Gdb, cpu: Cpu, earlier: Vec<(u32, Option<Exception>)>) -> Result<(Look, u32), Failure> {
+async fn look(
+    control: &mut dyn Control,
+    cpu: Cpu,
+    earlier: Vec<(u32, Option<Exception>)>,
+) -> Result<(Look, u32), Failure> {
     let faults = match cpu.is_mainline() {
-        true => FaultRegisters::from_words(&gdb.words(FAULT_REGISTERS).await?),
+        true => {
+            let words: Vec<u32> = control.read(FAULT_REGISTERS).await?.chunks(4).map(word_of).collect();
+            FaultRegisters::from_words(&words)
+        }
         false => None,
     };
-    let (pc_samples, exceptions) = earlier.into_iter().chain([position(gdb).await?]).unzip();
+    let (pc_samples, exceptions) = earlier.into_iter().chain([position(control).await?]).unzip();
     let mut words = [DHCSR, DEMCR, DFSR, VTOR, CCR, NVIC_ISPR0, CPUID];
     for word in &mut words {
-        *word = gdb.word(*word).await?;
+        *word = control.word(*word).await?;
     }
     let [dhcsr, demcr, dfsr, vtor, ccr, pending, cpuid] = words;
     if cpuid != cpu.cpuid {
@@ -149,20 +146,20 @@ async fn look(gdb: &mut Gdb, cpu: Cpu, earlier: Vec<(u32, Option<Exception>)>) -
     Ok((look, ccr))
 }
 
-async fn look_between_halts(gdb: &mut Gdb, cpu: Cpu, wanted: &[ClearedRead]) -> Result<Look, Failure> {
+async fn look_between_halts(control: &mut dyn Control, cpu: Cpu, wanted: &[ClearedRead]) -> Result<Look, Failure> {
     let mut counts = Vec::new();
-    let (mut earlier, mut interrupted) = (Vec::new(), gdb.interrupt().await?);
+    let (mut earlier, mut interrupted) = (Vec::new(), control.interrupt().await?);
     while interrupted && earlier.len() + 1 < PC_SAMPLES {
-        earlier.push(position(gdb).await?);
+        earlier.push(position(control).await?);
         for address in wanted.iter().map(|count| count.span().start) {
-            counts.push((address, gdb.word(address).await?));
+            counts.push((address, control.word(address).await?));
         }
-        gdb.resume().await?;
-        interrupted = gdb.interrupt().await?;
+        control.resume().await?;
+        interrupted = control.interrupt().await?;
     }
-    let seen = look(gdb, cpu, earlier).await;
+    let seen = look(control, cpu, earlier).await;
     if interrupted {
-        gdb.resume().await?;
+        control.resume().await?;
     }
     Ok(Look { interrupted, counts, ..seen?.0 })
 }

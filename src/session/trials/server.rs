@@ -7,8 +7,8 @@ use tokio::time::Instant;
 use super::{Counter, Tried, is_halted, is_locked_up, lone_word, whole_batch};
 use crate::base::{ErrorKind, Failure, Span, hex};
 use crate::cortexm::{self, CPUID, DEMCR, DHCSR, HaltReason};
-use crate::engine::gdb::Point;
-use crate::engine::{Finding, Op, ServerEntry, Sharing};
+use crate::engine::Point;
+use crate::engine::{ControlEntry, Finding, Op, Sharing};
 use crate::session::debugger::{self, Halter, Motion, Stop};
 use crate::session::hold::{self, TimeLimit};
 use crate::session::ram_load::{self};
@@ -32,7 +32,7 @@ pub(super) async fn start_server(board: &mut Board) -> Tried {
     hold::keep(&mut board.probe);
     Ok(match board.probe.session.log().reset_entry.is_some() {
         true => Finding::Held("GDB connected, under reset".into()),
-        false if asked == ServerEntry::Reset => {
+        false if asked == ControlEntry::Reset => {
             Finding::Held("GDB connected; this part allows no connect under reset".into())
         }
         false => Finding::Broken("the server started only without the reset line".into()),
@@ -58,7 +58,7 @@ pub(super) async fn load(board: &mut Board, program: Counter) -> Tried {
 }
 
 pub(super) async fn start(board: &mut Board, program: Counter) -> Tried {
-    TimeLimit::of(board).on(ram_load::enter(&mut hold::of(board)?.gdb, program.vectors())).await?;
+    TimeLimit::of(board).on(ram_load::enter(&mut *hold::of(board)?.control, program.vectors())).await?;
     let from = debugger::halt(board, Recovery::None).await?;
     let pc = run_for(board, &from, &[], FIRST_RUN).await?.pc();
     let runs = program.main_loop().contains(pc);
@@ -82,8 +82,10 @@ pub(super) async fn watch(board: &mut Board, program: Counter) -> Tried {
 pub(super) async fn vector_catches(board: &mut Board) -> Tried {
     let from = debugger::halt(board, Recovery::None).await?;
     run_for(board, &from, &[], FIRST_RUN).await?;
-    let (demcr, wanted) =
-        (TimeLimit::of(board).on(hold::of(board)?.gdb.word(DEMCR)).await?, cortexm::vector_catches(board.identity.cpu));
+    let (demcr, wanted) = (
+        TimeLimit::of(board).on(hold::of(board)?.control.word(DEMCR)).await?,
+        cortexm::vector_catches(board.identity.cpu),
+    );
     Ok(Finding::held_if(demcr & wanted == wanted, format!("DEMCR was {} after a run and a halt", hex(demcr))))
 }
 
@@ -107,7 +109,7 @@ pub(super) async fn fast_write(board: &mut Board, program: Counter) -> Tried {
 }
 
 pub(super) async fn shared_read(board: &mut Board) -> Tried {
-    if let Some(obstacle) = hold::of(board)?.server.obstacle() {
+    if let Some(obstacle) = hold::of(board)?.control.obstacle() {
         return Ok(Finding::NotChecked(obstacle.message));
     }
     Ok(match whole_batch(board, &[]).await {

@@ -89,7 +89,7 @@ impl Kind {
         let (canonical, wanted): (Option<Value>, String) = match self {
             Self::Serial => (
                 value.as_str().and_then(ProbeSerial::parse).map(|serial| serial.as_str().into()),
-                "a string of 8 to 32 hex digits".into(),
+                "a string of 8 to 64 hex digits".into(),
             ),
             Self::Choice(words) => {
                 (word.filter(|word| words.contains(word)).map(Value::from), format!("one of {}", words.join(", ")))

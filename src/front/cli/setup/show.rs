@@ -28,6 +28,9 @@ pub fn rows(environment: &Environment, settings: &Settings) -> Vec<Row> {
     let state_folders =
         format!("backups in {}, locks in {}", settings.backup_folder().display(), settings.run_folder.display());
     vec![
+        always("STLINK_MCP_ENGINE", &settings.engine.map_or("auto", |kind| kind.name())),
+        row("STLINK_MCP_OPENOCD", settings.openocd.as_deref().map(path), "searched for; --check shows the find"),
+        row("STLINK_MCP_SVD_DIR", settings.svd_folder.as_deref().map(path), "only ST's SVD files are used"),
         row("STLINK_MCP_CLT_ROOT", settings.clt_root.as_deref().map(path), "searched for; --check shows the find"),
         row("STLINK_MCP_BOARDS", settings.board_file.as_deref().map(path), "no board file"),
         as_given("STLINK_MCP_NO_VENDOR_SEED", "ST's device database is used"),

@@ -1,0 +1,132 @@
+//! Run control: a core that stays halted between requests, and stops at breakpoints.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+
+use super::Route;
+use crate::base::{Call, Failure, Span, word_of};
+
+/// Something that stops the core.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Point {
+    Software(u32),
+    Hardware(u32),
+    /// A write to these bytes.
+    Watch(Span),
+}
+
+impl Point {
+    /// The address of a breakpoint.
+    pub fn code(self) -> Option<u32> {
+        match self {
+            Self::Software(address) | Self::Hardware(address) => Some(address),
+            Self::Watch(_) => None,
+        }
+    }
+}
+
+/// The registers that are read or set one at a time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Register {
+    Sp,
+    Lr,
+    Pc,
+    Xpsr,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct ControlRequest {
+    pub route: Route,
+    pub entry: ControlEntry,
+    pub sharing: Sharing,
+}
+
+/// How the core is brought to its first halt.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ControlEntry {
+    /// Wherever the program is.
+    Attach,
+    Reset,
+    /// With the reset line held, if the part allows that.
+    UnderReset,
+}
+
+/// Whether batches are to run beside run control.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Sharing {
+    Wanted,
+    NotNeeded,
+}
+
+pub struct ControlStart {
+    /// How the last try that may have reached the core entered.
+    pub entered: Option<ControlEntry>,
+    pub control: Result<Box<dyn Control>, Failure>,
+}
+
+/// It begins with the core halted. The caller bounds each wait, and may drop it.
+#[async_trait]
+pub trait Control: Send + Sync {
+    /// Why no batch can run beside it, if none can.
+    fn obstacle(&self) -> Option<Failure>;
+
+    fn has_ended(&mut self) -> bool;
+
+    /// Adds its programs' latest messages.
+    fn quoted_in(&self, failure: Failure) -> Failure;
+
+    /// Registers are read as whole words.
+    async fn read(&mut self, span: Span) -> Result<Vec<u8>, Failure>;
+
+    async fn word(&mut self, address: u32) -> Result<u32, Failure> {
+        Ok(word_of(&self.read(Span::word(address)).await?))
+    }
+
+    async fn write(&mut self, address: u32, bytes: &[u8]) -> Result<(), Failure>;
+
+    /// Those that the core has, read afresh, by their names in upper case.
+    async fn registers(&mut self) -> Result<BTreeMap<String, u32>, Failure>;
+
+    async fn register(&mut self, register: Register) -> Result<u32, Failure>;
+
+    async fn set_register(&mut self, register: Register, value: u32) -> Result<(), Failure>;
+
+    /// The address and text of each instruction that starts in `span`.
+    async fn disassemble(&mut self, span: Span) -> Result<Vec<(u32, String)>, Failure>;
+
+    /// False if it was declined.
+    async fn insert(&mut self, point: Point) -> Result<bool, Failure>;
+
+    async fn remove(&mut self, point: Point) -> Result<bool, Failure>;
+
+    async fn step(&mut self) -> Result<(), Failure>;
+
+    async fn resume(&mut self) -> Result<(), Failure>;
+
+    async fn stopped(&mut self) -> Result<(), Failure>;
+
+    /// Halts the core. False if it had stopped by itself.
+    async fn interrupt(&mut self) -> Result<bool, Failure>;
+
+    /// Halts a core that runs although it was last seen halted, as after a reset.
+    async fn halt_unawares(&mut self) -> Result<(), Failure>;
+
+    /// Whether the core is still on the way that it was last sent on.
+    async fn is_running(&mut self) -> Result<bool, Failure>;
+
+    /// DFSR at the stop that ended the latest step or run, once that is known.
+    fn halt_reason(&self) -> Option<u32>;
+
+    /// Asks for a reset that leaves the core halted. Only the core can show whether it worked.
+    async fn reset(&mut self) -> Result<(), Failure>;
+
+    /// Lets the core go on for good.
+    async fn detach(&mut self) -> Result<(), Failure>;
+
+    /// Leaves a running core without halting it.
+    async fn abandon(&mut self);
+
+    /// Detaches, if that has not been done.
+    async fn end(self: Box<Self>, call: &Call);
+}

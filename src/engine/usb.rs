@@ -1,0 +1,80 @@
+//! The system's list of USB devices.
+
+use std::path::{Path, PathBuf};
+
+use crate::base::files;
+
+const ST_VENDOR: u16 = 0x0483;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Device {
+    /// Differs each time it is plugged in.
+    pub instance: String,
+    pub vendor: u16,
+    pub product: u16,
+    pub serial: String,
+    /// Of the product and of its interfaces.
+    pub names: Vec<String>,
+}
+
+impl Device {
+    /// Every ST-LINK's product ID starts so, and a target's own USB port seldom does.
+    pub fn is_stlink(&self) -> bool {
+        self.vendor == ST_VENDOR && self.product >> 8 == 0x37
+    }
+}
+
+/// From `folder`, which is laid out as in Linux's sysfs. `None` if any device cannot be read.
+pub fn devices(folder: &Path) -> Option<Vec<Device>> {
+    #[cfg(not(target_os = "linux"))]
+    if !folder.exists() {
+        return of_system();
+    }
+    let mut devices = Vec::new();
+    for entry in std::fs::read_dir(folder).ok()? {
+        let path = entry.ok()?.path();
+        let socket = files::name_of(&path);
+        if socket.contains(':') {
+            continue;
+        }
+        let id = |name| u16::from_str_radix(&attribute(&path, name)?, 16).ok();
+        let is_interface = |inner: &PathBuf| files::name_of(inner).contains(':');
+        let interfaces = files::entries(&path).into_iter().filter(is_interface);
+        devices.push(Device {
+            vendor: id("idVendor")?,
+            product: id("idProduct")?,
+            instance: attribute(&path, "devnum").map(|number| format!("{socket} {number}")).unwrap_or_default(),
+            serial: attribute(&path, "serial").unwrap_or_default(),
+            names: interfaces
+                .filter_map(|inner| attribute(&inner, "interface"))
+                .chain(attribute(&path, "product"))
+                .collect(),
+        });
+    }
+    devices.sort_by(|this, that| this.instance.cmp(&that.instance));
+    Some(devices)
+}
+
+fn attribute(device: &Path, name: &str) -> Option<String> {
+    const LIMIT: u64 = 64 << 10;
+    let text = String::from_utf8(files::read(&device.join(name), LIMIT).ok()?).ok()?;
+    Some(text.strip_suffix('\n')?.to_owned()).filter(|text| !text.is_empty())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn of_system() -> Option<Vec<Device>> {
+    use nusb::MaybeFuture;
+    let device = |info: nusb::DeviceInfo| Device {
+        instance: format!("{} {}", info.bus_id(), info.device_address()),
+        vendor: info.vendor_id(),
+        product: info.product_id(),
+        serial: info.serial_number().unwrap_or_default().to_owned(),
+        names: info
+            .interfaces()
+            .filter_map(|it| it.interface_string())
+            .chain(info.product_string())
+            .map(str::to_owned)
+            .collect(),
+    };
+    Some(nusb::list_devices().wait().ok()?.map(device).collect())
+}

@@ -1,0 +1,106 @@
+//! Getting at the core: a process that answers, the reset that was asked for, and the chip's identity.
+
+use super::chip::{self, Chip, Found};
+use super::errors;
+use super::link::{Link, Trouble};
+use super::replies::Answers;
+use super::step::Step;
+use crate::base::{Call, ErrorKind, Failure};
+use crate::cortexm::{CPUID, CoreState, Dhcsr};
+use crate::engine::{Cause, Reply, Route, Wording};
+use crate::program::image::Run;
+
+/// Makes `reset` first, if there is one. `reply` gets what that showed, however it ends.
+pub async fn enter(
+    link: &mut Link,
+    call: &Call,
+    route: Route,
+    reset: Option<Step>,
+    reply: &mut Reply,
+) -> Result<Chip, Trouble> {
+    let outcome = reach(link, call, route, reset, reply).await;
+    reply.connection = match &outcome {
+        Ok(chip) => chip.described(&link.probe),
+        Err(_) => link.probe.clone(),
+    };
+    outcome
+}
+
+/// Whether the core is still where a reset of this turn stopped it. A watchdog can end that.
+pub async fn is_still_stopped(link: &mut Link, call: &Call, route: Route) -> Result<bool, Trouble> {
+    if !link.turn.is_stopped || !link.is_open_to(route) {
+        return Ok(false);
+    }
+    Ok(link
+        .ask(call, &[Step::StillHalted])
+        .await?
+        .number(0)
+        .is_some_and(|word| Dhcsr(word).state() == CoreState::Halted))
+}
+
+/// Takes in the result of a [`Step::Reset`].
+pub fn note_reset(link: &mut Link, result: &str) {
+    link.turn.is_stopped = result.starts_with('1');
+    link.turn.has_enabled_debug |= result.ends_with(" 1");
+    link.turn.stops += 1;
+}
+
+async fn reach(
+    link: &mut Link,
+    call: &Call,
+    route: Route,
+    reset: Option<Step>,
+    reply: &mut Reply,
+) -> Result<Chip, Trouble> {
+    let first = Vec::from_iter(reset);
+    // A board that was swapped or lost its power needs a new process, and only trying shows that.
+    if link.is_open_to(route) || link.is_held() {
+        let known = link.process()?.chip;
+        if let Some(chip) = known.filter(|_| first.is_empty() && link.turn.has_checked_chip) {
+            return Ok(chip);
+        }
+        reply.may_have_reset = !first.is_empty();
+        let answers = if first.is_empty() { Answers::default() } else { link.ask(call, &first).await? };
+        let same = match known.filter(|_| answers.refusal.is_none()) {
+            Some(known) => chip::recheck(link, call, known, !first.is_empty()).await?,
+            None => None,
+        };
+        if let Some(chip) = same {
+            answers.results.iter().for_each(|result| note_reset(link, result));
+            return keep(link, chip);
+        }
+        if link.is_held() {
+            return Err(Trouble::Refused(errors::silent(&link.new_log(), &link.probe, route.interface)));
+        }
+    }
+    let opened = link.open(call, route, &first).await;
+    let is_probe_lacking = matches!(&opened, Err(Trouble::Refused(cause)) if cause.failure.kind != ErrorKind::NoTarget && matches!(cause.wording, Wording::CouldNot(_)));
+    reply.may_have_reset |= !first.is_empty() && !is_probe_lacking;
+    opened?.results.iter().for_each(|result| note_reset(link, result));
+    let cause = match chip::identify(link, call).await? {
+        Found::Chip(chip) => return keep(link, chip),
+        Found::Silent => errors::silent(&link.new_log(), &link.probe, route.interface),
+        Found::FalseCore(word) => {
+            reply.reads.push(Run { address: CPUID, bytes: word.to_le_bytes().into() });
+            errors::refused(ErrorKind::FalseData, "false data", "")
+        }
+        Found::Nameless(cpu) => {
+            let failure = Failure::new(
+                ErrorKind::UnknownDevice,
+                format!("a {} answers, and gives no STM32 device ID", cpu.name),
+            )
+            .next_by_reset(
+                "If it is an STM32 that sleeps, call reset_target with debug_in_sleep: true. For another chip, name \
+                     its OpenOCD config file as openocd_config in the board file.",
+            );
+            Cause { failure, wording: Wording::Whole }
+        }
+    };
+    Err(Trouble::Refused(cause))
+}
+
+fn keep(link: &mut Link, chip: Chip) -> Result<Chip, Trouble> {
+    link.process()?.chip = Some(chip);
+    link.turn.has_checked_chip = true;
+    Ok(chip)
+}
