@@ -19,11 +19,22 @@ use crate::install::Install;
 use crate::link::{self, Address, Hub};
 use crate::model::Model;
 use crate::quirk::{Quirk, Quirks};
-use crate::{Control, Error, Timing, lock};
+use crate::{Control, Error, Timing, adapter, lock};
 
 // Both lie below the ports that systems hand out to outgoing connections.
 const STLINK_SERVER_PORTS: Range<u16> = 10_000..20_000;
 const GDB_PORTS: Range<u16> = 20_000..30_000;
+
+/// Which debugger the server is to use on the boards.
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum Engine {
+    /// The stand-ins for ST's programs
+    #[default]
+    St,
+    /// Real OpenOCD
+    #[value(name = "openocd")]
+    OpenOcd,
+}
 
 /// What to put on the bench.
 #[derive(Clone, Debug, clap::Args)]
@@ -37,7 +48,10 @@ pub struct Options {
     /// A fault to give every board (repeatable)
     #[arg(long = "quirk", value_name = "NAME")]
     pub quirks: Vec<String>,
-    /// How long the stand-ins for ST's programs take
+    /// Which debugger the server is to use
+    #[arg(long, value_enum, default_value_t)]
+    pub engine: Engine,
+    /// How long the probes and the stand-ins for ST's programs take
     #[arg(long, value_enum, default_value_t)]
     pub timing: Timing,
     /// Folder of SVD files to use in place of the bench's own
@@ -51,7 +65,15 @@ pub struct Options {
 impl Options {
     pub fn one_board(dir: &Path, model: &str) -> Options {
         let boards = vec![model.to_owned()];
-        Options { dir: dir.to_owned(), boards, quirks: Vec::new(), timing: Timing::None, svd: None, devicedb: None }
+        Options {
+            dir: dir.to_owned(),
+            boards,
+            quirks: Vec::new(),
+            engine: Engine::St,
+            timing: Timing::None,
+            svd: None,
+            devicedb: None,
+        }
     }
 }
 
@@ -69,6 +91,8 @@ pub struct Bench {
     gdb_port: PortClaim,
     stlink_server_port: PortClaim,
     threads: Vec<JoinHandle<()>>,
+    /// The ports on which those threads wait for connections.
+    listening: Vec<u16>,
 }
 
 impl Bench {
@@ -94,13 +118,23 @@ impl Bench {
 
         let gdb_port = PortClaim::among(GDB_PORTS).doing("find a port for the GDB server")?;
         let stlink_server_port = PortClaim::among(STLINK_SERVER_PORTS).doing("find a port for stlink-server")?;
+        let stlinks = (options.engine == Engine::OpenOcd)
+            .then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, stlink_server_port.number)))
+            .transpose()
+            .doing("listen as stlink-server")?;
         let (listener, address) =
             listen(&install.dir, stlink_server_port.number, options.timing).doing("listen on loopback")?;
-        let hub = Arc::new(Hub::new(boards, address, install, log));
+        let hub = Arc::new(Hub::new(boards, address, install, options.engine, log));
         let mut threads: Vec<_> = (0..hub.boards.len()).map(|index| keep_running(hub.clone(), index)).collect();
         let accepting = hub.clone();
         threads.push(thread::spawn(move || link::accept_clients(&accepting, &listener)));
-        Ok(Bench { hub, boards: infos, gdb_port, stlink_server_port, threads })
+        let mut listening = vec![hub.address.port];
+        if let Some(listener) = stlinks {
+            let hub = hub.clone();
+            threads.push(thread::spawn(move || adapter::serve_stlinks(&hub, &listener)));
+            listening.push(stlink_server_port.number);
+        }
+        Ok(Bench { hub, boards: infos, gdb_port, stlink_server_port, threads, listening })
     }
 
     /// The environment in which the server uses these boards.
@@ -111,7 +145,7 @@ impl Bench {
         if let Ok(inherited) = std::env::var("PATH") {
             path = format!("{path}:{inherited}");
         }
-        [
+        let mut env = vec![
             ("STLINK_MCP_CLT_ROOT", install.root().display().to_string()),
             ("STLINK_MCP_CONSOLE", consoles.collect::<Vec<_>>().join(",")),
             ("STLINK_MCP_STATE_DIR", install.state().display().to_string()),
@@ -119,9 +153,11 @@ impl Bench {
             ("STLINK_MCP_SERVER_PORT", self.stlink_server_port.number.to_string()),
             ("STLINK_MCP_USB_DEVICES", install.usb_devices().display().to_string()),
             ("PATH", path),
-        ]
-        .map(|(name, value)| (name.to_owned(), value))
-        .into()
+        ];
+        if self.hub.engine == Engine::OpenOcd {
+            env.push(("STLINK_MCP_ENGINE", "openocd".to_owned()));
+        }
+        env.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
     }
 
     pub fn boards(&self) -> &[BoardInfo] {
@@ -138,8 +174,9 @@ impl Drop for Bench {
         self.hub.stopping.store(true, Ordering::Relaxed);
         // With the address gone, no stand-in can call on whoever gets the port next.
         let _ = std::fs::remove_file(self.hub.install.dir.join(link::ADDRESS_FILE));
-        // A connection is what wakes the accepting thread.
-        if TcpStream::connect((Ipv4Addr::LOCALHOST, self.hub.address.port)).is_ok() {
+        // A connection is what wakes an accepting thread.
+        let unwoken = self.listening.iter().filter(|&&port| TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_err());
+        if unwoken.count() == 0 {
             self.threads.drain(..).for_each(|thread| drop(thread.join()));
         }
     }

@@ -14,7 +14,7 @@ use crate::{Error, Mishap, lock};
 /// What a core is really doing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CoreTruth {
-    /// `running`, `sleeping`, `halted`, `locked up` or `off`.
+    /// `running`, `sleeping`, `halted`, `locked up`, `in reset` or `off`.
     pub state: String,
     pub pc: u32,
     /// The active exception's number, or 0 in thread mode.

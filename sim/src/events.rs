@@ -37,6 +37,8 @@ pub enum Event {
         address: u32,
         bytes: usize,
         memory: &'static str,
+        #[serde(flatten)]
+        change: Option<WordChange>,
     },
     /// A flash word with ECC was programmed twice without an erase.
     Reprogram {
@@ -68,6 +70,13 @@ pub enum Event {
     },
 }
 
+/// What a write of at most four bytes found there, and what it wrote.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct WordChange {
+    pub was: u32,
+    pub value: u32,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ResetCause {
@@ -79,6 +88,8 @@ pub enum ResetCause {
     /// SYSRESETREQ, written by the program.
     Software,
     Watchdog,
+    /// VECTRESET, which leaves the peripherals alone.
+    Core,
 }
 
 #[derive(Clone, Debug)]

@@ -4,6 +4,7 @@
 //! programs in that folder are links to the current executable, which must therefore call
 //! [`run_if_stand_in`] before anything else. `docs/bench.md` is the manual.
 
+mod adapter;
 mod bench;
 mod board;
 mod control;
@@ -18,7 +19,7 @@ mod segment;
 mod standin;
 mod timing;
 
-pub use bench::{Bench, BoardInfo, Options, serve};
+pub use bench::{Bench, BoardInfo, Engine, Options, serve};
 pub use control::{Control, CoreTruth};
 pub use error::Error;
 pub use mishap::Mishap;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use signal_hook::consts::SIGKILL;
 
 /// A flash write is waited for far longer than a test can, so a hang has an end.
-const HANG: Duration = Duration::from_secs(8);
+pub const HANG: Duration = Duration::from_secs(8);
 
 static OUTPUT_LEFT: AtomicUsize = AtomicUsize::new(usize::MAX);
 

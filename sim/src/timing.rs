@@ -55,11 +55,19 @@ pub fn listing(a_probe_is_held: bool, shared: bool) -> Duration {
     })
 }
 
+fn for_bytes(each_kb: Duration, bytes: usize) -> Duration {
+    each_kb.mul_f64(bytes as f64 / 1024.0)
+}
+
+/// One USB command to an ST-LINK, with this much data.
+pub fn probe_command(bytes: usize) -> Duration {
+    GDB_SERVER_ACCESS + for_bytes(GDB_SERVER_KB, bytes)
+}
+
 pub fn operation(tool: Tool, model: &Model, operation: &Operation) -> Duration {
-    let for_bytes = |each_kb: Duration, bytes: usize| each_kb.mul_f64(bytes as f64 / 1024.0);
     let access = |bytes| match tool {
         Tool::Programmer => PROGRAMMER_ACCESS + for_bytes(PROGRAMMER_KB, bytes),
-        Tool::GdbServer => GDB_SERVER_ACCESS + for_bytes(GDB_SERVER_KB, bytes),
+        Tool::GdbServer | Tool::Direct => probe_command(bytes),
     };
     match operation {
         // The stand-ins poll with these, which no user waits for.

@@ -3,7 +3,7 @@
 use super::debug::is_private;
 use super::peripherals::Peripherals;
 use super::{Board, span};
-use crate::events::Event;
+use crate::events::{Event, WordChange};
 use crate::quirk::Quirk;
 
 /// More than the largest memory, so a longer range cannot be valid.
@@ -25,13 +25,17 @@ impl Board {
         bytes
     }
 
+    pub(super) fn peek_word(&mut self, address: u32) -> u32 {
+        self.read_register(address, Effects::Skip).unwrap_or(0)
+    }
+
     /// Sets memory, flash included, and logs nothing.
     pub fn poke(&mut self, address: u32, bytes: &[u8]) -> Option<()> {
         let in_flash = self.bus().flash.overwrite(address, bytes);
         in_flash.or_else(|| self.write(address, bytes))
     }
 
-    pub(super) fn debugger_read(&mut self, address: u32, len: usize) -> Option<Vec<u8>> {
+    pub(super) fn debugger_read(&mut self, address: u32, len: usize, sees_cache: bool) -> Option<Vec<u8>> {
         if self.is_secure(address, len) {
             return None;
         }
@@ -40,6 +44,7 @@ impl Board {
         }
         let ram = &self.model.rams[0];
         if self.data_cache_is_stale()
+            && !sees_cache
             && let Some(span) = span(ram.base, ram.len as usize, address, len)
         {
             if self.stale_ram.is_none() {
@@ -58,14 +63,14 @@ impl Board {
         (1..=NAP_READS).contains(&self.reads_in_nap) || self.has(Quirk::ZerosInSleep) && self.cpu.is_asleep()
     }
 
-    pub(super) fn debugger_write(&mut self, address: u32, bytes: &[u8]) -> Option<()> {
+    pub(super) fn debugger_write(&mut self, address: u32, bytes: &[u8], change: Option<WordChange>) -> Option<()> {
         let memory = self.bus().memory_name(address);
         let in_ram = self.bus().ram(address, bytes.len()).is_some();
         if in_ram && self.has(Quirk::LoadIgnored) {
             return Some(());
         }
         if in_ram || memory == "registers" {
-            self.record(Event::Write { address, bytes: bytes.len(), memory });
+            self.record(Event::Write { address, bytes: bytes.len(), memory, change });
         }
         if let Some(stale) = &mut self.stale_ram
             && let Some(span) = span(self.model.rams[0].base, stale.len(), address, bytes.len())

@@ -15,6 +15,7 @@ const MICROSECONDS_PER_DMA_ITEM: u32 = 10;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Watch {
+    pub comparator: u32,
     pub address: u32,
     pub ignored_bits: u32,
     pub reads: bool,
@@ -36,7 +37,8 @@ pub struct Bus {
     /// What address 0 shows on an F4 or G0: the memory that was booted from.
     pub boot_memory: u32,
     pub watches: Vec<Watch>,
-    pub watch_hit: bool,
+    /// A bit for each comparator that has matched.
+    pub watch_hits: u32,
     /// Follows `write`. It is the same again when RAM is, unless a register was written in between.
     pub digest: u64,
 }
@@ -54,7 +56,7 @@ impl Bus {
             has_flash_alias: false,
             boot_memory: model.flash.base,
             watches: Vec::new(),
-            watch_hit: false,
+            watch_hits: 0,
             digest: 0,
         }
     }
@@ -193,7 +195,8 @@ impl Bus {
     fn check_watches(&mut self, address: u32, len: usize, applies: fn(&Watch) -> bool) {
         for watch in self.watches.iter().filter(|watch| applies(watch)) {
             let mut touched = (0..len as u32).map(|offset| address.wrapping_add(offset));
-            self.watch_hit |= touched.any(|byte| byte & !watch.ignored_bits == watch.address);
+            self.watch_hits |=
+                u32::from(touched.any(|byte| byte & !watch.ignored_bits == watch.address)) << watch.comparator;
         }
     }
 

@@ -81,9 +81,33 @@ impl Cpu {
         self.in_wfi = false;
     }
 
+    /// Only a reset gets rsemu out of lockup or WFE, so this makes one and puts everything back.
+    pub fn leave_lockup(&mut self) {
+        if self.core.is_locked_up() || self.core.is_asleep() {
+            let (registers, system) = (self.registers(), self.core.with_sys(|sys| sys.clone()));
+            self.reset();
+            self.core.with_sys(|sys| *sys = system);
+            self.set_registers(&registers);
+        }
+    }
+
     /// Runs one instruction or enters one exception. Returns the instruction's private access, if
     /// it made one.
-    pub fn step(&mut self, opcode: Opcode) -> Option<PrivateAccess> {
+    pub fn step(&mut self, opcode: Opcode, masks_interrupts: bool) -> Option<PrivateAccess> {
+        if !masks_interrupts {
+            return self.step_unmasked(opcode);
+        }
+        // rsemu has no C_MASKINTS, so what that masks is hidden from it.
+        let maskable = (Exception::PEND_SV.0..Exception::COUNT as u16).map(Exception);
+        let hidden: Vec<_> = self.core.with_sys(|sys| maskable.filter(|&it| sys.is_pending(it)).collect());
+        let pend = |cpu: &Cpu, on| cpu.core.with_sys(|sys| hidden.iter().for_each(|&it| sys.set_pending(it, on)));
+        pend(self, false);
+        let access = self.step_unmasked(opcode);
+        pend(self, true);
+        access
+    }
+
+    fn step_unmasked(&mut self, opcode: Opcode) -> Option<PrivateAccess> {
         let (pc, status) = (self.core.pc(), self.core.xpsr());
         let it_state = (status >> 8 & 0xFC | status >> 25 & 3) as u8;
         let executes = status & xpsr::T != 0 && (it_state == 0 || isa::Cond(it_state >> 4).passes(status));

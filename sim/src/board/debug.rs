@@ -13,22 +13,27 @@ use crate::quirk::Quirk;
 const DWT_CTRL: u32 = 0xE000_1000;
 const DWT_PCSR: u32 = 0xE000_101C;
 const DWT_COMP0: u32 = 0xE000_1020;
-const FP_CTRL: u32 = 0xE000_2000;
+const DWT_DEVARCH: u32 = 0xE000_1FBC;
+pub const FP_CTRL: u32 = 0xE000_2000;
 const FP_COMP0: u32 = 0xE000_2008;
 const ICSR: u32 = 0xE000_ED04;
+pub const AIRCR: u32 = 0xE000_ED0C;
 const CCR: u32 = 0xE000_ED14;
 const SHPR3: u32 = 0xE000_ED20;
 pub const CFSR: u32 = 0xE000_ED28;
 pub const HFSR: u32 = 0xE000_ED2C;
 const DFSR: u32 = 0xE000_ED30;
-const DHCSR: u32 = 0xE000_EDF0;
+pub const DHCSR: u32 = 0xE000_EDF0;
 const DCRSR: u32 = 0xE000_EDF4;
 const DCRDR: u32 = 0xE000_EDF8;
-const DEMCR: u32 = 0xE000_EDFC;
+pub const DEMCR: u32 = 0xE000_EDFC;
 
 const DHCSR_KEY: u32 = 0xA05F;
 const DCRSR_WRITE: u32 = 1 << 16;
-const TRCENA: u32 = 1 << 24;
+const C_STEP: u32 = 1 << 2;
+const C_MASKINTS: u32 = 1 << 3;
+const ARMV8M_DWT: u32 = 0x4770_1A02;
+pub const TRCENA: u32 = 1 << 24;
 const VC_CORERESET: u32 = 1;
 const CCR_DC: u32 = 1 << 16;
 const CCR_CACHES: u32 = 3 << 16;
@@ -50,6 +55,10 @@ pub struct DebugUnit {
     /// DHCSR.C_DEBUGEN.
     pub enabled: bool,
     pub halted: bool,
+    /// C_STEP and C_MASKINTS.
+    pub modes: u32,
+    /// A bit for each watch comparator that has matched since its function was read.
+    pub matched: u32,
     pub breakpoints: Vec<u32>,
     pub steps_until_watch_stop: Option<u32>,
     pub last_pc: u32,
@@ -70,6 +79,10 @@ impl DebugUnit {
         self.last_pc = pc;
     }
 
+    pub fn masks_interrupts(&self) -> bool {
+        self.enabled && self.modes & C_MASKINTS != 0
+    }
+
     fn stored(&self, address: u32) -> u32 {
         self.stored.get(&address).copied().unwrap_or(0)
     }
@@ -81,7 +94,8 @@ impl Board {
         self.debug.steps_until_watch_stop = None;
         if !self.debug.halted {
             self.debug.halted = true;
-            self.debug.dfsr |= reason | dfsr::HALTED;
+            // ST's tools follow every stop with a request to halt.
+            self.debug.dfsr |= reason | if self.port.is_connected { 0 } else { dfsr::HALTED };
             self.cpu.wake();
             self.record(Event::Halt { pc: self.cpu.pc() });
         }
@@ -107,7 +121,7 @@ impl Board {
     }
 
     pub(super) fn reset_debug_unit(&mut self) {
-        let caught = self.debug.enabled && self.debug.demcr & VC_CORERESET != 0;
+        let caught = self.debug.enabled && self.debug.demcr & VC_CORERESET != 0 && !self.is_held_in_reset;
         self.debug.halted = false;
         self.debug.was_reset = true;
         self.debug.caches = 0;
@@ -162,15 +176,27 @@ impl Board {
         let value = self.peek_private(address);
         if address == DHCSR {
             self.debug.retired = false;
-            self.debug.was_reset = false;
+            self.debug.was_reset = self.is_held_in_reset;
+        } else if let Some(comparator) = self.watch_function(address) {
+            self.debug.matched &= !(1 << comparator);
         }
         value
+    }
+
+    /// The number of the comparator whose DWT_FUNCTION this is.
+    fn watch_function(&self, address: u32) -> Option<u32> {
+        let offset = address.wrapping_sub(DWT_COMP0);
+        (offset % 16 == 8 && offset / 16 < self.model.core.watchpoints).then_some(offset / 16)
     }
 
     /// The word at an aligned address, without the effects of a read.
     pub(super) fn peek_private(&self, address: u32) -> u32 {
         let armv6m = self.model.is_armv6m();
         let system = self.cpu.read_system(address);
+        // ST's GDB server reads MATCHED away at each stop.
+        if let Some(comparator) = self.watch_function(address).filter(|_| self.port.is_connected) {
+            return self.debug.stored(address) & !(1 << 24) | (self.debug.matched >> comparator & 1) << 24;
+        }
         match address {
             DHCSR => self.dhcsr(),
             DFSR => self.debug.dfsr,
@@ -186,11 +212,12 @@ impl Board {
             DWT_PCSR if self.debug.halted || self.cpu.is_asleep() => u32::MAX,
             DWT_PCSR => self.debug.last_pc,
             DWT_CTRL => self.model.core.watchpoints << 28 | system & 1,
+            DWT_DEVARCH if self.model.family == Family::N6 => ARMV8M_DWT,
             FP_CTRL => self.model.core.fp_ctrl | self.debug.stored(FP_CTRL) & 1,
             // An ITM stimulus port always has room.
             0xE000_0000..0xE000_0080 => u32::from(!armv6m),
             0xE000_1004 | 0xE000_E000..0xE000_F000 => system,
-            _ => self.debug.stored(address),
+            _ => self.debug.stored.get(&address).copied().unwrap_or_else(|| self.model.trace_reset_value(address)),
         }
     }
 
@@ -211,7 +238,10 @@ impl Board {
             DFSR => self.debug.dfsr &= !value,
             DEMCR => self.debug.demcr = value,
             DCRDR => drop(self.debug.stored.insert(DCRDR, value)),
-            DCRSR if self.debug.halted && value & DCRSR_WRITE == 0 => self.fetch_register(value & 0x7F),
+            DCRSR if self.debug.halted && value & DCRSR_WRITE == 0 => {
+                self.debug.stored.insert(DCRDR, self.core_register(value & 0x7F));
+            }
+            DCRSR if self.debug.halted => self.set_core_register(value & 0x7F, self.debug.stored(DCRDR)),
             CCR if self.model.has_data_cache() => self.debug.caches = value & CCR_CACHES,
             0xE000_E000..0xE000_F000 => {}
             _ => drop(self.debug.stored.insert(address, value)),
@@ -236,11 +266,16 @@ impl Board {
             (24, debug.retired),
             (25, debug.was_reset && !self.has(Quirk::ResetBitConsumed)),
         ];
-        bits.iter().map(|&(bit, set)| u32::from(set) << bit).sum()
+        bits.iter().map(|&(bit, set)| u32::from(set) << bit).sum::<u32>() | debug.modes
     }
 
     fn write_dhcsr(&mut self, value: u32) {
+        // C_MASKINTS changes only on a core that is halted, or that this write halts.
+        let is_halted = self.debug.halted || value & 3 == 3;
+        let masks = if is_halted { value } else { self.debug.modes } & C_MASKINTS;
+        self.debug.modes = if value & 1 == 1 { masks | value & C_STEP } else { 0 };
         match value & 7 {
+            _ if self.is_held_in_reset => {}
             0b011 | 0b111 => self.halt(dfsr::HALTED),
             0b101 if self.debug.halted => self.single_step(),
             _ => self.resume(),
@@ -248,20 +283,9 @@ impl Board {
         self.debug.enabled = value & 1 == 1;
     }
 
-    /// Puts the core register that DCRSR selects into DCRDR.
-    fn fetch_register(&mut self, selector: u32) {
-        let core = self.cpu.registers();
-        let value = match selector as usize {
-            number @ 0..16 => core.r[number],
-            16 => core.xpsr,
-            17 => core.msp,
-            18 => core.psp,
-            20 => u32::from_le_bytes([core.primask, core.basepri, core.faultmask, core.control].map(|part| part as u8)),
-            33 => core.fpscr,
-            number @ 64..96 => core.s[number - 64],
-            _ => 0,
-        };
-        self.debug.stored.insert(DCRDR, value);
+    /// Whether writing `value` to DHCSR would let a halted core run on.
+    pub(super) fn would_resume(&self, value: u32) -> bool {
+        self.debug.halted && value >> 16 == DHCSR_KEY && !matches!(value & 7, 0b011 | 0b111 | 0b101)
     }
 
     fn decode_comparators(&mut self) {
@@ -270,23 +294,29 @@ impl Board {
         let breakpoints = (0..self.model.breakpoints())
             .map(|index| debug.stored(FP_COMP0 + 4 * index))
             .filter(|comparator| comparator & debug.stored(FP_CTRL) & 1 == 1)
-            .map(|comparator| match first_revision {
-                // Bit 31 chooses the upper halfword, and the address has only 29 bits.
-                true => comparator & 0x1FFF_FFFC | comparator >> 31 << 1,
-                false => comparator & !1,
+            .flat_map(|comparator| match first_revision {
+                // Bits 30 and 31 choose the halfwords, and the address has only 29 bits.
+                true => [0, 1]
+                    .map(|half| (comparator >> (30 + half) & 1 == 1).then_some(comparator & 0x1FFF_FFFC | half << 1)),
+                false => [Some(comparator & !1), None],
             })
+            .flatten()
             .collect();
-        let watches = (0..self.model.core.watchpoints)
-            .map(|index| DWT_COMP0 + 16 * index)
-            .filter(|base| debug.demcr & TRCENA != 0 && debug.stored(base + 8) & 0xC == 4)
-            .map(|base| Watch {
-                address: debug.stored(base),
-                ignored_bits: (1 << (debug.stored(base + 4) & 0xF)) - 1,
-                reads: debug.stored(base + 8) & 1 != 0,
-                writes: debug.stored(base + 8) & 2 != 0,
-            })
-            .collect();
+        let comparators = (0..self.model.core.watchpoints).filter(|_| debug.demcr & TRCENA != 0);
+        let watches = comparators.filter_map(|comparator| self.decode_watch(comparator)).collect();
         self.bus().watches = watches;
         self.debug.breakpoints = breakpoints;
+    }
+
+    fn decode_watch(&self, comparator: u32) -> Option<Watch> {
+        let [address, mask, function] = [0, 4, 8].map(|offset| self.debug.stored(DWT_COMP0 + 16 * comparator + offset));
+        // The stand-in for ST's GDB server uses the Armv7-M form on every core.
+        let is_armv8m = self.model.family == Family::N6 && self.port.is_connected;
+        let (size, reads, writes) = match (is_armv8m, function & 0xF) {
+            (false, kind @ 5..=7) => (mask & 0xF, kind != 6, kind != 5),
+            (true, kind @ 4..=6) if function >> 4 & 3 == 1 => (function >> 10 & 3, kind != 5, kind != 6),
+            _ => return None,
+        };
+        Some(Watch { comparator, address, ignored_bits: (1 << size) - 1, reads, writes })
     }
 }

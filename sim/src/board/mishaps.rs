@@ -19,7 +19,10 @@ impl Board {
     pub fn suffer(&mut self, mishap: &Mishap) {
         self.record(Event::Mishap { kind: mishap.name() });
         match mishap {
-            Mishap::Unplug => self.unplugged = true,
+            Mishap::Unplug => {
+                self.unplugged = true;
+                self.drive_reset(false);
+            }
             Mishap::Reset => self.reset(ResetCause::Pin),
             Mishap::EccError { address } => self.bus().flash.spoil(*address),
             Mishap::Reflash { address, bytes } => {

@@ -3,15 +3,18 @@
 mod access;
 mod bus;
 mod console;
+mod core_registers;
 mod cpu;
 mod debug;
 mod flash;
 mod mishaps;
 mod peripherals;
+mod port;
 mod probe;
 mod programming;
 mod rom;
 mod run;
+mod stlink;
 mod trace;
 
 use std::ops::Range;
@@ -42,6 +45,10 @@ pub struct Board {
     cpu: Cpu,
     bus: Arc<Mutex<Bus>>,
     debug: DebugUnit,
+    port: port::Port,
+    stlink: stlink::StLink,
+    /// A probe keeps NRST low.
+    is_held_in_reset: bool,
     console: Console,
     pace: run::Pace,
     log: EventLog,
@@ -80,6 +87,9 @@ impl Board {
             cpu: Cpu::new(model.core.config, bus.clone())?,
             bus,
             debug: DebugUnit::default(),
+            port: port::Port::default(),
+            stlink: stlink::StLink::default(),
+            is_held_in_reset: false,
             console: Console::create().doing("create a pseudo-terminal")?,
             pace: run::Pace::starting_now(),
             log,
@@ -131,7 +141,8 @@ impl Board {
         self.record(Event::Power { on });
         if on {
             self.debug = DebugUnit::default();
-            self.reads_falsely = false;
+            self.port = port::Port::default();
+            (self.reads_falsely, self.is_held_in_reset) = (false, false);
             self.reset(ResetCause::Power);
         } else {
             self.bus().lose_ram();
@@ -156,6 +167,15 @@ impl Board {
             bus.old_program = None;
         }
         drop(bus);
+        self.restart_core();
+    }
+
+    fn reset_core_alone(&mut self) {
+        self.record(Event::Reset { cause: ResetCause::Core });
+        self.restart_core();
+    }
+
+    fn restart_core(&mut self) {
         self.cpu.reset();
         self.redirect_to_old_program();
         self.places_run.clear();
@@ -167,6 +187,7 @@ impl Board {
     pub fn core_truth(&self) -> CoreTruth {
         let state = match () {
             () if !self.powered => "off",
+            () if self.is_held_in_reset => "in reset",
             () if self.debug.halted => "halted",
             () if self.cpu.is_locked_up() => "locked up",
             () if self.cpu.is_asleep() => "sleeping",

@@ -25,6 +25,9 @@ impl Board {
         if self.has(Quirk::StuckProbe) {
             return Err(Refusal::ProbeStuck);
         }
+        self.drive_reset(false);
+        // ST's tools write all of DHCSR when they connect.
+        (self.port.is_connected, self.debug.modes) = (false, 0);
         let is_n6 = self.model.family == Family::N6;
         let wired = !attach.jtag || !self.model.probe.jtag_khz.is_empty();
         let port_exists = attach.access_port == self.model.core.access_port || is_n6 && attach.access_port == 0;
@@ -56,12 +59,21 @@ impl Board {
 
     /// A connect that does not hold the chip in reset meets whatever its program has done.
     fn find_running_target(&mut self, tool: Tool, mode: ConnectMode) -> Result<(), Refusal> {
-        self.reads_falsely |= self.model.family == Family::H7 && self.sleeps_unclocked();
-        if mode == ConnectMode::ResetPulse && self.port_is_silent() {
+        if !self.meet_running_target() && mode == ConnectMode::ResetPulse {
             self.reset_by(tool, ResetCause::Pin);
             (0..SLICES_AFTER_PULSE).for_each(|_| self.run_slice());
         }
         if self.port_is_silent() { Err(Refusal::NoTarget) } else { Ok(()) }
+    }
+
+    /// Whether the port answers a connection now. An H7 that is met in its sleep does, but falsely.
+    pub(super) fn meet_running_target(&mut self) -> bool {
+        self.reads_falsely |= self.model.family == Family::H7 && self.sleeps_unclocked();
+        !self.port_is_silent()
+    }
+
+    pub(super) fn gives_false_data(&self) -> bool {
+        self.reads_falsely || self.model.family == Family::H7 && self.sleeps_unclocked()
     }
 
     /// A tool lets go of the core, which then runs.
@@ -92,9 +104,9 @@ impl Board {
             return Err(Refusal::Failed);
         }
         let unclocked = self.sleeps_unclocked();
-        let falsely = self.reads_falsely || self.has(Quirk::SameWord) || unclocked && self.model.family == Family::H7;
+        let falsely = self.has(Quirk::SameWord) || self.gives_false_data();
         match operation {
-            Operation::Read { address, len } if falsely => return Ok(false_bytes(address, len)),
+            Operation::Read { address, len } if falsely => return Ok(Reply::Bytes(false_bytes(address, len))),
             Operation::Registers if falsely => {
                 return Ok(Reply::Registers(Box::new(Registers::all(FALSE_WORD))));
             }
@@ -102,12 +114,14 @@ impl Board {
                 return Err(Refusal::Failed);
             }
             Operation::Read { address, len } => {
-                return self.debugger_read(address, len).map(Reply::Bytes).ok_or(Refusal::Failed);
+                return self.debugger_read(address, len, false).map(Reply::Bytes).ok_or(Refusal::Failed);
             }
             Operation::Registers => return Ok(Reply::Registers(Box::new(self.cpu.registers()))),
             Operation::Trace { port, baud } => return Ok(Reply::Bytes(self.take_trace(port, baud))),
             Operation::Status => return Ok(Reply::Status(self.status())),
-            Operation::Write(segment) => self.debugger_write(segment.address, &segment.bytes).ok_or(Refusal::Failed)?,
+            Operation::Write(segment) => {
+                self.debugger_write(segment.address, &segment.bytes, None).ok_or(Refusal::Failed)?
+            }
             Operation::SetRegisters(registers) => self.set_registers(&registers),
             Operation::Halt => self.halt(dfsr::HALTED),
             Operation::Resume if self.has(Quirk::ResumeIgnored) => {}
@@ -134,7 +148,7 @@ impl Board {
         }
     }
 
-    fn set_registers(&mut self, registers: &Registers) {
+    pub(super) fn set_registers(&mut self, registers: &Registers) {
         if self.has(Quirk::StartIgnored) && self.true_registers.is_none() {
             self.true_registers = Some(self.cpu.registers());
         }
@@ -151,7 +165,7 @@ impl Board {
         }
     }
 
-    fn sleeps_unclocked(&self) -> bool {
+    pub(super) fn sleeps_unclocked(&self) -> bool {
         self.cpu.is_asleep() && !self.debug.halted && !self.bus().peripherals.debug_clock_runs_in_sleep()
     }
 
@@ -161,7 +175,7 @@ impl Board {
     }
 }
 
-fn false_bytes(address: u32, len: usize) -> Reply {
+pub(super) fn false_bytes(address: u32, len: usize) -> Vec<u8> {
     let repeated = FALSE_WORD.to_le_bytes().into_iter().cycle();
-    Reply::Bytes(repeated.skip(address as usize % 4).take(len.min(super::access::LONGEST_READ)).collect())
+    repeated.skip(address as usize % 4).take(len.min(super::access::LONGEST_READ)).collect()
 }

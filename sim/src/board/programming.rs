@@ -87,7 +87,7 @@ impl Board {
         }
         for Segment { address, bytes } in segments {
             self.bus().flash.program(address, &bytes);
-            self.record(Event::Write { address, bytes: bytes.len(), memory: self.model.flash.name });
+            self.record(Event::Write { address, bytes: bytes.len(), memory: self.model.flash.name, change: None });
         }
         if self.has(Quirk::WriteFails) { Err(Refusal::Failed) } else { Ok(()) }
     }

@@ -91,7 +91,7 @@ impl Board {
     }
 
     pub(super) fn run_slice(&mut self) {
-        if !self.powered {
+        if !self.powered || self.is_held_in_reset {
             return;
         }
         self.unlogged_for += u32::from(!self.unlogged_text.is_empty());
@@ -117,7 +117,7 @@ impl Board {
     }
 
     fn is_stopped(&self) -> bool {
-        !self.powered || self.debug.halted || self.cpu.is_locked_up()
+        !self.powered || self.is_held_in_reset || self.debug.halted || self.cpu.is_locked_up()
     }
 
     /// Leaves a loop that only waits, since the rest of the slice would change nothing.
@@ -186,7 +186,7 @@ impl Board {
             self.note_place();
         }
         let exception = self.cpu.exception();
-        if let Some(access) = self.cpu.step(opcode) {
+        if let Some(access) = self.cpu.step(opcode, self.debug.masks_interrupts()) {
             self.serve_private_access(&access);
         }
         self.debug.retire(pc);
@@ -214,7 +214,9 @@ impl Board {
 
     /// A watchpoint stops the core after the access; on the Cortex-M7, a few instructions after.
     fn stop_after_watch_hit(&mut self) {
-        if std::mem::take(&mut self.bus().watch_hit) && self.debug.enabled {
+        let hits = std::mem::take(&mut self.bus().watch_hits);
+        self.debug.matched |= hits;
+        if hits != 0 && self.debug.enabled {
             let late_by = if self.model.family == Family::H7 { 2 } else { 0 };
             self.debug.steps_until_watch_stop.get_or_insert(late_by);
         }

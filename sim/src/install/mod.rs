@@ -65,14 +65,25 @@ impl Install {
 
     /// Adds a probe to a list of USB devices that is laid out as Linux's sysfs is.
     pub fn plug_in(&self, number: u32, model: &Model, serial: &str) -> io::Result<()> {
-        let product = match (model.probe.firmware.starts_with("V3"), model.probe.board_name) {
-            (true, _) => "374e",
-            (false, Some(_)) => "374b",
-            (false, None) => "3748",
-        };
-        let (device, devnum) = (self.usb_devices().join(format!("1-{number}")), (number + 1).to_string());
-        let attributes = [("idVendor", "0483"), ("idProduct", product), ("devnum", &devnum), ("serial", serial)];
+        let [vendor, product] = model.probe.usb_ids().map(|id| format!("{id:04x}"));
+        let name = if model.probe.is_v3() { "STLINK-V3" } else { "STM32 STLink" };
+        let attributes = [
+            ("idVendor", &*vendor),
+            ("idProduct", &product),
+            ("devnum", &(number + 1).to_string()),
+            ("product", name),
+            ("serial", serial),
+        ];
+        let device = self.usb_device(number);
         attributes.into_iter().try_for_each(|(name, value)| put(&device.join(name), &format!("{value}\n")))
+    }
+
+    pub fn unplug(&self, number: u32) -> io::Result<()> {
+        fs::remove_dir_all(self.usb_device(number))
+    }
+
+    fn usb_device(&self, number: u32) -> PathBuf {
+        self.usb_devices().join(format!("1-{number}"))
     }
 
     pub fn provide_stlink_server(&self, present: bool) -> io::Result<()> {

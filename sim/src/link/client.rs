@@ -43,11 +43,16 @@ impl Link {
             self.address.timing.spend(timing::operation(tool, model, operation));
         }
         loop {
-            match self.exchange(request).unwrap_or(Err(Refusal::BenchGone)) {
+            match self.ask_once(request) {
                 Ok(Reply::Struck(mishap)) => mishap.befall_tool(),
                 answer => return answer,
             }
         }
+    }
+
+    /// Leaves any mishap to the caller.
+    pub fn ask_once(&mut self, request: &Request) -> Result<Reply, Refusal> {
+        self.exchange(request).unwrap_or(Err(Refusal::BenchGone))
     }
 
     fn exchange(&mut self, request: &Request) -> io::Result<Result<Reply, Refusal>> {

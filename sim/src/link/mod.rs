@@ -45,6 +45,7 @@ pub enum Request {
     },
     Attach(Attach),
     Operate(Operation),
+    Usb(UsbCommand),
     Close,
     /// Declares this connection to be stlink-server, for as long as it lasts.
     BecomeDaemon,
@@ -73,6 +74,28 @@ pub enum Operation {
     Program(Vec<Segment>),
 }
 
+/// What a debugger that is not ours sends to an ST-LINK.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum UsbCommand {
+    Command {
+        command: [u8; 16],
+        #[serde(with = "hex")]
+        data: Vec<u8>,
+    },
+    ReadTrace {
+        len: usize,
+    },
+}
+
+/// The probe's and stlink-server's numbers are little-endian words.
+pub fn words(words: &[u32]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_le_bytes()).collect()
+}
+
+pub fn word_at(bytes: &[u8], at: usize) -> u32 {
+    u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]])
+}
+
 /// What a test can do that no probe can.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum BackDoor {
@@ -98,6 +121,8 @@ pub enum Reply {
     Core(CoreTruth),
     /// In place of an answer. A tool that survives it asks again.
     Struck(Mishap),
+    /// The probe does not answer yet.
+    Later,
     Daemon {
         running: bool,
         clients: usize,
@@ -126,6 +151,8 @@ pub enum Refusal {
 pub enum Tool {
     Programmer,
     GdbServer,
+    /// A debugger that sends the probe's commands itself, such as OpenOCD.
+    Direct,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

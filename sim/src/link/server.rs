@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -11,9 +11,9 @@ use super::{Address, BackDoor, ConnectMode, Holder, Operation, ProbeInfo, Refusa
 use crate::board::Board;
 use crate::events::{Event, EventLog, ResetCause};
 use crate::install::Install;
-use crate::lock;
 use crate::mishap::Mishap;
 use crate::quirk::Quirk;
+use crate::{Engine, lock};
 
 /// A killed tool's claim goes when its connection is seen to end, which can be after the next
 /// tool has asked.
@@ -25,7 +25,9 @@ pub struct Hub {
     pub address: Address,
     pub install: Install,
     pub stopping: AtomicBool,
+    pub engine: Engine,
     log: EventLog,
+    clients_so_far: AtomicUsize,
     claims: Mutex<Claims>,
     released: Condvar,
 }
@@ -61,7 +63,7 @@ impl Claims {
 
 /// Serves each client on a thread of its own, until a connection arrives with `stopping` set.
 pub fn accept_clients(hub: &Arc<Hub>, listener: &TcpListener) {
-    for (client, stream) in listener.incoming().enumerate() {
+    for stream in listener.incoming() {
         if hub.stopping.load(Ordering::Relaxed) {
             return;
         }
@@ -69,6 +71,7 @@ pub fn accept_clients(hub: &Arc<Hub>, listener: &TcpListener) {
             continue;
         };
         std::thread::spawn(move || {
+            let client = hub.new_client();
             // However the connection ends, the client is gone.
             let _ = hub.serve(client, &stream);
             hub.close(client);
@@ -77,16 +80,22 @@ pub fn accept_clients(hub: &Arc<Hub>, listener: &TcpListener) {
 }
 
 impl Hub {
-    pub fn new(boards: Vec<Board>, address: Address, install: Install, log: EventLog) -> Hub {
+    pub fn new(boards: Vec<Board>, address: Address, install: Install, engine: Engine, log: EventLog) -> Hub {
         Hub {
             boards: boards.into_iter().map(Mutex::new).collect(),
             address,
             install,
             stopping: AtomicBool::new(false),
+            engine,
             log,
+            clients_so_far: AtomicUsize::new(0),
             claims: Mutex::default(),
             released: Condvar::new(),
         }
+    }
+
+    pub fn new_client(&self) -> usize {
+        self.clients_so_far.fetch_add(1, Ordering::Relaxed)
     }
 
     fn serve(&self, client: usize, mut stream: &TcpStream) -> io::Result<()> {
@@ -99,9 +108,6 @@ impl Hub {
         }
         for line in reader.lines() {
             let request = serde_json::from_str(&line?)?;
-            if self.stopping.load(Ordering::Relaxed) {
-                break;
-            }
             let reply = serde_json::to_string(&self.answer(client, request))? + "\n";
             stream.write_all(reply.as_bytes())?;
         }
@@ -116,7 +122,10 @@ impl Hub {
             Request::Open { serial, .. } => self.find(serial).map(|board| board..board + 1).ok()?,
             // An idle GDB server asks this all the time.
             Request::Operate(Operation::Status) => return None,
-            Request::Attach(_) | Request::Operate(_) => self.session(client).map(|at| at.board..at.board + 1).ok()?,
+            Request::Usb(command) if !command.is_step() => return None,
+            Request::Attach(_) | Request::Operate(_) | Request::Usb(_) => {
+                self.session(client).map(|at| at.board..at.board + 1).ok()?
+            }
             _ => return None,
         };
         let (board, mishap) = boards.into_iter().find_map(|at| Some((at, lock(&self.boards[at]).count_step()?)))?;
@@ -130,10 +139,20 @@ impl Hub {
             let mut claims = lock(&self.claims);
             claims.sessions.retain(|_, session| session.board != board);
             claims.kept_by_daemon.remove(&board);
+            if self.engine == Engine::OpenOcd {
+                // It fails only if the probe is out already.
+                let _ = self.install.unplug(board as u32 + 1);
+            }
         }
     }
 
-    fn answer(&self, client: usize, request: Request) -> Result<Reply, Refusal> {
+    pub fn answer(&self, client: usize, request: Request) -> Result<Reply, Refusal> {
+        if self.stopping.load(Ordering::Relaxed) {
+            return Err(Refusal::BenchGone);
+        }
+        if matches!(request, Request::Usb(_)) && lock(&self.boards[self.session(client)?.board]).probe_blocks() {
+            return Ok(Reply::Later);
+        }
         if let Some(mishap) = self.spring_trap(client, &request) {
             return Ok(Reply::Struck(mishap));
         }
@@ -164,6 +183,7 @@ impl Hub {
                 let mut board = if is_frequent { lock(&self.boards[session.board]) } else { self.board(session.board) };
                 return board.operate(session.tool, access_port, operation);
             }
+            Request::Usb(command) => return lock(&self.boards[self.session(client)?.board]).usb(&command),
             Request::Close => self.close(client),
             Request::BecomeDaemon => lock(&self.claims).daemon = Some(client),
             Request::Daemon => {
@@ -189,7 +209,12 @@ impl Hub {
             BackDoor::Reset => board.reset(ResetCause::Pin),
             BackDoor::SetPowered(on) => board.set_powered(on),
             BackDoor::SetTrap { steps, mishap } => board.trap = Some((steps, mishap)),
-            BackDoor::Mend => (board.trap, board.unplugged) = (None, false),
+            BackDoor::Mend => {
+                board.trap = None;
+                if std::mem::take(&mut board.unplugged) && self.engine == Engine::OpenOcd {
+                    self.install.plug_in(index as u32 + 1, board.model, &board.serial).map_err(|_| Refusal::Failed)?;
+                }
+            }
             BackDoor::Strike(mishap) => {
                 board.suffer(&mishap);
                 drop(board);
@@ -251,7 +276,7 @@ impl Hub {
         Ok(())
     }
 
-    fn close(&self, client: usize) {
+    pub fn close(&self, client: usize) {
         // A GDB server resumes the core itself, unless it is killed. NORMAL leaves the core halted.
         if let Ok(Session { board, tool: Tool::Programmer, shared: false, attached: Some(attach) }) =
             self.session(client)

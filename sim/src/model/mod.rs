@@ -13,6 +13,9 @@ pub const MODELS: [&Model; 4] = [&parts::F407, &parts::H743, &parts::N657, &part
 /// Parts with less flash than one of those, and the same device ID.
 const SMALLER_MODELS: [&Model; 1] = [&parts::H743G];
 
+/// What a probe has under the `old-firmware` quirk.
+pub const OLD_FIRMWARE: &str = "V2J17S4";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Family {
     F4,
@@ -66,6 +69,8 @@ pub struct Probe {
 pub struct Core {
     pub config: Config,
     pub access_port: u32,
+    /// DPIDR.
+    pub debug_port_id: u32,
     pub reset_hz: u64,
     pub fp_ctrl: u32,
     pub watchpoints: u32,
@@ -153,8 +158,44 @@ impl Model {
         self.family == Family::N6
     }
 
+    /// The block that drives the SWO pin. The H7 and N6 have one apart from their TPIU.
+    pub fn trace_port(&self) -> Option<u32> {
+        match self.family {
+            Family::F4 => Some(0xE004_0000),
+            Family::H7 => Some(0x5C00_3000),
+            Family::N6 => Some(0xE008_A000),
+            Family::G0 => None,
+        }
+    }
+
+    /// That block starts with Manchester coding and can do NRZ. A TPIU also starts with its formatter on.
+    pub fn trace_reset_value(&self, address: u32) -> u32 {
+        match (self.trace_port().map(|base| address.wrapping_sub(base)), self.family) {
+            (Some(0x0F0), _) => 1,
+            (Some(0x304), Family::F4) => 0x102,
+            (Some(0xFC8), Family::F4) => 0xCA1,
+            (Some(0xFC8), _) => 0xEA0,
+            _ => 0,
+        }
+    }
+
     pub fn breakpoints(&self) -> u32 {
         self.core.fp_ctrl >> 4 & 0xF
+    }
+}
+
+impl Probe {
+    pub fn is_v3(&self) -> bool {
+        self.firmware.starts_with("V3")
+    }
+
+    /// The vendor and the product.
+    pub fn usb_ids(&self) -> [u16; 2] {
+        match (self.is_v3(), self.board_name) {
+            (true, _) => [0x0483, 0x374E],
+            (false, Some(_)) => [0x0483, 0x374B],
+            (false, None) => [0x0483, 0x3748],
+        }
     }
 }
 

@@ -43,6 +43,7 @@ pub const F407: Model = Model {
     probe: Probe { firmware: "V2J48S7", board_name: None, access_ports: 1, swd_khz: V2_SWD_KHZ, jtag_khz: V2_JTAG_KHZ },
     core: Core {
         config: cpu(Config::CORTEX_M4F, 0x410F_C241, 4, 0),
+        debug_port_id: 0x2BA0_1477,
         access_port: 0,
         reset_hz: 16_000_000,
         fp_ctrl: 0x260,
@@ -99,6 +100,7 @@ pub const H743: Model = Model {
     },
     core: Core {
         config: cpu(Config::CORTEX_M7F, 0x411F_C271, 4, 0x0800_0000),
+        debug_port_id: 0x6BA0_2477,
         access_port: 0,
         reset_hz: 64_000_000,
         fp_ctrl: 0x1000_0080,
@@ -161,6 +163,7 @@ pub const N657: Model = Model {
     },
     core: Core {
         config: cpu(Config::CORTEX_M33F, 0x411F_D221, 4, 0x1800_0000),
+        debug_port_id: 0x6BA0_2477,
         access_port: 1,
         reset_hz: 64_000_000,
         fp_ctrl: 0x1000_0080,
@@ -213,6 +216,7 @@ pub const G071: Model = Model {
     },
     core: Core {
         config: cpu(Config::CORTEX_M3.with_bit_band(false), 0x410C_C601, 2, 0),
+        debug_port_id: 0x0BC1_1477,
         access_port: 0,
         reset_hz: 16_000_000,
         fp_ctrl: 0x40,

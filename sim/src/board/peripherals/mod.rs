@@ -177,7 +177,10 @@ impl Peripherals {
         if let Some(rcc) = self.slots.iter_mut().find_map(|slot| downcast_mut::<Rcc>(slot)) {
             rcc.come_out_of_reset(lasting, cause);
         }
-        self.stored = self.model.registers.reset_values.iter().copied().collect();
+        // The H7's and N6's trace blocks belong to the debug domain, which only the loss of power resets.
+        self.stored
+            .retain(|address, _| !lost_power && matches!(address, 0x5C00_3000..0x5C02_0000 | 0xE008_A000..0xE008_B000));
+        self.stored.extend(self.model.registers.reset_values.iter().copied());
         self.port_closed &= !lost_power;
         self.follow_rcc();
     }
@@ -193,7 +196,7 @@ impl Peripherals {
             (None, Family::N6, N6_SYSCFG_BOOTSR) => {
                 u32::from(!self.flash_boot && self.is_set((N6_RCC_APB4HENR, 1))) << 1
             }
-            _ => self.stored.get(&address).copied().unwrap_or(0),
+            _ => self.stored.get(&address).copied().unwrap_or_else(|| self.model.trace_reset_value(address)),
         }
     }
 

@@ -43,7 +43,7 @@ impl Rcc {
         let flags = &self.model.registers.reset_flags;
         let flag = match cause {
             ResetCause::Power => flags.power,
-            ResetCause::Pin => 0,
+            ResetCause::Pin | ResetCause::Core => 0,
             ResetCause::Debugger | ResetCause::Software => flags.software,
             ResetCause::Watchdog => flags.watchdog,
         };

@@ -63,7 +63,7 @@ pub fn open<'a>(
         let reason = if refusal == Refusal::ProbeStuck { "ST-LINK error (DEV_TCP_CMD_ERR)" } else { NO_TARGET };
         let attempt = format!("{probe_lines}\nError: Unable to get core ID\nError: {reason}");
         // Only a V3 has been seen to try again.
-        Failure::EndsChain(match model.probe.firmware.starts_with("V3") {
+        Failure::EndsChain(match model.probe.is_v3() {
             true => format!("{attempt}\n2nd connect tentative with frequency (8MHz)\n{attempt}"),
             false => attempt,
         })

@@ -3,10 +3,8 @@
 use super::args::Listing;
 use super::output::Output;
 use crate::link::{Holder, ProbeInfo};
-use crate::model::Model;
+use crate::model::{Model, OLD_FIRMWARE};
 use crate::quirk::Quirk;
-
-const OLD_FIRMWARE: &str = "V2J17S4";
 
 pub fn print(out: Output, listing: &Listing, probes: &[ProbeInfo]) {
     let probes: Vec<_> = probes.iter().filter_map(|probe| Some((probe, Model::named(&probe.model).ok()?))).collect();

@@ -2,14 +2,12 @@
 //! share a probe and keeps the probe when they have left. Our other stand-ins go straight to the bench;
 //! the protocol on the port is for a debugger that is not ours.
 
-mod probe;
-mod wire;
-
 use std::net::{Ipv4Addr, TcpListener};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use super::{Launch, POLL_INTERVAL, STLINK_SERVER};
+use crate::adapter::stlink_server;
 use crate::link::{Link, Request};
 
 pub const REAL_PORT: u16 = 7184;
@@ -53,7 +51,11 @@ pub fn run(mut launch: Launch) -> u8 {
         for stream in listener.incoming().flatten() {
             let bench = bench.clone();
             // However the connection ends, its probe is let go.
-            std::thread::spawn(move || wire::serve(stream, &bench));
+            std::thread::spawn(move || {
+                let mut link = Link::connect(&bench)?;
+                let timing = link.address.timing;
+                stlink_server::serve(&stream, |request| link.ask_once(&request), timing, true)
+            });
         }
     });
     let mut last_used = Instant::now();
