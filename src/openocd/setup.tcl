@@ -105,7 +105,7 @@ proc w_declare_banks {} {
 }
 
 proc w_open {} {
-    if {[info commands read_memory] eq ""} {
+    if {[info commands "adapter serial"] eq ""} {
         error "this OpenOCD is too old"
     }
     w_close_ports
@@ -135,7 +135,9 @@ proc w_open {} {
 }
 
 if {[catch w_open problem]} {
-    catch {adapter deassert srst}
+    if {[w_setting UNDER_RESET] ne ""} {
+        catch {adapter deassert srst}
+    }
     puts stderr "Error: $problem"
     shutdown error
 }
