@@ -6,6 +6,7 @@ mod dbgmcu;
 mod family;
 mod layout;
 mod measured;
+mod unique_id;
 pub mod vendor;
 mod vendor_flash;
 
@@ -114,6 +115,10 @@ impl Part {
 
     pub fn debug_in_sleep_bits(&self) -> u32 {
         dbgmcu::low_power_bits(&self.series)
+    }
+
+    pub fn unique_id(&self) -> Option<Span> {
+        unique_id::place(self.id)
     }
 
     pub fn reset_flags(&self) -> Option<ResetFlags> {

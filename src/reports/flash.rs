@@ -53,6 +53,10 @@ report! {
         erased_beyond_image: Nested<LostNeighbours>,
         /// Data that an earlier, interrupted write had erased, and that is now back.
         neighbours_recovered: Vec<Value>,
+        /// Files of such data that was not put back, as this chip is not known to be the one that lost it.
+        neighbours_withheld: Vec<String>,
+        /// How to put it back.
+        neighbours_note: Option<&'static str>,
         /// Flash that the backup lacks, as it cannot be read.
         unreadable: Vec<Value>,
         /// The part of that which was erased.

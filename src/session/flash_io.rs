@@ -110,9 +110,22 @@ async fn while_stopped(board: &mut Board, ops: Vec<Op>) -> Result<Option<Observe
 async fn under_reset(board: &mut Board, mut ops: Vec<Op>) -> Result<Observed, Failure> {
     let reset_vector = board.identity.part.boot_address().map(|base| base + 4);
     ops.extend([DHCSR, CPUID].into_iter().chain(reset_vector).map(Op::word));
+    // Last, so that nothing else is lost if it cannot be read.
+    let id_place = board.identity.part.unique_id().filter(|_| unique_id(board).is_none());
+    ops.extend(id_place.map(Op::Read));
     let reply = board.run(board.batch(Entry::UnderReset, after_reset(&ops))).await?;
     note_stop(&mut board.probe, halted_core(&reply), reset_vector.and_then(|at| reply.word_at(at)));
+    if let Some(id) = id_place.and_then(|span| reply.run_of(span)).filter(|_| states(&reply) == [CoreState::Halted]) {
+        // A bus that gives false data gives one word everywhere.
+        let is_true = id.bytes.chunks(4).any(|word| !id.bytes.starts_with(word));
+        board.probe.state_mut().turn.unique_id = is_true.then_some(id.bytes);
+    }
     Ok(reply)
+}
+
+/// The chip's unique ID, if a read under reset in this call has shown it.
+pub fn unique_id(board: &Board) -> Option<&[u8]> {
+    board.probe.state().turn.unique_id.as_deref()
 }
 
 /// Erases every sector that `bytes` touch and programs them. Also returns what the same batch found in the first

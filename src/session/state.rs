@@ -38,6 +38,8 @@ pub(super) struct Turn {
     /// The latest batch read the core's state, so no reset by that server has gone unseen.
     pub has_seen_core: bool,
     pub has_checked_boot_pins: bool,
+    /// Read afresh in each turn, as the probe may have been moved.
+    pub unique_id: Option<Vec<u8>>,
     /// From here on, batches may show what was typed over RTT.
     pub reads_rtt: bool,
 }

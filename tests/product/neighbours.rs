@@ -5,6 +5,8 @@ use stlink_witness_sim::Mishap;
 use crate::prelude::*;
 
 const SETTINGS: &[u8] = b"calibration: 42";
+/// The F407's.
+const UNIQUE_ID: u32 = 0x1FFF_7A10;
 
 /// A vector table for `origin`, then bytes that are never blank and differ with `seed`.
 pub fn program(origin: u32, len: u32, seed: u32) -> Vec<u8> {
@@ -100,6 +102,41 @@ fn neighbours_that_a_failed_write_erased_come_back_with_the_next() {
     session.poke(FLASH + 0x3000, &[0xFF; 16]);
     write_program(&mut session, FLASH, 0x1000, 2);
     assert!(is_blank(&session, FLASH + 0x3000, SETTINGS.len()));
+}
+
+/// A board whose settings an interrupted write has erased, under the unique ID `id`.
+fn after_failed_write(id: &[u8; 12]) -> Session {
+    let mut session = Session::start("f407", &["write-fails"]);
+    session.poke(UNIQUE_ID, id);
+    session.poke(FLASH + 0x3000, SETTINGS);
+    write(&mut session, FLASH, &program(FLASH, 0x1000, 1), json!({})).failed("download_failed");
+    session.quirk("write-fails", false);
+    session
+}
+
+#[test]
+fn erased_neighbours_go_back_only_into_the_chip_that_lost_them() {
+    let mut session = after_failed_write(b"first board ");
+    session.poke(UNIQUE_ID, b"second board");
+    session.poke(FLASH, &[0xFF; 0x4000]);
+    let result = write_program(&mut session, FLASH, 0x1000, 1);
+    assert!(is_blank(&session, FLASH + 0x1000, 0x3000));
+    result.has("neighbours_recovered", json!([])).says("neighbours_withheld", ".hex");
+
+    session.poke(UNIQUE_ID, b"first board ");
+    write_program(&mut session, FLASH, 0x1000, 1).has("neighbours_withheld", json!([]));
+    assert_eq!(session.memory(FLASH + 0x3000, SETTINGS.len()), SETTINGS);
+}
+
+#[test]
+fn a_chip_with_no_id_is_told_of_a_file_that_puts_its_neighbours_back() {
+    let mut session = after_failed_write(&[0; 12]);
+    let result = write_program(&mut session, FLASH, 0x1000, 1);
+    assert!(is_blank(&session, FLASH + 0x3000, SETTINGS.len()));
+    session.call("flash_firmware", json!({"image_path": result["neighbours_withheld"][0]})).verified();
+    assert_eq!(session.memory(FLASH + 0x3000, SETTINGS.len()), SETTINGS);
+    assert!(session.memory(FLASH, 0x1000) == program(FLASH, 0x1000, 1));
+    write_program(&mut session, FLASH, 0x1000, 2).has("neighbours_withheld", json!([]));
 }
 
 #[test]

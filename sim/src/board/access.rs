@@ -25,10 +25,10 @@ impl Board {
         bytes
     }
 
-    /// Sets memory, flash included, and logs nothing.
+    /// Sets memory, flash and ROM included, and logs nothing.
     pub fn poke(&mut self, address: u32, bytes: &[u8]) -> Option<()> {
         let in_flash = self.bus().flash.overwrite(address, bytes);
-        in_flash.or_else(|| self.write(address, bytes))
+        in_flash.or_else(|| self.bus().overwrite_rom(address, bytes)).or_else(|| self.write(address, bytes))
     }
 
     pub(super) fn debugger_read(&mut self, address: u32, len: usize) -> Option<Vec<u8>> {

@@ -92,6 +92,13 @@ impl Bus {
         })
     }
 
+    /// With another unique ID, the board stands for another chip.
+    pub fn overwrite_rom(&mut self, address: u32, bytes: &[u8]) -> Option<()> {
+        let span = span(self.model.rom.0, self.rom.len(), address, bytes.len())?;
+        self.rom[span].copy_from_slice(bytes);
+        Some(())
+    }
+
     /// Reads a range that lies in one memory. Registers are not memory.
     pub fn read_memory(&mut self, address: u32, into: &mut [u8]) -> Option<()> {
         let address = self.fold(address);

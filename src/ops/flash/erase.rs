@@ -1,6 +1,7 @@
 //! Erasing flash: back up, erase, read back.
 
 use super::change::Change;
+use super::owed::Owed;
 use super::{History, Region, backup, unreadable};
 use crate::base::{Failure, Span};
 use crate::program::image::Sparse;
@@ -43,8 +44,8 @@ pub async fn erase(
         Err(failure) => return Ok(change.unchecked(failure)),
     };
     history.erased(&after.bytes);
-    history.owed = history.owed.without(&spans);
     history.save();
+    Owed::load(change.target).replace(&spans, &Sparse::default());
 
     let (blank, beside) = (region.part.blank(), change.backup.bytes.without(&spans));
     let neighbours = beside.within(beside.used_units(blank, 1));

@@ -24,8 +24,6 @@ pub struct History {
     programs: Vec<Program>,
     /// What is left of programs that later ones replaced.
     remains: Vec<Span>,
-    /// Neighbours that a write erased and was not seen to put back.
-    pub(super) owed: Sparse,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -39,7 +37,6 @@ struct Stored {
     written: Vec<Run>,
     programs: Vec<Program>,
     remains: Vec<Span>,
-    owed: Vec<Run>,
 }
 
 impl History {
@@ -48,10 +45,9 @@ impl History {
         let path = target.settings().data_folder.join("written").join(name);
         let file = files::read(&path, FILE_LIMIT).unwrap_or_default();
         let sound = file.split_first_chunk().filter(|(sum, body)| crc32fast::hash(body).to_le_bytes() == **sum);
-        let Stored { written, programs, remains, owed } =
+        let Stored { written, programs, remains } =
             sound.and_then(|(_, body)| postcard::from_bytes(body).ok()).unwrap_or_default();
-        let sparse = |runs| Sparse::from_runs(runs).unwrap_or_default();
-        Self { path, written: sparse(written), programs, remains, owed: sparse(owed) }
+        Self { path, written: Sparse::from_runs(written).unwrap_or_default(), programs, remains }
     }
 
     /// An outdated file is worse than none.
@@ -60,7 +56,6 @@ impl History {
             written: self.written.runs().to_vec(),
             programs: self.programs.clone(),
             remains: self.remains.clone(),
-            owed: self.owed.runs().to_vec(),
         };
         let file = postcard::to_stdvec(&stored).map(|body| [&crc32fast::hash(&body).to_le_bytes(), &body[..]].concat());
         if !file.is_ok_and(|file| files::write_whole(&self.path, &file).is_ok()) {

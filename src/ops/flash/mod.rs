@@ -7,6 +7,7 @@ mod change;
 mod erase;
 mod history;
 mod neighbours;
+mod owed;
 mod placement;
 mod plan;
 mod region;

@@ -1,6 +1,7 @@
 //! What a write is to leave in flash, and which sectors that takes.
 
 use super::backup::Backup;
+use super::owed::still_missing;
 use super::{History, Placed};
 use crate::base::Span;
 use crate::program::image::Sparse;
@@ -13,6 +14,8 @@ pub struct Plan {
     pub neighbours: Sparse,
     /// Those of them that an earlier write erased and did not put back.
     pub recovered: Sparse,
+    /// The rest of the image's sectors, if its data is to be kept.
+    pub kept: Vec<Span>,
     /// What each sector gets if it is written.
     pub program: Sparse,
     /// The sectors that do not hold that yet.
@@ -22,14 +25,14 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(placed: &Placed, backup: &Backup, history: &History, keep_neighbours: bool) -> Self {
+    pub fn new(placed: &Placed, backup: &Backup, history: &History, owed: &Sparse, keep_neighbours: bool) -> Self {
         let Placed { image, region, is_backup } = placed;
         let (image, blank, unit) = (&image.bytes, region.part.blank(), region.write_unit());
         let spans: Vec<Span> = image.spans().collect();
         let units = Span::merge(spans.iter().map(|span| span.aligned(unit)), 0);
 
-        let owed = history.owed.within(region.erase_extent(&units).into_iter().filter(|_| keep_neighbours));
-        let recovered = still_missing(&owed.without(&spans), backup, blank);
+        let kept = Span::subtract(region.erase_extent(&units).into_iter().filter(|_| keep_neighbours), &spans);
+        let recovered = still_missing(&owed.within(kept.iter().copied()), backup, blank);
         let beside = backup.bytes.without(&spans).without(&history.tail(placed)).joined(&recovered);
         let neighbours = beside.within(beside.used_units(blank, 1));
 
@@ -47,13 +50,7 @@ impl Plan {
             of_interest: Span::merge(in_use, 0),
             neighbours,
             recovered,
+            kept,
         }
     }
-}
-
-/// `owed`, unless it is back or something else has been written in its place.
-fn still_missing(owed: &Sparse, backup: &Backup, blank: u8) -> Sparse {
-    let found = || owed.iter().map(|(address, byte)| (byte, backup.bytes.byte(address).unwrap_or(blank)));
-    let is_missing = found().all(|(byte, now)| now == byte || now == blank) && found().any(|(byte, now)| now != byte);
-    if is_missing { owed.clone() } else { Sparse::default() }
 }

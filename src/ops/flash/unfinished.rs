@@ -55,7 +55,8 @@ pub fn interrupted_write(session: &Session, named: Option<ProbeSerial>, succeede
     // The later ones saved what the first left.
     let backup = marks.first()?.with_extension("hex");
     let note = "An earlier call began to erase or write flash and never read it back, so flash may have been left \
-                partly changed. verify_firmware checks it; flash_firmware with this backup puts the old contents back.";
+                partly changed. verify_firmware checks it. If the probe is still on that board, flash_firmware with \
+                this backup puts the old contents back.";
 
     if succeeded && log.reached_for_target {
         marks.iter().for_each(|mark| drop(std::fs::remove_file(mark)));

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::change::{self, Change};
-
+use super::owed::Owed;
 use super::plan::Plan;
 use super::salvage::Contents;
 use super::{History, Placed, backup, neighbours, unreadable};
@@ -17,6 +17,8 @@ use crate::verify::{self, Expected, Verdict};
 const READ_GAP: u32 = 4 << 10;
 /// The second write covers the whole image, and the third what that one erased beside it.
 const MOST_REPAIRS: usize = 2;
+const WITHHELD_NOTE: &str = "An interrupted write through this probe erased data beside its image, on a chip that is \
+                             not known to be this one. If it is this board's, give that file to flash_firmware.";
 
 /// The losses that the caller has agreed to.
 #[derive(Debug, Clone, Copy)]
@@ -47,9 +49,12 @@ pub async fn write(
     let units = Span::merge(image.bytes.spans().map(|span| span.aligned(region.write_unit())), 0);
     let backup =
         call.stage("backing up", 0.25, backup::take(target, region, &units, &mut history, Some(source))).await?;
-    let plan = Plan::new(placed, &backup, &history, !accepted.neighbours);
+    let owed = Owed::load(target);
+    let plan = Plan::new(placed, &backup, &history, owed.bytes(), !accepted.neighbours);
+    report.neighbours_withheld = owed.to_others(&plan.kept, &backup, region.part.blank());
+    report.neighbours_note = report.neighbours_withheld.first().map(|_| WITHHELD_NOTE);
     let (written, change) = (plan.changed.clone(), Change::new(target, region, backup, report));
-    let mut write = Write { placed, source, accepted, change, history, plan, written };
+    let mut write = Write { placed, source, accepted, change, history, owed, plan, written };
     match write.carry_out().await {
         Ok(after) => Ok(write.judge(&after).await),
         Err(failure) => Ok(write.change.unchecked(failure)),
@@ -62,6 +67,7 @@ struct Write<'a> {
     accepted: Losses,
     change: Change<'a>,
     history: History,
+    owed: Owed,
     plan: Plan,
     /// The sectors that are erased and programmed.
     written: Vec<Span>,
@@ -112,8 +118,8 @@ impl Write<'_> {
         let backup =
             backup::save(self.change.target, self.change.region, contents, &mut self.history, Some(self.source))?;
         std::mem::replace(&mut self.change.backup, backup).unfinished.remove();
-        self.history.owed = self.history.owed.without(&self.written).joined(&self.plan.recovered);
-        let plan = Plan::new(self.placed, &self.change.backup, &self.history, !self.accepted.neighbours);
+        let owed = self.owed.bytes().without(&self.written).joined(&self.plan.recovered);
+        let plan = Plan::new(self.placed, &self.change.backup, &self.history, &owed, !self.accepted.neighbours);
         let done = std::mem::replace(&mut self.plan, plan).program.within(self.written.iter().copied());
         if done != self.plan.program.within(self.written.iter().copied()) {
             self.program(&[]).await?;
@@ -130,10 +136,7 @@ impl Write<'_> {
     /// If this write is cut short after its erase, the next one is to put the neighbours back.
     fn note_owed(&mut self) {
         let at_stake = self.plan.neighbours.within(self.written.iter().copied().filter(|_| !self.accepted.neighbours));
-        let owed = self.history.owed.without(&self.written).joined(&at_stake);
-        if std::mem::replace(&mut self.history.owed, owed) != self.history.owed {
-            self.history.save();
-        }
+        self.owed.replace(&self.written, &at_stake);
     }
 
     fn left_unread(&self) -> Vec<Span> {
@@ -187,7 +190,7 @@ impl Write<'_> {
         }
         if verify::Difference::between(&at_stake, after).is_none() {
             let sectors = self.placed.region.erase_extent(&image.bytes.spans().collect::<Vec<_>>());
-            self.history.owed = self.history.owed.without(&self.written).without(&sectors);
+            self.owed.replace(&Span::merge(sectors.into_iter().chain(self.written.clone()), 0), &Sparse::default());
             self.change.report.neighbours_recovered = ranges(&Span::merge(self.plan.recovered.spans(), READ_GAP));
         }
         self.history.wrote(self.placed, &after.bytes);
