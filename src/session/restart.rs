@@ -46,16 +46,16 @@ pub(super) fn halted_core(reply: &Reply) -> Option<HaltedCore> {
 
 /// If the console is open, it is marked while the core is halted: no older text can follow the mark.
 /// `also` is read in that halt.
-pub async fn run(board: &mut Board, also: Option<ClearedRead>) -> Result<Restart, Failure> {
+pub async fn run(board: &mut Board, also: &[ClearedRead]) -> Result<Restart, Failure> {
     let part = board.part();
     let entry = if part.boot_pins.is_some() { Entry::ResetPulse } else { Entry::UnderReset };
     let flash_size = board.identity.connection.flash_size.map_or(VECTORS_LEN, |size| size.kib << 10);
-    let (boot, also) = (part.boot_address(), also.map(|read| read.span()));
+    let (boot, also) = (part.boot_address(), Vec::from_iter(also.iter().map(ClearedRead::span)));
     let stale_id = rtt::stale_id(board);
 
     let mut ops =
         Vec::from_iter(boot.map(|base| Op::ReadAndPause { within: Span::new(base, flash_size), least: VECTORS_LEN }));
-    ops.extend(also.map(Op::Read).into_iter().chain(part.reset_flags().map(|flags| Op::word(flags.register))));
+    ops.extend(also.iter().copied().map(Op::Read).chain(part.reset_flags().map(|flags| Op::word(flags.register))));
     ops.extend(stale_id.into_iter().flat_map(|at| [Op::WriteWord(at, 0), Op::word(at)]));
     ops.extend([Op::word(DHCSR)].into_iter().chain(RESUME_AND_CHECK));
     let before = board.ledger().now();
@@ -77,7 +77,7 @@ pub async fn run(board: &mut Board, also: Option<ClearedRead>) -> Result<Restart
         entry,
         stopped,
         reset_vector,
-        flash: vectors.cloned().into_iter().chain(also.and_then(|span| reply.run_of(span))).collect(),
+        flash: vectors.cloned().into_iter().chain(also.iter().filter_map(|&span| reply.run_of(span))).collect(),
         after,
         showed_reset_bit: board.ledger().has_sign(Sign::ResetBit, Window { from: before, to: at }),
         at,

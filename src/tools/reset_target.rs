@@ -44,7 +44,7 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
         start::allow_debug_in_sleep(&mut board, &mut report.start).await?;
     }
     console::open(&mut board.probe).await;
-    let restart = restart::run(&mut board, None).await?;
+    let restart = restart::run(&mut board, &[]).await?;
     report.reset_kind = Some(if restart.entry == Entry::UnderReset { "connect under reset" } else { "reset pulse" });
     report.program_counter = Some(Hex(restart.stopped.pc));
     report.expected_reset_handler = restart.reset_vector.map(|vector| Hex(vector & !1));

@@ -7,10 +7,11 @@ use crate::prelude::*;
 
 /// Why starts were `unverified`, as another write moves through them: to the read-back, the reset and the first look.
 fn doubts_about_another_write(mut session: Session) -> impl Iterator<Item = String> {
-    // The two differ only far from the vector table.
-    let ours = Firmware::new("hello").define("PADDING_KB", "5");
-    let theirs = ours.clone().define("LAST_BYTE", "1");
-    let (our_bytes, their_bytes) = (std::fs::read(ours.bin()).unwrap(), std::fs::read(theirs.bin()).unwrap());
+    let ours = Firmware::new("hello").define("PADDING_KB", "6");
+    let our_bytes = std::fs::read(ours.bin()).unwrap();
+    // The two differ only in the padding, far from both ends.
+    let mut their_bytes = our_bytes.clone();
+    their_bytes[our_bytes.len() - 1024] ^= 1;
     (10..200).step_by(3).filter_map(move |steps| {
         trap(&session, steps, Mishap::Reflash { address: FLASH, bytes: their_bytes.clone() });
         let arguments =
@@ -37,7 +38,7 @@ fn a_start_is_not_verified_if_flash_may_have_changed_and_cannot_be_compared_agai
 }
 
 #[test]
-fn a_start_is_judged_by_the_end_of_the_program_and_not_by_its_settings() {
+fn a_start_is_judged_by_the_whole_program_and_not_by_its_settings() {
     let mut session = Session::start("f407", &[]);
     let elf =
         session.file("settings.elf", std::fs::read(Firmware::new("hello").define("PADDING_KB", "5").elf()).unwrap());
@@ -45,7 +46,10 @@ fn a_start_is_judged_by_the_end_of_the_program_and_not_by_its_settings() {
     let started = session.start_program(&elf, false, json!({"expect": HELLO})).verified();
     let program_len = started["runs"][0]["bytes"].as_u64().unwrap() as u32;
     let restart = session.launches().into_iter().rfind(|launch| launch.contains("-coreReg")).unwrap();
-    assert!(restart.contains(&format!("{:#010X}", FLASH + program_len - 256)) && !restart.contains("0x0800C000"));
+    assert!(
+        restart.contains(&format!("-u {FLASH:#010X} {program_len}")) && !restart.contains("0x0800C000"),
+        "{restart}"
+    );
 }
 
 #[test]

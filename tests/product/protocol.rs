@@ -106,7 +106,7 @@ fn a_tool_that_panics_or_claims_success_by_itself_gets_an_honest_result() {
                 Box::pin(async move {
                     let reach = Reach { interface: Interface::Swd, access_port: None, recovery: Recovery::Reset };
                     let mut board = identify::connect(session.probe(None).await.unwrap(), reach).await.unwrap();
-                    restart::run(&mut board, None).await.unwrap();
+                    restart::run(&mut board, &[]).await.unwrap();
                     panic!("on purpose")
                 })
             },

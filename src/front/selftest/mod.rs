@@ -93,7 +93,7 @@ impl Runner<'_> {
         if check.trial != Trial::Reset {
             return trials::run(&mut board, check, Counter::new(&part, self.request.swo_clock_hz)).await;
         }
-        Ok(match verify::was_reset(&restart::run(&mut board, None).await?, &part) {
+        Ok(match verify::was_reset(&restart::run(&mut board, &[]).await?, &part) {
             Verdict::Verified(evidence) => Finding::Held(evidence.to_string()),
             // A part that always starts in its boot ROM has no vector to stop at.
             Verdict::Unverified(gap) if part.boot_address().is_none() => Finding::NotChecked(gap.because),
@@ -139,7 +139,7 @@ impl Runner<'_> {
         let session = self.session(CancellationToken::new());
         let reset = async {
             let mut target = self.board(&session, Recovery::Reset).await?;
-            Ok(verify::was_reset(&restart::run(&mut target, None).await?, &target.part()))
+            Ok(verify::was_reset(&restart::run(&mut target, &[]).await?, &target.part()))
         };
         let verdict = reset.await.unwrap_or_else(Verdict::Failed);
         self.wind_up(&session).await;

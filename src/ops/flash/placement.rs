@@ -5,12 +5,9 @@ use serde_json::json;
 use super::{Region, backup, boot};
 use crate::base::{ErrorKind, Failure, Span, hex};
 use crate::devicedb::{Provenance, USUAL_FLASH_BASE};
-use crate::effects::{self, ClearedRead};
 use crate::program::image::{Format, Image};
 use crate::reports::{Hex, Placement, ranges};
 use crate::session::{Board, Identity};
-
-const END_LEN: u32 = 256;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -172,13 +169,6 @@ impl Placed {
             region.admit(span, &image.section_at(stray).map_or("the data".into(), |name| format!("section {name}")))?;
         }
         Ok(())
-    }
-
-    /// The last words of the program. Constants and initial values are linked there, so they tell builds apart.
-    pub fn end(&self) -> Option<ClearedRead> {
-        let last = self.image.last_program_span()?;
-        let start = last.last().saturating_sub(END_LEN - 1).max(last.start);
-        effects::clear(Span::between(start, last.end()).aligned(4)).ok()
     }
 
     /// What it takes, if anything more than a reset, for this image to boot.

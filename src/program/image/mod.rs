@@ -145,11 +145,14 @@ impl Image {
         self.code.iter().any(|span| span.contains(address)) || self.bytes.byte(address).is_some()
     }
 
-    /// The last run of bytes, but for data that an ELF places apart from its code: a program may rewrite its settings.
-    pub fn last_program_span(&self) -> Option<Span> {
-        let has_code = |group: &Span| self.code.iter().any(|code| code.overlaps(*group));
-        let program = Span::merge(self.bytes.spans(), ALIGNMENT_GAP).into_iter().rfind(has_code);
-        self.bytes.spans().filter(|span| program.is_none_or(|program| program.covers(*span))).last()
+    /// Its bytes, but for data that an ELF places apart from its code and vectors: a program may rewrite its settings.
+    pub fn program_bytes(&self) -> Sparse {
+        let table = self.vector_table(|address| address).map(|table| Span::word(table.address));
+        let mut groups = Span::merge(self.bytes.spans(), ALIGNMENT_GAP);
+        if groups.iter().any(|group| self.code.iter().any(|code| code.overlaps(*group))) {
+            groups.retain(|group| self.code.iter().chain(&table).any(|part| part.overlaps(*group)));
+        }
+        self.bytes.within(groups)
     }
 
     /// The words at `address`, if they could be a stack top and a Thumb entry point.
