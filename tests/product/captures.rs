@@ -81,3 +81,17 @@ fn a_plan_replaces_its_own_report_and_keeps_another_plans() {
     let names_first = |path| fs::read_to_string(path).unwrap().contains("a&amp;b");
     assert_eq!(reports.iter().map(names_first).collect::<Vec<_>>(), [true, false]);
 }
+
+#[test]
+fn the_file_of_a_long_result_lasts_until_newer_ones_fill_the_room() {
+    let mut session = Session::start("f407", &[]);
+    let mut read = || {
+        let result = session.call("read_memory", json!({"address": FLASH, "length_bytes": 2048})).verified();
+        std::path::PathBuf::from(result["bytes_file"].as_str().unwrap())
+    };
+    let paths: Vec<_> = (0..25).map(|_| read()).collect();
+    assert!(paths.iter().all(|path| path.exists()));
+    std::fs::File::options().write(true).open(&paths[1]).unwrap().set_len(256 << 20).unwrap();
+    read();
+    assert!(!paths[0].exists() && paths[2..].iter().all(|path| path.exists()));
+}
