@@ -108,7 +108,6 @@ pub(super) enum Fact {
     SwoText { port: u8, bytes: usize, matched: Matched, when: Capture },
     ReplyMatched(usize),
     ReplyAndPrompt(usize, String),
-    ReplyAndSilence(usize),
 }
 
 /// Which SWO capture some text came from.
@@ -184,13 +183,16 @@ impl fmt::Display for Fact {
 
             Self::PrintedAfterStart(Matched::NothingExpected) => write!(out, "console text arrived after the start"),
             Self::PrintedAfterStart(_) => write!(out, "its boot text matched `expect`"),
-            Self::GettingOn(Activity::Working) => write!(out, "it was not stuck in a wait"),
+            Self::GettingOn(Activity::Working) => write!(out, "it was not found in a wait"),
             Self::GettingOn(Activity::Ticking(count)) => write!(out, "its tick count {count} advanced"),
             Self::GettingOn(Activity::Parked(place)) => {
                 write!(out, "it rests in an empty loop in {}, with interrupts enabled", place.brief())
             }
             Self::GettingOn(Activity::Exited) => write!(out, "it has ended, with exit code 0"),
             Self::GettingOn(Activity::AwaitingInput(flag)) => write!(out, "it waits for input at {}", flag.name),
+            Self::GettingOn(Activity::Polling(name)) => {
+                write!(out, "it polls {name} with interrupts enabled, and was not seen to get past that")
+            }
             Self::AllClear(watched) => {
                 write!(
                     out,
@@ -252,9 +254,6 @@ impl fmt::Display for Fact {
             }
             Self::ReplyAndPrompt(bytes, prompt) => {
                 write!(out, "{bytes} bytes of reply after the send, echo aside, and then the prompt {prompt:.60?}")
-            }
-            Self::ReplyAndSilence(bytes) => {
-                write!(out, "the echo, then {bytes} bytes of readable text, and then silence")
             }
         }
     }

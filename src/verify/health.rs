@@ -102,6 +102,10 @@ fn waiting(stuck: &Stuck, wording: &Wording<'_>) -> Verdict {
             format!("the program waits in {place} for its tick count {count}, which stands still"),
             "Check that the tick's timer runs, that its handler counts, and that nothing masks it.",
         ),
+        Some(Awaited::Variable(name)) => (
+            format!("the program waits in {place} for its variable {name}"),
+            "Enable interrupts before the wait, so that a handler can end it.",
+        ),
         None => (
             format!("the program was in {place} and may be stuck"),
             "Check that each handler clears its flag and returns, and that nothing leaves interrupts masked.",

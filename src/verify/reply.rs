@@ -60,9 +60,8 @@ pub fn replied(request: &Request, exchange: &Exchange) -> Verdict {
         (_, Some(pattern), ..) => gap(&format!("the reply did not match `{pattern}` in time"), &longer(pattern)),
         (Ending::Prompt, _, _, Some(prompt)) => verified(Fact::ReplyAndPrompt(length, prompt.clone())),
         (_, _, Some(pattern), _) => gap(&format!("the prompt `{pattern}` did not come in time"), &longer(pattern)),
-        (Ending::Silence, ..) if exchange.echoed && !exchange.echo_runs_on => verified(Fact::ReplyAndSilence(length)),
         (Ending::Silence, ..) => gap(
-            "text followed the send, but with no echo, prompt or match of `expect` it may be a log line that came anyway",
+            "text followed the send, but with no prompt or match of `expect` it may be a log line that came anyway",
             "Read `reply`. To have it verified, give `expect` or `prompt`.",
         ),
         _ => gap(

@@ -44,6 +44,18 @@ fn a_delay_whose_tick_is_dead_says_why() {
 }
 
 #[test]
+fn a_wait_on_a_variable_is_named_and_is_in_vain_with_interrupts_masked() {
+    let mut session = Session::start("f407", &[]);
+    for level in LEVELS {
+        start(&mut session, &habit("waits_for_interrupt", level).elf()).verified().says("verified_by", "polls sensors");
+    }
+    let masked = start(&mut session, &habit("waits_masked", "-O0").elf());
+    masked.unverified("for its variable sensors").unverified("interrupts are masked");
+    // Inlined into `main`, it has no way to unmask them again.
+    start(&mut session, &habit("waits_masked", "-Os").elf()).failed("dead_end");
+}
+
+#[test]
 fn a_cortex_m0_is_judged_alike() {
     for level in LEVELS {
         let mut session = Session::start("g071", &[]);

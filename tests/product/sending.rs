@@ -90,7 +90,7 @@ fn text_from_before_the_send_or_that_comes_anyway_is_no_reply() {
         desk.client.finish(id)
     };
     answer_with(&format!("tick 2\r\n{PROMPT}")).unverified("unasked");
-    answer_with("42\r\n").unverified("no echo, prompt or match").has("reply", "42\n").has("ended_by", "silence");
+    answer_with("42\r\n").unverified("no prompt or match").has("reply", "42\n").has("ended_by", "silence");
 }
 
 /// Sends `arguments` to a device that answers with `answer` once it has read the command.
@@ -175,13 +175,13 @@ fn a_log_line_from_firmware_that_does_not_answer_is_no_reply() {
         for (text, ending) in [("status", "cr"), ("temperature", "none")] {
             session.start_program(&elf, true, json!({"expect": "logger ready"})).verified();
             let result = session.call("send_console", json!({"text": text, "line_ending": ending, "seconds": 20}));
-            result.unverified("no echo, prompt or match").says("reply", "is stable");
+            result.unverified("no prompt or match").says("reply", "is stable");
         }
 
         let elf = Firmware::new("rtt").on_segger().flag(level).flag("-DUNMOVED").elf();
         session.start_program(&elf, false, json!({"console": "rtt", "expect": "hello"})).verified();
         let result = session.call("send_console", json!({"via": "rtt", "text": "status", "seconds": 20}));
-        result.unverified("no echo, prompt or match").has("reply", "battery low\n");
+        result.unverified("no prompt or match").has("reply", "battery low\n");
     }
 }
 
@@ -197,5 +197,11 @@ fn a_send_takes_plain_text_for_its_patterns_and_fails_on_the_reply_and_not_on_th
     send(json!({"expect": "(ok)", "fail_on": "error"}), "(ok)\r\n> ").verified().has("expect_matched", true);
     let both = send(json!({"expect": "done", "fail_on": "error", "seconds": 20}), "done\r\nerror 5: busy\r\n> ");
     both.failed("fail_on_matched").has("fail_on_line", "error 5: busy").has("ended_by", "fail_on");
-    send(json!({"seconds": 20}), "cleared\r\n").verified().has("ended_by", "silence");
+}
+
+#[test]
+fn a_new_log_line_after_the_echo_is_no_reply() {
+    let (mut desk, mut device) = Desk::new();
+    let result = exchange(&mut desk, &mut device, json!({"text": "save", "seconds": 20}), b"save\r\nbattery low\r\n");
+    result.unverified("no prompt or match").has("reply", "battery low\n").has("ended_by", "silence");
 }

@@ -188,6 +188,13 @@ A_HABIT void delays_with_no_tick(void)
     delay_ms(10);
 }
 
+A_HABIT void waits_masked(void)
+{
+    SYST_CSR = 0;
+    MASK();
+    while (sensors == 0) {}
+}
+
 #ifdef HANDLER_DELAYS
 void UART_IRQHandler(void)
 {

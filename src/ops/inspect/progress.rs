@@ -104,7 +104,11 @@ impl<'a> Examination<'a> {
                 self.advancing(&ticks, 2).await?.map(|_| Activity::Parked(place.clone()))
             }
             (Glance::Waiting { inputs, .. }, _) if inputs.iter().all(|input| input.address.is_some()) => {
-                self.in_wait(inputs).await?.ok()
+                match self.in_wait(inputs).await? {
+                    // With no tick to show that interrupts are taken, only a halt tells.
+                    Ok(polling @ Activity::Polling(_)) => self.advancing(&ticks, 2).await?.map(|_| polling),
+                    outcome => outcome.ok(),
+                }
             }
             _ => None,
         })
@@ -148,6 +152,7 @@ impl<'a> Examination<'a> {
         };
         let is_blocked = self.is_blocked(found.wait().is_some_and(|wait| wait.unmasks)).await?;
         let awaited = match outcome {
+            Ok(Activity::Polling(name)) if found.is_masked => Some(Awaited::Variable(name)),
             Ok(_) if is_blocked => None,
             Ok(activity) => return Ok(Condition::GettingOn(activity)),
             Err(Awaited::Flag(flag)) if !is_blocked && self.gets_past(&flag, found, look).await? => {
@@ -187,13 +192,17 @@ impl<'a> Examination<'a> {
                 None => Err(Awaited::Clock(self.name_of(clock))),
             });
         }
+        let polled = inputs.iter().find_map(Input::variable).map(|at| Activity::Polling(self.name_of(at)));
         let (chip, inputs) = (self.inspector.chip().clone(), inputs.to_vec());
         let flag = move |input: &Input| Some(Flag::at(input.register()?, input.mask, &chip));
         let flags: Vec<Flag> = in_background(move || Ok(inputs.iter().filter_map(flag).collect())).await?;
         Ok(match flags.iter().find(|flag| flag.is_pin || flag.is_reception && self.has_printed) {
             Some(input) => Ok(Activity::AwaitingInput(input.clone())),
             // A variable is for an interrupt to change, as in a kernel's idle task.
-            None => flags.into_iter().next().map_or(Ok(Activity::Working), |flag| Err(Awaited::Flag(flag))),
+            None => flags
+                .into_iter()
+                .next()
+                .map_or(Ok(polled.unwrap_or(Activity::Working)), |flag| Err(Awaited::Flag(flag))),
         })
     }
 

@@ -37,4 +37,6 @@ pub enum Activity {
     Parked(Place),
     Exited,
     AwaitingInput(Flag),
+    /// The name of a variable that it polls. Only the program knows whether an interrupt will ever change it.
+    Polling(String),
 }

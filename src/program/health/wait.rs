@@ -28,6 +28,8 @@ pub enum Awaited {
     Flag(Flag),
     /// The name of a count that stands still.
     Clock(String),
+    /// The name of a variable that no interrupt can change.
+    Variable(String),
 }
 
 /// Some bits of a peripheral's register.

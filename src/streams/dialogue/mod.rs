@@ -89,8 +89,6 @@ pub struct Exchange {
     /// All that came, as it came.
     pub raw: Vec<u8>,
     pub echoed: bool,
-    /// The echo is only the beginning of a line, which a log line could have as well.
-    pub echo_runs_on: bool,
     pub matches: Matches,
     /// Reply and prompt hold nothing that the bytes sent, coming back, would not explain.
     pub only_echo: bool,
@@ -178,7 +176,6 @@ pub async fn converse(
                 only_chatter: is_chatter(&parts.reply, &unasked)
                     || is_echo_in_chatter(&parts.reply, &unasked, &request.bytes),
                 may_be_late,
-                echo_runs_on: parts.echo_runs_on,
                 matches: Matches {
                     expect: expected.map(|found| Match::at(&all, found)),
                     fail_on: failed_early.or(failed.map(|found| Match::at(&all, found))),

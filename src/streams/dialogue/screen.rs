@@ -84,8 +84,6 @@ pub fn awaits_input(screen: &str, stated_prompt: Option<&Pattern>) -> bool {
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Parts {
     pub echoed: bool,
-    /// The echo is only the beginning of a line, as a log line that starts with the same letters would be.
-    pub echo_runs_on: bool,
     pub before_echo: String,
     pub reply: String,
     pub prompt: Option<String>,
@@ -123,7 +121,6 @@ pub fn split(screen: &str, sent: &str, stated_prompt: Option<&Pattern>) -> Parts
             // With no line ending, the reply follows on the echo's line.
             note_echo();
             awaited.next();
-            parts.echo_runs_on = true;
             kept += rest;
         } else {
             kept += line;
