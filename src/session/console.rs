@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::ledger::Seen;
 use super::{Probe, Session};
 use crate::base::settings::{ConsoleSetting, Settings};
 use crate::base::{ErrorKind, Failure, ProbeSerial, files};
 use crate::engine::{Freshness, ProbeList};
 use crate::streams::{Heard, Line, Listen, Matches, Message, Port, Reading, Stream, Tuning, decode, serial};
 
+const STATED: &str = "STLINK_MCP_CONSOLE";
 const HALTED_DRAIN_LIMIT: Duration = Duration::from_secs(1);
 const TELLING_LIMIT: Duration = Duration::from_millis(500);
 
@@ -97,6 +99,29 @@ pub async fn line(
     line
 }
 
+/// Any serial port, open.
+pub async fn named_line(session: &Session, path: &str, tuning: Tuning) -> Result<Arc<Line>, Failure> {
+    open_line(session, path, tuning, None, true).await
+}
+
+/// Opening a port raises DTR, which no program can prevent on Linux. One that `may_reset` its board does so unseen.
+async fn open_line(
+    session: &Session,
+    path: &str,
+    tuning: Tuning,
+    known: Option<Arc<Line>>,
+    may_reset: bool,
+) -> Result<Arc<Line>, Failure> {
+    let ports = &session.host.ports;
+    let open_at = ports.line_at(path).filter(|line| line.is_open()).and_then(|line| line.speed());
+    let line = ports.open_line(path, tuning, known).await?;
+    if may_reset && line.speed() != open_at {
+        let effects = &mut session.log().effects;
+        effects.reset = effects.reset.max(Seen::Unknown);
+    }
+    Ok(line)
+}
+
 /// The end of what the console has received. It stays there for later calls.
 pub fn recent_text(probe: &Probe) -> String {
     const KEPT: u64 = 16 << 10;
@@ -158,7 +183,9 @@ async fn try_open(probe: &mut Probe, tuning: Tuning) -> Result<Arc<Line>, Failur
         })?,
     };
     probe.session.log().console_port = Some(port.clone());
-    let line = probe.session.host.ports.open_line(&port.path, tuning, known).await?;
+    // Neither a probe's own port nor a pseudo-terminal has a DTR line.
+    let may_reset = port.source == STATED && !serial::is_pseudo_terminal(&serial::resolved(&port.path));
+    let line = open_line(&probe.session, &port.path, tuning, known, may_reset).await?;
     line.set_owner(serial, port);
     let console = &mut probe.state_mut().console;
     (console.stream, console.line) = (line.stream.clone(), Some(line.clone()));
@@ -174,7 +201,7 @@ pub fn find_port(settings: &Settings, serial: &ProbeSerial, list: Option<&ProbeL
         }
     };
     let from = |source| move |path: String| Port { path, source };
-    (stated.cloned().map(from("STLINK_MCP_CONSOLE")))
+    (stated.cloned().map(from(STATED)))
         .or_else(|| by_udev_name(serial).map(from("udev serial name")))
         .or_else(|| Some(list?.port_of(serial)?.location.clone()).map(from("probe list")))
         .or_else(|| by_usb_serial(serial).map(from("USB serial number")))

@@ -228,3 +228,11 @@ fn a_probes_console_by_another_name_is_the_same_stream_with_a_mark_at_each_reset
     let again = session.client.call("capture_console", arguments).verified().says("marks", "reset");
     again.says("console", boot["console"].as_str().unwrap());
 }
+
+#[test]
+fn a_call_that_opens_a_port_does_not_deny_the_reset_that_dtr_may_cause() {
+    let (mut desk, _device) = Desk::new();
+    desk.capture(json!({"seconds": 0.01})).has("target_was_reset", false);
+    desk.call("release_probe", json!({})).verified();
+    desk.capture(json!({"seconds": 0.01})).has("target_was_reset", Value::Null);
+}

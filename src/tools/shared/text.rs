@@ -156,7 +156,7 @@ impl LineArgs {
         let line = match named_port(&self.port, &self.probe_serial)? {
             Some(path) => {
                 report.console_port = Some(path.to_owned());
-                session.host.ports.open_line(path, tuning, None).await?
+                console::named_line(session, path, tuning).await?
             }
             None => console::line(session, self.probe_serial.clone(), tuning, queueing).await?,
         };
