@@ -273,7 +273,7 @@ impl<'a> Scene<'a, '_> {
                 let any = self.shelf.pick(rng, |program| is_for_flash(self.shelf, program));
                 let flashed = self.in_flash().filter(|_| rng.u8(..3) > 0);
                 let mut arguments = self.image(rng, flashed.unwrap_or(any));
-                arguments["allow_reset"] = json!(rng.u8(..4) == 0);
+                arguments["allow_reset"] = json!(rng.u8(..4) == 0 || !self.shelf.model.boots_from_flash());
                 (arguments, flashed.or(Some(any)), flashed.is_some() && is_readable)
             }
             "profile" => (json!({}), Some(program), is_right && is_moving),

@@ -68,7 +68,10 @@ fn the_n6s_external_flash_is_written_through_its_loader_with_the_signing_hint() 
         .says("target_changes", "RAM")
         .has("/erased_beyond_image/bytes", 0);
     assert_eq!(session.memory(EXTERNAL_FLASH, image.len()), image);
-    session.call("verify_firmware", json!({"image_path": path})).verified().says("target_changes", "RAM");
+    let looked = session.call("verify_firmware", json!({"image_path": path})).failed("invalid_argument");
+    looked.says("next_step", "allow_reset").has("target_changes", json!([]));
+    let compared = session.call("verify_firmware", json!({"image_path": path, "allow_reset": true}));
+    compared.verified().says("target_changes", "RAM");
     session.call("flash_firmware", json!({"image_path": path, "start": true})).failed("invalid_argument");
     session.call("flash_firmware", json!({"image_path": Firmware::new("hello").hex()})).failed("unsupported");
 
@@ -83,11 +86,13 @@ fn the_n6s_external_flash_is_written_through_its_loader_with_the_signing_hint() 
 fn the_n6_in_flash_boot_is_refused_before_its_loader_runs() {
     let mut session = Session::start("n657", &["flash-boot"]);
     session.call("board_state", json!({})).has("boot_mode", "flash");
-    for tool in ["flash_firmware", "verify_firmware"] {
-        session
-            .call(tool, json!({"image_path": Firmware::new("hello").model("n657").bin()}))
-            .failed("flash_boot")
-            .says("next_step", "BOOT1");
+    let path = Firmware::new("hello").model("n657").bin();
+    let calls = [
+        ("flash_firmware", json!({"image_path": path})),
+        ("verify_firmware", json!({"image_path": path, "allow_reset": true})),
+    ];
+    for (tool, arguments) in calls {
+        session.call(tool, arguments).failed("flash_boot").says("next_step", "BOOT1");
     }
     assert!(session.events("erase").is_empty());
     assert!(session.launches().iter().all(|launch| !launch.contains(" -el ")));
