@@ -103,6 +103,14 @@ pub(super) fn note_ours(probe: &Probe, register: u32, bits: u32) {
     save(probe, &record);
 }
 
+/// Some of those were seen clear again.
+pub(super) fn note_cleared(probe: &Probe, register: u32, bits: u32) {
+    let mut record = load(probe);
+    record.ours.entry(register).and_modify(|ours| *ours &= !bits);
+    record.ours.retain(|_, ours| *ours != 0);
+    save(probe, &record);
+}
+
 /// Without power the bits are gone.
 pub(super) fn forget(probe: &Probe) {
     save(probe, &Record { ours: Bits::new(), programmers: Bits::new(), ..load(probe) });

@@ -37,6 +37,7 @@ pub mod trace_unit;
 pub mod trials;
 mod turns;
 pub mod watch;
+pub mod watchdogs;
 
 pub use board::Board;
 pub use flash_io::{Access, ReadBack};

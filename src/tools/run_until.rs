@@ -43,8 +43,8 @@ arguments! {
         condition: Option<String>,
         /// Restart the program first.
         from_reset: bool,
-        /// Stop the watchdogs while the core is halted.
-        freeze_watchdogs: bool,
+        /// false lets watchdogs run in a halt.
+        freeze_watchdogs: Option<bool>,
         /// Longest wait. Default 10.
         seconds: Option<Duration>,
         board: BoardArgs,
@@ -97,9 +97,14 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
     let mut runner = Runner::halt(inspector, program, args.from_reset).await?;
     // What is refused below must not swallow the news of a reset.
     report.reset_before_call = runner.stop.reset;
-    if args.freeze_watchdogs {
-        runner.inspector.target.freeze_watchdogs().await?;
-        report.watchdogs_frozen = true;
+    // Unless it was asked for, it is only tried, and only where DBGMCU is known to answer.
+    if args.freeze_watchdogs.unwrap_or_else(|| runner.inspector.part().dbgmcu_control().is_some()) {
+        match runner.inspector.target.freeze_watchdogs().await {
+            Ok(()) => report.watchdogs_frozen = true,
+            Err(Failure { kind: ErrorKind::WriteFailed | ErrorKind::ReadFailed, .. })
+                if args.freeze_watchdogs.is_none() => {}
+            Err(failure) => return Err(failure),
+        }
     }
     let mut groundwork = runner.check_image().await?;
     let points = runner.breakpoints(&goal.addresses()).await?;
@@ -195,7 +200,7 @@ async fn goal(args: &Args, program: Arc<Program>) -> Result<Goal, Failure> {
 }
 
 async fn refuse_before_halting(inspector: &mut Inspector, goal: &Goal, args: &Args) -> Result<(), Failure> {
-    if args.freeze_watchdogs && inspector.part().watchdog_freezes().is_empty() {
+    if args.freeze_watchdogs == Some(true) && inspector.part().watchdog_freezes().is_empty() {
         return Err(Failure::new(ErrorKind::Unsupported, "where this part has its watchdog freeze bits is not known")
             .next("Have the firmware set them in DBGMCU, and leave out freeze_watchdogs."));
     }

@@ -26,7 +26,7 @@ pub fn mishap(stop: &Stop, diagnosis: Option<&str>) -> Option<Failure> {
         let message = format!("the target was reset, by {cause}; the core is now held at {}", hex(stop.pc()));
         return Some(
             Failure::new(ErrorKind::WasReset, message)
-                .next("Call again to go on from there. A watchdog runs on in a halt unless freeze_watchdogs is true."),
+                .next("Call again to go on from there. A watchdog runs on in a halt unless watchdogs_frozen is true."),
         );
     }
     let cause = diagnosis.map(|cause| format!(": {cause}")).unwrap_or_default();

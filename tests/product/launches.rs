@@ -33,10 +33,12 @@ fn each_tool_takes_a_known_number_of_launches() {
         ("read_option_bytes", json!({}), 1),
         ("read_fault_status", json!({}), 1),
         ("core_registers", json!({}), 4),
-        ("save_dump", json!({"dump_path": dump}), 4),
+        // Four of them freeze the watchdogs and let them go.
+        ("save_dump", json!({"dump_path": dump}), 8),
         ("core_registers", json!({"dump_path": dump, "probe_serial": null}), 0),
         ("run_until", json!({"elf_path": elf, "location": "main", "from_reset": true}), 2),
-        ("release_probe", json!({}), 1),
+        // Two of them take back the freeze bits.
+        ("release_probe", json!({}), 3),
         ("flash_firmware", json!({"image_path": built("shell"), "start": true, "expect": "\\S"}), 7),
         ("send_console", json!({"text": "help"}), 0),
         ("run_firmware", json!({"elf_path": Firmware::new("hello").ram().elf(), "expect": HELLO}), 2),

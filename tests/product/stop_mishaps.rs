@@ -51,12 +51,14 @@ fn a_fault_a_reset_or_an_assert_on_the_way_is_never_the_stop_asked_for() {
 fn a_watchdog_that_fires_in_a_hold_is_reported_and_a_frozen_one_does_not_fire() {
     let mut boards = [true, false].map(|freeze| {
         let mut board = Board::running("f407", Firmware::new("stops"), false, &[]);
-        board.until(json!({"location": "go_wrong", "freeze_watchdogs": freeze})).verified();
+        // Freezing is the default.
+        let choice = (!freeze).then_some(false);
+        board.until(json!({"location": "go_wrong", "freeze_watchdogs": choice})).verified();
         assert_eq!(board.word(0xE004_2008), if freeze { 3 << 11 } else { 0 });
         board.order(WATCHDOG);
         // Two rounds on, it has been started and fed.
         let rounds = board.word(board.address("rounds"));
-        board.until(json!({"location": "add", "condition": format!("rounds > {rounds}")}));
+        board.until(json!({"location": "add", "condition": format!("rounds > {rounds}"), "freeze_watchdogs": choice}));
         board
     });
     let [frozen, free] = &mut boards;
@@ -66,6 +68,18 @@ fn a_watchdog_that_fires_in_a_hold_is_reported_and_a_frozen_one_does_not_fire() 
     free.until(json!({"location": "add"})).verified();
     frozen.until(json!({"step": "over"})).verified();
     assert!(frozen.session.events("reset").iter().all(|reset| reset["cause"] != "watchdog"));
+}
+
+#[test]
+fn a_dump_that_takes_longer_than_the_watchdog_allows_does_not_reset_the_board() {
+    let (rig, elf) = (Rig::start_with(&["h743"], &[], &["--timing", "measured"]), Firmware::new("stops").model("h743"));
+    let mut board = Board { session: Session::on(rig, &[]), elf: elf.elf() };
+    board.session.start_program(&board.elf, false, json!({"expect": "ready to stop"})).verified();
+    board.order(WATCHDOG);
+    let dump = json!({"dump_path": board.session.rig.dir().join("board.core"), "elf_path": board.elf});
+    board.session.call("save_dump", dump).verified().has("target_changes", json!([]));
+    assert!(board.session.events("reset").iter().all(|reset| reset["cause"] != "watchdog"));
+    assert_eq!(board.word(0x5C00_1054), 0);
 }
 
 #[test]

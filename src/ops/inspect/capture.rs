@@ -4,11 +4,11 @@ use std::time::SystemTime;
 
 use super::{Inspector, by_batch, may_be_ram};
 use crate::base::{ErrorKind, Failure, Span};
-use crate::cortexm::{CPUID, Cpu, SHPR3};
+use crate::cortexm::{CPUID, CoreState, Cpu, SHPR3};
 use crate::effects::{self, ClearedRead};
 use crate::program::dump::{CoreRecord, Device, Dump, ImageRecord, Record, image_hash};
 use crate::program::image::{Run, Sparse, ram_in_use};
-use crate::session::{AfterHalt, Look, Readable, Snapshot, console};
+use crate::session::{AfterHalt, Look, Readable, Readout, Snapshot, console, watchdogs};
 use crate::verify::{self, Verdict};
 
 /// At about 8 ms a KB, this keeps a halt under 20 s.
@@ -31,6 +31,20 @@ pub async fn capture(inspector: &mut Inspector, elf_name: String) -> Result<Capt
         true => inspector.read_identified(&[]).await.map(|(readout, identity)| (readout, Some(identity)))?,
         false => (inspector.read(&[]).await?, None),
     };
+    // Reading RAM takes longer than most watchdogs allow. Whoever holds a halted core has chosen already.
+    let is_halted = first.look.state() == CoreState::Halted;
+    let frozen = if is_halted { Default::default() } else { watchdogs::freeze(&mut inspector.target).await };
+    let captured = take(inspector, &first, identity, elf_name).await;
+    watchdogs::thaw(&mut inspector.target, frozen).await;
+    captured
+}
+
+async fn take(
+    inspector: &mut Inspector,
+    first: &Readout,
+    identity: Option<Verdict>,
+    elf_name: String,
+) -> Result<Captured, Failure> {
     let sections = inspector.program.as_ref().map(|program| program.image.writable()).unwrap_or_default();
     let mut wanted = ram_in_use(&sections, initial_sp(inspector, &first.look).await?);
     let mut ram = within_limit(&wanted);
