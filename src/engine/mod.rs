@@ -101,6 +101,13 @@ pub struct Abilities {
     pub tells_sectors: bool,
 }
 
+impl Abilities {
+    /// Its reads are fast of themselves, and so between calls too.
+    pub fn stays_connected(self) -> bool {
+        self.has_fast_reads && !self.has_gdb_server
+    }
+}
+
 /// How a call's turn has left things.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct TurnEnd {

@@ -20,7 +20,9 @@ proc w_run {args} {
 }
 
 proc w_describe {} {
-    return "$::w_foreign [lindex [split [adapter speed]] 2]"
+    # Not every adapter has a clock.
+    catch {adapter speed} speed
+    return "$::w_foreign [lindex [split $speed] 2]"
 }
 
 proc w_set_bus_flags {bits mask} {

@@ -27,9 +27,9 @@ report! {
         connect_mode: Option<&'static str>,
         /// How a core that the call halted or started was left.
         core_after: Option<&'static str>,
-        /// A GDB server stays on the probe until `release_probe`.
+        /// The probe stays held until `release_probe`.
         gdb_server_held: bool,
-        /// The client whose call started that server.
+        /// The client whose call began that hold.
         held_by: Option<String>,
         /// The core is no longer where this client's `run_until` left it, and why.
         stop_lost: Option<&'static str>,
@@ -55,7 +55,7 @@ report! {
         defmt_frames_lost: u64,
         /// The access port is a guess.
         access_port_warning: Option<String>,
-        /// The call first stopped a GDB server that held the probe.
+        /// The call first ended a hold on the probe.
         released_probe_first: Option<String>,
         /// Another client has released this probe.
         release_note: Option<String>,

@@ -136,11 +136,17 @@ pub async fn open(probe: &mut Probe) {
 }
 
 /// Waits out the window that began at `started`, or until the match has settled.
-pub(super) async fn wait(probe: &Probe, listen: &Listen, started: Instant) -> Result<Matches, Failure> {
+pub(super) fn wait(
+    probe: &Probe,
+    listen: &Listen,
+    started: Instant,
+) -> impl Future<Output = Result<Matches, Failure>> + use<> {
     let rest = Listen { window: listen.window.saturating_sub(started.elapsed()), ..listen.clone() };
-    let (call, stream) = (probe.call(), &probe.state().console.stream);
-    let reading = Reading::by(&call);
-    stream.wait(&call, &rest, &reading, stream.since_start(&reading)).await
+    let (call, stream) = (probe.call(), probe.state().console.stream.clone());
+    async move {
+        let reading = Reading::by(&call);
+        stream.wait(&call, &rest, &reading, stream.since_start(&reading)).await
+    }
 }
 
 pub(super) fn take_heard(probe: &mut Probe, listen: &Listen, matches: Matches) -> Heard {

@@ -43,6 +43,13 @@ impl ReadBack {
     pub(super) fn awake(bytes: Sparse) -> Self {
         Self { bytes, asleep: false, left_its_halt: false, _sealed: Sealed }
     }
+
+    /// Both, and `later` where they overlap.
+    #[must_use]
+    pub fn then(&self, later: &Self) -> Self {
+        let (asleep, left_its_halt) = (self.asleep || later.asleep, self.left_its_halt || later.left_its_halt);
+        Self { bytes: self.bytes.joined(&later.bytes), asleep, left_its_halt, _sealed: Sealed }
+    }
 }
 
 /// What the programmer said of an erase or write. Only a read-back tells what happened.
@@ -94,6 +101,12 @@ pub async fn read(board: &mut Board, access: Access, reads: Vec<ClearedRead>) ->
 pub async fn layout_registers(board: &mut Board, addresses: &[u32]) -> Result<BTreeMap<u32, u32>, Failure> {
     let reply = while_stopped(board, addresses.iter().copied().map(Op::word).collect()).await?;
     Ok(reply.iter().flat_map(|it| addresses.iter().filter_map(|&at| Some((at, it.word_at(at)?)))).collect())
+}
+
+/// The sectors as the engine's flash driver has them, in the order of its numbers.
+pub async fn sectors(board: &mut Board) -> Result<Vec<Span>, Failure> {
+    let reply = under_reset(board, vec![Op::Sectors]).await?;
+    if reply.sectors.is_empty() { Err(reply.explain("find the flash's sectors")) } else { Ok(reply.reply.sectors) }
 }
 
 /// None, if they could not be read.

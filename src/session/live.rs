@@ -159,10 +159,13 @@ async fn core_state(probe: &mut Probe) -> Result<Option<CoreState>, Failure> {
     Ok(state)
 }
 
-/// Memory, with no more of a look than tells sleep, a stop, a reset and the data cache, if the channel is open.
+/// Memory, with no more of a look than tells sleep, a stop, a reset and the data cache, if reads are fast.
 pub(super) async fn read_briefly(board: &mut Board, reads: Vec<ClearedRead>) -> Result<Readout, Failure> {
-    let Some(opening) = live(&board.probe).map(|live| live.look.clone()) else {
-        return readout::read(board, reads, ImageReads::default()).await;
+    let earlier = live(&board.probe).map(|live| &live.look).or(board.probe.state().whole_look.as_ref());
+    let Some(opening) = earlier.cloned() else {
+        let readout = readout::read(board, reads, ImageReads::default()).await?;
+        board.probe.state_mut().whole_look = board.abilities().stays_connected().then(|| readout.look.clone());
+        return Ok(readout);
     };
     let (spans, flags): (Vec<Span>, _) =
         (reads.iter().map(ClearedRead::span).collect(), board.identity.part.reset_flags());

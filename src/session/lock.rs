@@ -9,7 +9,7 @@ use crate::base::locks::{attempt, open, poll, unusable};
 use crate::base::{Call, Detail, ErrorKind, Failure, ProbeSerial};
 
 const PROBE_WAIT: Duration = Duration::from_secs(10);
-const HOLD_MARK: &str = ", which keeps a GDB server on it";
+const HOLD_MARK: &str = ", which holds it until it is released";
 
 /// How long a holder keeps the probe.
 #[derive(Clone, Copy, PartialEq)]

@@ -10,6 +10,7 @@ pub mod dbgmcu;
 pub mod debugger;
 pub mod decoder;
 pub mod flash_io;
+mod glances;
 mod hold;
 mod host;
 pub mod identify;

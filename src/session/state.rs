@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Identity;
 use super::console::Console;
 use super::hold::Hold;
 use super::idle::Rest;
 use super::ledger::Ledger;
 use super::lock::ProbeLock;
 use super::rtt::Rtt;
+use super::{Identity, Look};
 use crate::base::ProbeSerial;
 use crate::engine::Engine;
 use crate::streams::Stream;
@@ -27,6 +27,8 @@ pub(super) struct State {
     pub hold: Option<Hold>,
     pub console: Console,
     pub rtt: Rtt,
+    /// What brief reads take the rest of their look from, while the engine keeps the probe open.
+    pub whole_look: Option<Look>,
     /// By ITM port.
     pub swo: BTreeMap<u8, Arc<Stream>>,
     pub turn: Turn,
@@ -70,6 +72,7 @@ impl State {
             hold: None,
             console: Console::default(),
             rtt: Rtt::default(),
+            whole_look: None,
             swo: BTreeMap::new(),
             turn: Turn::default(),
         }
@@ -87,7 +90,7 @@ impl State {
             engine.close().await;
         }
         self.save_ledger();
-        (self.lock, self.rest) = (None, None);
+        (self.lock, self.rest, self.whole_look) = (None, None, None);
     }
 
     /// Sets aside the RTT and SWO text so far.

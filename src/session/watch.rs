@@ -10,7 +10,7 @@ use super::look::{self, Extras};
 use super::marker::{self, Mark, Marker, Marking};
 use super::restart::Restart;
 use super::trace_unit::{self, Left};
-use super::{Board, Look, Sealed, console, debugger, rtt};
+use super::{Board, Look, Sealed, console, debugger, glances, rtt};
 use crate::base::{Detail, ErrorKind, Failure, hex};
 use crate::cortexm::NVIC_ISPR0;
 use crate::devicedb::ASLEEP_WORD;
@@ -70,6 +70,8 @@ pub struct Watched {
     pub looks: Vec<Look>,
     /// Those that a closer examination took afterwards.
     pub later_looks: Vec<Look>,
+    /// Those taken on the way, because a glance found the core in a fault handler or locked up.
+    pub crashes: Vec<Look>,
     pub first_look: FirstLook,
     pub lost_look: Option<LostLook>,
     pub marker: Marker,
@@ -97,10 +99,13 @@ pub async fn run(
     if restart.is_some() {
         marker::plant(board, &mut looks, &mut marking).await;
     }
-    let is_prompt = !looks.is_empty();
+    let (is_prompt, mut crashes) = (!looks.is_empty(), Vec::new());
     let heard = match board.probe.state_mut().rtt.start.take() {
         Some(start) => Ok(rtt::hear_start(board, start, listen, started).await?),
-        None => Err(console::wait(&board.probe, listen, started).await?),
+        None => {
+            let waiting = console::wait(&board.probe, listen, started);
+            Err(glances::during(board, waiting, &mut crashes).await?)
+        }
     };
 
     let extras = Extras { counts, reads_dbgmcu: true, ..Extras::default() };
@@ -134,6 +139,7 @@ pub async fn run(
         lasted: started.elapsed(),
         looks,
         later_looks: Vec::new(),
+        crashes,
         first_look,
         lost_look,
         marker: marking.outcome,

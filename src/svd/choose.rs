@@ -122,7 +122,7 @@ fn no_such_file(listing: &Listing, given: &str) -> Failure {
     let shown: String = given.chars().take(60).collect();
     let step = match nearest(&shown, listing.keys().map(String::as_str)) {
         Some(meant) => format!("Did you mean {meant}?"),
-        None if listing.is_empty() => "This install has no SVD files; STM32CubeCLT has them.".into(),
+        None if listing.is_empty() => "There are no SVD files: install STM32CubeCLT, or set STLINK_MCP_SVD_DIR.".into(),
         None => "Give a name such as STM32F407 or Core/Cortex-M7, not a path.".into(),
     };
     Failure::new(ErrorKind::NoSvd, format!("svd {shown:?} is not one of the SVD files of ST's tools")).next(step)

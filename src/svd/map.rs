@@ -169,7 +169,7 @@ impl RegisterMap {
         let chip = self.chip.device_name.as_deref().unwrap_or("this chip");
         let step = match self.chosen() {
             Ok((listing, _)) if !listing.is_empty() => "Name a file of its series with svd.",
-            _ => "Install STM32CubeCLT, which has the SVD files.",
+            _ => "Install STM32CubeCLT, or set STLINK_MCP_SVD_DIR to a folder of SVD files.",
         };
         Failure::new(ErrorKind::NoSvd, format!("no SVD file describes {chip}")).next(step)
     }

@@ -30,9 +30,9 @@ arguments! {
         /// Default 5.
         seconds: Option<Duration>,
         patterns: PatternArgs,
-        /// Poll between calls until release_probe.
+        /// Poll between calls; on with OpenOCD.
         keep_reading: Option<bool>,
-        /// Far faster; halts once, and a lockup gets reset.
+        /// ST: faster; halts once, and a lockup gets reset.
         live: bool,
         view: ViewArgs,
         board: BoardArgs,

@@ -51,8 +51,17 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
     }
     let mut board = args.board.connect(session, Recovery::Reset).await?;
     let mut region = Region::of(&board.identity);
+    region.check_is_changeable()?;
     let spans = match address {
-        Some(address) => vec![whole_sectors(&region, address, length)?],
+        Some(address) => {
+            // A mistake that shows already must not cost a reset.
+            region.admit(Span::new(address, length.unwrap_or(1)), "the range")?;
+            if !region.certain_sectors().is_empty() {
+                whole_sectors(&region, address, length)?;
+            }
+            region.settle(&mut board, &[]).await?;
+            vec![whole_sectors(&region, address, length)?]
+        }
         None => {
             region.settle(&mut board, &region.ranges()).await?;
             region.whole().ok_or_else(|| unknown_layout(&region))?
@@ -67,7 +76,7 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
 fn unknown_layout(region: &Region) -> Failure {
     let unknown = if region.size.is_some() { "where this part's banks lie" } else { "the size of this flash" };
     let message = format!("{unknown} is not certain, so all of it cannot be backed up; nothing was erased");
-    Failure::new(ErrorKind::Unsupported, message).next(match region.measured_sectors().is_empty() {
+    Failure::new(ErrorKind::Unsupported, message).next(match region.certain_sectors().is_empty() {
         true => WRITE_BLANKS,
         false => "Erase sectors with address and length_bytes.",
     })
@@ -75,8 +84,8 @@ fn unknown_layout(region: &Region) -> Failure {
 
 fn whole_sectors(region: &Region, address: u32, length: Option<u32>) -> Result<Span, Failure> {
     let asked = Span::new(address, length.unwrap_or(1));
-    region.admit(asked, "the range")?;
-    let touched = region.measured_sectors().into_iter().filter(|sector| sector.overlaps(asked));
+
+    let touched = region.certain_sectors().into_iter().filter(|sector| sector.overlaps(asked));
     let Some(&span) = Span::merge(touched, 0).first().filter(|span| span.covers(asked)) else {
         return Err(Failure::new(
             ErrorKind::Unsupported,

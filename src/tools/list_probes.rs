@@ -54,7 +54,7 @@ report! {
         console_port_source: Option<&'static str>,
         /// How many access ports the chip has.
         access_ports: Option<u8>,
-        /// A GDB server of ours is on it.
+        /// A call of ours holds it.
         gdb_server_held: bool,
         /// The client that it is there for.
         held_by: Option<String>,

@@ -8,7 +8,7 @@ use crate::session::release::{self, Released};
 
 pub const TOOL: Tool = Tool {
     name: "release_probe",
-    description: "Stop the GDB server that holds a probe, check that the core goes on, and close its console port, \
+    description: "End the hold on a probe, check that the core goes on, and close its console port, \
                   so that other programs can use both.",
     effect: Effect::Disturbs,
     body: body!(run: Args => Report),
@@ -25,7 +25,7 @@ arguments! {
 
 report! {
     struct Report {
-        /// Whether a GDB server was stopped.
+        /// Whether a hold was ended.
         released: Option<bool>,
         /// The probes that had one.
         probes: Vec<String>,

@@ -148,9 +148,9 @@ impl fmt::Display for Fact {
             Self::AtResetVector(pc) => write!(out, "the core stopped at its reset vector, {}", hex(*pc)),
             Self::PowerCycled { went, came_back } => write!(out, "{went}, and then {came_back}"),
             Self::ServerEnded(serial, state) => {
-                write!(out, "the GDB server of {serial} ended, and DHCSR then showed the core {}", state.name())
+                write!(out, "the hold on {serial} ended, and DHCSR then showed the core {}", state.name())
             }
-            Self::NoServerToStop => write!(out, "no GDB server had to be stopped"),
+            Self::NoServerToStop => write!(out, "no hold had to be ended"),
             Self::ProbeFree(serial) => write!(out, "no process has the lock of {serial}"),
             Self::PortFreeOfOurs(path) => write!(out, "no stlink-witness process has {path} open"),
             Self::PortFreeOfAll(path) => write!(out, "no program of this user has {path} open"),
@@ -224,7 +224,7 @@ impl fmt::Display for Fact {
             Self::Resumed(state) => write!(out, "DHCSR afterwards shows it {}", state.name()),
             Self::HaltedAt(pc) => write!(out, "DHCSR showed the core halted, with PC {}", hex(*pc)),
             Self::Stopped { reason, pc, place } => {
-                write!(out, "the GDB server logged DFSR {reason} since the resume, and PC {} is {place}", hex(*pc))
+                write!(out, "DFSR was {reason} at the first stop since the resume, and PC {} is {place}", hex(*pc))
             }
 
             Self::DumpWritten(bytes) => {

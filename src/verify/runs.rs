@@ -81,7 +81,18 @@ pub fn upset(watched: &Watched, part: &Part, ledger: &Ledger) -> Option<Verdict>
         .rev()
         .find_map(crash)
         .map(Verdict::from)
-        .or_else(|| second_reset(watched, part, ledger))
+        .or_else(|| crash_before_reset(watched, part, ledger))
+}
+
+/// A fault that was seen on the way is the cause of a reset that follows it. With no reset, the program has handled it.
+fn crash_before_reset(watched: &Watched, part: &Part, ledger: &Ledger) -> Option<Verdict> {
+    Some(match (second_reset(watched, part, ledger)?, watched.crashes.iter().find_map(crash)) {
+        (Verdict::Failed(mut reset), Some(crash)) => {
+            reset.message = format!("{}; before that, {}", reset.message, crash.message);
+            reset.next("Call run_until with from_reset and location \"fault\", to stop at the fault.").into()
+        }
+        (verdict, _) => verdict,
+    })
 }
 
 /// The claim rests on the last look and on all that followed it.

@@ -52,7 +52,7 @@ pub fn stopped(stop: &Stop, claim: StopClaim<'_>, diagnosis: Option<&str>) -> Ve
     }
     let Some(reason) = stop.reason.filter(|reason| reason.is_sound()) else {
         let logged = stop.reason.map_or_else(|| "no DFSR for it".into(), |reason| format!("DFSR as {reason}"));
-        let because = format!("the core stopped at {pc}, but the GDB server logged {logged}");
+        let because = format!("the core stopped at {pc}, but the debugger recorded {logged}");
         return Verdict::unverified(because, "Call release_probe, then call again.");
     };
     match agrees(claim, reason, stop) {

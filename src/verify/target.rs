@@ -104,7 +104,7 @@ pub fn released(probes: &[Released]) -> Verdict {
         }
         Some(state) => verified(Fact::ServerEnded(probe.serial.clone(), state)),
         None => Verdict::unverified(
-            format!("the GDB server of {} ended, but the core could not be read afterwards", probe.serial),
+            format!("the hold on {} ended, but the core could not be read afterwards", probe.serial),
             "Call board_state.",
         ),
     };

@@ -11,7 +11,7 @@ use super::{History, Region, archive};
 use crate::base::settings::Settings;
 use crate::base::{DeviceId, ErrorKind, Failure, ProbeSerial, Span};
 use crate::program::image::{self, Image, Sparse};
-use crate::session::Board;
+use crate::session::{Board, ReadBack};
 
 const MAGIC: u8 = 0xB5;
 const FORMAT_VERSION: u8 = 1;
@@ -21,6 +21,8 @@ pub struct Backup {
     pub bytes: Sparse,
     /// The parts of its blocks that it lacks.
     pub unreadable: Vec<Span>,
+    /// The read that it was made from, if that can stand for the blocks which are not written.
+    pub sound: Option<ReadBack>,
     /// To be removed once it is known what became of flash.
     pub(super) unfinished: Mark,
 }
@@ -72,7 +74,7 @@ pub async fn take(
 pub(super) fn save(
     target: &Board,
     region: &Region,
-    Contents { bytes, unreadable }: Contents,
+    Contents { bytes, unreadable, sound }: Contents,
     history: &mut History,
     source: Option<&Path>,
 ) -> Result<Backup, Failure> {
@@ -86,5 +88,5 @@ pub(super) fn save(
     })?;
     archive::prune(&folder, target.settings().backup_limit, source);
     target.probe.session.log().backup = Some(path.clone());
-    Ok(Backup { path, bytes, unreadable, unfinished })
+    Ok(Backup { path, bytes, unreadable, sound, unfinished })
 }

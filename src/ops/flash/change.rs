@@ -105,7 +105,7 @@ impl<'a> Change<'a> {
         match self.complaint {
             Some(complaint) => complaint.into(),
             None if failure.kind == ErrorKind::Cancelled => failure.into(),
-            None => Verdict::unchecked("the programmer reported no error, but flash could not be read back", failure),
+            None => Verdict::unchecked("the write reported no error, but flash could not be read back", failure),
         }
     }
 
@@ -130,7 +130,7 @@ impl<'a> Change<'a> {
                 complaint.into()
             }
             None => {
-                mismatch.message.push_str(", although the programmer reported success");
+                mismatch.message.push_str(", although the write reported success");
                 mismatch
                     .next("Call again. If it lasts, check the supply, and write protection with read_option_bytes.")
                     .into()

@@ -35,6 +35,9 @@ pub fn place(
     report: &mut Placement,
 ) -> Result<Placed, Failure> {
     let region = Region::of(identity);
+    if purpose != Purpose::Compare {
+        region.check_is_changeable()?;
+    }
     let is_backup = backup::is_backup_of(&image, region.part.id)?;
     let region = if is_backup { region.down_to_origin() } else { region };
     let image = match image.format {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::base::{ErrorKind, Failure, Span, hex};
+use crate::base::{DeviceId, ErrorKind, Failure, Span, hex};
 use crate::devicedb::{Layout, Part, Provenance, Sourced, USUAL_FLASH_BASE};
 use crate::session::{Access, Board, Identity, flash_io};
 
@@ -24,6 +24,8 @@ pub struct Region {
     pub size: Option<u32>,
     /// Every layout that the chip may have. None, if nothing describes it.
     layouts: Vec<Layout>,
+    /// The one layout is that of the flash driver which will erase it, and so are the sectors' numbers.
+    is_drivers: bool,
 }
 
 impl Region {
@@ -32,7 +34,7 @@ impl Region {
         let size = identity.connection.flash_size.filter(|size| !size.is_default && part.external_loader.is_none());
         let size = size.map(|size| size.kib << 10);
         let base = part.flash_base.unwrap_or(Provenance::Assumed.of(USUAL_FLASH_BASE));
-        Self { base, size, layouts: part.flash_layouts(size), part }
+        Self { base, size, layouts: part.flash_layouts(size), is_drivers: false, part }
     }
 
     /// Also the flash below a base that a board file has moved up. Backups reach into it.
@@ -41,8 +43,12 @@ impl Region {
         Self { base: self.base.provenance.of(self.part.flash_origin()), ..self }
     }
 
-    /// Reads the option bits that choose the layout, if they decide whether all of `spans` is flash.
+    /// Asks the engine for the layout, or reads the option bits that choose it if they decide whether `spans` are flash.
     pub async fn settle(&mut self, target: &mut Board, spans: &[Span]) -> Result<(), Failure> {
+        if target.abilities().tells_sectors && !self.is_external() {
+            self.adopt(flash_io::sectors(target).await?);
+            return Ok(());
+        }
         let disputed = Span::subtract(self.possible_ranges(), &self.sure_ranges());
         if !spans.iter().any(|span| disputed.iter().any(|range| range.overlaps(self.folded(*span)))) {
             return Ok(());
@@ -59,6 +65,13 @@ impl Region {
             self.layouts.retain(may_apply);
         }
         Ok(())
+    }
+
+    /// A driver that cannot read the size takes the largest of the series, so its layout counts only if the size agrees.
+    fn adopt(&mut self, sectors: Vec<Span>) {
+        let layout = Layout { banks: vec![sectors], modes: vec![Vec::new()], has_data_banks: false };
+        self.is_drivers = self.size.map(u64::from) == Some(layout.size());
+        self.layouts = if self.is_drivers { vec![layout] } else { Vec::new() };
     }
 
     pub fn is_external(&self) -> bool {
@@ -87,6 +100,18 @@ impl Region {
 
     pub fn write_unit(&self) -> u32 {
         self.part.geometry.write_unit.unwrap_or(WIDEST_WRITE_UNIT).max(4)
+    }
+
+    /// Fails for a chip of another maker, of whose flash too little is known to back it up.
+    pub fn check_is_changeable(&self) -> Result<(), Failure> {
+        if self.part.id != DeviceId::NOT_AN_STM32 {
+            return Ok(());
+        }
+        Err(Failure::new(
+            ErrorKind::Unsupported,
+            "only an STM32's flash is written, and this chip is none; nothing was erased",
+        )
+        .next("Program it with OpenOCD itself, after release_probe. verify_firmware and the other tools then work."))
     }
 
     /// Refuses a span that is not main flash. `name` says what it is to the user.
@@ -123,8 +148,9 @@ impl Region {
     pub fn blocks(&self, spans: &[Span]) -> Vec<Span> {
         // The F7 has sectors of 256 KB, and so have some external chips.
         let assumed = if self.part.series == "STM32F7" || self.is_external() { 2 * LEAST_BLOCK } else { LEAST_BLOCK };
-        let block =
-            self.part.geometry.largest_sector.unwrap_or(assumed).clamp(LEAST_BLOCK, 1 << 24).next_power_of_two();
+        let largest =
+            self.certain_sectors().iter().map(|sector| sector.len).max().max(self.part.geometry.largest_sector);
+        let block = largest.unwrap_or(assumed).clamp(LEAST_BLOCK, 1 << 24).next_power_of_two();
         let ranges = [self.sure_ranges(), self.possible_ranges()].concat();
         self.in_each_view(spans, |span| {
             let around = ranges.iter().find(|range| range.covers(span));
@@ -150,18 +176,19 @@ impl Region {
         self.layouts.iter().flat_map(Layout::sectors).collect::<BTreeSet<Span>>().into_iter().collect()
     }
 
-    /// Every sector in order, on a measured part; otherwise none.
-    pub fn measured_sectors(&self) -> Vec<Span> {
-        if self.part.geometry.is_measured { self.possible_sectors() } else { Vec::new() }
+    /// Every sector in order, if they are measured or the flash driver's own; otherwise none.
+    pub fn certain_sectors(&self) -> Vec<Span> {
+        if self.part.geometry.is_measured || self.is_drivers { self.possible_sectors() } else { Vec::new() }
     }
 
     /// The programmer's numbers for the sectors of `spans`. How it counts after a gap is not recorded.
     pub fn sector_numbers(&self, spans: &[Span]) -> Option<Vec<u32>> {
-        let layout = self.layouts.first().filter(|_| self.part.geometry.is_measured)?;
+        let layout = self.layouts.first().filter(|_| self.part.geometry.is_measured || self.is_drivers)?;
         let gapless = if self.size.is_some() { layout.ranges() } else { Span::merge(layout.banks.first()?.clone(), 0) };
         let counted = gapless.first()?;
         let touched = (0..).zip(layout.sectors()).filter(|(_, sector)| spans.iter().any(|span| span.overlaps(*sector)));
-        spans.iter().all(|span| counted.covers(*span)).then(|| touched.map(|(number, _)| number).collect())
+        (self.is_drivers || spans.iter().all(|span| counted.covers(*span)))
+            .then(|| touched.map(|(number, _)| number).collect())
     }
 
     /// `span` as main flash has it, whichever view of flash it lies in.

@@ -5,8 +5,8 @@ use tokio::time::Instant;
 use super::Region;
 use crate::base::{ErrorKind, Failure, Span};
 use crate::effects;
-use crate::program::image::{Run, Sparse};
-use crate::session::{Board, flash_io};
+use crate::program::image::Sparse;
+use crate::session::{Board, ReadBack, flash_io};
 
 const READ_TRIES: usize = 3;
 /// Every flash size is a multiple of this.
@@ -20,11 +20,13 @@ const MOST_HOLES: usize = 64;
 pub struct Contents {
     pub bytes: Sparse,
     pub unreadable: Vec<Span>,
+    /// The same bytes as evidence, if no read failed and the core stayed halted for each.
+    pub sound: Option<ReadBack>,
 }
 
 /// The blocks that a change to `spans` can touch. One batch a block, unless part of it is unreadable.
 pub async fn read(target: &mut Board, region: &Region, spans: &[Span]) -> Result<Contents, Failure> {
-    let mut search = Search { target, region, runs: Vec::new(), refusal: None };
+    let mut search = Search { target, region, reads: Vec::new(), refusal: None };
     let mut unreadable = Vec::new();
     for block in region.blocks(spans) {
         let mut holes = search.holes_in(block).await?;
@@ -38,18 +40,21 @@ pub async fn read(target: &mut Board, region: &Region, spans: &[Span]) -> Result
         }
         unreadable.extend(holes);
     }
-    let bytes = Sparse::from_runs(search.runs).unwrap_or_default();
+    let read = search.reads.into_iter().reduce(|all, next| all.then(&next));
+    let bytes = read.as_ref().map(|read| read.bytes.clone()).unwrap_or_default();
     let tried: Vec<Span> = bytes.spans().chain(unreadable.iter().copied()).collect();
     match Span::subtract(spans.iter().copied(), &tried).first() {
         Some(span) => Err(Failure::new(ErrorKind::BackupFailed, format!("{span} was not read"))),
-        None => Ok(Contents { bytes, unreadable }),
+        None => {
+            Ok(Contents { sound: read.filter(|read| unreadable.is_empty() && !read.left_its_halt), bytes, unreadable })
+        }
     }
 }
 
 struct Search<'a> {
     target: &'a mut Board,
     region: &'a Region,
-    runs: Vec<Run>,
+    reads: Vec<ReadBack>,
     /// Of the last read that failed.
     refusal: Option<Failure>,
 }
@@ -105,10 +110,10 @@ impl Search<'_> {
 
     async fn keep(&mut self, span: Span) -> Result<bool, Failure> {
         let read = self.try_read(span).await?;
-        Ok(read.map(|bytes| self.runs.extend_from_slice(bytes.runs())).is_some())
+        Ok(read.map(|read| self.reads.push(read)).is_some())
     }
 
-    async fn try_read(&mut self, span: Span) -> Result<Option<Sparse>, Failure> {
+    async fn try_read(&mut self, span: Span) -> Result<Option<ReadBack>, Failure> {
         let started = Instant::now();
         let outcome = read_awake(self.target, self.region, span).await;
         // The search has its own bound, and must not use up the time of the write.
@@ -126,13 +131,13 @@ impl Search<'_> {
 }
 
 /// A program that runs may sleep, and flash can then read as zeros. Such a read counts only if the next agrees.
-async fn read_awake(target: &mut Board, region: &Region, span: Span) -> Result<Sparse, Failure> {
+async fn read_awake(target: &mut Board, region: &Region, span: Span) -> Result<ReadBack, Failure> {
     let mut earlier = None;
     for _ in 0..READ_TRIES {
         let read = flash_io::read(target, region.write_access(), vec![effects::clear(span)?]).await?;
         let is_all_zeros = || read.bytes.runs().iter().all(|run| run.bytes.iter().all(|&byte| byte == 0));
         if !read.left_its_halt || (!read.asleep && !is_all_zeros() && earlier.as_ref() == Some(&read.bytes)) {
-            return Ok(read.bytes);
+            return Ok(read);
         }
         earlier = Some(read.bytes);
     }

@@ -23,12 +23,15 @@ impl Rtt {
     }
 }
 
-/// Starts or stops reading an up channel between calls, if `keep` is given. Returns whether it is so read.
+/// Starts or stops reading an up channel between calls. Where that costs little, it is on until it is turned off.
+/// Returns whether it is so read.
 pub fn keep_reading(board: &mut Board, index: usize, keep: Option<bool>) -> bool {
     let (host, serial) = (board.probe.session.host.clone(), board.probe.serial().clone());
+    let is_cheap = board.abilities().stays_connected();
     let rtt = &mut board.probe.state_mut().rtt;
     let channel = rtt.channel(index);
-    channel.is_kept = keep.unwrap_or(channel.is_kept);
+    channel.is_declined = keep.map_or(channel.is_declined, |keep| !keep);
+    channel.is_kept = keep.unwrap_or(channel.is_kept || (is_cheap && !channel.is_declined));
     let is_kept = channel.is_kept;
     if rtt.kept().is_empty() {
         rtt.background = None;
@@ -69,7 +72,11 @@ async fn poll_once(mut probe: Probe, failures: &mut u32) -> Duration {
     match poll::once(&mut board, &indexes).await {
         Ok(had_bytes) => {
             *failures = 0;
-            if had_bytes { BUSY_PAUSE } else { 2 * IDLE_PAUSE }
+            match (had_bytes, board.abilities().stays_connected()) {
+                (true, true) => Duration::from_millis(1),
+                (true, false) | (false, true) => BUSY_PAUSE,
+                (false, false) => 2 * IDLE_PAUSE,
+            }
         }
         Err(failure) => {
             use ErrorKind::{Cancelled, NoRtt, ProbeBusy, ProbeHeld};

@@ -23,6 +23,8 @@ pub(super) struct Channel {
     pub decoder: Option<(u64, Decoder)>,
     /// It is read between calls.
     pub is_kept: bool,
+    /// A caller has said that it is not to be.
+    pub is_declined: bool,
     /// How often the buffer was found full, since a result last said so.
     pub found_full: u32,
     /// A reading that a sleeping core may have spoilt, which has to come again.

@@ -31,9 +31,9 @@ pub(super) async fn start_server(board: &mut Board) -> Tried {
     }
     hold::keep(&mut board.probe);
     Ok(match board.probe.session.log().reset_entry.is_some() {
-        true => Finding::Held("GDB connected, under reset".into()),
+        true => Finding::Held("the core was halted, under reset".into()),
         false if asked == ControlEntry::Reset => {
-            Finding::Held("GDB connected; this part allows no connect under reset".into())
+            Finding::Held("the core was halted; this part allows no connect under reset".into())
         }
         false => Finding::Broken("the server started only without the reset line".into()),
     })
@@ -45,7 +45,7 @@ pub(super) async fn load(board: &mut Board, program: Counter) -> Tried {
         return Ok(Finding::NotChecked(format!("vector_table_addr, {place}, is no word address in RAM")));
     }
     if !debugger::is_attached(board) {
-        return Ok(Finding::NotChecked("it needs a GDB server, and none is running".into()));
+        return Ok(Finding::NotChecked("it needs run control, which was not had".into()));
     }
     let bytes = program.bytes(board.identity.cpu.is_mainline());
     ram_load::reset(board).await?;
@@ -141,10 +141,10 @@ fn judge_stop(stop: &Stop, is_in_place: bool, is_cause: fn(HaltReason) -> bool) 
     let pc = hex(stop.pc());
     match stop.reason {
         _ if stop.by != Halter::Itself => Finding::Broken("the core did not stop".into()),
-        None => Finding::Broken(format!("the core stopped at {pc}, and the server's log gave no DFSR")),
+        None => Finding::Broken(format!("the core stopped at {pc}, and no DFSR was recorded")),
         Some(reason) => Finding::held_if(
             is_in_place && is_cause(reason),
-            format!("the core stopped at {pc}, and the log gave DFSR {}", hex(reason.0)),
+            format!("the core stopped at {pc}, and the record gave DFSR {}", hex(reason.0)),
         ),
     }
 }
