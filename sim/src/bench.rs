@@ -42,7 +42,7 @@ pub struct Options {
     /// Folder for the stand-in install, the event log and the server's state
     #[arg(long)]
     pub dir: PathBuf,
-    /// A board to attach: f407, h743, n657 or g071 (repeatable)
+    /// A board to attach: f407, h743, n657 or g071, or f407:jtag for one with no ST-LINK (repeatable)
     #[arg(long = "board", value_name = "MODEL")]
     pub boards: Vec<String>,
     /// A fault to give every board (repeatable)
@@ -97,17 +97,28 @@ pub struct Bench {
 
 impl Bench {
     pub fn start(options: &Options) -> Result<Bench, Error> {
-        let models: Vec<_> = options.boards.iter().map(|name| Model::named(name)).collect::<Result<_, _>>()?;
+        let models: Vec<_> = options.boards.iter().map(|name| model_and_jtag(name)).collect::<Result<_, _>>()?;
         let quirks: Quirks = options.quirks.iter().map(|name| Quirk::named(name)).collect::<Result<_, _>>()?;
         let install = Install::lay_out(options)?;
         install.provide_stlink_server(!quirks.contains(&Quirk::NoStlinkServer)).doing("link stlink-server")?;
         let log = EventLog::create(&install.dir.join("events.jsonl")).doing("create the event log")?;
 
-        let mut boards = Vec::new();
-        for (model, number) in models.into_iter().zip(1u32..) {
+        let (mut boards, mut adapters, mut jtag_listeners) = (Vec::new(), Vec::new(), Vec::new());
+        for ((model, has_jtag), number) in models.into_iter().zip(1u32..) {
             let serial = format!("00BE{:04X}53494D00{number:08X}", model.banner.device_id);
-            install.plug_in(number, model, &serial).doing("list the USB devices")?;
-            boards.push(Board::new(model, serial, &quirks, log.clone())?);
+            if has_jtag {
+                let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).doing("listen as a JTAG adapter")?;
+                adapters.push((serial.clone(), listener.local_addr().doing("listen as a JTAG adapter")?.port()));
+                jtag_listeners.push((boards.len(), listener));
+            } else {
+                install.plug_in(number, model, &serial).doing("list the USB devices")?;
+            }
+            let mut board = Board::new(model, serial, &quirks, options.timing, log.clone())?;
+            board.has_stlink = !has_jtag;
+            boards.push(board);
+        }
+        if !adapters.is_empty() {
+            install.describe_adapters(&adapters).doing("describe the JTAG adapters")?;
         }
         let describe = |board: &Board| BoardInfo {
             model: board.model.name.to_owned(),
@@ -134,6 +145,11 @@ impl Bench {
             threads.push(thread::spawn(move || adapter::serve_stlinks(&hub, &listener)));
             listening.push(stlink_server_port.number);
         }
+        for (index, listener) in jtag_listeners {
+            let hub = hub.clone();
+            threads.push(thread::spawn(move || adapter::serve_jtag(&hub, index, &listener)));
+        }
+        listening.extend(adapters.iter().map(|(_, port)| port));
         Ok(Bench { hub, boards: infos, gdb_port, stlink_server_port, threads, listening })
     }
 
@@ -156,6 +172,9 @@ impl Bench {
         ];
         if self.hub.engine == Engine::OpenOcd {
             env.push(("STLINK_MCP_ENGINE", "openocd".to_owned()));
+        }
+        if self.hub.boards.iter().any(|board| !lock(board).has_stlink) {
+            env.push(("STLINK_MCP_BOARDS", install.board_file().display().to_string()));
         }
         env.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
     }
@@ -196,6 +215,12 @@ pub fn serve(options: &Options) -> Result<(), Error> {
     });
     signals.forever().next();
     Ok(())
+}
+
+fn model_and_jtag(board: &str) -> Result<(&'static Model, bool), Error> {
+    let Some(name) = board.strip_suffix(":jtag") else { return Ok((Model::named(board)?, false)) };
+    let model = Model::named(name)?;
+    model.jtag_ids().map(|_| (model, true)).ok_or_else(|| Error::NoJtag(name.to_owned()))
 }
 
 fn keep_running(hub: Arc<Hub>, index: usize) -> JoinHandle<()> {

@@ -5,6 +5,8 @@ use std::io;
 pub enum Error {
     #[error("unknown board model `{name}`; the models are {valid}")]
     UnknownModel { name: String, valid: String },
+    #[error("the bench has no JTAG adapter for `{0}`; it has one for f407, h743 and h743g")]
+    NoJtag(String),
     #[error("unknown quirk `{name}`; the quirks are {valid}")]
     UnknownQuirk { name: String, valid: String },
     #[error("cannot {action}: {cause}")]

@@ -90,6 +90,8 @@ pub enum ResetCause {
     Watchdog,
     /// VECTRESET, which leaves the peripherals alone.
     Core,
+    /// A G0 was told to load its option bytes.
+    Options,
 }
 
 #[derive(Clone, Debug)]

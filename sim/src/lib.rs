@@ -1,4 +1,4 @@
-//! Virtual STM32 boards and stand-ins for ST's programs.
+//! Virtual STM32 boards, stand-ins for ST's programs, and probes for real OpenOCD.
 //!
 //! A [`Bench`] runs the boards and lays out a folder that looks like an STM32CubeCLT install. The
 //! programs in that folder are links to the current executable, which must therefore call

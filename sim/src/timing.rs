@@ -64,6 +64,14 @@ pub fn probe_command(bytes: usize) -> Duration {
     GDB_SERVER_ACCESS + for_bytes(GDB_SERVER_KB, bytes)
 }
 
+pub fn erasing(bytes: usize) -> Duration {
+    for_bytes(ERASE_KB, bytes)
+}
+
+pub fn programming(bytes: usize) -> Duration {
+    for_bytes(PROGRAMMER_KB, bytes)
+}
+
 pub fn operation(tool: Tool, model: &Model, operation: &Operation) -> Duration {
     let access = |bytes| match tool {
         Tool::Programmer => PROGRAMMER_ACCESS + for_bytes(PROGRAMMER_KB, bytes),
@@ -77,9 +85,9 @@ pub fn operation(tool: Tool, model: &Model, operation: &Operation) -> Duration {
         Operation::StartLoader => Duration::from_millis(if model.family == Family::H7 { 1150 } else { 350 }),
         Operation::Erase { sectors } => {
             let erased = model.flash.all_sectors().filter(|sector| sectors.contains(&sector.number));
-            for_bytes(ERASE_KB, erased.map(|sector| sector.len as usize).sum())
+            erasing(erased.map(|sector| sector.len as usize).sum())
         }
-        Operation::Program(segments) => for_bytes(PROGRAMMER_KB, segments.iter().map(|each| each.bytes.len()).sum()),
+        Operation::Program(segments) => programming(segments.iter().map(|each| each.bytes.len()).sum()),
         _ => access(0),
     }
 }

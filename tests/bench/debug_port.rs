@@ -195,3 +195,61 @@ fn swo_gives_itm_packets_only_when_it_is_set_up_rightly() {
         }
     }
 }
+
+#[test]
+fn the_quirks_of_the_chip_show_through_the_port() {
+    let quirks = ["unknown-part", "dbgmcu-unclocked", "flash-alias", "reset-bit-consumed", "boot0-high", "nap"];
+    let rig = Rig::for_openocd(&["f407"], &quirks);
+    let mut openocd = rig.bare_openocd(0, "");
+    assert_eq!([0; 3].map(|_| openocd.read(0x0020_0000)), [0, 0, rig.true_word(FLASH)]);
+    openocd.write(0xE004_2004, 7);
+    assert_eq!([0xE004_2000, 0xE004_2004].map(|address| openocd.read(address) & 0xFFF), [0x7A5, 0]);
+    openocd.write(AIRCR, SYSRESETREQ);
+    assert_eq!((openocd.read(DHCSR) & S_RESET_ST, rig.core().pc >> 16), (0, 0x1FFF));
+}
+
+#[test]
+fn an_h743_met_in_its_sleep_reads_falsely_until_its_reset_pin_is_pulled() {
+    let rig = Rig::running_for_openocd("h743", Firmware::new("sleepy").define("SILENT", "1"));
+    let mut openocd = eventually(|| {
+        let mut openocd = rig.bare_openocd(0, "");
+        openocd.write(DHCSR, HALT);
+        let is_false = openocd.read(CPUID) == 0x0101_0001;
+        openocd.write(DHCSR, RUN);
+        is_false.then_some(openocd)
+    })
+    .unwrap();
+    openocd.run("adapter assert srst");
+    assert_eq!(openocd.read(CPUID), rig.true_word(CPUID));
+}
+
+#[test]
+fn a_fault_is_caught_and_vectreset_leaves_the_peripherals_alone() {
+    const APB1ENR: u32 = 0x4002_3840;
+    let rig = Rig::running_for_openocd("f407", Firmware::new("crash"));
+    let mut openocd = rig.bare_openocd(0, "");
+    openocd.write(DHCSR, RUN);
+    openocd.write(DEMCR, 1 << 10);
+    openocd.write(AIRCR, SYSRESETREQ);
+    openocd.wait_for_halt();
+    assert_eq!((openocd.read(DFSR), rig.core().exception), (8, 3));
+    openocd.write(DEMCR, 1);
+    openocd.write(AIRCR, 0x05FA_0001);
+    assert_eq!((rig.core().exception, openocd.read(APB1ENR) != 0), (0, true));
+}
+
+#[test]
+fn a_probe_that_hangs_answers_late_and_one_with_old_firmware_is_refused() {
+    let rig = Rig::for_openocd(&["f407"], &["old-firmware"]);
+    rig.bare_openocd(0, "").fails_with("version", "V2J17S4");
+    rig.set_quirk("old-firmware", false);
+    let mut openocd = rig.bare_openocd(0, "");
+    openocd.read(CPUID);
+    rig.set_quirk("hang", true);
+    openocd.send("mww 0x20001000 1");
+    assert_eq!(rig.true_word(RAM + 0x1000), 0);
+    rig.set_quirk("hang", false);
+    openocd.reply().unwrap();
+    rig.control().set_trap(rig.serial(0), 0, Mishap::Reset).unwrap();
+    assert_eq!((openocd.read(RAM + 0x1000), rig.events_named("reset").len()), (1, 1));
+}

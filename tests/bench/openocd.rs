@@ -31,7 +31,7 @@ impl Rig {
     /// The program is put in place through the back door.
     pub fn running_for_openocd(model: &str, firmware: Firmware) -> Rig {
         let rig = Rig::for_openocd(&[model], &[]);
-        rig.power_up_with(&firmware.model(model.split(':').next().unwrap()).bin());
+        rig.power_up_with(&firmware.model(model).bin());
         rig
     }
 

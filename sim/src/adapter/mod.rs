@@ -1,14 +1,22 @@
 //! The sockets through which a real debugger, such as OpenOCD, reaches a board's debug port.
 
+mod bitbang;
+mod jtag;
 pub mod stlink_server;
 
+use std::io;
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::link::Hub;
+use crate::mishap::HANG;
+pub use bitbang::serve_jtag;
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Serves stlink-server's protocol from inside the bench, until a connection arrives with `stopping` set.
 ///
@@ -36,6 +44,15 @@ pub fn serve_stlinks(hub: &Arc<Hub>, listener: &TcpListener) {
             hub.close(client);
         });
     }
+}
+
+/// Gives no answer for as long as the mishap lasts. The error then ends the connection.
+fn hang(stream: &TcpStream) -> io::Error {
+    let started = Instant::now();
+    while started.elapsed() < HANG && !has_left(stream) {
+        std::thread::sleep(RETRY_INTERVAL);
+    }
+    io::ErrorKind::TimedOut.into()
 }
 
 /// Whether the other end has closed the connection. Nothing is read from it.

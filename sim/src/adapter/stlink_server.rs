@@ -2,10 +2,10 @@
 
 use std::io::{self, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::time::{Duration, Instant};
 
+use super::{RETRY_INTERVAL, hang, has_left};
 use crate::link::{Holder, ProbeInfo, Refusal, Reply, Request, Tool, UsbCommand, word_at, words};
-use crate::mishap::{HANG, Mishap};
+use crate::mishap::Mishap;
 use crate::model::Model;
 use crate::timing::{self, Timing};
 
@@ -28,7 +28,6 @@ const TO_PROBE: u8 = 0;
 const FROM_TRACE: u8 = 3;
 /// A probe's commands give their length in 16 bits.
 const LONGEST_TRANSFER: usize = 1 << 16;
-const RETRY_INTERVAL: Duration = Duration::from_millis(5);
 
 struct Client<'a, B> {
     stream: &'a TcpStream,
@@ -135,22 +134,12 @@ impl<B: FnMut(Request) -> Result<Reply, Refusal>> Client<'_, B> {
                 Err(Refusal::BenchGone) | Ok(Reply::Struck(Mishap::Kill)) => {
                     return Err(io::ErrorKind::ConnectionAborted.into());
                 }
-                Ok(Reply::Struck(Mishap::Hang)) => {
-                    let started = Instant::now();
-                    while started.elapsed() < HANG {
-                        self.wait_a_little()?;
-                    }
-                    return Err(io::ErrorKind::TimedOut.into());
-                }
+                Ok(Reply::Struck(Mishap::Hang)) => return Err(hang(self.stream)),
                 Ok(Reply::Struck(_)) => {}
-                Ok(Reply::Later) => self.wait_a_little()?,
+                Ok(Reply::Later) if has_left(self.stream) => return Err(io::ErrorKind::UnexpectedEof.into()),
+                Ok(Reply::Later) => std::thread::sleep(RETRY_INTERVAL),
                 answer => return Ok(answer.ok()),
             }
         }
-    }
-
-    fn wait_a_little(&self) -> io::Result<()> {
-        std::thread::sleep(RETRY_INTERVAL);
-        if super::has_left(self.stream) { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(()) }
     }
 }

@@ -29,10 +29,11 @@ impl Board {
         self.read_register(address, Effects::Skip).unwrap_or(0)
     }
 
-    /// Sets memory, flash included, and logs nothing.
+    /// Sets memory, flash and option registers included, and logs nothing.
     pub fn poke(&mut self, address: u32, bytes: &[u8]) -> Option<()> {
         let in_flash = self.bus().flash.overwrite(address, bytes);
-        in_flash.or_else(|| self.write(address, bytes))
+        let as_option = in_flash.or_else(|| self.bus().force_option(address, bytes));
+        as_option.or_else(|| self.write(address, bytes))
     }
 
     pub(super) fn debugger_read(&mut self, address: u32, len: usize, sees_cache: bool) -> Option<Vec<u8>> {
@@ -103,7 +104,7 @@ impl Board {
                 Effects::Skip => self.peek_private(address),
             });
         }
-        let value = Peripherals::covers(address).then(|| self.bus().peripherals.peek(address))?;
+        let value = Peripherals::covers(address).then(|| self.bus().peek_register(address))?;
         if effects == Effects::Apply {
             let affected = self.bus().peripherals.after_read(address);
             if let Some(register) = affected {

@@ -1,6 +1,6 @@
 //! The chip's address map, as the core and the debugger see it.
 
-use super::flash::Flash;
+use super::flash::{self, Controller, Flash};
 use super::peripherals::Peripherals;
 use super::span;
 use crate::model::{Family, Model};
@@ -28,9 +28,12 @@ pub struct Bus {
     rams: Vec<Vec<u8>>,
     rom: Vec<u8>,
     pub flash: Flash,
+    pub controller: Option<Box<dyn Controller>>,
     pub peripherals: Peripherals,
     /// What flash held before it was rewritten. While it is set, the core sees it in place of flash.
     pub old_program: Option<Vec<u8>>,
+    /// Under `start-ignored`, the program in flash is kept when the controller is unlocked.
+    pub keeps_old_program: bool,
     /// External flash is mapped only while a loader has set up its controller.
     pub flash_mapped: bool,
     pub has_flash_alias: bool,
@@ -51,7 +54,9 @@ impl Bus {
             rom: super::rom::contents(model, serial),
             flash: Flash::blank(&model.flash),
             peripherals: Peripherals::new(model),
+            controller: flash::controller_of(model.family),
             old_program: None,
+            keeps_old_program: false,
             flash_mapped: !model.has_external_flash(),
             has_flash_alias: false,
             boot_memory: model.flash.base,
@@ -97,12 +102,12 @@ impl Bus {
     /// Reads a range that lies in one memory. Registers are not memory.
     pub fn read_memory(&mut self, address: u32, into: &mut [u8]) -> Option<()> {
         let address = self.fold(address);
-        if self.flash.holds(address, into.len()) {
-            return self.flash_mapped.then(|| self.flash.read(address, into))?;
-        }
         if let Some(ram) = self.ram(address, into.len()) {
             into.copy_from_slice(ram);
             return Some(());
+        }
+        if self.flash.holds(address, into.len()) {
+            return self.flash_mapped.then(|| self.flash.read(address, into))?;
         }
         let old_program = self.old_program.as_deref().unwrap_or_default();
         copy_out(old_program, OLD_PROGRAM_BASE, address, into)
@@ -147,9 +152,33 @@ impl Bus {
         if !Peripherals::covers(address) {
             return self.fetch(address, into);
         }
-        let word = self.peripherals.peek(address & !3).to_le_bytes();
+        let word = self.peek_register(address & !3).to_le_bytes();
         self.peripherals.after_read(address & !3);
         copy_out(&word, address & !3, address, into)
+    }
+
+    /// The word at an aligned address among the peripherals, without the effects of a read.
+    pub fn peek_register(&self, address: u32) -> u32 {
+        match (self.controller_offset(address), &self.controller) {
+            (Some(offset), Some(controller)) => controller.peek(offset, &self.flash),
+            _ => self.peripherals.peek(address),
+        }
+    }
+
+    fn controller_offset(&self, address: u32) -> Option<u32> {
+        let len = if self.model.family == Family::H7 { 0x200 } else { 0x100 };
+        Some(address.wrapping_sub(self.model.registers.flash_controller?) & !3).filter(|&offset| offset < len)
+    }
+
+    /// Sets some bytes of an option register for good. `None` for any other address.
+    pub fn force_option(&mut self, address: u32, bytes: &[u8]) -> Option<()> {
+        let offset = self.controller_offset(address)?;
+        let word = super::merge(self.peek_register(address & !3), address, bytes)?;
+        self.controller.as_mut()?.force_option(offset, word).then_some(())
+    }
+
+    pub fn read_protection(&self) -> u8 {
+        self.controller.as_ref().map_or(flash::UNPROTECTED, |controller| controller.read_protection())
     }
 
     pub fn core_write(&mut self, address: u32, bytes: &[u8]) -> Option<()> {
@@ -157,7 +186,7 @@ impl Bus {
         self.write(address, bytes)
     }
 
-    /// Writes RAM, or at most one register. A plain write to flash changes nothing.
+    /// Writes RAM, or at most one register. A write to flash goes to its controller.
     pub fn write(&mut self, address: u32, bytes: &[u8]) -> Option<()> {
         if let Some(ram) = self.ram(address, bytes.len()) {
             let weigh = |bytes: &[u8]| {
@@ -169,12 +198,30 @@ impl Bus {
             self.digest = self.digest.wrapping_add(change);
         } else if Peripherals::covers(address) {
             self.digest = self.digest.wrapping_add(1);
-            let word = super::merge(self.peripherals.peek(address & !3), address, bytes)?;
-            self.peripherals.write(address & !3, word);
-        } else if !(self.flash_mapped && self.flash.holds(self.fold(address), bytes.len())) {
-            return None;
+            let word = super::merge(self.peek_register(address & !3), address, bytes)?;
+            self.write_register(address & !3, word)?;
+        } else {
+            let address =
+                Some(self.fold(address)).filter(|&at| self.flash_mapped && self.flash.holds(at, bytes.len()))?;
+            self.digest = self.digest.wrapping_add(1);
+            if let Some(controller) = &mut self.controller {
+                for (word, at) in bytes.chunks(4).zip((address..).step_by(4)) {
+                    controller.store(at, word, &mut self.flash);
+                }
+            }
         }
         Some(())
+    }
+
+    fn write_register(&mut self, address: u32, value: u32) -> Option<()> {
+        let Some(offset) = self.controller_offset(address) else {
+            self.peripherals.write(address, value);
+            return Some(());
+        };
+        if self.keeps_old_program && value == flash::KEYS[1] {
+            self.keep_old_program();
+        }
+        self.controller.as_mut()?.write(offset, value, &mut self.flash)
     }
 
     /// Copies the program now in flash, unless an older one is kept already.

@@ -31,7 +31,9 @@ impl Board {
         } else if let Some(place) = self.place(&mut core, selector) {
             *place = if matches!(selector, MSP | PSP) { value & !3 } else { value };
         }
+        self.routine.has_set_primask |= selector == SPECIAL;
         if selector == PC {
+            self.routine.has_set_pc = true;
             self.cpu.leave_lockup();
         }
         self.set_registers(&core);

@@ -7,9 +7,10 @@ use rsemu::core::error::BusError;
 use rsemu::core::space::{AccessConstraints, AddressSpace, MemAttrs, MemOps, MemResult, Region};
 use rsemu::cpu::arm::v7m::isa::{self, Insn, MemOffset};
 use rsemu::cpu::arm::v7m::sys::Exception;
-use rsemu::cpu::arm::v7m::{ArmV7m, Config, xpsr};
+use rsemu::cpu::arm::v7m::{ArmV7m, Config, Regs, xpsr};
 
 use super::bus::Bus;
+use super::sprint::Sprinter;
 use crate::link::Registers;
 use crate::{Error, lock};
 
@@ -127,6 +128,20 @@ impl Cpu {
             self.repair_frame(opcode, pc, status);
         }
         access.filter(|_| self.core.pc() == pc.wrapping_add(Insn::width_of(opcode.0)))
+    }
+
+    /// Runs up to `limit` instructions by the short cut, and returns how many.
+    pub fn sprint(&mut self, limit: u32) -> u32 {
+        let core = self.core.regs();
+        if core.xpsr & (xpsr::T | xpsr::IT_MASK) != xpsr::T || self.is_asleep() {
+            return 0;
+        }
+        let mut sprinter = Sprinter { r: core.r, xpsr: core.xpsr };
+        let done = sprinter.run(&mut lock(&self.bus), limit);
+        if done > 0 {
+            self.core.set_regs(Regs { r: sprinter.r, xpsr: sprinter.xpsr, ..core });
+        }
+        done
     }
 
     /// rsemu faults at a `BX` or `BLX` to an even address. A real core branches, then faults there.

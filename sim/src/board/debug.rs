@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use super::Board;
 use super::bus::Watch;
 use super::cpu::PrivateAccess;
+use super::routine::Routine;
 use crate::events::{Event, ResetCause};
 use crate::model::Family;
 use crate::quirk::Quirk;
@@ -94,6 +95,7 @@ impl Board {
         self.debug.steps_until_watch_stop = None;
         if !self.debug.halted {
             self.debug.halted = true;
+            self.routine = Routine::default();
             // ST's tools follow every stop with a request to halt.
             self.debug.dfsr |= reason | if self.port.is_connected { 0 } else { dfsr::HALTED };
             self.cpu.wake();
@@ -102,7 +104,11 @@ impl Board {
     }
 
     pub(super) fn resume(&mut self) {
-        if let Some(registers) = self.true_registers.take() {
+        if self.debug.halted {
+            self.note_routine();
+        }
+        // The quirks are about the user's program, so a debugger's own routine starts in spite of them.
+        if let Some(registers) = self.true_registers.take().filter(|_| !self.routine.is_running()) {
             self.cpu.set_registers(&registers);
         }
         if self.debug.halted {
@@ -283,9 +289,12 @@ impl Board {
         self.debug.enabled = value & 1 == 1;
     }
 
-    /// Whether writing `value` to DHCSR would let a halted core run on.
+    /// Whether writing `value` to DHCSR would let a halted program run on.
     pub(super) fn would_resume(&self, value: u32) -> bool {
-        self.debug.halted && value >> 16 == DHCSR_KEY && !matches!(value & 7, 0b011 | 0b111 | 0b101)
+        self.debug.halted
+            && !self.is_routine_prepared()
+            && value >> 16 == DHCSR_KEY
+            && !matches!(value & 7, 0b011 | 0b111 | 0b101)
     }
 
     fn decode_comparators(&mut self) {

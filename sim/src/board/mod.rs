@@ -13,7 +13,9 @@ mod port;
 mod probe;
 mod programming;
 mod rom;
+mod routine;
 mod run;
+mod sprint;
 mod stlink;
 mod trace;
 
@@ -28,16 +30,19 @@ use crate::link::Registers;
 use crate::mishap::Mishap;
 use crate::model::Model;
 use crate::quirk::{Quirk, Quirks};
-use crate::{Error, segment};
+use crate::{Error, Timing, segment};
 use bus::Bus;
 use console::Console;
 use cpu::Cpu;
 use debug::DebugUnit;
+pub use port::{CTRL_STAT, STICKYERR};
 
 pub struct Board {
     pub model: &'static Model,
     pub serial: String,
     pub unplugged: bool,
+    /// Otherwise its probe is a JTAG adapter.
+    pub has_stlink: bool,
     /// A mishap, and how many steps of the tools go well before it.
     pub trap: Option<(u32, Mishap)>,
     quirks: Quirks,
@@ -51,6 +56,8 @@ pub struct Board {
     is_held_in_reset: bool,
     console: Console,
     pace: run::Pace,
+    routine: routine::Routine,
+    timing: Timing,
     log: EventLog,
     /// Console output that is not yet in the log, which gets whole lines where it can.
     unlogged_text: Vec<u8>,
@@ -70,8 +77,15 @@ pub struct Board {
 }
 
 impl Board {
-    pub fn new(model: &'static Model, serial: String, quirks: &Quirks, log: EventLog) -> Result<Board, Error> {
+    pub fn new(
+        model: &'static Model,
+        serial: String,
+        quirks: &Quirks,
+        timing: Timing,
+        log: EventLog,
+    ) -> Result<Board, Error> {
         let mut bus = Bus::new(model, &serial);
+        bus.flash.work.timing = timing;
         let factory = model.factory_program.and_then(segment::from_intel_hex);
         for segment in factory.unwrap_or_default() {
             bus.flash.program(segment.address, &segment.bytes);
@@ -81,6 +95,7 @@ impl Board {
             model,
             serial,
             unplugged: false,
+            has_stlink: true,
             trap: None,
             quirks: Quirks::new(),
             powered: true,
@@ -92,6 +107,8 @@ impl Board {
             is_held_in_reset: false,
             console: Console::create().doing("create a pseudo-terminal")?,
             pace: run::Pace::starting_now(),
+            routine: routine::Routine::default(),
+            timing,
             log,
             unlogged_text: Vec::new(),
             unlogged_for: 0,
@@ -113,6 +130,10 @@ impl Board {
         self.console.path()
     }
 
+    pub fn is_on_usb(&self) -> bool {
+        self.has_stlink && !self.unplugged
+    }
+
     pub fn has(&self, quirk: Quirk) -> bool {
         self.quirks.contains(&quirk)
     }
@@ -128,6 +149,12 @@ impl Board {
             Quirk::UnknownPart => self.bus().peripherals.unknown_part = on,
             Quirk::DbgmcuUnclocked => self.bus().peripherals.dbgmcu_unclocked = on,
             Quirk::FlashAlias => self.bus().has_flash_alias = on,
+            Quirk::StartIgnored => self.bus().keeps_old_program = on,
+            Quirk::WriteIgnored => self.bus().flash.work.faults.is_ignored = on,
+            Quirk::WriteCorrupts => self.bus().flash.work.faults.corrupts = on,
+            Quirk::WriteFails => self.bus().flash.work.faults.fails = on,
+            Quirk::WriteWaits => self.bus().flash.work.faults.waits = on,
+            Quirk::SecureArea => self.bus().flash.work.faults.has_secure_area = on,
             Quirk::StaleDcache => self.stale_ram = None,
             _ => {}
         }
@@ -161,6 +188,9 @@ impl Board {
     fn restart(&mut self, cause: ResetCause) {
         let mut bus = self.bus();
         bus.peripherals.reset(cause);
+        bus.flash.end_work();
+        bus.flash.work.faults.is_barred &= cause != ResetCause::Power;
+        bus.controller.iter_mut().for_each(|controller| controller.reset(cause == ResetCause::Power));
         bus.flash_mapped = !self.model.has_external_flash();
         bus.boot_memory = if self.has(Quirk::Boot0High) { self.model.rom.0 } else { self.model.flash.base };
         if !self.has(Quirk::StartIgnored) {
@@ -179,6 +209,7 @@ impl Board {
         self.cpu.reset();
         self.redirect_to_old_program();
         self.places_run.clear();
+        self.routine = routine::Routine::default();
         self.true_registers = None;
         self.stale_ram = None;
         self.reset_debug_unit();
@@ -202,6 +233,10 @@ impl Board {
 
     /// Logs an event after the console lines that came before it. A reset also ends a line.
     fn record(&mut self, event: Event) {
+        // A debugger feeds its loader all through one run of programmed words.
+        if !matches!(event, Event::Write { .. }) {
+            self.bus().flash.end_run();
+        }
         self.serve_console();
         if matches!(event, Event::Reset { .. } | Event::Power { .. }) {
             self.log_text(self.unlogged_text.len());
@@ -209,7 +244,22 @@ impl Board {
         self.log.record(Some(&self.serial), &event);
     }
 
+    fn log_flash_work(&mut self) {
+        let events = std::mem::take(&mut self.bus().flash.work.events);
+        events.iter().for_each(|event| self.log.record(Some(&self.serial), event));
+    }
+
+    /// Does what a write to the flash controller has left to the board.
+    fn follow_flash_controller(&mut self) {
+        self.bus().flash.end_run_if_paused();
+        self.log_flash_work();
+        if self.bus().controller.as_ref().is_some_and(|controller| controller.asks_for_reset()) {
+            self.reset(ResetCause::Options);
+        }
+    }
+
     fn serve_console(&mut self) {
+        self.log_flash_work();
         let sent = std::mem::take(&mut self.bus().peripherals.sent);
         self.unlogged_text.extend(sent.iter().map(|sent| sent.byte));
         while let Some(newline) = self.unlogged_text.iter().position(|&byte| byte == b'\n') {

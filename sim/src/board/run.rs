@@ -68,6 +68,8 @@ impl Board {
         if now.elapsed() > owed.max(SLICE) {
             self.pace.run_until = Instant::now();
         }
+        is_cut_short |= self.run_routine();
+        self.follow_flash_controller();
         self.serve_console();
         if self.unlogged_for >= PARTIAL_LINE_SLICES {
             self.log_text(self.unlogged_text.len());
@@ -102,7 +104,9 @@ impl Board {
             self.reset(ResetCause::Watchdog);
         }
         self.pace.allowance = LONGEST_BURST.min(self.pace.allowance + INSTRUCTIONS_PER_SLICE);
-        if !self.debug.halted {
+        if self.routine.is_running() {
+            self.give_routine_a_slice();
+        } else if !self.debug.halted {
             self.pace.allowance -= self.run_until_idle(self.pace.allowance);
         }
     }
@@ -121,7 +125,7 @@ impl Board {
     }
 
     /// Leaves a loop that only waits, since the rest of the slice would change nothing.
-    fn run_until_idle(&mut self, instructions: u32) -> u32 {
+    pub(super) fn run_until_idle(&mut self, instructions: u32) -> u32 {
         // Brent's way of finding a cycle: compare with a state that is saved ever more rarely. Starting
         // again after each handler finds a short loop in a few rounds.
         let state = |board: &Board| (board.cpu.working_registers(), board.bus().digest);

@@ -96,7 +96,7 @@ fn status(miss: Option<Miss>) -> u32 {
 impl Board {
     /// Whether the probe keeps its client waiting for now.
     pub fn probe_blocks(&self) -> bool {
-        self.has(Quirk::Hang)
+        self.has(Quirk::Hang) || self.bus().flash.is_stalled()
     }
 
     pub fn usb(&mut self, command: &UsbCommand) -> Result<Reply, Refusal> {

@@ -78,6 +78,28 @@ impl Install {
         attributes.into_iter().try_for_each(|(name, value)| put(&device.join(name), &format!("{value}\n")))
     }
 
+    pub fn board_file(&self) -> PathBuf {
+        self.dir.join("boards.toml")
+    }
+
+    /// Writes what a user would for these JTAG adapters, each given by its serial and port.
+    pub fn describe_adapters(&self, adapters: &[(String, u16)]) -> io::Result<()> {
+        let mut boards = String::new();
+        for (serial, port) in adapters {
+            let config = self.dir.join(format!("{serial}.cfg"));
+            let commands = format!(
+                "adapter driver remote_bitbang\nremote_bitbang host 127.0.0.1\nremote_bitbang port {port}\n\
+                 transport select jtag\n"
+            );
+            put(&config, &commands)?;
+            // A JSON string is a TOML string too.
+            let path = serde_json::to_string(&config)?;
+            boards +=
+                &format!("[[probe]]\nprobe_serial = \"{serial}\"\nengine = \"openocd\"\nopenocd_config = {path}\n");
+        }
+        put(&self.board_file(), &boards)
+    }
+
     pub fn unplug(&self, number: u32) -> io::Result<()> {
         fs::remove_dir_all(self.usb_device(number))
     }
@@ -106,6 +128,7 @@ impl Install {
         let root = self.root();
         let programmer_bin = root.join(PROGRAMMER_BIN);
         fs::create_dir_all(self.state())?;
+        fs::create_dir_all(self.usb_devices())?;
         link(&self.executable, &programmer_bin.join(PROGRAMMER))?;
         link(&self.executable, &root.join("STLink-gdb-server/bin").join(GDB_SERVER))?;
         link(&self.executable, &self.bin().join(POWER_SWITCH))?;

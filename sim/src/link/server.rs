@@ -163,7 +163,7 @@ impl Hub {
             Request::Probes => return Ok(Reply::Probes(self.probes())),
             Request::Open { serial, tool, shared } => {
                 let board = self.find(&serial)?;
-                if lock(&self.boards[board]).unplugged {
+                if !lock(&self.boards[board]).is_on_usb() {
                     return Err(Refusal::NoSuchProbe);
                 }
                 self.open(client, Session { board, tool, shared, attached: None })?;
@@ -211,7 +211,7 @@ impl Hub {
             BackDoor::SetTrap { steps, mishap } => board.trap = Some((steps, mishap)),
             BackDoor::Mend => {
                 board.trap = None;
-                if std::mem::take(&mut board.unplugged) && self.engine == Engine::OpenOcd {
+                if std::mem::take(&mut board.unplugged) && board.is_on_usb() && self.engine == Engine::OpenOcd {
                     self.install.plug_in(index as u32 + 1, board.model, &board.serial).map_err(|_| Refusal::Failed)?;
                 }
             }
@@ -250,7 +250,7 @@ impl Hub {
         let describe = |(index, board)| {
             let holder = lock(&self.claims).holder(index);
             let board: MutexGuard<'_, Board> = lock(board);
-            (!board.unplugged).then(|| ProbeInfo {
+            board.is_on_usb().then(|| ProbeInfo {
                 serial: board.serial.clone(),
                 model: board.model.name.to_owned(),
                 console: board.console_path().to_owned(),

@@ -76,6 +76,12 @@ pub struct Core {
     pub watchpoints: u32,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct JtagIds {
+    pub boundary_scan: u32,
+    pub debug_port: u32,
+}
+
 #[derive(Debug)]
 pub struct Ram {
     pub name: &'static str,
@@ -103,6 +109,7 @@ pub struct Registers {
     pub gpioa: u32,
     pub unique_id: u32,
     pub flash_size: Option<u32>,
+    pub flash_controller: Option<u32>,
     pub reset_flags: ResetFlags,
     pub reset_values: &'static [(u32, u32)],
 }
@@ -156,6 +163,15 @@ impl Model {
 
     pub fn has_external_flash(&self) -> bool {
         self.family == Family::N6
+    }
+
+    /// `None` for a part whose JTAG chain is not modelled, or that has none.
+    pub fn jtag_ids(&self) -> Option<JtagIds> {
+        match self.family {
+            Family::F4 => Some(JtagIds { boundary_scan: 0x0641_3041, debug_port: 0x4BA0_0477 }),
+            Family::H7 => Some(JtagIds { boundary_scan: 0x0645_0041, debug_port: 0x6BA0_0477 }),
+            Family::N6 | Family::G0 => None,
+        }
     }
 
     /// The block that drives the SWO pin. The H7 and N6 have one apart from their TPIU.

@@ -64,14 +64,13 @@ pub const F407: Model = Model {
         gpioa: 0x4002_0000,
         unique_id: 0x1FFF_7A10,
         flash_size: Some(0x1FFF_7A22),
+        flash_controller: Some(0x4002_3C00),
         reset_flags: csr_flags(0x4002_3874, 24, 1 << 27 | 1 << 25),
         reset_values: &[
             (0x4002_0000, 0xA800_0000), // GPIOA_MODER
             (0x4002_3800, 0x0000_0081), // RCC_CR
             (0x4002_3804, 0x2400_3010), // RCC_PLLCFGR
             (0x4002_3830, 0x0010_0000), // RCC_AHB1ENR
-            (0x4002_3C10, 0x8000_0000), // FLASH_CR
-            (0x4002_3C14, 0x0FFF_AAED), // FLASH_OPTCR
             (0x4000_7000, 0x0000_4000), // PWR_CR
         ],
     },
@@ -121,11 +120,11 @@ pub const H743: Model = Model {
         gpioa: 0x5802_0000,
         unique_id: 0x1FF1_E800,
         flash_size: Some(0x1FF1_E880),
+        flash_controller: Some(0x5200_2000),
         reset_flags: rsr_flags(0x5802_44D0),
         reset_values: &[
             (0x5802_0000, 0xABFF_FFFF), // GPIOA_MODER
             (0x5802_4400, 0x0000_0001), // RCC_CR
-            (0x5200_201C, 0x0BC6_AAF0), // FLASH_OPTSR_CUR
         ],
     },
     blocks: blocks::H743,
@@ -184,6 +183,7 @@ pub const N657: Model = Model {
         gpioa: 0x4602_0000,
         unique_id: 0x4600_9014,
         flash_size: None,
+        flash_controller: None,
         reset_flags: rsr_flags(0x4602_8034),
         reset_values: &[
             (0x4602_0000, 0xABFF_FFFF), // GPIOA_MODER
@@ -231,11 +231,11 @@ pub const G071: Model = Model {
         gpioa: 0x5000_0000,
         unique_id: 0x1FFF_7590,
         flash_size: Some(0x1FFF_75E0),
+        flash_controller: Some(0x4002_2000),
         reset_flags: csr_flags(0x4002_1060, 23, 1 << 27),
         reset_values: &[
             (0x5000_0000, 0xEBFF_FFFF), // GPIOA_MODER
             (0x4002_1000, 0x0000_0100), // RCC_CR
-            (0x4002_2020, 0xFFFF_FEAA), // FLASH_OPTR
         ],
     },
     blocks: blocks::G071,

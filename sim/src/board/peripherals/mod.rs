@@ -29,7 +29,6 @@ pub use wiring::Sent;
 
 const N6_RCC_APB4HENR: u32 = 0x4602_8278;
 const N6_SYSCFG_BOOTSR: u32 = 0x4600_8100;
-const F4_FLASH_SR: u32 = 0x4002_3C0C;
 /// A device ID that ST has given to no part.
 pub const UNKNOWN_DEVICE_ID: u32 = 0x7A5;
 
@@ -192,7 +191,6 @@ impl Peripherals {
         match (self.slot(address), self.model.family, address) {
             _ if address == registers.dbgmcu => registers.revision_id << 16 | 0x6000 | self.device_id(),
             (Some(slot), ..) => slot.hz.map_or(0, |_| slot.peripheral.peek(address - slot.block.base)),
-            (None, Family::F4, F4_FLASH_SR) => 0,
             (None, Family::N6, N6_SYSCFG_BOOTSR) => {
                 u32::from(!self.flash_boot && self.is_set((N6_RCC_APB4HENR, 1))) << 1
             }

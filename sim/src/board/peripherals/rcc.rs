@@ -9,6 +9,7 @@ const F4_PLLCFGR: u32 = 0x04;
 const F4_CFGR: u32 = 0x08;
 const F4_BDCR: u32 = 0x70;
 const F4_CSR: u32 = 0x74;
+const G0_OBLRSTF: u32 = 1 << 25;
 const F4_CRYSTAL_HZ: u64 = 8_000_000;
 const LSE_HZ: u64 = 32_768;
 const LSI_HZ: u64 = 32_000;
@@ -45,6 +46,7 @@ impl Rcc {
             ResetCause::Power => flags.power,
             ResetCause::Pin | ResetCause::Core => 0,
             ResetCause::Debugger | ResetCause::Software => flags.software,
+            ResetCause::Options => G0_OBLRSTF,
             ResetCause::Watchdog => flags.watchdog,
         };
         // Every internal reset also drives the pin.

@@ -3,6 +3,7 @@
 use super::{Miss, STICKYERR};
 use crate::board::Board;
 use crate::board::debug::{AIRCR, DHCSR, FP_CTRL, is_private};
+use crate::board::flash::UNPROTECTED;
 use crate::board::probe::false_bytes;
 use crate::events::{Event, WordChange};
 use crate::model::Family;
@@ -109,6 +110,10 @@ impl Board {
         if is_cores && self.sleeps_unclocked() && !is_private(address) {
             return None;
         }
+        let is_protected = self.bus().read_protection() != UNPROTECTED;
+        if is_protected && self.is_in_flash(address) {
+            return None;
+        }
         self.debugger_read(address, len, transfer.csw & CSW_CACHEABLE != 0)
     }
 
@@ -118,6 +123,8 @@ impl Board {
         if port == self.model.core.access_port && self.sleeps_unclocked() && !is_private(address) {
             return None;
         }
+        let is_protected = self.bus().read_protection() != UNPROTECTED;
+        self.bus().flash.work.faults.is_barred = is_protected;
         let change = self.word_change(address, bytes);
         let value = change.map_or(0, |change| change.value);
         let asks = |bits: u32| address == AIRCR && value & (0xFFFF_0000 | bits) == bits;
@@ -131,11 +138,16 @@ impl Board {
             return Some(());
         }
         self.debugger_write(address, bytes, change)?;
+        self.follow_flash_controller();
         // Only Armv7-M has VECTRESET.
         if asks(RESETS_CORE) && !asks(RESETS_SYSTEM) && matches!(self.model.family, Family::F4 | Family::H7) {
             self.reset_core_alone();
         }
         Some(())
+    }
+
+    fn is_in_flash(&self, address: u32) -> bool {
+        self.bus().memory_name(address) == self.model.flash.name
     }
 
     fn word_change(&mut self, address: u32, bytes: &[u8]) -> Option<WordChange> {

@@ -3,6 +3,7 @@
 mod memory;
 
 use super::Board;
+use super::flash::SEALED;
 use crate::events::ResetCause;
 use crate::model::Family;
 use crate::quirk::Quirk;
@@ -54,7 +55,8 @@ impl Board {
     /// The sequence that wakes the port. False if the chip does not answer it.
     pub fn connect_port(&mut self) -> bool {
         self.catch_up();
-        self.port.is_connected = self.powered && self.meet_running_target();
+        let is_sealed = self.bus().read_protection() == SEALED;
+        self.port.is_connected = self.powered && !is_sealed && self.meet_running_target();
         self.port.ctrl_stat &= !STICKYERR;
         self.port.is_connected
     }

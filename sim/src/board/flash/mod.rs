@@ -1,8 +1,15 @@
 //! Flash cells: programming only clears bits, and a word with ECC takes one write per erase.
 
+mod controller;
+mod f4;
+mod g0;
+mod h7;
+mod operations;
+
 use std::collections::BTreeSet;
 
 use crate::model::{FlashLayout, Sector};
+pub use controller::{Controller, KEYS, SEALED, UNPROTECTED, of as controller_of};
 
 #[derive(Debug)]
 pub struct Flash {
@@ -12,6 +19,7 @@ pub struct Flash {
     programmed_words: BTreeSet<u32>,
     /// Words whose ECC no longer fits their data. Reading one is a bus error.
     spoiled_words: BTreeSet<u32>,
+    pub work: operations::Work,
 }
 
 impl Flash {
@@ -21,6 +29,7 @@ impl Flash {
             inverted: vec![0; layout.len() as usize],
             programmed_words: BTreeSet::new(),
             spoiled_words: BTreeSet::new(),
+            work: operations::Work::default(),
         }
     }
 
