@@ -1,11 +1,15 @@
 //! The DWARF of one file, with every entry reachable by a small id. Damage reads as absence.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use gimli::{AttributeValue, DwAt, DwTag, LittleEndian, Reader as _, UnitOffset, UnitType, constants as dw};
+use gimli::{
+    Abbreviation, AttributeValue, DwAt, DwTag, LittleEndian, Reader as _, UnitOffset, UnitType, constants as dw,
+};
 use object::{CompressionFormat, Object, ObjectSection};
 
+use super::skim::{Skimmed, has, skim};
 use crate::base::Span;
 use crate::program::image::{Elf, NAME_LIMIT};
 
@@ -14,12 +18,19 @@ pub type Unit = gimli::Unit<Reader>;
 pub type Entry = gimli::DebuggingInformationEntry<Reader>;
 
 const ORIGIN_LIMIT: usize = 8;
+const ORIGIN_LINKS: [DwAt; 3] = [dw::DW_AT_abstract_origin, dw::DW_AT_specification, dw::DW_AT_signature];
 
 /// Ids sort in the order of the file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DieId {
     unit: u32,
     offset: u32,
+}
+
+impl DieId {
+    pub fn unit(self) -> usize {
+        self.unit as usize
+    }
 }
 
 /// Why a file's debug information is missing, wholly or in part.
@@ -94,16 +105,37 @@ impl Dwarf {
         Some(())
     }
 
-    /// Visits every entry in the order of the file. False if some could not be read.
-    pub fn scan(&self, mut visit: impl FnMut(DieId, &Entry)) -> bool {
+    pub fn unit_count(&self) -> usize {
+        self.units.len()
+    }
+
+    /// Visits the entries of one unit in order, as far as they can be read.
+    pub fn scan(&self, index: usize, mut visit: impl FnMut(DieId, &Entry)) {
+        let Some((unit, _)) = self.units.get(index) else { return };
+        let mut cursor = unit.entries();
+        while let Ok(Some(entry)) = cursor.next_dfs() {
+            if let Some(id) = id(index, entry.offset()) {
+                visit(id, entry);
+            }
+        }
+    }
+
+    /// Visits every entry that `is_wanted` with its name, in the order of the file. False if some could not be read.
+    pub fn scan_names(&self, is_wanted: fn(&Abbreviation) -> bool, mut visit: impl FnMut(DieId, DwTag, &str)) -> bool {
         let mut whole = true;
         for (index, (unit, _)) in self.units.iter().enumerate() {
-            let mut cursor = unit.entries();
-            while let Ok(Some(entry)) = cursor.next_dfs().inspect_err(|_| whole = false) {
-                if let Some(id) = id(index, entry.offset()) {
-                    visit(id, entry);
+            let read = skim(unit, is_wanted, |Skimmed { offset, abbreviation, name }| {
+                let Some(id) = id(index, offset) else { return };
+                let own = name.and_then(|name| self.sections.attr_string(unit, name).ok());
+                let inherited = || {
+                    ORIGIN_LINKS.iter().find(|&&link| has(abbreviation, link))?;
+                    self.die(id)?.name().map(Cow::Owned)
+                };
+                if let Some(name) = own.as_ref().map(text).or_else(inherited).filter(|name| !name.is_empty()) {
+                    visit(id, abbreviation.tag(), &name);
                 }
-            }
+            });
+            whole &= read.is_some();
         }
         whole
     }
@@ -253,8 +285,7 @@ impl<'a> Die<'a> {
 
     /// This entry, then those it completes: LTO, inlining and C++ spread one thing over several.
     pub fn origins(&self) -> impl Iterator<Item = Die<'a>> + use<'a> {
-        let links = [dw::DW_AT_abstract_origin, dw::DW_AT_specification, dw::DW_AT_signature];
-        std::iter::successors(Some(self.clone()), move |die| links.iter().find_map(|&link| die.follow(link)))
+        std::iter::successors(Some(self.clone()), move |die| ORIGIN_LINKS.iter().find_map(|&link| die.follow(link)))
             .take(ORIGIN_LIMIT)
     }
 
@@ -269,7 +300,7 @@ impl<'a> Die<'a> {
     }
 
     fn text(&self, value: AttributeValue<Reader>) -> Option<String> {
-        Some(text(&self.dwarf.sections.attr_string(self.unit, value).ok()?))
+        Some(text(&self.dwarf.sections.attr_string(self.unit, value).ok()?).into_owned())
     }
 
     /// None if they cannot all be read: a struct must not lose members silently.
@@ -316,6 +347,6 @@ impl<'a> Die<'a> {
     }
 }
 
-fn text(string: &Reader) -> String {
-    String::from_utf8_lossy(&string.bytes()[..string.len().min(NAME_LIMIT)]).into_owned()
+fn text(string: &Reader) -> Cow<'_, str> {
+    String::from_utf8_lossy(&string.bytes()[..string.len().min(NAME_LIMIT)])
 }

@@ -1,10 +1,16 @@
-//! One pass over the DWARF: variables and types by their last name, and what encloses each.
+//! Variables and types by their last name, and what encloses each.
+//!
+//! Every unit is skimmed for names, so that none can hide a second variable of one name. Only the entries that are
+//! looked up, and the units that hold them, are decoded.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
-use gimli::{DwTag, Operation, constants as dw};
+use gimli::{Abbreviation, DwTag, Operation, constants as dw};
 
+use super::by_name::ByName;
 use super::dwarf::{Die, DieId, Dwarf, Gap};
+use super::skim::has;
 use super::symbols::Symbols;
 
 const SCOPE_LIMIT: usize = 32;
@@ -22,13 +28,15 @@ pub enum Storage {
     Declared,
 }
 
-#[derive(Default)]
 pub struct Index {
-    pub variables: HashMap<String, Vec<(DieId, Storage)>>,
+    variables: ByName<DieId>,
     /// Definitions only.
-    pub types: HashMap<String, Vec<DieId>>,
-    /// Each named thing and the scope around it, sorted.
-    parents: Vec<(DieId, DieId)>,
+    types: ByName<DieId>,
+    /// For each unit, each named thing and the scope around it, sorted.
+    parents: Vec<OnceLock<Vec<(DieId, DieId)>>>,
+    /// For suggestions.
+    placed_names: OnceLock<BTreeSet<String>>,
+    type_names: OnceLock<BTreeSet<String>>,
 }
 
 pub fn is_record(tag: DwTag) -> bool {
@@ -39,49 +47,99 @@ fn is_function(tag: DwTag) -> bool {
     matches!(tag, dw::DW_TAG_subprogram | dw::DW_TAG_inlined_subroutine)
 }
 
+fn has_members(tag: DwTag) -> bool {
+    is_record(tag) || tag == dw::DW_TAG_enumeration_type
+}
+
+fn is_type(tag: DwTag) -> bool {
+    has_members(tag) || matches!(tag, dw::DW_TAG_typedef | dw::DW_TAG_base_type)
+}
+
+fn is_variable(tag: DwTag, is_declared: bool) -> bool {
+    matches!(tag, dw::DW_TAG_variable | dw::DW_TAG_formal_parameter) || tag == dw::DW_TAG_member && is_declared
+}
+
+fn is_indexed(abbreviation: &Abbreviation) -> bool {
+    let (tag, is_declared) = (abbreviation.tag(), has(abbreviation, dw::DW_AT_declaration));
+    is_variable(tag, is_declared) || is_type(tag) && !is_declared
+}
+
+fn parents_in(dwarf: &Dwarf, unit: usize) -> Vec<(DieId, DieId)> {
+    let (mut parents, mut open) = (Vec::new(), Vec::<(isize, DieId)>::new());
+    dwarf.scan(unit, |id, entry| {
+        while open.pop_if(|(depth, _)| *depth >= entry.depth()).is_some() {}
+        let tag = entry.tag();
+        let is_scope = has_members(tag) || is_function(tag) || tag == dw::DW_TAG_namespace;
+        if is_scope || is_type(tag) || is_variable(tag, entry.has_attr(dw::DW_AT_declaration)) {
+            parents.extend(open.last().map(|&(_, parent)| (id, parent)));
+        }
+        if is_scope {
+            open.push((entry.depth(), id));
+        }
+    });
+    parents
+}
+
+fn named<'a>(table: &ByName<DieId>, dwarf: &'a Dwarf, name: &str) -> Vec<Die<'a>> {
+    let dies = table.candidates(name).filter_map(|id| dwarf.die(id));
+    dies.filter(|die| die.name().as_deref() == Some(name)).collect()
+}
+
 impl Index {
-    pub fn build(dwarf: &mut Dwarf, symbols: &Symbols) -> Self {
-        let mut index = Self::default();
-        let mut open: Vec<(isize, DieId)> = Vec::new();
-        let whole = dwarf.scan(|id, entry| {
-            while open.pop_if(|(depth, _)| *depth >= entry.depth()).is_some() {}
-            let (tag, declared) = (entry.tag(), entry.has_attr(dw::DW_AT_declaration));
-            let has_members = is_record(tag) || tag == dw::DW_TAG_enumeration_type;
-            let is_scope = has_members || is_function(tag) || tag == dw::DW_TAG_namespace;
-            let is_type = has_members || matches!(tag, dw::DW_TAG_typedef | dw::DW_TAG_base_type);
-            let is_variable = matches!(tag, dw::DW_TAG_variable | dw::DW_TAG_formal_parameter)
-                || tag == dw::DW_TAG_member && declared;
-            if !(is_scope || is_type || is_variable) {
-                return;
-            }
-            index.parents.extend(open.last().map(|&(_, parent)| (id, parent)));
-            if is_scope {
-                open.push((entry.depth(), id));
-            }
-            if (is_variable || is_type && !declared)
-                && let Some(die) = dwarf.wrap(id, entry.clone())
-                && let Some(name) = die.name()
-            {
-                if is_type {
-                    index.types.entry(name).or_default().push(id);
-                } else {
-                    let storage = storage(&die, &name, symbols);
-                    index.variables.entry(name).or_default().push((id, storage));
-                }
-            }
+    pub fn build(dwarf: &mut Dwarf) -> Self {
+        let (mut variables, mut types) = (ByName::default(), ByName::default());
+        let whole = dwarf.scan_names(is_indexed, |id, tag, name| match is_type(tag) {
+            true => types.add(name, id),
+            false => variables.add(name, id),
         });
         if !whole {
             dwarf.gap = Some(Gap::Damaged);
         }
-        index
+        let parents = vec![OnceLock::new(); dwarf.unit_count()];
+        Self { variables, types, parents, placed_names: OnceLock::new(), type_names: OnceLock::new() }
+    }
+
+    /// In the order of the file.
+    pub fn variables<'a>(&self, dwarf: &'a Dwarf, symbols: &Symbols, name: &str) -> Vec<(Die<'a>, Storage)> {
+        let with_storage = |die| {
+            let storage = storage(&die, name, symbols);
+            (die, storage)
+        };
+        named(&self.variables, dwarf, name).into_iter().map(with_storage).collect()
+    }
+
+    pub fn types<'a>(&self, dwarf: &'a Dwarf, name: &str) -> Vec<Die<'a>> {
+        named(&self.types, dwarf, name)
+    }
+
+    /// Those of the variables that have an address.
+    pub fn placed_names(&self, dwarf: &Dwarf, symbols: &Symbols) -> impl Iterator<Item = &str> {
+        let name_if_placed = |id| {
+            let die = dwarf.die(id).filter(|die| die.has(dw::DW_AT_location))?;
+            die.name().filter(|name| matches!(storage(&die, name, symbols), Storage::At(_)))
+        };
+        self.placed_names
+            .get_or_init(|| self.variables.all().filter_map(name_if_placed).collect())
+            .iter()
+            .map(String::as_str)
+    }
+
+    pub fn type_names(&self, dwarf: &Dwarf) -> impl Iterator<Item = &str> {
+        self.type_names
+            .get_or_init(|| self.types.all().filter_map(|id| dwarf.die(id)?.name()).collect())
+            .iter()
+            .map(String::as_str)
+    }
+
+    fn parent_of(&self, dwarf: &Dwarf, id: DieId) -> Option<DieId> {
+        let parents = self.parents.get(id.unit())?.get_or_init(|| parents_in(dwarf, id.unit()));
+        Some(parents.get(parents.binary_search_by_key(&id, |&(id, _)| id).ok()?)?.1)
     }
 
     /// What encloses `die` in the source, innermost first.
     fn enclosing<'a>(&'a self, dwarf: &'a Dwarf, die: &Die<'a>) -> impl Iterator<Item = Die<'a>> + use<'a> {
-        let parent = move |die: &Die<'a>| {
-            let own = |die: Die<'_>| self.parents.binary_search_by_key(&die.id, |&(id, _)| id).ok();
-            dwarf.die(self.parents.get(die.origins().filter_map(own).last()?)?.1)
-        };
+        let parent =
+            move |die: &Die<'a>| dwarf.die(die.origins().filter_map(|it| self.parent_of(dwarf, it.id)).last()?);
         std::iter::successors(parent(die), parent).take(SCOPE_LIMIT)
     }
 

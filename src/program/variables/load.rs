@@ -34,7 +34,7 @@ impl DebugInfo {
             Some(_) => Err(Failure::new(ErrorKind::AmbiguousSymbol, format!("different types are named `{name}`"))
                 .next("Give its namespace too, or name a variable of that type.")),
             None => {
-                let near = did_you_mean(&nearest_few(last, self.index.types.keys().map(String::as_str)));
+                let near = did_you_mean(&nearest_few(last, self.index.type_names(&self.dwarf)));
                 let remedy = self.dwarf.gap.map_or("Name a type that the program uses.", |gap| explain(gap).1);
                 Err(Failure::new(ErrorKind::NoType, format!("the ELF describes no type `{name}`"))
                     .next(near.unwrap_or_else(|| remedy.to_owned())))
@@ -60,7 +60,7 @@ impl DebugInfo {
     }
 
     fn definitions(&self, name: &str) -> impl Iterator<Item = Die<'_>> + use<'_> {
-        self.index.types.get(name).into_iter().flatten().filter_map(|&id| self.dwarf.die(id))
+        self.index.types(&self.dwarf, name).into_iter()
     }
 
     /// The type that `die` has, or is made from.

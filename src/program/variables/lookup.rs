@@ -37,8 +37,7 @@ impl DebugInfo {
     }
 
     fn entries(&self, last: &str, wanted: impl Fn(Storage) -> bool) -> impl Iterator<Item = (Die<'_>, Storage)> {
-        let entries = self.index.variables.get(last).into_iter().flatten().filter(move |entry| wanted(entry.1));
-        entries.filter_map(|&(id, storage)| Some((self.dwarf.die(id)?, storage)))
+        self.index.variables(&self.dwarf, &self.symbols, last).into_iter().filter(move |entry| wanted(entry.1))
     }
 
     fn describe<'a>(&self, die: Die<'a>, span: Span) -> Found<'a> {
@@ -134,9 +133,7 @@ impl DebugInfo {
                 .next("Use disassemble to see its code.");
         }
         let near = if placed.is_empty() {
-            let has_address = |entries: &[(_, Storage)]| entries.iter().any(|entry| matches!(entry.1, Storage::At(_)));
-            let described = self.index.variables.iter().filter(|(_, entries)| has_address(entries));
-            nearest_few(&name.last, described.map(|(name, _)| name.as_str()).chain(self.symbols.names()))
+            nearest_few(&name.last, self.index.placed_names(&self.dwarf, &self.symbols).chain(self.symbols.names()))
         } else {
             (0..placed.len().min(LISTED)).map(|which| unique_name(&name.last, placed, which)).collect()
         };

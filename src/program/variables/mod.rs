@@ -3,6 +3,7 @@
 //! [`DebugInfo::resolve`] turns a path into a [`Variable`], asking for each pointer on the way.
 //! The caller reads the variable's span, and [`Variable::decode`] makes a [`Value`] of the bytes.
 
+mod by_name;
 mod condition;
 mod decode;
 mod dwarf;
@@ -17,6 +18,7 @@ mod path;
 mod render;
 mod resolve;
 mod scope;
+mod skim;
 mod spell;
 mod symbols;
 mod types;
@@ -66,7 +68,7 @@ impl DebugInfo {
         }
         let symbols = symbols::Symbols::load(&file);
         let mut dwarf = dwarf::Dwarf::load(&file);
-        let index = index::Index::build(&mut dwarf, &symbols);
+        let index = index::Index::build(&mut dwarf);
         Ok(Self { dwarf, symbols, index, types: Mutex::default(), functions: OnceLock::new() })
     }
 }

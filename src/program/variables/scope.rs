@@ -74,13 +74,15 @@ impl DebugInfo {
     fn function_at(&self, address: u32, symbol: Span) -> Option<Die<'_>> {
         let functions = self.functions.get_or_init(|| {
             let mut functions = Vec::new();
-            self.dwarf.scan(|id, entry| {
-                if entry.tag() == dw::DW_TAG_subprogram
-                    && let Some(die) = self.dwarf.wrap(id, entry.clone())
-                {
-                    functions.extend(die.ranges().into_iter().map(|range| (range, id)));
-                }
-            });
+            for unit in 0..self.dwarf.unit_count() {
+                self.dwarf.scan(unit, |id, entry| {
+                    if entry.tag() == dw::DW_TAG_subprogram
+                        && let Some(die) = self.dwarf.wrap(id, entry.clone())
+                    {
+                        functions.extend(die.ranges().into_iter().map(|range| (range, id)));
+                    }
+                });
+            }
             functions
         });
         // The linker leaves dropped functions at 0, which is also where ITCM starts.

@@ -20,9 +20,10 @@ pub struct Symbol {
 
 #[derive(Default)]
 pub struct Symbols {
+    /// Each list is sorted by address.
     by_name: HashMap<String, Vec<Symbol>>,
-    named_addresses: HashSet<(String, u32)>,
-    addresses: HashSet<u32>,
+    /// Sorted.
+    addresses: Vec<u32>,
     functions: HashSet<String>,
     /// Run addresses of the sections that take memory, sorted.
     memory: Vec<Span>,
@@ -52,14 +53,15 @@ impl Symbols {
                 _ => {}
             }
         }
+        symbols.addresses.sort_unstable();
+        symbols.by_name.values_mut().for_each(|named| named.sort_by_key(|symbol| symbol.span.start));
         symbols
     }
 
     fn add(&mut self, raw_name: &str, span: Span, file: Option<Arc<str>>) {
         let mut scopes = source_name(raw_name);
         let Some(name) = scopes.pop().filter(|name| !name.is_empty()) else { return };
-        self.addresses.insert(span.start);
-        self.named_addresses.insert((name.clone(), span.start));
+        self.addresses.push(span.start);
         self.by_name.entry(name).or_default().push(Symbol { scopes, file, span });
     }
 
@@ -76,7 +78,7 @@ impl Symbols {
     }
 
     pub fn has(&self, name: &str, address: u32) -> bool {
-        self.named_addresses.contains(&(name.to_owned(), address))
+        self.named(name).binary_search_by_key(&address, |symbol| symbol.span.start).is_ok()
     }
 
     pub fn is_function(&self, name: &str) -> bool {
@@ -86,7 +88,8 @@ impl Symbols {
     /// Keil's section of packed initial data is shorter than the data, so symbols count too.
     pub fn is_memory(&self, address: u32) -> bool {
         let after = self.memory.partition_point(|span| span.start <= address);
-        self.memory[..after].last().is_some_and(|span| span.contains(address)) || self.addresses.contains(&address)
+        self.memory[..after].last().is_some_and(|span| span.contains(address))
+            || self.addresses.binary_search(&address).is_ok()
     }
 }
 
