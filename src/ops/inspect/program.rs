@@ -98,7 +98,7 @@ impl Program {
     }
 
     pub(super) fn parse_names(&self) -> Result<&DebugInfo, Failure> {
-        let names = self.names.get_or_init(|| DebugInfo::parse(self.image.elf().unwrap_or_default()));
+        let names = self.names.get_or_init(|| DebugInfo::of(self.image.shared_elf()));
         names.as_ref().map_err(Failure::clone)
     }
 

@@ -3,10 +3,12 @@
 mod elf;
 pub mod hex;
 mod ram;
+mod shared_file;
 mod sparse;
 mod view;
 
 pub use ram::ram_in_use;
+pub use shared_file::SharedFile;
 pub use sparse::{Clash, Run, Sparse};
 pub(crate) use view::{DwarfReader, Elf, NAME_LIMIT, dwarf_of, has_flag, named_symbols};
 
@@ -58,7 +60,7 @@ pub struct Image {
     sections: Vec<Section>,
     code: Vec<Span>,
     vector_symbols: Vec<u32>,
-    elf: Vec<u8>,
+    elf: SharedFile,
 }
 
 impl Image {
@@ -79,12 +81,12 @@ impl Image {
             sections: Vec::new(),
             code: Vec::new(),
             vector_symbols: Vec::new(),
-            elf: Vec::new(),
+            elf: SharedFile::default(),
         };
         let opening = files::decode_text(&data[..data.len().min(512)]);
         let runs = if data.starts_with(b"\x7FELF") {
             let file = elf::parse(&data).map_err(invalid)?;
-            (image.format, image.elf) = (Format::Elf, data);
+            (image.format, image.elf) = (Format::Elf, data.into());
             (image.sections, image.code, image.vector_symbols) = (file.sections, file.code, file.vector_symbols);
             file.runs
         } else if pattern!(r"^\s*:[0-9A-Fa-f]{8}").is_match(&opening) {
@@ -193,6 +195,11 @@ impl Image {
     /// The whole file, if it is an ELF.
     pub fn elf(&self) -> Option<&[u8]> {
         (self.format == Format::Elf).then_some(&self.elf)
+    }
+
+    /// Empty unless it is an ELF.
+    pub fn shared_elf(&self) -> SharedFile {
+        self.elf.clone()
     }
 
     /// Tells one ELF file from another, whatever they load.

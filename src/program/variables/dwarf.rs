@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use gimli::{
     Abbreviation, AttributeValue, DwAt, DwTag, LittleEndian, Reader as _, UnitOffset, UnitType, constants as dw,
@@ -11,9 +10,9 @@ use object::{CompressionFormat, Object, ObjectSection};
 
 use super::skim::{Skimmed, has, skim};
 use crate::base::Span;
-use crate::program::image::{Elf, NAME_LIMIT};
+use crate::program::image::{Elf, NAME_LIMIT, SharedFile};
 
-pub type Reader = gimli::EndianArcSlice<LittleEndian>;
+pub type Reader = gimli::EndianReader<LittleEndian, SharedFile>;
 pub type Unit = gimli::Unit<Reader>;
 pub type Entry = gimli::DebuggingInformationEntry<Reader>;
 
@@ -58,7 +57,8 @@ pub struct Dwarf {
 }
 
 impl Dwarf {
-    pub fn load(file: &Elf<'_>) -> Self {
+    /// `file` is parsed from `bytes`.
+    pub fn load(file: &Elf<'_>, bytes: &SharedFile) -> Self {
         let mut gap = None;
         let Ok(mut sections) = gimli::Dwarf::load(|id| {
             let data = match file.section_by_name(id.name()).map(|section| section.compressed_data()) {
@@ -69,7 +69,9 @@ impl Dwarf {
                     &[]
                 }
             };
-            Ok::<_, std::convert::Infallible>(Reader::new(Arc::from(data), LittleEndian))
+            let start = data.first().and_then(|first| bytes.element_offset(first));
+            let range = start.map_or(0..0, |start| start..start + data.len());
+            Ok::<_, std::convert::Infallible>(Reader::new(bytes.clone(), LittleEndian).range(range))
         });
         sections.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
         let mut dwarf = Self { sections, units: Vec::new(), signatures: HashMap::new(), gap };

@@ -43,7 +43,7 @@ use std::sync::{Mutex, OnceLock};
 use object::{Object, ObjectKind};
 
 use crate::base::{ErrorKind, Failure, Span};
-use crate::program::image::Elf;
+use crate::program::image::{Elf, SharedFile};
 
 /// The names and types of one ELF. It owns its data and can be shared between threads.
 pub struct DebugInfo {
@@ -56,18 +56,23 @@ pub struct DebugInfo {
 }
 
 impl DebugInfo {
-    /// Missing or damaged debug information is no failure here: each look-up says what it lacks.
+    /// As [`Self::of`], on a copy.
     pub fn parse(elf: &[u8]) -> Result<Self, Failure> {
+        Self::of(elf.to_vec().into())
+    }
+
+    /// Missing or damaged debug information is no failure here: each look-up says what it lacks.
+    pub fn of(elf: SharedFile) -> Result<Self, Failure> {
         let invalid = |problem: String| {
             Failure::new(ErrorKind::ImageInvalid, format!("variables cannot be looked up in this file: {problem}"))
                 .next("Give the ELF that the linker made; HEX and .bin files have no names.")
         };
-        let file = Elf::parse(elf).map_err(|error| invalid(format!("it is not a whole 32-bit ELF ({error})")))?;
+        let file = Elf::parse(&elf[..]).map_err(|error| invalid(format!("it is not a whole 32-bit ELF ({error})")))?;
         if file.kind() == ObjectKind::Relocatable {
             return Err(invalid("it is an object file, whose variables have no addresses yet".into()));
         }
         let symbols = symbols::Symbols::load(&file);
-        let mut dwarf = dwarf::Dwarf::load(&file);
+        let mut dwarf = dwarf::Dwarf::load(&file, &elf);
         let index = index::Index::build(&mut dwarf);
         Ok(Self { dwarf, symbols, index, types: Mutex::default(), functions: OnceLock::new() })
     }
