@@ -11,14 +11,16 @@ use super::ledger::{Change, Event};
 use super::probe::Observed;
 use super::restart::RESUME_AND_CHECK;
 use super::{Board, Probe, identify};
-use crate::base::{ErrorKind, Failure, files};
-use crate::cortexm::CPUID;
+use crate::base::{ErrorKind, Failure, Span, files};
+use crate::cortexm::{CPUID, SRAM_REGION};
 use crate::devicedb::{ASLEEP_WORD, Part};
 use crate::engine::{Batch, Entry, Op};
 use crate::program::image::Image;
 
 const FILE: &str = "dbgmcu.json";
 const FILE_LIMIT: u64 = 4096;
+/// Each is a batch at a release, and takes room in the file.
+const MOST_RUNS: usize = 16;
 /// For Sleep, Stop and Standby, of which a part may lack the first.
 const LOW_POWER: u32 = 0b111;
 /// TRACE_IOEN of the series whose DBGMCU lies on the core's own bus.
@@ -35,6 +37,9 @@ struct Record {
     programmers: Bits,
     /// Whether a program that we loaded has DBGMCU's address in it. `None` unless we wrote the one that boots.
     program_refers_to_it: Option<bool>,
+    /// Where those programs are in flash, with checksums: another tool may have replaced them since.
+    #[serde(default)]
+    programs: Vec<(Span, u32)>,
 }
 
 /// What a release did about DBGMCU.
@@ -85,6 +90,13 @@ pub(super) fn note_image(board: &Board, image: &Image) {
         Some(before) if !boots => Some(before || refers),
         _ => (boots || refers).then_some(refers),
     };
+    record.programs.retain(|(old, _)| !boots && !image.bytes.spans().any(|span| span.overlaps(*old)));
+    let (program, flash) = (image.program_bytes(), part.flash_origin()..SRAM_REGION.start);
+    let in_flash = program.runs().iter().filter(|run| flash.contains(&run.address));
+    record.programs.extend(in_flash.map(|run| (run.span(), crc32fast::hash(&run.bytes))));
+    if record.programs.len() > MOST_RUNS {
+        (record.program_refers_to_it, record.programs) = (None, Vec::new());
+    }
     save(&board.probe, &record);
 }
 
@@ -157,9 +169,9 @@ pub(super) async fn give_back(probe: &mut Probe) -> TakenBack {
 
 /// Clears the bits that are known not to be the program's. No connect may follow, as it would set some again.
 async fn take_back(probe: &mut Probe) -> TakenBack {
-    let Record { mut ours, programmers, program_refers_to_it } = load(probe);
+    let Record { mut ours, programmers, program_refers_to_it, programs } = load(probe);
     let mut left = programmers;
-    if program_refers_to_it == Some(false) {
+    if program_refers_to_it == Some(false) && !left.is_empty() && still_holds(probe, &programs).await {
         std::mem::take(&mut left).into_iter().for_each(|(register, bits)| *ours.entry(register).or_default() |= bits);
     }
     let mut taken = TakenBack { left, in_doubt: ours.clone(), ..TakenBack::default() };
@@ -178,8 +190,19 @@ async fn take_back(probe: &mut Probe) -> TakenBack {
         }
     }
     let (ours, programmers) = (taken.in_doubt.clone(), taken.left.clone());
-    save(probe, &Record { ours, programmers, program_refers_to_it });
+    save(probe, &Record { ours, programmers, program_refers_to_it, programs });
     taken
+}
+
+async fn still_holds(probe: &mut Probe, programs: &[(Span, u32)]) -> bool {
+    for &(span, checksum) in programs {
+        let words = span.aligned(4);
+        let found = beside_program(probe, &[Op::ReadFlash(words)]).await.and_then(|reply| reply.run_of(words));
+        if found.and_then(|run| run.slice(span).map(crc32fast::hash)) != Some(checksum) {
+            return false;
+        }
+    }
+    !programs.is_empty()
 }
 
 async fn beside_program(probe: &mut Probe, ops: &[Op]) -> Option<Observed> {

@@ -57,8 +57,8 @@ fn each_tool_takes_a_known_number_of_launches() {
         ("flash_firmware", json!({"image_path": rtt}), 4),
         ("reset_target", json!({}), 1),
         ("run_until", json!({"elf_path": rtt, "location": "SEGGER_RTT_Read"}), 3),
-        // Two of them take back the pin that the SWO capture took.
-        ("release_probe", json!({}), 3),
+        // Three of them take back the pin that the SWO capture took.
+        ("release_probe", json!({}), 4),
         // The image, the block's length, the block and its names, and then one poll that finds text.
         ("capture_rtt", json!({"elf_path": rtt, "expect": "hello"}), 4 + 3),
         ("capture_rtt", json!({"expect": "hello", "cursor": 0}), 1 + 1),

@@ -195,3 +195,14 @@ fn short_chains_still_give_registers_a_faults_place_a_dump_and_a_dead_ends_calle
     session.call("core_registers", json!({"elf_path": healthy})).verified().says("call_stack", "main");
     assert_eq!(session.core().state, "running");
 }
+
+#[test]
+fn a_release_leaves_the_bits_of_a_program_that_another_tool_has_written_over_ours() {
+    let mut session = Session::start("f407", &["low-power-debug"]);
+    session.start_program(&Firmware::new("hello").elf(), false, json!({"expect": HELLO})).verified();
+    let bytes = std::fs::read(habit("sets_its_own_sleep_bit", "-Os").bin()).unwrap();
+    let reflash = stlink_witness_sim::Mishap::Reflash { address: FLASH, bytes };
+    session.rig.control().strike(session.rig.serial(0), reflash).unwrap();
+    session.call("release_probe", json!({})).verified().says("dbgmcu_left", "0xE0042004");
+    assert_eq!(session.word(DBGMCU_CR) & 1, 1);
+}
