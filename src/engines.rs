@@ -33,7 +33,7 @@ impl Engines {
                 return Err(missing.clone());
             }
             // A folder that was named and is wrong is a mistake, not a choice of engine.
-            (Err(missing), ..) if settings.clt_root.is_some() && settings.engine.is_none() => {
+            (Err(missing), ..) if settings.clt_root.is_some() => {
                 return Err(missing.clone());
             }
             (Ok(st), ..) => st.toolset().clone(),
@@ -63,7 +63,8 @@ impl Engines {
         };
         list.probes.retain(|probe| self.kind_for(&probe.serial) == EngineKind::St);
         if let Ok(openocd) = &self.openocd {
-            let theirs = openocd.list(call, freshness).await?.probes;
+            let ProbeList { probes: theirs, ports, .. } = openocd.list(call, freshness).await?;
+            list.ports.extend(ports);
             list.probes.extend(theirs.into_iter().filter(|probe| self.kind_for(&probe.serial) == EngineKind::OpenOcd));
         }
         Ok(list)

@@ -106,14 +106,15 @@ impl Bench {
         let (mut boards, mut adapters, mut jtag_listeners) = (Vec::new(), Vec::new(), Vec::new());
         for ((model, has_jtag), number) in models.into_iter().zip(1u32..) {
             let serial = format!("00BE{:04X}53494D00{number:08X}", model.banner.device_id);
+            let mut board = Board::new(model, serial.clone(), &quirks, options.timing, log.clone())?;
             if has_jtag {
                 let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).doing("listen as a JTAG adapter")?;
-                adapters.push((serial.clone(), listener.local_addr().doing("listen as a JTAG adapter")?.port()));
+                adapters.push((serial, listener.local_addr().doing("listen as a JTAG adapter")?.port()));
                 jtag_listeners.push((boards.len(), listener));
             } else {
-                install.plug_in(number, model, &serial).doing("list the USB devices")?;
+                install.plug_in(number, &board).doing("list the USB devices")?;
             }
-            let mut board = Board::new(model, serial, &quirks, options.timing, log.clone())?;
+
             board.has_stlink = !has_jtag;
             boards.push(board);
         }

@@ -91,6 +91,14 @@ impl Control {
         self.act(serial, BackDoor::SetTrap { steps, mishap }).map(drop)
     }
 
+    /// How many steps the tools have taken on this board.
+    pub fn steps(&self, serial: &str) -> Result<u64, Error> {
+        match self.act(serial, BackDoor::Steps)? {
+            Reply::Steps(steps) => Ok(steps),
+            _ => Err(Refusal::BenchGone.into()),
+        }
+    }
+
     /// Takes away a trap that has not sprung, and plugs the probe in again.
     pub fn mend(&self, serial: &str) -> Result<(), Error> {
         self.act(serial, BackDoor::Mend).map(drop)

@@ -76,7 +76,8 @@ pub trait Engine: Send + Sync {
     /// Waits for what a process of ours has left behind by dying with the probe's lock.
     async fn take_over(&mut self, call: &Call) -> Result<(), Failure>;
 
-    async fn end_turn(&mut self) -> TurnEnd;
+    /// A call's turn is over. True if it keeps the probe open, so that the probe's lock has to be kept too.
+    async fn end_turn(&mut self) -> bool;
 
     /// Lets go of the probe and of its lock.
     async fn close(&mut self);
@@ -106,15 +107,6 @@ impl Abilities {
     pub fn stays_connected(self) -> bool {
         self.has_fast_reads && !self.has_gdb_server
     }
-}
-
-/// How a call's turn has left things.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct TurnEnd {
-    /// It keeps the probe open, so the probe's lock has to be kept too.
-    pub is_open: bool,
-    /// It found DHCSR.C_DEBUGEN clear, and has left it set.
-    pub has_enabled_debug: bool,
 }
 
 /// What to capture over SWO.

@@ -15,6 +15,8 @@ pub struct Device {
     pub serial: String,
     /// Of the product and of its interfaces.
     pub names: Vec<String>,
+    /// The path of its first serial port, where the list tells that.
+    pub port: Option<String>,
 }
 
 impl Device {
@@ -39,19 +41,23 @@ pub fn devices(folder: &Path) -> Option<Vec<Device>> {
         }
         let id = |name| u16::from_str_radix(&attribute(&path, name)?, 16).ok();
         let is_interface = |inner: &PathBuf| files::name_of(inner).contains(':');
-        let interfaces = files::entries(&path).into_iter().filter(is_interface);
+        let interfaces: Vec<PathBuf> = files::entries(&path).into_iter().filter(is_interface).collect();
+        let port = interfaces.iter().flat_map(|inner| files::entries(&inner.join("tty"))).min();
         devices.push(Device {
             vendor: id("idVendor")?,
             product: id("idProduct")?,
             instance: attribute(&path, "devnum").map(|number| format!("{socket} {number}")).unwrap_or_default(),
             serial: attribute(&path, "serial").unwrap_or_default(),
+            // The kernel writes a slash in a device's name so.
+            port: port.map(|port| format!("/dev/{}", files::name_of(&port).replace('!', "/"))),
             names: interfaces
-                .filter_map(|inner| attribute(&inner, "interface"))
+                .iter()
+                .filter_map(|inner| attribute(inner, "interface"))
                 .chain(attribute(&path, "product"))
                 .collect(),
         });
     }
-    devices.sort_by(|this, that| this.instance.cmp(&that.instance));
+    devices.sort_by(|this, that| this.serial.cmp(&that.serial));
     Some(devices)
 }
 
@@ -66,6 +72,7 @@ fn of_system() -> Option<Vec<Device>> {
     use nusb::MaybeFuture;
     let device = |info: nusb::DeviceInfo| Device {
         instance: format!("{} {}", info.bus_id(), info.device_address()),
+        port: None,
         vendor: info.vendor_id(),
         product: info.product_id(),
         serial: info.serial_number().unwrap_or_default().to_owned(),

@@ -12,7 +12,9 @@ use crate::program::image::Run;
 pub async fn run(link: &mut Link, call: &Call, batch: Batch<'_>) -> Reply {
     let mut reply = Reply::empty(errors::refused(ErrorKind::ReadFailed, "it was not asked", ""));
     let halts = batch.entry != Entry::HotPlug || batch.ops.contains(&Op::Halt);
-    match carry_out(link, call, batch, &mut reply).await {
+    let outcome = carry_out(link, call, batch, &mut reply).await;
+    link.owes_debug_off &= reply.resumed.is_none();
+    match outcome {
         Ok(()) => return reply,
         Err(Trouble::Refused(cause)) => (reply.cause, reply.has_complained) = (cause, true),
         Err(Trouble::Aborted(failure)) => reply.aborted = Some(failure),
@@ -24,12 +26,12 @@ pub async fn run(link: &mut Link, call: &Call, batch: Batch<'_>) -> Reply {
 }
 
 async fn carry_out(link: &mut Link, call: &Call, mut batch: Batch<'_>, reply: &mut Reply) -> Result<(), Trouble> {
-    let reset = match batch.entry {
+    let reset = match batch.entry.clone() {
         Entry::HotPlug => None,
         Entry::Stopped if entry::is_still_stopped(link, call, batch.route).await? => None,
         Entry::UnderReset | Entry::Stopped => Some(Step::Reset { by_pin: true }),
         Entry::ResetPulse => Some(Step::PulseReset),
-        Entry::Loader(_) => return Err(Trouble::Aborted(no_loader())),
+        Entry::Loader(name) => return Err(Trouble::Aborted(no_loader(&name))),
     };
     let chip = entry::enter(link, call, batch.route, reset, reply).await?;
     let (mut queue, mut is_link_checked) = (Queue { chip, ops: Vec::new() }, false);
@@ -101,7 +103,7 @@ impl Queue {
             if taken.is_none() {
                 let is_write = matches!(op, Some(Op::WriteWord(..) | Op::WriteByte(..)));
                 let kind = if is_write { ErrorKind::WriteFailed } else { ErrorKind::ReadFailed };
-                return Err(Trouble::Refused(link.refusal(kind, &answers)));
+                return Err(Trouble::Refused(link.refusal(kind, &answers).await));
             }
         }
         Ok(())
@@ -148,12 +150,18 @@ async fn read_in_pieces(link: &mut Link, call: &Call, span: Span) -> Result<Run,
         let steps = [step];
         let answers = link.ask(call, &steps).await?;
         let piece = joined(&steps, &answers.results);
-        bytes.extend(piece.ok_or_else(|| Trouble::Refused(link.refusal(ErrorKind::ReadFailed, &answers)))?);
+        match piece {
+            Some(piece) => bytes.extend(piece),
+            None => return Err(Trouble::Refused(link.refusal(ErrorKind::ReadFailed, &answers).await)),
+        }
     }
     Ok(Run { address: span.start, bytes })
 }
 
-fn no_loader() -> Failure {
-    Failure::new(ErrorKind::Unsupported, "this part's flash is external, and OpenOCD cannot run ST's loader for it")
-        .next("Install STM32CubeCLT and use the engine `st`, or run the program from RAM with run_firmware.")
+fn no_loader(name: &str) -> Failure {
+    Failure::new(
+        ErrorKind::Unsupported,
+        format!("this part's flash is external, and OpenOCD cannot run its loader {name}"),
+    )
+    .next("Install STM32CubeCLT and use the engine `st`, or run the program from RAM with run_firmware.")
 }

@@ -42,7 +42,8 @@ pub fn hardware(units: Comparators, slot: u32, address: u32) -> Option<Setting> 
         .then(|| Setting { set: vec![Step::write(slot, comparator | 1)], undo: vec![Step::write(slot, 0)] })
 }
 
-/// `function` is the comparator's third register. `None` for a size that one comparator cannot match.
+/// `function` is the comparator's third register, whose MATCHED bit a read clears.
+/// `None` for a size that one comparator cannot match.
 pub fn watch(cpu: Cpu, function: u32, span: Span) -> Option<Setting> {
     const V7_WRITE: u32 = 6;
     const V8_WRITE_HALTS: u32 = 5 | 1 << 4;
@@ -55,7 +56,7 @@ pub fn watch(cpu: Cpu, function: u32, span: Span) -> Option<Setting> {
         true => set.push(Step::write(function, V8_WRITE_HALTS | power << 10)),
         false => set.extend([Step::write(function - 4, power), Step::write(function, V7_WRITE)]),
     }
-    Some(Setting { set, undo: vec![Step::write(function, 0)] })
+    Some(Setting { set, undo: vec![Step::write(function, 0), Step::word(function)] })
 }
 
 pub fn software(address: u32, instruction: u16, is_cached: bool) -> Setting {

@@ -50,11 +50,7 @@ pub async fn start(shared: &Arc<Mutex<Link>>, call: &Call, request: ControlReque
         if link.process()?.pipe.guard().await.is_err() {
             return Err(Trouble::Refused(link.lose().await));
         }
-        let answers = link.ask(call, &[Step::ExpectCore, Step::Halt]).await?;
-        answers
-            .refusal
-            .as_ref()
-            .map_or(Ok(chip), |_| Err(Trouble::Refused(link.refusal(ErrorKind::NotHalted, &answers))))
+        link.carry_out(call, &[Step::ExpectCore, Step::Halt], ErrorKind::NotHalted).await.map(|()| chip)
     };
     let control = match halting.await {
         Ok(chip) => {
@@ -91,7 +87,7 @@ impl Direct {
         };
         let cause = match process.pipe.ask(steps).await {
             Ok(answers) if answers.refusal.is_none() => return Ok(answers),
-            Ok(answers) => link.refusal(kind, &answers),
+            Ok(answers) => link.refusal(kind, &answers).await,
             Err(_) => link.lose().await,
         };
         Err(cause.explain(task))
@@ -315,6 +311,7 @@ impl Control for Direct {
     async fn detach(&mut self) -> Result<(), Failure> {
         self.link.lock().await.turn.is_stopped = false;
         self.ask(&[self.undo(), vec![Step::Resume]].concat(), ErrorKind::WriteFailed, "let the core go on").await?;
+        self.link.lock().await.owes_debug_off = false;
         (self.points, self.owns_unit, self.is_detached) = (Vec::new(), false, true);
         Ok(())
     }

@@ -12,10 +12,10 @@ use super::probe::OpenOcdProbe;
 use super::usb::{Adapter, UsbProbe};
 use super::{OPENOCD, checks};
 use crate::base::settings::Settings;
-use crate::base::{Call, EngineKind, Failure, ProbeSerial};
+use crate::base::{Call, EngineKind, Failure, ProbeSerial, files};
 use crate::devicedb::BoardFile;
 use crate::engine::installs::on_path;
-use crate::engine::{Check, Driver, Engine, Executable, Freshness, ListedProbe, ProbeList, Toolset, usb};
+use crate::engine::{Check, Driver, Engine, Executable, Freshness, ListedPort, ListedProbe, ProbeList, Toolset, usb};
 
 pub struct OpenOcd {
     pub(super) program: Program,
@@ -93,14 +93,20 @@ impl Driver for OpenOcd {
             board: None,
             access_ports: None,
         };
+        let on_usb = self.usb_probes();
+        let port_of = |probe: &UsbProbe| {
+            let location = probe.port.clone()?;
+            Some(ListedPort { name: files::name_of(location.as_ref()), location, serial: Some(probe.serial.clone()) })
+        };
+        let ports = on_usb.iter().filter_map(port_of).collect();
         let mut probes: Vec<ListedProbe> =
-            self.usb_probes().into_iter().map(|probe| listed(probe.serial, probe.adapter.name())).collect();
+            on_usb.into_iter().map(|probe| listed(probe.serial, probe.adapter.name())).collect();
         for serial in self.configs.keys() {
             if !probes.iter().any(|probe| probe.serial == *serial) {
                 probes.push(listed(serial.clone(), "named in the board file, and not seen on USB"));
             }
         }
-        Ok(ProbeList { probes, ports: Vec::new(), is_whole: true, trouble: None })
+        Ok(ProbeList { probes, ports, is_whole: true, trouble: None })
     }
 
     fn engine(self: Arc<Self>, serial: ProbeSerial, folder: PathBuf) -> Box<dyn Engine> {

@@ -41,7 +41,7 @@ pub async fn is_still_stopped(link: &mut Link, call: &Call, route: Route) -> Res
 /// Takes in the result of a [`Step::Reset`].
 pub fn note_reset(link: &mut Link, result: &str) {
     link.turn.is_stopped = result.starts_with('1');
-    link.turn.has_enabled_debug |= result.ends_with(" 1");
+    link.owes_debug_off = result.ends_with(" 1");
     link.turn.stops += 1;
 }
 
@@ -70,7 +70,7 @@ async fn reach(
             return keep(link, chip);
         }
         if link.is_held() {
-            return Err(Trouble::Refused(errors::silent(&link.new_log(), &link.probe, route.interface)));
+            return Err(Trouble::Refused(errors::lost(&link.new_log(), &link.probe, route.interface)));
         }
     }
     let opened = link.open(call, route, &first).await;
@@ -79,7 +79,7 @@ async fn reach(
     opened?.results.iter().for_each(|result| note_reset(link, result));
     let cause = match chip::identify(link, call).await? {
         Found::Chip(chip) => return keep(link, chip),
-        Found::Silent => errors::silent(&link.new_log(), &link.probe, route.interface),
+        Found::Silent => errors::closed_port(&link.new_log(), &link.probe, route.interface),
         Found::FalseCore(word) => {
             reply.reads.push(Run { address: CPUID, bytes: word.to_le_bytes().into() });
             errors::refused(ErrorKind::FalseData, "false data", "")

@@ -36,6 +36,7 @@ const SILENT_TARGET: [&str; 6] = [
     "stlink_dap_op_connect",
     "Could not initialize the debug port",
 ];
+const PROBE_GONE: [&str; 4] = ["USB CMD", "TCP error status", "LIBUSB_ERROR", "remote_bitbang"];
 const CONFIG_STEP: &str =
     "Mend the file that openocd_config names. It may only configure: commands such as `reset` cannot run.";
 const BUSY_STEP: &str = "Close whatever has the probe open (an IDE, a GDB server, another OpenOCD), or replug it.";
@@ -51,12 +52,38 @@ pub fn not_opened(log: &str, connection: &Connection, interface: Interface) -> C
     }
     match SILENT_TARGET.iter().any(|text| log.contains(text)) {
         true => silent(log, connection, interface),
+        false if PROBE_GONE.iter().any(|text| log.contains(text)) => named(
+            Failure::new(ErrorKind::TcpCmd, "the probe does not take commands")
+                .next("Cut its USB power, by unplugging it or at its hub."),
+            log,
+        ),
         false => ended(log),
     }
 }
 
-/// The probe is open, and no core answers.
-pub fn silent(log: &str, connection: &Connection, interface: Interface) -> Cause {
+/// The link was sound, and the core no longer answers.
+pub fn lost(log: &str, connection: &Connection, interface: Interface) -> Cause {
+    match PROBE_GONE.iter().any(|text| log.contains(text)) {
+        true => named(
+            Failure::new(ErrorKind::UsbComm, "the probe stopped answering")
+                .next("Check that it is plugged in, and call again."),
+            log,
+        ),
+        false => silent(log, connection, interface),
+    }
+}
+
+/// The debug port answers, and its access port does not.
+pub fn closed_port(log: &str, connection: &Connection, interface: Interface) -> Cause {
+    if connection.is_unpowered() || PROBE_GONE.iter().any(|text| log.contains(text)) {
+        return lost(log, connection, interface);
+    }
+    let step = "Check access_port. Power-cycle an STM32N6, in development boot. If the program sleeps, call reset_target with \
+                debug_in_sleep: true.";
+    named(Failure::new(ErrorKind::ApClosed, "no core answers on the access port").next_by_reset(step), log)
+}
+
+fn silent(log: &str, connection: &Connection, interface: Interface) -> Cause {
     named(no_target(Failure::new(ErrorKind::NoTarget, "the target does not answer"), connection, interface), log)
 }
 
@@ -97,7 +124,9 @@ fn named(failure: Failure, log: &str) -> Cause {
 
 fn complaints(log: &str) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
-    for line in log.lines().filter(|line| line.starts_with("Error")).map(without_level) {
+    // We declare a bank for each driver that any build has.
+    let is_complaint = |line: &&str| line.starts_with("Error") && !line.starts_with("Error: flash driver '");
+    for line in log.lines().filter(is_complaint).map(without_level) {
         if lines.len() < LINES_KEPT && !line.is_empty() && !lines.contains(&line) {
             lines.push(line);
         }

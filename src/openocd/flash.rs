@@ -79,7 +79,7 @@ pub async fn run(link: &mut Link, call: &Call, chip: &Chip, op: &Op, reply: &mut
                 return Ok(());
             }
             let kind = if answers.results.len() < erases { ErrorKind::EraseFailed } else { ErrorKind::DownloadFailed };
-            link.refusal(kind, &answers)
+            link.refusal(kind, &answers).await
         }
         Ok(Err(_)) => link.lose().await,
         Err(_) => {
@@ -100,14 +100,12 @@ async fn survey(link: &mut Link, call: &Call, chip: &Chip) -> Result<Vec<Sector>
         link.new_log();
         let answers = link.ask(call, &[Step::SurveyFlash { driver, work_area }]).await?;
         link.process()?.sectors = replies::sectors(answers.results.first().map_or("", String::as_str));
-        let cause = link.refusal(ErrorKind::Unsupported, &answers);
         if link.process()?.sectors.is_empty() {
-            // A link that has failed says nothing of the driver.
-            let is_linked = link.ask(call, &[Step::ExpectCore]).await?.refusal.is_none();
-            return Err(Trouble::Aborted(match is_linked {
-                true => no_driver(chip, cause.failure.details),
-                false => Failure { kind: ErrorKind::ReadFailed, ..cause.explain("find the flash's sectors") },
-            }));
+            let cause = link.refusal(ErrorKind::Unsupported, &answers).await;
+            return Err(match cause.failure.kind {
+                ErrorKind::Unsupported => Trouble::Aborted(no_driver(chip, cause.failure.details)),
+                _ => Trouble::Refused(cause),
+            });
         }
     }
     Ok(link.process()?.sectors.clone())
@@ -124,7 +122,7 @@ fn no_driver(chip: &Chip, details: Vec<Detail>) -> Failure {
     };
     let part = series
         .map_or_else(|| format!("device {}", chip.id()), |series| format!("this {series} (device {})", chip.id()));
-    let message = format!("this OpenOCD has no flash driver for {part}; nothing was erased");
+    let message = format!("this OpenOCD has no flash driver for {part}");
     Failure { details, ..Failure::new(ErrorKind::Unsupported, message).next(step) }
 }
 

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::timeout;
+
 use super::chip::Chip;
 use super::pipe::{Gone, Pipe};
 use super::replies::{self, Answers, Sector};
@@ -13,6 +15,7 @@ use super::usb::{Adapter, UsbProbe};
 use super::{OPENOCD, OpenOcd, errors};
 use crate::base::locks::unusable;
 use crate::base::{Call, ErrorKind, Failure, Interface, ProbeSerial};
+use crate::cortexm::CPUID;
 use crate::engine::{Cause, Connection, Route, stlink_server};
 
 const SCRIPT: &str = concat!(include_str!("steps.tcl"), include_str!("setup.tcl"));
@@ -23,6 +26,8 @@ const USUAL_KHZ: u32 = 2000;
 /// Slower than any probe at its default clock.
 const SLOWEST_BYTES_PER_SECOND: usize = 4000;
 
+const CHECK_WAIT: Duration = Duration::from_secs(2);
+
 pub struct Link {
     pub driver: Arc<OpenOcd>,
     pub serial: ProbeSerial,
@@ -31,6 +36,8 @@ pub struct Link {
     pub process: Option<Process>,
     /// What the probe said when it was last opened, or tried.
     pub probe: Connection,
+    /// A reset of ours has turned C_DEBUGEN on, and the core has not been resumed since.
+    pub owes_debug_off: bool,
     pub turn: Turn,
 }
 
@@ -52,7 +59,6 @@ pub struct Turn {
     pub is_stopped: bool,
     /// How often it was stopped so. After the first, a program may have run in between.
     pub stops: u32,
-    pub has_enabled_debug: bool,
 }
 
 /// Why a request got no further.
@@ -70,17 +76,19 @@ impl Link {
         let pipe = self.start(route, is_under_reset)?;
         self.process = Some(Process { pipe, route, is_foreign: false, chip: None, sectors: Vec::new() });
         self.turn.has_checked_chip = false;
-        let outcome = self.exchange(call, &[&[Step::Describe], first].concat()).await?;
+        let opening: Vec<Step> =
+            [Step::Describe].into_iter().chain(self.owes_debug_off.then_some(Step::OweDebugOff)).collect();
+        let outcome = self.exchange(call, &[&opening, first].concat()).await?;
         let process = self.process()?;
         let log = process.pipe.new_log();
         let probe = replies::probe_in(&log);
-        let Some(mut answers) = outcome.ok().filter(|answers| !answers.results.is_empty()) else {
+        let Some(mut answers) = outcome.ok().filter(|answers| answers.results.len() >= opening.len()) else {
             self.close().await;
             let cause = errors::not_opened(&log, &probe, route.interface);
             self.probe = probe;
             return Err(Trouble::Refused(cause));
         };
-        let description = answers.results.remove(0);
+        let description = answers.results.drain(..opening.len()).next().unwrap_or_default();
         let (is_foreign, khz) = description.split_once(' ').unwrap_or_default();
         process.is_foreign = is_foreign == "1";
         self.probe = Connection { clock_khz: khz.parse().ok(), ..probe };
@@ -109,6 +117,12 @@ impl Link {
         }
     }
 
+    /// Fails unless every step succeeds.
+    pub async fn carry_out(&mut self, call: &Call, steps: &[Step], kind: ErrorKind) -> Result<(), Trouble> {
+        let answers = self.ask(call, steps).await?;
+        if answers.refusal.is_none() { Ok(()) } else { Err(Trouble::Refused(self.refusal(kind, &answers).await)) }
+    }
+
     /// For a process that no longer answers.
     pub async fn lose(&mut self) -> Cause {
         let log = self.new_log();
@@ -120,9 +134,16 @@ impl Link {
         self.process.as_mut().map(|process| process.pipe.new_log()).unwrap_or_default()
     }
 
-    /// Why the step after the last result of `answers` failed.
-    pub fn refusal(&mut self, kind: ErrorKind, answers: &Answers) -> Cause {
-        errors::refused(kind, answers.refusal.as_deref().unwrap_or("its answer was not understood"), &self.new_log())
+    /// Why the step after the last result of `answers` failed. It is of `kind` only if the core still answers.
+    pub async fn refusal(&mut self, kind: ErrorKind, answers: &Answers) -> Cause {
+        let (refusal, log) = (answers.refusal.as_deref().unwrap_or("its answer was not understood"), self.new_log());
+        let Some(process) = &mut self.process else { return errors::ended(&log) };
+        let (interface, core) =
+            (process.route.interface, timeout(CHECK_WAIT, process.pipe.ask(&[Step::word(CPUID)])).await);
+        match core {
+            Ok(Ok(core)) if core.refusal.is_none() => errors::refused(kind, refusal, &log),
+            _ => errors::lost(&(log + &self.new_log()), &self.probe, interface),
+        }
     }
 
     pub async fn close(&mut self) {

@@ -76,6 +76,11 @@ impl Pipe {
         self.answer().await.map(drop)
     }
 
+    /// Waits for the answer to a request that was given up on.
+    pub async fn catch_up(&mut self) -> Result<(), Gone> {
+        self.answer().await.map(drop)
+    }
+
     pub fn is_guarded(&self) -> bool {
         self.is_guarded
     }

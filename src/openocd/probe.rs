@@ -3,20 +3,24 @@
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::Mutex;
+use tokio::time::timeout;
 
 use super::link::{Link, Turn};
 use super::{OpenOcd, batches, control, swo};
 use crate::base::{Call, EngineKind, ErrorKind, Failure, ProbeSerial};
 use crate::engine::{
     Abilities, Batch, Check, Connection, ControlRequest, ControlStart, Engine, Finding, Ground, Reply, Route,
-    SwoCapture, Trace, TurnEnd,
+    SwoCapture, Trace,
 };
 
 /// It bounds how long a halt lasts.
 const BATCH_BYTES: u32 = 1 << 20;
+
+const CATCH_UP_WAIT: Duration = Duration::from_secs(1);
 
 /// Run control and an SWO capture share the link, and all take turns.
 pub struct OpenOcdProbe(Arc<Mutex<Link>>);
@@ -30,6 +34,7 @@ impl OpenOcdProbe {
             lock: None,
             process: None,
             probe: Connection::default(),
+            owes_debug_off: false,
             turn: Turn::default(),
         };
         Self(Arc::new(Mutex::new(link)))
@@ -81,12 +86,16 @@ impl Engine for OpenOcdProbe {
         Ok(())
     }
 
-    async fn end_turn(&mut self) -> TurnEnd {
+    async fn end_turn(&mut self) -> bool {
         let mut link = self.0.lock().await;
-        let turn = std::mem::take(&mut link.turn);
-        // A process that found no chip is of no use to the next call.
-        let is_open = link.process.as_ref().is_some_and(|process| process.chip.is_some());
-        TurnEnd { is_open, has_enabled_debug: turn.has_enabled_debug }
+        link.turn = Turn::default();
+        // One that found no chip, or hangs in a request of a cancelled call, is of no use to the next.
+        match &mut link.process {
+            Some(process) if process.chip.is_some() => {
+                matches!(timeout(CATCH_UP_WAIT, process.pipe.catch_up()).await, Ok(Ok(())))
+            }
+            _ => false,
+        }
     }
 
     async fn close(&mut self) {

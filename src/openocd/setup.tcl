@@ -29,12 +29,12 @@ proc w_choose_adapter {} {
 proc w_load_config {path} {
     rename init w_init
     proc init {} {}
-    rename transport w_transport
-    proc transport {args} {
-        if {[w_setting DRIVER] ne "" && [lindex $args 0] eq "select"} {
-            return [w_transport select]
+    rename "transport select" w_select
+    proc "transport select" {args} {
+        if {[w_setting DRIVER] ne ""} {
+            return [w_setting TRANSPORT]
         }
-        return [w_transport {*}$args]
+        return [w_select {*}$args]
     }
     # That file asks for a driver which has no plain access to memory.
     rename find w_find
@@ -53,8 +53,6 @@ proc w_load_config {path} {
     set ::post_init_commands {}
     rename init ""
     rename w_init init
-    rename transport ""
-    rename w_transport transport
 }
 
 # The config file's targets are never examined, so none of their events runs.

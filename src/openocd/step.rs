@@ -31,6 +31,8 @@ pub enum Step {
     /// DHCSR, or a failure if it tells of a reset that the last reading did not.
     StillHalted,
     Halt,
+    /// An earlier process has turned C_DEBUGEN on.
+    OweDebugOff,
     Go,
     Resume,
     Instruction,
@@ -128,6 +130,7 @@ impl fmt::Display for Step {
             Self::Status => write!(out, "w_status"),
             Self::StillHalted => write!(out, "w_still_halted"),
             Self::Halt => write!(out, "w_halt"),
+            Self::OweDebugOff => write!(out, "w_owe_debug_off"),
             Self::Go => write!(out, "w_go"),
             Self::Resume => write!(out, "w_resume"),
             Self::Instruction => write!(out, "w_step"),

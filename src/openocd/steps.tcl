@@ -88,13 +88,18 @@ proc w_halts_within {milliseconds} {
     return 1
 }
 
+proc w_owe_debug_off {} {
+    set ::w_debug_was_off 1
+    return ""
+}
+
 proc w_halt {} {
     set status [w_status]
     if {$status & 0x20000} {
         return ""
     }
     if {!($status & 1)} {
-        set ::w_debug_was_off 1
+        w_owe_debug_off
     }
     w_control 3
     if {![w_halts_within 500]} {
@@ -121,13 +126,11 @@ proc w_resume {} {
     return ""
 }
 
-# One instruction, with interrupts kept out. C_MASKINTS may change only while the core is halted.
+# One instruction, or the entry to a handler. A core that does not come back has fallen asleep.
 proc w_step {} {
     w_write 0xE000ED30 32 0x1F
-    w_control 0xB
-    w_control 0xD
+    w_control 5
     w_halts_within 100
-    w_control 0xB
     w_control 3
 }
 
@@ -185,7 +188,7 @@ proc w_is_caught {milliseconds} {
 }
 
 # The pin comes first: it gets in when the program keeps the debugger out, and it sets no software-reset flag.
-# Returns whether the core was caught at its reset vector, and whether this has turned C_DEBUGEN on.
+# Returns whether the core was caught at its reset vector, and whether C_DEBUGEN is on only for our sake.
 proc w_reset {by_pin} {
     set before {}
     set is_caught 0
@@ -211,9 +214,10 @@ proc w_reset {by_pin} {
     }
     w_write 0xE000EDFC 32 [lindex $before 1]
     w_write 0xE000ED30 32 0x1F
-    set was_off [expr {$::w_debug_was_off || !([lindex $before 0] & 1)}]
-    set ::w_debug_was_off 0
-    return [list $is_caught $was_off]
+    if {!([lindex $before 0] & 1)} {
+        w_owe_debug_off
+    }
+    return [list $is_caught $::w_debug_was_off]
 }
 
 # For a part whose debug port is shut until its boot ROM has run.

@@ -49,11 +49,7 @@ pub async fn start(
     let _ = std::fs::remove_file(&path);
     let starting = async {
         let chip = entry::enter(link, call, route, None, &mut reply).await?;
-        let answers = link.ask(call, &steps(&chip, trace)).await?;
-        answers
-            .refusal
-            .as_ref()
-            .map_or(Ok(()), |_| Err(Trouble::Refused(link.refusal(ErrorKind::ToolFailed, &answers))))
+        link.carry_out(call, &steps(&chip, trace), ErrorKind::ToolFailed).await
     };
     match starting.await {
         Ok(()) => {
@@ -92,6 +88,7 @@ fn steps(chip: &Chip, trace: Trace) -> Vec<Step> {
                 set(funnel, 1),
             ]);
         }
+        (Some("STM32N6"), _) => base = 0xE008_A000,
         // TRACE_IOEN and TRACE_EN, in asynchronous mode.
         (Some("STM32H5" | "STM32L5" | "STM32U3" | "STM32U5"), Some(unit)) => {
             steps.push(Step::ChangeBits { address: unit + 4, set: 0x30, clear: 0xC0 });

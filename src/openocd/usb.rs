@@ -45,6 +45,7 @@ pub struct UsbProbe {
     pub product: u16,
     /// The serial as OpenOCD's driver wants it.
     pub selector: String,
+    pub port: Option<String>,
 }
 
 impl UsbProbe {
@@ -62,6 +63,6 @@ impl UsbProbe {
             Adapter::JLink => device.serial.trim_start_matches('0').to_owned(),
             _ => device.serial.clone(),
         };
-        Some(Self { adapter, serial, product: device.product, selector })
+        Some(Self { adapter, serial, product: device.product, selector, port: device.port.clone() })
     }
 }

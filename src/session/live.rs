@@ -189,7 +189,9 @@ pub async fn read_burst(
     witness: Option<ClearedRead>,
     mut next: impl FnMut(Instant) -> Option<Instant>,
 ) -> Result<Vec<(Instant, Readout)>, Failure> {
-    let (began, from) = (Instant::now(), board.ledger().now());
+    // A reset bit that is set already tells of the time before the burst.
+    let (began, from) =
+        (Instant::now(), board.probe.run(board.batch(Entry::HotPlug, vec![Op::word(DHCSR)])).await?.during.from);
     let spans: Vec<Span> = reads.iter().map(ClearedRead::span).collect();
     let of_image = witness.map(|read| read.span());
     let word = of_image.or(flash_witness(board, &spans));

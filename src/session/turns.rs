@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use tokio::sync::OwnedMutexGuard;
 
-use super::ledger::{Change, Effects, Event, Ledger, LostStop, Seen};
+use super::ledger::{Effects, Event, Ledger, LostStop, Seen};
 use super::lock::ProbeLock;
 use super::rtt::RttLog;
-use super::state::{State, Turn};
+use super::state::{Owed, State, Turn};
 use super::{Host, Probe, console, dbgmcu, hold, idle, live, look};
 use crate::base::{Call, EngineKind, ErrorKind, Failure, Interface, ProbeSerial, Topic, locked};
 use crate::cortexm::CoreState;
 use crate::effects::Effect;
-use crate::engine::{Entry, Freshness, ProbeList, TurnEnd};
+use crate::engine::{Entry, Freshness, ProbeList};
 use crate::streams::Port;
 
 /// A call that has queued for longer than its time less this would only time out at the probe.
@@ -178,6 +178,9 @@ async fn end_turn(probe: &mut Probe) {
     live::close(probe).await;
     hold::end_turn(probe).await;
     if let Some(owed) = probe.state_mut().turn.owed.take() {
+        // Where a halt would last for good, a core that a reset has stopped goes on as it does after any reset.
+        let halt_lasts = probe.state().engine.as_ref().is_some_and(|engine| engine.abilities().stays_connected());
+        let owed = if halt_lasts && !probe.ledger().last_seen().in_loader { Owed::Resume } else { owed };
         let after = look::core_after(probe, owed).await;
         let is_in_loader = after == Some(CoreState::Running) && probe.ledger().last_seen().in_loader;
         session.log().core_after = Some(if is_in_loader { CoreAfter::InLoader } else { after.into() });
@@ -185,13 +188,10 @@ async fn end_turn(probe: &mut Probe) {
     if probe.state().turn.enabled_low_power_debug {
         dbgmcu::report_bits_of_connecting(probe).await;
     }
-    let ended = match &mut probe.state_mut().engine {
+    let is_open = match &mut probe.state_mut().engine {
         Some(engine) => engine.end_turn().await,
-        None => TurnEnd::default(),
+        None => false,
     };
-    if ended.has_enabled_debug {
-        probe.record(Event::Changed(Change::DebugEnabled));
-    }
     let (ledger, client) = (probe.ledger(), &session.call.client);
     if ledger.has_moved_core() && ledger.stop_of(client).is_some_and(|since| since < ledger.turn_began()) {
         probe.record(Event::StopOver(client.clone()));
@@ -210,7 +210,7 @@ async fn end_turn(probe: &mut Probe) {
         log.seen_at_last.extend(state.turn.has_seen_core.then_some(serial));
         log.held_by = held_by.clone().or(log.held_by.take());
     }
-    match (held_by, ended.is_open) {
+    match (held_by, is_open) {
         (Some(_), _) => probe.state_mut().save_ledger(),
         (None, true) => idle::begin(probe).await,
         (None, false) => probe.state_mut().let_go().await,

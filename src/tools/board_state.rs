@@ -4,6 +4,7 @@ use serde_json::{Map, Value};
 
 use super::prelude::*;
 use super::shared::{BoardArgs, load_elf_if_given, offer_reset};
+use crate::base::DeviceId;
 use crate::cortexm::CoreState;
 use crate::devicedb::Part;
 use crate::ops::health;
@@ -63,8 +64,8 @@ report! {
 report! {
     struct Device {
         /// ST's device ID, such as `0x413`.
-        id: String,
-        /// ST's name for the parts with that ID.
+        id: Option<String>,
+        ///  ST's name for the parts with that ID.
         name: Option<String>,
         /// The kind of core.
         cpu: Option<&'static str>,
@@ -181,7 +182,7 @@ fn describe(board: &Board, report: &mut Report) {
     let identity = &board.identity;
     let connection = identity.connection.clone();
     report.device = Nested(Device {
-        id: identity.part.id.to_string(),
+        id: (identity.part.id != DeviceId::NOT_AN_STM32).then(|| identity.part.id.to_string()),
         flash_kib: connection.measured_flash(),
         name: connection.device_name,
         cpu: Some(identity.cpu.name),

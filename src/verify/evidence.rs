@@ -141,6 +141,9 @@ impl fmt::Display for Fact {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Listed { probes, opened } => write!(out, "{probes} probe(s) were listed and {opened} opened"),
+            Self::Identified(DeviceId::NOT_AN_STM32, cpu) => {
+                write!(out, "CPUID {} ({}) read through this probe", hex(cpu.cpuid), cpu.name)
+            }
             Self::Identified(id, cpu) => {
                 write!(out, "device ID {id} and CPUID {} ({}) read through this probe", hex(cpu.cpuid), cpu.name)
             }

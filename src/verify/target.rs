@@ -67,6 +67,7 @@ pub fn was_reset(restart: &Restart, part: &Part) -> Verdict {
         ),
     };
     match restart.after {
+        _ if matches!(reset, Verdict::Failed(_)) => reset,
         AfterReset::Seen(CoreState::Halted) => {
             Failure::new(ErrorKind::Halted, "the core is halted after the reset, and resuming it did not last")
                 .next("Look for a breakpoint instruction early in the program, such as an assert or semihosting.")

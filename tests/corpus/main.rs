@@ -11,6 +11,7 @@ mod support;
 mod database;
 mod gdb;
 mod programmer;
+mod series;
 mod swo;
 
 use serde_json::Value;

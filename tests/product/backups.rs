@@ -127,6 +127,7 @@ fn nothing_is_erased_if_the_backup_cannot_be_saved() {
 
 #[test]
 fn where_the_size_is_unknown_the_block_shrinks_until_it_reads() {
+    about_st!();
     // With no size in the banner and sectors said to be 256 KB, the block reaches past this 128 KB part.
     let rig = Rig::start(&["g071"], &[]);
     rig.edit_installed(G071_DATABASE, "size=\"0x800\"", "size=\"0x40000\"");
@@ -145,6 +146,7 @@ fn where_the_size_is_unknown_the_block_shrinks_until_it_reads() {
 
 #[test]
 fn zeros_from_a_core_that_left_its_halt_and_slept_are_not_taken_for_a_backup() {
+    about_st!();
     let mut session = Session::start("f407", &[]);
     let (old, elf) = (session.memory(FLASH, 1 << 14), Firmware::new("hello").elf());
     session.call("board_state", json!({})).verified();

@@ -87,6 +87,7 @@ fn described_as(configurations: &[String]) -> Session {
 
 #[test]
 fn an_option_bit_chooses_among_the_databases_layouts() {
+    about_st!();
     let (single, dual) = ([(FLASH, 8)], [(FLASH, 4), (BANK_2, 4)]);
     let mut session = described_as(&[configuration(r#"config="0""#, &single), configuration(r#"config="10""#, &dual)]);
     write(&mut session, 0x0808_0000, b"gap", json!({})).failed("image_misplaced");
@@ -101,6 +102,7 @@ fn an_option_bit_chooses_among_the_databases_layouts() {
 
 #[test]
 fn there_is_no_mass_erase_where_the_layout_is_not_certain() {
+    about_st!();
     // Only a larger part is described; the sectors do not add up to the stated size; nothing is described.
     let (larger, short) = ([(FLASH, 8), (BANK_2, 8)], [(FLASH, 4), (0x0808_0000, 4)]);
     for description in [vec![configuration("", &larger)], vec![configuration("", &short)], Vec::new()] {

@@ -34,6 +34,9 @@ fn what_is_no_program_is_refused_before_any_reset() {
             result.says("error", reason).says("next_step", "not_a_program").has("target_was_reset", false);
         }
         assert!(session.events("erase").is_empty());
+        if model == "n657" {
+            about_st!();
+        }
         write(&mut session, address + 0x4_0000, ERROR_PAGE, json!({})).verified();
         write(&mut session, address, LFS_POINTER, json!({"not_a_program": true})).verified();
     }
@@ -71,6 +74,7 @@ fn programs_of_every_build_and_backups_of_anything_are_taken() {
     session.call("flash_firmware", json!({"image_path": blank["backup"]})).verified();
     assert_eq!(session.memory(FLASH, 8), [0xFF; 8]);
 
+    about_st!();
     let signed = [b"STM2", &[0; 0x3FC][..], &with_vectors(0x3420_0000, 0x3418_0409)].concat();
     write(&mut Session::start("n657", &[]), 0x7000_0000, &signed, json!({})).verified().says("next_step", "BOOT1 low");
 }

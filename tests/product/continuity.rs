@@ -56,6 +56,7 @@ fn a_reflash_at_any_step_of_opening_the_live_channel_gives_no_verified_samples()
 
 #[test]
 fn a_reset_by_a_held_server_is_never_denied() {
+    about_st!();
     let (mut session, elf) = (Session::start("f407", &[]), Firmware::new("gauges").ram().elf());
     let calls = [
         ("board_state", json!({})),

@@ -125,7 +125,7 @@ fn with_a_probe_the_bytes_are_compared_where_they_run_in_one_launch_with_no_halt
     let (launches, halts) = (session.launches().len(), session.events("halt").len());
     let arguments = json!({"elf_path": elf, "location": "loop_in_ram"});
     let result = session.call("disassemble", arguments.clone()).verified().says("at", "0x2000");
-    assert_eq!(session.launches().len(), launches + 1);
+    assert_eq!(session.launches().len(), launches + if_st(1));
 
     let (first, last) = (address(rows(&result)[0]), address(rows(&result).last().unwrap()) + 3);
     result.has("target_matches", true).has("bytes_compared", last + 1 - first);

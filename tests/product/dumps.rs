@@ -15,10 +15,16 @@ pub struct Offline {
     home: tempfile::TempDir,
 }
 
+fn without_engines(home: &std::path::Path) -> std::process::Command {
+    let mut command = binary(home);
+    command.env("PATH", home);
+    command
+}
+
 impl Offline {
     pub fn start() -> Self {
         let home = tempfile::tempdir().unwrap();
-        Self { client: Client::start(binary(home.path())), home }
+        Self { client: Client::start(without_engines(home.path())), home }
     }
 
     pub fn call(&mut self, tool: &str, arguments: Value) -> Value {

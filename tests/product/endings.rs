@@ -4,12 +4,19 @@
 
 use crate::prelude::*;
 
-/// The command lines of the processes that run from the bench's folder: ST's programs and GDB.
-fn children(session: &Session) -> Vec<String> {
-    let command_line = |entry: std::fs::DirEntry| std::fs::read(entry.path().join("cmdline")).ok();
-    let all = std::fs::read_dir("/proc").unwrap().flatten().filter_map(command_line);
-    let lines = all.map(|bytes| String::from_utf8_lossy(&bytes).replace('\0', " "));
-    lines.filter(|line| line.starts_with(session.rig.dir().to_str().unwrap())).collect()
+/// The command lines of the processes that run from the bench's folder or in it: ST's programs, OpenOCD and GDB.
+pub fn children(session: &Session) -> Vec<String> {
+    let command_line = |entry: std::fs::DirEntry| {
+        let line = String::from_utf8_lossy(&std::fs::read(entry.path().join("cmdline")).ok()?).replace('\0', " ");
+        let is_inside = entry.path().join("cwd").read_link().is_ok_and(|folder| folder.starts_with(session.rig.dir()));
+        (is_inside || line.starts_with(session.rig.dir().to_str().unwrap())).then_some(line)
+    };
+    std::fs::read_dir("/proc").unwrap().flatten().filter_map(command_line).collect()
+}
+
+/// It is empty unless a call is at work on the probe.
+fn lock_file(session: &Session) -> std::path::PathBuf {
+    session.rig.dir().join("state/run").join(session.rig.serial(0)).join("lock")
 }
 
 fn end(session: &mut Session, how: &str) {
@@ -44,10 +51,14 @@ fn hung_in(tool: &str, arguments: Value, program: &str) -> (Session, u64) {
 
 pub fn hang_in(session: &mut Session, tool: &str, arguments: Value, program: &str) -> u64 {
     session.quirk("hang", true);
-    let earlier = session.launches().len();
+    let launches = session.launches().len();
     let id = session.begin(tool, arguments);
-    eventually(|| session.launches()[earlier..].iter().any(|launch| launch.starts_with(program)).then_some(()))
-        .unwrap();
+    let program = if engine() == "st" { program } else { "openocd" };
+    let has_begun = || match engine() {
+        "st" => session.launches()[launches..].iter().any(|launch| launch.starts_with(program)),
+        _ => lock_file(session).metadata().is_ok_and(|lock| lock.len() > 0),
+    };
+    eventually(|| has_begun().then_some(())).unwrap();
     assert!(children(session).iter().any(|child| child.contains(program)));
     id
 }
@@ -71,7 +82,7 @@ fn an_ending_lets_go_of_a_held_probe_and_the_program_runs_on() {
             json!({"elf_path": Firmware::new("hello").ram().elf(), "keep_probe": true, "console_seconds": 60});
         session.begin("run_firmware", arguments);
         session.rig.wait_for_event(|event| event["text"] == "tick 1\r\n");
-        assert_eq!(children(&session).len(), 3);
+        assert_eq!(children(&session).len(), 1 + if_st(2));
         end(&mut session, how);
         assert_eq!(
             eventually(|| children(&session).is_empty().then_some(())),
@@ -85,6 +96,7 @@ fn an_ending_lets_go_of_a_held_probe_and_the_program_runs_on() {
 
 #[test]
 fn even_sigkill_takes_the_programmer_and_the_gdb_server_along() {
+    about_st!();
     for (tool, arguments, program) in hanging_calls().into_iter().skip(3) {
         let (mut session, _) = hung_in(tool, arguments, program);
         end(&mut session, "KILL");
@@ -100,8 +112,7 @@ fn a_flash_write_outlives_the_server_and_keeps_the_probe_until_it_is_done() {
         session.rig.wait_for_event(|event| event["event"] == "erase");
         end(&mut session, how);
         assert_eq!(children(&session).len(), 1);
-        let lock =
-            std::fs::File::open(session.rig.dir().join("state/run").join(session.rig.serial(0)).join("lock")).unwrap();
+        let lock = std::fs::File::open(lock_file(&session)).unwrap();
         assert!(lock.try_lock().is_err());
 
         session.quirk("write-waits", false);

@@ -60,7 +60,8 @@ fn the_data_cache_hides_the_variable() {
     let mut board = Named::flashed(Rig::start(&["h743"], &["stale-dcache"]), &build().model("h743"));
     let first = board.read("rounds").unverified("data cache");
     eventually(|| (first["value"] != board.word(address_in(&first))).then_some(())).unwrap();
-    board.read("rounds").unverified("data cache").has("value", first["value"].clone());
+    // Our accesses through OpenOCD are marked cacheable.
+    assert_eq!(board.read("rounds").unverified("data cache")["value"] == first["value"], engine() == "st");
     board.read("trailer[0]").verified();
 }
 
@@ -84,7 +85,9 @@ fn sleep_turns_ram_into_zeros() {
 fn a_nap_that_dhcsr_misses_shows_in_a_known_word() {
     let mut board = Named::f407();
     board.session.quirk("nap", true);
-    board.read("g.level").unverified("sleeping core").has("bytes", "00");
+    let napped = board.read("g.level").unverified("sleeping core");
+    // OpenOCD's first read is of the chip's ID, so only the known word falls in the nap.
+    napped.has("bytes", if engine() == "st" { "00" } else { "C8" });
     board.read("g.level").verified().has("value", 200);
 }
 
@@ -101,6 +104,7 @@ fn zeros_are_not_reported_as_data() {
 
 #[test]
 fn zero_pc_samples_make_no_hot_spot() {
+    about_st!();
     let (rig, firmware) = (Rig::start(&["f407"], &[]), Firmware::new("split"));
     rig.preload(&std::fs::read(firmware.bin()).unwrap());
     let root = wrap_programmer(&rig, "sed 's/^0xE000101C : .*/0xE000101C : 00000000/'");
@@ -128,6 +132,7 @@ fn looking_would_clear_the_flag() {
     let crossing = board.call("read_memory", json!({"address": "0x40005414", "length_bytes": 12}));
     crossing.failed("read_refused").says("error", "I2C1.SR1").says("error", "I2C1.SR2");
     board.register("I2C1").verified().says("/left_out/SR2", "ADDR").says("hint", "clock");
+    about_st!();
     let launches = board.session.launches();
     let of_i2c: Vec<&str> =
         launches.iter().flat_map(|line| line.split("-r32 ")).filter(|r| r.starts_with("0x400054")).collect();
@@ -202,6 +207,7 @@ fn ram_remembers_the_last_program() {
 
 #[test]
 fn a_nap_shows_in_reads_by_address_and_register_and_no_write_rests_on_it() {
+    about_st!();
     let mut board = Named::f407();
     let control = board.register("USART2.CR1").verified()["value"].clone();
     let mut napping = |tool: &str, arguments: Value| {

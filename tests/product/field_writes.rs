@@ -14,6 +14,7 @@ fn reshaped(session: &Session, options: &[&str]) -> std::path::PathBuf {
 
 #[test]
 fn a_success_line_after_an_error_line_cancels_nothing() {
+    about_st!();
     let rig = Rig::start(&["f407"], &["write-ignored"]);
     let root = wrap_programmer(&rig, "sed 's/^File download complete/Error: failed to download the File\\n&/'");
     let mut session = Session::on(rig, &[("STLINK_MCP_CLT_ROOT", &root)]);

@@ -65,6 +65,7 @@ fn neighbours_are_lost_only_with_their_own_sector_and_an_unchanged_image_still_s
 
 #[test]
 fn sectors_larger_than_the_database_says_lead_to_a_whole_write() {
+    about_st!();
     let rig = Rig::start(&["g071"], &[]);
     rig.edit_installed(G071_DATABASE, "size=\"0x800\"", "size=\"0x400\"");
     let (mut session, mut image) = (Session::on(rig, &[]), pattern(0x1000));

@@ -23,12 +23,12 @@ fn each_format_ends_up_in_flash_and_verify_firmware_agrees() {
 }
 
 #[test]
-fn a_write_that_st_calls_complete_is_failed_if_flash_differs() {
+fn a_write_that_is_called_complete_is_failed_if_flash_differs() {
     let arguments = json!({"image_path": Firmware::new("hello").elf(), "start": true});
     let ignored = Session::start("f407", &["write-ignored"]).call("flash_firmware", arguments.clone());
     ignored
         .failed("verify_mismatch")
-        .says("programmer_output", "complete")
+        .says("programmer_output", if engine() == "st" { "complete" } else { "wrote" })
         .says("flash_state", "as it was")
         .has("console", Value::Null);
     let corrupt = Session::start("f407", &["write-corrupts"]).call("flash_firmware", arguments);
@@ -55,6 +55,9 @@ fn a_write_that_fails_partway_names_the_backup_that_undoes_it() {
 #[test]
 fn a_plain_write_tells_the_state_that_the_core_is_left_in() {
     for (quirks, state) in [(&[][..], "running"), (&["halt-outlasts-programmer"], "halted")] {
+        if !quirks.is_empty() {
+            about_st!();
+        }
         let mut session = Session::start("f407", quirks);
         session
             .call("flash_firmware", json!({"image_path": Firmware::new("hello").elf()}))

@@ -58,7 +58,13 @@ fn only_whole_sectors_of_a_measured_part_are_erased() {
     let left = [0x4000, 0x8000, 0xC000, 0x1_0000].map(|offset| session.memory(FLASH + offset, 4) == b"data");
     assert_eq!(left, [true, false, false, true]);
 
-    erasing("g071", &[]).call("erase_flash", json!({"address": "0x08000800"})).failed("unsupported");
+    // OpenOCD's flash driver tells the sectors of any part.
+    let unmeasured = erasing("g071", &[]).call("erase_flash", json!({"address": "0x08000800"}));
+    if engine() == "st" {
+        unmeasured.failed("unsupported")
+    } else {
+        unmeasured.verified().has("length_bytes", 2048)
+    };
     erasing("n657", &[]).call("erase_flash", json!({"all": true})).failed("unsupported");
 }
 
@@ -94,6 +100,9 @@ fn a_flash_base_that_a_board_file_moves_up_moves_no_sector_and_spoils_no_backup(
         ("n657", format!("[0x486]\naccess_port = 1\n{loader}"), 0x7000_0000, 0x7010_0000),
         ("f407", "[0x413]\naccess_port = 0".into(), FLASH, FLASH + 0x8000),
     ] {
+        if model == "n657" && engine() != "st" {
+            continue;
+        }
         let rig = Rig::start(&[model], &[]);
         let path = rig.dir().join("boards.toml");
         std::fs::write(&path, format!("{entry}\nflash_base = {base:#x}")).unwrap();

@@ -23,7 +23,8 @@ fn reads_go_on_beside_a_held_server_and_stop_sharing_after_the_release() {
         .verified()
         .has("halted_during_call", false)
         .says("held_by", "tests");
-    assert!(session.launches().last().unwrap().contains(" shared"));
+    let is_shared = |session: &Session| session.launches().last().is_some_and(|launch| launch.contains(" shared"));
+    assert_eq!(is_shared(&session), engine() == "st");
     session.call("list_probes", json!({})).verified().has("/probes/0/gdb_server_held", true);
     session.call("read_memory", json!({"address": "0x20000000", "interface": "jtag"})).failed("probe_held");
 
@@ -32,7 +33,7 @@ fn reads_go_on_beside_a_held_server_and_stop_sharing_after_the_release() {
     released.has(&format!("/core_after/{serial}"), "running").says(&format!("/held_by/{serial}"), "tests");
     assert_eq!(session.core().pc >> 24, 0x20);
     session.call("board_state", json!({})).verified().has("gdb_server_held", Value::Null);
-    assert!(!session.launches().last().unwrap().contains(" shared"));
+    assert!(!is_shared(&session));
     session.call("release_probe", json!({})).verified().has("released", false);
 }
 
@@ -65,6 +66,7 @@ fn a_refused_write_leaves_the_hold_alone() {
 
 #[test]
 fn without_stlink_server_a_kept_run_is_judged_through_gdb_and_other_tools_refuse() {
+    about_st!();
     let (mut session, result) = holding(&["no-stlink-server"]);
     result.verified().says("console", HELLO);
     assert_eq!(session.core().state, "running");
@@ -86,6 +88,7 @@ fn without_stlink_server_a_kept_run_is_judged_through_gdb_and_other_tools_refuse
 
 #[test]
 fn the_servers_silent_reset_of_a_locked_up_core_is_reported() {
+    about_st!();
     let mut session = Session::start("f407", &[]);
     let more = json!({"keep_probe": true, "console_seconds": 1});
     session
@@ -98,6 +101,7 @@ fn the_servers_silent_reset_of_a_locked_up_core_is_reported() {
 
 #[test]
 fn an_stlink_server_that_is_not_ours_is_used_and_left_running() {
+    about_st!();
     let mut session = Session::start("f407", &[]);
     let port = session.rig.setting("STLINK_MCP_SERVER_PORT").parse().unwrap();
     let mut daemon = std::process::Command::new(session.rig.dir().join("bin/stlink-server"))
@@ -129,6 +133,7 @@ fn a_taken_gdb_port_is_passed_over() {
 
 #[test]
 fn a_call_that_finds_a_held_core_locked_up_or_caught_at_a_reset_does_not_deny_a_reset() {
+    about_st!();
     let (running, _) = holding(&[]);
     let (mut stopped, elf) = (Session::start("f407", &[]), Firmware::new("hello").elf());
     stopped.start_program(&elf, false, json!({"expect": HELLO})).verified();
@@ -145,6 +150,7 @@ fn a_call_that_finds_a_held_core_locked_up_or_caught_at_a_reset_does_not_deny_a_
 
 #[test]
 fn a_call_that_cannot_tell_why_a_held_core_is_halted_does_not_deny_a_reset() {
+    about_st!();
     let (mut session, _) = holding(&[]);
     let lockup = Firmware::new("lockup");
     let bytes = std::fs::read(lockup.bin()).unwrap();

@@ -7,6 +7,12 @@ fn large() -> Firmware {
     build().define("PADDING_KB", "24")
 }
 
+/// A process that keeps the probe open has the record in memory.
+fn lose_record(board: &mut Named) {
+    board.session.call("release_probe", json!({})).verified();
+    std::fs::remove_file(record_of(board)).unwrap();
+}
+
 fn record_of(board: &Named) -> std::path::PathBuf {
     board.session.rig.dir().join("state/run").join(board.session.rig.serial(0)).join("ledger.json")
 }
@@ -18,7 +24,7 @@ fn a_large_image_is_compared_whole_in_the_launch_that_reads_the_value() {
     for _ in 0..2 {
         assert_eq!(
             board.launches_of(|board| board.read("g.level").verified().has("value", 200).says("verified_by", &whole)),
-            1
+            if_st(1)
         );
     }
 }
@@ -70,7 +76,7 @@ fn a_flash_image_is_not_in_use_while_another_runs_from_ram() {
 fn without_our_record_the_pc_or_vtor_shows_the_other_program() {
     let mut board = Named::f407();
     board.session.start_program(&build().ram().elf(), true, json!({"expect": READY})).verified();
-    std::fs::remove_file(record_of(&board)).unwrap();
+    lose_record(&mut board);
     board.read("g.level").unverified("runs outside it");
     board.session.poke(DEMCR, &[0; 4]);
     board.read("g.level").unverified("VTOR is 0x20000000");
@@ -101,7 +107,7 @@ fn another_program_where_its_ram_functions_would_be_does_not_pass_for_it() {
     let firmware = build().define("RAM_FUNCTION", "1").flag("-Wl,-u,ram_code");
     let mut board = Named::flashed(Rig::start(&["f407"], &[]), &firmware);
     board.session.start_program(&build().ram().elf(), true, json!({"expect": READY})).verified();
-    std::fs::remove_file(record_of(&board)).unwrap();
+    lose_record(&mut board);
     board.read("g.level").unverified("VTOR is 0x20000000");
 }
 

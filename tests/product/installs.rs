@@ -136,6 +136,7 @@ fn the_places_of_macos_and_windows_are_searched() {
 
 #[test]
 fn a_lone_programmer_flashes_and_run_firmware_says_what_is_missing() {
+    about_st!();
     let rig = Rig::start(&["f407"], &[]);
     let root = wrap_programmer(&rig, "cat");
     let mut session = Session::on(rig, &[("STLINK_MCP_CLT_ROOT", &root)]);
@@ -148,6 +149,7 @@ fn a_lone_programmer_flashes_and_run_firmware_says_what_is_missing() {
 
 #[test]
 fn output_that_is_cut_short_or_from_another_probe_is_not_believed() {
+    about_st!();
     let filters = [
         ("sed '/^0x20000010/,$d'", "tool_failed"),
         ("sed 's/^\\(0x20000010 : ....\\).*/\\1/'", "tool_failed"),

@@ -9,6 +9,7 @@ use crate::prelude::*;
 
 #[test]
 fn each_tool_takes_a_known_number_of_launches() {
+    about_st!();
     let mut session = Session::on(Rig::start(&["f407"], &[]), &[("STLINK_MCP_ALLOW", "write_memory,erase_flash")]);
     let built = |program: &str| Firmware::new(program).elf();
     let (elf, dump) = (built("named"), session.rig.dir().join("board.dump"));
@@ -85,6 +86,7 @@ fn each_tool_takes_a_known_number_of_launches() {
 /// It polls for as long as the power is off, so the count is pinned on either side of that.
 #[test]
 fn a_power_cycle_takes_one_launch_before_its_command_and_ends_with_the_first_that_is_answered() {
+    about_st!();
     let mut session = cycling("f407", |_, _| json!(["/no/such/switch"]));
     session.call("power_cycle", json!({})).failed("tool_failed");
     assert_eq!(session.launches().len(), 1);
@@ -107,6 +109,7 @@ fn a_power_cycle_takes_one_launch_before_its_command_and_ends_with_the_first_tha
 
 #[test]
 fn reads_go_on_in_short_chains_that_each_check_cpuid() {
+    about_st!();
     let mut board = Named::f407();
     board.session.quirk("short-chains", true);
     // The first launch finds the limit.

@@ -222,6 +222,7 @@ fn types_and_regular_expressions() {
 
 #[test]
 fn a_tool_that_prints_without_end() {
+    about_st!();
     let rig = Rig::start(&["f407"], &[]);
     let root = wrap_programmer(&rig, &format!("{{ cat; yes {}; }}", "y".repeat(200)));
     let mut session = capped(rig);

@@ -20,6 +20,7 @@ fn begin(session: &mut Session, tool: &str, arguments: Value) -> u64 {
 
 #[test]
 fn samples_cost_one_halt_and_no_launch_and_pass_the_registry() {
+    about_st!();
     let mut board = Gauges::start();
     board.session.poke(crate::named::DEMCR, &[0; 4]);
     let (halts, launches) = (board.session.events("halt").len(), board.session.launches().len());
@@ -50,6 +51,7 @@ fn samples_cost_one_halt_and_no_launch_and_pass_the_registry() {
 
 #[test]
 fn a_held_server_is_used_and_kept_and_a_refusal_falls_back() {
+    about_st!();
     let (mut session, elf) = (Session::start("f407", &[]), Firmware::new("gauges").ram().elf());
     session.start_program(&elf, true, json!({"expect": "gauges", "keep_probe": true})).verified();
     let mut board = Gauges { session, elf };
@@ -64,6 +66,7 @@ fn a_held_server_is_used_and_kept_and_a_refusal_falls_back() {
 
 #[test]
 fn a_lockup_a_reset_or_garbage_is_never_verified() {
+    about_st!();
     let mut board = Gauges::on("f407", &["reset-bit-consumed"]);
     let upsets: [&dyn Fn(&Gauges); 3] =
         [&|board| board.set("order", &[RESET]), &|board| board.set("order", &[LOCKUP]), &|board| {
@@ -88,6 +91,7 @@ fn a_lockup_a_reset_or_garbage_is_never_verified() {
 
 #[test]
 fn a_core_that_is_locked_up_already_is_not_handed_to_the_server() {
+    about_st!();
     let mut board = Gauges::start();
     board.set("order", &[LOCKUP]);
     board.session.rig.wait_for_event(|event| event["event"] == "lockup");
@@ -98,6 +102,7 @@ fn a_core_that_is_locked_up_already_is_not_handed_to_the_server() {
 
 #[test]
 fn rtt_loses_nothing_over_the_channel_and_a_stopped_core_verifies_nothing() {
+    about_st!();
     let blocking = on_segger("rtt").define("SEGGER_RTT_MODE_DEFAULT", "SEGGER_RTT_MODE_BLOCK_IF_FIFO_FULL");
     let elf = blocking.define("LINES", "150").flag("-O2").elf();
     let mut session = running(&elf);

@@ -7,6 +7,15 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+/// Ends a test here unless ST's programs are the engine, as the rest is about those.
+macro_rules! about_st {
+    () => {
+        if crate::support::rig::engine() != "st" {
+            return println!("Skipped from here on: it is about ST's programs.");
+        }
+    };
+}
+
 mod arguments;
 mod backup_archive;
 mod backups;
@@ -25,6 +34,7 @@ mod disassembly;
 mod dumps;
 mod elf_builder;
 mod endings;
+mod engines;
 mod fault_shims;
 mod field_index;
 mod field_starts;
@@ -41,12 +51,15 @@ mod installs;
 mod launches;
 mod limits;
 mod live;
+mod looking;
 mod manual;
 mod mishaps;
 mod monitor;
 mod named;
 mod neighbours;
-mod openocd;
+mod openocd_configs;
+mod openocd_process;
+mod openocd_witness;
 mod other_writers;
 mod parts;
 mod patterns;
@@ -93,7 +106,7 @@ mod prelude {
     pub use crate::support::client::{Client, binary};
     pub use crate::support::firmware::{Firmware, symbol};
     pub use crate::support::process::{binutil, printed, signal};
-    pub use crate::support::rig::{F407_SVD, G071_DATABASE, Rig, eventually};
+    pub use crate::support::rig::{F407_SVD, G071_DATABASE, Rig, engine, eventually, if_st};
     pub use crate::support::session::{Session, Verdicts, binary_on, hex_number};
     pub use crate::support::utf16;
 

@@ -11,6 +11,7 @@ pub fn trap(session: &Session, steps: u32, mishap: Mishap) {
 
 #[test]
 fn a_listing_that_breaks_off_is_not_taken_for_all_the_probes() {
+    about_st!();
     let mut session = Session::on(Rig::start(&["f407", "h743"], &[]), &[]);
     let cut_after_first_probe = |session: &Session| trap(session, 0, Mishap::CutOutput { after_bytes: 420 });
     cut_after_first_probe(&session);
@@ -78,6 +79,7 @@ fn a_core_that_is_told_to_run_and_stays_halted_is_not_taken_for_resumed() {
 
 #[test]
 fn a_programmer_that_is_killed_is_not_taken_for_one_with_short_chains() {
+    about_st!();
     let mut session = Session::start("f407", &[]);
     session.call("read_memory", json!({"address": FLASH})).verified();
     trap(&session, 10, Mishap::Kill);
@@ -142,6 +144,7 @@ fn the_core_state_is_that_of_the_halt_that_gave_the_registers() {
 
 #[test]
 fn text_from_before_a_reset_is_old_even_if_the_call_that_made_it_broke_off() {
+    about_st!();
     let mut session = Session::start("f407", &[]);
     let (elf, in_ram) = (Firmware::new("silent").elf(), Firmware::new("hello").ram().elf());
     session.call("flash_firmware", json!({"image_path": elf})).verified();
@@ -159,6 +162,7 @@ fn text_from_before_a_reset_is_old_even_if_the_call_that_made_it_broke_off() {
 
 #[test]
 fn a_last_look_that_fails_once_is_not_taken_for_a_closed_port() {
+    about_st!();
     // Only a last look reads DBGMCU_CR.
     let mut session = with_failing_reads("*0xE0042004*", "mkdir failed-once 2>/dev/null");
     let (elf, expect) = (Firmware::new("leaves").elf(), json!({"expect": "about to leave"}));
@@ -168,6 +172,7 @@ fn a_last_look_that_fails_once_is_not_taken_for_a_closed_port() {
 
 #[test]
 fn a_ram_program_that_was_not_seen_running_is_not_remembered_as_started() {
+    about_st!();
     let elf = Firmware::new("reset_loop_silent").model("n657").elf();
     // No sign of the program's reset is left, and the look that would have found the boot ROM is cut.
     let cut = (0..90).rev().step_by(12).find_map(|steps| {
@@ -187,6 +192,7 @@ fn a_ram_program_that_was_not_seen_running_is_not_remembered_as_started() {
 
 #[test]
 fn option_bytes_are_not_taken_from_a_nap() {
+    about_st!();
     let mut session = Session::start("h743", &[]);
     session.call("read_option_bytes", json!({})).verified();
     session.quirk("nap", true);
@@ -198,6 +204,7 @@ fn option_bytes_are_not_taken_from_a_nap() {
 
 #[test]
 fn a_ram_image_is_not_started_if_a_reset_ended_the_halt_during_its_load() {
+    about_st!();
     let mut session = Session::start("f407", &[]);
     session.call("flash_firmware", json!({"image_path": Firmware::new("silent").elf()})).verified();
     let arguments = json!({"elf_path": Firmware::new("hello").ram().elf(), "expect": HELLO});
@@ -211,6 +218,7 @@ fn a_ram_image_is_not_started_if_a_reset_ended_the_halt_during_its_load() {
 
 #[test]
 fn a_later_reset_is_not_taken_for_our_own_when_the_first_look_is_lost() {
+    about_st!();
     let mut session = with_failing_reads("*0xE000101C*", "mkdir first-look 2>/dev/null");
     session.call("flash_firmware", json!({"image_path": Firmware::new("silent").elf()})).verified();
     let reflash = Mishap::Reflash { address: FLASH, bytes: std::fs::read(Firmware::new("hello").bin()).unwrap() };
@@ -235,6 +243,7 @@ fn a_reset_between_ours_and_the_first_look_is_not_passed_over() {
 
 #[test]
 fn the_reset_that_began_a_write_does_not_count_as_a_start_after_it() {
+    about_st!();
     let mut session = Session::start("f407", &[]);
     let (elf, image) = (Firmware::new("hello").elf(), std::fs::read(Firmware::new("hello").bin()).unwrap());
     let was_left_in_loader = (10..40).any(|steps| {

@@ -141,6 +141,7 @@ fn a_chip_with_no_id_is_told_of_a_file_that_puts_its_neighbours_back() {
 
 #[test]
 fn what_the_old_program_stores_between_the_backup_and_the_write_is_kept() {
+    about_st!();
     let mut session = Session::start("f407", &[]);
     write_program(&mut session, FLASH, 0x1000, 0);
     // The store moves through the call until it falls between the two launches.

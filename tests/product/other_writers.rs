@@ -33,12 +33,14 @@ fn a_start_is_not_verified_if_flash_changed_after_the_read_back() {
 
 #[test]
 fn a_start_is_not_verified_if_flash_may_have_changed_and_cannot_be_compared_again() {
+    about_st!();
     let mut doubts = doubts_about_another_write(with_failing_reads("*HOTPLUG*' -u '*", "true"));
     assert!(doubts.any(|doubt| doubt.contains("could not be compared again")));
 }
 
 #[test]
 fn a_start_is_judged_by_the_whole_program_and_not_by_its_settings() {
+    about_st!();
     let mut session = Session::start("f407", &[]);
     let elf =
         session.file("settings.elf", std::fs::read(Firmware::new("hello").define("PADDING_KB", "5").elf()).unwrap());
@@ -112,6 +114,7 @@ fn samples_of_the_new_program_are_not_given_the_name_of_the_old() {
 
 #[test]
 fn a_reset_that_only_a_lost_look_showed_still_counts() {
+    about_st!();
     // Only a look reads DWT_PCSR.
     let mut session = with_failing_reads("*0xE000101C*", "! mkdir first-look 2>/dev/null");
     let (ours, theirs) = (Firmware::new("hello").elf(), Firmware::new("hello").banner("another program").bin());

@@ -57,6 +57,7 @@ fn the_n6_is_reached_on_port_1_and_runs_from_ram() {
 
 #[test]
 fn the_n6s_external_flash_is_written_through_its_loader_with_the_signing_hint() {
+    about_st!();
     let mut session = Session::start("n657", &[]);
     session.poke(EXTERNAL_FLASH + 0x8000, b"weights");
     let path = Firmware::new("hello").model("n657").bin();
@@ -157,6 +158,7 @@ fn an_unpowered_board_is_told_from_a_closed_port() {
 
 #[test]
 fn jtag_is_used_when_asked_for_and_never_swapped_for_swd() {
+    about_st!();
     let mut session = Session::start("f407", &[]);
     session.call("board_state", json!({"interface": "jtag"})).verified().has("interface_clock_khz", 9000);
     session.start_program(&Firmware::new("hello").ram().elf(), true, json!({"interface": "jtag"})).verified();
@@ -202,6 +204,7 @@ fn trouble_with_the_probe_has_its_own_kind_and_step() {
         .failed("serial_not_found")
         .has("target_was_reset", false);
     session.call("board_state", json!({})).verified();
+    about_st!();
     session.quirk("old-firmware", true);
     session.call("board_state", json!({})).failed("serial_not_found").says("next_step", "STLinkUpgrade");
     let result = session.start_program(&Firmware::new("hello").ram().elf(), true, json!({}));
@@ -210,6 +213,7 @@ fn trouble_with_the_probe_has_its_own_kind_and_step() {
 
 #[test]
 fn a_serial_that_is_not_hex_works_only_alone() {
+    about_st!();
     let mut session = Session::start("f407", &["odd-serial"]);
     let result = session.start_program(&Firmware::new("silent").elf(), false, json!({"probe_serial": null}));
     result.verified().says("serial_note", "only one");

@@ -39,6 +39,7 @@ fn a_known_split_is_found_and_drawn_and_the_target_is_left_as_it_was() {
 
 #[test]
 fn short_chains_give_as_many_samples() {
+    about_st!();
     let (mut session, arguments) = working("f407");
     session.quirk("short-chains", true);
     let result = session.call("profile", arguments).verified().has("samples", 1000).says("chain_note", "only 8");
@@ -56,10 +57,9 @@ fn a_cancel_or_a_reset_ends_it() {
     session.call("read_memory", json!({"address": "0x08000000"})).verified();
     assert!(!is_tracing(&session));
 
-    let before = session.launches().len();
     let id = session.begin("profile", arguments);
-    // The third launch is the first burst.
-    eventually(|| (session.launches().len() >= before + 3).then_some(())).unwrap();
+    // The third is the first burst.
+    session.wait_for_batches(3);
     session.rig.press_reset();
     session.client.finish(id).unverified("was reset").has("target_changes", json!([]));
 }

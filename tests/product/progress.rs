@@ -179,6 +179,7 @@ fn board_state_names_the_place_after_a_flash_start_and_puts_the_trace_unit_back(
 
 #[test]
 fn a_core_that_is_left_in_the_flash_loader_is_not_said_to_run() {
+    about_st!();
     let not_running = "the program is not running";
     for (model, quirks, image) in [
         ("n657", &[][..], Firmware::new("hello").model("n657").bin()),

@@ -13,7 +13,7 @@ fn words_are_what_the_board_holds_and_cost_one_launch() {
         .has("words", words.clone());
     let launches = session.launches().len();
     session.call("read_memory", json!({"address": 0x2001_0000, "length_bytes": 8})).verified().has("words", words);
-    assert_eq!(session.launches().len(), launches + 1);
+    assert_eq!(session.launches().len(), launches + if_st(1));
 }
 
 #[test]
@@ -74,6 +74,9 @@ fn board_state_of_a_crashed_board_is_verified_and_tells_the_trouble() {
 #[test]
 fn option_bytes_are_read_by_group_and_the_n6_has_none() {
     let result = Session::start("f407", &["windows-text"]).call("read_option_bytes", json!({})).verified();
-    result.has("/read_protection/value", "0xAA").has("/option_bytes/Write Protection/WRP11/value", "0x1");
+    let (field, unprotected) = if engine() == "st" { ("WRP11", "0x1") } else { ("nWRP0", "0xFFF") };
+    result
+        .has("/read_protection/value", "0xAA")
+        .has(&format!("/option_bytes/Write Protection/{field}/value"), unprotected);
     Session::start("n657", &[]).call("read_option_bytes", json!({})).failed("unsupported");
 }

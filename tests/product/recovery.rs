@@ -30,6 +30,7 @@ fn hello() -> Value {
 
 #[test]
 fn the_probe_is_usable_after_a_kill_in_any_program_or_during_a_hold() {
+    about_st!();
     let mut session = Session::start("f407", &[]);
     let next_start_works = |session: &mut Session| {
         let killed = format!("process {} ", session.client.pid());
@@ -117,7 +118,9 @@ fn a_full_disk_is_named_and_costs_neither_flash_nor_a_backup() {
     let erases = session.events("erase").len();
     let other = json!({"image_path": Firmware::new("hello").banner("another").elf()});
     // Room for the 128 KB that are read but not for their HEX file, and then for neither.
-    for (blocks, kind) in [(280, "backup_failed"), (32, "file_unusable")] {
+    for (blocks, kind) in
+        [(280, "backup_failed"), (32, if engine() == "st" { "file_unusable" } else { "backup_failed" })]
+    {
         session.client = Client::start(binary_after(&format!("trap '' XFSZ; ulimit -f {blocks}"), &session.rig));
         let result = session.call("flash_firmware", other.clone()).failed(kind).says("error", "nothing was erased");
         result.says("error", "cannot write").says("next_step", "STLINK_MCP_STATE_DIR");

@@ -65,6 +65,8 @@ fn endings_of_plan(rig: &Rig, plan: &str, option: &str) -> Vec<Value> {
 
 #[test]
 fn a_plan_with_every_construct_holds_on_its_probes_and_on_its_models() {
+    // It chooses a board by the name that ST's listing gives.
+    about_st!();
     let (rig, plan) = (Rig::start(&["h743", "f407"], &[]), std::fs::read_to_string(fixture("plan.toml")).unwrap());
     // The serial in the plan is that of a bench's first board.
     let on_probes = plan.replace("00BE041353494D0000000001", rig.serial(1));

@@ -61,9 +61,8 @@ fn frames_are_not_verified_once_another_build_has_taken_over() {
     session
         .start_program(elf, false, json!({"console": "rtt", "expect": "count 2 ", "console_seconds": 20}))
         .verified();
-    let launches = session.launches().len();
     let id = session.begin("capture_rtt", json!({"elf_path": elf, "expect": "logger starts", "seconds": 20}));
-    eventually(|| (session.launches().len() > launches + 4).then_some(())).unwrap();
+    session.wait_for_batches(5);
     // A reserved vector, so that the program runs as before.
     session.poke(FLASH + 0x20, &[0xAA]);
     session.rig.press_reset();

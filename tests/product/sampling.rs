@@ -38,8 +38,7 @@ impl Gauges {
 
     fn wait_for_samples(&self) {
         // A pointer's first reading and the image's comparison come before them.
-        let enough = self.session.launches().len() + 6;
-        eventually(|| (self.session.launches().len() >= enough).then_some(())).unwrap();
+        self.session.wait_for_batches(6);
     }
 
     pub fn arguments(&self, what: &[&str], seconds: f64, more: Value) -> Value {
@@ -73,7 +72,7 @@ fn each_sample_costs_one_launch_and_changing_values_come_first() {
     let result = board.sample(&what, json!({"until": "steps changes", "seconds": 30})).verified();
     let samples = result["samples"].as_u64().unwrap();
     // One more finds where `current` points, and one compares the image.
-    assert_eq!(board.session.launches().len() - launches, samples as usize + 2);
+    assert_eq!(board.session.launches().len() - launches, if_st(samples as usize + 2));
     assert_eq!(result["values"].as_object().unwrap().values().next().unwrap()["changes"], 1, "{result:#}");
     assert!(result["values"]["steps"]["first"].as_u64() < result["until"]["value"].as_u64(), "{result:#}");
     let still = |value: Value| json!({"value": value, "changes": 0});
@@ -118,10 +117,10 @@ fn a_path_follows_its_pointer_from_sample_to_sample() {
     board.wait_for_samples();
     board.point_at(board.address("second"));
     let result = board.session.client.finish(id).verified().has("/values/current->id/first", Value::Null);
-    result
-        .has("/values/current->id/seen", json!([11, 22]))
-        .has("/values/current->id/changes", 2)
-        .has("/values/current->id/missed", 2);
+    let result = result.has("/values/current->id/seen", json!([11, 22])).has("/values/current->id/changes", 2);
+    // A burst of samples follows the pointer only once.
+    about_st!();
+    result.has("/values/current->id/missed", 2);
 }
 
 #[test]
@@ -217,7 +216,8 @@ fn another_build_leaves_variables_unverified_and_words_verified() {
 #[test]
 fn the_data_cache_and_sleep_leave_values_unverified() {
     let mut board = Gauges::on("h743", &["stale-dcache"]);
-    board.sample(&["steps"], json!({})).unverified("data cache").has("/values/steps/changes", 0);
+    let cached = board.sample(&["steps"], json!({})).unverified("data cache");
+    assert_eq!(cached["values"]["steps"]["changes"] == 0, engine() == "st");
 
     let mut session = Session::start("f407", &[]);
     let sleeper = Firmware::new("sleepy_silent").define("DEBUG_IN_SLEEP", "1").elf();

@@ -61,6 +61,7 @@ fn the_echo_is_in_no_console_log_or_dump_whichever_process_typed() {
 
 #[test]
 fn text_typed_over_rtt_is_in_no_transcript() {
+    about_st!();
     let (elf, folder) = (crate::rtt::on_segger("rtt").elf(), tempfile::tempdir().unwrap());
     let mut session =
         Session::on(Rig::start(&["f407"], &[]), &[("STLINK_MCP_RECORD", folder.path().to_str().unwrap())]);

@@ -100,26 +100,31 @@ fn passes_on(model: &str, clock: &str, ram: u32, not_checked: &[&str]) {
 
 #[test]
 fn it_passes_on_an_f407() {
+    about_st!();
     passes_on("f407", "16000000", 0x2000_0000, &[]);
 }
 
 #[test]
 fn it_passes_on_an_h743() {
+    about_st!();
     passes_on("h743", "64000000", 0x2400_0000, &["address-0"]);
 }
 
 #[test]
 fn it_passes_on_an_n657() {
+    about_st!();
     passes_on("n657", "64000000", 0x3418_0400, &["address-0", "option-bytes", "reset", "upload-in-reset", "reset-bit"]);
 }
 
 #[test]
 fn it_passes_on_a_g071() {
+    about_st!();
     passes_on("g071", "16000000", 0x2000_0000, &["swo"]);
 }
 
 #[test]
 fn without_run_it_only_reads_and_proposes_only_what_it_saw() {
+    about_st!();
     for model in ["f407", "h743", "n657", "g071"] {
         let test = Selftest::under(model, &[], &[]).breaks(&[]);
         assert!(test.that_are("held").starts_with(&["listing", "connect", "usb-serial", "hot-plug", "long-chain"]));
@@ -131,6 +136,7 @@ fn without_run_it_only_reads_and_proposes_only_what_it_saw() {
 
 #[test]
 fn reading_names_the_broken_assumption() {
+    about_st!();
     Selftest::under("f407", &["short-chains"], &[]).breaks(&["long-chain"]).check("long-chain").says("seen", "8 of");
     Selftest::under("f407", &["odd-serial"], &[]).breaks(&["usb-serial"]);
     let test = Selftest::under("h743", &["same-word"], &[]).breaks(&["connect"]);
@@ -148,6 +154,7 @@ fn address_0_is_seen_to_show_the_memory_that_was_booted_from() {
 
 #[test]
 fn running_names_the_broken_assumption() {
+    about_st!();
     for (model, quirk, broken) in [
         ("h743", "stale-dcache", "live-read"),
         ("f407", "one-gdb-client", "second-client"),
@@ -184,6 +191,7 @@ fn what_cannot_be_judged_on_blank_flash_is_no_pass() {
 
 #[test]
 fn the_other_side_of_an_open_question_is_an_answer_and_no_fault() {
+    about_st!();
     let quirks = ["chain-continues", "write-ends-chain", "reset-bit-consumed", "no-stlink-server", "windows-text"];
     let test = Selftest::under("f407", &quirks, &["--run"]).breaks(&[]);
     for (name, answer) in [("failed-read", "yes:"), ("failed-write", "no:"), ("reset-bit", "no:")] {
@@ -204,6 +212,7 @@ fn a_board_file_cannot_steer_the_program_into_flash() {
 
 #[test]
 fn a_probe_that_cannot_be_used_is_no_pass() {
+    about_st!();
     let stuck = Selftest::under("f407", &["stuck-probe"], &["--run"]);
     assert_eq!((stuck.code, stuck.that_are("inconclusive")), (3, vec!["connect"]), "{:#}", stuck.result);
     let several = Selftest::on(Rig::start(&["f407", "g071"], &[]), &[], &[]);

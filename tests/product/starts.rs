@@ -95,7 +95,13 @@ fn with_no_look_text_that_another_program_may_have_printed_verifies_nothing() {
     session.start_program(&Firmware::new("sleepy").elf(), false, json!({})).verified();
     let second_slot = Firmware::new("crash").origin(0x0802_0000).banner("about to sleep").elf();
     session.start_program(&second_slot, false, json!({})).unverified("boots first");
-    session.start_program(&Firmware::new("reset_loop").ram().elf(), true, json!({})).unverified("rebooted");
+    let looping = session.start_program(&Firmware::new("reset_loop").ram().elf(), true, json!({}));
+    // An open connection lasts when the program that boots falls asleep.
+    if engine() == "st" {
+        looping.unverified("rebooted")
+    } else {
+        looping.failed("reset_loop")
+    };
 }
 
 #[test]

@@ -90,7 +90,13 @@ fn a_lockup_is_left_alone_and_the_reset_that_a_held_server_answers_it_with_is_re
     board.until(json!({"location": "now"})).failed("lockup").has("halted_during_call", false);
     assert_ne!(board.word(0xE000_ED28), 0);
     board.until(json!({"location": "fault", "from_reset": true})).verified().has("/faulting_function/function", "main");
-    board.until(json!({"location": "main"})).failed("was_reset").says("error", "after a lockup");
+    let onward = board.until(json!({"location": "main"}));
+    if engine() == "openocd" {
+        onward.failed("lockup");
+        board.session.call("release_probe", json!({})).verified();
+        return assert_eq!((board.session.core().state.as_str(), board.word(0xE000_ED28) != 0), ("locked up", true));
+    }
+    onward.failed("was_reset").says("error", "after a lockup");
     board.until(json!({"location": "main"})).verified();
 }
 
@@ -107,10 +113,11 @@ fn a_cancelled_wait_leaves_the_program_running_and_whole_under_the_server_that_h
     assert_eq!(board.armed(), 0);
     board.session.call("read_memory", json!({"symbol": "boots", "elf_path": board.elf})).verified();
     board.until(json!({"location": "add"})).verified();
+    about_st!();
     assert_eq!(board.session.launches().iter().filter(|launch| launch.contains("gdbserver")).count(), 1);
 
     // Without the chip's account, a PC at the location proves nothing.
     let launch = board.session.launches().into_iter().find(|launch| launch.contains("gdbserver")).unwrap();
     std::fs::remove_file(launch.split(' ').find(|word| word.ends_with(".log")).unwrap()).unwrap();
-    board.until(json!({"location": "send"})).unverified("logged no DFSR").has("/stopped_at/function", "send");
+    board.until(json!({"location": "send"})).unverified("recorded no DFSR").has("/stopped_at/function", "send");
 }

@@ -66,7 +66,10 @@ fn a_stop_has_its_stack_is_held_for_the_reading_tools_and_is_stepped_from() {
             .has("breakpoint", "hardware")
             .has("at_location", true)
             .has("target_was_reset", false)
-            .says("stop_reason_from_chip", "0x00000003 (HALTED+BKPT)")
+            .says(
+                "stop_reason_from_chip",
+                if engine() == "st" { "0x00000003 (HALTED+BKPT)" } else { "0x00000002 (BKPT)" },
+            )
             .says("hold_note", "keep running");
         let rounds = board.word(board.address("rounds"));
         board
@@ -105,7 +108,7 @@ fn a_stop_has_its_stack_is_held_for_the_reading_tools_and_is_stepped_from() {
         assert_eq!(board.session.events("read_effect"), Vec::<Value>::new());
 
         board.session.call("release_probe", json!({})).verified().says("core_after", "running");
-        assert_eq!(board.session.launches().iter().filter(|launch| launch.contains(" -g -l 16 -f ")).count(), 1);
+        assert_eq!(board.session.launches().iter().filter(|launch| launch.contains(" -g -l 16 -f ")).count(), if_st(1));
     }
 }
 

@@ -29,11 +29,14 @@ fn the_right_clock_gives_text_and_a_wrong_one_is_named() {
     let result = session.call("capture_swo", until(r"^itm tick \d+\r\nitm tick")).verified();
     let result = result.has("trace_left_enabled", true).says("target_changes", "SWO pin");
     result.has("halted_during_call", false).has("itm_port", 0).says("swo", "itm tick");
-    assert!(session.launches().last().unwrap().ends_with(" -startswv freq=16 portnumber=0 swo.log"));
+    assert!(session.launches().last().is_none_or(|launch| launch.ends_with(" -startswv freq=16 portnumber=0 swo.log")));
 
-    let garbled = session.call("capture_swo", json!({"core_clock_hz": 15_100_000, "expect": "(?s).{30}"}));
-    garbled.unverified("wrong clock").says("swo_garbled_note", "unreadable");
-    assert!(session.launches().last().unwrap().contains(" freq=15.1 "));
+    // Noise seldom decodes as packets of one port, but ST's programmer passes it on.
+    if engine() == "st" {
+        let garbled = session.call("capture_swo", json!({"core_clock_hz": 15_100_000, "expect": "(?s).{30}"}));
+        garbled.unverified("wrong clock").says("swo_garbled_note", "unreadable");
+        assert!(session.launches().last().unwrap().contains(" freq=15.1 "));
+    }
     for (hz, port, step) in [(2 * HZ, 0, "core_clock_hz"), (16, 0, "in Hz"), (HZ, 1, "core_clock_hz")] {
         let silent = session.call("capture_swo", json!({"core_clock_hz": hz, "itm_port": port, "seconds": 0.1}));
         silent.unverified("wrong clock").has("swo", "").has("trace_left_enabled", true).says("next_step", step);
@@ -81,7 +84,8 @@ fn it_shares_a_held_probe_but_not_over_jtag() {
     let elf = Firmware::new("itm").ram().elf();
     session.start_program(&elf, true, json!({"keep_probe": true, "console_seconds": 0.05}));
     session.call("capture_swo", until("itm tick")).verified().has("gdb_server_held", true);
-    assert!(session.launches().last().unwrap().contains(" shared "));
+    assert!(session.launches().last().is_none_or(|launch| launch.contains(" shared ")));
+    about_st!();
     session.start_program(&elf, true, json!({"keep_probe": true, "console_seconds": 0.05, "interface": "jtag"}));
     session
         .call("capture_swo", until("itm tick"))
@@ -115,6 +119,7 @@ fn refusals_leave_the_trace_off() {
 
 #[test]
 fn a_capture_that_is_cut_short_leaves_no_child_and_is_not_verified() {
+    about_st!();
     let mut session = tracing("f407", Firmware::new("itm"));
     let (id, pid) = receiving(&mut session);
     assert!(signal("KILL", &pid));

@@ -65,7 +65,7 @@ fn check_both(session: &mut Session, elf: &Path, inbox: &str) -> Value {
     let (launches, halts) = (session.launches().len(), session.events("halt").len());
     let live = session.call("list_tasks", json!({"elf_path": elf})).verified();
     check(&live, inbox, &free["value"]);
-    assert_eq!((session.launches().len() - launches, session.events("halt").len()), (2, halts));
+    assert_eq!((session.launches().len() - launches, session.events("halt").len()), (if_st(2), halts));
 
     let dump = session.rig.dir().join("tasks.core");
     session.call("save_dump", json!({"dump_path": dump, "elf_path": elf})).verified();
@@ -125,6 +125,7 @@ fn a_deadlock_in_a_heap_with_no_section_is_found_and_a_reset_in_mid_call_is_noti
     session.start_program(&elf, false, json!({"expect": "tasks settled", "console_seconds": 20})).verified();
     session.call("list_tasks", json!({"elf_path": elf})).verified().has("deadlocks", json!([["plato", "kant"]]));
 
+    about_st!();
     // Each of these sees the ELF in use in its first launch, and does its work in later ones.
     let dump = session.rig.dir().join("late.core");
     for (tool, mut arguments) in [

@@ -44,6 +44,7 @@ fn recordings(folder: &Path) -> Vec<(PathBuf, Recording)> {
 
 #[test]
 fn every_committed_transcript_is_understood() {
+    about_st!();
     let committed = recordings(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/transcripts"));
     assert!(!committed.is_empty());
     for (path, recording) in committed {
@@ -55,6 +56,7 @@ fn every_committed_transcript_is_understood() {
 
 #[test]
 fn ordinary_calls_are_recorded_and_replay() {
+    about_st!();
     let rig = Rig::start(&["f407"], &["windows-text"]);
     let folder = rig.dir().join("recorded");
     let mut session = Session::on(rig, &[("STLINK_MCP_RECORD", folder.to_str().unwrap())]);
@@ -82,6 +84,7 @@ fn ordinary_calls_are_recorded_and_replay() {
 
 #[test]
 fn serials_and_home_folders_are_masked() {
+    about_st!();
     let mut mask = Mask::default();
     for (text, masked) in [
         ("sn=0670ff3433554b3043165632 -r32 0xE000ED00", "sn=000000000000000000000001 -r32 0xE000ED00"),

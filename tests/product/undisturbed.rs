@@ -43,6 +43,7 @@ fn sets_just_before_our_write(session: &mut Session, tool: &str, arguments: Valu
 
 #[test]
 fn bits_that_the_program_sets_in_demcr_between_two_launches_stay_set() {
+    about_st!();
     const MON_EN: u32 = 1 << 16;
     let (mut session, elf) =
         (Session::on(Rig::start_with(&["f407"], &[], &["--timing", "measured"]), &[]), habit("blinks", "-Os").elf());
@@ -95,6 +96,7 @@ fn a_start_writes_no_priority_and_no_single_byte() {
 
 #[test]
 fn a_byte_write_that_is_padded_does_not_cost_its_neighbours() {
+    about_st!();
     let mut board = Named::f407();
     let (g, elf) = (symbol(&board.elf, "g"), board.elf.clone());
     board.session.quirk("byte-writes-padded", true);
@@ -110,6 +112,7 @@ fn a_byte_write_that_is_padded_does_not_cost_its_neighbours() {
 
 #[test]
 fn the_bits_that_the_programmer_sets_as_it_connects_are_reported_once_and_taken_back() {
+    about_st!();
     for quirk in ["low-power-debug", "low-power-debug-undone"] {
         let mut session = Session::start("f407", &[quirk]);
         let result = start(&mut session, &habit("blinks", "-Os").hex()).verified();
@@ -129,6 +132,7 @@ fn the_bits_that_the_programmer_sets_as_it_connects_are_reported_once_and_taken_
 
 #[test]
 fn bits_that_may_be_the_programs_own_are_left_and_named() {
+    about_st!();
     let mut session = Session::start("f407", &["low-power-debug"]);
     // Nothing is known of the program that the board came with.
     session.call("board_state", json!({})).verified().says("target_changes", "DBGMCU");
@@ -198,6 +202,7 @@ fn short_chains_still_give_registers_a_faults_place_a_dump_and_a_dead_ends_calle
 
 #[test]
 fn a_release_leaves_the_bits_of_a_program_that_another_tool_has_written_over_ours() {
+    about_st!();
     let mut session = Session::start("f407", &["low-power-debug"]);
     session.start_program(&Firmware::new("hello").elf(), false, json!({"expect": HELLO})).verified();
     let bytes = std::fs::read(habit("sets_its_own_sleep_bit", "-Os").bin()).unwrap();

@@ -71,6 +71,7 @@ fn a_blank_image_mends_an_ecc_error() {
 
 #[test]
 fn a_secure_area_stops_no_write_or_erase_below_it_and_is_never_touched() {
+    about_st!();
     let mut session = erasing("g071", &["secure-area"]);
     session.poke(SECURE - 4, b"lastradio");
     let result = write(&mut session, FLASH, &program(FLASH, 0x700, 1), json!({})).verified();

@@ -47,6 +47,7 @@ impl Desk {
 
 #[test]
 fn a_listing_is_reused_only_while_the_usb_list_proves_the_probe_unchanged() {
+    about_st!();
     let mut desk = Desk::new(&["h743"]);
     assert_eq!(desk.listings(), [true, false]);
 
@@ -82,6 +83,7 @@ fn a_listing_is_reused_only_while_the_usb_list_proves_the_probe_unchanged() {
 
 #[test]
 fn a_usb_list_that_misses_a_probe_does_not_hide_it() {
+    about_st!();
     let mut desk = Desk::new(&["f407", "f407"]);
     desk.unplug("1-2");
     for (result, listed) in [desk.read(), desk.read()] {

@@ -9,7 +9,7 @@ fn a_variable_comes_with_its_type_and_place_and_costs_one_launch() {
         let mut board = Named::started(Rig::start(&[model], &[]), &build().model(model), model == "n657");
         let result = board.read("g.speed").verified().has("value", 1700).has("size_bytes", 2).has("bytes", "A4 06");
         result.says("type", "uint16_t").says("declared_in", "named.c:").has("target_changes", json!([]));
-        assert_eq!(board.launches_of(|board| board.read("g.mode").verified().has("value", "MODE_RUN (3)")), 1);
+        assert_eq!(board.launches_of(|board| board.read("g.mode").verified().has("value", "MODE_RUN (3)")), if_st(1));
     }
 }
 
@@ -107,6 +107,6 @@ fn a_range_may_be_unaligned_and_64_kib_long() {
     let result = session.call("read_memory", json!({"address": "0x20008001", "length_bytes": 65536})).verified();
     assert!(std::fs::read(result["bytes_file"].as_str().unwrap()).unwrap() == pattern[1..65537]);
     assert!(result.says("cut", "64 of 65536").to_string().len() < 2000);
-    assert_eq!(session.launches().len(), launches + 1);
+    assert_eq!(session.launches().len(), launches + if_st(1));
     session.call("read_memory", json!({"address": "0x2001F000", "length_bytes": 65536})).failed("read_failed");
 }

@@ -93,7 +93,10 @@ fn a_register_that_does_not_read_back_is_unverified_whether_or_not_the_chain_goe
     for quirks in [&[][..], &["write-ends-chain"]] {
         let mut board = Named::flashed(Rig::start(&["h743"], quirks), &build().model("h743"));
         let result = set(&mut board, "USART3.ISR", 0).unverified("read-only or clear themselves");
-        result.has("after", "0x006000C0").says("target_changes", "USART3.ISR: may have been written");
+        result.has("after", "0x006000C0").says(
+            "target_changes",
+            if engine() == "st" { "USART3.ISR: may have been written" } else { "USART3.ISR: written" },
+        );
     }
 }
 

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use super::rig::{Rig, eventually};
+use super::rig::{Rig, engine, eventually};
 
 impl Rig {
     /// Starts a GDB server on the bench's port, and waits until it is ready or has given up.
@@ -37,6 +37,11 @@ impl Rig {
 
     /// What GDB prints for `commands` on the first board, which then goes on as it was.
     pub fn ask_gdb(&self, elf: &Path, commands: &[&str]) -> String {
+        // An idle OpenOCD keeps the probe open.
+        if engine() == "openocd" {
+            let mut release = super::session::binary_on(self);
+            assert!(release.args(["call", "release_probe"]).output().unwrap().status.success());
+        }
         let server = self.gdb_server("-d -g");
         let text = self.gdb(&server, elf, &[commands, &["detach"]].concat());
         server.finish();

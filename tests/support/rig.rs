@@ -20,6 +20,11 @@ pub fn engine() -> &'static str {
     if std::env::var("STLINK_MCP_TEST_ENGINE").as_deref() == Ok("openocd") { "openocd" } else { "st" }
 }
 
+/// How many launches of ST's programs something takes that takes `count` when those are the engine.
+pub fn if_st(count: usize) -> usize {
+    if engine() == "st" { count } else { 0 }
+}
+
 pub struct Rig {
     bench: Child,
     dir: TempDir,
@@ -48,6 +53,11 @@ impl Log {
 impl Rig {
     pub fn start(models: &[&str], quirks: &[&str]) -> Rig {
         Rig::start_with(models, quirks, &[])
+    }
+
+    /// Whichever engine the other tests run on.
+    pub fn for_openocd(models: &[&str], quirks: &[&str]) -> Rig {
+        Rig::start_with(models, quirks, &["--engine", "openocd"])
     }
 
     pub fn start_with(models: &[&str], quirks: &[&str], extra_args: &[&str]) -> Rig {
@@ -171,6 +181,10 @@ impl Rig {
 
     pub fn core(&self) -> CoreTruth {
         self.control.core(self.serial(0)).unwrap()
+    }
+
+    pub fn steps(&self) -> u64 {
+        self.control.steps(self.serial(0)).unwrap()
     }
 
     pub fn press_reset(&self) {

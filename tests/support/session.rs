@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::client::{Client, binary};
-use super::rig::Rig;
+use super::rig::{Rig, engine, eventually};
 
 pub struct Session {
     // Dropped in this order: the server lets go of the boards first.
@@ -113,6 +113,16 @@ impl Session {
             format!("{} {}", event["program"].as_str().unwrap(), words.collect::<Vec<_>>().join(" "))
         };
         self.rig.with_events(|events| events.iter().filter(|event| event["event"] == "launch").map(line).collect())
+    }
+
+    /// Waits until `count` more batches have begun. OpenOCD has no launch for each, so its accesses are counted.
+    #[track_caller]
+    pub fn wait_for_batches(&self, count: usize) {
+        const MOST_ACCESSES_A_BATCH: usize = 40;
+        let (launches, steps) =
+            (self.launches().len() + count, self.rig.steps() + (MOST_ACCESSES_A_BATCH * count) as u64);
+        let has_come = || if engine() == "st" { self.launches().len() >= launches } else { self.rig.steps() >= steps };
+        eventually(|| has_come().then_some(())).unwrap();
     }
 
     pub fn file(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {

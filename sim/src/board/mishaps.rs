@@ -7,6 +7,7 @@ use crate::mishap::Mishap;
 impl Board {
     /// Counts a tool's step. Returns the mishap that was waiting for it, which has then struck.
     pub fn count_step(&mut self) -> Option<Mishap> {
+        self.steps += 1;
         let (steps, mishap) = self.trap.take()?;
         if steps > 0 {
             self.trap = Some((steps - 1, mishap));

@@ -45,6 +45,8 @@ pub struct Board {
     pub has_stlink: bool,
     /// A mishap, and how many steps of the tools go well before it.
     pub trap: Option<(u32, Mishap)>,
+    /// How many the tools have taken.
+    pub steps: u64,
     quirks: Quirks,
     powered: bool,
     cpu: Cpu,
@@ -97,6 +99,7 @@ impl Board {
             unplugged: false,
             has_stlink: true,
             trap: None,
+            steps: 0,
             quirks: Quirks::new(),
             powered: true,
             cpu: Cpu::new(model.core.config, bus.clone())?,

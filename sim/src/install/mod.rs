@@ -6,8 +6,9 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::board::Board;
 use crate::error::Doing;
-use crate::model::{MODELS, Model};
+use crate::model::MODELS;
 use crate::standin::{GDB_SERVER, POWER_SWITCH, PROGRAMMER, STLINK_SERVER};
 use crate::{Error, Options};
 
@@ -64,7 +65,8 @@ impl Install {
     }
 
     /// Adds a probe to a list of USB devices that is laid out as Linux's sysfs is.
-    pub fn plug_in(&self, number: u32, model: &Model, serial: &str) -> io::Result<()> {
+    pub fn plug_in(&self, number: u32, board: &Board) -> io::Result<()> {
+        let (model, serial) = (board.model, board.serial.as_str());
         let [vendor, product] = model.probe.usb_ids().map(|id| format!("{id:04x}"));
         let name = if model.probe.is_v3() { "STLINK-V3" } else { "STM32 STLink" };
         let attributes = [
@@ -75,6 +77,11 @@ impl Install {
             ("serial", serial),
         ];
         let device = self.usb_device(number);
+        // Only a probe that is part of a board has a serial port.
+        if let (Some(_), Ok(port)) = (model.probe.board_name, board.console_path().strip_prefix("/dev")) {
+            let name = port.to_string_lossy().replace('/', "!");
+            fs::create_dir_all(device.join(format!("1-{number}:1.2/tty/{name}")))?;
+        }
         attributes.into_iter().try_for_each(|(name, value)| put(&device.join(name), &format!("{value}\n")))
     }
 

@@ -107,6 +107,7 @@ pub enum BackDoor {
     SetPowered(bool),
     Strike(Mishap),
     SetTrap { steps: u32, mishap: Mishap },
+    Steps,
     Mend,
 }
 
@@ -119,6 +120,7 @@ pub enum Reply {
     Registers(Box<Registers>),
     Status(Status),
     Core(CoreTruth),
+    Steps(u64),
     /// In place of an answer. A tool that survives it asks again.
     Struck(Mishap),
     /// The probe does not answer yet.

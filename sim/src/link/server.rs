@@ -204,6 +204,7 @@ impl Hub {
             BackDoor::Read { address, len } => {
                 return board.peek(address, len).map(Reply::Bytes).ok_or(Refusal::Failed);
             }
+            BackDoor::Steps => return Ok(Reply::Steps(board.steps)),
             BackDoor::Core => return Ok(Reply::Core(board.core_truth())),
             BackDoor::Write(segment) => board.poke(segment.address, &segment.bytes).ok_or(Refusal::Failed)?,
             BackDoor::Reset => board.reset(ResetCause::Pin),
@@ -212,7 +213,7 @@ impl Hub {
             BackDoor::Mend => {
                 board.trap = None;
                 if std::mem::take(&mut board.unplugged) && board.is_on_usb() && self.engine == Engine::OpenOcd {
-                    self.install.plug_in(index as u32 + 1, board.model, &board.serial).map_err(|_| Refusal::Failed)?;
+                    self.install.plug_in(index as u32 + 1, &board).map_err(|_| Refusal::Failed)?;
                 }
             }
             BackDoor::Strike(mishap) => {

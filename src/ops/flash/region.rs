@@ -46,7 +46,11 @@ impl Region {
     /// Asks the engine for the layout, or reads the option bits that choose it if they decide whether `spans` are flash.
     pub async fn settle(&mut self, target: &mut Board, spans: &[Span]) -> Result<(), Failure> {
         if target.abilities().tells_sectors && !self.is_external() {
-            self.adopt(flash_io::sectors(target).await?);
+            let untouched = |mut failure: Failure| {
+                failure.message.push_str("; nothing was erased");
+                failure
+            };
+            self.adopt(flash_io::sectors(target).await.map_err(untouched)?);
             return Ok(());
         }
         let disputed = Span::subtract(self.possible_ranges(), &self.sure_ranges());

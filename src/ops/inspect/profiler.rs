@@ -10,7 +10,7 @@ use super::{Program, in_background};
 use crate::base::{ErrorKind, Failure};
 use crate::cortexm::{CoreState, DEMCR_TRCENA};
 use crate::ops::samples::Profile;
-use crate::session::{Board, Readable, readout, trace_unit};
+use crate::session::{Board, Readable, look, readout, trace_unit};
 use crate::verify::{self, SampleCheck, Upset, Verdict};
 
 /// Short enough that even the fewest samples come from ten moments.
@@ -55,7 +55,8 @@ impl Profiler {
         let outcome = self.take_bursts(samples.div_ceil(BURST), window).await;
         // After a reset the bit is the restarted program's own.
         let was_reset = matches!(self.check.upset(), Some(Upset::Reset(_)));
-        if is_ours && (!was_reset || self.latest_demcr().is_some_and(|demcr| demcr & DEMCR_TRCENA == 0)) {
+        let is_off = async |target| look::take(target).await.is_ok_and(|look| look.demcr & DEMCR_TRCENA == 0);
+        if is_ours && (!was_reset || is_off(&mut self.target).await) {
             trace_unit::stop(&mut self.target).await;
         }
         outcome.map(|()| self.check.verdict().and(verify::has_addresses(self.counts.keys().copied())))

@@ -71,6 +71,7 @@ fn assert_same_registers(ours: &Value, output: &str) {
 
 #[test]
 fn openocd_finds_in_flash_what_we_verified_and_the_byte_that_we_found_wrong() {
+    about_st!();
     let difference = regex::Regex::new(r"diff \d+ address (0x\w+)").unwrap();
     for model in ["f407", "h743", "g071"] {
         let mut session = Session::start(model, &[]);
@@ -92,6 +93,7 @@ fn openocd_finds_in_flash_what_we_verified_and_the_byte_that_we_found_wrong() {
 
 #[test]
 fn openocd_reads_the_registers_that_we_report_at_a_stop() {
+    about_st!();
     for (model, core) in [("f407", "M4"), ("h743", "M7"), ("g071", "M0+"), ("n657", "M55")] {
         let mut board = Board::running(model, Firmware::new("stops"), model == "n657", &[]);
         let witness = Witness::of(&board.session.rig, model);
@@ -107,6 +109,7 @@ fn openocd_reads_the_registers_that_we_report_at_a_stop() {
 
 #[test]
 fn openocd_sees_the_fault_and_the_lockup_that_we_report() {
+    about_st!();
     const STATUS: [(&str, &str); 3] = [("CFSR", "E000ED28"), ("HFSR", "E000ED2C"), ("BFAR", "E000ED38")];
     const FRAME: [&str; 8] = ["R0", "R1", "R2", "R3", "R12", "LR", "PC", "XPSR"];
     for (program, kind, words) in [("crash", "fault", "Handler HardFault"), ("lockup", "lockup", "clearing lockup")] {

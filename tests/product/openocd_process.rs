@@ -1,0 +1,135 @@
+//! The life of the OpenOCD on a probe: no port, and an end when it is wanted, released, idle or orphaned.
+
+use std::os::unix::fs::PermissionsExt;
+
+use crate::endings::children;
+use crate::prelude::*;
+use crate::stopping::Board;
+
+fn session() -> Session {
+    Session::on(Rig::for_openocd(&["f407"], &[]), &[])
+}
+
+/// The IDs of the OpenOCDs on this bench.
+fn processes(session: &Session) -> Vec<String> {
+    let is_ours = |entry: &std::fs::DirEntry| {
+        entry.path().join("cwd").read_link().is_ok_and(|folder| folder.starts_with(session.rig.dir()))
+            && entry.path().join("exe").read_link().is_ok_and(|program| program.ends_with("openocd"))
+    };
+    std::fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter(is_ours)
+        .map(|entry| entry.file_name().into_string().unwrap())
+        .collect()
+}
+
+#[track_caller]
+pub fn assert_listens_nowhere(session: &Session) {
+    let [process] = &processes(session)[..] else { panic!("{:?}", children(session)) };
+    let links =
+        std::fs::read_dir(format!("/proc/{process}/fd")).unwrap().flatten().filter_map(|fd| fd.path().read_link().ok());
+    let open: Vec<String> = links.map(|link| link.display().to_string()).collect();
+    let table = std::fs::read_to_string("/proc/net/tcp").unwrap();
+    let sockets = table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>());
+    let states: Vec<&str> =
+        sockets.filter(|row| open.contains(&format!("socket:[{}]", row[9]))).map(|row| row[3]).collect();
+    // Its one socket is its connection to the virtual probe.
+    assert_eq!(states, ["01"]);
+}
+
+fn held() -> Board {
+    let (mut session, elf) = (session(), Firmware::new("stops").elf());
+    session.start_program(&elf, false, json!({"expect": "ready to stop"})).verified();
+    let mut board = Board { session, elf };
+    board.until(json!({"location": "add"})).verified();
+    board
+}
+
+#[test]
+fn one_process_serves_every_call_on_no_port_until_the_release() {
+    let mut board = held();
+    let first = processes(&board.session);
+    assert_listens_nowhere(&board.session);
+    board.session.call("reset_target", json!({})).verified();
+    board.session.call("read_memory", json!({"address": "0x30000000"})).failed("read_failed");
+    board.session.call("read_memory", json!({"address": FLASH})).verified();
+    assert_eq!(processes(&board.session), first);
+    board.session.call("release_probe", json!({})).verified();
+    assert_eq!(processes(&board.session), [""; 0]);
+}
+
+#[test]
+fn an_idle_one_gives_way_to_another_process_and_ends_by_itself() {
+    let mut session = session();
+    let mut shell = Client::start(binary_on(&session.rig));
+    for _ in 0..2 {
+        session.call("board_state", json!({})).verified().has("takeover_note", Value::Null);
+        shell.call("read_memory", json!({"address": FLASH})).verified().has("takeover_note", Value::Null);
+    }
+    assert_eq!(processes(&session).len(), 1);
+    eventually(|| processes(&session).is_empty().then_some(())).unwrap();
+}
+
+#[test]
+fn an_orphan_takes_its_breakpoints_out_and_lets_the_core_go_on() {
+    for is_waiting in [false, true] {
+        let mut board = held();
+        if is_waiting {
+            board.session.begin("run_until", json!({"elf_path": board.elf, "location": "rarely", "seconds": 60}));
+            eventually(|| (board.word(0xE000_2008) != 0 && board.session.core().state == "running").then_some(()))
+                .unwrap();
+        }
+        board.session.client.signal("KILL");
+        eventually(|| processes(&board.session).is_empty().then_some(())).unwrap();
+        assert_eq!((board.armed(), board.session.core().state.as_str()), (0, "running"));
+        board.session.client = Client::start(binary_on(&board.session.rig));
+        board.session.call("board_state", json!({})).verified().says("takeover_note", "without letting go");
+    }
+}
+
+#[test]
+fn one_that_is_killed_is_replaced() {
+    let mut session = session();
+    session.call("board_state", json!({})).verified();
+    assert!(signal("KILL", &processes(&session)[0]));
+    eventually(|| processes(&session).is_empty().then_some(())).unwrap();
+    session.call("read_memory", json!({"address": FLASH})).verified();
+}
+
+#[test]
+fn one_that_is_too_old_for_us_or_for_the_part_is_named_and_erases_nothing() {
+    for (first, kind, words, step) in [
+        ("rename {adapter serial} {}", "tool_missing", "too old", "0.12"),
+        // It then has no driver that knows the chip.
+        (
+            "rename {flash bank} w_bank; proc {flash bank} {args} {w_bank {*}[string map {{ stm32f2x} { stm32lx}} $args]}",
+            "unsupported",
+            "STM32F4",
+            "master",
+        ),
+    ] {
+        let rig = Rig::for_openocd(&["f407"], &[]);
+        let script = rig.file("old-openocd", format!("#!/bin/sh\nexec openocd -c '{first}' \"$@\"\n"));
+        std::fs::set_permissions(&script, std::fs::Permissions::from_mode(0o755)).unwrap();
+        let mut session = Session::on(rig, &[("STLINK_MCP_OPENOCD", script.to_str().unwrap())]);
+        let result = session.call("flash_firmware", json!({"image_path": Firmware::new("hello").elf()}));
+        result.failed(kind).says("error", words).says("next_step", step);
+        assert_eq!((session.events("erase").len(), session.core().state.as_str()), (0, "running"));
+    }
+}
+
+#[test]
+fn the_self_test_passes_on_it() {
+    for (model, clock) in [("f407", "16000000"), ("h743", "64000000"), ("g071", "16000000")] {
+        let rig = Rig::for_openocd(&[model], &[]);
+        let mut command = binary_on(&rig);
+        let output = command
+            .current_dir(rig.dir())
+            .args(["selftest", "--json", "--run", "--swo-clock-hz", clock])
+            .output()
+            .unwrap();
+        let result: Value = serde_json::from_slice(&output.stdout).unwrap();
+        result.has("ok", true).says("summary", "0 broken, 2 answered, 0 inconclusive").says("checks", "take-control");
+    }
+}
