@@ -8,12 +8,14 @@
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod bare_openocd;
 mod baseline;
 mod endurance;
 mod flash;
 mod footprint;
 mod live;
 mod measure;
+mod openocd;
 mod reads;
 mod row;
 mod starts;
@@ -32,6 +34,10 @@ const GROUPS: &[Group] = &[
     ("live-samples", live::sampling),
     ("live-rtt", live::rtt),
     ("boards", reads::on_eight_boards),
+    ("openocd-named", openocd::by_name),
+    ("openocd-samples", openocd::sampling),
+    ("openocd-rtt", openocd::rtt),
+    ("openocd-flash", openocd::flash),
     ("tool-list", footprint::tool_list),
     ("svd", footprint::large_svd),
     ("elf", footprint::large_elf),

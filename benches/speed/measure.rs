@@ -12,7 +12,11 @@ use crate::support::session::{Session, Verdicts};
 const MODEL: &str = "h743";
 
 pub fn rig(boards: usize) -> Rig {
-    Rig::start_with(&vec![MODEL; boards], &[], &["--timing", "measured"])
+    Rig::start_with(&vec![MODEL; boards], &[], &["--timing", "measured", "--engine", "st"])
+}
+
+pub fn openocd_rig() -> Rig {
+    Rig::start_with(&[MODEL], &[], &["--timing", "measured", "--engine", "openocd"])
 }
 
 pub fn session(boards: usize) -> Session {

@@ -23,8 +23,9 @@ const FILE_LIMIT: u64 = 4096;
 const MOST_RUNS: usize = 16;
 /// For Sleep, Stop and Standby, of which a part may lack the first.
 const LOW_POWER: u32 = 0b111;
-/// TRACE_IOEN of the series whose DBGMCU lies on the core's own bus.
-const TRACE_PIN: (u32, u32) = (0xE004_2004, 1 << 5);
+/// What an SWO capture sets in each kind of control register: TRACE_IOEN, TRACE_EN, or the H7's trace clocks.
+const TRACE_BITS: [(u32, u32); 4] =
+    [(0xE004_2004, 0x20), (0xE004_4004, 0x30), (0x4402_4004, 0x30), (0x5C00_1004, 7 << 20)];
 
 /// Some bits of each register.
 pub type Bits = BTreeMap<u32, u32>;
@@ -103,8 +104,8 @@ pub(super) fn note_image(board: &Board, image: &Image) {
 /// An SWO capture sets this where the part has it.
 pub(super) fn note_trace_pin(board: &Board) {
     let mut record = load(&board.probe);
-    if board.part().dbgmcu_control() == Some(TRACE_PIN.0) {
-        *record.programmers.entry(TRACE_PIN.0).or_default() |= TRACE_PIN.1;
+    if let Some((register, bits)) = TRACE_BITS.into_iter().find(|&(at, _)| board.part().dbgmcu_control() == Some(at)) {
+        *record.programmers.entry(register).or_default() |= bits;
         save(&board.probe, &record);
     }
 }

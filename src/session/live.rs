@@ -21,9 +21,10 @@ use crate::program::image::Run;
 const RESUME_WAIT: Duration = Duration::from_secs(3);
 const PARTING_WAIT: Duration = Duration::from_secs(1);
 /// The most samples between two checks of CPUID and the core.
-const MOST_SAMPLES: usize = 100;
-/// Slow samples must not put off the end of a run, or the sight of a fault.
-const LONGEST_BURST: Duration = Duration::from_millis(250);
+const MOST_SAMPLES: u32 = 200;
+/// Slow samples must not put off the end of a run, or the sight of a fault. A slow probe gets the longer time, or the
+/// looks between bursts would take much of it.
+const LONGEST_BURST: [Duration; 2] = [Duration::from_millis(250), Duration::from_millis(650)];
 
 pub(super) struct Live {
     /// From just before the opening.
@@ -192,6 +193,7 @@ pub async fn read_burst(
     // A reset bit that is set already tells of the time before the burst.
     let (began, from) =
         (Instant::now(), board.probe.run(board.batch(Entry::HotPlug, vec![Op::word(DHCSR)])).await?.during.from);
+    let end = began + (began.elapsed() * MOST_SAMPLES).clamp(LONGEST_BURST[0], LONGEST_BURST[1]);
     let spans: Vec<Span> = reads.iter().map(ClearedRead::span).collect();
     let of_image = witness.map(|read| read.span());
     let word = of_image.or(flash_witness(board, &spans));
@@ -203,7 +205,7 @@ pub async fn read_burst(
         let earlier = samples.last().map(|(_, values, _)| values.as_slice());
         let beside = read_witness(board, word.filter(|_| may_begin_nap(earlier, &values))).await?;
         samples.push((at, values, beside));
-        match next(at).filter(|&due| samples.len() < MOST_SAMPLES && due.max(at) < began + LONGEST_BURST) {
+        match next(at).filter(|&due| samples.len() < MOST_SAMPLES as usize && due.max(at) < end) {
             Some(due) if due > Instant::now() => board.call().pause(due - Instant::now()).await?,
             Some(_) => {}
             None => break,
