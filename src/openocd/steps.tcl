@@ -9,7 +9,7 @@ set w_undo {}
 # Answers with a line for each step, up to the first that fails. A result would be copied to the log.
 proc w_run {args} {
     foreach step $args {
-        set has_failed [catch $step result]
+        set has_failed [catch {{*}$step} result]
         puts "[lindex {ok failed} [expr {$has_failed != 0}]] [string map {\n { } \x1a { }} $result]"
         if {$has_failed} {
             break
@@ -294,13 +294,13 @@ proc w_guard {} {
         catch {flush stdout}
         if {[gets stdin request] < 0} {
             foreach step $::w_undo {
-                catch $step
+                catch {{*}$step}
             }
             catch {w_change_bits 0xE000EDFC 0 0xFFF}
             catch w_resume
             break
         }
-        catch $request
+        catch {{*}$request}
     }
     return ""
 }
