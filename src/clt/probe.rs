@@ -11,7 +11,7 @@ use super::{StTools, debugging, flash_write, launch, serving, swo, trials};
 use crate::base::{Call, EngineKind, Failure, ProbeSerial};
 use crate::engine::{
     Abilities, Batch, Check, Connection, ControlRequest, ControlStart, Engine, Entry, Finding, Ground, Op, Reply,
-    Route, SwoCapture, Trace,
+    Route, SwoCapture, Trace, TurnEnd,
 };
 
 /// A launch saves one range to a file and prints the others, and its output is bounded.
@@ -110,8 +110,8 @@ impl Engine for StProbe {
         serving::wait_for_orphan(self, call).await
     }
 
-    async fn end_turn(&mut self) -> bool {
-        false
+    async fn end_turn(&mut self) -> TurnEnd {
+        TurnEnd::default()
     }
 
     async fn close(&mut self) {

@@ -76,14 +76,24 @@ pub trait Engine: Send + Sync {
     /// Waits for what a process of ours has left behind by dying with the probe's lock.
     async fn take_over(&mut self, call: &Call) -> Result<(), Failure>;
 
-    /// A call's turn is over. True if it keeps the probe open, so that the probe's lock has to be kept too.
-    async fn end_turn(&mut self) -> bool;
+    async fn end_turn(&mut self) -> TurnEnd;
 
     /// Lets go of the probe and of its lock.
     async fn close(&mut self);
 
     /// One of its driver's checks whose trial is [`Trial::Own`].
     async fn try_own(&mut self, call: &Call, check: &Check, ground: Ground) -> Result<Finding, Failure>;
+}
+
+/// How a call's turn has left an engine.
+#[derive(Default)]
+pub struct TurnEnd {
+    /// It keeps the probe open, so the probe's lock has to be kept too.
+    pub is_open: bool,
+    /// A reset broke off with its vector catch set.
+    pub may_catch_resets: bool,
+    /// It cleared such a catch.
+    pub has_ended_catch: bool,
 }
 
 /// What an engine can do at present.

@@ -19,6 +19,10 @@ pub async fn enter(
     reply: &mut Reply,
 ) -> Result<Chip, Trouble> {
     let outcome = reach(link, call, route, reset, reply).await;
+    if outcome.is_ok() && link.may_catch_resets() {
+        let was_set = link.ask(call, &[Step::ExpectCore, Step::EndCatch]).await?.number(1) == Some(1);
+        link.turn.has_ended_catch |= was_set;
+    }
     reply.connection = match &outcome {
         Ok(chip) => chip.described(&link.probe),
         Err(_) => link.probe.clone(),

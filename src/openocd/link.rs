@@ -20,6 +20,8 @@ use crate::engine::{Cause, Connection, Route, stlink_server};
 
 const SCRIPT: &str = concat!(include_str!("steps.tcl"), include_str!("setup.tcl"));
 const SCRIPT_FILE: &str = "openocd.tcl";
+/// There from before a reset of ours sets the vector catch until it has cleared it.
+const CATCH_FILE: &str = "catching";
 const LOG_FILE: &str = "openocd.log";
 /// Under a sixth of the reset clock of most parts, and what OpenOCD's own files use for them.
 const USUAL_KHZ: u32 = 2000;
@@ -59,6 +61,8 @@ pub struct Turn {
     pub is_stopped: bool,
     /// How often it was stopped so. After the first, a program may have run in between.
     pub stops: u32,
+    pub has_tried_reset: bool,
+    pub has_ended_catch: bool,
 }
 
 /// Why a request got no further.
@@ -103,6 +107,10 @@ impl Link {
     /// Run control would be lost with the process.
     pub fn is_held(&self) -> bool {
         self.process.as_ref().is_some_and(|process| process.pipe.is_guarded())
+    }
+
+    pub fn may_catch_resets(&self) -> bool {
+        self.folder.join(CATCH_FILE).exists()
     }
 
     pub fn process(&mut self) -> Result<&mut Process, Trouble> {
@@ -154,6 +162,7 @@ impl Link {
     }
 
     async fn exchange(&mut self, call: &Call, steps: &[Step]) -> Result<Result<Answers, Gone>, Trouble> {
+        self.turn.has_tried_reset |= steps.iter().any(|step| matches!(step, Step::Reset { .. }));
         let bytes: usize = steps.iter().map(Step::bytes).sum();
         let transfer = Duration::from_secs((bytes / SLOWEST_BYTES_PER_SECOND) as u64);
         call.allow(transfer);

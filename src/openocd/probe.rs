@@ -14,7 +14,7 @@ use super::{OpenOcd, batches, control, swo};
 use crate::base::{Call, EngineKind, ErrorKind, Failure, ProbeSerial};
 use crate::engine::{
     Abilities, Batch, Check, Connection, ControlRequest, ControlStart, Engine, Finding, Ground, Reply, Route,
-    SwoCapture, Trace,
+    SwoCapture, Trace, TurnEnd,
 };
 
 /// It bounds how long a halt lasts.
@@ -86,15 +86,20 @@ impl Engine for OpenOcdProbe {
         Ok(())
     }
 
-    async fn end_turn(&mut self) -> bool {
+    async fn end_turn(&mut self) -> TurnEnd {
         let mut link = self.0.lock().await;
-        link.turn = Turn::default();
+        let turn = std::mem::take(&mut link.turn);
         // One that found no chip, or hangs in a request of a cancelled call, is of no use to the next.
-        match &mut link.process {
+        let is_open = match &mut link.process {
             Some(process) if process.chip.is_some() => {
                 matches!(timeout(CATCH_UP_WAIT, process.pipe.catch_up()).await, Ok(Ok(())))
             }
             _ => false,
+        };
+        TurnEnd {
+            is_open,
+            may_catch_resets: turn.has_tried_reset && link.may_catch_resets(),
+            has_ended_catch: turn.has_ended_catch,
         }
     }
 

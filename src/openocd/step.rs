@@ -20,11 +20,7 @@ pub enum Step {
     WriteWords(u32, Vec<u32>),
     WriteHalf(u32, u16),
     WriteByte(u32, u8),
-    ChangeBits {
-        address: u32,
-        set: u32,
-        clear: u32,
-    },
+    SetBits(u32, u32),
     ExpectCore,
     /// DHCSR, with its reset bit kept for the next [`Self::Read`] of it.
     Status,
@@ -33,6 +29,8 @@ pub enum Step {
     Halt,
     /// An earlier process has turned C_DEBUGEN on.
     OweDebugOff,
+    /// Takes back the vector catch of a reset that broke off.
+    EndCatch,
     Go,
     Resume,
     Instruction,
@@ -125,12 +123,13 @@ impl fmt::Display for Step {
             }
             Self::WriteHalf(address, half) => write!(out, "w_write {address} 16 {half}"),
             Self::WriteByte(address, byte) => write!(out, "w_write {address} 8 {byte}"),
-            Self::ChangeBits { address, set, clear } => write!(out, "w_change_bits {address} {set} {clear}"),
+            Self::SetBits(address, bits) => write!(out, "w_change_bits {address} {bits} 0"),
             Self::ExpectCore => write!(out, "w_expect_core"),
             Self::Status => write!(out, "w_status"),
             Self::StillHalted => write!(out, "w_still_halted"),
             Self::Halt => write!(out, "w_halt"),
             Self::OweDebugOff => write!(out, "w_owe_debug_off"),
+            Self::EndCatch => write!(out, "w_end_catch"),
             Self::Go => write!(out, "w_go"),
             Self::Resume => write!(out, "w_resume"),
             Self::Instruction => write!(out, "w_step"),

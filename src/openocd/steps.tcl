@@ -163,17 +163,31 @@ proc w_set_register {selector value} {
     return ""
 }
 
-# Has the next reset halt the core. Returns DHCSR and DEMCR as they were.
+# The file outlasts this process, so a catch that a lost link left behind is not taken for the owner's.
+proc w_end_catch {} {
+    if {![file exists catching]} {
+        return 0
+    }
+    set demcr [w_word 0xE000EDFC]
+    w_write 0xE000EDFC 32 [expr {$demcr & ~1}]
+    file delete catching
+    return [expr {$demcr & 1}]
+}
+
+# Has the next reset halt the core. Returns DHCSR as it was.
 proc w_catch_reset {} {
     w_expect_core
     set status [w_status]
     set demcr [w_word 0xE000EDFC]
+    if {!($demcr & 1)} {
+        close [open catching w]
+    }
     if {!($status & 1)} {
         w_control 1
     }
     w_write 0xE000ED30 32 0x1F
     w_write 0xE000EDFC 32 [expr {$demcr | 1}]
-    return [list $status $demcr]
+    return $status
 }
 
 proc w_is_caught {milliseconds} {
@@ -201,7 +215,7 @@ proc w_reset {by_pin} {
         adapter deassert srst
         if {$before ne ""} {
             # With no reset bit while the pin was low, it is probably not wired.
-            set is_caught [w_is_caught [expr {[lindex $before 0] & 0x02000000 ? 500 : 20}]]
+            set is_caught [w_is_caught [expr {$before & 0x02000000 ? 500 : 20}]]
         }
     }
     if {!$is_caught} {
@@ -212,9 +226,9 @@ proc w_reset {by_pin} {
         catch {w_write 0xE000ED0C 32 0x05FA0004}
         set is_caught [w_is_caught 500]
     }
-    w_write 0xE000EDFC 32 [lindex $before 1]
+    w_end_catch
     w_write 0xE000ED30 32 0x1F
-    if {!([lindex $before 0] & 1)} {
+    if {!($before & 1)} {
         w_owe_debug_off
     }
     return [list $is_caught $::w_debug_was_off]
@@ -239,6 +253,7 @@ proc w_with_core {script} {
     set has_failed [catch {
         witness.core arp_examine
         witness.core arp_poll
+        w_write 0xE000EDFC 32 $demcr
         uplevel 1 $script
     } result]
     catch {w_write 0xE000EDFC 32 $demcr}

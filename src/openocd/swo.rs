@@ -73,7 +73,7 @@ pub async fn start(
 }
 
 fn steps(chip: &Chip, trace: Trace) -> Vec<Step> {
-    let set = |address, set| Step::ChangeBits { address, set, clear: 0 };
+    let set = Step::SetBits;
     let mut steps = vec![Step::ExpectCore, set(DEMCR, DEMCR_TRCENA)];
     let mut base = TPIU;
     match (chip.series().map(|series| series.name), chip.debug_unit()) {
@@ -89,11 +89,9 @@ fn steps(chip: &Chip, trace: Trace) -> Vec<Step> {
             ]);
         }
         (Some("STM32N6"), _) => base = 0xE008_A000,
-        // TRACE_IOEN and TRACE_EN, in asynchronous mode.
-        (Some("STM32H5" | "STM32L5" | "STM32U3" | "STM32U5"), Some(unit)) => {
-            steps.push(Step::ChangeBits { address: unit + 4, set: 0x30, clear: 0xC0 });
-        }
-        (_, Some(unit @ 0xE004_2000)) => steps.push(Step::ChangeBits { address: unit + 4, set: 0x20, clear: 0xC0 }),
+        // TRACE_IOEN and TRACE_EN. TRACE_MODE is the owner's, and is asynchronous unless they use a trace port.
+        (Some("STM32H5" | "STM32L5" | "STM32U3" | "STM32U5"), Some(unit)) => steps.push(set(unit + 4, 0x30)),
+        (_, Some(unit @ 0xE004_2000)) => steps.push(set(unit + 4, 0x20)),
         _ => {}
     }
     let pin_hz = trace.core_hz / trace.core_hz.div_ceil(FASTEST_PIN_HZ).max(1);

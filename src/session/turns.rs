@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::OwnedMutexGuard;
 
-use super::ledger::{Effects, Event, Ledger, LostStop, Seen};
+use super::ledger::{Change, Effects, Event, Ledger, LostStop, Seen};
 use super::lock::ProbeLock;
 use super::rtt::RttLog;
 use super::state::{Owed, State, Turn};
@@ -14,7 +14,7 @@ use super::{Host, Probe, console, dbgmcu, hold, idle, live, look};
 use crate::base::{Call, EngineKind, ErrorKind, Failure, Interface, ProbeSerial, Topic, locked};
 use crate::cortexm::CoreState;
 use crate::effects::Effect;
-use crate::engine::{Entry, Freshness, ProbeList};
+use crate::engine::{Entry, Freshness, ProbeList, TurnEnd};
 use crate::streams::Port;
 
 /// A call that has queued for longer than its time less this would only time out at the probe.
@@ -188,10 +188,15 @@ async fn end_turn(probe: &mut Probe) {
     if probe.state().turn.enabled_low_power_debug {
         dbgmcu::report_bits_of_connecting(probe).await;
     }
-    let is_open = match &mut probe.state_mut().engine {
+    let TurnEnd { is_open, may_catch_resets, has_ended_catch } = match &mut probe.state_mut().engine {
         Some(engine) => engine.end_turn().await,
-        None => false,
+        None => TurnEnd::default(),
     };
+    if may_catch_resets {
+        probe.record(Event::Changed(Change::Armed));
+    } else if has_ended_catch {
+        probe.record(Event::Changed(Change::CatchEnded));
+    }
     let (ledger, client) = (probe.ledger(), &session.call.client);
     if ledger.has_moved_core() && ledger.stop_of(client).is_some_and(|since| since < ledger.turn_began()) {
         probe.record(Event::StopOver(client.clone()));

@@ -3,6 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 
 use crate::endings::children;
+use crate::mishaps::trap;
 use crate::prelude::*;
 use crate::stopping::Board;
 
@@ -132,4 +133,25 @@ fn the_self_test_passes_on_it() {
         let result: Value = serde_json::from_slice(&output.stdout).unwrap();
         result.has("ok", true).says("summary", "0 broken, 2 answered, 0 inconclusive").says("checks", "take-control");
     }
+}
+
+#[test]
+fn the_vector_catch_of_a_reset_that_breaks_off_is_reported_and_then_cleared() {
+    const DEMCR: u32 = 0xE000_EDFC;
+    let mut session = session();
+    let catches = |session: &Session| session.memory(DEMCR, 4)[0] & 1 == 1;
+    let mut left_set = 0;
+    for steps in 0..12 {
+        session.call("board_state", json!({})).verified();
+        trap(&session, steps, stlink_witness_sim::Mishap::Unplug);
+        let broken = session.client.call("reset_target", json!({}));
+        session.rig.control().mend(session.rig.serial(0)).unwrap();
+        if catches(&session) {
+            left_set += 1;
+            assert!(broken.to_string().contains("vector catch in DEMCR"), "{broken:#}");
+            let next = session.client.call("board_state", json!({}));
+            assert!(next.to_string().contains("cleared the vector catch") && !catches(&session), "{next:#}");
+        }
+    }
+    assert!(left_set > 0);
 }
