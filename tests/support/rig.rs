@@ -26,6 +26,7 @@ pub fn if_st(count: usize) -> usize {
 }
 
 pub struct Rig {
+    pub is_for_st: bool,
     bench: Child,
     dir: TempDir,
     description: Value,
@@ -79,7 +80,8 @@ impl Rig {
         let control = Control::connect(dir.path()).unwrap();
         let file = BufReader::new(File::open(dir.path().join("events.jsonl")).unwrap());
         let log = Mutex::new(Log { file, unfinished_line: Vec::new(), events: Vec::new() });
-        Rig { bench, dir, description, control, log }
+        let is_for_st = if extra_args.contains(&"--engine") { extra_args.contains(&"st") } else { engine() == "st" };
+        Rig { is_for_st, bench, dir, description, control, log }
     }
 
     pub fn env(&self) -> Vec<(String, String)> {

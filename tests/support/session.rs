@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::client::{Client, binary};
-use super::rig::{Rig, engine, eventually};
+use super::rig::{Rig, eventually};
 
 pub struct Session {
     // Dropped in this order: the server lets go of the boards first.
@@ -121,7 +121,8 @@ impl Session {
         const MOST_ACCESSES_A_BATCH: usize = 40;
         let (launches, steps) =
             (self.launches().len() + count, self.rig.steps() + (MOST_ACCESSES_A_BATCH * count) as u64);
-        let has_come = || if engine() == "st" { self.launches().len() >= launches } else { self.rig.steps() >= steps };
+        let has_come =
+            || if self.rig.is_for_st { self.launches().len() >= launches } else { self.rig.steps() >= steps };
         eventually(|| has_come().then_some(())).unwrap();
     }
 
