@@ -2,10 +2,10 @@ use serde_json::{Map, Value, json};
 
 use super::prelude::*;
 use super::shared::{SourceArgs, SourceReport, load_elf};
-use crate::base::{Span, hex, word_of};
+use crate::base::{Span, hex};
 use crate::ops::inspect::{self, Naming, Surveyed};
 use crate::program::dump::Dump;
-use crate::program::rtos::{self, Kernel, Object, State, Task, Wait};
+use crate::program::rtos::{self, Heap, Kernel, Mutex, Object, Queue, State, Task, Wait};
 use crate::program::stack::{Frame, Memory, Registers, Unwinder};
 use crate::program::variables::source_name;
 use crate::reports::files::bulk_file;
@@ -13,8 +13,8 @@ use crate::session::Readable;
 
 pub const TOOL: Tool = Tool {
     name: "list_tasks",
-    description: "List FreeRTOS tasks without halting: state, priority, what each waits for and at which line, least \
-                  free stack, and deadlocks.",
+    description: "List FreeRTOS, ThreadX or Zephyr tasks without halting: waits, lines, stacks, queues, mutexes, heap, \
+                  deadlocks.",
     effect: Effect::ReadOnly,
     body: body!(run: Args => Report),
 };
@@ -35,7 +35,7 @@ report! {
         scheduler: Option<&'static str>,
         /// The kernel's tick count.
         tick: Option<Value>,
-        /// Why no task may be running, whatever the kernel says.
+        /// Why no task may be running: a fault, a halt, a stopped tick or an interrupt that does not end.
         core_note: Option<String>,
         /// Each ring of tasks that wait for each other's mutexes.
         deadlocks: Vec<Value>,
@@ -51,11 +51,22 @@ report! {
         tasks_not_shown: usize,
         /// A file with all of them.
         tasks_file: Option<String>,
+        /// Why there may be more tasks than these.
+        tasks_note: Option<&'static str>,
+        /// Each queue with its fill.
+        queues: Vec<Value>,
+        /// Each mutex, with its owner if it has one.
+        mutexes: Vec<Value>,
+        /// The free bytes of the kernel's heap, or of each of its pools.
+        heaps: Vec<Value>,
+        /// How many more queues, mutexes and heaps there are.
+        objects_not_shown: usize,
         source: SourceReport,
     }
 }
 
 const TASKS_SHOWN: usize = 32;
+const OBJECTS_SHOWN: usize = 16;
 const CALLERS_SHOWN: usize = 3;
 const FRAME_LIMIT: usize = 24;
 /// Less than an interrupt and a task switch push, with no floating-point state.
@@ -76,7 +87,7 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
     };
     report.kernel = Some(kernel.name().into());
     let mut tasks: Vec<&Task> = surveyed.survey.tasks.iter().collect();
-    tasks.sort_by_key(|task| (std::cmp::Reverse(task.priority), &task.name));
+    tasks.sort_by_key(|task| (std::cmp::Reverse(surveyed.survey.urgency(task)), &task.name));
     let mut rows: Vec<Value> = tasks.iter().map(|task| view.task(task)).collect();
     if rows.len() > TASKS_SHOWN {
         report.tasks_file = bulk_file(&session.host.settings, "tasks.json", json!(rows).to_string().as_bytes());
@@ -84,6 +95,7 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
     }
     if surveyed.identity.is_verified() {
         view.report_findings(report);
+        view.report_objects(report);
         report.tasks = rows;
     } else {
         report.decoded_with_this_elf = rows;
@@ -110,25 +122,59 @@ impl View<'_> {
         let low = survey.tasks.iter().filter(|task| task.least_free_bytes.is_some_and(|free| free < LOW_STACK));
         report.low_on_stack = low.map(|task| task.name.clone()).take(TASKS_SHOWN).collect();
         if !survey.tasks.is_empty() && survey.tasks.iter().all(|task| task.least_free_bytes.is_none()) {
-            report.stack_note = Some("No stack has the kernel's fill. Set INCLUDE_uxTaskGetStackHighWaterMark to 1.");
+            report.stack_note = Some(self.kernel.no_fill_note());
         }
+        report.tasks_note = survey.gap;
+    }
+
+    fn report_objects(&self, report: &mut Report) {
+        let survey = &self.surveyed.survey;
+        let queue = |it: &Queue| json!({"object": self.object(&it.object), "items": format!("{} of {}", it.items, it.capacity)});
+        let mutex = |it: &Mutex| {
+            row([
+                ("object", json!(self.object(&it.object))),
+                ("held_by", json!(it.holder.map(|task| self.task_name(task)))),
+            ])
+        };
+        let heap = |it: &Heap| {
+            row([
+                ("object", json!(it.object.as_ref().map(|object| self.object(object)))),
+                ("free_bytes", json!(it.free_bytes)),
+                ("least_free_bytes", json!(it.least_free_bytes)),
+                ("bytes", json!(it.bytes)),
+            ])
+        };
+        // Those that can be holding something up come first.
+        let (mut queues, mut mutexes) = (Vec::from_iter(&survey.queues), Vec::from_iter(&survey.mutexes));
+        queues.sort_by_key(|queue| queue.items < queue.capacity);
+        mutexes.sort_by_key(|mutex| mutex.holder.is_none());
+        report.queues = queues.into_iter().take(OBJECTS_SHOWN).map(queue).collect();
+        report.mutexes = mutexes.into_iter().take(OBJECTS_SHOWN).map(mutex).collect();
+        report.heaps = survey.heaps.iter().take(OBJECTS_SHOWN).map(heap).collect();
+        let counts = [survey.queues.len(), survey.mutexes.len(), survey.heaps.len()];
+        report.objects_not_shown = counts.iter().map(|count| count.saturating_sub(OBJECTS_SHOWN)).sum();
     }
 
     fn task(&self, task: &Task) -> Value {
         let mut row = Map::new();
         let mut put = |name: &str, value: Value| row.extend((!value.is_null()).then(|| (name.to_owned(), value)));
         put("name", json!(task.name));
-        put("state", json!(task.state.name()));
+        let is_interrupted = task.state == State::Running && self.surveyed.stall.is_some_and(|it| it.handler.is_some());
+        put("state", json!(if is_interrupted { "interrupted" } else { task.state.name() }));
         put("priority", json!(task.priority));
         put("base_priority", json!(task.base_priority));
         put("waits_for", json!(task.wait.as_ref().map(|wait| self.wait(wait))));
         put("wakes_at_tick", json!(task.wakes_at_tick));
+        let holds: Vec<String> = task.holds.iter().take(OBJECTS_SHOWN).map(|mutex| self.object(mutex)).collect();
+        put("holds", json!(Some(holds).filter(|holds| !holds.is_empty())));
 
         let frames = self.frames(task);
         let file_name = |frame: &Frame| frame.place.file.as_deref()?.rsplit(['/', '\\']).next().map(str::to_owned);
         let is_own = |frame: &Frame| file_name(frame).is_some_and(|name| !self.kernel.owns_file(&name));
         let own = frames.iter().position(is_own).unwrap_or(0);
-        let mut places = frames.iter().skip(own).map(|frame| match file_name(frame) {
+        // The kernel's own function that calls every task says nothing.
+        let end = frames.iter().rposition(is_own).map_or(frames.len(), |last| last + 1);
+        let mut places = frames.iter().take(end).skip(own).map(|frame| match file_name(frame) {
             Some(file) => crate::program::stack::Place { file: Some(file), ..frame.place.clone() }.to_string(),
             None => frame.place.to_string(),
         });
@@ -185,7 +231,14 @@ impl View<'_> {
             Wait::Events { object, bits } => {
                 json!({"kind": "event bits", "object": self.object(object), "bits": format!("{bits:#X}")})
             }
-            Wait::Other(list) => json!({"kind": "unknown", "list": hex(*list)}),
+            Wait::Memory(object) => json!({"kind": "memory", "object": self.object(object)}),
+            Wait::Other(list) => {
+                // A list in the kernel's heap is in an object of its own.
+                let is_around = |span: Span| span.contains(*list) && !self.kernel.usual_places().contains(&span);
+                let around = self.symbols.iter().find(|(_, span)| is_around(*span));
+                let inside = around.and_then(|(name, _)| source_name(name).pop());
+                row([("kind", json!("unknown")), ("list", json!(hex(*list))), ("inside", json!(inside))])
+            }
         }
     }
 
@@ -193,14 +246,12 @@ impl View<'_> {
         self.surveyed.survey.task_at(address).map_or_else(|| hex(address), |task| task.name.clone())
     }
 
-    /// By the kernel's name for it, else by a variable that holds its handle or is the object itself.
     fn object(&self, object: &Object) -> String {
-        let is_handle =
-            |span: Span| span.len == 4 && self.surveyed.ram.at_hand(span).map(word_of) == Some(object.address);
-        let symbol =
-            |test: &dyn Fn(Span) -> bool| source_name(&self.symbols.iter().find(|(_, span)| test(*span))?.0).pop();
-        let is_object = |span: Span| span.start == object.address;
-        let name = object.name.clone().or_else(|| symbol(&is_handle)).or_else(|| symbol(&is_object));
-        name.map_or_else(|| hex(object.address), |name| format!("{name:.80} ({})", hex(object.address)))
+        object.label(&self.symbols, &self.surveyed.ram)
     }
+}
+
+/// An object of the members that have a value.
+fn row<const N: usize>(members: [(&str, Value); N]) -> Value {
+    members.into_iter().filter(|(_, value)| !value.is_null()).collect()
 }

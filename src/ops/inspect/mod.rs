@@ -19,6 +19,7 @@ mod rebuilds;
 mod registers;
 mod sampler;
 mod source;
+pub mod stall;
 mod tasks;
 mod track;
 mod write;

@@ -1,5 +1,6 @@
 //! Reading a kernel's tasks while it runs, until one batch has all its structures and they agree.
 
+use super::stall::{Stall, Watch};
 use super::{Program, Source, may_be_ram};
 use crate::base::{ErrorKind, Failure, Span};
 use crate::cortexm::CoreState;
@@ -23,6 +24,8 @@ pub struct Surveyed {
     pub deadlocks: Vec<Vec<u32>>,
     /// Why no task may be running, whatever the kernel says.
     pub core: Option<String>,
+    /// What `core` says of a running kernel that does not get on. A dump cannot show that.
+    pub stall: Option<Stall>,
     /// The claim that the program is the one in use.
     pub identity: Verdict,
     pub verdict: Verdict,
@@ -47,6 +50,7 @@ pub async fn survey(inspector: &mut Source, program: &Program, kernel: &dyn Kern
             survey,
             ram,
             core: stuck(&readout.look),
+            stall: None,
             identity,
             verdict,
         });
@@ -68,6 +72,7 @@ pub async fn survey(inspector: &mut Source, program: &Program, kernel: &dyn Kern
     let is_known = |span: &Span| known.iter().any(|known| known.covers(*span)) && !effects::has_registers(*span);
     let (mut may_stray, mut retries) = (identity.is_verified(), if identity.is_verified() { RETRIES } else { 0 });
     let (mut earlier_deadlocks, mut batches) = (Vec::new(), 1);
+    let mut watch = Watch::begin(kernel, inspector, &readout);
     loop {
         ram.add_batch(readout.runs().to_vec());
         let survey = kernel.survey(&ram, image);
@@ -91,13 +96,23 @@ pub async fn survey(inspector: &mut Source, program: &Program, kernel: &dyn Kern
                 let because = format!("the tasks were not all read in {BATCH_LIMIT} passes");
                 verdict = Verdict::unverified(because, "Call save_dump, and list the tasks of the dump.");
             }
+            let (mut core, mut stall) = (stuck(&readout.look), None);
+            if core.is_none()
+                && survey.started
+                && identity.is_verified()
+                && let Some((found, last_reading)) = watch.conclude(inspector).await?
+            {
+                core = Some(found.describe(inspector.exception_name(found.handler).await?));
+                (stall, verdict) = (Some(found), verdict.and(last_reading));
+            }
             let identity = inspector.unless_lapsed(identity);
-            return Ok(Surveyed { survey, ram, deadlocks, core: stuck(&readout.look), identity, verdict });
+            return Ok(Surveyed { survey, ram, deadlocks, core, stall, identity, verdict });
         }
         retries -= usize::from(is_complete);
         earlier_deadlocks = [deadlocks, new_deadlocks].concat();
         structures.extend(asked.structures);
         stacks.extend(asked.stacks);
+        watch.pause().await;
         readout = loop {
             let rest = [allowed(stacks.clone(), may_stray), allowed(missed.clone(), may_stray)].concat();
             match read_in_order(inspector, allowed(structures.clone(), may_stray), rest).await {
@@ -106,6 +121,7 @@ pub async fn survey(inspector: &mut Source, program: &Program, kernel: &dyn Kern
                 outcome => break outcome?,
             }
         };
+        watch.add(inspector, &readout);
         batches += 1;
     }
 }

@@ -2,8 +2,11 @@
 
 use std::sync::Mutex;
 
+use super::fields::{number, text};
 use crate::base::{Span, locked};
-use crate::program::image::Run;
+use crate::program::image::{Image, Run};
+
+const NAME_LIMIT: u32 = 48;
 
 #[derive(Default)]
 pub struct Ram {
@@ -40,6 +43,18 @@ impl Ram {
     pub(super) fn structure(&self, span: Span) -> Option<&[u8]> {
         locked(&self.asked).structures.push(span);
         self.or_missed(span, self.newest(span))
+    }
+
+    /// A variable of the kernel's, from the newest batch.
+    pub(super) fn number(&self, span: Span) -> Option<u64> {
+        self.structure(span).map(number)
+    }
+
+    /// The text at `address`, here or among the image's constants.
+    pub(super) fn name_at(&self, address: u32, image: &Image) -> Option<String> {
+        let byte = |at| self.at_hand(Span::new(at, 1)).and_then(|byte| byte.first().copied()).or(image.bytes.byte(at));
+        let bytes: Vec<u8> = (address..address.saturating_add(NAME_LIMIT)).map_while(byte).collect();
+        Some(text(&bytes)).filter(|text| address != 0 && !text.is_empty())
     }
 
     /// From the newest batch, as much as there is of `span`.

@@ -4,6 +4,7 @@
 //! The caller reads the variable's span, and [`Variable::decode`] makes a [`Value`] of the bytes.
 
 mod by_name;
+mod by_size;
 mod condition;
 mod decode;
 mod dwarf;

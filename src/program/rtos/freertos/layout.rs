@@ -1,55 +1,10 @@
 //! Where FreeRTOS keeps what, from DWARF alone: every offset depends on its version and configuration.
 
-use crate::base::{ErrorKind, Failure, Span};
-use crate::program::variables::{DebugInfo, Resolution, Type, Variable};
+use crate::base::{Failure, Span};
+use crate::program::rtos::fields::{Field, STRUCTURE_LIMIT, located, size_of, unknown_layout};
+use crate::program::variables::{DebugInfo, Type, Variable};
 
-/// No structure of the kernel comes near this, even with newlib's state in it.
-const STRUCTURE_LIMIT: u32 = 16 << 10;
 const PRIORITY_LIMIT: u32 = 1024;
-
-/// A member of a structure.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Field(Span);
-
-impl Field {
-    /// `paths` are its names in different versions, with a `.` before an inner member.
-    fn of(ty: &Type, paths: &[&str]) -> Result<Self, Failure> {
-        let follow = |path: &&str| {
-            let (offset, ty) = path.split('.').try_fold((0u32, ty.clone()), |(base, ty), name| {
-                let (offset, inner) = ty.member(name).ok()?;
-                Some((base.checked_add(offset)?, inner))
-            })?;
-            Some(Span::new(offset, ty.size()?)).filter(|span| span.len > 0 && span.end() <= STRUCTURE_LIMIT.into())
-        };
-        let lacking = || unknown_layout(format!("{} has no `{}`", ty.name(), paths.join("` or `")));
-        paths.iter().find_map(follow).map(Self).ok_or_else(lacking)
-    }
-
-    pub fn offset(self) -> u32 {
-        self.0.start
-    }
-
-    pub fn bytes(self, structure: &[u8]) -> &[u8] {
-        structure.get(self.0.start as usize..self.0.end() as usize).unwrap_or_default()
-    }
-
-    pub fn number(self, structure: &[u8]) -> u64 {
-        number(self.bytes(structure))
-    }
-
-    pub fn pointer(self, structure: &[u8]) -> u32 {
-        self.number(structure) as u32
-    }
-
-    /// The value with every bit set.
-    pub fn most(self) -> u64 {
-        u64::MAX >> (64 - 8 * self.0.len.min(8))
-    }
-}
-
-pub fn number(bytes: &[u8]) -> u64 {
-    bytes.iter().take(8).rev().fold(0, |number, byte| number << 8 | u64::from(*byte))
-}
 
 #[derive(PartialEq)]
 pub struct Lists {
@@ -112,7 +67,12 @@ pub struct Layout {
     pub task_count: Span,
     pub running: Span,
     pub tick: Option<Span>,
+    pub is_tickless: bool,
     pub heap: Option<Span>,
+    pub heap_free: Option<Span>,
+    pub heap_least_free: Option<Span>,
+    /// Null until the first allocation, in the heaps that mark their blocks as taken.
+    pub heap_end: Option<Span>,
     /// One list for each priority.
     pub ready: Span,
     pub delayed: [Span; 2],
@@ -129,10 +89,8 @@ pub struct Layout {
 
 impl Layout {
     pub fn of(names: &DebugInfo) -> Result<Self, Failure> {
-        let variable = |name: &str| match names.resolve(name).or_else(|_| names.resolve(&format!("tasks.c::{name}"))) {
-            Ok(Resolution::Located(variable)) => Ok(variable),
-            _ => Err(unknown_layout(format!("`{name}` is missing or has no type"))),
-        };
+        let variable =
+            |name: &str| located(names, name).or_else(|lack| located(names, &format!("tasks.c::{name}")).or(Err(lack)));
         let span = |name: &str| variable(name).map(|variable| variable.span());
         let (current, ready) = (variable("pxCurrentTCB")?, variable("pxReadyTasksLists")?);
         let list = ready.ty().element().filter(|_| ready.ty().array_len().is_some_and(|len| len <= PRIORITY_LIMIT));
@@ -145,6 +103,10 @@ impl Layout {
             running: span("xSchedulerRunning")?,
             tick: span("xTickCount").ok(),
             heap: names.span_of("ucHeap").ok(),
+            is_tickless: names.has_function("vTaskStepTick") || names.has_function("vPortSuppressTicksAndSleep"),
+            heap_free: span("xFreeBytesRemaining").ok(),
+            heap_least_free: span("xMinimumEverFreeBytesRemaining").ok(),
+            heap_end: span("pxEnd").ok(),
             ready: ready.span(),
             delayed: [span("xDelayedTaskList1")?, span("xDelayedTaskList2")?],
             pending: span("xPendingReadyList")?,
@@ -216,14 +178,4 @@ fn registry(table: &Variable) -> Option<Registry> {
     let entry = table.ty().element().filter(|_| table.span().len <= STRUCTURE_LIMIT)?;
     let (name, handle) = (Field::of(entry, &["pcQueueName"]).ok()?, Field::of(entry, &["xHandle"]).ok()?);
     Some(Registry { span: table.span(), entry_size: size_of(entry).ok()?, name, handle })
-}
-
-fn size_of(ty: &Type) -> Result<u32, Failure> {
-    let size = ty.size().filter(|size| (1..=STRUCTURE_LIMIT).contains(size));
-    size.ok_or_else(|| unknown_layout(format!("{} has no likely size", ty.name())))
-}
-
-fn unknown_layout(problem: String) -> Failure {
-    Failure::new(ErrorKind::NoType, format!("the layout of FreeRTOS is not in this ELF: {problem}"))
-        .next("Build the kernel's sources with -g.")
 }

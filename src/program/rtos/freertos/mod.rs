@@ -1,22 +1,21 @@
 //! FreeRTOS on one core.
 
 mod context;
+mod heap;
 mod layout;
+mod objects;
 mod wait;
 
 use std::collections::BTreeMap;
 
-use self::layout::{Field, Layout, number};
-use super::{Kernel, Ram, State, Survey, Task, Wait};
-use crate::base::{ErrorKind, Failure, Span, hex};
-use crate::program::image::{Image, Run};
+use self::layout::Layout;
+use super::fields::{Field, text};
+use super::{Kernel, Ram, State, Survey, TASK_LIMIT, Task, Wait, several_cores, stack};
+use crate::base::{Failure, Span, hex};
+use crate::program::image::Image;
 use crate::program::variables::DebugInfo;
 
-const TASK_LIMIT: usize = 128;
 const UNUSED_STACK: u8 = 0xA5;
-/// How much of a stack is read for its callers.
-const STACK_PIECE: u32 = 1024;
-const UNUSED_LIMIT: u32 = 64 << 10;
 const FILES: [&str; 11] = [
     "tasks.c",
     "queue.c",
@@ -39,8 +38,7 @@ type Blocks<'a> = BTreeMap<u32, &'a [u8]>;
 impl FreeRtos {
     pub fn find(names: &DebugInfo) -> Result<Option<Self>, Failure> {
         if names.span_of("pxCurrentTCBs").is_ok() {
-            return Err(Failure::new(ErrorKind::Unsupported, "this FreeRTOS is built for several cores")
-                .next("Read the kernel's variables with read_memory."));
+            return Err(several_cores("FreeRTOS"));
         }
         names.span_of("pxCurrentTCB").is_ok().then(|| Layout::of(names).map(Self)).transpose()
     }
@@ -102,22 +100,21 @@ impl FreeRtos {
         };
         let (base, top) = (fields.stack.pointer(tcb), fields.top_of_stack.pointer(tcb));
         let end = fields.end_of_stack.map(|end| end.pointer(tcb).saturating_add(4)).filter(|&end| end > base);
-        let used = Span::between(top, end.unwrap_or(u32::MAX).min(top.saturating_add(STACK_PIECE)).into());
-        let stack = (!is_running && used.len > 0).then(|| ram.stack(used)).flatten();
-        let stack = stack.map(|bytes| Run { address: top, bytes: bytes.to_vec() });
-        let priority = fields.priority.number(tcb);
+        let used = (!is_running).then(|| stack::in_use(top, end, ram)).flatten();
+        let priority = fields.priority.number(tcb) as i64;
         Task {
             address,
             name: text(fields.name.bytes(tcb)),
             state,
             priority,
-            base_priority: fields.base_priority.map(|base| base.number(tcb)).filter(|&base| base != priority),
+            base_priority: fields.base_priority.map(|base| base.number(tcb) as i64).filter(|&base| base != priority),
             wakes_at_tick: (is_delayed && wait.is_some()).then(|| fields.state_item.value.number(tcb)),
             wait,
+            holds: Vec::new(),
             stack_base: base,
             stack_bytes: end.map(|end| end - base),
-            least_free_bytes: unused_stack(Span::between(base, top.into()), ram),
-            context: stack.and_then(|stack| Some((context::saved_registers(&stack, image)?, stack))),
+            least_free_bytes: stack::unused(base, top, UNUSED_STACK, ram),
+            context: used.and_then(|stack| Some((context::saved_registers(&stack, image)?, stack))),
         }
     }
 }
@@ -137,11 +134,12 @@ impl Kernel for FreeRtos {
 
     fn survey(&self, ram: &Ram, image: &Image) -> Survey {
         let layout = &self.0;
-        let variable = |span: Span| ram.structure(span).map(number);
+        let variable = |span: Span| ram.number(span);
         let (current, count, running) =
             (variable(layout.current), variable(layout.task_count), variable(layout.running));
         let mut survey =
             Survey { started: running > Some(0), tick: layout.tick.and_then(variable), ..Survey::default() };
+        survey.heaps.extend(layout.heap(ram));
         // The lists are set up with the first task.
         if (current, count, running) == (Some(0), Some(0), Some(0)) {
             return survey;
@@ -165,25 +163,25 @@ impl Kernel for FreeRtos {
         blocks.extend(self.block(current, ram).map(|tcb| (current, tcb)));
         let task = |(&at, tcb): (&u32, &&[u8])| self.task(at, tcb, survey.started && at == current, ram, image);
         survey.tasks = blocks.iter().map(task).collect();
-        // Some configurations leave new stacks as they are.
-        if survey.tasks.iter().all(|task| task.least_free_bytes.is_none_or(|free| free == 0)) {
-            survey.tasks.iter_mut().for_each(|task| task.least_free_bytes = None);
-        }
-        survey
+        let symbols = image.data_symbols();
+        layout.add_objects(&mut survey, &symbols, ram, image);
+        layout.add_stack_sizes(&mut survey.tasks, &symbols, ram);
+        survey.completed()
+    }
+
+    fn tick(&self) -> Option<Span> {
+        self.0.tick
+    }
+
+    fn is_tickless(&self) -> bool {
+        self.0.is_tickless
+    }
+
+    fn no_fill_note(&self) -> &'static str {
+        "No stack has the kernel's fill. Set INCLUDE_uxTaskGetStackHighWaterMark to 1."
     }
 
     fn owns_file(&self, name: &str) -> bool {
         FILES.contains(&name)
     }
-}
-
-/// The whole words at the bottom of `below_top` that still have the kernel's fill.
-fn unused_stack(below_top: Span, ram: &Ram) -> Option<u32> {
-    let scanned = Span::new(below_top.start, below_top.len.min(UNUSED_LIMIT));
-    let bytes = if scanned.len == 0 { &[] } else { ram.settled(scanned)? };
-    Some(bytes.iter().take_while(|&&byte| byte == UNUSED_STACK).count() as u32 & !3)
-}
-
-fn text(bytes: &[u8]) -> String {
-    format!("{:.48}", String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()))
 }

@@ -1,13 +1,12 @@
 //! What a blocked task waits for. The kernel records only the list that the task is on.
 
 use super::layout::{Layout, Queue};
-use super::text;
+use super::objects::Found;
 use crate::base::Span;
 use crate::program::image::Image;
 use crate::program::rtos::{Object, Ram, Wait};
 
 const WAITING_FOR_NOTIFICATION: u8 = 1;
-const NAME_LIMIT: u32 = 48;
 
 impl Layout {
     /// `None` for a task that waits for no event.
@@ -41,26 +40,10 @@ impl Layout {
             (is_list(queue.senders.offset()) && is_list(queue.receivers.offset())).then_some((address, to_send))
         };
         let (address, to_send) = guess(false).xor(guess(true))?;
-        let bytes = ram.structure(Span::new(address, queue.size))?;
-        let object = Object { address, name: self.registered_name(address, ram, image) };
-        Some(match (queue.item_size.number(bytes), queue.head.pointer(bytes), queue.holder) {
-            (0, 0, Some(holder)) => Wait::Mutex { object, holder: holder.pointer(bytes) },
-            (0, ..) => Wait::Semaphore(object),
-            _ => Wait::Queue {
-                object,
-                to_send,
-                items: queue.items.number(bytes),
-                capacity: queue.capacity.number(bytes),
-            },
+        Some(match self.object_at(queue, address, ram, image)? {
+            Found::Mutex(mutex) => mutex.wait(),
+            Found::Semaphore(object) => Wait::Semaphore(object),
+            Found::Queue(queue) => queue.wait(to_send),
         })
-    }
-
-    fn registered_name(&self, handle: u32, ram: &Ram, image: &Image) -> Option<String> {
-        let registry = self.registry.as_ref()?;
-        let mut entries = ram.settled(registry.span)?.chunks(registry.entry_size as usize);
-        let name = registry.name.pointer(entries.find(|entry| registry.handle.pointer(entry) == handle)?);
-        let byte = |at| ram.at_hand(Span::new(at, 1)).and_then(|byte| byte.first().copied()).or(image.bytes.byte(at));
-        let bytes: Vec<u8> = (name..name.saturating_add(NAME_LIMIT)).map_while(byte).collect();
-        Some(text(&bytes)).filter(|text| name != 0 && !text.is_empty())
     }
 }
