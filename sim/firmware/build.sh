@@ -15,7 +15,7 @@ usage: build.sh PROGRAM OUTPUT... [--model MODEL] [--ram] [--origin ADDRESS] [GC
   --ram     link for RAM instead of flash
   --origin  address of the vector table (default: the start of that memory)
   GCC_FLAG  one word each, such as -O2 or -DAFTER_MS=500; overrides the defaults.
-            A path ending in .c is compiled too
+            A path ending in .c or .S is compiled too
   prebuilt  rebuild the images in prebuilt/
 END
     exit 2
@@ -35,7 +35,7 @@ build() {
             --model) (($# > 1)) || usage; model=$2; shift ;;
             --origin) (($# > 1)) || usage; origin=$2; shift ;;
             --ram) runs_from_ram=1 ;;
-            -* | *.c) flags+=("$1") ;;
+            -* | *.c | *.S) flags+=("$1") ;;
             *.elf | *.hex | *.bin) outputs+=("$1") ;;
             *) fail "'$1' does not end in .elf, .hex or .bin" ;;
         esac

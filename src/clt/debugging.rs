@@ -106,6 +106,13 @@ impl Control for Debugging {
         Ok(named.into_iter().map(|(name, value)| (name.to_uppercase(), value)).collect())
     }
 
+    /// The server describes them, and keeps DCRSR to itself.
+    async fn fpu_registers(&mut self, _: &mut u32) -> Result<BTreeMap<String, u32>, Failure> {
+        let names: Vec<String> = crate::cortexm::fpu_registers().map(|(name, _)| name.to_lowercase()).collect();
+        let named = self.gdb.raw_registers(&names.iter().map(String::as_str).collect::<Vec<_>>()).await?;
+        Ok(named.into_iter().map(|(name, value)| (name.to_uppercase(), value)).collect())
+    }
+
     async fn register(&mut self, register: Register) -> Result<u32, Failure> {
         self.gdb.register(name_of(register)).await
     }

@@ -6,7 +6,7 @@ mod registers;
 
 pub use fault::{Exception, FaultRegisters, debug_events, faults_being_handled};
 pub use halting::{Comparators, DWT_CTRL, FP_CTRL, HaltReason, vector_catches};
-pub use registers::CoreRegisters;
+pub use registers::{CoreRegisters, fpu_registers, is_fpu_register};
 
 use crate::base::Span;
 
@@ -28,6 +28,8 @@ pub const SHPR3: u32 = 0xE000_ED20;
 pub const FAULT_REGISTERS: Span = Span::new(0xE000_ED28, 20);
 pub const DFSR: u32 = 0xE000_ED30;
 pub const DHCSR: u32 = 0xE000_EDF0;
+pub const DCRSR: u32 = 0xE000_EDF4;
+pub const DCRDR: u32 = 0xE000_EDF8;
 pub const SHCSR: u32 = 0xE000_ED24;
 pub const FPCCR: u32 = 0xE000_EF34;
 pub const DEMCR: u32 = 0xE000_EDFC;
@@ -132,6 +134,11 @@ impl Dhcsr {
             () if set(24) => CoreState::Running,
             () => CoreState::NotSeenRunning,
         }
+    }
+
+    /// S_REGRDY in a halt: DCRDR has the register that DCRSR selected.
+    pub fn has_register_ready(self) -> bool {
+        self.state() == CoreState::Halted && self.0 >> 16 & 1 == 1
     }
 
     /// C_DEBUGEN. With it a BKPT halts the core; without it, a BKPT faults.

@@ -5,6 +5,18 @@ use std::collections::BTreeMap;
 const GENERAL: [&str; 16] =
     ["R0", "R1", "R2", "R3", "R4", "R5", "R6", "R7", "R8", "R9", "R10", "R11", "R12", "SP", "LR", "PC"];
 
+/// CONTROL.FPCA: the running code has used the FPU.
+const FPU_IN_USE: u32 = 1 << 2;
+
+/// The FPU's registers, each with its selector in DCRSR (Armv7-M ARM, C1.6.3).
+pub fn fpu_registers() -> impl Iterator<Item = (String, u32)> {
+    (0..32).map(|number| (format!("S{number}"), 0x40 + number)).chain([("FPSCR".to_owned(), 0x21)])
+}
+
+pub fn is_fpu_register(name: &str) -> bool {
+    name == "FPSCR" || name.strip_prefix('S').is_some_and(|number| number.parse::<u8>().is_ok())
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct CoreRegisters {
     /// R0 to R12, SP, LR and PC.
@@ -12,7 +24,7 @@ pub struct CoreRegisters {
     pub xpsr: u32,
     pub msp: u32,
     pub psp: u32,
-    /// Whatever else was read, such as PRIMASK and CONTROL.
+    /// Whatever else was read, such as PRIMASK, CONTROL and the FPU's.
     pub special: BTreeMap<String, u32>,
 }
 
@@ -36,6 +48,10 @@ impl CoreRegisters {
     /// Whether PRIMASK, FAULTMASK or BASEPRI keeps any interrupt out.
     pub fn masks_interrupts(&self) -> bool {
         ["PRIMASK", "FAULTMASK", "BASEPRI"].iter().any(|name| self.special.get(*name).is_some_and(|&mask| mask != 0))
+    }
+
+    pub fn uses_fpu(&self) -> bool {
+        self.special.get("CONTROL").is_some_and(|control| control & FPU_IN_USE != 0)
     }
 
     pub fn sp(&self) -> u32 {

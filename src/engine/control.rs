@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 
 use super::Route;
-use crate::base::{Call, Failure, Span, word_of};
+use crate::base::{Call, ErrorKind, Failure, Span, word_of};
+use crate::cortexm::{DCRDR, DCRSR, DHCSR, Dhcsr, fpu_registers};
 
 /// Something that stops the core.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -87,6 +88,21 @@ pub trait Control: Send + Sync {
 
     /// Those that the core has, read afresh, by their names in upper case.
     async fn registers(&mut self) -> Result<BTreeMap<String, u32>, Failure>;
+
+    /// Only for a core that has them. Each reading of DHCSR is added to `dhcsr`, as it clears the sign of a reset.
+    async fn fpu_registers(&mut self, dhcsr: &mut u32) -> Result<BTreeMap<String, u32>, Failure> {
+        let mut named = BTreeMap::new();
+        for (name, selector) in fpu_registers() {
+            self.write(DCRSR, &selector.to_le_bytes()).await?;
+            let status = self.word(DHCSR).await?;
+            *dhcsr |= status;
+            if !Dhcsr(status).has_register_ready() {
+                return Err(Failure::new(ErrorKind::NotHalted, format!("the core did not give {name}")));
+            }
+            named.insert(name, self.word(DCRDR).await?);
+        }
+        Ok(named)
+    }
 
     async fn register(&mut self, register: Register) -> Result<u32, Failure>;
 

@@ -4,6 +4,7 @@ use serde_json::{Map, Value};
 
 use super::{Hex, report};
 use crate::base::hex;
+use crate::cortexm::{self, CoreRegisters, is_fpu_register};
 use crate::session::live::Opening;
 use crate::session::{Look, Saved};
 
@@ -11,7 +12,20 @@ pub const IN_FLASH_LOADER: &str = "in ST's flash loader; the program is not runn
 const CONSOLE_CHARS: usize = 200;
 
 pub fn registers<'a>(named: impl IntoIterator<Item = (&'a str, u32)>) -> Map<String, Value> {
-    named.into_iter().map(|(name, value)| (name.to_owned(), hex(value).into())).collect()
+    let of_core = named.into_iter().filter(|(name, _)| !is_fpu_register(name));
+    of_core.map(|(name, value)| (name.to_owned(), hex(value).into())).collect()
+}
+
+/// FPSCR, and each other register that is not zero. Bits that are no normal number are most likely an integer.
+pub fn fpu_registers(core: &CoreRegisters) -> Map<String, Value> {
+    let shown = |(name, _): (String, u32)| {
+        let (&bits, is_status) = (core.special.get(&name)?, name == "FPSCR");
+        let number = Some(f32::from_bits(bits)).filter(|number| number.is_normal() && !is_status);
+        // By way of text, so that 0.1 does not become 0.10000000149011612.
+        let number = number.and_then(|number| number.to_string().parse::<f64>().ok());
+        (bits != 0 || is_status).then(|| (name, number.map_or_else(|| hex(bits).into(), Value::from)))
+    };
+    cortexm::fpu_registers().filter_map(shown).collect()
 }
 
 report! {

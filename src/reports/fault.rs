@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Hex, registers, report};
+use super::{Hex, fpu_registers, registers, report};
 use crate::cortexm::CoreState;
 use crate::program::stack::{CallStack, FRAMES_SHOWN, Memory};
 use crate::program::variables::DebugInfo;
@@ -36,6 +36,8 @@ report! {
         lockup_note: Option<&'static str>,
         /// The core's registers, by name.
         registers: Map<String, Value>,
+        /// FPSCR and each of S0 to S31 that is not zero, at a stop of `run_until` in code that has used the FPU.
+        fpu_registers: Map<String, Value>,
     }
 }
 
@@ -49,6 +51,7 @@ impl HaltReport {
             lockup_note: has_ended_lockup
                 .then_some("The halt ended the lockup until the core was resumed. Nothing was reset."),
             registers: registers(snapshot.registers.named()),
+            fpu_registers: fpu_registers(&snapshot.registers),
         }
     }
 }

@@ -13,7 +13,7 @@ mod start;
 mod text;
 
 pub use common::{Common, InterruptedWrite};
-pub use core::{CoreReport, DumpOrigin, IN_FLASH_LOADER, LiveReport, registers};
+pub use core::{CoreReport, DumpOrigin, IN_FLASH_LOADER, LiveReport, fpu_registers, registers};
 pub use fault::{FaultPlace, FaultReport, HaltReport, StackReport};
 pub use field::{Described, Field, Hex, Nested, Picture, Sheet, field_name};
 pub use flash::{FlashChange, LostNeighbours, Placement, ranges};

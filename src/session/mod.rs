@@ -5,6 +5,7 @@
 //! that it came from the target, not that it is good news.
 
 mod board;
+pub mod breakpoints;
 pub mod console;
 pub mod dbgmcu;
 pub mod debugger;

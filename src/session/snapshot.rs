@@ -6,7 +6,7 @@ use super::readout::read_between;
 use super::state::Owed;
 use super::{Board, ImageReads, Look, Readout, Sealed, look};
 use crate::base::{Failure, Span};
-use crate::cortexm::{CoreRegisters, CoreState, DHCSR, Dhcsr, PRIVATE_BUS};
+use crate::cortexm::{CoreRegisters, CoreState, DHCSR, Dhcsr, PRIVATE_BUS, is_fpu_register};
 use crate::effects::ClearedRead;
 use crate::engine::{Entry, Op, Reply};
 
@@ -72,8 +72,14 @@ pub(super) async fn take(
     };
     let (mut readout, halts) = outcome?;
     let first = &halts[0];
-    let registers =
+    let mut registers =
         CoreRegisters::from_named(first.registers.clone()).ok_or_else(|| first.explain("read the core's registers"))?;
+    // Only run control reads the FPU, and what it read holds for as long as the core stays at that stop.
+    let held = board.probe.state().hold.as_ref().and_then(|hold| hold.stop.as_ref()).map(|stop| &stop.registers);
+    let is_same = |held: &&CoreRegisters| (held.general, held.xpsr) == (registers.general, registers.xpsr);
+    if let Some(held) = held.filter(is_same).filter(|_| after == AfterHalt::Untouched) {
+        registers.special.extend(held.special.clone().into_iter().filter(|(name, _)| is_fpu_register(name)));
+    }
 
     let look = &mut readout.look;
     let torn = if was_reset {

@@ -11,10 +11,10 @@ use crate::base::hex;
 use crate::cortexm::CoreState;
 use crate::engine::Point;
 use crate::ops::inspect::{Inspector, Naming, Program};
-use crate::ops::stops::{self, Ending, Goal, RunProgress, Runner, Step, StopReport, Test};
+use crate::ops::stops::{self, Ending, Goal, RunProgress, Runner, Step, StopReport, Test, kept};
 use crate::program::variables::{Condition, Resolution, Value};
 use crate::session::debugger::{self, Halter};
-use crate::session::{Recovery, look};
+use crate::session::{Recovery, breakpoints, look};
 use crate::verify::StopClaim;
 
 pub const TOOL: Tool = Tool {
@@ -33,6 +33,8 @@ arguments! {
         location: Option<String>,
         /// Several; the first reached stops it.
         locations: Option<List>,
+        /// Kept list: add the locations and run to any; or run, show, clear.
+        breakpoints: Option<Keeping>,
         /// Stop after a write to this variable (1, 2 or 4 bytes) or 0x address.
         watch: Option<String>,
         /// From where the core is.
@@ -61,6 +63,10 @@ report! {
         at_location: Option<bool>,
         /// `hardware` or `software`.
         breakpoint: Option<&'static str>,
+        /// The probe's kept breakpoints, if `breakpoints` was given. It is left out if there are none.
+        breakpoints: Vec<String>,
+        /// Those that this ELF has no place for, and why.
+        breakpoints_not_set: Vec<String>,
         /// What was watched, with its value before and now.
         watched: Option<Json>,
         /// How many steps were made.
@@ -79,13 +85,31 @@ report! {
 
 choice!(Step { "instruction" => Self::Instruction, "line" => Self::Line, "over" => Self::Over, "out" => Self::Out });
 
+/// What to do with the probe's list of breakpoints.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Keeping {
+    Add,
+    Run,
+    Show,
+    Clear,
+}
+
+choice!(Keeping { "add" => Self::Add, "run" => Self::Run, "show" => Self::Show, "clear" => Self::Clear });
+
 const DEFAULT_WAIT: Duration = Duration::from_secs(10);
 const VALUE_BUDGET: usize = 200;
 
 async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
+    let named = args.breakpoints.map(|keeping| named_for(keeping, args)).transpose()?;
+    if let (Some(keeping @ (Keeping::Show | Keeping::Clear)), Some(named)) = (args.breakpoints, &named) {
+        let probe = args.board.probe(session).await?;
+        let list = if keeping == Keeping::Clear { kept::clear(&probe, named) } else { breakpoints::read(&probe) }?;
+        report.breakpoints.clone_from(&list.names);
+        return Ok(verify::breakpoints_kept(&list));
+    }
     let mut test = args.condition.as_deref().map(Condition::parse).transpose()?.map(Test::new);
     let program = load_elf(&args.elf_path).await?;
-    let goal = goal(args, program.clone()).await?;
+    let mut goal = goal(args, program.clone()).await?;
     program.names().await?;
 
     let wait = args.seconds.unwrap_or(DEFAULT_WAIT);
@@ -93,6 +117,11 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
 
     let board = args.board.connect(session, Recovery::reset_if(args.from_reset)).await?;
     board.check_control()?;
+    let mut to_keep = None;
+    if let Some(named) = &named {
+        let listed = kept::resolve(&board.probe, program.clone(), named).await?;
+        (goal, to_keep, report.breakpoints_not_set) = (listed.goal, Some(listed.names), listed.not_set);
+    }
     let mut inspector = Inspector::new(board, Some(program.clone()), Naming::USUAL)?;
     refuse_before_halting(&mut inspector, &goal, args).await?;
     let mut runner = Runner::halt(inspector, program, args.from_reset).await?;
@@ -109,6 +138,10 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
     }
     let mut groundwork = runner.check_image().await?;
     let points = runner.breakpoints(&goal.addresses()).await?;
+    // Not sooner, or a list could be kept that the core has too few comparators for.
+    if let Some(names) = to_keep {
+        report.breakpoints = breakpoints::store(&runner.inspector.target.board.probe, &names)?.names;
+    }
     if args.from_reset {
         groundwork = groundwork.and(runner.restart().await?);
     }
@@ -145,8 +178,8 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
         report.at_location = Some(hit.is_some());
         report.location = hit.or(places.first().filter(|_| places.len() == 1)).map(|(name, _)| name.clone());
     }
-    if progress.watched.is_some() && verdict.is_verified() {
-        stops::report_write(&held, &mut report.stop);
+    if let Some((item, _)) = progress.watched.as_ref().filter(|_| verdict.is_verified()) {
+        stops::report_write(&runner, item.span(), &held, &mut report.stop)?;
     }
     if let Some(test) = test {
         (report.stops_passed, report.condition_value) = (Some(runner.passed), test.value.as_ref().map(shown));
@@ -189,6 +222,7 @@ async fn goal(args: &Args, program: Arc<Program>) -> Result<Goal, Failure> {
         (None, Some(List(names)), None, None) => Goal::places(program, names.clone()).await?,
         (None, None, Some(text), None) => Goal::Watch(text.clone()),
         (None, None, None, Some(step)) => Goal::steps(program, step, args.count.map_or(1, |count| count.0)).await?,
+        (None, None, None, None) if args.breakpoints.is_some() => Goal::Places(Vec::new()),
         _ => return Err(one_of(&["location", "locations", "watch", "step"])),
     };
     if args.count.is_some() && args.step.is_none() {
@@ -198,6 +232,27 @@ async fn goal(args: &Args, program: Arc<Program>) -> Result<Goal, Failure> {
         return Err(invalid("condition", "needs a place in the code, or a `watch`"));
     }
     Ok(goal)
+}
+
+/// The locations that are to be added or cleared.
+fn named_for(keeping: Keeping, args: &Args) -> Result<Vec<String>, Failure> {
+    let named: Vec<String> =
+        args.location.iter().chain(args.locations.iter().flat_map(|list| &list.0)).cloned().collect();
+    let has_other_goal = args.watch.is_some() || args.step.is_some();
+    if has_other_goal || named.iter().any(|name| matches!(name.as_str(), "now" | "fault")) {
+        return Err(invalid("breakpoints", "is only for places in the code"));
+    }
+    match keeping {
+        Keeping::Add if named.is_empty() => Err(one_of(&["location", "locations"])),
+        Keeping::Add => kept::check_keepable(&named).map(|()| named),
+        Keeping::Run | Keeping::Show if !named.is_empty() => {
+            Err(invalid("breakpoints", "takes a location only with \"add\" or \"clear\""))
+        }
+        Keeping::Show | Keeping::Clear if args.from_reset || args.condition.is_some() => {
+            Err(invalid("breakpoints", "runs the program only with \"add\" or \"run\""))
+        }
+        _ => Ok(named),
+    }
 }
 
 async fn refuse_before_halting(inspector: &mut Inspector, goal: &Goal, args: &Args) -> Result<(), Failure> {

@@ -88,6 +88,7 @@ pub(super) enum Fact {
     Samples(usize),
     SampledAddresses(usize),
     TaskListsAgree(usize),
+    BreakpointsKept(usize),
     // Faults and halts.
     FaultStatusRead,
     FaultFrame { exc_return: u32, address: u32 },
@@ -208,8 +209,9 @@ impl fmt::Display for Fact {
             Self::SampledAddresses(count) => {
                 write!(out, "they fell on {count} address(es), and each burst with one showed this ELF in use")
             }
+            Self::BreakpointsKept(count) => write!(out, "this probe's stored list has {count} breakpoint(s)"),
             Self::TaskListsAgree(tasks) => {
-                write!(out, "every link of the task lists agrees with the kernel's count of {tasks}")
+                write!(out, "every link of the kernel's lists agrees, and it has {tasks} task(s)")
             }
 
             Self::FaultStatusRead => write!(out, "the core's state and fault status were read in one connection"),

@@ -38,7 +38,7 @@ pub use rtt::{rtt_received, rtt_replied};
 pub use runs::{Aftermath, has_printed, image_runs, keeps_running, loaded_address, samples_inside, upset};
 pub use sampling::{SampleCheck, Upset, has_addresses};
 pub use seal::{Sealed, seal, still};
-pub use stop::{StopClaim, mishap, never_held, out_of_time, restarted, stopped};
+pub use stop::{StopClaim, breakpoints_kept, mishap, never_held, out_of_time, restarted, stopped};
 pub use store::{doubts_before, stored, was_padded};
 pub use swo::{is_swo_garbled, swo_received};
 pub use target::{

@@ -4,6 +4,7 @@ use super::evidence::StopPlace;
 use super::{Fact, Verdict, verified};
 use crate::base::{ErrorKind, Failure, hex};
 use crate::cortexm::HaltReason;
+use crate::session::breakpoints::Kept;
 use crate::session::debugger::Halter;
 use crate::session::debugger::Stop;
 
@@ -104,4 +105,9 @@ pub fn restarted(stop: &Stop, vector: Option<u32>) -> Verdict {
             "Leave out from_reset, or use a build for RAM.",
         ),
     }
+}
+
+/// This says nothing of the board, on which no breakpoint is set between calls.
+pub fn breakpoints_kept(kept: &Kept) -> Verdict {
+    verified(Fact::BreakpointsKept(kept.names.len()))
 }

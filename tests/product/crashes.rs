@@ -302,8 +302,13 @@ fn any_stack_and_any_registers_give_an_end_and_only_true_callers() {
     for _ in 0..400 {
         let mut memory = Memory::default();
         memory.add(0x2000_0000, &(0..128).flat_map(|_| word().to_le_bytes()).collect::<Vec<_>>());
-        let mut registers =
-            Registers { core: [0; 16].map(|_| Some(word())), xpsr: Some(3), msp: None, psp: Some(word()) };
+        let mut registers = Registers {
+            core: [0; 16].map(|_| Some(word())),
+            xpsr: Some(3),
+            msp: None,
+            psp: Some(word()),
+            ..Registers::default()
+        };
         registers.core[15] = Some(FLASH + (word() & 0x7FE));
         let stack = unwinder.unwind(&registers, &memory, 16);
         assert!(StackReport::of(&stack, Some(&names), &Default::default(), &memory).call_stack.len() <= 8);

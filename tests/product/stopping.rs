@@ -132,6 +132,7 @@ fn a_watch_stops_after_the_write_and_one_that_could_not_fire_is_refused_without_
             .verified()
             .has("/watched/value_now", 6)
             .says("stop_reason_from_chip", "DWTTRAP")
+            .has("/written_at/line", line("store"))
             .says("instructions_before", "str");
         board.until(json!({"watch": "total", "condition": "total changes"})).verified().has("/watched/value_now", 0);
         board.until(json!({"watch": "bits.busy", "condition": "bits.busy changes"})).verified();

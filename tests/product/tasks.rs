@@ -13,7 +13,7 @@ fn build(port: &str, flags: &[&str]) -> PathBuf {
     flags.iter().copied().fold(Firmware::new("rtos").on_freertos(port), Firmware::flag).elf()
 }
 
-fn settled(elf: &Path) -> Session {
+pub fn settled(elf: &Path) -> Session {
     let mut session = Session::start("f407", &[]);
     session.start_program(elf, false, json!({"expect": "tasks settled", "console_seconds": 20})).verified();
     session
@@ -24,9 +24,14 @@ fn place(function: &str, mark: &str) -> String {
     format!("{function} (rtos.c:{line})")
 }
 
-fn task(result: &Value, name: &str) -> Value {
+pub fn task(result: &Value, name: &str) -> Value {
     let found = result["tasks"].as_array().unwrap().iter().find(|task| task["name"] == name);
     found.unwrap_or_else(|| panic!("no task {name}: {result:#}")).clone()
+}
+
+pub fn listed(result: &Value, list: &str, name: &str) -> Value {
+    let is_named = |it: &&Value| it["object"].as_str().unwrap().starts_with(&format!("{name} (0x"));
+    result[list].as_array().unwrap().iter().find(is_named).unwrap_or_else(|| panic!("no {name}: {result:#}")).clone()
 }
 
 fn check(result: &Value, inbox: &str, deep_free_bytes: &Value) {
@@ -41,7 +46,13 @@ fn check(result: &Value, inbox: &str, deep_free_bytes: &Value) {
             .has("at", place("take_both", "second fork"))
             .has("called_from", json!([place(name, name)]));
     }
-    task(result, "plato").has("base_priority", 2);
+    task(result, "plato").has("base_priority", 2).says("/holds/0", "left_fork").has("/holds/1", Value::Null);
+    let with = |list: &str, name: &str| listed(result, list, name);
+    with("mutexes", "right_fork").has("held_by", "kant");
+    with("queues", "outbox").has("items", "2 of 2");
+    with("queues", inbox).has("items", "0 of 4");
+    result.clone().has("/queues/2", Value::Null).has("/mutexes/2", Value::Null).has("core_note", Value::Null);
+    assert!((1020..=1024).contains(&task(result, "deep")["stack_bytes"].as_u64().unwrap()), "{result:#}");
     blocked("reader", "item from queue").says("/waits_for/object", inbox).has("wakes_at_tick", Value::Null);
     let writer =
         blocked("writer", "room in queue").says("/waits_for/object", "outbox").has("/waits_for/items", "2 of 2");
@@ -66,6 +77,8 @@ fn check_both(session: &mut Session, elf: &Path, inbox: &str) -> Value {
     let live = session.call("list_tasks", json!({"elf_path": elf})).verified();
     check(&live, inbox, &free["value"]);
     assert_eq!((session.launches().len() - launches, session.events("halt").len()), (if_st(2), halts));
+
+    live.clone().has("/heaps/0/free_bytes", session.word(symbol(elf, "xFreeBytesRemaining")));
 
     let dump = session.rig.dir().join("tasks.core");
     session.call("save_dump", json!({"dump_path": dump, "elf_path": elf})).verified();

@@ -86,6 +86,25 @@ impl Firmware {
         words.fold(self.flag("-Wno-unused-parameter"), Self::flag)
     }
 
+    /// With ThreadX from the corpus compiled in. Without the corpus it says that the test is skipped.
+    pub fn on_threadx(self) -> Option<Self> {
+        const COMMON: &str = "initialize_high_level initialize_kernel_enter thread_create thread_initialize \
+            thread_shell_entry thread_sleep thread_system_preempt_check thread_system_resume thread_system_suspend \
+            thread_time_slice thread_timeout timer_expiration_process timer_initialize timer_system_activate \
+            timer_system_deactivate timer_thread_entry time_get mutex_create mutex_get mutex_put mutex_cleanup \
+            mutex_prioritize mutex_priority_change queue_create queue_send queue_receive queue_cleanup \
+            semaphore_create semaphore_get semaphore_cleanup event_flags_create event_flags_get event_flags_cleanup \
+            byte_pool_create byte_allocate byte_pool_search byte_pool_cleanup";
+        const PORT: &str = "thread_schedule thread_stack_build thread_system_return timer_interrupt";
+        let kernel = super::corpus()?.join("sdk/threadx");
+        let (kernel, port) = (kernel.display(), "ports/cortex_m4/gnu");
+        let words = (COMMON.split(' ').map(|name| format!("{kernel}/common/src/tx_{name}.c")))
+            .chain(PORT.split(' ').map(|name| format!("{kernel}/{port}/src/tx_{name}.S")))
+            .chain([format!("-I{kernel}/common/inc"), format!("-I{kernel}/{port}/inc")]);
+        let firmware = self.flag("-Wno-unused-parameter").flag("-DTX_DISABLE_ERROR_CHECKING");
+        Some(words.fold(firmware, |firmware, word| firmware.flag(&word)))
+    }
+
     pub fn elf(&self) -> PathBuf {
         self.file(&self.built(), "elf")
     }

@@ -49,11 +49,20 @@ impl Gdb {
 
     /// Those of `wanted` that the core has, read afresh. Their numbers differ between servers.
     pub async fn registers(&mut self, wanted: &[&str]) -> Result<Vec<(String, u32)>, Failure> {
+        self.registers_as('x', wanted).await
+    }
+
+    /// The bits of registers that hold floating-point numbers, which some versions of GDB would round for `x`.
+    pub async fn raw_registers(&mut self, wanted: &[&str]) -> Result<Vec<(String, u32)>, Failure> {
+        self.registers_as('r', wanted).await
+    }
+
+    async fn registers_as(&mut self, format: char, wanted: &[&str]) -> Result<Vec<(String, u32)>, Failure> {
         self.forget_registers().await?;
         let names = self.command("-data-list-register-names").await?;
         let numbered = register_numbers(&names, wanted);
         let numbers: Vec<String> = numbered.iter().map(|(number, _)| number.to_string()).collect();
-        let values = self.command(&format!("-data-list-register-values x {}", numbers.join(" "))).await?;
+        let values = self.command(&format!("-data-list-register-values {format} {}", numbers.join(" "))).await?;
         Ok(register_values(&numbered, &values))
     }
 

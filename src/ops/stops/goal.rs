@@ -60,7 +60,7 @@ impl Goal {
     }
 }
 
-fn lines_of(program: &Program) -> Lines {
+pub(super) fn lines_of(program: &Program) -> Lines {
     Lines::load(program.image.elf().unwrap_or_default(), |address| program.image.has_code_at(address))
 }
 

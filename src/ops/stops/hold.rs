@@ -7,7 +7,8 @@ use crate::base::{ErrorKind, Failure, Span, hex, parse_address, pattern};
 use crate::effects;
 use crate::ops::faults;
 use crate::program::code::{Excerpt, PieceKind, places};
-use crate::reports::{FaultPlace, registers, report};
+use crate::program::thumb;
+use crate::reports::{FaultPlace, fpu_registers, registers, report};
 use crate::verify::Verdict;
 
 /// A Cortex-M7 stops up to four instructions after a watched write.
@@ -22,6 +23,8 @@ report! {
         place: FaultPlace,
         /// The core's registers, by name.
         registers: Map<String, Value>,
+        /// FPSCR and each of S0 to S31 that is not zero, if the code has used the FPU.
+        fpu_registers: Map<String, Value>,
         /// The debug fault status that the chip gave for the stop.
         stop_reason_from_chip: Vec<String>,
         /// The handler that the core is in.
@@ -30,6 +33,8 @@ report! {
         diagnosis: Option<String>,
         /// Why the place of that fault may be wrong.
         location_in_doubt: Option<String>,
+        /// The function, file and line of the store that made a watched write.
+        written_at: Map<String, Value>,
         /// The instructions among which a watched write is.
         instructions_before: Vec<Value>,
         /// A function that was called just before, and may have made the write.
@@ -54,6 +59,7 @@ pub struct Held {
 /// replaces the runner's stop.
 pub async fn hold(runner: &mut Runner, report: &mut StopReport) -> Result<Held, Failure> {
     runner.inspector.target.disarm().await?;
+    runner.inspector.target.add_fpu(&mut runner.stop).await?;
     let survey = Survey::of(runner, true).await?;
     let (program, pc) = (runner.program.clone(), runner.stop.pc());
     let mut before = match instructions(runner).await {
@@ -78,6 +84,7 @@ pub async fn hold(runner: &mut Runner, report: &mut StopReport) -> Result<Held, 
         (report.place.semihosting, report.place.stack) = (faults::semihosting(&program, pc), survey.report);
     }
     report.registers = registers(stop.registers.named());
+    report.fpu_registers = fpu_registers(&stop.registers);
     report.stop_reason_from_chip = stop.reason.iter().map(ToString::to_string).collect();
     report.in_exception = runner.inspector.exception_name(stop.exception()).await?;
     let diagnosis = look.faults.and_then(|faults| faults.diagnosis());
@@ -99,11 +106,29 @@ pub async fn hold(runner: &mut Runner, report: &mut StopReport) -> Result<Held, 
 }
 
 /// What helps to find a watched write, which the core has already passed.
-pub fn report_write(held: &Held, report: &mut StopReport) {
+pub fn report_write(runner: &Runner, watched: Span, held: &Held, report: &mut StopReport) -> Result<(), Failure> {
     let before = held.before.iter().map(|(address, text)| json!({"address": hex(*address), "instruction": text}));
     report.instructions_before = before.collect();
     report.returned_from.clone_from(&held.returned_from);
-    report.watch_note = Some("The write came one to four instructions before this stop, perhaps in another function.");
+    let (elf, cpu) = (runner.program.image.elf().unwrap_or_default(), runner.inspector.target.board.identity.cpu);
+    let unwinder = runner.program.unwinder()?;
+    // The Cortex-M4 and M55 were measured to stop right behind the write.
+    let least_delay = if cpu.name == "Cortex-M7" { INSTRUCTIONS_BEFORE } else { 1 };
+    let mut searches = (least_delay..=INSTRUCTIONS_BEFORE)
+        .map(|reach| thumb::writers(elf, runner.stop.registers.general, watched, reach));
+    let writers = searches.find(|writers| !writers.is_empty()).unwrap_or_default();
+    let is_matched = writers.iter().any(|writer| writer.is_certain);
+    let mut places = writers.iter().filter(|it| it.is_certain == is_matched).map(|it| unwinder.place(it.address));
+    let place = places.next().filter(|first| places.all(|it| (&it.file, it.line) == (&first.file, first.line)));
+    report.watch_note = Some(match place {
+        Some(_) if writers.iter().all(|writer| writer.is_certain) => {
+            "The core stops after a write. written_at is the store to that address just before this stop."
+        }
+        Some(_) => "The core stops one to four instructions after a write. written_at is only the likely one.",
+        None => "The write came one to four instructions before this stop, perhaps in another function.",
+    });
+    report.written_at = place.map(|place| place.to_json()).unwrap_or_default();
+    Ok(())
 }
 
 /// The instruction at the PC, after those that lie just before it.

@@ -5,6 +5,7 @@
 
 mod goal;
 mod hold;
+pub mod kept;
 mod runner;
 mod step;
 mod survey;

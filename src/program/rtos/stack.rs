@@ -50,5 +50,5 @@ pub fn registers(stack: &Run, frame_at: usize, has_fp: bool, saved: [u32; 8], im
     let above = frame_at + if has_fp { FP_FRAME } else { FRAME } + usize::from(xpsr & XPSR_PADDED != 0);
     let sp = stack.address.checked_add(4 * above as u32)?;
     let core = [r0, r1, r2, r3, r4, r5, r6, r7, r8, r9, r10, r11, r12, sp, lr, pc & !1].map(Some);
-    Some(Registers { core, xpsr: Some(xpsr), msp: None, psp: Some(sp) })
+    Some(Registers { core, xpsr: Some(xpsr), psp: Some(sp), ..Registers::default() })
 }

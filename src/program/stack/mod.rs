@@ -5,6 +5,7 @@
 //! read-effect registry and asks again, until [`Memory::take_wanted`] is empty.
 
 mod exception;
+mod exidx;
 mod fault;
 mod frame;
 mod lockup;

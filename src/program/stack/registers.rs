@@ -5,6 +5,8 @@ use crate::cortexm::XPSR_THUMB;
 pub(super) const SP: usize = 13;
 pub(super) const LR: usize = 14;
 pub(super) const PC: usize = 15;
+/// In DWARF's numbering.
+const S0: usize = 64;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Registers {
@@ -13,6 +15,8 @@ pub struct Registers {
     pub xpsr: Option<u32>,
     pub msp: Option<u32>,
     pub psp: Option<u32>,
+    /// S0 to S31, which only the innermost frame can have.
+    pub fpu: [Option<u32>; 32],
 }
 
 impl Registers {
@@ -27,6 +31,7 @@ impl Registers {
                 "XPSR" => Some(&mut registers.xpsr),
                 "MSP" => Some(&mut registers.msp),
                 "PSP" => Some(&mut registers.psp),
+                name if name.starts_with('S') => name[1..].parse().ok().and_then(|n: usize| registers.fpu.get_mut(n)),
                 name => name.strip_prefix('R').and_then(|n| registers.core.get_mut(n.parse::<usize>().ok()?)),
             };
             if let Some(slot) = slot {
@@ -55,6 +60,9 @@ impl Registers {
 
     /// By DWARF's number.
     pub(super) fn numbered(&self, number: u16) -> Option<u32> {
-        *self.core.get(usize::from(number))?
+        match usize::from(number) {
+            number @ S0.. => *self.fpu.get(number - S0)?,
+            number => *self.core.get(number)?,
+        }
     }
 }

@@ -13,7 +13,7 @@ use crate::program::variables::DebugInfo;
 
 /// A call may overwrite these.
 const SCRATCH: [usize; 5] = [0, 1, 2, 3, 12];
-const UNREAD: &str = "the stack could not be read there";
+pub(super) const UNREAD: &str = "the stack could not be read there";
 const NO_RULES: &str = "the ELF has no call-frame information for the last frame";
 const NO_CALL: &str = "the next return address does not follow a call in this ELF";
 /// FreeRTOS makes up a return to this for a task's function.
@@ -22,7 +22,7 @@ const TASK_EXIT: &str = "prvTaskExitError";
 /// Unwinds the stacks of one program. The default knows no program, and gives bare addresses.
 #[derive(Default)]
 pub struct Unwinder<'a> {
-    elf: Option<Elf<'a>>,
+    pub(super) elf: Option<Elf<'a>>,
     functions: Option<Functions>,
     names: Option<&'a DebugInfo>,
     pub(super) is_armv8: bool,
@@ -177,6 +177,7 @@ impl<'a> Unwinder<'a> {
             None => return Err(NO_RULES),
         }
         caller.core[PC] = caller.core[LR].take();
+        caller.fpu = Default::default();
         SCRATCH.iter().for_each(|&number| caller.core[number] = None);
         Ok(caller)
     }
@@ -199,6 +200,16 @@ impl<'a> Unwinder<'a> {
 
     /// `None` if there are no rules for `at`.
     pub(super) fn apply_rules(
+        &self,
+        function: &Function,
+        at: u32,
+        now: &Registers,
+        memory: &Memory,
+    ) -> Option<Result<Registers, &'static str>> {
+        self.by_debug_frame(function, at, now, memory).or_else(|| self.by_exception_table(function, at, now, memory))
+    }
+
+    fn by_debug_frame(
         &self,
         function: &Function,
         at: u32,

@@ -3,14 +3,18 @@
 //! The code is run on paper, with as much of the registers and memory as is known. That needs no
 //! names, so a HEX file is judged as its ELF is.
 
+mod depth;
 mod flow;
 mod instruction;
 mod machine;
 mod spot;
+mod writer;
 
+pub use depth::pushed_at;
 pub use flow::{Body, arguments_at, counters_of, is_masked_before};
 pub use machine::{Input, Machine};
 pub use spot::{Loop, Spot};
+pub use writer::writers;
 
 use crate::base::Span;
 

@@ -13,7 +13,7 @@ use super::hold::{self, TimeLimit};
 use super::ledger::{Change, Event};
 use super::{Board, ReadBack, dbgmcu, ram_load};
 use crate::base::{ErrorKind, Failure, Span, hex};
-use crate::cortexm::{Comparators, DWT_CTRL, FP_CTRL};
+use crate::cortexm::{Comparators, DHCSR, DWT_CTRL, FP_CTRL};
 use crate::effects::ClearedRead;
 use crate::engine::{Control, Register};
 use crate::program::image::{Sparse, VectorTable};
@@ -37,6 +37,24 @@ impl Debugger {
     pub async fn comparators(&mut self) -> Result<Comparators, Failure> {
         let (control, limit) = self.control()?;
         Ok(Comparators::new(limit.on(control.word(FP_CTRL)).await?, limit.on(control.word(DWT_CTRL)).await?))
+    }
+
+    /// Adds the FPU's registers to `stop`, if the code there has used it. A stop is worth having without them.
+    pub async fn add_fpu(&mut self, stop: &mut Stop) -> Result<(), Failure> {
+        if !stop.registers.uses_fpu() {
+            return Ok(());
+        }
+        let ((control, limit), mut dhcsr) = (self.control()?, 0);
+        let outcome = limit.on(control.fpu_registers(&mut dhcsr)).await;
+        if dhcsr != 0 {
+            self.board.probe.take_in_words(&[(DHCSR, dhcsr)]);
+        }
+        match outcome {
+            Ok(named) => stop.registers.special.extend(named),
+            Err(failure) if failure.kind == ErrorKind::Cancelled => return Err(failure),
+            Err(_) => {}
+        }
+        Ok(())
     }
 
     /// The instructions that start in `code`.
