@@ -26,8 +26,10 @@ fn a_stop_has_the_fpu_once_it_is_in_use_and_a_watch_names_the_store() {
             result.has("/fpu_registers/S31", Value::Null).has("/call_stack/0/arguments/value", 1.5);
         }
         // The first is the last that its function does.
-        for (name, function) in [("level", "store"), ("sink", "keeps_floats")] {
-            let stop = board.until(json!({"watch": name})).verified();
+        for (name, member, function) in
+            [("level", "", "store"), ("sink", "", "keeps_floats"), ("copy", ".words[2]", "variable")]
+        {
+            let stop = board.until(json!({"watch": format!("{name}{member}")})).verified();
             stop.has("/written_at/function", function).has("/written_at/line", line(name));
         }
     }

@@ -5,6 +5,7 @@
 
 volatile float level;
 volatile uint32_t rounds, sink;
+struct { uint32_t words[4]; } original, copy;
 
 APART float scale(float value, float by)
 {
@@ -38,6 +39,7 @@ APART void variable(uint32_t count)
     some[0] = rounds;
     large(some[0]);
     some[0] = 0;
+    copy = original; /* @copy */
 }
 
 int main(void)

@@ -49,7 +49,8 @@ fn function_at(elf: &[u8], address: u32) -> Vec<(Instruction, bool)> {
     let (pieces, mut block) = (excerpt.pieces.iter().filter(|piece| piece.kind == PieceKind::Instruction), 0_u32);
     let decoded = pieces.filter_map(|piece| {
         let mut instruction = Instruction::at(piece.span.start, &code)?;
-        instruction.op = float_store(word_of(&code(piece.span)?)).map_or(instruction.op, Op::Store);
+        let bits = word_of(&code(piece.span)?);
+        instruction.op = float_store(bits).or_else(|| multiple_store(bits)).map_or(instruction.op, Op::Store);
         let in_block = block > 0;
         block = if let Op::IfThen(state) = instruction.op { block_length(state) } else { block.saturating_sub(1) };
         Some((instruction, in_block))
@@ -71,6 +72,23 @@ fn float_store(code: u32) -> Option<Transfer> {
         base: Operand::Register((code & 0xF) as u8),
         offset: Operand::Number(if code >> 7 & 1 == 1 { offset } else { offset.wrapping_neg() }),
         indexing: Indexing::Offset,
+    })
+}
+
+/// STM, by which structures are copied.
+fn multiple_store(code: u32) -> Option<Transfer> {
+    let (base, list, moves_base) = match code {
+        _ if code & 0xF800 == 0xC000 => (code >> 8 & 7, code & 0xFF, true),
+        _ if code & 0xFFD0 == 0xE880 => (code & 0xF, code >> 16, code >> 5 & 1 == 1),
+        _ => return None,
+    };
+    Some(Transfer {
+        registers: (0..16).filter(|number| list >> number & 1 == 1).collect(),
+        size: 4,
+        is_signed: false,
+        base: Operand::Register(base as u8),
+        offset: Operand::Number(if moves_base { 4 * list.count_ones() } else { 0 }),
+        indexing: if moves_base { Indexing::After } else { Indexing::Offset },
     })
 }
 
