@@ -24,10 +24,6 @@ pub struct OpenOcd {
 }
 
 impl Rig {
-    pub fn for_openocd(models: &[&str], quirks: &[&str]) -> Rig {
-        Rig::start_with(models, quirks, &["--engine", "openocd"])
-    }
-
     /// The program is put in place through the back door.
     pub fn running_for_openocd(model: &str, firmware: Firmware) -> Rig {
         let rig = Rig::for_openocd(&[model], &[]);

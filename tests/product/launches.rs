@@ -21,7 +21,7 @@ fn each_tool_takes_a_known_number_of_launches() {
         // To identify it, to look, to take PC samples, and to read the code that they fall in.
         ("board_state", json!({}), 4),
         ("flash_firmware", json!({"image_path": elf}), 4),
-        ("flash_firmware", json!({"image_path": elf}), 3),
+        ("flash_firmware", json!({"image_path": elf}), 2),
         ("reset_target", json!({"expect": READY}), 4),
         ("verify_firmware", json!({"image_path": elf}), 1),
         ("read_memory", json!({"address": FLASH}), 1),
