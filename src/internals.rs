@@ -65,7 +65,7 @@ pub mod settings {
 }
 
 pub mod stack {
-    pub use crate::program::stack::{Memory, Registers, Unwinder};
+    pub use crate::program::stack::{Memory, Namer, Registers, Unwinder};
 }
 
 pub mod svd {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::{NVIC_IPR0, SHPR3};
 use crate::base::hex;
 
 /// An exception number, as IPSR and ICSR hold it.
@@ -25,6 +26,14 @@ impl Exception {
 
     pub fn irq(self) -> Option<u32> {
         self.0.checked_sub(16)
+    }
+
+    /// The byte of NVIC_IPR or SHPR that holds its priority. That of NMI and HardFault is fixed.
+    pub fn priority_at(self) -> Option<u32> {
+        match self.irq() {
+            Some(irq) => Some(NVIC_IPR0 + irq),
+            None => self.0.checked_sub(4).map(|index| SHPR3 - 8 + index),
+        }
     }
 
     pub fn is_fault(self) -> bool {

@@ -10,7 +10,7 @@ use crate::base::{ErrorKind, Failure, Span, hex, word_of};
 use crate::cortexm::{CoreState, Exception, SEMIHOSTING_CALL};
 use crate::program::code::Excerpt;
 use crate::program::stack::{End, ExcReturn, FRAMES_SHOWN, Fault, Place};
-use crate::reports::{FaultReport, HaltReport, Hex, StartReport, registers};
+use crate::reports::{FaultReport, HaltReport, Hex, StartReport, brief_place, registers};
 use crate::session::{Look, Readable, Session, decoder};
 use crate::verify::{self, Verdict};
 
@@ -38,6 +38,20 @@ pub fn diagnosis_in(look: &Look, handler: Option<Exception>) -> String {
         (None, Some(cause)) => format!("No fault is active. The bits are of an earlier one: {cause}."),
         (None, None) => "No fault is active.".to_owned(),
     }
+}
+
+/// The fault with its places, in one sentence.
+pub fn finding(look: &Look, FaultReport { place, .. }: &FaultReport) -> String {
+    let mut sentence = diagnosis(look).trim_end_matches('.').to_owned();
+    let first = Some(&place.faulting_function).filter(|first| first.contains_key("function"));
+    sentence.extend(first.map(|first| format!(", in {}", brief_place(first))));
+    let second = match place.locked_up_at.get("in_or_under").and_then(|name| name.as_str()) {
+        Some(handler) => Some(format!("or under {handler}")),
+        None => Some(&place.locked_up_at).filter(|second| !second.is_empty()).map(brief_place),
+    };
+    let joint = if first.is_some() { "; its handler then faulted too, in" } else { "; it locked up in" };
+    sentence.extend(second.map(|second| format!("{joint} {second}")));
+    sentence + "."
 }
 
 /// What to say if the instruction at `pc` is a semihosting call.
@@ -128,7 +142,10 @@ pub async fn after_start(source: &mut Inspector, verdict: Verdict, report: &mut 
             found.place.semihosting = semihosting(&program, stopped.snapshot.registers.pc());
             return Ok(Some((found, stopped.verdict)));
         }
-        locate(&session, source, seen).await.map(Some)
+        let look = seen.look.clone();
+        let (found, claim) = locate(&session, source, seen).await?;
+        report.finding = Some(finding(&look, &found));
+        Ok::<_, Failure>(Some((found, claim)))
     };
     match located.await {
         Ok(Some((found, claim))) => {
@@ -158,8 +175,9 @@ fn describe(scene: &HaltedView<'_>) -> (FaultReport, Option<Fault>, End) {
         *(if is_locked { &mut report.place.locked_up_at } else { &mut report.frame.handler_at }) =
             frame.place.to_json();
     }
-    let fault = unwinder.fault(&whole, look.faults, scene.initial_sp);
-    if let Some(fault) = &fault {
+    let mut fault = unwinder.fault(&whole, look.faults, scene.initial_sp);
+    if let Some(fault) = &mut fault {
+        scene.namer().explain(fault, look.faults, scene.initial_sp);
         describe_frame(fault, scene, &mut report);
     } else {
         report.place.stack = innermost.map(|_| scene.report_of(&whole)).unwrap_or_default();
@@ -167,7 +185,8 @@ fn describe(scene: &HaltedView<'_>) -> (FaultReport, Option<Fault>, End) {
         let is_process = registers.lr().and_then(ExcReturn::from_lr).is_some_and(ExcReturn::on_process_stack);
         let sp = if is_process { registers.psp } else { registers.sp() };
         let overflow = sp.and_then(|sp| unwinder.overflow(sp, is_process, look.faults, scene.initial_sp));
-        report.place.notes = overflow.into_iter().collect();
+        let causes = sp.map(|sp| scene.namer().overflow_causes(sp, is_process, look.faults, scene.initial_sp));
+        report.place.notes = overflow.into_iter().chain(causes.into_iter().flatten()).collect();
     }
     (report, fault, whole.end)
 }
@@ -182,6 +201,7 @@ fn describe_frame(fault: &Fault, scene: &HaltedView<'_>, report: &mut FaultRepor
     let stacked = &top.registers;
     let saved = [("R0", 0), ("R1", 1), ("R2", 2), ("R3", 3), ("R12", 12), ("LR", 14), ("PC", 15)];
     let saved = saved.into_iter().filter_map(|(name, number)| Some((name, stacked.core[number]?)));
+    shown.frame_points_to = scene.namer().of_registers(saved.clone().filter(|(name, _)| name.starts_with('R')));
     shown.frame = registers(saved.chain(stacked.xpsr.map(|xpsr| ("XPSR", xpsr))));
     (shown.faulting_pc, shown.stacked_lr) = (Some(Hex(top.place.address)), stacked.lr().map(Hex));
     if unwinder.names().is_some() {

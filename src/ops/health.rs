@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::faults;
 use super::inspect::halt::IdentifiedLook;
 use super::inspect::loops::{self, LoopFinding};
 use super::inspect::{Inspector, Naming, Program, Source, in_background, standstill};
+use super::{clues, faults};
 use crate::base::{ErrorKind, Failure, ProbeSerial};
-use crate::cortexm::CoreState;
-use crate::program::health::{Condition, Glance};
+use crate::cortexm::{CoreState, PRIVATE_BUS};
+use crate::program::health::{Awaited, Condition, Glance, Stuck};
 use crate::reports::{HaltReport, StackReport, report};
 use crate::session::{Board, Look, Reach, Readable, Session, identify, look};
 use crate::verify::{self, Verdict, Wording};
@@ -31,15 +31,24 @@ pub struct Located {
 /// This may parse an SVD file, for the name of an interrupt.
 pub async fn verdict(
     session: &Session,
-    inspector: &Inspector<impl Readable>,
+    inspector: &mut Inspector<impl Readable>,
     condition: Condition,
+    program: Option<&Program>,
 ) -> Result<Verdict, Failure> {
+    let clue = clues::about(inspector, &condition, program).await?;
     let (chip, id, install) = (inspector.chip().clone(), inspector.part().id, session.host.install().ok());
     in_background(move || {
         let is_unmodelled = &|address| install.as_ref().is_some_and(|install| install.engines.bench_lacks(id, address));
-        Ok(verify::getting_on(&condition, &Wording { exception: &|it| chip.exception_name(it), is_unmodelled }))
+        Ok(verify::getting_on(&condition, &Wording { exception: &|it| chip.exception_name(it), is_unmodelled, clue }))
     })
     .await
+}
+
+/// Whether it waits for a peripheral that a virtual board lacks.
+pub fn waits_on_the_bench(session: &Session, inspector: &Inspector<impl Readable>, stuck: &Stuck) -> bool {
+    let Some(Awaited::Flag(flag)) = &stuck.awaited else { return false };
+    let id = inspector.part().id;
+    flag.address < PRIVATE_BUS && session.host.install().is_ok_and(|it| it.engines.bench_lacks(id, flag.address))
 }
 
 /// A dead end that the PC samples of `look` show. Nothing is halted.
@@ -51,7 +60,7 @@ pub async fn dead_end(
     let program = if program.is_some() { program } else { loops::program_at(inspector, look).await? };
     let Some(end) = loops::find(inspector, look, program.as_ref()).await?.dead_end else { return Ok(None) };
     let session = inspector.target.probe.session.clone();
-    Ok(match verdict(&session, inspector, Condition::DeadEnd(end.into())).await? {
+    Ok(match verdict(&session, inspector, Condition::DeadEnd(end.into()), program.as_deref()).await? {
         Verdict::Failed(failure) => Some(failure),
         _ => None,
     })
@@ -75,7 +84,7 @@ pub async fn locate_dead_end(
     let halt = standstill(source, &look, program).await?;
     let (found, stack) = halt.found;
     let Some(end) = found.dead_end.filter(|end| end.exit_code != Some(0)) else { return Ok(None) };
-    let said = verdict(session, source, Condition::DeadEnd(end.into())).await?;
+    let said = verdict(session, source, Condition::DeadEnd(end.into()), seen.program.as_deref()).await?;
     let trouble = if let Verdict::Failed(trouble) = said { Some(trouble) } else { None };
     Ok(Some(Located {
         trouble,
@@ -124,7 +133,7 @@ pub async fn explain_silence_at(
         Ok(Some(trouble)) => {
             let message = format!("the text did not come: {}", trouble.message);
             Ok(Failure { message, ..trouble }
-                .next("Call locate_fault with elf_path, for the line and the call stack.")
+                .next("Call diagnose or locate_fault with elf_path, for the line and the call stack.")
                 .into())
         }
         Err(failure) if failure.kind == ErrorKind::Cancelled => Err(failure),

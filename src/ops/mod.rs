@@ -1,5 +1,7 @@
 //! The jobs that tools are made of. Each gets observations from a board and has `verify` judge them.
 
+pub mod clues;
+pub mod diagnose;
 pub mod faults;
 pub mod flash;
 pub mod health;

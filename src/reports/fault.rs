@@ -4,10 +4,8 @@ use serde_json::{Map, Value};
 
 use super::{Hex, registers, report};
 use crate::cortexm::CoreState;
-use crate::program::stack::{CallStack, FRAMES_SHOWN, Memory};
-use crate::program::variables::DebugInfo;
+use crate::program::stack::{CallStack, FRAMES_SHOWN, Namer, Place};
 use crate::session::Snapshot;
-use crate::svd::RegisterMap;
 
 report! {
     pub struct StackReport {
@@ -21,11 +19,32 @@ report! {
 }
 
 impl StackReport {
-    pub fn of(stack: &CallStack, names: Option<&DebugInfo>, chip: &RegisterMap, memory: &Memory) -> Self {
-        let frames = stack.frames.iter().take(FRAMES_SHOWN).map(|frame| frame.to_json(names, chip, memory));
+    pub fn of(stack: &CallStack, namer: &Namer<'_>) -> Self {
+        let frames = stack.frames.iter().take(FRAMES_SHOWN).map(|frame| frame.to_json(namer));
         let cut = stack.why_cut();
         Self { call_stack: frames.collect(), call_stack_cut: cut.is_some(), call_stack_cut_because: cut }
     }
+
+    /// A line a frame, with no variables. A frame that repeats is counted.
+    pub fn brief(&self) -> Vec<String> {
+        let line = |frame: &Value| {
+            let by = frame["interrupted_by"].as_str().map(|name| format!(", interrupted by {name}"));
+            frame.as_object().map(brief_place).unwrap_or_default() + &by.unwrap_or_default()
+        };
+        let lines: Vec<String> = self.call_stack.iter().map(line).collect();
+        let counted = lines.chunk_by(|a, b| a == b).map(|same| match same.len() {
+            1 => same[0].clone(),
+            times => format!("{}, {times} times", same[0]),
+        });
+        counted.chain((self.call_stack_cut && !lines.is_empty()).then(|| "...".into())).collect()
+    }
+}
+
+/// The fields of a place, as a sentence gives them.
+pub fn brief_place(fields: &Map<String, Value>) -> String {
+    let text = |name: &str| fields.get(name)?.as_str().map(str::to_owned);
+    let line = fields.get("line").and_then(Value::as_u64).and_then(|line| line.try_into().ok());
+    Place { address: 0, function: text("function").or_else(|| text("address")), file: text("file"), line }.brief()
 }
 
 report! {
@@ -36,6 +55,8 @@ report! {
         lockup_note: Option<&'static str>,
         /// The core's registers, by name.
         registers: Map<String, Value>,
+        /// What each register that holds a known address points to.
+        registers_point_to: Map<String, Value>,
     }
 }
 
@@ -49,6 +70,7 @@ impl HaltReport {
             lockup_note: has_ended_lockup
                 .then_some("The halt ended the lockup until the core was resumed. Nothing was reset."),
             registers: registers(snapshot.registers.named()),
+            registers_point_to: Map::new(),
         }
     }
 }
@@ -85,6 +107,8 @@ report! {
         fp_frame: bool,
         /// The registers in the frame.
         frame: Map<String, Value>,
+        /// What those that hold a known address point to.
+        frame_points_to: Map<String, Value>,
         /// The PC in the frame.
         faulting_pc: Option<Hex>,
         /// The LR in the frame.

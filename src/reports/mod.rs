@@ -14,7 +14,7 @@ mod text;
 
 pub use common::{Common, InterruptedWrite};
 pub use core::{CoreReport, DumpOrigin, IN_FLASH_LOADER, LiveReport, registers};
-pub use fault::{FaultPlace, FaultReport, HaltReport, StackReport};
+pub use fault::{FaultPlace, FaultReport, HaltReport, StackReport, brief_place};
 pub use field::{Described, Field, Hex, Nested, Picture, Sheet, field_name};
 pub use flash::{FlashChange, LostNeighbours, Placement, ranges};
 pub use memory::{RegisterOrigin, RegisterValue, VariableOrigin};

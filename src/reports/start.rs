@@ -25,6 +25,8 @@ report! {
         control_passed_to: Option<Hex>,
         /// The core was halted for a moment, to see where it waits.
         halt_note: Option<&'static str>,
+        /// The fault with its line, as the first finding of `diagnose` has it.
+        finding: Option<String>,
         fault: FaultPlace,
         /// Why the place of the fault may be wrong.
         location_in_doubt: Option<String>,

@@ -49,11 +49,15 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
             true => "The lockup lost the PC. The frames after the handler's were found by searching the stack.",
             false => "The lockup lost the PC, so the first frame has no line.",
         };
-        Some((scene.report_of(&stack), scene.has_lost_pc().then_some(note)))
+        Some((
+            scene.report_of(&stack),
+            scene.has_lost_pc().then_some(note),
+            scene.namer().of_registers(scene.core.named()),
+        ))
     };
     let stopped = halt::stopped(&mut source, seen, call_stack).await?;
     report.halt = HaltReport::of(&stopped.snapshot);
     report.in_exception = source.exception_name(Exception::active(stopped.snapshot.registers.xpsr)).await?;
-    (report.stack, report.call_stack_note) = stopped.found.unwrap_or_default();
+    (report.stack, report.call_stack_note, report.halt.registers_point_to) = stopped.found.unwrap_or_default();
     Ok(stopped.verdict)
 }

@@ -1,11 +1,16 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use super::prelude::*;
 use super::shared::{BoardArgs, load_elf};
 use crate::base::{check_unambiguous, hex, parse_address, pattern};
-use crate::ops::inspect::{Naming, in_background};
+use crate::ops::inspect::{Naming, Program, in_background};
 use crate::program::code::{self, Excerpt, Piece, PieceKind, Place};
+use crate::program::stack::{Memory, Namer};
 use crate::reports::Hex;
 use crate::session::decoder::{self, Decoded};
 use crate::session::{ImageReads, Readable};
+use crate::svd::RegisterMap;
 
 pub const TOOL: Tool = Tool {
     name: "disassemble",
@@ -61,7 +66,9 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
     let decoded = decoder::decode(session, program.image.elf().unwrap_or_default(), &excerpt).await?;
 
     (report.function, report.at) = (excerpt.function.as_ref().map(|function| function.name()), Some(Hex(excerpt.at)));
-    report.instructions = rows(&excerpt, &decoded, &places, parse_address(&args.location).map(|_| excerpt.at));
+    let marked = parse_address(&args.location).map(|_| excerpt.at);
+    let literals = literal_names(&program, &excerpt, Arc::default()).await?;
+    report.instructions = rows(&excerpt, &decoded, &places, &literals, marked);
     (report.cut, report.cut_note) = (excerpt.cut_before || excerpt.cut_after, cut_note(&excerpt));
     report.data_note =
         excerpt.unmarked.then_some("The ELF does not mark data in its code, so a table may be shown as instructions.");
@@ -70,6 +77,9 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
     }
 
     let mut inspector = args.board.inspect(session, None, Naming::USUAL).await?;
+    // Only the chip tells which register an address is.
+    let literals = literal_names(&program, &excerpt, inspector.chip().clone()).await?;
+    report.instructions = rows(&excerpt, &decoded, &places, &literals, marked);
     let blocks = inspector.clear(&[excerpt.span]).await.map_err(|refusal| {
         refusal.next("Leave out probe_serial: this code is linked where a read could change the target.")
     })?;
@@ -83,7 +93,29 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
     Ok(verdict)
 }
 
-fn rows(excerpt: &Excerpt, decoded: &Decoded, places: &[Place], marked: Option<u32>) -> Vec<String> {
+/// By their values.
+type Literals = BTreeMap<u32, String>;
+
+async fn literal_names(program: &Arc<Program>, excerpt: &Excerpt, chip: Arc<RegisterMap>) -> Result<Literals, Failure> {
+    let value = |piece: &Piece| if let PieceKind::Data(value) = piece.kind { Some(value) } else { None };
+    let words: Vec<u32> = excerpt.pieces.iter().filter(|piece| piece.span.len == 4).filter_map(value).collect();
+    let program = program.clone();
+    in_background(move || {
+        // A listing is of use without them.
+        let (unwinder, memory) = (program.unwinder().unwrap_or_default(), Memory::default());
+        let namer = Namer::new(&unwinder, &chip, &memory);
+        Ok(words.into_iter().filter_map(|word| Some((word, namer.literal(word)?))).collect())
+    })
+    .await
+}
+
+fn rows(
+    excerpt: &Excerpt,
+    decoded: &Decoded,
+    places: &[Place],
+    literals: &Literals,
+    marked: Option<u32>,
+) -> Vec<String> {
     let (name, mut earlier) = (excerpt.function.as_ref().map(|function| function.name()), None);
     let row = |(piece, place): (&Piece, &Place)| {
         let mark = if marked.is_some_and(|at| piece.span.contains(at)) { "=> " } else { "" };
@@ -93,8 +125,8 @@ fn rows(excerpt: &Excerpt, decoded: &Decoded, places: &[Place], marked: Option<u
         let row =
             format!("{mark}{} {}", hex(piece.span.start), own.map_or(text.clone(), |own| text.replace(&own[0], "")));
         // A literal takes the line of whatever came before it, which has nothing to do with it.
-        if piece.kind != PieceKind::Instruction {
-            return row;
+        if let PieceKind::Data(value) = piece.kind {
+            return literals.get(&value).map_or(row.clone(), |name| format!("{row} <{name}>"));
         }
         match what_changes(earlier.replace(place.clone()).as_ref(), place) {
             changes if changes.is_empty() => row,

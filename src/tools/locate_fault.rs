@@ -2,7 +2,7 @@ use serde_json::{Map, Value};
 
 use super::prelude::*;
 use super::shared::{SourceArgs, SourceReport, load_elf_if_given};
-use crate::base::Detail;
+use crate::base::{Detail, sentence};
 use crate::ops::inspect::{Naming, halt};
 use crate::ops::{faults, health};
 use crate::reports::FaultReport;
@@ -59,8 +59,7 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
 }
 
 fn report_dead_end(trouble: Failure, report: &mut Report) {
-    let mut letters = trouble.message.chars();
-    report.diagnosis = letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect();
+    report.diagnosis = sentence(&trouble.message);
     report.trouble_kind = Some(trouble.kind);
     for detail in trouble.details {
         match detail {

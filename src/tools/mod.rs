@@ -6,6 +6,7 @@ mod capture_console;
 mod capture_rtt;
 mod capture_swo;
 mod core_registers;
+mod diagnose;
 mod disassemble;
 mod erase_flash;
 mod flash_firmware;
@@ -59,6 +60,7 @@ pub const TOOLS: &[&Tool] = &[
     &flash_firmware::TOOL,
     &verify_firmware::TOOL,
     &reset_target::TOOL,
+    &diagnose::TOOL,
     &capture_console::TOOL,
     &capture_rtt::TOOL,
     &capture_swo::TOOL,

@@ -45,6 +45,8 @@ report! {
         variable: VariableOrigin,
         /// The variable, decoded by its type, or the whole register in hex.
         value: Option<Value>,
+        /// What each pointer in the variable points to, with the text of a `char *`.
+        points_to: Map<String, Value>,
         /// The variable, if the target was not seen to run this ELF.
         decoded_with_this_elf: Option<Value>,
         /// A range of memory: each address with its word.
@@ -173,6 +175,10 @@ async fn read_variable(
             continue;
         }
         report_value(session, &variable, &readout, &identity, report);
+        if identity.is_verified() {
+            let value = variable.decode(readout.bytes(span).unwrap_or_default());
+            report.points_to = source.pointees(variable.path(), value).await?;
+        }
         let verdict = identity.and(source.believes(&readout, &spans));
         return Ok(match in_place {
             true => verdict,

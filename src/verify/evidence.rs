@@ -84,6 +84,10 @@ pub(super) enum Fact {
     PrintedAfterStart(Matched),
     GettingOn(Activity),
     AllClear(Duration),
+    NothingAmiss,
+    NoProgress,
+    InBootRom(u32),
+    Resets(usize),
     KeptDebuggerOut,
     Samples(usize),
     SampledAddresses(usize),
@@ -203,6 +207,10 @@ impl fmt::Display for Fact {
                     watched.as_secs_f64()
                 )
             }
+            Self::NothingAmiss => write!(out, "no fault, dead end or reset seen"),
+            Self::NoProgress => write!(out, "repeated readings showed no progress"),
+            Self::InBootRom(pc) => write!(out, "the PC sample {} is in the boot ROM", hex(*pc)),
+            Self::Resets(count) => write!(out, "{count} readings each showed a new reset, none of them ours"),
             Self::KeptDebuggerOut => write!(out, "the program then kept the debugger out, so its core was not seen"),
             Self::Samples(count) => write!(out, "{count} sample(s) read over a sound link, with no reset seen"),
             Self::SampledAddresses(count) => {

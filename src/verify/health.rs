@@ -5,14 +5,21 @@ use serde_json::{Map, Value};
 use super::{Fact, Verdict, verified};
 use crate::base::{Detail, ErrorKind, Failure, hex};
 use crate::cortexm::{DWT_CYCCNT, Exception, PRIVATE_BUS};
-use crate::program::health::{Awaited, Condition, DeadEnd, Stuck};
+use crate::devicedb::Part;
+use crate::program::health::{Activity, Awaited, Condition, DeadEnd, Stuck};
 use crate::program::stack::Place;
+use crate::session::Look;
+use crate::session::ledger::Window;
+
+pub const OWN_TABLE_STEP: &str = "Have the program set SCB->VTOR to its own table, or its interrupts go to another's.";
 
 /// What only the chip's files can tell.
 pub struct Wording<'a> {
     pub exception: &'a dyn Fn(Exception) -> String,
     /// Whether the board is a virtual one with no model of the register at an address.
     pub is_unmodelled: &'a dyn Fn(u32) -> bool,
+    /// What its registers add.
+    pub clue: Option<String>,
 }
 
 pub fn getting_on(condition: &Condition, wording: &Wording<'_>) -> Verdict {
@@ -30,6 +37,32 @@ pub fn getting_on(condition: &Condition, wording: &Wording<'_>) -> Verdict {
 /// The claim that a halt found the program in a dead end. `reading` is that about its registers and stack.
 pub fn dead_end_found(reading: Verdict) -> Verdict {
     reading.and(verified(Fact::EndlessLoop))
+}
+
+/// The claim that a program which `looks` have watched gets on.
+pub fn seen_healthy(activity: &Activity, looks: &[Look]) -> Verdict {
+    verified(Fact::GettingOn(activity.clone())).and(verified(Fact::NothingAmiss)).during(window_of(looks))
+}
+
+/// The claim that it was found in a dead end, or not to get on.
+pub fn came_to_rest(condition: &Condition, looks: &[Look]) -> Verdict {
+    match condition {
+        Condition::DeadEnd(_) => verified(Fact::EndlessLoop),
+        Condition::Stuck(_) => verified(Fact::NoProgress),
+        Condition::GettingOn(_) | Condition::Nameless(_) => Verdict::unverified("it may get on", "Call again."),
+    }
+    .during(window_of(looks))
+}
+
+pub fn in_boot_rom(look: &Look, part: &Part) -> Verdict {
+    match look.pc_samples.iter().find(|&&pc| part.is_boot_rom(pc)) {
+        Some(&pc) => verified(Fact::InBootRom(pc)).during(look.during),
+        None => Verdict::unverified("no PC sample was in the boot ROM", "Call again."),
+    }
+}
+
+fn window_of(looks: &[Look]) -> Option<Window> {
+    looks.iter().map(|look| look.during).fold(None, Window::around)
 }
 
 fn dead_end(end: &DeadEnd, wording: &Wording<'_>) -> Failure {
@@ -56,6 +89,7 @@ fn dead_end(end: &DeadEnd, wording: &Wording<'_>) -> Failure {
     message
         .extend(exception.filter(|_| end.task.is_none()).map(|exception| format!(", in the handler of {exception}")));
     message.extend(end.text.as_ref().map(|text| format!(": the assertion {text:?} failed")));
+    message.extend(wording.clue.as_ref().map(|clue| format!("; {clue}")));
     let step = match (&end.place.function, end.callers.first()) {
         (None, _) => "Give the ELF in place of this file, or to locate_fault, for the function and the line.",
         (Some(_), None) if end.is_named => "Call locate_fault with elf_path, for the line that called it.",
@@ -115,7 +149,8 @@ fn waiting(stuck: &Stuck, wording: &Wording<'_>) -> Verdict {
     because.extend(stuck.handler.map(|it| format!("; the core was in the handler of {} at every reading", name(it))));
     because.extend(stuck.held_back.map(|it| format!("; {} is pending and never taken", name(it))));
     because.extend(stuck.is_masked.then_some("; interrupts are masked"));
+    because.extend(wording.clue.as_ref().map(|clue| format!("; {clue}")));
     let Some((vtor, own)) = stuck.other_vectors else { return Verdict::unverified(because, step) };
     because += &format!("; VTOR is {}, not this program's table at {}", hex(vtor), hex(own));
-    Verdict::unverified(because, "Have the program set SCB->VTOR to its own table, or its interrupts go to another's.")
+    Verdict::unverified(because, OWN_TABLE_STEP)
 }

@@ -72,7 +72,10 @@ pub fn in_use(
             BOOTLOADER_STEP,
         ),
         false if active_reset.is_none() => not_shown(format!("the vector table at VTOR, {vtor}, could not be read")),
-        false => not_shown(format!("VTOR is {vtor}, where the vector table is not this program's")),
+        false => Verdict::unverified(
+            format!("the target holds this ELF, but VTOR is {vtor}, where the vector table is not this program's"),
+            "Call diagnose: either this program has not set SCB->VTOR, or another one runs.",
+        ),
     }
 }
 

@@ -29,11 +29,11 @@ pub use crash::crash;
 pub use dump::{despite_halt, dump_is_of, dump_words, dump_written, one_halt};
 pub use evidence::{Evidence, Expected, Wire};
 pub use fault::{fault_located, fault_status, stood_still};
-pub use health::{Wording, dead_end_found, getting_on};
+pub use health::{OWN_TABLE_STEP, Wording, came_to_rest, dead_end_found, getting_on, in_boot_rom, seen_healthy};
 pub use identity::{halted_outside, in_use, needs_reset_vector, other_layout, unrefuted, witnessed};
 pub use memory::{Difference, holds, words};
 pub use reply::replied;
-pub use resets::second_reset;
+pub use resets::{RESET_STEP, Resets, resets_again, second_reset};
 pub use rtt::{rtt_received, rtt_replied};
 pub use runs::{Aftermath, has_printed, image_runs, keeps_running, loaded_address, samples_inside, upset};
 pub use sampling::{SampleCheck, Upset, has_addresses};
@@ -42,7 +42,8 @@ pub use stop::{StopClaim, mishap, never_held, out_of_time, restarted, stopped};
 pub use store::{doubts_before, stored, was_padded};
 pub use swo::{is_swo_garbled, swo_received};
 pub use target::{
-    OTHER_WRITER_STEP, changed_before_start, identified, listed, option_bytes, power_cycled, released, was_reset,
+    BOOTLOADER_STEP, OTHER_WRITER_STEP, changed_before_start, identified, listed, option_bytes, power_cycled, released,
+    was_reset,
 };
 pub use tasks::tasks_agree;
 

@@ -1,12 +1,48 @@
 //! Whether a program was reset again after we started it. No sign of it is not proof of none.
 
-use super::Verdict;
+use std::time::Duration;
+
 use super::console::is_readable;
+use super::{Fact, Verdict, verified};
 use crate::base::{ErrorKind, Failure, pattern};
 use crate::devicedb::Part;
 use crate::session::Marker;
 use crate::session::ledger::{Break, Continuity, Gap, Ledger, Sign};
 use crate::session::watch::{FirstLook, Origin, Watched};
+
+pub const RESET_STEP: &str = "Look for a watchdog that is not fed, or a handler that resets.";
+
+/// The resets that followed a first one.
+pub struct Resets {
+    /// When each was noticed.
+    pub times: Vec<Duration>,
+    /// A reading with no reset lay between any two.
+    pub is_resolved: bool,
+    pub watched: Duration,
+    /// Those in the RCC's flags that a program can bring about.
+    pub causes: Vec<&'static str>,
+}
+
+/// What they amount to, and the claim that the target resets over and over.
+pub fn resets_again(Resets { times, is_resolved, watched, causes }: &Resets) -> (String, Verdict) {
+    let cause = match causes[..] {
+        [] => "the RCC's flags name no watchdog and no software reset, unless the program clears them".to_owned(),
+        [cause] => format!("the RCC's flags show {cause}"),
+        _ => format!("the RCC's flags, which pile up, show {}", causes.join(" and ")),
+    };
+    let period = match times[..] {
+        [] => {
+            let finding = format!("the target was reset once, and not again in {} s: {cause}", watched.as_secs());
+            return (finding, Verdict::unverified("one reset is not yet a loop", "Call again."));
+        }
+        [only] => format!("likely about every {} ms", only.as_millis()),
+        [first, .., last] => {
+            let mean = (last - first).as_millis() / (times.len() as u128 - 1);
+            format!("{} every {mean} ms", if *is_resolved { "about" } else { "at least once" })
+        }
+    };
+    (format!("the target resets over and over, {period}: {cause}"), verified(Fact::Resets(times.len() + 1)))
+}
 
 /// `None` if no reset was seen, and nothing suggests one.
 pub fn second_reset(watched: &Watched, part: &Part, ledger: &Ledger) -> Option<Verdict> {
@@ -58,7 +94,7 @@ pub(super) fn by_signs(since_start: Continuity, first_look: FirstLook, ledger: &
 
 fn failed(sign: String) -> Verdict {
     Failure::new(ErrorKind::ResetLoop, format!("the target was reset again after the start: {sign}"))
-        .next("Look for a watchdog that is not fed, or a handler that resets.")
+        .next(RESET_STEP)
         .into()
 }
 

@@ -93,7 +93,7 @@ pub fn changed_before_start(image: &Image, restart: &Restart) -> Option<Verdict>
 
 pub const OTHER_WRITER_STEP: &str = "Look for another program that writes to this board, or for firmware that writes its own image. Then call verify_firmware.";
 
-pub(super) const BOOTLOADER_STEP: &str =
+pub const BOOTLOADER_STEP: &str =
     "Check BOOT0 and the boot option bytes. A part that was powered up blank needs a power cycle to boot from flash.";
 
 pub fn released(probes: &[Released]) -> Verdict {

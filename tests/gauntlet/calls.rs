@@ -10,7 +10,7 @@ use crate::programs::{Behaviour, Program, Shelf};
 use crate::truth::Moment;
 
 /// Each tool with its weight, and about how many steps ST's tools take for it.
-pub const TOOLS: [(&str, u32, u32); 25] = [
+pub const TOOLS: [(&str, u32, u32); 26] = [
     ("list_probes", 3, 1),
     ("board_state", 6, 28),
     ("run_firmware", 5, 110),
@@ -27,6 +27,7 @@ pub const TOOLS: [(&str, u32, u32); 25] = [
     ("run_until", 4, 100),
     ("read_fault_status", 5, 20),
     ("locate_fault", 2, 25),
+    ("diagnose", 3, 120),
     ("core_registers", 5, 40),
     ("disassemble", 2, 20),
     ("list_tasks", 0, 70),
@@ -279,6 +280,7 @@ impl<'a> Scene<'a, '_> {
             "profile" => (json!({}), Some(program), is_right && is_moving),
             "list_tasks" => (json!({}), Some(program), is_right),
             "locate_fault" => (json!({}), Some(program), is_right && self.has_crashed()),
+            "diagnose" => (json!({}), optional, false),
             "core_registers" => (json!({}), optional, is_fit),
             "disassemble" => (json!({"location": "main"}), Some(program), is_right),
             "save_dump" => (json!({"dump_path": self.dump}), optional, is_fit),

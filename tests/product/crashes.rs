@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use stlink_witness::internals::cortexm::FaultRegisters;
 use stlink_witness::internals::reports::StackReport;
-use stlink_witness::internals::stack::{Memory, Registers, Unwinder};
+use stlink_witness::internals::stack::{Memory, Namer, Registers, Unwinder};
 use stlink_witness::internals::variables::DebugInfo;
 
 use crate::dumps::Offline;
@@ -306,7 +306,7 @@ fn any_stack_and_any_registers_give_an_end_and_only_true_callers() {
             Registers { core: [0; 16].map(|_| Some(word())), xpsr: Some(3), msp: None, psp: Some(word()) };
         registers.core[15] = Some(FLASH + (word() & 0x7FE));
         let stack = unwinder.unwind(&registers, &memory, 16);
-        assert!(StackReport::of(&stack, Some(&names), &Default::default(), &memory).call_stack.len() <= 8);
+        assert!(StackReport::of(&stack, &Namer::new(&unwinder, &Default::default(), &memory)).call_stack.len() <= 8);
         for pair in stack.frames.windows(2).filter(|pair| !pair[0].inlined && pair[1].interrupted.is_none()) {
             assert!(unwinder.follows_call(pair[1].place.address | 1), "{pair:?}");
         }

@@ -16,6 +16,7 @@ macro_rules! about_st {
     };
 }
 
+mod address_names;
 mod arguments;
 mod backup_archive;
 mod backups;
@@ -30,6 +31,7 @@ mod continuity;
 mod crashes;
 mod cube;
 mod dead_ends;
+mod diagnosis;
 mod disassembly;
 mod dumps;
 mod elf_builder;

@@ -97,6 +97,7 @@ pub struct Cube {
     has_banner: bool,
     has_tim6_timebase: bool,
     is_behind_loader: bool,
+    has_scenarios: bool,
 }
 
 impl Cube {
@@ -110,6 +111,7 @@ impl Cube {
             has_banner: false,
             has_tim6_timebase: matches!(program, Program::Freertos | Program::Threadx | Program::Full),
             is_behind_loader: false,
+            has_scenarios: false,
         })
     }
 
@@ -144,6 +146,11 @@ impl Cube {
     /// Links for `APPLICATION`, and sets VTOR to it.
     pub fn behind_loader(self) -> Self {
         Self { is_behind_loader: true, ..self }
+    }
+
+    /// Runs the one of `scenarios.c` that a test chooses, before its own loop or kernel.
+    pub fn scenarios(self) -> Self {
+        Self { has_scenarios: true, ..self }
     }
 
     pub fn origin(&self) -> u32 {
@@ -201,6 +208,9 @@ impl Cube {
         if self.has_tim6_timebase {
             add(own, "*.c", "stm32f4xx_hal_timebase_tim");
         }
+        if self.has_scenarios {
+            add(own, "*.c", "scenarios");
+        }
         match self.program {
             Program::Freertos | Program::Full => {
                 add(own, "*.c", "freertos");
@@ -233,6 +243,7 @@ impl Cube {
         let chosen = [
             (self.has_banner, format!("BANNER=\"{BANNER}\"")),
             (self.has_tim6_timebase, "TIMEBASE_TIM6".to_owned()),
+            (self.has_scenarios, "WITH_SCENARIOS".to_owned()),
             (self.has_freertos(), "USE_FREERTOS".to_owned()),
             (self.bug == Some(Bug::WrongCrystal), "HSE_VALUE=25000000U".to_owned()),
             (sets_vtor, "USER_VECT_TAB_ADDRESS".to_owned()),

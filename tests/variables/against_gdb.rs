@@ -107,7 +107,9 @@ impl Quiz<'_> {
             Scalar::Number(number) => self.ask(format!("{plain} + 0"), number),
             Scalar::Character(number) => self.ask(format!("output/u {expression}"), number),
             Scalar::Bool(value) => self.ask(plain, value),
-            Scalar::Pointer(address) => self.ask(format!("output/x {expression}"), format!("{address:#x}")),
+            Scalar::Pointer(address) | Scalar::TextPointer(address) => {
+                self.ask(format!("output/x {expression}"), format!("{address:#x}"))
+            }
             Scalar::Enum { number, .. } => {
                 let shown = scalar.to_string();
                 let name = shown.strip_suffix(&format!(" ({number})")).expect("a name and a number");

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use super::{Inspector, by_batch, may_be_ram};
 use crate::base::{ErrorKind, Failure, Span};
-use crate::cortexm::{CPUID, CoreState, Cpu, SHPR3};
+use crate::cortexm::{CPUID, CoreState, Cpu, NVIC_IPR0, SHPR3};
 use crate::effects::{self, ClearedRead};
 use crate::program::dump::{CoreRecord, Device, Dump, ImageRecord, Record, image_hash};
 use crate::program::image::{Run, Sparse, ram_in_use};
@@ -197,10 +197,13 @@ fn system_registers(cpu: Cpu) -> (Vec<Span>, Vec<Span>) {
     // The NVIC's enabled, pending and active interrupts.
     let nvic = |len| [0xE000_E100, 0xE000_E200, 0xE000_E300].map(|start| Span::new(start, len));
     if !cpu.is_mainline() {
-        return (vec![Span::new(CPUID, 0x18), Span::new(SHPR3 - 4, 12)], nvic(4)[..2].to_vec());
+        return (
+            vec![Span::new(CPUID, 0x18), Span::new(SHPR3 - 4, 12)],
+            [&nvic(4)[..2], &[Span::new(NVIC_IPR0, 32)]].concat(),
+        );
     }
-    // CPACR; MPU_TYPE and MPU_CTRL; SFSR and SFAR; FPCCR and FPCAR. A core that lacks one reads zero.
-    let others = [(0xE000_ED88, 4), (0xE000_ED90, 8), (0xE000_EDE4, 8), (0xE000_EF34, 8)];
+    // The interrupts' priorities; CPACR; MPU_TYPE and MPU_CTRL; SFSR and SFAR; FPCCR and FPCAR. A core that lacks one reads zero.
+    let others = [(NVIC_IPR0, 240), (0xE000_ED88, 4), (0xE000_ED90, 8), (0xE000_EDE4, 8), (0xE000_EF34, 8)];
     (vec![Span::new(CPUID, 0x40)], nvic(32).into_iter().chain(others.map(|(at, len)| Span::new(at, len))).collect())
 }
 

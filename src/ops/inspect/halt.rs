@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Inspector, Program, in_background};
+use super::{Inspector, Program, in_background, loops};
 use crate::base::{ErrorKind, Failure, Span};
 use crate::cortexm::{CoreRegisters, CoreState, Exception, FPCCR};
 use crate::effects;
-use crate::program::stack::{CallStack, FRAMES_SHOWN, Memory, Registers, Unwinder};
+use crate::program::stack::{CallStack, FRAMES_SHOWN, Memory, Namer, Registers, Unwinder};
 use crate::reports::StackReport;
 use crate::session::{Look, Readable, Readout, Snapshot};
 use crate::svd::RegisterMap;
@@ -42,7 +42,18 @@ impl HaltedView<'_> {
     }
 
     pub fn report_of(&self, stack: &CallStack) -> StackReport {
-        StackReport::of(stack, self.unwinder.names(), self.chip, self.memory)
+        StackReport::of(stack, &self.namer())
+    }
+
+    pub fn namer(&self) -> Namer<'_> {
+        Namer::new(&self.unwinder, self.chip, self.memory).with_stacks(self.registers)
+    }
+
+    /// What shows that the stack in use has run over, in a core that has not faulted.
+    pub(super) fn overflow(&self) -> Vec<String> {
+        let (sp, is_process) = (self.core.sp(), self.core.sp() != self.core.msp);
+        let of_main = self.unwinder.overflow(sp, is_process, None, self.initial_sp);
+        of_main.into_iter().chain(self.namer().overflow_causes(sp, is_process, None, self.initial_sp)).collect()
     }
 
     pub fn unwind(&self, limit: usize) -> CallStack {
@@ -71,7 +82,7 @@ pub struct IdentifiedLook {
 
 impl IdentifiedLook {
     /// For a caller that has other evidence that the target holds `program`.
-    pub(super) fn of(look: Look, program: Option<Arc<Program>>) -> Self {
+    pub fn of(look: Look, program: Option<Arc<Program>>) -> Self {
         Self { look, program, identity: None }
     }
 }
@@ -91,6 +102,33 @@ pub async fn identified_look(inspector: &mut Inspector<impl Readable>) -> Result
     let (readout, identity) = inspector.read_identified(&[]).await?;
     let program = inspector.program.clone().filter(|_| identity.is_verified());
     Ok(IdentifiedLook { look: readout.look, program, identity: Some(identity) })
+}
+
+/// The same with PC samples, which can show a program in use whatever VTOR says. With no ELF, the one that we loaded
+/// is taken. The flag tells whether the target holds the program, in use or not.
+pub async fn sampled_look(inspector: &mut Inspector<impl Readable>) -> Result<(IdentifiedLook, bool), Failure> {
+    if inspector.is_dump() {
+        let seen = identified_look(inspector).await?;
+        let is_held = seen.program.is_some();
+        return Ok((seen, is_held));
+    }
+    let look = inspector.read(&[]).await?.look;
+    let look = loops::sampled(inspector, look).await?;
+    if inspector.program.is_none() {
+        inspector.program = loops::program_at(inspector, &look).await?;
+    }
+    let (Some(program), Some(board)) = (inspector.program.clone(), inspector.target.board()) else {
+        return Ok((IdentifiedLook::of(look, None), false));
+    };
+    let mut readout = board.read(Vec::new(), program.image_reads(board)).await?;
+    readout.look.pc_samples = look.pc_samples;
+    let mut identity = program.is_held(board, &readout).await?;
+    let is_held = identity.is_verified();
+    if is_held {
+        identity = identity.and(program.is_in_use(board, &readout).await?);
+    }
+    let program = Some(program).filter(|_| identity.is_verified());
+    Ok((IdentifiedLook { look: readout.look, program, identity: Some(identity) }, is_held))
 }
 
 /// One halt shows where the stack is, and another takes it along with the registers. A core that

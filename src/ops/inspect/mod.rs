@@ -12,6 +12,7 @@ mod inspector;
 mod item;
 pub mod loops;
 mod pace;
+mod pointees;
 mod profiler;
 mod program;
 mod progress;

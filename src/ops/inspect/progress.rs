@@ -29,8 +29,8 @@ const FRAMES_SEARCHED: usize = 24;
 pub type Halted = Stopped<(Standstill, StackReport)>;
 
 /// A program under examination.
-pub struct Examination<'a> {
-    inspector: &'a mut Inspector,
+pub struct Examination<'a, T> {
+    inspector: &'a mut Inspector<T>,
     /// The one that the core runs, if we have its file.
     program: Option<Arc<Program>>,
     /// Since the end of the watch. There is at least one.
@@ -51,8 +51,9 @@ pub async fn standstill(
             (scene.unwind(FRAMES_SEARCHED), Code { program: file.as_deref(), part: &part, memory: scene.memory });
         let HaltedView { core, ref unwinder, memory, vectors, initial_sp, .. } = *scene;
         let (code, data) = (&|span| source.instructions(span), &|span| source.data(span));
-        let found =
+        let mut found =
             Standstill::of(&Halt { core, frames: &stack.frames, unwinder, memory, code, data, vectors, initial_sp });
+        found.overflow = scene.overflow();
         let is_named = unwinder.functions().is_some();
         (found, if is_named { scene.report_of(&scene.unwind(FRAMES_SHOWN + 1)) } else { StackReport::default() })
     };
@@ -68,8 +69,13 @@ pub async fn standstill(
     }
 }
 
-impl<'a> Examination<'a> {
-    pub fn new(inspector: &'a mut Inspector, program: Option<Arc<Program>>, looks: &[Look], has_printed: bool) -> Self {
+impl<'a, T: Readable> Examination<'a, T> {
+    pub fn new(
+        inspector: &'a mut Inspector<T>,
+        program: Option<Arc<Program>>,
+        looks: &[Look],
+        has_printed: bool,
+    ) -> Self {
         Self { inspector, program, looks: looks.to_vec(), has_printed, halt: None }
     }
 
@@ -89,7 +95,7 @@ impl<'a> Examination<'a> {
     /// `None` unless the program can be seen to get on as it runs.
     async fn without_halt(&mut self, found: &LoopFinding, look: &Look) -> Result<Option<Activity>, Failure> {
         let is_idle = matches!(found.glance, Glance::Idle);
-        if found.dead_end.is_some() || self.is_blocked(is_idle).await? {
+        if found.dead_end.is_some() || self.inspector.is_dump() || self.is_blocked(is_idle).await? {
             return Ok(None);
         }
         let part = self.inspector.part();
@@ -208,12 +214,13 @@ impl<'a> Examination<'a> {
 
     /// Whether a wait for `flag` ends by itself. A healthy program can spend nearly all its time in one.
     async fn gets_past(&mut self, flag: &Flag, found: &Standstill, look: &Look) -> Result<bool, Failure> {
-        if flag.address == DWT_CYCCNT && look.trace_is_ours {
+        if self.inspector.is_dump() || flag.address == DWT_CYCCNT && look.trace_is_ours {
             return Ok(false);
         }
         let before = self.state_of(flag).await?;
-        self.inspector.target.call().pause(FLAG_PAUSE).await?;
-        let burst = trace_unit::look_sampling(&mut self.inspector.target, look, FLAG_SAMPLES).await?;
+        let Some(board) = self.inspector.target.board() else { return Ok(false) };
+        board.call().pause(FLAG_PAUSE).await?;
+        let burst = trace_unit::look_sampling(board, look, FLAG_SAMPLES).await?;
         if self.state_of(flag).await? != before || burst.pc_samples.iter().any(|&pc| found.is_left_at(pc & !1)) {
             return Ok(true);
         }
@@ -266,7 +273,9 @@ impl<'a> Examination<'a> {
     }
 
     async fn look_again(&mut self, pause_ms: u64, counts: &[u32]) -> Result<(), Failure> {
-        let (target, pause) = (&mut self.inspector.target, Duration::from_millis(pause_ms));
+        // A dump has no later moment.
+        let Some(target) = self.inspector.target.board() else { return Ok(()) };
+        let pause = Duration::from_millis(pause_ms);
         let counts: Vec<ClearedRead> = counts.iter().filter_map(|&at| effects::clear(Span::word(at)).ok()).collect();
         target.call().allow(pause);
         target.call().pause(pause).await?;

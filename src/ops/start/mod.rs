@@ -92,7 +92,8 @@ async fn examine(
     let late = watched.looks.iter().rev().take(2).filter(|it| it.counts.len() == look.counts.len()).count();
     let recent = if look.counts.is_empty() { 1 } else { late };
     let earlier = watched.looks.len() - recent;
-    let mut examination = Examination::new(inspector, program, &watched.looks[earlier..], verify::has_printed(watched));
+    let mut examination =
+        Examination::new(inspector, program.clone(), &watched.looks[earlier..], verify::has_printed(watched));
     let condition = examination.condition().await;
     let Examination { looks, halt, .. } = examination;
     // A fault or a reset that came meanwhile counts as one in the watch does.
@@ -105,7 +106,7 @@ async fn examine(
     after.is_ticking = matches!(condition, Condition::GettingOn(Activity::Ticking(_)));
 
     let session = inspector.target.probe.session.clone();
-    let progress = health::verdict(&session, inspector, condition).await?;
+    let progress = health::verdict(&session, inspector, condition, program.as_deref()).await?;
     let Some(halt) = halt else { return Ok(Some(progress)) };
     after.halted_at = Some(halt.snapshot.registers.pc());
     report.halt_note = Some("Halted for a moment, to see where it waits.");

@@ -2,7 +2,7 @@
 
 use super::Runner;
 use crate::base::{ErrorKind, Failure, Span};
-use crate::program::stack::{CallStack, FRAMES_SHOWN, Memory, Registers};
+use crate::program::stack::{CallStack, FRAMES_SHOWN, Memory, Namer, Registers};
 use crate::program::variables::{Condition, Value};
 use crate::reports::StackReport;
 use crate::session::Readable;
@@ -39,7 +39,7 @@ impl Survey {
         loop {
             let stack = unwinder.unwind(&registers, &memory, if whole { FRAMES_SHOWN + 1 } else { 2 });
             let report = if whole {
-                StackReport::of(&stack, Some(names), runner.inspector.chip(), &memory)
+                StackReport::of(&stack, &Namer::new(&unwinder, runner.inspector.chip(), &memory).with_stacks(registers))
             } else {
                 StackReport::default()
             };

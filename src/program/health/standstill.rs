@@ -31,6 +31,8 @@ pub struct Standstill {
     /// The function that loops, or else the innermost.
     pub place: Place,
     pub caller: Option<Place>,
+    /// Sentences, if the stack in use has run over.
+    pub overflow: Vec<String>,
     /// The stack above a wait. It differs at the next halt if the program has got on in between.
     stack: Vec<Option<Vec<u8>>>,
     /// The code that a wait goes on to, in its own function and its callers.
@@ -62,6 +64,7 @@ impl Standstill {
             dead_end,
             place,
             caller: callers.first().cloned(),
+            overflow: Vec::new(),
             stack: wait.map(|wait| stack_of(wait, halt)).unwrap_or_default(),
             sequel: onward.map(|address| Body::from(address, code)).collect(),
             spot,

@@ -8,6 +8,7 @@ mod sparse;
 mod view;
 
 pub use ram::ram_in_use;
+pub(crate) use ram::writable_sections;
 pub use shared_file::SharedFile;
 pub use sparse::{Clash, Run, Sparse};
 pub(crate) use view::{DwarfReader, Elf, NAME_LIMIT, dwarf_of, has_flag, named_symbols};

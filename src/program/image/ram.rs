@@ -15,11 +15,7 @@ const BANK: u32 = 1 << 20;
 impl Image {
     /// The run addresses of the sections that the program can change.
     pub fn writable(&self) -> Vec<Span> {
-        let Some(file) = self.parsed() else { return Vec::new() };
-        let flags = elf::SHF_ALLOC.0 | elf::SHF_WRITE.0;
-        let sections = file.elf_section_table().iter().filter(|section| section.sh_flags(Le).0 & flags == flags);
-        let spans = sections.map(|section| Span::new(section.sh_addr(Le), section.sh_size(Le)).aligned(4));
-        Span::merge(spans.filter(|span| !FLASH_REGION.contains(span.start)), PADDING)
+        self.parsed().as_ref().map(writable_sections).unwrap_or_default()
     }
 
     /// The symbols of variables, with their names as the linker has them.
@@ -32,6 +28,13 @@ impl Image {
     pub(crate) fn parsed(&self) -> Option<Elf<'_>> {
         Elf::parse(self.elf()?).ok()
     }
+}
+
+pub(crate) fn writable_sections(file: &Elf<'_>) -> Vec<Span> {
+    let flags = elf::SHF_ALLOC.0 | elf::SHF_WRITE.0;
+    let sections = file.elf_section_table().iter().filter(|section| section.sh_flags(Le).0 & flags == flags);
+    let spans = sections.map(|section| Span::new(section.sh_addr(Le), section.sh_size(Le)).aligned(4));
+    Span::merge(spans.filter(|span| !FLASH_REGION.contains(span.start)), PADDING)
 }
 
 /// `sections`, and the heap and main stack, which lie between them and `initial_sp` and often have no section.

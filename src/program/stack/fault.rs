@@ -1,11 +1,11 @@
 //! Where a fault happened, and what the evidence says about why.
 
-use super::{CallStack, End, ExceptionFrame, Frame, Unwinder};
+use super::{CallStack, End, ExceptionFrame, Frame, Namer, Unwinder};
 use crate::base::{Span, hex, word_of};
 use crate::cortexm::{Exception, FaultRegisters, XPSR_THUMB};
 
 /// A member of a null pointer's struct is still near 0.
-const NEAR_NULL: u32 = 0x400;
+pub(super) const NEAR_NULL: u32 = 0x400;
 /// How far past the start of RAM one frame can carry the stack pointer.
 const OVERSHOOT: u32 = 0x1_0000;
 
@@ -24,6 +24,48 @@ pub struct Fault {
 
 fn has(faults: Option<FaultRegisters>, names: &[&str]) -> Option<&'static str> {
     faults?.bits().into_iter().map(|bit| bit.name).find(|name| names.contains(name))
+}
+
+impl Namer<'_> {
+    /// Adds what the program's memory tells of the cause.
+    pub fn explain(&self, fault: &mut Fault, faults: Option<FaultRegisters>, initial_sp: Option<u32>) {
+        let frame = fault.frame;
+        fault.notes.extend(self.overflow_causes(
+            frame.address,
+            frame.exc_return.on_process_stack(),
+            faults,
+            initial_sp,
+        ));
+        let Some(top) = fault.stack.frames.first() else { return };
+        let pc = top.place.address;
+        if self.unwinder.function_at(pc).is_none() {
+            let is_thumb = top.registers.xpsr.is_some_and(|xpsr| xpsr & XPSR_THUMB != 0);
+            fault.notes.extend(self.pointer_called(top, pc | u32::from(is_thumb)));
+            fault.notes.extend(self.name(pc).map(|name| format!("{} is in {name}.", hex(pc))));
+        } else if let Some(address) = sole_address(faults) {
+            fault.notes.extend(self.name(address).map(|name| format!("{} is in {name}.", hex(address))));
+            fault.notes.extend(self.pointer_followed(top, address));
+        }
+    }
+
+    /// What [`Unwinder::overflow`] cannot tell: the task whose stack it is, and what has filled it.
+    pub fn overflow_causes(
+        &self,
+        sp: u32,
+        is_process: bool,
+        faults: Option<FaultRegisters>,
+        top: Option<u32>,
+    ) -> Vec<String> {
+        let of_task = is_process.then(|| self.task_overflow(sp)).flatten();
+        let has_overflowed = of_task.is_some() || self.unwinder.overflow(sp, is_process, faults, top).is_some();
+        of_task.into_iter().chain(has_overflowed.then(|| self.stack_filler(sp)).flatten()).collect()
+    }
+}
+
+/// Beside another cause, the address may be that of an earlier fault.
+fn sole_address(faults: Option<FaultRegisters>) -> Option<u32> {
+    let sole = faults.filter(|faults| faults.causes().len() == 1)?;
+    sole.memmanage_address().or(sole.bus_address())
 }
 
 impl Unwinder<'_> {
@@ -65,14 +107,17 @@ impl Unwinder<'_> {
         }
         fault.notes.extend(self.bad_jump(&fault.stack.frames));
         fault.notes.extend(fault.stack.frames.first().and_then(|top| self.zero_divisor(top, faults)));
-        // Beside another cause, the address may be that of an earlier fault.
-        let sole = faults.filter(|faults| faults.causes().len() == 1);
-        let address = sole.and_then(|faults| faults.memmanage_address().or(faults.bus_address()));
-        if let Some(address) = address.filter(|&address| address < NEAR_NULL) {
+        if let Some(address) = sole_address(faults).filter(|&address| address < NEAR_NULL) {
             fault.notes.push(format!("The access was to {}, as through a null pointer.", hex(address)));
         }
         if whole.exceptions.iter().filter(|frame| frame.exception.is_some_and(Exception::is_fault)).count() > 1 {
-            fault.notes.push("This fault is in the handler of an earlier one, and the status bits are of both.".into());
+            let is_faulted =
+                |frame: &&Frame| frame.interrupted.and_then(|it| it.exception).is_some_and(Exception::is_fault);
+            let first = fault.stack.frames.iter().skip(1).rfind(is_faulted);
+            let place = first.map(|frame| format!(", which was in {}", frame.place.brief())).unwrap_or_default();
+            fault
+                .notes
+                .push(format!("This fault is in the handler of an earlier one{place}; the status bits are of both."));
         }
         Some(fault)
     }
@@ -111,13 +156,14 @@ impl Unwinder<'_> {
         let pc = registers.pc()?;
         let called = registers.lr().is_some_and(|lr| self.called_through(lr, &registers));
         let caller = frames.iter().skip_while(|frame| frame.inlined).nth(1).filter(|_| called);
-        let how = caller.map_or("A jump or a return".to_owned(), |caller| format!("The call in {}", caller.place));
+        let how =
+            caller.map_or("A jump or a return".to_owned(), |caller| format!("The call in {}", caller.place.brief()));
+        let (is_thumb, is_astray) =
+            (registers.xpsr? & XPSR_THUMB != 0, self.names().is_some() && self.function_at(pc).is_none());
         match pc {
-            _ if registers.xpsr? & XPSR_THUMB != 0 => {
-                let is_astray = self.names().is_some() && self.function_at(pc).is_none();
-                is_astray.then(|| format!("{how} went to {}, where this ELF has no function.", hex(pc)))
-            }
-            0 => Some(format!("{how} went to address 0: a null pointer.")),
+            0 if !is_thumb => Some(format!("{how} went to address 0: a null pointer.")),
+            _ if is_astray => Some(format!("{how} went to {}, where this ELF has no function.", hex(pc))),
+            _ if is_thumb => None,
             _ => Some(format!("{how} went to the even address {}: a code pointer needs bit 0 set.", hex(pc))),
         }
     }

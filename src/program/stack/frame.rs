@@ -2,13 +2,13 @@
 
 use serde_json::{Map, Value as Json};
 
-use super::{ExceptionFrame, Memory, Registers};
+use super::{ExceptionFrame, Memory, Namer, Registers};
 use crate::base::{Failure, Span, hex};
 use crate::program::variables::{DebugInfo, Local, Machine, Scope, Value};
-use crate::svd::RegisterMap;
 
 pub const FRAMES_SHOWN: usize = 8;
 const VARIABLES_SHOWN: usize = 12;
+const POINTERS_SHOWN: usize = 4;
 /// Bytes of JSON for one value.
 const VALUE_BUDGET: usize = 120;
 
@@ -110,7 +110,8 @@ impl Frame {
         names.evaluate_local(self.scope.as_ref()?, path, &View(self, memory))
     }
 
-    pub fn to_json(&self, names: Option<&DebugInfo>, chip: &RegisterMap, memory: &Memory) -> Json {
+    pub fn to_json(&self, namer: &Namer<'_>) -> Json {
+        let (names, chip, memory) = (namer.names(), namer.chip, namer.memory);
         let mut json = self.place.to_json();
         json.extend(self.inlined.then(|| ("inlined".to_owned(), true.into())));
         if let Some(frame) = &self.interrupted {
@@ -128,6 +129,9 @@ impl Frame {
             }
             json.extend((!shown.is_empty()).then(|| (field.to_owned(), shown.into())));
         }
+        let pointers = variables.iter().take(VARIABLES_SHOWN).flat_map(|it| namer.of_pointers(&it.name, &it.value));
+        let targets: Map<String, Json> = pointers.take(POINTERS_SHOWN).collect();
+        json.extend((!targets.is_empty()).then(|| ("points_to".to_owned(), targets.into())));
         json.into()
     }
 }

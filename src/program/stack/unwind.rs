@@ -8,7 +8,7 @@ use super::{CallStack, End, ExcReturn, ExceptionFrame, Frame, Memory, Place, Reg
 use crate::base::{Span, word_of};
 use crate::cortexm::Exception;
 use crate::program::code::{Function, Functions};
-use crate::program::image::Elf;
+use crate::program::image::{self, Elf};
 use crate::program::variables::DebugInfo;
 
 /// A call may overwrite these.
@@ -132,6 +132,26 @@ impl<'a> Unwinder<'a> {
     pub(super) fn knows_depth_at(&self, pc: u32) -> bool {
         let has_rules = |function| self.apply_rules(function, pc, &Registers::default(), &Memory::default()).is_some();
         self.function_at(pc).is_some_and(|function| function.span.start == pc || has_rules(function))
+    }
+
+    pub(super) fn initial_sp(&self) -> Option<u32> {
+        self.vectors.first().copied()
+    }
+
+    /// The RAM that the program uses, which can be read with no fault and no effect.
+    pub(super) fn ram(&self) -> Vec<Span> {
+        let writable = self.elf.as_ref().map(image::writable_sections).unwrap_or_default();
+        image::ram_in_use(&writable, self.initial_sp())
+    }
+
+    /// The bytes from `address` to the end of a section that the program cannot change.
+    pub(super) fn constant(&self, address: u32) -> Option<&'a [u8]> {
+        self.elf.as_ref()?.sections().find_map(|section| {
+            let has = |flag| image::has_flag(section.elf_section_header(), flag);
+            let offset = u64::from(address).checked_sub(section.address())?;
+            let bytes = section.data().ok().filter(|_| has(object::elf::SHF_ALLOC) && !has(object::elf::SHF_WRITE))?;
+            bytes.get(offset as usize..).filter(|rest| !rest.is_empty())
+        })
     }
 
     /// Where the program's variables are.

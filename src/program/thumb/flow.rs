@@ -173,6 +173,23 @@ pub fn arguments_at(link: u32, caller: &Body, kept: &[Option<u32>], code: Bytes<
     [0, 1, 2, 3].map(|register| machine.register(register))
 }
 
+/// The variables that the code just before `address` may have loaded, in order. `registers` are those at `address`,
+/// and stand in for the earlier ones, so each answer has to be checked against its value.
+pub fn loads_before(address: u32, registers: &[Option<u32>], code: Bytes<'_>, data: Bytes<'_>) -> Vec<u32> {
+    let run = lead_in(address, code);
+    let after_calls = run.iter().rposition(|it| matches!(it.op, Op::Call(_))).map_or(0, |last| last + 1);
+    let (mut machine, mut loaded) = (Machine::at(0), Vec::new());
+    (0..=SP).zip(registers).for_each(|(register, value)| machine.set(register, *value));
+    // What moves SP has done so already.
+    let keeps_frame = |it: &&Instruction| !matches!(it.op, Op::Compute { to: Some(SP), .. } | Op::Store(_));
+    for instruction in run[after_calls..].iter().filter(keeps_frame) {
+        let mut step = machine.step(instruction, code, Some(data));
+        loaded.extend(step.loaded.and_then(|input| input.variable()));
+        machine = step.next.pop().unwrap_or(machine);
+    }
+    loaded
+}
+
 /// The variables that the handler at `entry` counts up or down, such as a tick count.
 pub fn counters_of(entry: u32, code: Bytes<'_>) -> Vec<u32> {
     let (mut open, mut seen, mut counters) = (vec![Machine::at(entry)], BTreeSet::new(), Vec::new());

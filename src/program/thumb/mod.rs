@@ -8,7 +8,7 @@ mod instruction;
 mod machine;
 mod spot;
 
-pub use flow::{Body, arguments_at, counters_of, is_masked_before};
+pub use flow::{Body, arguments_at, counters_of, is_masked_before, loads_before};
 pub use machine::{Input, Machine};
 pub use spot::{Loop, Spot};
 

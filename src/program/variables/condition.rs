@@ -110,7 +110,9 @@ impl Condition {
             }
             (_, Some(number), _) => Ok(number),
             (Scalar::Enum { names, .. }, ..) => enumerator(names, operand).map_err(unknown),
-            (Scalar::Pointer(_), _, "NULL" | "nullptr") | (_, _, "false") => Ok(Number::Natural(0)),
+            (Scalar::Pointer(_) | Scalar::TextPointer(_), _, "NULL" | "nullptr") | (_, _, "false") => {
+                Ok(Number::Natural(0))
+            }
             (_, _, "true") => Ok(Number::Natural(1)),
             _ => Err(unknown("It is not an enum: compare it with a number.".to_owned())),
         }

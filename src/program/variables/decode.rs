@@ -113,6 +113,7 @@ fn scalar(ty: &Type, bits: Option<Bits>, bytes: &[u8]) -> Option<Scalar> {
         Shape::Float if width == 32 => Scalar::Number(Number::Single(f32::from_bits(raw as u32))),
         Shape::Float => Scalar::Number(Number::Double(f64::from_bits(raw as u64))),
         Shape::Enum { signed, names } => Scalar::Enum { number: integer(*signed), names: names.clone() },
+        Shape::Pointer { .. } if ty.points_to_text() => Scalar::TextPointer(raw as u32),
         Shape::Pointer { .. } => Scalar::Pointer(raw as u32),
         _ => return None,
     })

@@ -3,6 +3,7 @@
 //! [`DebugInfo::resolve`] turns a path into a [`Variable`], asking for each pointer on the way.
 //! The caller reads the variable's span, and [`Variable::decode`] makes a [`Value`] of the bytes.
 
+mod at_address;
 mod by_name;
 mod condition;
 mod decode;
@@ -25,6 +26,7 @@ mod types;
 mod value;
 mod variable;
 
+pub use at_address::Depth;
 pub use condition::Condition;
 pub use encode::Patch;
 pub use local::{Local, Machine};

@@ -48,7 +48,7 @@ impl DebugInfo {
         }
     }
 
-    fn root(&self, name: &Name) -> Result<Variable, Failure> {
+    pub(super) fn root(&self, name: &Name) -> Result<Variable, Failure> {
         let found = self.find(name)?;
         let Some(die) = &found.die else { return Err(self.untyped(name, found.span)) };
         let mut ty = self.type_of(die)?;

@@ -77,6 +77,12 @@ impl Symbols {
         self.by_name.keys().map(String::as_str)
     }
 
+    /// The smallest variable that covers `address`.
+    pub fn around(&self, address: u32) -> Option<(&str, Span)> {
+        let all = self.by_name.iter().flat_map(|(name, symbols)| symbols.iter().map(|it| (name.as_str(), it.span)));
+        all.filter(|(_, span)| span.contains(address)).min_by_key(|&(name, span)| (span.len, name))
+    }
+
     pub fn has(&self, name: &str, address: u32) -> bool {
         self.named(name).binary_search_by_key(&address, |symbol| symbol.span.start).is_ok()
     }

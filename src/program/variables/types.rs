@@ -123,6 +123,14 @@ impl Type {
             .is_some_and(|element| matches!(*element.shape, Shape::Character { .. }) && element.size == Some(1))
     }
 
+    /// By its name, as a pointer's target is not loaded with it.
+    pub(super) fn points_to_text(&self) -> bool {
+        let mut words =
+            self.name.split([' ', '*']).filter(|word| !["", "const", "volatile", "restrict"].contains(word));
+        let is_char = words.next().is_some_and(|word| word.eq_ignore_ascii_case("char"));
+        is_char && words.next().is_none() && self.name.matches('*').count() == 1
+    }
+
     /// Looks inside anonymous members and base classes too, nearest first. `owner` is for messages.
     pub(super) fn find_member(&self, name: &str, owner: &str) -> Result<Member, Failure> {
         let mut known = Vec::new();

@@ -36,6 +36,8 @@ pub enum Scalar {
     Bool(bool),
     Character(Number),
     Pointer(u32),
+    /// A `char *`.
+    TextPointer(u32),
     Enum {
         number: Number,
         names: Enumerators,
@@ -69,7 +71,7 @@ impl Scalar {
         match *self {
             Self::Number(number) | Self::Character(number) | Self::Enum { number, .. } => Some(number),
             Self::Bool(value) => Some(Number::Natural(value.into())),
-            Self::Pointer(address) => Some(Number::Natural(address.into())),
+            Self::Pointer(address) | Self::TextPointer(address) => Some(Number::Natural(address.into())),
             Self::Variant { index, .. } => Some(Number::Natural(index as u128)),
             Self::Text(_) | Self::Bytes(_) => None,
         }
@@ -94,7 +96,7 @@ impl fmt::Display for Scalar {
                 Some(c) if !c.is_control() && !('\u{80}'..='\u{FF}').contains(&c) => write!(f, "'{c}' ({number})"),
                 _ => number.fmt(f),
             },
-            Self::Pointer(address) => f.write_str(&hex(*address)),
+            Self::Pointer(address) | Self::TextPointer(address) => f.write_str(&hex(*address)),
             Self::Enum { number, names } => {
                 let name = names.iter().find(|(_, value)| value == number).map(|(name, _)| name.clone());
                 write!(f, "{} ({number})", name.or_else(|| flags(names, *number)).as_deref().unwrap_or(UNNAMED))
@@ -164,6 +166,16 @@ impl Value {
                 filled.next().filter(|_| filled.next().is_none())?.1.scalar()
             }
             Self::Array { .. } | Self::Unknown(_) => None,
+        }
+    }
+
+    pub fn has_pointer(&self) -> bool {
+        match self {
+            Self::Scalar(scalar) => matches!(scalar, Scalar::Pointer(_) | Scalar::TextPointer(_)),
+            Self::Array { items, .. } => items.iter().any(Self::has_pointer),
+            Self::Record(members) => members.iter().any(|(_, member)| member.has_pointer()),
+            Self::Variant { fields, .. } => fields.has_pointer(),
+            Self::Unknown(_) => false,
         }
     }
 

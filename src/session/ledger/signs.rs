@@ -37,6 +37,15 @@ impl Causes {
         self.each().any(|cause| cause == ResetCause::Pin) && self.internal().is_none()
     }
 
+    /// Those that the program can bring about.
+    pub fn internal_names(self) -> Vec<&'static str> {
+        self.each().filter(|&cause| cause <= ResetCause::LowPower).map(name_of).collect()
+    }
+
+    pub fn has_watchdog(self) -> bool {
+        self.each().any(|cause| Sign::InternalFlag(cause).watchdog().is_some())
+    }
+
     fn each(self) -> impl Iterator<Item = ResetCause> {
         ALL_CAUSES.into_iter().filter(move |&cause| self.0 >> cause as u8 & 1 == 1)
     }

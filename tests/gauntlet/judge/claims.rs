@@ -36,6 +36,7 @@ pub fn check(case: &Case) -> Check {
         "read_fault_status" => fault_status(case).and(state(case, "core_state")),
         "locate_fault" => located(case).and(in_use(case)).and(left_as_found(case)),
         "core_registers" => halted_at(case).and(in_use(case)).and(left_as_found(case)),
+        "diagnose" => diagnosed(case),
         "disassemble" => disassembled(case),
         "list_tasks" => in_use(case).and(tasks(case)),
         "save_dump" => dumped(case).and(in_use(case)).and(left_as_found(case)),
@@ -199,6 +200,30 @@ fn located(case: &Case) -> Check {
     let since_reset = case.earlier.iter().rev().take_while(|event| event.kind != "reset");
     let mut faults = since_reset.chain(&case.during).filter(|event| event.kind == "fault");
     require(faults.any(|fault| Some(fault.number("pc")) == number(case.field("faulting_pc"))), "no fault was there")
+}
+
+fn diagnosed(case: &Case) -> Check {
+    let was_in = |test: &dyn Fn(&Program) -> bool| {
+        case.moments().any(|moment| case.programs.iter().any(|program| test(program) && moment.is_in(program)))
+    };
+    let has_faulted = || case.earlier.iter().chain(&case.during).any(|event| event.kind == "fault");
+    let is_true = match case.field("condition").as_str().unwrap_or_default() {
+        "healthy" => {
+            let is_dead = |moment: &Moment| {
+                let is_in_dead_end = case.programs.iter().any(|it| it.has_dead_end() && moment.is_in(it));
+                moment.is_faulted() || moment.is_halted() || is_in_dead_end
+            };
+            in_use(case)?;
+            !case.moments().all(is_dead) && case.list("findings").is_empty()
+        }
+        "faulted" => has_faulted() || case.moments().any(Moment::is_faulted),
+        "dead_end" => was_in(&Program::has_dead_end),
+        "stuck" => !was_in(&Program::is_steady) || case.field("findings").to_string().contains("Deadlock"),
+        "reset_loop" => case.during.iter().filter(|event| event.kind == "reset").count() >= 2,
+        "halted" => case.moments().any(Moment::is_halted) || case.saw("halt"),
+        _ => false,
+    };
+    require(is_true, "the board was not in that condition")
 }
 
 fn disassembled(case: &Case) -> Check {

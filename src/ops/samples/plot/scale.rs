@@ -43,7 +43,10 @@ impl Scale {
             Some((least, most)) => {
                 // A round origin keeps round ticks round.
                 let origin = least - least.rem_euclid(10i128.pow((most - least).max(1).ilog10() + 1));
-                Kind::Whole { origin, is_address: matches!(names.first(), Some(Scalar::Pointer(_))) }
+                Kind::Whole {
+                    origin,
+                    is_address: matches!(names.first(), Some(Scalar::Pointer(_) | Scalar::TextPointer(_))),
+                }
             }
             None => {
                 let size = least.as_f64().abs().max(most.as_f64().abs());

@@ -12,6 +12,7 @@ extern uint32_t SystemCoreClock;
 #define configMAX_TASK_NAME_LEN 16
 #define configTOTAL_HEAP_SIZE (5 * 1024)
 #define configUSE_TRACE_FACILITY 1
+#define configUSE_MUTEXES 1
 #define configUSE_IDLE_HOOK 0
 #define configUSE_TICK_HOOK 0
 #define configUSE_MALLOC_FAILED_HOOK 1

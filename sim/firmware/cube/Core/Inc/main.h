@@ -16,5 +16,6 @@ void MX_FREERTOS_Init(void);
 void MX_ThreadX_Init(void);
 void start_application(void);
 void try_peripherals(void);
+void run_scenario(void);
 
 #endif

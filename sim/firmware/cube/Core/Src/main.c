@@ -31,6 +31,9 @@ int main(void)
 #endif
     MX_TIM3_Init();
     start_sensors();
+#ifdef WITH_SCENARIOS
+    run_scenario();
+#endif
 
 #if defined(USE_FREERTOS)
     MX_FREERTOS_Init();

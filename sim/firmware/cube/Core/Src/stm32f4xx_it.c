@@ -8,6 +8,11 @@ void NMI_Handler(void)
 
 void HardFault_Handler(void)
 {
+#ifdef WITH_SCENARIOS
+    extern void (*volatile on_fault)(void);
+    if (on_fault)
+        on_fault();
+#endif
     while (1) {}
 }
 
