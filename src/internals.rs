@@ -6,6 +6,10 @@ pub mod base {
     };
 }
 
+pub mod chip {
+    pub use crate::ops::chip::{Gate, Interrupt, clock_of, console_trouble};
+}
+
 pub mod clt {
     pub use crate::clt::{gdbserver, install, programmer, recording};
 }
@@ -41,7 +45,7 @@ pub mod image {
 }
 
 pub mod inspect {
-    pub use crate::ops::inspect::Program;
+    pub use crate::ops::inspect::{Inspector, Naming, Program};
 }
 
 pub mod openocd {
@@ -57,7 +61,7 @@ pub mod rtt {
 }
 
 pub mod session {
-    pub use crate::session::{Board, Host, Reach, ReadBack, Readable, Recovery, identify, restart};
+    pub use crate::session::{Board, Host, Reach, ReadBack, Readable, Recovery, Session, identify, restart};
 }
 
 pub mod settings {

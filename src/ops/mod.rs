@@ -1,5 +1,6 @@
 //! The jobs that tools are made of. Each gets observations from a board and has `verify` judge them.
 
+pub mod chip;
 pub mod faults;
 pub mod flash;
 pub mod health;

@@ -8,6 +8,7 @@ use super::core_table;
 use super::index::{Entry, Index};
 use super::library::{Library, Listing};
 use super::lookup::Query;
+use super::names::fits_any;
 use super::register::{Field, Peripheral, Register};
 use crate::base::{ErrorKind, Failure, Span, hex, nearest};
 use crate::cortexm::{Exception, PRIVATE_BUS};
@@ -92,6 +93,16 @@ impl RegisterMap {
     pub fn exception_name(&self, exception: Exception) -> String {
         let named = exception.irq().and_then(|irq| self.part_files().ok()?.files.first()?.interrupts.get(&irq));
         named.map_or_else(|| exception.to_string(), |name| format!("{name} ({exception})"))
+    }
+
+    /// Those whose names fit one of `patterns`, as the first of the chip's files has them.
+    pub fn peripherals(&self, patterns: &str) -> Vec<Peripheral> {
+        let Some(file) = self.part_files().ok().and_then(|part| part.files.first()) else { return Vec::new() };
+        let whole = |name: &str| match Query::parse(name).ok()?.find(std::slice::from_ref(file)).ok()?? {
+            (Named::Peripheral(peripheral), _) => Some(peripheral),
+            _ => None,
+        };
+        file.instances.iter().filter(|it| fits_any(patterns, &it.name)).filter_map(|it| whole(&it.name)).collect()
     }
 
     /// The register at `address`, with the kind of its peripheral, such as `USART`.

@@ -13,7 +13,9 @@ fn register(session: &mut Session, name: &str) -> Value {
 fn a_register_comes_with_its_fields_and_costs_one_launch() {
     let mut board = Named::f407();
     let result = board.register("usart2.cr1").verified().has("register", "USART2.CR1").has("value", "0x0000200C");
-    result.has("fields", json!({"RE": 1, "TE": 1, "RXNEIE": 0, "UE": 1})).says("read_effects_note", "does not prove");
+    result
+        .has("fields", json!({"RE": 1, "TE": 1, "RXNEIE": 0, "TXEIE": 0, "UE": 1}))
+        .says("read_effects_note", "does not prove");
     board.session.rig.start_clock_of_tim2();
     board.session.poke(0x4000_0000, &[0x11]);
     let field = |board: &mut Named| board.register("TIM2.CR1.DIR").verified().has("fields", json!({"DIR": 1}));

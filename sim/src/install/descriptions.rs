@@ -98,17 +98,24 @@ const OLDER_USART: &[Register] = &[
     ("SR", 0, STATUS_FLAGS),
     ("DR", 4, &[]),
     ("BRR", 8, &[]),
-    ("CR1", 0x0C, &[("RE", 2), ("TE", 3), ("RXNEIE", 5), ("UE", 13)]),
+    ("CR1", 0x0C, &[("RE", 2), ("TE", 3), ("RXNEIE", 5), ("TXEIE", 7), ("UE", 13)]),
 ];
 const NEWER_USART: &[Register] = &[
-    ("CR1", 0, &[("UE", 0), ("RE", 2), ("TE", 3), ("RXNEIE", 5)]),
+    ("CR1", 0, &[("UE", 0), ("RE", 2), ("TE", 3), ("RXNEIE", 5), ("TXEIE", 7)]),
     ("BRR", 0x0C, &[]),
     ("ISR", 0x1C, STATUS_FLAGS),
     ("RDR", 0x24, &[]),
     ("TDR", 0x28, &[]),
 ];
-const GPIO: &[Register] =
-    &[("MODER", 0, &[]), ("IDR", 0x10, &[("ID0", 0)]), ("ODR", 0x14, &[("OD5", 5)]), ("AFRH", 0x24, &[])];
+const GPIO: &[Register] = &[
+    ("MODER", 0, &[]),
+    ("OTYPER", 4, &[]),
+    ("PUPDR", 0x0C, &[]),
+    ("IDR", 0x10, &[("ID0", 0)]),
+    ("ODR", 0x14, &[("OD5", 5)]),
+    ("AFRL", 0x20, &[]),
+    ("AFRH", 0x24, &[]),
+];
 const IWDG: &[Register] = &[("KR", 0, &[]), ("PR", 4, &[]), ("RLR", 8, &[])];
 const F4_I2C: &[Register] = &[
     ("CR1", 0, &[("PE", 0)]),
@@ -132,24 +139,35 @@ const WRITE_ONLY: [&str; 2] = ["KR", "KEYR"];
 const MEANINGS: [(&str, [&str; 2]); 1] = [("DIR", ["Up", "Down"])];
 
 fn rcc_registers(family: Family) -> &'static [Register] {
+    const PORTS: &[(&str, u32)] = &[("GPIOAEN", 0), ("GPIOBEN", 1), ("GPIOCEN", 2), ("GPIODEN", 3)];
     const LSE: &[(&str, u32)] = &[("LSEON", 0), ("LSERDY", 1)];
     const LSI: &[(&str, u32)] = &[("LSION", 0), ("LSIRDY", 1)];
     match family {
         Family::F4 => &[
             ("CR", 0, &[("HSION", 0), ("HSIRDY", 1), ("HSEON", 16), ("HSERDY", 17), ("PLLON", 24), ("PLLRDY", 25)]),
+            ("PLLCFGR", 4, &[]),
             ("CFGR", 8, &[("SW0", 0), ("SW1", 1), ("SWS0", 2), ("SWS1", 3)]),
-            ("AHB1ENR", 0x30, &[("GPIOAEN", 0), ("GPIODEN", 3)]),
-            ("APB1ENR", 0x40, &[("TIM2EN", 0), ("TIM3EN", 1), ("TIM6EN", 4), ("USART2EN", 17), ("I2C1EN", 21)]),
+            ("AHB1ENR", 0x30, PORTS),
+            (
+                "APB1ENR",
+                0x40,
+                &[("TIM2EN", 0), ("TIM3EN", 1), ("TIM6EN", 4), ("USART2EN", 17), ("USART3EN", 18), ("I2C1EN", 21)],
+            ),
+            ("APB2ENR", 0x44, &[("USART1EN", 4), ("USART6EN", 5)]),
             ("BDCR", 0x70, LSE),
             ("CSR", 0x74, LSI),
         ],
         Family::H7 => &[
             ("CR", 0, &[("HSION", 0), ("HSIRDY", 2), ("HSEON", 16), ("HSERDY", 17), ("PLL1ON", 24), ("PLL1RDY", 25)]),
+            ("AHB4ENR", 0xE0, PORTS),
+            ("APB1LENR", 0xE8, &[("TIM2EN", 0), ("TIM3EN", 1), ("USART3EN", 18)]),
             ("BDCR", 0x70, LSE),
             ("CSR", 0x74, LSI),
         ],
         Family::G0 => &[
             ("CR", 0, &[("HSION", 8), ("HSIRDY", 10), ("HSEON", 16), ("HSERDY", 17), ("PLLON", 24), ("PLLRDY", 25)]),
+            ("IOPENR", 0x34, &[("IOPAEN", 0), ("IOPBEN", 1), ("IOPCEN", 2), ("IOPDEN", 3)]),
+            ("APBENR1", 0x3C, &[("TIM2EN", 0), ("TIM3EN", 1), ("USART2EN", 17)]),
             ("BDCR", 0x5C, LSE),
             ("CSR", 0x60, LSI),
         ],

@@ -11,6 +11,7 @@ mod identity;
 mod inspector;
 mod item;
 pub mod loops;
+mod meanings;
 mod pace;
 mod profiler;
 mod program;

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::Source;
+use super::meanings::{self, MeaningReport};
 use crate::base::settings::Settings;
 use crate::base::{ErrorKind, Failure, Span, hex};
 use crate::effects::{ClearedRead, LeftOut};
@@ -17,6 +18,7 @@ report! {
     pub struct NamedReport {
         origin: RegisterOrigin,
         value: RegisterValue,
+        meaning: MeaningReport,
         /// A peripheral's registers, each with its value and the fields that are not zero.
         registers: Map<String, Value>,
         /// How many more it has.
@@ -31,7 +33,7 @@ report! {
         left_out_not_shown: usize,
         /// A file with all of those.
         left_out_file: Option<String>,
-        /// The peripheral's clock may be off.
+        /// The peripheral's clock may be off, and RCC does not tell.
         hint: Option<&'static str>,
     }
 }
@@ -54,7 +56,9 @@ pub async fn read_named(
     };
     report.origin = RegisterOrigin::of(&found, RegisterOrigin::full_name(register, field), register.address);
     let spans = source.readable(register.clone(), field.cloned()).await?.spans();
-    let (readout, verdict) = source.read_checked(&spans).await?;
+    let (owner, reads) = (register.name.split('.').next().unwrap_or_default(), source.clear(&spans).await?);
+    let (readout, _) = meanings::read_with_clock(source, owner, reads, &mut report.meaning).await?;
+    let verdict = source.believes(&readout, &spans);
     if let Some(value) = register.value_from(|address| readout.word(address)) {
         report.value = RegisterValue::of(register, field, value);
     }
@@ -88,15 +92,23 @@ async fn read_peripheral(
         report.registers_not_in_dump = absent.len();
         (spans, reads) = (held.clone(), source.clear(&held).await?);
     }
-    let readout = source.read_cleared(reads).await?;
+    let (readout, is_clocked) = meanings::read_with_clock(source, &peripheral.name, reads, &mut report.meaning).await?;
+    let verdict = source.believes(&readout, &spans);
+    if verdict.is_verified() && is_clocked != Some(false) {
+        meanings::explain(source, peripheral, &readout, &mut report.meaning).await?;
+    }
     let value_of = |register: &Register| register.value_from(|address| readout.word(address));
     let values: Vec<_> = registers.iter().filter_map(|register| Some((register, value_of(register)?))).collect();
-    let briefs = values.iter().map(|(register, value)| (own_name(&register.name), json!(in_brief(register, *value))));
+    // Rows of pins or interrupts say the same as these fields and zeros would.
+    let (has_pins, is_nvic) = (!report.meaning.pins.is_empty(), peripheral.name == "NVIC");
+    let briefs = values.iter().filter(|(_, value)| !is_nvic || *value != 0).map(|(register, value)| {
+        (own_name(&register.name), json!(if has_pins || is_nvic { hex(*value) } else { in_brief(register, *value) }))
+    });
     (report.registers, report.registers_not_shown, report.registers_file) = within_limit(briefs.collect(), settings);
-    if values.len() > 1 && values.iter().all(|(_, value)| *value == values[0].1) {
+    if is_clocked.is_none() && !is_nvic && values.len() > 1 && values.iter().all(|(_, value)| *value == values[0].1) {
         report.hint = Some("Every register reads the same, as those of a peripheral whose clock is off do.");
     }
-    Ok(source.believes(&readout, &spans))
+    Ok(verdict)
 }
 
 /// The entries to show, how many more there are, and then a file with all of them.
