@@ -5,6 +5,7 @@
 
 mod at_address;
 mod by_name;
+mod by_size;
 mod condition;
 mod decode;
 mod dwarf;
