@@ -1,9 +1,10 @@
 //! What the chip's registers add to a dead end or a wait. A start and `diagnose` both say it, in the same words.
 
+use super::chip;
 use super::inspect::{Inspector, Program};
 use crate::base::{ErrorKind, Failure, Span};
 use crate::cortexm::Exception;
-use crate::program::health::{Awaited, Condition, DeadEnd, Stuck};
+use crate::program::health::{Awaited, Condition, DeadEnd, Flag, Stuck};
 use crate::session::Readable;
 
 /// FreeRTOS keeps configMAX_SYSCALL_INTERRUPT_PRIORITY here when configASSERT is defined.
@@ -27,8 +28,22 @@ async fn wait(inspector: &mut Inspector<impl Readable>, stuck: &Stuck) -> Result
         (Some(Awaited::Clock(_)), Some(handler)) => {
             outranked(inspector, handler, stuck.held_back.unwrap_or(Exception::SYSTICK)).await
         }
+        (Some(Awaited::Flag(flag)), _) => Ok(clock_of(inspector, flag).await?.map(|(_, clause)| clause)),
+        (None, Some(handler)) => Ok(chip::stuck_flag(inspector, handler)
+            .await?
+            .map(|flag| format!("it likely fires without end, as {}", flag.trim_end_matches('.')))),
         _ => Ok(None),
     }
+}
+
+/// Whether the peripheral of `flag` has its clock, and a clause that says so.
+pub async fn clock_of(
+    inspector: &mut Inspector<impl Readable>,
+    flag: &Flag,
+) -> Result<Option<(bool, String)>, Failure> {
+    let Some((peripheral, _)) = flag.name.split_once('.') else { return Ok(None) };
+    let gate = chip::clock_of(inspector, peripheral).await?;
+    Ok(gate.map(|gate| (gate.is_on, gate.sentence(peripheral).trim_end_matches('.').replacen("The", "the", 1))))
 }
 
 /// `None` unless `tick` is no more urgent than `handler`.
@@ -68,13 +83,8 @@ async fn kernel_call(
     }))
 }
 
-/// The number that `NVIC_SetPriority` takes. ST's headers give `__NVIC_PRIO_BITS` as 2, 3 or 4.
 fn level(inspector: &Inspector<impl Readable>, priority: u8) -> u8 {
-    match inspector.target.cpu().is_mainline() {
-        false => priority >> 6,
-        true if inspector.part().series.starts_with("STM32L5") => priority >> 5,
-        true => priority >> 4,
-    }
+    chip::priority_number(priority, &inspector.part(), inspector.target.cpu())
 }
 
 async fn byte(inspector: &mut Inspector<impl Readable>, address: Option<u32>) -> Result<Option<u8>, Failure> {

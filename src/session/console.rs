@@ -128,6 +128,15 @@ pub fn recent_text(probe: &Probe) -> String {
     decode(&probe.state().console.stream.tail_without_echoes(KEPT))
 }
 
+/// The end of what it has received since the last start or opening, and the baud rate that it listens at.
+pub fn since_start(probe: &Probe) -> (String, u32) {
+    const JUDGED: u64 = 1 << 10;
+    let console = &probe.state().console;
+    let speed = console.line.as_ref().and_then(|line| line.speed());
+    let baud = speed.map_or(probe.session.host.settings.console_baud, |speed| speed.baud);
+    (decode(&console.stream.tail_without_echoes(JUDGED.min(console.stream.len_since_start()))), baud)
+}
+
 /// Opens the console unless it is open. A failure is kept for [`Heard::trouble`].
 pub async fn open(probe: &mut Probe) {
     // A start sets aside all earlier text, so what was missed of it is no news.

@@ -155,8 +155,12 @@ fn a_kernel_shows_its_deadlock_its_hog_and_its_priority_limit() {
     );
     patient.start("deadlocks");
     for result in [patient.diagnose("stuck"), patient.diagnose_dump("stuck")] {
-        let sensor = format!("\"sensor\" holds `bus_lock` and waits for `log_lock` in take_both {}", line("deadlocks"));
-        result.verified().says("/findings/0", &sensor).says("/findings/0", "\"logger\" holds `log_lock`");
+        let sensor = "\"sensor\" holds bus_lock (";
+        result
+            .verified()
+            .says("/findings/0", sensor)
+            .says("/findings/0", "\"logger\" holds log_lock (")
+            .says("/findings/0", &line("deadlocks"));
     }
     patient.start("starves");
     patient.diagnose("stuck").verified().says("/findings/0", "\"filter\" (priority 3) likely starves \"blink\"");

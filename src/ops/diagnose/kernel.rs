@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use super::{Case, State};
-use crate::base::{ErrorKind, Failure, Span, hex, word_of};
+use crate::base::{ErrorKind, Failure, hex};
 use crate::ops::inspect::{self, Program, Surveyed};
 use crate::program::rtos::{self, Kernel, Object, State as TaskState, Survey, Task, Wait};
 use crate::program::stack::{Memory, Unwinder};
-use crate::program::variables::source_name;
 use crate::session::{Readable, trace_unit};
 use crate::verify::Verdict;
 
@@ -31,6 +30,8 @@ impl Case<'_> {
         let words = Words { surveyed: &surveyed, kernel: &*kernel, program: &program, unwinder: program.unwinder()? };
         let mut stoppages: Vec<String> = surveyed.deadlocks.iter().map(|ring| words.deadlock(ring)).collect();
         stoppages.extend(starved.map(|starved| words.starvation(&starved)));
+        // The core has been examined already, so only a stall that it did not show is news.
+        stoppages.extend(surveyed.core.clone().filter(|_| is_first && surveyed.stall.is_some()));
         let overflows: Vec<String> = surveyed.survey.tasks.iter().filter_map(overflow).take(TASKS_NAMED).collect();
         drop(words);
 
@@ -82,11 +83,13 @@ struct Starved {
     pc: Option<u32>,
 }
 
-/// The running task, and the ready ones of another priority. To leave the idle task no time is no fault.
+/// The running task, and the ready ones that are less urgent. To leave the idle task no time is no fault.
 fn left_waiting(survey: &Survey) -> Option<(u32, Vec<u32>)> {
     let running = survey.tasks.iter().find(|task| task.state == TaskState::Running).filter(|_| survey.started)?;
     let is_left = |task: &&Task| {
-        task.state == TaskState::Ready && task.priority != running.priority && !task.name.eq_ignore_ascii_case("idle")
+        task.state == TaskState::Ready
+            && survey.urgency(task) < survey.urgency(running)
+            && !task.name.eq_ignore_ascii_case("idle")
     };
     let left: Vec<u32> = survey.tasks.iter().filter(is_left).map(|task| task.address).collect();
     (!left.is_empty()).then_some((running.address, left))
@@ -94,8 +97,8 @@ fn left_waiting(survey: &Survey) -> Option<(u32, Vec<u32>)> {
 
 fn overflow(task: &Task) -> Option<String> {
     let (name, base) = (&task.name, task.stack_base);
-    let bounds = match task.stack_bytes {
-        Some(bytes) => format!("of {bytes} bytes at {}", Span::new(base, bytes)),
+    let bounds = match task.stack() {
+        Some(stack) => format!("of {} bytes at {stack}", stack.len),
         None => format!("that ends at {}", hex(base)),
     };
     (task.least_free_bytes == Some(0))
@@ -128,10 +131,8 @@ impl Words<'_> {
         let survey = &self.surveyed.survey;
         let name = |&task: &u32| survey.task_at(task).map(|it| format!("{:?} (priority {})", it.name, it.priority));
         let victims: Vec<String> = victims.iter().filter_map(name).take(TASKS_NAMED).collect();
-        let held = survey.tasks.iter().find_map(|task| match &task.wait {
-            Some(Wait::Mutex { object, holder }) if holder == hog => Some(format!(", holding {}", self.object(object))),
-            _ => None,
-        });
+        let held =
+            survey.task_at(*hog).and_then(|hog| hog.holds.first()).map(|it| format!(", holding {}", self.object(it)));
         let place = pc.map(|pc| format!(", lately in {}", self.unwinder.place(pc).brief()));
         format!(
             "Task {} likely starves {}: for a second it had the core at every reading{}{}, while those were ready and did not run.",
@@ -154,11 +155,6 @@ impl Words<'_> {
     }
 
     fn object(&self, object: &Object) -> String {
-        let is_handle =
-            |span: Span| span.len == 4 && self.surveyed.ram.at_hand(span).map(word_of) == Some(object.address);
-        let symbols = self.program.image.data_symbols();
-        let handle = || source_name(&symbols.iter().find(|(_, span)| is_handle(*span))?.0).pop();
-        let name = object.name.clone().or_else(handle).or_else(|| self.unwinder.names()?.name_at(object.address));
-        name.map_or_else(|| hex(object.address), |name| format!("`{name:.80}`"))
+        object.label(&self.program.image.data_symbols(), &self.surveyed.ram)
     }
 }

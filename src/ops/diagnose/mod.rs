@@ -13,7 +13,7 @@ use crate::base::{ErrorKind, Failure, hex, sentence};
 use crate::cortexm::CoreState;
 use crate::program::stack::FRAMES_SHOWN;
 use crate::reports::StackReport;
-use crate::session::{Look, Readable, Session};
+use crate::session::{Look, Readable, Session, console};
 use crate::verify::{self, Verdict};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -88,6 +88,9 @@ impl Case<'_> {
             self.conclude(State::Stuck, "the core is running ST's boot ROM, not a program of yours");
             self.found.advice = Some(verify::BOOTLOADER_STEP.into());
             return Ok(verify::in_boot_rom(&look, &part));
+        }
+        if let Some(board) = self.source.target.board() {
+            console::open(&mut board.probe).await;
         }
         // A halt could starve a watchdog, so resets are looked for first.
         let stands = faults::has_crashed(&look) || look.state() == CoreState::Halted;

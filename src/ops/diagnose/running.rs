@@ -4,9 +4,9 @@ use super::{Case, State};
 use crate::base::{Failure, hex};
 use crate::cortexm::Exception;
 use crate::ops::inspect::Examination;
-use crate::ops::{clues, faults, health};
+use crate::ops::{chip, clues, faults, health};
 use crate::program::health::{Activity, Awaited, Condition, Stuck};
-use crate::session::Look;
+use crate::session::{Look, Readable, console};
 use crate::verify::{self, Verdict};
 
 impl Case<'_> {
@@ -36,13 +36,17 @@ impl Case<'_> {
             Condition::Stuck(stuck) if self.source.is_dump() => self.moment_of(stuck, &condition).await?,
             _ => self.judge(condition, &[looks, &later].concat()).await?,
         };
-        if !overflow.is_empty() && self.found.findings.is_empty() {
-            verdict = self.troubled();
-        }
-        self.found.findings.extend(overflow);
         if let Some(tasks) = self.examine_tasks().await? {
             verdict = tasks;
         }
+        // A program that has stopped is silent for that reason, unless its UART is what stopped it.
+        let is_of_uart = self.found.findings.first().is_none_or(|first| first.contains("UART"));
+        let console = if is_of_uart { self.console_trouble().await? } else { None };
+        let others: Vec<String> = overflow.into_iter().chain(console).collect();
+        if !others.is_empty() && self.found.findings.is_empty() {
+            verdict = self.troubled();
+        }
+        self.found.findings.extend(others);
         if self.found.state == State::Healthy {
             self.found.stack = Default::default();
         }
@@ -61,7 +65,7 @@ impl Case<'_> {
 
     async fn judge(&mut self, condition: Condition, looks: &[Look]) -> Result<Verdict, Failure> {
         let (state, is_of_bench) = match &condition {
-            Condition::GettingOn(activity) => return Ok(self.getting_on(activity, looks)),
+            Condition::GettingOn(activity) => return self.getting_on(activity, looks).await,
             Condition::DeadEnd(_) => (State::DeadEnd, false),
             Condition::Nameless(_) => (State::Unknown, false),
             Condition::Stuck(stuck) => (State::Stuck, health::waits_on_the_bench(self.session, self.source, stuck)),
@@ -80,18 +84,35 @@ impl Case<'_> {
         Ok(verify::came_to_rest(&condition, looks))
     }
 
-    fn getting_on(&mut self, activity: &Activity, looks: &[Look]) -> Verdict {
+    async fn getting_on(&mut self, activity: &Activity, looks: &[Look]) -> Result<Verdict, Failure> {
         if self.source.is_dump() {
-            return one_moment();
+            return Ok(one_moment());
         }
         // A kernel can idle in PendSV.
         let is_handler = |active: &Option<Exception>| active.is_some_and(|it| it != Exception::PEND_SV);
         if looks.iter().flat_map(|look| &look.exceptions).all(is_handler) {
             let because = "the core was in one interrupt handler or another at every reading";
-            return Verdict::unverified(because, "Call profile, to see which take its time.");
+            return Ok(Verdict::unverified(because, "Call profile, to see which take its time."));
         }
-        self.found.state = State::Healthy;
-        verify::seen_healthy(activity, looks)
+        if let Activity::AwaitingInput(flag) = activity
+            && let Some((false, clock)) = clues::clock_of(self.source, flag).await?
+        {
+            self.conclude(State::Stuck, &format!("the program waits for input at {}, but {clock}", flag.name));
+        } else {
+            self.found.state = State::Healthy;
+        }
+        Ok(verify::seen_healthy(activity, looks))
+    }
+
+    /// Why the console has given nothing since the start, or nothing readable.
+    async fn console_trouble(&mut self) -> Result<Option<String>, Failure> {
+        let Some(board) = self.source.target.board() else { return Ok(None) };
+        let (text, baud) = console::since_start(&board.probe);
+        let is_garbled = verify::is_garbled(&text);
+        if !text.is_empty() && !is_garbled {
+            return Ok(None);
+        }
+        chip::console_trouble(self.source, baud, is_garbled).await
     }
 
     /// A dump cannot show that a wait lasts, only that nothing is likely to end it.

@@ -122,6 +122,11 @@ impl Stream {
         Ok(place)
     }
 
+    pub fn len_since_start(&self) -> u64 {
+        let end = self.end();
+        end.saturating_sub(locked(&self.buffer).start)
+    }
+
     /// The place of the call that made the last start, whatever others have read since.
     pub fn since_start(&self, reading: &Reading) -> Place {
         let buffer = locked(&self.buffer);

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{Case, Check, number, require, starts};
 use crate::faults::Fault;
 use crate::models::CFSR;
+use crate::programs::Program;
 use crate::truth::Moment;
 
 const TASKS: [&str; 11] =
