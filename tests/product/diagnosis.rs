@@ -7,7 +7,7 @@ use crate::prelude::*;
 use crate::support::cube::{Bug, Cube, Program};
 
 /// Where `scenarios.c` looks for the name of the one to run.
-const CHOICE: u32 = 0x2001_C000;
+const CHOICE: u32 = 0x1000_0000;
 
 pub struct Patient {
     pub session: Session,
@@ -59,8 +59,11 @@ impl Patient {
     #[track_caller]
     fn finds(&mut self, scenario: &str, condition: &str, words: &[&str]) -> Value {
         let started = self.start(scenario);
-        let result = agreeing(self.diagnose(condition).verified(), &started);
-        for result in [result.clone(), self.diagnose_dump(condition).verified()] {
+        let result = agreeing(self.diagnose(condition), &started);
+        // A stack that has left RAM has no frame to vouch for.
+        let status = if scenario == "recurses" { "unverified" } else { "verified" };
+        for result in [result.clone(), self.diagnose_dump(condition)] {
+            let result = result.has("status", status);
             words.iter().fold(result, |result, words| result.says("findings", words));
         }
         result
@@ -101,7 +104,11 @@ fn an_overwritten_pointer_is_named_with_its_neighbour() {
         let Some(mut patient) = Patient::of_scenarios(Program::EmptyLoop, level) else { return };
         let words = ["`motor.on_stall`", "ntal", "overwritten from `motor.label`", &line("overwrites_callback")];
         assert!(!patient.finds("overwrites_callback", "faulted", &words).to_string().contains("bit 0"));
-        patient.finds("overwrites_data_pointer", "faulted", &["`motor.sensor`", &line("overwrites_data_pointer")]);
+        patient.finds(
+            "overwrites_data_pointer",
+            "faulted",
+            &["`motor.sensor`", "from `motor.label`", &line("overwrites_data_pointer")],
+        );
     }
 }
 
@@ -109,7 +116,7 @@ fn an_overwritten_pointer_is_named_with_its_neighbour() {
 fn a_fault_has_its_memory_both_its_places_and_its_recursion() {
     let Some(mut patient) = Patient::of_scenarios(Program::EmptyLoop, "-O0") else { return };
     patient.finds("runs_data", "faulted", &["UNDEFINSTR", "is in motor.rpm[2]"]);
-    patient.finds("faults_twice", "faulted", &["locked up", &line("faults_twice"), "read_log"]);
+    patient.finds("faults_twice", "faulted", &["locked up", &line("faults_twice"), &line("read_log")]);
     patient.finds(
         "recurses",
         "faulted",
@@ -125,7 +132,9 @@ fn a_hang_has_its_interrupt_priority_flag_or_clock() {
     patient.finds("delays_in_interrupt", "stuck", &words);
 
     let started = patient.start("waits_unclocked");
-    agreeing(patient.diagnose("stuck").verified(), &started).says("findings", "TIM4.SR.UIF").says("findings", "TIM4EN");
+    agreeing(patient.diagnose("stuck").verified(), &started)
+        .says("findings", "TIM3.SR.UIF")
+        .says("findings", "TIM3EN is 0");
     patient.diagnose_dump("unknown").has("findings", json!([])).says("notes", &line("waits_unclocked"));
 
     patient.boot("leaves_flag_set");
@@ -182,11 +191,16 @@ fn dead_ends_and_missing_handlers_are_as_a_start_gives_them() {
 
 #[test]
 fn a_program_that_left_vtor_alone_is_told_so() {
-    let Some((loader, application)) = Cube::new(Program::Loader).zip(Cube::with_bug(Bug::NoVtor)) else { return };
+    let Some(loader) = Cube::new(Program::Loader) else { return };
+    let application = Cube::new(Program::EmptyLoop).unwrap().behind_loader().bug(Bug::NoVtor).banner().scenarios();
     let mut patient = Patient::with(application.elf());
-    start(&mut patient.session, &loader.elf());
-    let result = patient.diagnose("stuck").verified().says("/findings/0", "not this program's table at 0x08020000");
-    assert!(!result.says("advice", "SCB->VTOR").to_string().contains("Give the ELF"));
+    // The loader's handler counts its own ticks, and has none for the timer.
+    for (scenario, words) in [("blinks_slowly", "HAL_Delay"), ("serves_flag", "TIM3 (IRQ 29) took the core from")] {
+        patient.choose(scenario);
+        start(&mut patient.session, &loader.elf());
+        let result = patient.diagnose("stuck").verified().says("/findings/0", "not this program's table at 0x08020000");
+        assert!(!result.says("/findings/0", words).says("advice", "SCB->VTOR").to_string().contains("Give the ELF"));
+    }
 }
 
 #[test]
@@ -248,6 +262,10 @@ fn each_condition_is_found_without_the_corpus() {
     start(&mut session, &blinks).verified();
     session.call("diagnose", json!({})).verified().has("condition", "healthy").has("halted_during_call", false);
     diagnose(&mut session, &Firmware::new("crash").elf(), "unknown").unverified("not seen to hold this ELF");
+
+    let tasks = Firmware::new("rtos").on_freertos("ARM_CM4F").flag("-O2").elf();
+    session.start_program(&tasks, false, json!({"expect": "tasks settled", "console_seconds": 20})).verified();
+    diagnose(&mut session, &tasks, "stuck").says("/findings/0", "Deadlock").says("/findings/0", "plato");
 
     start(&mut session, &Firmware::new("reset_loop").elf());
     diagnose(&mut session, &Firmware::new("reset_loop").elf(), "reset_loop").says("findings", "a software reset");

@@ -51,7 +51,7 @@ fn each_tool_takes_a_known_number_of_launches() {
         ("reset_target", json!({}), 1),
         ("run_until", json!({"elf_path": built("crash"), "location": "HardFault_Handler", "from_reset": true}), 2),
         ("locate_fault", json!({"elf_path": built("crash")}), 4),
-        ("diagnose", json!({"elf_path": built("crash")}), 6),
+        ("diagnose", json!({"elf_path": built("crash")}), 5),
         ("flash_firmware", json!({"image_path": tasks}), 4),
         ("reset_target", json!({}), 1),
         ("capture_console", json!({"expect": "tasks settled", "seconds": 20}), 0),

@@ -44,7 +44,11 @@ impl Case<'_> {
                 Some(surveyed.verdict)
             }
             () if has_overflowed => Some(self.troubled()),
-            // Lists that disagree could hide a deadlock.
+            // A busy kernel changes its lists faster than a probe reads them.
+            () if surveyed.survey.flaw.is_some() && !self.source.is_dump() => {
+                self.found.notes.push("The task lists kept changing, so a deadlock could be missed.".into());
+                None
+            }
             () => Some(surveyed.verdict).filter(|verdict| !verdict.is_verified() && surveyed.survey.started),
         })
     }

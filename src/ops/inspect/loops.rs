@@ -57,15 +57,26 @@ impl Code<'_> {
 impl Program {
     /// The variables that its tick advances. They lie beside its stack, so reading them cannot fail.
     pub fn tick_counts(&self, part: &Part) -> Vec<ClearedRead> {
+        let named = self.functions().and_then(|functions| functions.address_of(HAL_TICK));
+        let mut counts: Vec<u32> = named.map(|at| at & !3).into_iter().chain(self.systick_counts(part)).collect();
+        counts.dedup();
+        counts.retain(|&at| self.is_beside_stack(at, part));
+        counts.into_iter().take(TICK_COUNTS).filter_map(|at| effects::clear(Span::word(at)).ok()).collect()
+    }
+
+    /// The words that its SysTick handler counts in.
+    pub(super) fn systick_counts(&self, part: &Part) -> Vec<u32> {
         let Some(table) = self.image.vector_table(|address| part.fold(address)) else { return Vec::new() };
         let code = Code { program: Some(self), part, memory: &Memory::default() };
         let handler = self.image.bytes.word(table.address.wrapping_add(4 * Exception::SYSTICK.0));
         let counted = handler.map(|handler| thumb::counters_of(handler & !1, &|span| code.instructions(span)));
-        let named = self.functions().and_then(|functions| functions.address_of(HAL_TICK));
-        let mut counts: Vec<u32> = named.into_iter().chain(counted.unwrap_or_default()).map(|at| at & !3).collect();
-        counts.dedup();
-        counts.retain(|&at| at < table.initial_sp && at >> 20 == (table.initial_sp - 1) >> 20);
-        counts.into_iter().take(TICK_COUNTS).filter_map(|at| effects::clear(Span::word(at)).ok()).collect()
+        let words = counted.into_iter().flatten().map(|at| at & !3);
+        words.filter(|&at| self.is_beside_stack(at, part)).take(TICK_COUNTS).collect()
+    }
+
+    fn is_beside_stack(&self, at: u32, part: &Part) -> bool {
+        let table = self.image.vector_table(|address| part.fold(address));
+        table.is_some_and(|table| at < table.initial_sp && at >> 20 == (table.initial_sp - 1) >> 20)
     }
 
     pub(super) fn sleeps_in_a_dead_end(&self, part: &Part) -> bool {

@@ -174,7 +174,7 @@ impl<'a, T: Readable> Examination<'a, T> {
             caller: found.caller.clone(),
             awaited,
             handler: self.always(Look::constant_handler),
-            held_back: self.always(|look| look.held_back),
+            held_back: self.held_back(),
             is_masked: found.is_masked,
             other_vectors: own.map(|own| (look.vtor, own.address)).filter(|(_, own)| Some(part.fold(*own)) != in_use),
         })))
@@ -192,9 +192,7 @@ impl<'a, T: Readable> Examination<'a, T> {
             // A wait that reads a running clock has a time-out, whatever else it reads.
             return Ok(match self.advancing(&clocks, TICK_PAUSES_MS.len()).await? {
                 Some(name) => Ok(Activity::Ticking(name)),
-                None if self.is_cached(clock).await? && self.always(|look| look.held_back).is_none() => {
-                    Ok(Activity::Working)
-                }
+                None if self.is_cached(clock).await? && self.held_back().is_none() => Ok(Activity::Working),
                 None => Err(Awaited::Clock(self.name_of(clock))),
             });
         }
@@ -261,12 +259,11 @@ impl<'a, T: Readable> Examination<'a, T> {
     async fn is_blocked(&mut self, is_idle_loop: bool) -> Result<bool, Failure> {
         let is_suspect = |this: &Self| {
             let idles_there = |handler| is_idle_loop && handler == Exception::PEND_SV;
-            this.always(|look| look.held_back).is_some()
-                || this.always(Look::constant_handler).is_some_and(|it| !idles_there(it))
+            this.held_back().is_some() || this.always(Look::constant_handler).is_some_and(|it| !idles_there(it))
         };
         for pause in TICK_PAUSES_MS.into_iter().take(3).skip(self.looks.len().saturating_sub(2)) {
             if is_suspect(self) {
-                self.look_again(pause, &[]).await?;
+                self.look_again(pause, &self.systick_counts()).await?;
             }
         }
         Ok(is_suspect(self))
@@ -287,6 +284,21 @@ impl<'a, T: Readable> Examination<'a, T> {
     async fn is_cached(&mut self, count: u32) -> Result<bool, Failure> {
         let span = Span::word(count);
         Ok(self.inspector.part().may_cache(span) && self.inspector.read(&[]).await?.data_cache_on)
+    }
+
+    /// An exception that is never taken. A program that masks often has SysTick pending at most readings, and counts on.
+    fn held_back(&self) -> Option<Exception> {
+        let pending = self.always(|look| look.held_back)?;
+        let has_advanced = |count: u32| {
+            let last = |look: &Look| look.counts.iter().rfind(|&&(at, value)| at == count && value != 0).copied();
+            let mut readings = self.looks.iter().filter_map(last);
+            readings.next().is_some_and(|first| readings.any(|reading| reading != first))
+        };
+        Some(pending).filter(|&it| it != Exception::SYSTICK || !self.systick_counts().into_iter().any(has_advanced))
+    }
+
+    fn systick_counts(&self) -> Vec<u32> {
+        self.program.as_ref().map(|program| program.systick_counts(&self.inspector.part())).unwrap_or_default()
     }
 
     /// What every look has found alike.

@@ -10,10 +10,13 @@ use crate::program::variables::{Depth, Variable};
 /// Variables are searched for a bad pointer only in a program with no more than this.
 const DATA_SEARCHED: u32 = 32 << 10;
 const STACK_SEARCHED: u32 = 4 << 10;
+/// More than any exception pushes.
+const LONGEST_FRAME: u32 = 0x100;
 /// So many equal return addresses, equally far apart, are a recursion.
 const REPEATS: usize = 4;
 /// The most padding that is taken to lie between neighbours.
 const PADDING: u32 = 8;
+const BUFFER_REACH: u32 = 64;
 /// How far below its stack a task's pointer is still taken to be that task's.
 const OVERSHOOT: u32 = 0x4000;
 
@@ -63,21 +66,21 @@ impl Namer<'_> {
             return format!("The pointer came from `{path}`, which is null.");
         }
         let bytes = value.to_le_bytes();
-        let as_text = match bytes.iter().all(|byte| (b' '..=b'~').contains(byte)) {
-            true => format!(" (the text {:?})", String::from_utf8_lossy(&bytes)),
-            false => String::new(),
+        let is_text = bytes.iter().all(|byte| (b' '..=b'~').contains(byte));
+        let as_text =
+            if is_text { format!(" (the text {:?})", String::from_utf8_lossy(&bytes)) } else { String::new() };
+        let below = |reach: u32| {
+            let parts = (1..=reach).filter_map(|back| self.names()?.part_at(start.checked_sub(back)?, Depth::Buffer));
+            parts.filter(|part| !part.span().contains(start))
         };
-        let below = (1..=PADDING).find_map(|back| {
-            let address = start.checked_sub(back)?;
-            self.names()?.part_at(address, Depth::Buffer).filter(|part| !part.span().contains(start))
-        });
-        let neighbour = below.map(|below| {
-            let (name, ty) = (below.path(), below.type_name());
-            match below.ty().element() {
-                Some(_) => format!(": it was likely overwritten from `{name}`, the {ty} just below it"),
-                None => format!("; just below it lies `{name}`"),
+        // Text has come from a buffer, even if it ran over something else first.
+        let buffer = below(if is_text { BUFFER_REACH } else { PADDING }).find(|part| part.ty().element().is_some());
+        let neighbour = match buffer {
+            Some(it) => {
+                Some(format!(": it was likely overwritten from `{}`, the {} below it", it.path(), it.type_name()))
             }
-        });
+            None => below(PADDING).next().map(|it| format!("; just below it lies `{}`", it.path())),
+        };
         format!("The pointer came from `{path}`, which holds {}{as_text}{}.", hex(value), neighbour.unwrap_or_default())
     }
 
@@ -96,7 +99,9 @@ impl Namer<'_> {
     /// What has filled a stack that overflowed to `sp`. Its frames may be lost, so its words are searched.
     pub fn stack_filler(&self, sp: u32) -> Option<String> {
         let ram = self.unwinder.ram().into_iter().find(|ram| ram.end() > sp.into())?;
-        let searched = ram.intersection(Span::new(sp.max(ram.start) & !3, STACK_SEARCHED))?;
+        // A read that adjoins the frame below RAM would be joined to it, and fail with it.
+        let lowest = if sp < ram.start { ram.start.saturating_add(LONGEST_FRAME) } else { sp };
+        let searched = ram.intersection(Span::new(lowest & !3, STACK_SEARCHED))?;
         let links: Vec<(u32, u32)> =
             self.words(searched).filter(|&(_, word)| self.unwinder.follows_call(word)).collect();
         let mut places: BTreeMap<u32, Vec<u32>> = BTreeMap::new();

@@ -11,8 +11,8 @@
 #include "task.h"
 #endif
 
-/* Between the heap and the stack, where start-up code clears nothing. */
-#define CHOICE ((const char *)0x2001C000)
+/* In CCM, which the program does not use otherwise. */
+#define CHOICE ((const char *)0x10000000)
 #define NOWHERE (*(volatile uint32_t *)0x2F000000)
 #define APART __attribute__((noipa))
 #define SCENARIO(name) {#name, name}
@@ -141,8 +141,10 @@ static void leaves_flag_set(void)
 
 APART static void waits_unclocked(void)
 {
-    TIM4->CR1 = TIM_CR1_CEN;
-    while (!(TIM4->SR & TIM_SR_UIF)) {} /* shows: waits_unclocked */
+    TIM3->SR = 0;
+    __HAL_RCC_TIM3_CLK_DISABLE();
+    TIM3->CR1 = TIM_CR1_CEN;
+    while (!(TIM3->SR & TIM_SR_UIF)) {} /* shows: waits_unclocked */
 }
 
 static void starves_watchdog(void)
