@@ -28,7 +28,9 @@ type ProgressSink = Box<dyn Fn(Progress) + Send + Sync>;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Topic {
     AssumedAccessPort,
+    ElfChanged,
     ElfNotKept,
+    ElfRecalled,
     HoldEnded,
     NotRecorded,
     ReleasedByAnother,

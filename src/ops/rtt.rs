@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use object::Object;
+
 use super::inspect::{Inspector, Program, in_background};
 use crate::base::{ErrorKind, Failure};
 use crate::program::image::Image;
 use crate::program::rtt::{self, defmt};
+use crate::session::Probe;
 use crate::session::ledger::Moment;
-use crate::session::rtt::{RttStart, Strings, Vouching, attach as attach_block, decode, is_defmt_channel};
+use crate::session::rtt::{RttStart, Strings, Vouching, attach as attach_block, decode, is_attached, is_defmt_channel};
 use crate::streams::Form;
 use crate::verify::Verdict;
 
@@ -30,6 +33,12 @@ pub fn check_findable(program: Option<&Program>, address: Option<u32>) -> Result
             .next("Build RTT into the firmware, or give `address`."));
     }
     Ok(())
+}
+
+/// Whether an ELF that the caller did not give is worth a comparison with the target, which a poll would pay each time.
+pub fn gains_from(probe: &Probe, program: &Program) -> bool {
+    let has_strings = || program.image.parsed().is_some_and(|file| file.section_by_name(".defmt").is_some());
+    rtt::symbol(&program.image).is_some() && (!is_attached(probe) || has_strings())
 }
 
 /// Finds the block, and has `channel` decoded if it is defmt's and is wanted as text.

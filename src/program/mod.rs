@@ -8,4 +8,5 @@ pub mod rtos;
 pub mod rtt;
 pub mod stack;
 pub mod thumb;
+pub mod usage;
 pub mod variables;

@@ -67,7 +67,9 @@ report! {
         hold_note: Option<String>,
         /// This programmer takes few commands at a time, which makes calls slower.
         chain_note: Option<String>,
-        /// No ELF was given, or no copy of it could be kept.
+        /// The ELF that was used, if `elf_path` was left out.
+        remembered_elf: Option<String>,
+        /// No ELF was given, the remembered one was rebuilt or does not run, or no copy could be kept.
         elf_note: Option<String>,
         /// `STLINK_MCP_RECORD` is set, and something was not recorded.
         record_note: Option<String>,
@@ -135,7 +137,8 @@ impl Common {
             takeover_note: remark(Topic::TookOver),
             hold_note: remark(Topic::HoldEnded),
             chain_note: remark(Topic::SplitBatches),
-            elf_note: remark(Topic::ElfNotKept),
+            remembered_elf: remark(Topic::ElfRecalled),
+            elf_note: remark(Topic::ElfNotKept).or(remark(Topic::ElfChanged)),
             record_note: remark(Topic::NotRecorded),
         }
     }

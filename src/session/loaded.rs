@@ -61,9 +61,16 @@ fn origin_of(board: &Board, image: &Image) -> Option<u32> {
 
 /// The ELF that a dump names by its checksum.
 pub fn of_dump(host: &Host, probe_serial: &str, checksum: u32) -> LoadedElf {
-    let folder = host.folder_of(&ProbeSerial::as_listed(probe_serial)).join(FOLDER);
-    let kept = copies(&folder).map(|(_, copy)| copy).find(|copy| copy.checksum == checksum);
-    kept.unwrap_or(LoadedElf { path: folder.join("replaced.elf"), checksum })
+    let folder = host.folder_of(&ProbeSerial::as_listed(probe_serial));
+    with_checksum(&folder, checksum).unwrap_or(LoadedElf { path: folder.join(FOLDER).join("replaced.elf"), checksum })
+}
+
+pub(super) fn with_checksum(probe_folder: &Path, checksum: u32) -> Option<LoadedElf> {
+    copies(&probe_folder.join(FOLDER)).map(|(_, copy)| copy).find(|copy| copy.checksum == checksum)
+}
+
+pub(super) fn is_copy(probe_folder: &Path, path: &Path) -> bool {
+    path.starts_with(probe_folder.join(FOLDER))
 }
 
 /// Each with the address where its image begins.

@@ -28,6 +28,7 @@ pub mod ram_load;
 mod readable;
 pub mod readout;
 pub mod release;
+pub mod remembered;
 pub mod restart;
 pub mod rtt;
 mod saved;

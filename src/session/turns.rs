@@ -116,6 +116,12 @@ impl Session {
     }
 
     pub(super) async fn wait_for(&self, serial: &ProbeSerial, list: Option<ProbeList>) -> Result<Probe, Failure> {
+        // A call that comes back to a probe before it has tidied goes on with its turn.
+        if let Some(turn) = locked(&self.returned).pop_if(|turn| turn.serial == *serial) {
+            let mut probe = Probe::new(self.clone(), turn);
+            probe.list = list;
+            return Ok(probe);
+        }
         self.host.ports.listen_to_peers();
         let limit = self.call.time_left().saturating_sub(LEAST_WORKING_TIME);
         let turn = self.call.within(limit, self.host.queue(serial).lock_owned()).await?.ok_or_else(|| {

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::prelude::*;
-use super::shared::{BoardArgs, load_elf_if_given, offer_reset};
+use super::shared::{BoardArgs, RunningElf, offer_reset};
 use crate::base::DeviceId;
 use crate::cortexm::CoreState;
 use crate::devicedb::Part;
@@ -23,8 +23,8 @@ pub const TOOL: Tool = Tool {
 
 arguments! {
     struct Args {
-        /// The ELF on the target, to name where the PC is.
-        elf_path: Option<PathBuf>,
+        /// Default: the last one.
+        elf_path: RunningElf,
         /// Reset a program that keeps the debugger out.
         allow_reset: bool,
         board: BoardArgs,
@@ -102,7 +102,7 @@ report! {
 }
 
 async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
-    let (program, recovery) = (load_elf_if_given(&args.elf_path).await?, Recovery::reset_if(args.allow_reset));
+    let (program, recovery) = (args.elf_path.if_any(session).await?, Recovery::reset_if(args.allow_reset));
     let connecting = identify::connect_afresh(args.board.probe(session).await?, args.board.reach(recovery));
     let mut board = connecting.await.map_err(|failure| offer_reset(failure, recovery))?;
     describe(&board, report);
@@ -113,8 +113,14 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
     }
 
     let identified = verify::identified(&board.identity);
-    match describe_core(&mut Inspector::new(board, None, Naming::USUAL)?, program.as_ref(), &mut report.core.0).await {
-        Ok(in_use) => Ok(in_use.into_iter().fold(identified, Verdict::and)),
+    let mut inspector = Inspector::new(board, None, Naming::USUAL)?;
+    match describe_core(&mut inspector, program.as_ref(), &mut report.core.0).await {
+        Ok(in_use) => {
+            if let Some(program) = program.filter(|_| in_use.as_ref().is_some_and(Verdict::is_verified)) {
+                Inspector::new(inspector.target, Some(program), Naming::USUAL)?.remember_program().await;
+            }
+            Ok(in_use.into_iter().fold(identified, Verdict::and))
+        }
         Err(failure) if failure.kind == ErrorKind::Cancelled => Err(failure),
         Err(failure) => {
             report.core = Nested(CoreReport::not_read());

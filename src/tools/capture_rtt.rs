@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::arguments::{Address, Within};
 use super::prelude::*;
-use super::shared::{BoardArgs, PatternArgs, ViewArgs, load_elf_if_given};
+use super::shared::{BoardArgs, PatternArgs, RunningElf, ViewArgs};
 use crate::ops;
 use crate::ops::health::{self, SilenceReport};
 use crate::ops::inspect::Naming;
@@ -21,8 +21,8 @@ pub const TOOL: Tool = Tool {
 
 arguments! {
     struct Args {
-        /// Needed for defmt.
-        elf_path: Option<PathBuf>,
+        /// Default: the last one.
+        elf_path: RunningElf,
         /// Of the block.
         address: Option<Address>,
         /// Default 0.
@@ -54,7 +54,7 @@ report! {
 async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
     let (listen, reading) = (args.patterns.listen(args.seconds), args.view.reading(&session.call, Filter::default())?);
     let (channel, address) = (args.channel.map_or(0, |channel| channel.0 as usize), args.address.map(|at| at.0));
-    let program = load_elf_if_given(&args.elf_path).await?;
+    let program = args.elf_path.if_useful(session, ops::rtt::gains_from).await?;
     ops::rtt::check_findable(program.as_deref(), address)?;
     let mut inspector = args.board.inspect(session, program, Naming::USUAL).await?;
     if let Some(other_program) = ops::rtt::attach(&mut inspector, address, channel, reading.view.form).await? {

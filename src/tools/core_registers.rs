@@ -1,5 +1,5 @@
 use super::prelude::*;
-use super::shared::{SourceArgs, SourceReport, load_elf_if_given};
+use super::shared::{RunningElf, SourceArgs, SourceReport};
 use crate::cortexm::Exception;
 use crate::ops::inspect::Naming;
 use crate::ops::inspect::halt::{self, HaltedView};
@@ -17,8 +17,8 @@ pub const TOOL: Tool = Tool {
 
 arguments! {
     struct Args {
-        /// The running ELF.
-        elf_path: Option<PathBuf>,
+        /// Default: the last one.
+        elf_path: RunningElf,
         source: SourceArgs,
     }
 }
@@ -38,7 +38,7 @@ report! {
 }
 
 async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
-    let program = load_elf_if_given(&args.elf_path).await?;
+    let program = args.elf_path.if_any(session).await?;
     let mut source = args.source.open(session, program, Naming::USUAL, &mut report.source).await?;
     let seen = halt::identified_look(&mut source).await?;
     (report.cpu, report.halt.core_state) = (Some(source.target.cpu().name), Some(seen.look.state().name()));

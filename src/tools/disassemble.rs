@@ -1,5 +1,5 @@
 use super::prelude::*;
-use super::shared::{BoardArgs, load_elf};
+use super::shared::{BoardArgs, RunningElf};
 use crate::base::{check_unambiguous, hex, parse_address, pattern};
 use crate::ops::inspect::{Naming, in_background};
 use crate::program::code::{self, Excerpt, Piece, PieceKind, Place};
@@ -17,8 +17,8 @@ pub const TOOL: Tool = Tool {
 
 arguments! {
     struct Args {
-        /// Absolute path of the ELF.
-        elf_path: PathBuf,
+        /// Default: the last one.
+        elf_path: RunningElf,
         /// A function, or an address such as "0x08000400".
         location: String,
         board: BoardArgs,
@@ -49,7 +49,7 @@ report! {
 
 async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
     check_unambiguous(&args.location)?;
-    let program = load_elf(&args.elf_path).await?;
+    let program = args.elf_path.needed(session).await?;
     let (file, location) = (program.clone(), args.location.clone());
     let (excerpt, places) = in_background(move || {
         let excerpt = Excerpt::find(file.image.elf().unwrap_or_default(), &location)?;

@@ -7,6 +7,7 @@ use crate::ops::flash::{self, Losses, Placed, Purpose};
 use crate::ops::inspect::{Inspector, Naming, Program, in_background};
 use crate::ops::start::{self, BootReport};
 use crate::reports::{FlashChange, Hex, Placement};
+use crate::session::remembered;
 use crate::session::{Recovery, rtt};
 
 pub const TOOL: Tool = Tool {
@@ -75,6 +76,9 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
 
     let accepted = Losses { neighbours: args.keep_neighbours == Some(false), unreadable: args.accept_unreadable };
     let written = flash::write(&mut board, &placed, &args.image_path, accepted, &mut report.change).await?;
+    if written.is_verified() && placed.image.elf().is_some() {
+        remembered::note(&board.probe, &args.image_path, placed.image.elf_checksum());
+    }
     if !written.is_verified() || !args.start {
         report.next_step = written.is_verified().then(|| placed.boot_step());
         return Ok(written);

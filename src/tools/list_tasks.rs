@@ -1,7 +1,7 @@
 use serde_json::{Map, Value, json};
 
 use super::prelude::*;
-use super::shared::{SourceArgs, SourceReport, load_elf};
+use super::shared::{RunningElf, SourceArgs, SourceReport};
 use crate::base::{Span, hex, word_of};
 use crate::ops::inspect::{self, Naming, Surveyed};
 use crate::program::dump::Dump;
@@ -21,8 +21,8 @@ pub const TOOL: Tool = Tool {
 
 arguments! {
     struct Args {
-        /// The running ELF.
-        elf_path: PathBuf,
+        /// Default: the last one.
+        elf_path: RunningElf,
         source: SourceArgs,
     }
 }
@@ -62,7 +62,7 @@ const FRAME_LIMIT: usize = 24;
 const LOW_STACK: u32 = 72;
 
 async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
-    let program = load_elf(&args.elf_path).await?;
+    let program = args.elf_path.needed(session).await?;
     let kernel = rtos::detect(program.names().await?)?;
     let mut source = args.source.open(session, Some(program.clone()), Naming::USUAL, &mut report.source).await?;
     let surveyed = inspect::survey(&mut source, &program, &*kernel).await?;

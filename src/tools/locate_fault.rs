@@ -1,7 +1,7 @@
 use serde_json::{Map, Value};
 
 use super::prelude::*;
-use super::shared::{SourceArgs, SourceReport, load_elf_if_given};
+use super::shared::{RunningElf, SourceArgs, SourceReport};
 use crate::base::Detail;
 use crate::ops::inspect::{Naming, halt};
 use crate::ops::{faults, health};
@@ -18,8 +18,8 @@ pub const TOOL: Tool = Tool {
 
 arguments! {
     struct Args {
-        /// The ELF that the target runs. Without it, addresses only.
-        elf_path: Option<PathBuf>,
+        /// Default: the last one.
+        elf_path: RunningElf,
         source: SourceArgs,
     }
 }
@@ -40,7 +40,7 @@ report! {
 }
 
 async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
-    let program = load_elf_if_given(&args.elf_path).await?;
+    let program = args.elf_path.if_any(session).await?;
     let mut source = args.source.open(session, program, Naming::USUAL, &mut report.source).await?;
     report.cpu = Some(source.target.cpu().name);
     let seen = halt::identified_look(&mut source).await?;

@@ -10,6 +10,7 @@ mod disassemble;
 mod erase_flash;
 mod flash_firmware;
 mod list_probes;
+mod list_symbols;
 mod list_tasks;
 mod locate_fault;
 mod outcome;
@@ -63,6 +64,7 @@ pub const TOOLS: &[&Tool] = &[
     &capture_rtt::TOOL,
     &capture_swo::TOOL,
     &send_console::TOOL,
+    &list_symbols::TOOL,
     &read_memory::TOOL,
     &sample_values::TOOL,
     &profile::TOOL,

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use super::arguments::Within;
 use super::prelude::*;
-use super::shared::{BoardArgs, load_elf, sample_file};
+use super::shared::{BoardArgs, RunningElf, sample_file};
 use crate::ops::inspect::Profiler;
 use crate::ops::samples::{self, FileFormat, ProfileSummary, SavedSamples};
 use crate::session::Recovery;
@@ -16,8 +16,8 @@ pub const TOOL: Tool = Tool {
 
 arguments! {
     struct Args {
-        /// The running ELF.
-        elf_path: PathBuf,
+        /// Default: the last one.
+        elf_path: RunningElf,
         /// Default 1000.
         samples: Option<Within<FEWEST_SAMPLES, 20_000>>,
         /// Spread the bursts over this long.
@@ -47,7 +47,7 @@ const FEWEST_SAMPLES: u32 = 1000;
 
 async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
     let destination = sample_file(&args.save_to, &[FileFormat::Png]).await?;
-    let program = load_elf(&args.elf_path).await?;
+    let program = args.elf_path.needed(session).await?;
     program.names().await?;
     let mut profiler = Profiler::new(args.board.connect(session, Recovery::None).await?, program);
     let held = profiler.identify().await?;

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::arguments::{Address, Within, one_of};
 use super::prelude::*;
-use super::shared::{RegisterArgs, SourceArgs, SourceReport, known_symbol, load_elf_if_given};
+use super::shared::{RegisterArgs, RunningElf, SourceArgs, SourceReport, known_symbol};
 use crate::base::{Span, hex, pattern, spaced_hex};
 use crate::cortexm::CoreState;
 use crate::effects;
@@ -25,10 +25,10 @@ pub const TOOL: Tool = Tool {
 
 arguments! {
     struct Args {
-        /// A variable or a path, such as g.pos[2].x, p->id or file.c::n. Needs elf_path.
+        /// A variable or a path, such as g.pos[2].x, p->id or file.c::n.
         symbol: Option<String>,
-        /// The running ELF.
-        elf_path: Option<PathBuf>,
+        /// Default: the last one.
+        elf_path: RunningElf,
         /// PERIPHERAL, PERIPHERAL.REGISTER or PERIPHERAL.REGISTER.FIELD.
         register: Option<String>,
         /// Such as "0x20000000".
@@ -82,7 +82,7 @@ const TRIES: usize = 3;
 
 async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
     let verdict = match (&args.symbol, &args.register, args.address) {
-        (Some(path), None, None) => match known_symbol(&args.elf_path, path).await {
+        (Some(path), None, None) => match known_symbol(session, &args.elf_path, path).await {
             Ok(program) => read_variable(session, args, program, path, report).await?,
             // In C, `USART2->CR1` looks like any other variable.
             Err(no_variable) if may_be_register(path, &no_variable) => {
@@ -109,7 +109,7 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
 }
 
 fn may_be_register(name: &str, no_variable: &Failure) -> bool {
-    matches!(no_variable.kind, ErrorKind::UnknownSymbol | ErrorKind::InvalidArgument)
+    matches!(no_variable.kind, ErrorKind::UnknownSymbol | ErrorKind::InvalidArgument | ErrorKind::Stripped)
         && pattern!(r"^([A-Z][A-Z0-9_]+|SysTick|CoreDebug)\b").is_match(name)
 }
 
@@ -123,7 +123,7 @@ async fn read_range(session: &Session, args: &Args, span: Span, report: &mut Rep
         return Err(invalid("length_bytes", "runs past the end of the address space"));
     }
     // A dump has no code or constants of its own.
-    let program = if args.source.dump_path.is_some() { load_elf_if_given(&args.elf_path).await? } else { None };
+    let program = if args.source.dump_path.is_some() { args.elf_path.if_any(session).await? } else { None };
     let mut source = args.source.open(session, program, args.registers.naming(), &mut report.source).await?;
     let readout = source.read(&[span]).await?;
     let shown = if span.len > RANGE_SHOWN { Span::new(span.start, START_SHOWN) } else { span };

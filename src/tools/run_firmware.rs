@@ -85,6 +85,7 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
         held => held,
     };
     loaded::keep(&board, image).await;
+    program.remember_on(&board);
     let origin = ram_load::start(&mut board, vectors, afterwards).await?;
     let mut inspector = Inspector::new(board, Some(program.clone()), Naming::USUAL)?;
     let (watched, runs) =

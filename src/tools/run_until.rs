@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::arguments::{List, Within, choice, one_of};
 use super::prelude::*;
-use super::shared::{BoardArgs, load_elf};
+use super::shared::{BoardArgs, RunningElf};
 use crate::base::hex;
 use crate::cortexm::CoreState;
 use crate::engine::Point;
@@ -27,8 +27,8 @@ pub const TOOL: Tool = Tool {
 
 arguments! {
     struct Args {
-        /// The running ELF.
-        elf_path: PathBuf,
+        /// Default: the last one.
+        elf_path: RunningElf,
         /// A function, file.c:line, 0x address, "now" or "fault" (the next one).
         location: Option<String>,
         /// Several; the first reached stops it.
@@ -84,7 +84,7 @@ const VALUE_BUDGET: usize = 200;
 
 async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
     let mut test = args.condition.as_deref().map(Condition::parse).transpose()?.map(Test::new);
-    let program = load_elf(&args.elf_path).await?;
+    let program = args.elf_path.needed(session).await?;
     let goal = goal(args, program.clone()).await?;
     program.names().await?;
 

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::arguments::{List, Within};
 use super::prelude::*;
-use super::shared::{BoardArgs, RegisterArgs, load_elf_if_given, sample_file};
+use super::shared::{BoardArgs, RegisterArgs, RunningElf, sample_file};
 use crate::base::hex;
 use crate::ops::inspect::{Item, Sampled, Sampler};
 use crate::ops::samples::{self, Captions, FileFormat, SavedSamples, Summary};
@@ -25,8 +25,8 @@ arguments! {
     struct Args {
         /// Each a variable (g.pos[2].x, p->id), a 0x word address or PERIPHERAL.REGISTER[.FIELD].
         what: List,
-        /// The running ELF; needed for variables.
-        elf_path: Option<PathBuf>,
+        /// Default: the last one.
+        elf_path: RunningElf,
         /// How long to sample. Default 5.
         seconds: Option<Duration>,
         /// "<item> changes", or "<item> <op> <number or enum name>" with ==, !=, <, <=, > or >=.
@@ -68,7 +68,8 @@ const HELD_VALUE_BYTES: usize = 400;
 async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
     let until = args.until.as_deref().map(Condition::parse).transpose()?;
     let destination = sample_file(&args.save_to, &[FileFormat::Csv, FileFormat::Png]).await?;
-    let program = load_elf_if_given(&args.elf_path).await?;
+    let has_names = args.what.0.iter().any(|what| !what.trim().starts_with("0x"));
+    let program = args.elf_path.if_useful(session, |_, _| has_names).await?;
     let inspector = args.board.inspect(session, program, args.registers.naming()).await?;
     let mut sampler = Sampler::prepare(inspector, &args.what.0, until).await?;
     let named = report_registers(&sampler, report).await?;

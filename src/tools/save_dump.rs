@@ -1,6 +1,6 @@
 use super::prelude::*;
-use super::shared::{BoardArgs, load_elf_if_given};
-use crate::base::{Span, files};
+use super::shared::{BoardArgs, RunningElf};
+use crate::base::Span;
 use crate::ops::inspect::{self, Captured, Naming, in_background};
 use crate::program::dump;
 use crate::session::Saved;
@@ -17,8 +17,8 @@ arguments! {
     struct Args {
         /// The file to write. An older dump is renamed.
         dump_path: PathBuf,
-        /// The ELF that the target runs. Needed to read the dump by name.
-        elf_path: Option<PathBuf>,
+        /// Default: the last one.
+        elf_path: RunningElf,
         board: BoardArgs,
     }
 }
@@ -53,9 +53,11 @@ report! {
 async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
     let path = args.dump_path.clone();
     in_background(move || dump::holds_dump(&path)).await?;
-    let elf_name = args.elf_path.as_deref().map(files::name_of).unwrap_or_default();
-    let mut inspector = args.board.inspect(session, load_elf_if_given(&args.elf_path).await?, Naming::USUAL).await?;
-    let Captured { dump, ram, left_out, verdict } = inspect::capture(&mut inspector, elf_name).await?;
+    let mut inspector =
+        args.board.inspect(session, args.elf_path.if_useful(session, |_, _| true).await?, Naming::USUAL).await?;
+    let elf_name = args.elf_path.file_name(session);
+    let Captured { dump, ram, left_out, verdict } =
+        inspect::capture(&mut inspector, elf_name.clone().unwrap_or_default()).await?;
 
     let path = args.dump_path.clone();
     let (older, read_back, dump) =
@@ -69,6 +71,6 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
     (report.torn, report.console_bytes) = (dump.record.torn.is_some(), dump.record.console.len());
     report.image_sha256 = dump.record.image.as_ref().map(|image| image.sha256.clone());
     report.elf_note =
-        args.elf_path.is_none().then_some("With no elf_path, whatever is read from this dump by name is unverified.");
+        elf_name.is_none().then_some("With no elf_path, whatever is read from this dump by name is unverified.");
     Ok(verify::dump_written(&dump, &read_back).and(verdict))
 }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use super::arguments::{LONGEST_WAIT, Literal, Within, choice, one_of};
 use super::prelude::*;
-use super::shared::{BoardArgs, LineArgs, LineReport, PatternArgs, Wire, load_elf_if_given};
+use super::shared::{BoardArgs, LineArgs, LineReport, PatternArgs, RunningElf, Wire};
 use crate::base::{Pattern, spaced_hex};
 use crate::ops;
 use crate::ops::health::{self, SilenceReport};
@@ -37,8 +37,8 @@ arguments! {
         pace_ms: Option<Within<0, 1000>>,
         /// Default uart.
         via: Option<Wire>,
-        /// For rtt.
-        elf_path: Option<PathBuf>,
+        /// For rtt. Default: the last one.
+        elf_path: RunningElf,
         /// For rtt.
         channel: Option<Within<0, 31>>,
         line: LineArgs,
@@ -130,7 +130,8 @@ async fn send_over_rtt(
     sent: &mut usize,
     report: &mut Report,
 ) -> Result<Verdict, Failure> {
-    let (program, channel) = (load_elf_if_given(&args.elf_path).await?, args.channel.map_or(0, |it| it.0 as usize));
+    let (program, channel) =
+        (args.elf_path.if_useful(session, ops::rtt::gains_from).await?, args.channel.map_or(0, |it| it.0 as usize));
     ops::rtt::check_findable(program.as_deref(), None)?;
     let board = BoardArgs { probe_serial: args.line.probe_serial.clone(), interface: None, access_port: None };
     let mut inspector = board.inspect(session, program, Naming::USUAL).await?;
@@ -152,7 +153,7 @@ fn check_fits(args: &Args, wire: Wire) -> Result<(), Failure> {
     let LineArgs { port, baud, framing, .. } = &args.line;
     let (foreign, other): (&[_], _) = match wire {
         Wire::Rtt => (&[("port", port.is_some()), ("baud", baud.is_some()), ("framing", framing.is_some())], "uart"),
-        Wire::Uart => (&[("elf_path", args.elf_path.is_some()), ("channel", args.channel.is_some())], "rtt"),
+        Wire::Uart => (&[("elf_path", args.elf_path.is_given()), ("channel", args.channel.is_some())], "rtt"),
     };
     let Some((name, _)) = foreign.iter().find(|(_, is_given)| *is_given) else { return Ok(()) };
     Err(invalid(name, format!("is only for via: \"{other}\"")).next("Leave it out, or change `via`."))

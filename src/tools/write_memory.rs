@@ -2,7 +2,7 @@ use serde_json::Value;
 
 use super::arguments::{Address, Literal, one_of};
 use super::prelude::*;
-use super::shared::{BoardArgs, RegisterArgs, known_symbol};
+use super::shared::{BoardArgs, RegisterArgs, RunningElf, known_symbol};
 use crate::base::{Span, hex, parse_address, word_of};
 use crate::ops::inspect::{self, Inspector, Write, Written, register_patch};
 use crate::program::variables::Patch;
@@ -21,10 +21,10 @@ arguments! {
     struct Args {
         /// A number, true or false, an enum's name, or text for a char array.
         value: Literal,
-        /// A variable or a path, such as g.pos[2].x, p->id or file.c::n. Needs elf_path.
+        /// A variable or a path, such as g.pos[2].x, p->id or file.c::n.
         symbol: Option<String>,
-        /// The running ELF.
-        elf_path: Option<PathBuf>,
+        /// Default: the last one.
+        elf_path: RunningElf,
         /// PERIPHERAL.REGISTER or PERIPHERAL.REGISTER.FIELD.
         register: Option<String>,
         /// Of a 32-bit word, such as "0x20000000".
@@ -61,7 +61,7 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
 }
 
 async fn write_variable(session: &Session, args: &Args, path: &str, report: &mut Report) -> Result<Verdict, Failure> {
-    let program = known_symbol(&args.elf_path, path).await?;
+    let program = known_symbol(session, &args.elf_path, path).await?;
     let mut inspector = args.board.inspect(session, Some(program), args.registers.naming()).await?;
     let variable = inspector.variable(path).await?;
     report.variable = VariableOrigin::of(&variable);

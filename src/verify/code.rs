@@ -1,9 +1,9 @@
-//! Claims about a listing of instructions.
+//! Claims about a listing of instructions or symbols.
 
 use super::{Expected, Fact, Verdict, holds, verified};
 use crate::devicedb::Part;
 use crate::program::code::Excerpt;
-use crate::program::image::{Run, Sparse};
+use crate::program::image::{Image, Run, Sparse};
 use crate::session::Readout;
 use crate::session::decoder::Decoded;
 
@@ -12,7 +12,12 @@ pub fn in_elf(decoded: &Decoded) -> Verdict {
     verified(Fact::Decoded(decoded.span.len))
 }
 
-/// The claim that the target has them too, where they run. `readout` has them as its image.
+/// The claim that the ELF has these symbols, which is none about a board either.
+pub fn listed_from(image: &Image) -> Verdict {
+    verified(Fact::Symbols(image.elf().map_or(0, <[u8]>::len)))
+}
+
+/// The claim that the target has the instructions too, where they run. `readout` has them as its image.
 pub fn on_target(excerpt: &Excerpt, readout: &Readout, part: &Part) -> Verdict {
     let read = match &readout.image {
         Ok(read) => read,

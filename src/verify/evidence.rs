@@ -70,6 +70,7 @@ pub(super) enum Fact {
     Written,
     WrittenUnchanged,
     Decoded(u32),
+    Symbols(usize),
     // Which program runs.
     PcInside { inside: usize, total: usize },
     HaltedInside,
@@ -164,6 +165,9 @@ impl fmt::Display for Fact {
             Self::Words(count) => write!(out, "{count} words read"),
             Self::Written => write!(out, "read back the value written"),
             Self::WrittenUnchanged => write!(out, "read back the value written, which it also had before"),
+            Self::Symbols(bytes) => {
+                write!(out, "these are the symbols of an ELF of {bytes} bytes; no target was read")
+            }
             Self::Decoded(bytes) => {
                 write!(out, "GDB decoded {bytes} bytes of the ELF; no target was read, so a board may hold other code")
             }

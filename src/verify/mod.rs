@@ -23,7 +23,7 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 
-pub use code::{in_elf, on_target};
+pub use code::{in_elf, listed_from, on_target};
 pub use console::{failed_assertion, free, is_garbled, is_silence, text_on};
 pub use crash::crash;
 pub use dump::{despite_halt, dump_is_of, dump_words, dump_written, one_halt};

@@ -10,7 +10,7 @@ use crate::programs::{Behaviour, Program, Shelf};
 use crate::truth::Moment;
 
 /// Each tool with its weight, and about how many steps ST's tools take for it.
-pub const TOOLS: [(&str, u32, u32); 25] = [
+pub const TOOLS: [(&str, u32, u32); 26] = [
     ("list_probes", 3, 1),
     ("board_state", 6, 28),
     ("run_firmware", 5, 110),
@@ -21,6 +21,7 @@ pub const TOOLS: [(&str, u32, u32); 25] = [
     ("capture_rtt", 3, 35),
     ("capture_swo", 3, 14),
     ("send_console", 3, 0),
+    ("list_symbols", 3, 24),
     ("read_memory", 18, 24),
     ("sample_values", 4, 50),
     ("profile", 2, 300),
@@ -277,6 +278,7 @@ impl<'a> Scene<'a, '_> {
                 (arguments, flashed.or(Some(any)), flashed.is_some() && is_readable)
             }
             "profile" => (json!({}), Some(program), is_right && is_moving),
+            "list_symbols" => (json!({"pattern": "^(setting|main)$"}), Some(program), is_right),
             "list_tasks" => (json!({}), Some(program), is_right),
             "locate_fault" => (json!({}), Some(program), is_right && self.has_crashed()),
             "core_registers" => (json!({}), optional, is_fit),

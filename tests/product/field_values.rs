@@ -131,7 +131,7 @@ fn looking_would_clear_the_flag() {
     board.register("I2C1.SR1.ADDR").failed("read_refused").says("error", "clears ADDR");
     let crossing = board.call("read_memory", json!({"address": "0x40005414", "length_bytes": 12}));
     crossing.failed("read_refused").says("error", "I2C1.SR1").says("error", "I2C1.SR2");
-    board.register("I2C1").verified().says("/left_out/SR2", "ADDR").says("hint", "clock");
+    board.register("I2C1").verified().says("/left_out/SR2", "ADDR").says("clock_off", "I2C1EN is 0");
     about_st!();
     let launches = board.session.launches();
     let of_i2c: Vec<&str> =

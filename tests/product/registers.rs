@@ -175,6 +175,18 @@ fn sts_own_files_name_and_guard_each_model() {
             _ => "GPIOA",
         };
         board.call("write_memory", json!({"register": format!("{port}.ODR"), "value": 32})).verified();
+        if model != "n657" {
+            board.register("RCC").has("/clocks/HCLK", if model == "h743" { "64 MHz" } else { "16 MHz" });
+            board.register(port).says("pins", if model == "g071" { "AF1," } else { "AF7," });
+            board.register("TIM2").says("clock_off", "TIM2EN is 0");
+            board.register("GPIOB").says("clock_off", "BEN is 0");
+            crate::chips::raise_tim2(&board.session.rig, if model == "g071" { 15 } else { 28 });
+            board
+                .register("NVIC")
+                .verified()
+                .says("interrupts", "TIM2 (IRQ")
+                .says("interrupt_flags", "TIM2.SR.UIF is set");
+        }
         assert_eq!(board.session.events("read_effect"), [] as [Value; 0]);
     }
 }

@@ -115,6 +115,13 @@ impl Rig {
         path
     }
 
+    /// Calls without `elf_path` then have no ELF, as if another tool had loaded the program.
+    pub fn forget_elf(&self) {
+        for folder in std::fs::read_dir(self.dir().join("state/run")).unwrap() {
+            let _ = std::fs::remove_file(folder.unwrap().path().join("elf.json"));
+        }
+    }
+
     pub fn serial(&self, board: usize) -> &str {
         self.description["boards"][board]["serial"].as_str().unwrap()
     }

@@ -6,7 +6,7 @@ use super::{Inspector, Program, by_batch};
 use crate::base::{ErrorKind, Failure, Span};
 use crate::effects;
 use crate::ops::flash;
-use crate::session::{Access, Board, ImageReads, Readable, Readout, Snapshot};
+use crate::session::{Access, Board, ImageReads, Readable, Readout, Snapshot, remembered};
 use crate::verify::{self, Expected, Verdict};
 
 /// Sections this close are read as one.
@@ -31,6 +31,13 @@ impl<T: Readable> Inspector<T> {
 }
 
 impl Program {
+    /// Later calls to this board can leave out `elf_path`.
+    pub fn remember_on(&self, board: &Board) {
+        if let Some(path) = self.path.as_ref().filter(|_| self.image.elf().is_some()) {
+            remembered::note(&board.probe, path, self.checksum);
+        }
+    }
+
     /// What to read beside the values, for [`Self::is_held`] to judge.
     pub fn image_reads(&self, board: &Board) -> ImageReads {
         // What is refused here is not read, and so counts as different.

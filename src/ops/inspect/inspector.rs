@@ -208,6 +208,9 @@ impl<T: Readable> Inspector<T> {
         if identity.is_verified() {
             identity = identity.and(program.is_in_use(target, &readout).await?);
         }
+        if identity.is_verified() {
+            self.remember_program().await;
+        }
         Ok((readout, self.unless_layout_differs(self.unless_lapsed(identity))))
     }
 

@@ -40,6 +40,8 @@ pub struct Program {
     pub constant: Sparse,
 
     pub(super) checksum: u32,
+    /// The file that it was loaded from.
+    pub(super) path: Option<PathBuf>,
     names: OnceLock<Result<DebugInfo, Failure>>,
     functions: OnceLock<Option<Functions>>,
 }
@@ -66,8 +68,17 @@ impl Program {
     }
 
     pub fn of(image: Image) -> Arc<Self> {
+        Self::from_file(image, None)
+    }
+
+    /// Whether this is the build whose file had `checksum`.
+    pub fn is_build(&self, checksum: u32) -> bool {
+        self.checksum == checksum
+    }
+
+    fn from_file(image: Image, path: Option<PathBuf>) -> Arc<Self> {
         let (constant, checksum) = (image.constant_bytes(), image.elf_checksum());
-        Arc::new(Self { constant, checksum, image, names: OnceLock::new(), functions: OnceLock::new() })
+        Arc::new(Self { constant, checksum, path, image, names: OnceLock::new(), functions: OnceLock::new() })
     }
 
     /// Its symbols, which cost far less than its debug information. `None` unless it is an ELF.
@@ -97,7 +108,8 @@ impl Program {
         Ok(unwinder.with_vectors((0..FAULT_VECTORS).map_while(vector).collect()))
     }
 
-    pub(super) fn parse_names(&self) -> Result<&DebugInfo, Failure> {
+    /// This may parse the file, so it is for use [`in_background`].
+    pub fn parse_names(&self) -> Result<&DebugInfo, Failure> {
         let names = self.names.get_or_init(|| DebugInfo::of(self.image.shared_elf()));
         names.as_ref().map_err(Failure::clone)
     }
@@ -107,7 +119,7 @@ impl Program {
         if let Some(unchanged) = earlier.filter(|earlier| earlier.image.elf() == Some(&data)) {
             return Ok(unchanged);
         }
-        Ok(Self::of(Image::parse(data, &files::name_of(path))?))
+        Ok(Self::from_file(Image::parse(data, &files::name_of(path))?, Some(path.to_owned())))
     }
 }
 

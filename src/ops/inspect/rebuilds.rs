@@ -55,6 +55,15 @@ impl<T: Readable> Inspector<T> {
         (loaded.checksum == program.checksum || self.loaded_build().await.is_some()).then_some(loaded.checksum)
     }
 
+    /// The target was seen to run the caller's bytes. The build that we loaded with those bytes has the better claim.
+    pub async fn remember_program(&mut self) {
+        if self.loaded_build().await.is_none()
+            && let Some((program, board)) = self.program.as_ref().zip(self.target.board())
+        {
+            program.remember_on(board);
+        }
+    }
+
     /// The caller's ELF has been loaded afresh.
     pub fn forget_loaded_build(&mut self) {
         (self.loaded, self.mismatch) = (None, None);

@@ -89,6 +89,14 @@ impl Functions {
         &self.all
     }
 
+    /// Those whose name `is_wanted`, with one name for each address.
+    pub fn distinct(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<&Function> {
+        let mut found: Vec<&Function> = self.all.iter().filter(|function| is_wanted(&function.name())).collect();
+        found.sort_by_key(|function| (function.span.start, !function.is_default_handler(), function.is_weak));
+        found.dedup_by_key(|function| function.span.start);
+        found
+    }
+
     pub fn variable_at(&self, address: u32) -> Option<String> {
         self.variables.iter().find(|(_, at)| *at == address).map(|(symbol, _)| source_name(symbol).join("::"))
     }

@@ -11,15 +11,37 @@ use crate::base::Span;
 const PADDING: u32 = 64;
 /// The RAMs of an STM32 start at multiples of this, or adjoin one that does.
 const BANK: u32 = 1 << 20;
+const INTERNAL_RAM: Span = Span::new(0x1000_0000, 0x3000_0000);
 
 impl Image {
     /// The run addresses of the sections that the program can change.
     pub fn writable(&self) -> Vec<Span> {
+        Span::merge(self.writable_sections().into_iter().map(|span| span.aligned(4)), PADDING)
+    }
+
+    /// The bytes of RAM that its sections take, with those of an image that is loaded there.
+    pub fn ram_len(&self) -> u64 {
+        let loaded = self.bytes.spans().filter(|span| INTERNAL_RAM.contains(span.start));
+        Span::merge(loaded.chain(self.writable_sections()), 0).iter().map(|span| u64::from(span.len)).sum()
+    }
+
+    pub fn flash_len(&self) -> u64 {
+        self.bytes.spans().filter(|span| !INTERNAL_RAM.contains(span.start)).map(|span| u64::from(span.len)).sum()
+    }
+
+    /// The address that the linker script gives `name`.
+    pub fn label(&self, name: &str) -> Option<u32> {
+        let file = self.parsed()?;
+        let mut labels = named_symbols(&file).filter(|(_, symbol)| symbol.size() == 0);
+        labels.find(|(own, _)| *own == name).map(|(_, symbol)| symbol.address() as u32)
+    }
+
+    fn writable_sections(&self) -> Vec<Span> {
         let Some(file) = self.parsed() else { return Vec::new() };
         let flags = elf::SHF_ALLOC.0 | elf::SHF_WRITE.0;
         let sections = file.elf_section_table().iter().filter(|section| section.sh_flags(Le).0 & flags == flags);
-        let spans = sections.map(|section| Span::new(section.sh_addr(Le), section.sh_size(Le)).aligned(4));
-        Span::merge(spans.filter(|span| !FLASH_REGION.contains(span.start)), PADDING)
+        let spans = sections.map(|section| Span::new(section.sh_addr(Le), section.sh_size(Le)));
+        spans.filter(|span| !FLASH_REGION.contains(span.start)).collect()
     }
 
     /// The symbols of variables, with their names as the linker has them.

@@ -19,7 +19,7 @@ pub struct Found<'a> {
     pub span: Span,
     pub die: Option<Die<'a>>,
     scopes: Vec<String>,
-    files: Vec<String>,
+    pub files: Vec<String>,
     reshaped: bool,
 }
 
@@ -46,7 +46,7 @@ impl DebugInfo {
     }
 
     /// Every variable with this last name, once for each address.
-    fn placed(&self, last: &str) -> Vec<Found<'_>> {
+    pub(super) fn placed(&self, last: &str) -> Vec<Found<'_>> {
         let symbols: BTreeMap<u32, &Symbol> = self.symbols.named(last).iter().map(|s| (s.span.start, s)).collect();
         let mut found: BTreeMap<u32, Found<'_>> = BTreeMap::new();
         for (die, storage) in self.entries(last, |storage| matches!(storage, Storage::At(_) | Storage::Reshaped(_))) {
@@ -193,7 +193,7 @@ fn select(all: &[Found<'_>], name: &Name) -> Vec<usize> {
 }
 
 /// The plainest way to write a name that means `all[which]` alone.
-fn unique_name(last: &str, all: &[Found<'_>], which: usize) -> String {
+pub fn unique_name(last: &str, all: &[Found<'_>], which: usize) -> String {
     let found = &all[which];
     let bare = Name { last: last.to_owned(), ..Name::default() };
     let scoped = Name { scopes: found.scopes.clone(), ..bare.clone() };

@@ -10,6 +10,7 @@ mod dwarf;
 mod encode;
 mod index;
 mod layout;
+mod listing;
 mod load;
 mod local;
 mod lookup;
@@ -27,6 +28,7 @@ mod variable;
 
 pub use condition::Condition;
 pub use encode::Patch;
+pub use listing::Listed;
 pub use local::{Local, Machine};
 pub use number::Number;
 

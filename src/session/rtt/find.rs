@@ -11,6 +11,7 @@ use crate::devicedb::USUAL_FLASH_BASE;
 use crate::program::image::Run;
 use crate::program::rtt::{self, Block, Way};
 use crate::session::Board;
+use crate::session::Probe;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Vouching {
@@ -23,6 +24,11 @@ const LARGEST_PIECE: u32 = 64 << 10;
 const SMALLEST_PIECE: u32 = 1 << 10;
 const NAME_LEN: u32 = 32;
 const INTERNAL_FLASH: Span = Span::new(USUAL_FLASH_BASE, 0x0800_0000);
+
+/// Whether an earlier call has found the block.
+pub fn is_attached(probe: &Probe) -> bool {
+    probe.state().rtt.address.is_some()
+}
 
 /// Uses the block at `address`, else that of an earlier call, else the one in RAM.
 /// `vouching` says whether the running program is known to have initialised that memory.

@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::RunningElf;
 use crate::base::{ErrorKind, Failure};
 use crate::ops::inspect::{Program, in_background};
 use crate::ops::samples::{Destination, FileFormat};
 use crate::program::image::{Format, Image};
 use crate::reports::Placement;
+use crate::session::Session;
 use crate::tools::arguments::{Address, invalid};
 
 /// The program that `elf_path` gives. It is parsed once for each build.
@@ -20,16 +22,9 @@ pub async fn load_elf(path: &Path) -> Result<Arc<Program>, Failure> {
     }
 }
 
-pub async fn load_elf_if_given(path: &Option<PathBuf>) -> Result<Option<Arc<Program>>, Failure> {
-    match path {
-        Some(path) => load_elf(path).await.map(Some),
-        None => Ok(None),
-    }
-}
-
 /// The program, once it is known to have `symbol`. So a wrong name is refused before the board is asked.
-pub async fn known_symbol(elf_path: &Option<PathBuf>, symbol: &str) -> Result<Arc<Program>, Failure> {
-    let program = load_elf_if_given(elf_path).await?.ok_or_else(|| invalid("elf_path", "is needed with `symbol`"))?;
+pub async fn known_symbol(session: &Session, elf: &RunningElf, symbol: &str) -> Result<Arc<Program>, Failure> {
+    let program = elf.needed(session).await?;
     drop(program.names().await?.resolve(symbol)?);
     Ok(program)
 }

@@ -29,6 +29,7 @@ pub fn check(case: &Case) -> Check {
             let answer = format!("{}\r\ngot ", arguments["text"].as_str().unwrap());
             require(starts::sent(&case.during).contains(&answer), "the firmware did not answer")
         }
+        "list_symbols" => symbols(case),
         "read_memory" => read(case),
         "sample_values" => sampled(case),
         "profile" => in_use(case),
@@ -79,10 +80,12 @@ fn state(case: &Case, field: &str) -> Check {
     require(agrees || said == "not read" || is_eventful(case), "the core is in another state")
 }
 
-/// The call's ELF, if it has one, is of the program that the core is in.
+/// The call's ELF, given or remembered, is of the program that the core is in.
 fn in_use(case: &Case) -> Check {
     let is_in = |program| case.moments().any(|moment| moment.is_in(program));
-    require(case.call.program.is_none_or(is_in), "the core is not in that program")
+    let recalled = case.field("remembered_elf").as_str();
+    let recalled = case.programs.iter().find(|program| recalled.is_some() && program.elf.to_str() == recalled);
+    require(case.call.program.or(recalled).is_none_or(is_in), "the core is not in that program")
 }
 
 fn goes_on(case: &Case) -> Check {
@@ -119,6 +122,13 @@ fn setting_is(case: &Case, said: &Value) -> Check {
     let fits = |moment: &Moment| moment.is_in(program) && moment.word(address) == number(said);
     let is_fresh = case.saw("reset") && number(said) == Some(program.first_setting);
     require(is_fresh || case.moments().any(fits), &format!("that program's variable was never {said}"))
+}
+
+fn symbols(case: &Case) -> Check {
+    match case.call.program.and_then(|program| program.symbol("setting")) {
+        Some(_) => setting_is(case, case.field("/variables/setting/value")),
+        None => in_use(case),
+    }
 }
 
 fn read(case: &Case) -> Check {
