@@ -1,5 +1,5 @@
 use super::prelude::*;
-use super::shared::{SourceArgs, SourceReport, load_elf_if_given};
+use super::shared::{RunningElf, SourceArgs, SourceReport};
 use crate::ops::diagnose::{Diagnosis, State, diagnose};
 use crate::ops::inspect::Naming;
 
@@ -13,8 +13,7 @@ pub const TOOL: Tool = Tool {
 
 arguments! {
     struct Args {
-        /// The running ELF.
-        elf_path: Option<PathBuf>,
+        elf_path: RunningElf,
         source: SourceArgs,
     }
 }
@@ -41,7 +40,7 @@ const STACK_BYTES: usize = 380;
 
 async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
     report.condition = Some(State::Unknown.name());
-    let program = load_elf_if_given(&args.elf_path).await?;
+    let program = args.elf_path.if_any(session).await?;
     let mut source = args.source.open(session, program, Naming::USUAL, &mut report.source).await?;
     let mut found = Diagnosis::default();
     let verdict = diagnose(session, &mut source, &mut found).await;

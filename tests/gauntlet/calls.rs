@@ -21,6 +21,7 @@ pub const TOOLS: [(&str, u32, u32); 26] = [
     ("capture_rtt", 3, 35),
     ("capture_swo", 3, 14),
     ("send_console", 3, 0),
+    ("list_symbols", 3, 24),
     ("read_memory", 18, 24),
     ("sample_values", 4, 50),
     ("profile", 2, 300),
@@ -278,6 +279,7 @@ impl<'a> Scene<'a, '_> {
                 (arguments, flashed.or(Some(any)), flashed.is_some() && is_readable)
             }
             "profile" => (json!({}), Some(program), is_right && is_moving),
+            "list_symbols" => (json!({"pattern": "^(setting|main)$"}), Some(program), is_right),
             "list_tasks" => (json!({}), Some(program), is_right),
             "locate_fault" => (json!({}), Some(program), is_right && self.has_crashed()),
             "diagnose" => (json!({}), optional, false),

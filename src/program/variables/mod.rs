@@ -12,6 +12,7 @@ mod dwarf;
 mod encode;
 mod index;
 mod layout;
+mod listing;
 mod load;
 mod local;
 mod lookup;
@@ -30,6 +31,7 @@ mod variable;
 pub use at_address::Depth;
 pub use condition::Condition;
 pub use encode::Patch;
+pub use listing::Listed;
 pub use local::{Local, Machine};
 pub use number::Number;
 
