@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Hex, registers, report};
+use super::{Hex, fpu_registers, registers, report};
 use crate::cortexm::CoreState;
 use crate::program::stack::{CallStack, FRAMES_SHOWN, Namer, Place};
 use crate::session::Snapshot;
@@ -57,6 +57,8 @@ report! {
         registers: Map<String, Value>,
         /// What each register that holds a known address points to.
         registers_point_to: Map<String, Value>,
+        /// FPSCR and each of S0 to S31 that is not zero, at a stop of `run_until` in code that has used the FPU.
+        fpu_registers: Map<String, Value>,
     }
 }
 
@@ -71,6 +73,7 @@ impl HaltReport {
                 .then_some("The halt ended the lockup until the core was resumed. Nothing was reset."),
             registers: registers(snapshot.registers.named()),
             registers_point_to: Map::new(),
+            fpu_registers: fpu_registers(&snapshot.registers),
         }
     }
 }

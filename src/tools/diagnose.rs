@@ -13,6 +13,7 @@ pub const TOOL: Tool = Tool {
 
 arguments! {
     struct Args {
+        /// Default: the last one.
         elf_path: RunningElf,
         source: SourceArgs,
     }
@@ -40,10 +41,14 @@ const STACK_BYTES: usize = 380;
 
 async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
     report.condition = Some(State::Unknown.name());
-    let program = args.elf_path.if_any(session).await?;
+    // A program that resets, or that has not moved VTOR, is not seen to run, so it is enough that the target holds it.
+    let program = match args.elf_path.needed(session).await {
+        Err(failure) if failure.kind == ErrorKind::InvalidArgument && !args.elf_path.is_given() => None,
+        outcome => Some(outcome?),
+    };
     let mut source = args.source.open(session, program, Naming::USUAL, &mut report.source).await?;
     let mut found = Diagnosis::default();
-    let verdict = diagnose(session, &mut source, &mut found).await;
+    let verdict = diagnose(session, &mut source, args.elf_path.is_given(), &mut found).await;
     (report.condition, report.notes) = (Some(found.state.name()), found.notes);
     report.advice = found.advice.filter(|_| verdict.as_ref().is_ok_and(Verdict::is_verified));
     report.findings = within(FINDINGS_BYTES, found.findings);

@@ -10,7 +10,7 @@ use crate::programs::{Behaviour, Program, Shelf};
 use crate::truth::Moment;
 
 /// Each tool with its weight, and about how many steps ST's tools take for it.
-pub const TOOLS: [(&str, u32, u32); 26] = [
+pub const TOOLS: [(&str, u32, u32); 27] = [
     ("list_probes", 3, 1),
     ("board_state", 6, 28),
     ("run_firmware", 5, 110),

@@ -63,8 +63,17 @@ struct Case<'a> {
 }
 
 /// The verdict is about the examination, so that of a broken board is verified too.
-pub async fn diagnose(session: &Session, source: &mut Source, found: &mut Diagnosis) -> Result<Verdict, Failure> {
-    let (seen, is_held) = halt::sampled_look(source).await?;
+pub async fn diagnose(
+    session: &Session,
+    source: &mut Source,
+    is_elf_given: bool,
+    found: &mut Diagnosis,
+) -> Result<Verdict, Failure> {
+    let (mut seen, mut is_held) = halt::sampled_look(source).await?;
+    if !is_elf_given && !is_held && source.forget_program() {
+        found.notes.push("The target does not hold the remembered ELF, so that was not used.".into());
+        (seen, is_held) = halt::sampled_look(source).await?;
+    }
     let mut case = Case { session, source, program: seen.program.clone(), found };
     let verdict = case.examine(seen, is_held).await;
     let is_named = case.program.is_some();

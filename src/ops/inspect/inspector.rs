@@ -77,6 +77,12 @@ impl<T: Readable> Inspector<T> {
         self.program.as_ref()
     }
 
+    /// Goes on without the ELF. False if it had none.
+    pub fn forget_program(&mut self) -> bool {
+        self.loaded = None;
+        self.program.take().is_some()
+    }
+
     pub fn part(&self) -> Arc<Part> {
         self.target.part()
     }

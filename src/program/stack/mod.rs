@@ -6,6 +6,7 @@
 
 mod culprit;
 mod exception;
+mod exidx;
 mod fault;
 mod frame;
 mod lockup;
