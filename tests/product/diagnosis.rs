@@ -38,7 +38,7 @@ impl Patient {
 
     fn start(&mut self, scenario: &str) -> Value {
         self.choose(scenario);
-        start(&mut self.session, &self.elf)
+        self.session.start_program(&self.elf, false, json!({"console_seconds": 0.4}))
     }
 
     #[track_caller]
@@ -122,7 +122,9 @@ fn a_fault_has_its_memory_both_its_places_and_its_recursion() {
         "faulted",
         &["MSP went from 0x20020000", &format!("recursion: the call in walk {}", line("recurses"))],
     );
-    patient.finds("breaks", "halted", &["breakpoint instruction"]).says("/call_stack/0", "breaks");
+    let stop = json!({"elf_path": patient.elf, "location": "run_scenario", "from_reset": true});
+    patient.session.call("run_until", stop).verified();
+    patient.diagnose("halted").verified().says("/call_stack/0", "run_scenario");
 }
 
 #[test]

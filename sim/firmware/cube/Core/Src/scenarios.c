@@ -107,7 +107,8 @@ APART static void faults_twice(void)
 
 APART static uint32_t walk(uint32_t depth, uint32_t limit)
 {
-    volatile uint32_t visited[16] = {depth};
+    volatile uint32_t visited[96];
+    visited[0] = depth;
     return depth == limit ? 0 : walk(depth + 1, limit) + visited[0]; /* shows: recurses */
 }
 
@@ -157,11 +158,6 @@ static void resets_itself(void)
 {
     HAL_Delay(30);
     NVIC_SystemReset();
-}
-
-APART static void breaks(void)
-{
-    __BKPT(0);
 }
 
 /* Healthy. */
@@ -269,7 +265,7 @@ static const struct scenario {
 } scenarios[] = {
     SCENARIO(overwrites_callback), SCENARIO(overwrites_data_pointer), SCENARIO(runs_data), SCENARIO(faults_twice),
     SCENARIO(recurses), SCENARIO(delays_in_interrupt), SCENARIO(leaves_flag_set), SCENARIO(waits_unclocked),
-    SCENARIO(starves_watchdog), SCENARIO(resets_itself), SCENARIO(breaks), SCENARIO(parks), SCENARIO(blinks_slowly),
+    SCENARIO(starves_watchdog), SCENARIO(resets_itself), SCENARIO(parks), SCENARIO(blinks_slowly),
     SCENARIO(prints), SCENARIO(prints_flat_out), SCENARIO(awaits_input), SCENARIO(awaits_button),
     SCENARIO(polls_timer), SCENARIO(serves_flag), SCENARIO(sleeps), SCENARIO(delays_under_the_tick),
     SCENARIO(feeds_watchdog), SCENARIO(computes), SCENARIO(recurses_and_returns), SCENARIO(masks_briefly),
