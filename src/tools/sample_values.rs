@@ -6,6 +6,8 @@ use super::arguments::{List, Within};
 use super::prelude::*;
 use super::shared::{BoardArgs, RegisterArgs, RunningElf, sample_file};
 use crate::base::hex;
+use crate::base::pattern;
+use crate::ops::inspect::Program;
 use crate::ops::inspect::{Item, Sampled, Sampler};
 use crate::ops::samples::{self, Captions, FileFormat, SavedSamples, Summary};
 use crate::program::variables::Condition;
@@ -65,11 +67,20 @@ report! {
 const DEFAULT_WINDOW: Duration = Duration::from_secs(5);
 const HELD_VALUE_BYTES: usize = 400;
 
+/// Addresses and registers need no ELF.
+fn may_be_variable(what: &str, program: &Program) -> bool {
+    let has_symbol = |name: &str| program.functions().is_some_and(|symbols| symbols.address_of(name).is_some());
+    match pattern!(r"^(\d\w*|[A-Z][A-Z0-9_]+|SysTick)(\.|->|$)").captures(what) {
+        Some(parts) => has_symbol(&parts[1]),
+        None => true,
+    }
+}
+
 async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
     let until = args.until.as_deref().map(Condition::parse).transpose()?;
     let destination = sample_file(&args.save_to, &[FileFormat::Csv, FileFormat::Png]).await?;
-    let has_names = args.what.0.iter().any(|what| !what.trim().starts_with("0x"));
-    let program = args.elf_path.if_useful(session, |_, _| has_names).await?;
+    let has_variable = |_: &_, program: &Program| args.what.0.iter().any(|what| may_be_variable(what.trim(), program));
+    let program = args.elf_path.if_useful(session, has_variable).await?;
     let inspector = args.board.inspect(session, program, args.registers.naming()).await?;
     let mut sampler = Sampler::prepare(inspector, &args.what.0, until).await?;
     let named = report_registers(&sampler, report).await?;

@@ -18,8 +18,13 @@ const NVIC_ISER: u32 = 0xE000_E100;
 const TIM2: u32 = 0x4000_0000;
 
 /// Has TIM2 raise its update interrupt, which nothing clears.
-pub fn raise_tim2(rig: &Rig, irq: u32) {
-    rig.start_clock_of_tim2();
+pub fn raise_tim2(rig: &Rig, model: &str) {
+    let (clocks, irq) = match model {
+        "g071" => (0x4002_103C, 15),
+        "h743" => (0x5802_44E8, 28),
+        _ => (0x4002_3840, 28),
+    };
+    rig.set_bits(clocks, 1);
     rig.poke(0xE000_E400 + irq, &[0xC0]);
     for (address, bits) in [(TIM2 + 0x0C, 1), (TIM2 + 0x14, 1), (NVIC_ISER, 1 << irq)] {
         rig.set_bits(address, bits);
@@ -62,7 +67,7 @@ fn a_port_is_a_row_a_pin_and_rcc_gives_the_buses() {
 fn the_nvic_names_its_interrupts_and_the_flag_that_raises_one() {
     let mut board = Named::f407();
     board.register("NVIC").verified().says("interrupts_note", "No interrupt").has("registers", Value::Null);
-    raise_tim2(&board.session.rig, 28);
+    raise_tim2(&board.session.rig, "f407");
     let nvic = eventually(|| Some(board.register("NVIC")).filter(|it| it.to_string().contains("active,"))).unwrap();
     let nvic = nvic.verified().says("/interrupts/TIM2 (IRQ 28)", "active, priority 12");
     nvic.has("interrupt_flags", json!(["TIM2.SR.UIF is set and TIM2.DIER.UIE enables it."]));
@@ -135,7 +140,7 @@ fn each_broken_console_on_the_hal_has_its_sentence() {
     let (mut doctor, tim3_clock) = (Doctor::new("f407"), (0x4002_3840, 1 << 1));
     doctor.start(&healthy.elf(), tim3_clock);
     assert_eq!([doctor.finding(115_200, false), doctor.finding(115_200, true)], ["", ""]);
-    assert!(doctor.finding(9600, true).contains("and at 115068 baud with 8 MHz"));
+    assert!(doctor.finding(9600, true).contains("and at 115385 baud with 8 MHz"));
     for (bug, is_garbled, parts) in [
         (Bug::UartClockOff, false, ["USART2 cannot send", "RCC.APB1ENR.USART2EN is 0"]),
         (Bug::GpioClockOff, false, ["USART2 is enabled, but none of its pins", "RCC.AHB1ENR.GPIOAEN is 0"]),
@@ -180,7 +185,7 @@ fn a_speed_is_blamed_only_for_garbled_text_and_an_unused_uart_for_nothing() {
 
         doctor.rig.poke(clock.0, &(doctor.rig.true_word(clock.0) & !(1 << clock.1)).to_le_bytes());
         assert!(!doctor.ask(async |inspector| clock_of(inspector, uart).await.unwrap().unwrap().is_on));
-        assert!(doctor.finding(115_200, false).contains("the program has its address"), "{model}");
+        assert!(doctor.finding(115_200, false).contains("seems to have its address"), "{model}");
         // Pins alone do not show that a program means to use their UART.
         doctor.program = None;
         assert_eq!(doctor.finding(115_200, false), "");

@@ -253,6 +253,7 @@ fn names_come_only_from_the_elf_that_the_target_holds() {
         let result = board.session.call(tool, json!({"elf_path": other})).unverified("not seen to hold this ELF");
         result.has("call_stack", Value::Null).has("faulting_function", Value::Null).says("/registers/PC", "0x08");
     }
+    board.session.rig.forget_elf();
     // The handler has made a call, so only the ELF leads to the frame.
     board.session.call("locate_fault", json!({})).unverified("frame was not found").has("faulting_pc", Value::Null);
 }

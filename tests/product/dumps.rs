@@ -88,6 +88,7 @@ fn a_running_program_is_saved_in_one_halt_and_read_without_a_board() {
     // A dump remembers that its ELF was the wrong one, or that it had none.
     session.call("save_dump", json!({"dump_path": dump, "elf_path": other})).unverified("not seen to hold");
     read(json!({"symbol": "milliseconds", "elf_path": other})).unverified("when the dump was saved");
+    session.rig.forget_elf();
     let bare = session.call("save_dump", json!({"dump_path": dump})).verified();
     bare.has("ram", json!(["0x20000000-0x2001FFFF"])).has("replaced_older_dump", true);
     read(json!({"symbol": "milliseconds", "elf_path": elf})).unverified("without an ELF");

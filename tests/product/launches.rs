@@ -27,17 +27,16 @@ fn each_tool_takes_a_known_number_of_launches() {
         ("read_memory", json!({"address": FLASH}), 1),
         ("read_memory", json!({"symbol": "milliseconds", "elf_path": elf}), 1),
         ("read_memory", json!({"register": "GPIOA.ODR"}), 1),
-        ("list_symbols", json!({}), 1),
+        ("list_symbols", json!({"elf_path": elf}), 1),
         ("write_memory", json!({"address": "0x20010000", "value": 1}), 2),
         ("sample_values", json!({"what": ["0x20010000"], "until": "0x20010000 == 1"}), 1),
         ("profile", json!({"elf_path": elf}), 11),
         ("disassemble", json!({"elf_path": elf, "location": "main"}), 1),
         ("read_option_bytes", json!({}), 1),
         ("read_fault_status", json!({}), 1),
-        // Where the ELF is optional, one more finds whether the remembered one still runs.
-        ("core_registers", json!({}), 7),
+        ("core_registers", json!({}), 4),
         // Four of them freeze the watchdogs and let them go.
-        ("save_dump", json!({"dump_path": dump}), 9),
+        ("save_dump", json!({"dump_path": dump}), 8),
         ("core_registers", json!({"dump_path": dump, "probe_serial": null}), 0),
         ("run_until", json!({"elf_path": elf, "location": "main", "from_reset": true}), 2),
         // Two of them take back the freeze bits.
@@ -72,6 +71,7 @@ fn each_tool_takes_a_known_number_of_launches() {
         let before = session.launches().len();
         let result = session.call(tool, arguments.clone());
         let launches = session.launches().len() - before;
+        session.rig.forget_elf();
         let stopped_at_crash = *tool == "run_until" && result["error"].to_string().contains("held in its HardFault");
         // Where its PC samples fall decides whether a start reads the code there, and the tick count again.
         let leeway = if arguments["expect"].is_string() && !tool.starts_with("capture") { 2 } else { 0 };

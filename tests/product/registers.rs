@@ -180,7 +180,7 @@ fn sts_own_files_name_and_guard_each_model() {
             board.register(port).says("pins", if model == "g071" { "AF1," } else { "AF7," });
             board.register("TIM2").says("clock_off", "TIM2EN is 0");
             board.register("GPIOB").says("clock_off", "BEN is 0");
-            crate::chips::raise_tim2(&board.session.rig, if model == "g071" { 15 } else { 28 });
+            crate::chips::raise_tim2(&board.session.rig, model);
             board
                 .register("NVIC")
                 .verified()

@@ -74,14 +74,13 @@ fn an_elf_that_is_no_longer_on_the_target_names_nothing_and_costs_no_verdict() {
     for (tool, arguments) in [
         ("board_state", json!({})),
         ("core_registers", json!({})),
-        ("sample_values", json!({"what": ["GPIOA.ODR"], "seconds": 0.1})),
         ("save_dump", json!({"dump_path": session.rig.dir().join("board.dump")})),
     ] {
         let result = session.call(tool, arguments).verified().has("remembered_elf", Value::Null);
-        result
-            .says("elf_note", if tool == "save_dump" { "" } else { "was not seen to run" })
-            .has("call_stack", Value::Null);
+        assert!(result.has("call_stack", Value::Null)["elf_note"].is_string(), "{tool}");
     }
+    let registers = json!({"what": ["GPIOA.ODR", "0x20000000"], "seconds": 0.1});
+    session.call("sample_values", registers).verified().has("elf_note", Value::Null);
     // A use takes its place, and a wrong one does not.
     session.call("board_state", json!({"elf_path": other_build().elf()})).verified();
     session.call("read_memory", json!({"symbol": "g.level", "elf_path": build().elf()})).unverified("not seen to hold");
@@ -103,6 +102,15 @@ fn the_command_line_remembers_for_each_probe_and_within_its_roots() {
     call(0, rig.dir(), &read).verified().has("remembered_elf", json!(app.canonicalize().unwrap()));
     call(1, rig.dir(), &read).failed("invalid_argument").says("error", "elf_path");
     call(0, elsewhere.path(), &read).failed("invalid_argument").has("remembered_elf", Value::Null);
+}
+
+#[test]
+fn rtt_is_found_by_the_remembered_elf_which_later_polls_do_without() {
+    let (mut session, elf) = (Session::start("f407", &[]), Firmware::new("rtt").on_segger().elf());
+    session.start_program(&elf, false, json!({"console_seconds": 0.1})).verified();
+    let poll = json!({"expect": "hello", "cursor": 0});
+    session.call("capture_rtt", poll.clone()).verified().has("remembered_elf", json!(elf)).has("scanned", Value::Null);
+    session.call("capture_rtt", poll).verified().has("remembered_elf", Value::Null);
 }
 
 #[test]

@@ -70,6 +70,7 @@ fn a_blocking_channel_delivers_200_kb_and_a_reply_with_no_halt() {
 fn a_block_is_found_three_ways_and_not_trusted() {
     let elf = on_segger("rtt").elf();
     let mut session = running(&elf);
+    session.rig.forget_elf();
     let scanned = briefly(&mut session, json!({})).unverified("earlier program").says("rtt_buffered", BANNER);
     let scanned = scanned.has("/channels/1", json!({"up": 1, "name": "events", "size": 64, "when_full": "drop"}));
     let block = block_of(&scanned);

@@ -43,6 +43,7 @@ fn frames_need_the_elf_and_a_bad_one_is_counted() {
     printed(Command::new("arm-none-eabi-objcopy").args(renames).arg(built).arg(&elf));
     session.start_program(&elf, false, json!({"console_seconds": 0.1})).verified();
 
+    session.rig.forget_elf();
     session.call("capture_rtt", json!({})).failed("invalid_argument").says("next_step", "elf_path");
     let line = line_of(include_str!("../../sim/firmware/programs/rtt_frames.c"), "the statement");
     session

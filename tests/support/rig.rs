@@ -117,7 +117,7 @@ impl Rig {
 
     /// Calls without `elf_path` then have no ELF, as if another tool had loaded the program.
     pub fn forget_elf(&self) {
-        for folder in std::fs::read_dir(self.dir().join("state/run")).unwrap() {
+        for folder in std::fs::read_dir(self.dir().join("state/run")).into_iter().flatten() {
             let _ = std::fs::remove_file(folder.unwrap().path().join("elf.json"));
         }
     }

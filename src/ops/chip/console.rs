@@ -16,6 +16,9 @@ const TOLERANCE: f64 = 0.03;
 const USUAL_CRYSTALS_MHZ: [f64; 5] = [8.0, 12.0, 16.0, 24.0, 25.0];
 /// The bytes that a UART's registers take.
 const UART_LEN: u32 = 0x30;
+/// The one such address with UARTs that fits a MOV, and that instruction without its register.
+const MOVED_PAGE: u32 = 0x4000_4000;
+const MOVE: u32 = 0x2040_F04F;
 
 /// One sentence with its evidence. `is_garbled` says that bytes arrived which are no text; otherwise none arrived.
 pub async fn console_trouble(
@@ -40,7 +43,9 @@ pub async fn console_trouble(
         let listed = interrupts(inspector).await?.unwrap_or_default();
         let sign = match inspector.program() {
             _ if listed.iter().any(|it| it.enabled && is_own(&it.name)) => "its interrupt is enabled",
-            Some(program) if working.is_empty() && has_address_of(program, uart) => "the program has its address",
+            Some(program) if working.is_empty() && has_address_of(program, uart) => {
+                "the program seems to have its address"
+            }
             _ => continue,
         };
         let pins: Vec<&str> = uart.pins.iter().filter(|pin| pin.is_routed()).map(|pin| &*pin.name).collect();
@@ -52,9 +57,12 @@ pub async fn console_trouble(
     Ok(None)
 }
 
+/// As a literal, or by a MOV of the address of its 4 KB, from which compilers reach the registers.
 fn has_address_of(program: &Program, uart: &Uart) -> bool {
-    let mut words = program.image.bytes.runs().iter().flat_map(|run| run.bytes.chunks_exact(4)).map(word_of);
-    words.any(|word| word.wrapping_sub(uart.base) < UART_LEN)
+    let page = uart.base & !0xFFF;
+    let is_move = |word: u32| page == MOVED_PAGE && word & !0x0F00_0000 == MOVE;
+    let mut words = program.image.bytes.runs().iter().flat_map(|run| run.bytes.windows(4).step_by(2)).map(word_of);
+    words.any(|word| word.wrapping_sub(uart.base) < UART_LEN || is_move(word))
 }
 
 fn no_pin(uart: &Uart) -> String {
