@@ -7,8 +7,7 @@ use crate::ops::flash::{self, Losses, Placed, Purpose};
 use crate::ops::inspect::{Inspector, Naming, Program, in_background};
 use crate::ops::start::{self, BootReport};
 use crate::reports::{FlashChange, Hex, Placement};
-use crate::session::remembered;
-use crate::session::{Recovery, rtt};
+use crate::session::{Recovery, remembered, rtt};
 
 pub const TOOL: Tool = Tool {
     name: "flash_firmware",

@@ -10,8 +10,7 @@ use crate::cortexm::SRAM_REGION;
 use crate::devicedb::USUAL_FLASH_BASE;
 use crate::program::image::Run;
 use crate::program::rtt::{self, Block, Way};
-use crate::session::Board;
-use crate::session::Probe;
+use crate::session::{Board, Probe};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Vouching {
