@@ -24,7 +24,7 @@ arguments! {
         /// Text or regex in the name.
         pattern: Option<Pattern>,
         /// Such as main.c.
-        file: Option<String>,
+        defined_in: Option<String>,
         /// false needs no board.
         values: Option<bool>,
         /// Default: the last one.
@@ -100,7 +100,7 @@ impl Filter {
 
 async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
     let program = args.elf_path.needed(session).await?;
-    let filter = Filter { pattern: args.pattern.clone(), file: args.file.clone() };
+    let filter = Filter { pattern: args.pattern.clone(), file: args.defined_in.clone() };
     let own = program.clone();
     let (variables, marks);
     (*report, variables, marks) = in_background(move || list(&own, &filter)).await?;
@@ -140,7 +140,7 @@ fn list(program: &Program, filter: &Filter) -> Result<(Report, Vec<Listed>, Opti
                 Failure::new(ErrorKind::Stripped, "the ELF has no symbols").next("Give the ELF as the linker made it.")
             }
             false => Failure::new(ErrorKind::UnknownSymbol, "no variable or function of the ELF fits")
-                .next("Give a shorter `pattern`, or leave out `file`, which needs a build with -g."),
+                .next("Give a shorter `pattern`, or leave out `defined_in`, which needs a build with -g."),
         });
     }
     if filter.is_none() {

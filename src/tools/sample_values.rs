@@ -77,7 +77,9 @@ fn may_be_variable(what: &str, program: &Program) -> bool {
 async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verdict, Failure> {
     let until = args.until.as_deref().map(Condition::parse).transpose()?;
     let destination = sample_file(&args.save_to, &[FileFormat::Csv, FileFormat::Png]).await?;
-    let has_variable = |_: &_, program: &Program| args.what.0.iter().any(|what| may_be_variable(what.trim(), program));
+    let tested = args.until.as_deref().and_then(|until| until.trim().split([' ', '<', '>', '=', '!']).next());
+    let named = || args.what.0.iter().map(|what| what.trim()).chain(tested);
+    let has_variable = |_: &_, program: &Program| named().any(|what| may_be_variable(what, program));
     let program = args.elf_path.if_useful(session, has_variable).await?;
     let inspector = args.board.inspect(session, program, args.registers.naming()).await?;
     let mut sampler = Sampler::prepare(inspector, &args.what.0, until).await?;

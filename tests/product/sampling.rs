@@ -247,6 +247,7 @@ fn what_cannot_be_sampled_is_refused_with_the_reason() {
         (json!({"until": "position > 4"}), "invalid_argument", "not a single number"),
     ];
     for (arguments, kind, words) in mistakes {
+        board.session.rig.forget_elf();
         board.sample(&["steps"], arguments).failed(kind).says("error", words);
     }
 }

@@ -26,10 +26,10 @@ fn a_pattern_or_a_file_finds_variables_with_values_and_functions() {
         found.has("/variables/motor/value", json!({"rpm": -5, "limit": 900})).has("/variables/motor/size_bytes", 4);
     found.has("/variables/motor_name/type", "const char *").says("/functions/motor_go_deep/declared_in", "usage.c:");
 
-    let of_board = session.call("list_symbols", json!({"file": "board.c"})).verified();
+    let of_board = session.call("list_symbols", json!({"defined_in": "board.c"})).verified();
     assert_eq!(names(&of_board, "variables"), ["milliseconds"]);
     assert!(names(&of_board, "functions").contains(&"SysTick_Handler".into()));
-    session.call("list_symbols", json!({"file": "oard.c"})).failed("unknown_symbol");
+    session.call("list_symbols", json!({"defined_in": "oard.c"})).failed("unknown_symbol");
 
     let other = json!({"pattern": "motor", "elf_path": firmware.define("PAINTED", "1").elf()});
     session
