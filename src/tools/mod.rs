@@ -6,10 +6,12 @@ mod capture_console;
 mod capture_rtt;
 mod capture_swo;
 mod core_registers;
+mod diagnose;
 mod disassemble;
 mod erase_flash;
 mod flash_firmware;
 mod list_probes;
+mod list_symbols;
 mod list_tasks;
 mod locate_fault;
 mod outcome;
@@ -59,10 +61,12 @@ pub const TOOLS: &[&Tool] = &[
     &flash_firmware::TOOL,
     &verify_firmware::TOOL,
     &reset_target::TOOL,
+    &diagnose::TOOL,
     &capture_console::TOOL,
     &capture_rtt::TOOL,
     &capture_swo::TOOL,
     &send_console::TOOL,
+    &list_symbols::TOOL,
     &read_memory::TOOL,
     &sample_values::TOOL,
     &profile::TOOL,

@@ -70,6 +70,7 @@ pub(super) enum Fact {
     Written,
     WrittenUnchanged,
     Decoded(u32),
+    Symbols(usize),
     // Which program runs.
     PcInside { inside: usize, total: usize },
     HaltedInside,
@@ -84,6 +85,10 @@ pub(super) enum Fact {
     PrintedAfterStart(Matched),
     GettingOn(Activity),
     AllClear(Duration),
+    NothingAmiss,
+    NoProgress,
+    InBootRom(u32),
+    Resets(usize),
     KeptDebuggerOut,
     Samples(usize),
     SampledAddresses(usize),
@@ -165,6 +170,9 @@ impl fmt::Display for Fact {
             Self::Words(count) => write!(out, "{count} words read"),
             Self::Written => write!(out, "read back the value written"),
             Self::WrittenUnchanged => write!(out, "read back the value written, which it also had before"),
+            Self::Symbols(bytes) => {
+                write!(out, "these are the symbols of an ELF of {bytes} bytes; no target was read")
+            }
             Self::Decoded(bytes) => {
                 write!(out, "GDB decoded {bytes} bytes of the ELF; no target was read, so a board may hold other code")
             }
@@ -204,6 +212,10 @@ impl fmt::Display for Fact {
                     watched.as_secs_f64()
                 )
             }
+            Self::NothingAmiss => write!(out, "no fault, dead end or reset seen"),
+            Self::NoProgress => write!(out, "repeated readings showed no progress"),
+            Self::InBootRom(pc) => write!(out, "the PC sample {} is in the boot ROM", hex(*pc)),
+            Self::Resets(count) => write!(out, "{count} readings each showed a new reset, none of them ours"),
             Self::KeptDebuggerOut => write!(out, "the program then kept the debugger out, so its core was not seen"),
             Self::Samples(count) => write!(out, "{count} sample(s) read over a sound link, with no reset seen"),
             Self::SampledAddresses(count) => {

@@ -10,7 +10,7 @@ use crate::programs::{Behaviour, Program, Shelf};
 use crate::truth::Moment;
 
 /// Each tool with its weight, and about how many steps ST's tools take for it.
-pub const TOOLS: [(&str, u32, u32); 25] = [
+pub const TOOLS: [(&str, u32, u32); 27] = [
     ("list_probes", 3, 1),
     ("board_state", 6, 28),
     ("run_firmware", 5, 110),
@@ -21,12 +21,14 @@ pub const TOOLS: [(&str, u32, u32); 25] = [
     ("capture_rtt", 3, 35),
     ("capture_swo", 3, 14),
     ("send_console", 3, 0),
+    ("list_symbols", 3, 24),
     ("read_memory", 18, 24),
     ("sample_values", 4, 50),
     ("profile", 2, 300),
     ("run_until", 4, 100),
     ("read_fault_status", 5, 20),
     ("locate_fault", 2, 25),
+    ("diagnose", 3, 120),
     ("core_registers", 5, 40),
     ("disassemble", 2, 20),
     ("list_tasks", 0, 70),
@@ -277,8 +279,10 @@ impl<'a> Scene<'a, '_> {
                 (arguments, flashed.or(Some(any)), flashed.is_some() && is_readable)
             }
             "profile" => (json!({}), Some(program), is_right && is_moving),
+            "list_symbols" => (json!({"pattern": "^(setting|main)$"}), Some(program), is_right),
             "list_tasks" => (json!({}), Some(program), is_right),
             "locate_fault" => (json!({}), Some(program), is_right && self.has_crashed()),
+            "diagnose" => (json!({}), optional, false),
             "core_registers" => (json!({}), optional, is_fit),
             "disassemble" => (json!({"location": "main"}), Some(program), is_right),
             "save_dump" => (json!({"dump_path": self.dump}), optional, is_fit),

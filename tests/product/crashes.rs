@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use stlink_witness::internals::cortexm::FaultRegisters;
 use stlink_witness::internals::reports::StackReport;
-use stlink_witness::internals::stack::{Memory, Registers, Unwinder};
+use stlink_witness::internals::stack::{Memory, Namer, Registers, Unwinder};
 use stlink_witness::internals::variables::DebugInfo;
 
 use crate::dumps::Offline;
@@ -253,6 +253,7 @@ fn names_come_only_from_the_elf_that_the_target_holds() {
         let result = board.session.call(tool, json!({"elf_path": other})).unverified("not seen to hold this ELF");
         result.has("call_stack", Value::Null).has("faulting_function", Value::Null).says("/registers/PC", "0x08");
     }
+    board.session.rig.forget_elf();
     // The handler has made a call, so only the ELF leads to the frame.
     board.session.call("locate_fault", json!({})).unverified("frame was not found").has("faulting_pc", Value::Null);
 }
@@ -311,7 +312,7 @@ fn any_stack_and_any_registers_give_an_end_and_only_true_callers() {
         };
         registers.core[15] = Some(FLASH + (word() & 0x7FE));
         let stack = unwinder.unwind(&registers, &memory, 16);
-        assert!(StackReport::of(&stack, Some(&names), &Default::default(), &memory).call_stack.len() <= 8);
+        assert!(StackReport::of(&stack, &Namer::new(&unwinder, &Default::default(), &memory)).call_stack.len() <= 8);
         for pair in stack.frames.windows(2).filter(|pair| !pair[0].inlined && pair[1].interrupted.is_none()) {
             assert!(unwinder.follows_call(pair[1].place.address | 1), "{pair:?}");
         }

@@ -27,6 +27,7 @@ fn each_tool_takes_a_known_number_of_launches() {
         ("read_memory", json!({"address": FLASH}), 1),
         ("read_memory", json!({"symbol": "milliseconds", "elf_path": elf}), 1),
         ("read_memory", json!({"register": "GPIOA.ODR"}), 1),
+        ("list_symbols", json!({"elf_path": elf}), 1),
         ("write_memory", json!({"address": "0x20010000", "value": 1}), 2),
         ("sample_values", json!({"what": ["0x20010000"], "until": "0x20010000 == 1"}), 1),
         ("profile", json!({"elf_path": elf}), 11),
@@ -51,6 +52,7 @@ fn each_tool_takes_a_known_number_of_launches() {
         ("reset_target", json!({}), 1),
         ("run_until", json!({"elf_path": built("crash"), "location": "HardFault_Handler", "from_reset": true}), 2),
         ("locate_fault", json!({"elf_path": built("crash")}), 4),
+        ("diagnose", json!({"elf_path": built("crash")}), 5),
         ("flash_firmware", json!({"image_path": tasks}), 4),
         ("reset_target", json!({}), 1),
         ("capture_console", json!({"expect": "tasks settled", "seconds": 20}), 0),
@@ -70,6 +72,7 @@ fn each_tool_takes_a_known_number_of_launches() {
         let before = session.launches().len();
         let result = session.call(tool, arguments.clone());
         let launches = session.launches().len() - before;
+        session.rig.forget_elf();
         let stopped_at_crash = *tool == "run_until" && result["error"].to_string().contains("held in its HardFault");
         // Where its PC samples fall decides whether a start reads the code there, and the tick count again.
         let leeway = if arguments["expect"].is_string() && !tool.starts_with("capture") { 2 } else { 0 };

@@ -16,6 +16,7 @@ macro_rules! about_st {
     };
 }
 
+mod address_names;
 mod arguments;
 mod backup_archive;
 mod backups;
@@ -24,12 +25,14 @@ mod board_file;
 mod boot_files;
 mod brevity;
 mod captures;
+mod chips;
 mod command_line;
 mod console;
 mod continuity;
 mod crashes;
 mod cube;
 mod dead_ends;
+mod diagnosis;
 mod disassembly;
 mod dumps;
 mod elf_builder;
@@ -75,6 +78,7 @@ mod rebuilds;
 mod recovery;
 mod registers;
 mod released_files;
+mod remembered;
 mod resets;
 mod roots;
 mod rtt;
@@ -93,6 +97,7 @@ mod starts;
 mod stop_mishaps;
 mod stopping;
 mod swo;
+mod symbols;
 mod tasks;
 mod terminal;
 mod transcripts;

@@ -13,7 +13,9 @@ fn register(session: &mut Session, name: &str) -> Value {
 fn a_register_comes_with_its_fields_and_costs_one_launch() {
     let mut board = Named::f407();
     let result = board.register("usart2.cr1").verified().has("register", "USART2.CR1").has("value", "0x0000200C");
-    result.has("fields", json!({"RE": 1, "TE": 1, "RXNEIE": 0, "UE": 1})).says("read_effects_note", "does not prove");
+    result
+        .has("fields", json!({"RE": 1, "TE": 1, "RXNEIE": 0, "TXEIE": 0, "UE": 1}))
+        .says("read_effects_note", "does not prove");
     board.session.rig.start_clock_of_tim2();
     board.session.poke(0x4000_0000, &[0x11]);
     let field = |board: &mut Named| board.register("TIM2.CR1.DIR").verified().has("fields", json!({"DIR": 1}));
@@ -173,6 +175,18 @@ fn sts_own_files_name_and_guard_each_model() {
             _ => "GPIOA",
         };
         board.call("write_memory", json!({"register": format!("{port}.ODR"), "value": 32})).verified();
+        if model != "n657" {
+            board.register("RCC").has("/clocks/HCLK", if model == "h743" { "64 MHz" } else { "16 MHz" });
+            board.register(port).says("pins", if model == "g071" { "AF1," } else { "AF7," });
+            board.register("TIM2").says("clock_off", "TIM2EN is 0");
+            board.register("GPIOB").says("clock_off", "BEN is 0");
+            crate::chips::raise_tim2(&board.session.rig, model);
+            board
+                .register("NVIC")
+                .verified()
+                .says("interrupts", "TIM2 (IRQ")
+                .says("interrupt_flags", "TIM2.SR.UIF is set");
+        }
         assert_eq!(board.session.events("read_effect"), [] as [Value; 0]);
     }
 }

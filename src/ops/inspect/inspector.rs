@@ -77,6 +77,12 @@ impl<T: Readable> Inspector<T> {
         self.program.as_ref()
     }
 
+    /// Goes on without the ELF. False if it had none.
+    pub fn forget_program(&mut self) -> bool {
+        self.loaded = None;
+        self.program.take().is_some()
+    }
+
     pub fn part(&self) -> Arc<Part> {
         self.target.part()
     }
@@ -207,6 +213,9 @@ impl<T: Readable> Inspector<T> {
         let mut identity = program.is_held(target, &readout).await?;
         if identity.is_verified() {
             identity = identity.and(program.is_in_use(target, &readout).await?);
+        }
+        if identity.is_verified() {
+            self.remember_program().await;
         }
         Ok((readout, self.unless_layout_differs(self.unless_lapsed(identity))))
     }

@@ -29,8 +29,8 @@ const FRAMES_SEARCHED: usize = 24;
 pub type Halted = Stopped<(Standstill, StackReport)>;
 
 /// A program under examination.
-pub struct Examination<'a> {
-    inspector: &'a mut Inspector,
+pub struct Examination<'a, T> {
+    inspector: &'a mut Inspector<T>,
     /// The one that the core runs, if we have its file.
     program: Option<Arc<Program>>,
     /// Since the end of the watch. There is at least one.
@@ -51,8 +51,9 @@ pub async fn standstill(
             (scene.unwind(FRAMES_SEARCHED), Code { program: file.as_deref(), part: &part, memory: scene.memory });
         let HaltedView { core, ref unwinder, memory, vectors, initial_sp, .. } = *scene;
         let (code, data) = (&|span| source.instructions(span), &|span| source.data(span));
-        let found =
+        let mut found =
             Standstill::of(&Halt { core, frames: &stack.frames, unwinder, memory, code, data, vectors, initial_sp });
+        found.overflow = scene.overflow();
         let is_named = unwinder.functions().is_some();
         (found, if is_named { scene.report_of(&scene.unwind(FRAMES_SHOWN + 1)) } else { StackReport::default() })
     };
@@ -68,8 +69,13 @@ pub async fn standstill(
     }
 }
 
-impl<'a> Examination<'a> {
-    pub fn new(inspector: &'a mut Inspector, program: Option<Arc<Program>>, looks: &[Look], has_printed: bool) -> Self {
+impl<'a, T: Readable> Examination<'a, T> {
+    pub fn new(
+        inspector: &'a mut Inspector<T>,
+        program: Option<Arc<Program>>,
+        looks: &[Look],
+        has_printed: bool,
+    ) -> Self {
         Self { inspector, program, looks: looks.to_vec(), has_printed, halt: None }
     }
 
@@ -89,7 +95,7 @@ impl<'a> Examination<'a> {
     /// `None` unless the program can be seen to get on as it runs.
     async fn without_halt(&mut self, found: &LoopFinding, look: &Look) -> Result<Option<Activity>, Failure> {
         let is_idle = matches!(found.glance, Glance::Idle);
-        if found.dead_end.is_some() || self.is_blocked(is_idle).await? {
+        if found.dead_end.is_some() || self.inspector.is_dump() || self.is_blocked(is_idle).await? {
             return Ok(None);
         }
         let part = self.inspector.part();
@@ -168,7 +174,7 @@ impl<'a> Examination<'a> {
             caller: found.caller.clone(),
             awaited,
             handler: self.always(Look::constant_handler),
-            held_back: self.always(|look| look.held_back),
+            held_back: self.held_back(),
             is_masked: found.is_masked,
             other_vectors: own.map(|own| (look.vtor, own.address)).filter(|(_, own)| Some(part.fold(*own)) != in_use),
         })))
@@ -186,9 +192,7 @@ impl<'a> Examination<'a> {
             // A wait that reads a running clock has a time-out, whatever else it reads.
             return Ok(match self.advancing(&clocks, TICK_PAUSES_MS.len()).await? {
                 Some(name) => Ok(Activity::Ticking(name)),
-                None if self.is_cached(clock).await? && self.always(|look| look.held_back).is_none() => {
-                    Ok(Activity::Working)
-                }
+                None if self.is_cached(clock).await? && self.held_back().is_none() => Ok(Activity::Working),
                 None => Err(Awaited::Clock(self.name_of(clock))),
             });
         }
@@ -208,12 +212,13 @@ impl<'a> Examination<'a> {
 
     /// Whether a wait for `flag` ends by itself. A healthy program can spend nearly all its time in one.
     async fn gets_past(&mut self, flag: &Flag, found: &Standstill, look: &Look) -> Result<bool, Failure> {
-        if flag.address == DWT_CYCCNT && look.trace_is_ours {
+        if self.inspector.is_dump() || flag.address == DWT_CYCCNT && look.trace_is_ours {
             return Ok(false);
         }
         let before = self.state_of(flag).await?;
-        self.inspector.target.call().pause(FLAG_PAUSE).await?;
-        let burst = trace_unit::look_sampling(&mut self.inspector.target, look, FLAG_SAMPLES).await?;
+        let Some(board) = self.inspector.target.board() else { return Ok(false) };
+        board.call().pause(FLAG_PAUSE).await?;
+        let burst = trace_unit::look_sampling(board, look, FLAG_SAMPLES).await?;
         if self.state_of(flag).await? != before || burst.pc_samples.iter().any(|&pc| found.is_left_at(pc & !1)) {
             return Ok(true);
         }
@@ -254,19 +259,20 @@ impl<'a> Examination<'a> {
     async fn is_blocked(&mut self, is_idle_loop: bool) -> Result<bool, Failure> {
         let is_suspect = |this: &Self| {
             let idles_there = |handler| is_idle_loop && handler == Exception::PEND_SV;
-            this.always(|look| look.held_back).is_some()
-                || this.always(Look::constant_handler).is_some_and(|it| !idles_there(it))
+            this.held_back().is_some() || this.always(Look::constant_handler).is_some_and(|it| !idles_there(it))
         };
         for pause in TICK_PAUSES_MS.into_iter().take(3).skip(self.looks.len().saturating_sub(2)) {
             if is_suspect(self) {
-                self.look_again(pause, &[]).await?;
+                self.look_again(pause, &self.systick_counts()).await?;
             }
         }
         Ok(is_suspect(self))
     }
 
     async fn look_again(&mut self, pause_ms: u64, counts: &[u32]) -> Result<(), Failure> {
-        let (target, pause) = (&mut self.inspector.target, Duration::from_millis(pause_ms));
+        // A dump has no later moment.
+        let Some(target) = self.inspector.target.board() else { return Ok(()) };
+        let pause = Duration::from_millis(pause_ms);
         let counts: Vec<ClearedRead> = counts.iter().filter_map(|&at| effects::clear(Span::word(at)).ok()).collect();
         target.call().allow(pause);
         target.call().pause(pause).await?;
@@ -278,6 +284,21 @@ impl<'a> Examination<'a> {
     async fn is_cached(&mut self, count: u32) -> Result<bool, Failure> {
         let span = Span::word(count);
         Ok(self.inspector.part().may_cache(span) && self.inspector.read(&[]).await?.data_cache_on)
+    }
+
+    /// An exception that is never taken. A program that masks often has SysTick pending at most readings, and counts on.
+    fn held_back(&self) -> Option<Exception> {
+        let pending = self.always(|look| look.held_back)?;
+        let has_advanced = |count: u32| {
+            let last = |look: &Look| look.counts.iter().rfind(|&&(at, value)| at == count && value != 0).copied();
+            let mut readings = self.looks.iter().filter_map(last);
+            readings.next().is_some_and(|first| readings.any(|reading| reading != first))
+        };
+        Some(pending).filter(|&it| it != Exception::SYSTICK || !self.systick_counts().into_iter().any(has_advanced))
+    }
+
+    fn systick_counts(&self) -> Vec<u32> {
+        self.program.as_ref().map(|program| program.systick_counts(&self.inspector.part())).unwrap_or_default()
     }
 
     /// What every look has found alike.

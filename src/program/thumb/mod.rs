@@ -11,7 +11,7 @@ mod spot;
 mod writer;
 
 pub use depth::pushed_at;
-pub use flow::{Body, arguments_at, counters_of, is_masked_before};
+pub use flow::{Body, arguments_at, counters_of, is_masked_before, loads_before};
 pub use machine::{Input, Machine};
 pub use spot::{Loop, Spot};
 pub use writer::writers;

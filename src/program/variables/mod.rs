@@ -3,6 +3,7 @@
 //! [`DebugInfo::resolve`] turns a path into a [`Variable`], asking for each pointer on the way.
 //! The caller reads the variable's span, and [`Variable::decode`] makes a [`Value`] of the bytes.
 
+mod at_address;
 mod by_name;
 mod by_size;
 mod condition;
@@ -11,6 +12,7 @@ mod dwarf;
 mod encode;
 mod index;
 mod layout;
+mod listing;
 mod load;
 mod local;
 mod lookup;
@@ -26,8 +28,10 @@ mod types;
 mod value;
 mod variable;
 
+pub use at_address::Depth;
 pub use condition::Condition;
 pub use encode::Patch;
+pub use listing::Listed;
 pub use local::{Local, Machine};
 pub use number::Number;
 

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{Case, Check, number, require, starts};
 use crate::faults::Fault;
 use crate::models::CFSR;
+use crate::programs::Program;
 use crate::truth::Moment;
 
 const TASKS: [&str; 11] =
@@ -29,6 +30,7 @@ pub fn check(case: &Case) -> Check {
             let answer = format!("{}\r\ngot ", arguments["text"].as_str().unwrap());
             require(starts::sent(&case.during).contains(&answer), "the firmware did not answer")
         }
+        "list_symbols" => symbols(case),
         "read_memory" => read(case),
         "sample_values" => sampled(case),
         "profile" => in_use(case),
@@ -36,6 +38,7 @@ pub fn check(case: &Case) -> Check {
         "read_fault_status" => fault_status(case).and(state(case, "core_state")),
         "locate_fault" => located(case).and(in_use(case)).and(left_as_found(case)),
         "core_registers" => halted_at(case).and(in_use(case)).and(left_as_found(case)),
+        "diagnose" => diagnosed(case),
         "disassemble" => disassembled(case),
         "list_tasks" => in_use(case).and(tasks(case)),
         "save_dump" => dumped(case).and(in_use(case)).and(left_as_found(case)),
@@ -79,10 +82,12 @@ fn state(case: &Case, field: &str) -> Check {
     require(agrees || said == "not read" || is_eventful(case), "the core is in another state")
 }
 
-/// The call's ELF, if it has one, is of the program that the core is in.
+/// The call's ELF, given or remembered, is of the program that the core is in.
 fn in_use(case: &Case) -> Check {
     let is_in = |program| case.moments().any(|moment| moment.is_in(program));
-    require(case.call.program.is_none_or(is_in), "the core is not in that program")
+    let recalled = case.field("remembered_elf").as_str();
+    let recalled = case.programs.iter().find(|program| recalled.is_some() && program.elf.to_str() == recalled);
+    require(case.call.program.or(recalled).is_none_or(is_in), "the core is not in that program")
 }
 
 fn goes_on(case: &Case) -> Check {
@@ -119,6 +124,13 @@ fn setting_is(case: &Case, said: &Value) -> Check {
     let fits = |moment: &Moment| moment.is_in(program) && moment.word(address) == number(said);
     let is_fresh = case.saw("reset") && number(said) == Some(program.first_setting);
     require(is_fresh || case.moments().any(fits), &format!("that program's variable was never {said}"))
+}
+
+fn symbols(case: &Case) -> Check {
+    match case.call.program.and_then(|program| program.symbol("setting")) {
+        Some(_) => setting_is(case, case.field("/variables/setting/value")),
+        None => in_use(case),
+    }
 }
 
 fn read(case: &Case) -> Check {
@@ -199,6 +211,30 @@ fn located(case: &Case) -> Check {
     let since_reset = case.earlier.iter().rev().take_while(|event| event.kind != "reset");
     let mut faults = since_reset.chain(&case.during).filter(|event| event.kind == "fault");
     require(faults.any(|fault| Some(fault.number("pc")) == number(case.field("faulting_pc"))), "no fault was there")
+}
+
+fn diagnosed(case: &Case) -> Check {
+    let was_in = |test: &dyn Fn(&Program) -> bool| {
+        case.moments().any(|moment| case.programs.iter().any(|program| test(program) && moment.is_in(program)))
+    };
+    let has_faulted = || case.earlier.iter().chain(&case.during).any(|event| event.kind == "fault");
+    let is_true = match case.field("condition").as_str().unwrap_or_default() {
+        "healthy" => {
+            let is_dead = |moment: &Moment| {
+                let is_in_dead_end = case.programs.iter().any(|it| it.has_dead_end() && moment.is_in(it));
+                moment.is_faulted() || moment.is_halted() || is_in_dead_end
+            };
+            in_use(case)?;
+            !case.moments().all(is_dead) && case.list("findings").is_empty()
+        }
+        "faulted" => has_faulted() || case.moments().any(Moment::is_faulted),
+        "dead_end" => was_in(&Program::has_dead_end),
+        "stuck" => !was_in(&Program::is_steady) || case.field("findings").to_string().contains("Deadlock"),
+        "reset_loop" => case.during.iter().filter(|event| event.kind == "reset").count() >= 2,
+        "halted" => case.moments().any(Moment::is_halted) || case.saw("halt"),
+        _ => false,
+    };
+    require(is_true, "the board was not in that condition")
 }
 
 fn disassembled(case: &Case) -> Check {
