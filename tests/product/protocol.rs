@@ -16,6 +16,7 @@ fn every_tool_has_a_short_description_annotations_and_a_flat_schema() {
     let mut session =
         Session::on(Rig::start(&["f407"], &[]), &[("STLINK_MCP_ALLOW", "erase_flash, power_cycle, write_memory")]);
     let tools = session.client.tools();
+    let guide = session.client.greeting["instructions"].as_str().unwrap();
     assert_eq!(tools.len(), stlink_witness::internals::tools::TOOLS.len());
     assert!(json!(tools).to_string().len() <= 24_000);
     for tool in &tools {
@@ -28,13 +29,13 @@ fn every_tool_has_a_short_description_annotations_and_a_flat_schema() {
             (effect == Effect::ReadOnly, effect == Effect::Destructive, false)
         );
         assert_eq!(tool["inputSchema"]["type"], "object");
-        for property in tool["inputSchema"]["properties"].as_object().unwrap().values() {
-            assert!(property["type"].is_string() && property["description"].is_string(), "{property}");
+        for (name, property) in tool["inputSchema"]["properties"].as_object().unwrap() {
+            let is_told = property["description"].is_string() || guide.contains(&format!("`{name}`"));
+            assert!(property["type"].is_string() && is_told, "{name}: {property}");
             let plain = ["type", "description", "enum", "minimum", "maximum", "items", "maxItems"];
             assert!(property.as_object().unwrap().keys().all(|key| plain.contains(&key.as_str())), "{property}");
         }
     }
-    let guide = session.client.greeting["instructions"].as_str().unwrap();
     assert!((500..2000).contains(&guide.chars().count()));
     assert_eq!(session.client.greeting["serverInfo"]["name"], "stlink-mcp");
 }

@@ -110,6 +110,9 @@ impl ServerHandler for Handler {
     }
 }
 
+/// Nearly every tool takes these, and the tool list is sent to the model with every request.
+const TOLD_IN_GUIDE: [&str; 2] = ["interface", "access_port"];
+
 fn describe(tool: &Tool) -> rmcp::model::Tool {
     // A hint that is left out has the protocol's default: not read-only, and destructive.
     let annotations = ToolAnnotations::new().open_world(false);
@@ -118,5 +121,11 @@ fn describe(tool: &Tool) -> rmcp::model::Tool {
         Effect::Disturbs => annotations.destructive(false),
         Effect::Destructive => annotations,
     };
-    rmcp::model::Tool::new(tool.name, tool.description, Arc::new(tool.input_schema())).with_annotations(annotations)
+    let mut schema = tool.input_schema();
+    if let Some(properties) = schema.get_mut("properties") {
+        for name in TOLD_IN_GUIDE {
+            properties.get_mut(name).and_then(|property| property.as_object_mut()?.remove("description"));
+        }
+    }
+    rmcp::model::Tool::new(tool.name, tool.description, Arc::new(schema)).with_annotations(annotations)
 }
