@@ -21,6 +21,8 @@ const TICK_PAUSES_MS: [u64; 4] = [2, 30, 270, 800];
 /// How long a flag is given, and in how many PC samples a way out of its wait is looked for.
 const FLAG_PAUSE: Duration = Duration::from_millis(300);
 const FLAG_SAMPLES: usize = 100;
+/// A timer with a short period can show the same count twice, so it is read again at uneven times.
+const COUNTER_PAUSES_MS: [u64; 4] = [1, 3, 7, 13];
 /// A halt can fall in an interrupt, and is then made again.
 const HALT_TRIES: usize = 4;
 const FRAMES_SEARCHED: usize = 24;
@@ -217,10 +219,17 @@ impl<'a, T: Readable> Examination<'a, T> {
         }
         let before = self.state_of(flag).await?;
         let Some(board) = self.inspector.target.board() else { return Ok(false) };
-        board.call().pause(FLAG_PAUSE).await?;
+        let call = board.call();
+        call.pause(FLAG_PAUSE).await?;
         let burst = trace_unit::look_sampling(board, look, FLAG_SAMPLES).await?;
         if self.state_of(flag).await? != before || burst.pc_samples.iter().any(|&pc| found.is_left_at(pc & !1)) {
             return Ok(true);
+        }
+        for pause in COUNTER_PAUSES_MS.into_iter().filter(|_| flag.counter.is_some()) {
+            call.pause(Duration::from_millis(pause)).await?;
+            if self.state_of(flag).await? != before {
+                return Ok(true);
+            }
         }
         let later = self.standstill(look).await?.found.0;
         Ok(later.exception == found.exception && later.dead_end.is_none() && !found.is_same_as(&later))
