@@ -177,7 +177,7 @@ fn describe(scene: &HaltedView<'_>) -> (FaultReport, Option<Fault>, End) {
     }
     let mut fault = unwinder.fault(&whole, look.faults, scene.initial_sp);
     if let Some(fault) = &mut fault {
-        scene.namer().explain(fault, look.faults, scene.initial_sp);
+        scene.namer().explain(fault, look.faults, scene.initial_sp, scene.vectors);
         describe_frame(fault, scene, &mut report);
     } else {
         report.place.stack = innermost.map(|_| scene.report_of(&whole)).unwrap_or_default();

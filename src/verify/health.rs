@@ -140,13 +140,22 @@ fn waiting(stuck: &Stuck, wording: &Wording<'_>) -> Verdict {
             format!("the program waits in {place} for its variable {name}"),
             "Enable interrupts before the wait, so that a handler can end it.",
         ),
+        Some(Awaited::Copy(name)) => (
+            format!(
+                "the program spins in {place} on a register that the loop never changes: {} is likely not volatile, \
+                 so it was read only once",
+                name.as_deref().unwrap_or("a variable")
+            ),
+            "Declare each variable that an interrupt or another task changes as volatile, or make it atomic.",
+        ),
         None => (
             format!("the program was in {place} and may be stuck"),
             "Check that each handler clears its flag and returns, and that nothing leaves interrupts masked.",
         ),
     };
     let name = wording.exception;
-    because.extend(stuck.handler.map(|it| format!("; the core was in the handler of {} at every reading", name(it))));
+    let when = if stuck.never_left_handler { "every reading" } else { "most readings" };
+    because.extend(stuck.handler.map(|it| format!("; the core was in the handler of {} at {when}", name(it))));
     because.extend(stuck.held_back.map(|it| format!("; {} is pending and never taken", name(it))));
     because.extend(stuck.is_masked.then_some("; interrupts are masked"));
     because.extend(wording.clue.as_ref().map(|clue| format!("; {clue}")));

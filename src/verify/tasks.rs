@@ -6,6 +6,10 @@ use crate::program::rtos::Survey;
 pub fn tasks_agree(survey: &Survey, in_dump: bool) -> Verdict {
     match (&survey.flaw, in_dump) {
         (None, _) => verified(Fact::TaskListsAgree(survey.tasks.len())),
+        (Some(flaw), _) if survey.is_damaged => Verdict::unverified(
+            format!("the kernel's task lists are likely damaged: {flaw}, alike at each reading"),
+            "Look for a task whose stack has overflowed, or a stray write.",
+        ),
         (Some(flaw), true) => Verdict::unverified(
             format!(
                 "{flaw}: the kernel was changing its lists at the halt, they are damaged, or the dump lacks a part"

@@ -144,6 +144,26 @@ fn a_hang_has_its_interrupt_priority_flag_or_clock() {
 }
 
 #[test]
+fn a_stale_copy_a_clipped_pointer_and_a_missing_vector_are_named() {
+    let Some(mut patient) = Patient::of_scenarios(Program::EmptyLoop, "-Os") else { return };
+    patient.finds("forgets_volatile", "stuck", &["await_edges", "edges is likely not volatile"]);
+    let clipped = patient.finds("clips_callback", "faulted", &["`motor.on_stall`", "motor.label"]);
+    assert!(!clipped.says("call_stack", &line("clips_callback")).to_string().contains("bit 0"));
+    let vector = patient.finds("copies_few_vectors", "faulted", &["vector of TIM3 (IRQ 29)", "short_table"]);
+    assert!(!vector.to_string().contains("null pointer"));
+}
+
+#[test]
+fn a_kernel_whose_lists_are_damaged_is_not_healthy() {
+    let Some(mut patient) = Patient::of_scenarios(Program::Freertos, "-O0") else { return };
+    patient.start("wipes_neighbour");
+    patient
+        .diagnose("unknown")
+        .says("/findings/0", "\"report\" has likely overflowed")
+        .says("findings", "lists are likely damaged");
+}
+
+#[test]
 fn a_reset_loop_has_its_cause_and_period_and_is_not_halted() {
     let Some(mut patient) = Patient::of_scenarios(Program::EmptyLoop, "-Os") else { return };
     patient.boot("resets_itself");

@@ -169,7 +169,11 @@ fn a_crash_ends_the_run_and_one_from_before_it_is_only_noted() {
         let id = board.begin(&["depth"], json!({}));
         board.set("order", &[order]);
         let result = board.session.client.finish(id).unverified(words).has("/interrupted/by", kind);
-        result.has("/values/depth/value", -5).says("/fault/bits", "UNDEFINSTR");
+        let result = result.has("/values/depth/value", -5);
+        // A lockup can come between a sample's fault registers and its last reading of the core.
+        if kind == "fault" || !result["fault"].is_null() {
+            result.says("/fault/bits", "UNDEFINSTR");
+        }
         board.sample(&["steps"], json!({})).verified().says("core_note", words).has("/values/steps/changes", 0);
     }
 }

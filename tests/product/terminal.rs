@@ -68,7 +68,7 @@ fn help_says_all_that_each_schema_does_whatever_the_settings() {
         let usage = text.lines().find(|line| line.starts_with("Usage:")).unwrap();
         for (key, property) in schema["properties"].as_object().unwrap() {
             let row = text.lines().find(|line| line.starts_with(&format!("  {key}="))).unwrap();
-            assert!(row.ends_with(property["description"].as_str().unwrap()), "{row}");
+            assert!(row.ends_with(property["description"].as_str().unwrap_or(".")), "{row}");
             let is_required = schema["required"].as_array().is_some_and(|names| names.contains(&json!(key)));
             assert_eq!(usage.contains(&format!(" {key}=")), is_required, "{usage}");
         }

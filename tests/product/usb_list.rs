@@ -52,7 +52,7 @@ fn a_listing_is_reused_only_while_the_usb_list_proves_the_probe_unchanged() {
     assert_eq!(desk.listings(), [true, false]);
 
     desk.set("1-1:1.0", &[]);
-    desk.set("1-5", &[("idVendor", "046d")]);
+    desk.set("1-5", &[("idVendor", "046d"), ("idProduct", "c077")]);
     desk.set("1-6", &[("idVendor", "0483"), ("idProduct", "5740")]);
     assert_eq!(desk.listings(), [false, false], "an interface, a mouse and the target's own port are no probes");
 

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::{Case, State};
-use crate::base::{ErrorKind, Failure, hex};
+use crate::base::{ErrorKind, Failure, hex, sentence};
 use crate::ops::inspect::{self, Program, Surveyed};
 use crate::program::rtos::{self, Kernel, Object, State as TaskState, Survey, Task, Wait};
 use crate::program::stack::{Memory, Unwinder};
 use crate::session::{Readable, trace_unit};
-use crate::verify::Verdict;
+use crate::verify::{self, Verdict};
 
 /// Between the readings that must all find a task ready and unmoved.
 const STARVING_PAUSES_MS: [u64; 3] = [130, 370, 500];
@@ -32,18 +32,20 @@ impl Case<'_> {
         stoppages.extend(starved.map(|starved| words.starvation(&starved)));
         // The core has been examined already, so only a stall that it did not show is news.
         stoppages.extend(surveyed.core.clone().filter(|_| is_first && surveyed.stall.is_some()));
-        let overflows: Vec<String> = surveyed.survey.tasks.iter().filter_map(overflow).take(TASKS_NAMED).collect();
+        let mut harms: Vec<String> = surveyed.survey.tasks.iter().filter_map(overflow).take(TASKS_NAMED).collect();
+        let damage = verify::tasks_agree(&surveyed.survey, false);
+        harms.extend(damage.shortfall().filter(|_| surveyed.survey.is_damaged).map(sentence));
         drop(words);
 
-        let (is_stopped, has_overflowed) = (!stoppages.is_empty(), !overflows.is_empty());
-        self.found.findings.extend(stoppages.into_iter().chain(overflows));
+        let (is_stopped, is_harmed) = (!stoppages.is_empty(), !harms.is_empty());
+        self.found.findings.extend(stoppages.into_iter().chain(harms));
         Ok(match () {
             () if !is_first => None,
             () if is_stopped => {
                 (self.found.state, self.found.stack) = (State::Stuck, Default::default());
                 Some(surveyed.verdict)
             }
-            () if has_overflowed => Some(self.troubled()),
+            () if is_harmed => Some(self.troubled()),
             // A busy kernel changes its lists faster than a probe reads them.
             () if surveyed.survey.flaw.is_some() && !self.source.is_dump() => {
                 self.found.notes.push("The task lists kept changing, so a deadlock could be missed.".into());

@@ -121,6 +121,12 @@ impl Case<'_> {
         let awaited = match &stuck.awaited {
             Some(Awaited::Flag(flag)) => &flag.name,
             Some(Awaited::Clock(name) | Awaited::Variable(name)) => name,
+            Some(Awaited::Copy(_)) => {
+                let said =
+                    health::verdict(self.session, self.source, condition.clone(), self.program.as_deref()).await?;
+                self.conclude(State::Stuck, said.shortfall().unwrap_or_default());
+                return Ok(self.source.read_checked(&[]).await?.1);
+            }
             None => return Ok(one_moment()),
         };
         let wait =

@@ -33,7 +33,7 @@ pub struct HaltedView<'a> {
     pub look: &'a Look,
     pub initial_sp: Option<u32>,
     /// The vector table in use.
-    pub(super) vectors: u32,
+    pub vectors: u32,
 }
 
 impl HaltedView<'_> {

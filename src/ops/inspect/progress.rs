@@ -155,6 +155,7 @@ impl<'a, T: Readable> Examination<'a, T> {
             (None, _) => {}
         }
         let outcome = match found.wait() {
+            Some(wait) if wait.is_stale => Err(Awaited::Copy(found.stale_variable.map(|at| self.name_of(at)))),
             Some(wait) => self.in_wait(&wait.deciding).await?,
             None => Ok(Activity::Working),
         };
@@ -171,11 +172,16 @@ impl<'a, T: Readable> Examination<'a, T> {
         let part = self.inspector.part();
         let own = self.program.as_ref().and_then(|it| it.image.vector_table(|address| part.fold(address)));
         let in_use = look.vector_table(&part);
+        // Between two runs of a handler that fires without end, a reading can catch the code below it.
+        let readings = || self.looks.iter().flat_map(|look| &look.exceptions);
+        let is_usual =
+            |handler: &Exception| 2 * readings().filter(|it| **it == Some(*handler)).count() > readings().count();
         Ok(Condition::Stuck(Box::new(Stuck {
             place: found.place.clone(),
             caller: found.caller.clone(),
             awaited,
-            handler: self.always(Look::constant_handler),
+            handler: readings().flatten().copied().find(is_usual),
+            never_left_handler: self.always(Look::constant_handler).is_some(),
             held_back: self.held_back(),
             is_masked: found.is_masked,
             other_vectors: own.map(|own| (look.vtor, own.address)).filter(|(_, own)| Some(part.fold(*own)) != in_use),

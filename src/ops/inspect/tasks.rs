@@ -13,6 +13,8 @@ use crate::verify::{self, Verdict};
 const BATCH_LIMIT: usize = 24;
 /// How often lists that disagree, or that show a new deadlock, are read again.
 const RETRIES: usize = 5;
+/// In so many readings in a row, structures that disagree and do not change are damaged.
+const READINGS_OF_DAMAGE: usize = 3;
 /// Of each kind of read in one batch: about a second on a real probe.
 const BYTES_LIMIT: u32 = 128 << 10;
 /// Structures this close are read as one.
@@ -72,11 +74,17 @@ pub async fn survey(inspector: &mut Source, program: &Program, kernel: &dyn Kern
     let is_known = |span: &Span| known.iter().any(|known| known.covers(*span)) && !effects::has_registers(*span);
     let (mut may_stray, mut retries) = (identity.is_verified(), if identity.is_verified() { RETRIES } else { 0 });
     let (mut earlier_deadlocks, mut batches) = (Vec::new(), 1);
+    let mut same_flaws = 0;
     let mut watch = Watch::begin(kernel, inspector, &readout);
     loop {
         ram.add_batch(readout.runs().to_vec());
-        let survey = kernel.survey(&ram, image);
+        let mut survey = kernel.survey(&ram, image);
         let asked = ram.take_asked();
+        // A damaged link can lead to what cannot be read.
+        let mut read = asked.structures.iter().filter(|&&it| Some(it) != kernel.tick() && readout.bytes(it).is_some());
+        let is_same = survey.flaw.is_some() && stuck(&readout.look).is_none() && read.all(|&it| ram.is_unchanged(it));
+        same_flaws = if is_same { same_flaws + 1 } else { 0 };
+        survey.is_damaged = same_flaws >= READINGS_OF_DAMAGE && identity.is_verified();
         let allowed = |spans: Vec<Span>, may_stray: bool| -> Vec<Span> {
             spans.into_iter().filter(|span| is_known(span) || may_stray && may_be_ram(*span)).collect()
         };

@@ -4,7 +4,7 @@ use super::{DeadEnd, Signs};
 use crate::base::{Span, word_of};
 use crate::cortexm::{CoreRegisters, Exception};
 use crate::program::stack::{Frame, Memory, Place, Unwinder};
-use crate::program::thumb::{Body, Bytes, Loop, Machine, Spot};
+use crate::program::thumb::{Body, Bytes, Loop, Machine, Spot, loads_before};
 
 /// How much of the stack is compared between two halts.
 const STACK_COMPARED: u32 = 96;
@@ -31,6 +31,8 @@ pub struct Standstill {
     /// The function that loops, or else the innermost.
     pub place: Place,
     pub caller: Option<Place>,
+    /// The variable that was loaded last before a wait that tests only a register.
+    pub stale_variable: Option<u32>,
     /// Sentences, if the stack in use has run over.
     pub overflow: Vec<String>,
     /// The stack above a wait. It differs at the next halt if the program has got on in between.
@@ -64,6 +66,9 @@ impl Standstill {
             dead_end,
             place,
             caller: callers.first().cloned(),
+            stale_variable: wait
+                .filter(|wait| wait.is_stale)
+                .and_then(|wait| loads_before(wait.head, &core.general.map(Some), code, data).pop()),
             overflow: Vec::new(),
             stack: wait.map(|wait| stack_of(wait, halt)).unwrap_or_default(),
             sequel: onward.map(|address| Body::from(address, code)).collect(),

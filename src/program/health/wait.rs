@@ -14,8 +14,9 @@ pub struct Stuck {
     pub place: Place,
     pub caller: Option<Place>,
     pub awaited: Option<Awaited>,
-    /// The handler that the core was in at every reading.
+    /// The handler that the core was in at most readings.
     pub handler: Option<Exception>,
+    pub never_left_handler: bool,
     /// An exception that was pending at every reading.
     pub held_back: Option<Exception>,
     pub is_masked: bool,
@@ -30,6 +31,8 @@ pub enum Awaited {
     Clock(String),
     /// The name of a variable that no interrupt can change.
     Variable(String),
+    /// A copy in a register, of the variable with this name.
+    Copy(Option<String>),
 }
 
 /// Some bits of a peripheral's register.

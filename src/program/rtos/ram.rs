@@ -75,6 +75,12 @@ impl Ram {
         self.batches.iter().rev().flatten().find_map(|run| run.slice(span))
     }
 
+    /// Whether the last two batches both have `span`, and agree on it.
+    pub fn is_unchanged(&self, span: Span) -> bool {
+        let earlier = self.batches.iter().nth_back(1).and_then(|runs| runs.iter().find_map(|run| run.slice(span)));
+        earlier.is_some() && earlier == self.newest(span)
+    }
+
     fn newest(&self, span: Span) -> Option<&[u8]> {
         self.batches.last()?.iter().find_map(|run| run.slice(span))
     }

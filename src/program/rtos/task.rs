@@ -20,6 +20,8 @@ pub struct Survey {
     pub tick: Option<u64>,
     /// The first way in which the kernel's structures contradict each other.
     pub flaw: Option<String>,
+    /// They stayed just so while the core ran, which no change in progress explains.
+    pub is_damaged: bool,
 }
 
 #[derive(Debug)]

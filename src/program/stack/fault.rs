@@ -1,6 +1,6 @@
 //! Where a fault happened, and what the evidence says about why.
 
-use super::{CallStack, End, ExceptionFrame, Frame, Namer, Unwinder};
+use super::{CallStack, End, ExcReturn, ExceptionFrame, Frame, Namer, Unwinder};
 use crate::base::{Span, hex, word_of};
 use crate::cortexm::{Exception, FaultRegisters, XPSR_THUMB};
 
@@ -28,7 +28,7 @@ fn has(faults: Option<FaultRegisters>, names: &[&str]) -> Option<&'static str> {
 
 impl Namer<'_> {
     /// Adds what the program's memory tells of the cause.
-    pub fn explain(&self, fault: &mut Fault, faults: Option<FaultRegisters>, initial_sp: Option<u32>) {
+    pub fn explain(&self, fault: &mut Fault, faults: Option<FaultRegisters>, initial_sp: Option<u32>, vectors: u32) {
         let frame = fault.frame;
         fault.notes.extend(self.overflow_causes(
             frame.address,
@@ -38,14 +38,35 @@ impl Namer<'_> {
         ));
         let Some(top) = fault.stack.frames.first() else { return };
         let pc = top.place.address;
-        if self.unwinder.function_at(pc).is_none() {
-            let is_thumb = top.registers.xpsr.is_some_and(|xpsr| xpsr & XPSR_THUMB != 0);
-            fault.notes.extend(self.pointer_called(top, pc | u32::from(is_thumb)));
+        let is_thumb = top.registers.xpsr.is_some_and(|xpsr| xpsr & XPSR_THUMB != 0);
+        if self.unwinder.function_at(pc).is_none() || !is_thumb && top.registers.xpsr.is_some() {
+            let target = pc | u32::from(is_thumb);
+            let cause = self.bad_vector(top, target, vectors).or_else(|| self.pointer_called(top, target));
+            // What the pointer's bits suggest would hide what is known of it.
+            let guess = self.unwinder.bad_jump(&fault.stack.frames).filter(|_| cause.is_some() && !is_thumb);
+            let is_guess = |note: &String| Some(note) == guess.as_ref() && (pc != 0 || is_entry(top));
+            fault.notes.retain(|note| !is_guess(note));
+            fault.notes.extend(cause);
             fault.notes.extend(self.name(pc).map(|name| format!("{} is in {name}.", hex(pc))));
         } else if let Some(address) = sole_address(faults) {
             fault.notes.extend(self.name(address).map(|name| format!("{} is in {name}.", hex(address))));
             fault.notes.extend(self.pointer_followed(top, address));
         }
+    }
+
+    /// For a fault at the first instruction of a handler, which `target` is the vector of.
+    fn bad_vector(&self, top: &Frame, target: u32, vectors: u32) -> Option<String> {
+        let taken = Exception::active(top.registers.xpsr?).filter(|_| is_entry(top))?;
+        (self.memory.word(vectors.checked_add(4 * taken.0)?)? == target).then(|| {
+            let table = self.name(vectors).map(|name| format!(" ({name})")).unwrap_or_default();
+            format!(
+                "The vector of {} is {}: entry {} of the table at VTOR, {}{table}, is missing or was overwritten.",
+                self.chip.exception_name(taken),
+                hex(target),
+                taken.0,
+                hex(vectors)
+            )
+        })
     }
 
     /// What [`Unwinder::overflow`] cannot tell: the task whose stack it is, and what has filled it.
@@ -60,6 +81,11 @@ impl Namer<'_> {
         let has_overflowed = of_task.is_some() || self.unwinder.overflow(sp, is_process, faults, top).is_some();
         of_task.into_iter().chain(has_overflowed.then(|| self.stack_filler(sp)).flatten()).collect()
     }
+}
+
+/// Whether `frame` is that of a handler which has called nothing yet.
+fn is_entry(frame: &Frame) -> bool {
+    frame.registers.lr().and_then(ExcReturn::from_lr).is_some()
 }
 
 /// Beside another cause, the address may be that of an earlier fault.

@@ -6,7 +6,7 @@ use object::{Object, ObjectSection};
 use super::registers::{LR, PC, SP};
 use super::{CallStack, End, ExcReturn, ExceptionFrame, Frame, Memory, Place, Registers};
 use crate::base::{Span, word_of};
-use crate::cortexm::Exception;
+use crate::cortexm::{Exception, XPSR_THUMB};
 use crate::program::code::{Function, Functions};
 use crate::program::image::{self, Elf};
 use crate::program::variables::DebugInfo;
@@ -175,7 +175,10 @@ impl<'a> Unwinder<'a> {
     /// The registers at the return from the function at `at`, with the return address as PC.
     fn caller(&self, now: &Registers, at: u32, is_caller: bool, memory: &Memory) -> Result<Registers, &'static str> {
         let mut caller = *now;
-        let function = self.function_at(at);
+        // A call to an even address runs nothing of the function that it lands in.
+        let was_called = || now.lr().is_some_and(|lr| self.called_through(lr, now));
+        let is_even_call = !is_caller && now.xpsr.is_some_and(|xpsr| xpsr & XPSR_THUMB == 0) && was_called();
+        let function = self.function_at(at).filter(|_| !is_even_call);
         let handler = self.handler_of(now).filter(|handler| handler.span.contains(at));
         let undeclared = handler.and_then(|handler| self.undeclared(handler, now.pc().map(|pc| pc & !1)));
         let by_code = undeclared.map(|pushed| pushed.undo(now, now.lr(), memory));
@@ -184,7 +187,7 @@ impl<'a> Unwinder<'a> {
             None if is_caller => return Err(NO_RULES),
             // Nothing has been pushed at a function's start, or where a bad call went.
             None if function.is_some_and(|function| function.span.start == at) => {}
-            None if function.is_none() && now.lr().is_some_and(|lr| self.called_through(lr, now)) => {}
+            None if function.is_none() && was_called() => {}
             // A handler may have pushed, but not on the process stack. On MSP the frame is checked.
             None if now.lr().and_then(ExcReturn::from_lr).is_some() && self.is_frame_in_place(now, memory) => {
                 // It may have changed any register, too.

@@ -124,9 +124,12 @@ pub(super) struct Step {
     /// The target of a backward branch.
     pub back_to: Option<u32>,
     pub is_conditional: bool,
+    /// It is not known whether its condition holds.
+    pub is_open: bool,
     pub decided_by: Option<Source>,
     pub loaded: Option<Input>,
     pub wrote_variable: bool,
+    pub wrote_register: bool,
     /// The address of a counter that it stored.
     pub counted: Option<u32>,
     pub unmasked: bool,
@@ -186,7 +189,11 @@ impl Machine {
             }
             _ => (Some(true), None, false),
         };
-        let mut step = Step { decided_by, is_conditional, ..Step::default() };
+        let mut step = Step { decided_by, is_conditional, is_open: holds.is_none(), ..Step::default() };
+        step.wrote_register = !matches!(
+            instruction.op,
+            Op::Compute { to: None, .. } | Op::Branch { .. } | Op::BranchOnZero { .. } | Op::Sleep | Op::Nothing
+        );
         if holds != Some(true) {
             step.next.push(after.clone());
         }

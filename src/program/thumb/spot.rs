@@ -36,6 +36,8 @@ pub struct Loop {
     /// It lets interrupts in on each round, as a scheduler's idle loop does.
     pub unmasks: bool,
     pub sleeps: bool,
+    /// It only tests a register that it never changes, and is known to go round: a variable was loaded just once.
+    pub is_stale: bool,
 }
 
 impl Loop {
@@ -140,7 +142,10 @@ impl Run {
             (std::cmp::Reverse(state.register(SP)), !is_branched_to, state.pc)
         };
         let outermost = states.clone().min_by_key(rank);
+        let is_conditional = steps().any(|step| step.is_conditional);
+        let only_tests = is_conditional && !steps().any(|step| step.wrote_register);
         let found = Loop {
+            is_stale: only_tests && !steps().any(|step| step.is_open),
             head: outermost.map_or(0, |state| state.pc),
             addresses: states.map(|state| state.pc).collect(),
             deciding: distinct(deciders().filter(|source| !source.is_local).map(|source| source.input)),
@@ -155,8 +160,8 @@ impl Run {
             () if !found.deciding.is_empty() => Spot::Waiting(found),
             () if has_effect => Spot::Working,
             // It turns on a local or a register, which an interrupt or the loop itself may change.
-            () if deciders().next().is_some() => Spot::Waiting(found),
-            () if steps().any(|step| step.is_conditional) => Spot::Working,
+            () if only_tests || deciders().next().is_some() => Spot::Waiting(found),
+            () if is_conditional => Spot::Working,
             () => Spot::Endless(found),
         }
     }

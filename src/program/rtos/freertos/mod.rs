@@ -80,6 +80,17 @@ impl FreeRtos {
         [&tcb.state_item, &tcb.event_item].iter().all(|item| item.owner.pointer(bytes) == address).then_some(bytes)
     }
 
+    /// The control blocks in the heap, for when the lists do not lead to them all.
+    fn strays(&self, ram: &Ram) -> Vec<u32> {
+        let tcb = &self.0.tcb;
+        let names_itself = |&at: &u32| {
+            let owns = |bytes| [&tcb.state_item, &tcb.event_item].iter().all(|item| item.owner.pointer(bytes) == at);
+            ram.at_hand(Span::new(at, tcb.size)).is_some_and(owns) && !self.0.is_freed(at, ram)
+        };
+        let words = self.0.heap.into_iter().flat_map(|heap| (heap.start.next_multiple_of(4)..heap.last()).step_by(4));
+        words.filter(names_itself).take(TASK_LIMIT).collect()
+    }
+
     fn task(&self, address: u32, tcb: &[u8], is_running: bool, ram: &Ram, image: &Image) -> Task {
         let (layout, fields) = (&self.0, &self.0.tcb);
         let list = fields.state_item.container.pointer(tcb);
@@ -160,7 +171,9 @@ impl Kernel for FreeRtos {
         } else if survey.started && !blocks.contains_key(&current) {
             survey.flaw.get_or_insert("the running task is on no list".into());
         }
-        blocks.extend(self.block(current, ram).map(|tcb| (current, tcb)));
+        let is_short = count.is_some_and(|count| count > blocks.len() as u64 && count <= TASK_LIMIT as u64);
+        let unlisted = if is_short { self.strays(ram) } else { Vec::new() };
+        blocks.extend(unlisted.into_iter().chain([current]).filter_map(|at| Some((at, self.block(at, ram)?))));
         let task = |(&at, tcb): (&u32, &&[u8])| self.task(at, tcb, survey.started && at == current, ram, image);
         survey.tasks = blocks.iter().map(task).collect();
         let symbols = image.data_symbols();

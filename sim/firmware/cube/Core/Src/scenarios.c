@@ -160,6 +160,42 @@ static void resets_itself(void)
     NVIC_SystemReset();
 }
 
+static uint32_t edges;
+
+static void count_edge(void)
+{
+    acknowledge();
+    edges++;
+}
+
+APART static void await_edges(void)
+{
+    while (edges < 1000) {}
+}
+
+static void forgets_volatile(void)
+{
+    start_timer(count_edge, 5);
+    await_edges();
+    rounds++;
+}
+
+APART static void clips_callback(void)
+{
+    motor.on_stall = acknowledge;
+    set_label("left-hubB");
+    motor.on_stall(); /* shows: clips_callback */
+    rounds++;
+}
+
+static void copies_few_vectors(void)
+{
+    static uint32_t short_table[128] __attribute__((aligned(512)));
+    memcpy(short_table, (const void *)FLASH_BASE, 128);
+    SCB->VTOR = (uint32_t)short_table;
+    start_timer(acknowledge, 5);
+}
+
 /* Healthy. */
 
 static void parks(void) {}
@@ -269,7 +305,8 @@ static const struct scenario {
     SCENARIO(prints), SCENARIO(prints_flat_out), SCENARIO(awaits_input), SCENARIO(awaits_button),
     SCENARIO(polls_timer), SCENARIO(serves_flag), SCENARIO(sleeps), SCENARIO(delays_under_the_tick),
     SCENARIO(feeds_watchdog), SCENARIO(computes), SCENARIO(recurses_and_returns), SCENARIO(masks_briefly),
-    SCENARIO(moves_vectors_to_ram), SCENARIO(runs_without_tick),
+    SCENARIO(moves_vectors_to_ram), SCENARIO(runs_without_tick), SCENARIO(forgets_volatile),
+    SCENARIO(clips_callback), SCENARIO(copies_few_vectors),
 };
 
 #else /* These make tasks, which start with the kernel. */
@@ -354,12 +391,38 @@ static void signals(void)
 
 static void idles(void) {}
 
+static TaskHandle_t before, after;
+
+static void naps(void *ticks)
+{
+    for (;;)
+        vTaskDelay((uint32_t)ticks);
+}
+
+/* Clears the end of the stack of "report", and its neighbours on the list of delayed tasks. No hook sees that. */
+static void wipe(void *unused)
+{
+    vTaskDelay(5);
+    memset(before, 0, sizeof(StaticTask_t) + 64);
+    memset(after, 0, sizeof(StaticTask_t));
+    for (;;)
+        vTaskSuspend(NULL);
+}
+
+static void wipes_neighbour(void)
+{
+    xTaskCreate(naps, "before", configMINIMAL_STACK_SIZE, (void *)100000, 2, &before);
+    xTaskCreate(naps, "report", configMINIMAL_STACK_SIZE, (void *)200000, 2, NULL);
+    xTaskCreate(naps, "after", configMINIMAL_STACK_SIZE, (void *)300000, 2, &after);
+    spawn(wipe, "wiper", 2);
+}
+
 static const struct scenario {
     const char *name;
     void (*run)(void);
 } scenarios[] = {
     SCENARIO(deadlocks), SCENARIO(shares_locks), SCENARIO(starves), SCENARIO(shares_time),
-    SCENARIO(signals_too_urgently), SCENARIO(signals), SCENARIO(idles),
+    SCENARIO(signals_too_urgently), SCENARIO(signals), SCENARIO(idles), SCENARIO(wipes_neighbour),
 };
 
 #endif
