@@ -74,7 +74,7 @@ pub fn large_svd() -> Vec<Row> {
     unpack_svd(corpus.as_ref(), "STM32N657", folder.path());
     let rig = Rig::start_with(&["n657"], &[], &["--svd", folder.path().to_str().unwrap()]);
 
-    let (register, mut mib) = (json!({"register": "USART1.CR2"}), 0.0_f64);
+    let (register, mut mib) = (json!({"register": "DBGMCU.IDCODE"}), 0.0_f64);
     let [parsed, cached] = medians(5, || {
         let (parsed, _) = first_read(&rig, register.clone());
         let (cached, peak) = first_read(&rig, register.clone());

@@ -202,6 +202,9 @@ impl fmt::Display for Fact {
             }
             Self::GettingOn(Activity::Exited) => write!(out, "it has ended, with exit code 0"),
             Self::GettingOn(Activity::AwaitingInput(flag)) => write!(out, "it waits for input at {}", flag.name),
+            Self::GettingOn(Activity::Polling(name)) if name == "uxDeletedTasksWaitingCleanUp" => {
+                write!(out, "the kernel's idle task runs")
+            }
             Self::GettingOn(Activity::Polling(name)) => {
                 write!(out, "it polls {name} with interrupts enabled, and was not seen to get past that")
             }

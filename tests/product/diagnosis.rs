@@ -164,6 +164,17 @@ fn a_kernel_whose_lists_are_damaged_is_not_healthy() {
 }
 
 #[test]
+fn a_full_heap_and_a_console_that_was_given_up_are_noted() {
+    for (program, scenario, words) in
+        [(Program::Freertos, "fills_heap", "heap has only"), (Program::EmptyLoop, "frees_console_pin", "PA2")]
+    {
+        let Some(mut patient) = Patient::of_scenarios(program, "-O0") else { return };
+        patient.boot(scenario);
+        patient.diagnose("healthy").says("notes", words);
+    }
+}
+
+#[test]
 fn a_reset_loop_has_its_cause_and_period_and_is_not_halted() {
     let Some(mut patient) = Patient::of_scenarios(Program::EmptyLoop, "-Os") else { return };
     patient.boot("resets_itself");

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Case, State};
 use crate::base::{ErrorKind, Failure, hex, sentence};
 use crate::ops::inspect::{self, Program, Surveyed};
-use crate::program::rtos::{self, Kernel, Object, State as TaskState, Survey, Task, Wait};
+use crate::program::rtos::{self, Heap, Kernel, Object, State as TaskState, Survey, Task, Wait};
 use crate::program::stack::{Memory, Unwinder};
 use crate::session::{Readable, trace_unit};
 use crate::verify::{self, Verdict};
@@ -36,6 +36,7 @@ impl Case<'_> {
         let damage = verify::tasks_agree(&surveyed.survey, false);
         harms.extend(damage.shortfall().filter(|_| surveyed.survey.is_damaged).map(sentence));
         drop(words);
+        self.found.notes.extend(surveyed.survey.heaps.iter().find_map(nearly_full));
 
         let (is_stopped, is_harmed) = (!stoppages.is_empty(), !harms.is_empty());
         self.found.findings.extend(stoppages.into_iter().chain(harms));
@@ -99,6 +100,12 @@ fn left_waiting(survey: &Survey) -> Option<(u32, Vec<u32>)> {
     };
     let left: Vec<u32> = survey.tasks.iter().filter(is_left).map(|task| task.address).collect();
     (!left.is_empty()).then_some((running.address, left))
+}
+
+/// A heap can be sized just so, and then this is no fault.
+fn nearly_full(heap: &Heap) -> Option<String> {
+    let (free, bytes) = (heap.free_bytes, heap.bytes?);
+    (free < bytes / 10).then(|| format!("The kernel's heap has only {free} of {bytes} bytes free, as after a leak."))
 }
 
 fn overflow(task: &Task) -> Option<String> {

@@ -109,10 +109,13 @@ impl Case<'_> {
         let Some(board) = self.source.target.board() else { return Ok(None) };
         let (text, baud) = console::since_start(&board.probe);
         let is_garbled = verify::is_garbled(&text);
-        if !text.is_empty() && !is_garbled {
-            return Ok(None);
+        let trouble = chip::console_trouble(self.source, baud, is_garbled).await?;
+        if text.is_empty() || is_garbled {
+            return Ok(trouble);
         }
-        chip::console_trouble(self.source, baud, is_garbled).await
+        // A program may give up its console on purpose, as to save power.
+        self.found.notes.extend(trouble.map(|trouble| format!("The console printed earlier. {trouble}")));
+        Ok(None)
     }
 
     /// A dump cannot show that a wait lasts, only that nothing is likely to end it.

@@ -57,7 +57,10 @@ impl Standstill {
 
         let looping = wait.and_then(|wait| unwinder.function_at(wait.head)).map(|function| function.span);
         let depth = frames.iter().position(|frame| looping.is_some_and(|span| span.contains(frame.place.address)));
-        let mut outwards = frames.iter().skip(depth.unwrap_or(0)).map(|frame| frame.place.clone());
+        let from_loop = frames.iter().skip(depth.unwrap_or(0)).enumerate();
+        // The code that a handler has interrupted did not call it.
+        let own = from_loop.take_while(|(index, frame)| *index == 0 || frame.interrupted.is_none());
+        let mut outwards = own.map(|(_, frame)| frame.place.clone());
         let (place, callers): (_, Vec<Place>) = (outwards.next().unwrap_or_default(), outwards.take(2).collect());
         let onward = wait.into_iter().flat_map(|wait| callers.iter().map(|it| it.address).chain([wait.head]));
         Self {

@@ -41,12 +41,13 @@ impl Namer<'_> {
         let is_thumb = top.registers.xpsr.is_some_and(|xpsr| xpsr & XPSR_THUMB != 0);
         if self.unwinder.function_at(pc).is_none() || !is_thumb && top.registers.xpsr.is_some() {
             let target = pc | u32::from(is_thumb);
-            let cause = self.bad_vector(top, target, vectors).or_else(|| self.pointer_called(top, target));
-            // What the pointer's bits suggest would hide what is known of it.
-            let guess = self.unwinder.bad_jump(&fault.stack.frames).filter(|_| cause.is_some() && !is_thumb);
-            let is_guess = |note: &String| Some(note) == guess.as_ref() && (pc != 0 || is_entry(top));
-            fault.notes.retain(|note| !is_guess(note));
-            fault.notes.extend(cause);
+            let (vector, holder) = (self.bad_vector(top, target, vectors), self.pointer_called(top, target));
+            // What the address alone suggests, a null pointer or a missing bit 0, would hide what is known.
+            if vector.is_some() || holder.is_some() && self.unwinder.function_at(pc).is_some() {
+                let guess = self.unwinder.bad_jump(&fault.stack.frames);
+                fault.notes.retain(|note| Some(note) != guess.as_ref());
+            }
+            fault.notes.extend(vector.or(holder));
             fault.notes.extend(self.name(pc).map(|name| format!("{} is in {name}.", hex(pc))));
         } else if let Some(address) = sole_address(faults) {
             fault.notes.extend(self.name(address).map(|name| format!("{} is in {name}.", hex(address))));

@@ -198,6 +198,11 @@ static void copies_few_vectors(void)
 
 /* Healthy. */
 
+static void frees_console_pin(void)
+{
+    HAL_GPIO_DeInit(GPIOA, GPIO_PIN_2);
+}
+
 static void parks(void) {}
 
 static void blinks_slowly(void)
@@ -306,7 +311,7 @@ static const struct scenario {
     SCENARIO(polls_timer), SCENARIO(serves_flag), SCENARIO(sleeps), SCENARIO(delays_under_the_tick),
     SCENARIO(feeds_watchdog), SCENARIO(computes), SCENARIO(recurses_and_returns), SCENARIO(masks_briefly),
     SCENARIO(moves_vectors_to_ram), SCENARIO(runs_without_tick), SCENARIO(forgets_volatile),
-    SCENARIO(clips_callback), SCENARIO(copies_few_vectors),
+    SCENARIO(clips_callback), SCENARIO(copies_few_vectors), SCENARIO(frees_console_pin),
 };
 
 #else /* These make tasks, which start with the kernel. */
@@ -391,6 +396,17 @@ static void signals(void)
 
 static void idles(void) {}
 
+static void hoard(void *unused)
+{
+    pvPortMalloc(xPortGetFreeHeapSize() - 200);
+    vTaskSuspend(NULL);
+}
+
+static void fills_heap(void)
+{
+    spawn(hoard, "hoarder", 2);
+}
+
 static TaskHandle_t before, after;
 
 static void naps(void *ticks)
@@ -422,7 +438,7 @@ static const struct scenario {
     void (*run)(void);
 } scenarios[] = {
     SCENARIO(deadlocks), SCENARIO(shares_locks), SCENARIO(starves), SCENARIO(shares_time),
-    SCENARIO(signals_too_urgently), SCENARIO(signals), SCENARIO(idles), SCENARIO(wipes_neighbour),
+    SCENARIO(signals_too_urgently), SCENARIO(signals), SCENARIO(idles), SCENARIO(fills_heap), SCENARIO(wipes_neighbour),
 };
 
 #endif
