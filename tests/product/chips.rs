@@ -143,8 +143,8 @@ fn each_broken_console_on_the_hal_has_its_sentence() {
     assert!(doctor.finding(9600, true).contains("and at 115385 baud with 8 MHz"));
     for (bug, is_garbled, parts) in [
         (Bug::UartClockOff, false, ["USART2 cannot send", "RCC.APB1ENR.USART2EN is 0"]),
-        (Bug::GpioClockOff, false, ["USART2 is enabled, but none of its pins", "RCC.AHB1ENR.GPIOAEN is 0"]),
-        (Bug::WrongAlternate, false, ["USART2 is enabled, but none of its pins", "PA2 is AF8, not AF7"]),
+        (Bug::GpioClockOff, false, ["USART2 is enabled, but none of its TX pins", "RCC.AHB1ENR.GPIOAEN is 0"]),
+        (Bug::WrongAlternate, false, ["USART2 is enabled, but none of its TX pins", "PA2 is AF8, not AF7"]),
         (Bug::WrongCrystal, true, ["only if the crystal has 25 MHz", "at 36874 baud with 8 MHz"]),
     ] {
         doctor.start(&healthy.clone().bug(bug).elf(), tim3_clock);

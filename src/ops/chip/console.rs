@@ -78,7 +78,7 @@ fn no_pin(uart: &Uart) -> String {
         })
         .collect();
     evidence.dedup();
-    format!("{} is enabled, but none of its pins was seen in its function: {}.", uart.name, evidence.join("; "))
+    format!("{} is enabled, but none of its TX pins was seen in its function: {}.", uart.name, evidence.join("; "))
 }
 
 /// `None` if its speed is not known, or is ours as far as can be told.

@@ -20,7 +20,7 @@ pub struct Uart {
     pub brr: u32,
     pub clock: Option<Rate>,
     pub baud: Option<Rate>,
-    /// Empty if they are not known.
+    /// Those that it can send on. Empty if they are not known.
     pub pins: Vec<Pin>,
 }
 

@@ -1,6 +1,6 @@
-//! The TX and RX pins of the UARTs that boards use as consoles, from the datasheets' tables of alternate functions.
+//! The TX pins of the UARTs that boards use as consoles, from the datasheets' tables of alternate functions.
 //!
-//! An SVD file does not have these. A UART is listed with all its pins in the series or not at all.
+//! An SVD file does not have these. A UART is listed with all its TX pins in the series or not at all.
 
 use super::buses::Series;
 
@@ -10,19 +10,16 @@ pub type UartPin = (char, u32, u32);
 pub fn of(series: Series, uart: &str) -> &'static [UartPin] {
     use Series::{F4, G0, H7};
     match (series, uart) {
-        (F4, "USART1") => &[('A', 9, 7), ('A', 10, 7), ('A', 15, 7), ('B', 3, 7), ('B', 6, 7), ('B', 7, 7)],
-        (F4 | H7, "USART2") => &[('A', 2, 7), ('A', 3, 7), ('D', 5, 7), ('D', 6, 7)],
-        (F4, "USART3") => {
-            &[('B', 10, 7), ('B', 11, 7), ('C', 5, 7), ('C', 10, 7), ('C', 11, 7), ('D', 8, 7), ('D', 9, 7)]
-        }
-        (F4, "USART6") => &[('A', 11, 8), ('A', 12, 8), ('C', 6, 8), ('C', 7, 8), ('G', 9, 8), ('G', 14, 8)],
-        (G0, "USART1") => &[('A', 9, 1), ('A', 10, 1), ('B', 6, 0), ('B', 7, 0), ('C', 4, 1), ('C', 5, 1)],
-        (G0, "USART2") => &[('A', 2, 1), ('A', 3, 1), ('A', 14, 1), ('A', 15, 1), ('D', 5, 0), ('D', 6, 0)],
-        (G0, "LPUART1") => &[('A', 2, 6), ('A', 3, 6), ('B', 10, 1), ('B', 11, 1), ('C', 0, 1), ('C', 1, 1)],
-        (H7, "USART1") => &[('A', 9, 7), ('A', 10, 7), ('B', 6, 7), ('B', 7, 7), ('B', 14, 4), ('B', 15, 4)],
-        (H7, "USART3") => &[('B', 10, 7), ('B', 11, 7), ('C', 10, 7), ('C', 11, 7), ('D', 8, 7), ('D', 9, 7)],
-        (H7, "USART6") => &[('C', 6, 7), ('C', 7, 7), ('G', 9, 7), ('G', 14, 7)],
-        (H7, "LPUART1") => &[('A', 9, 3), ('A', 10, 3), ('B', 6, 8), ('B', 7, 8)],
+        (F4, "USART1") => &[('A', 9, 7), ('A', 15, 7), ('B', 6, 7)],
+        (F4 | H7, "USART2") => &[('A', 2, 7), ('D', 5, 7)],
+        (F4 | H7, "USART3") => &[('B', 10, 7), ('C', 10, 7), ('D', 8, 7)],
+        (F4, "USART6") => &[('A', 11, 8), ('C', 6, 8), ('G', 14, 8)],
+        (G0, "USART1") => &[('A', 9, 1), ('B', 6, 0), ('C', 4, 1)],
+        (G0, "USART2") => &[('A', 2, 1), ('A', 14, 1), ('D', 5, 0)],
+        (G0, "LPUART1") => &[('A', 2, 6), ('B', 11, 1), ('C', 1, 1)],
+        (H7, "USART1") => &[('A', 9, 7), ('B', 6, 7), ('B', 14, 4)],
+        (H7, "USART6") => &[('C', 6, 7), ('G', 14, 7)],
+        (H7, "LPUART1") => &[('A', 9, 3), ('B', 6, 8)],
         _ => &[],
     }
 }
