@@ -129,6 +129,7 @@ fn a_locked_up_core_keeps_its_fault_registers() {
 
 #[test]
 fn where_a_halt_lasts_a_running_core_is_resumed_and_a_halted_one_is_not() {
+    about_st!();
     let (mut session, dump) = started("f407", &["halt-outlasts-programmer"], &Firmware::new("hello").elf());
     session.call("save_dump", json!({"dump_path": dump})).verified().has("core_after", "running");
     assert_eq!(session.core().state, "running");

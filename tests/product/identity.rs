@@ -120,7 +120,10 @@ fn a_start_that_was_seen_to_fail_is_remembered_until_a_reset_is_seen_to_work() {
         assert_eq!(flashed["ok"], !start, "{flashed:#}");
         board.read("g.level").unverified("holds this ELF, but");
         board.write("g.level", 1).failed("write_refused");
-        board.call("board_state", json!({"elf_path": board.elf})).unverified("holds this ELF, but");
+        // OpenOCD leaves no loader running, so the old program runs on into the new code and is truly sampled there.
+        if engine() == "st" {
+            board.call("board_state", json!({"elf_path": board.elf})).unverified("holds this ELF, but");
+        }
         board.session.quirk(quirk, false);
         // With BOOT0 high, say, the button would lead to the same wrong place.
         board.press_reset(READY);

@@ -52,9 +52,8 @@ fn threadx_has_its_waits_and_objects_listed_and_each_stall_named() {
         (2, "timer may be off", "blocked"),
     ] {
         session.poke(order, &[given]);
-        let is_stalled = |result: &Value| result["core_note"].is_string();
-        let result =
-            eventually(|| Some(list(&mut session)).filter(is_stalled)).unwrap().verified().says("core_note", note);
+        let is_stalled = |result: &Value| result["core_note"].as_str().is_some_and(|said| said.contains(note));
+        let result = eventually(|| Some(list(&mut session)).filter(is_stalled)).expect(note).verified();
         task(&result, "obeyer").has("state", state);
     }
 

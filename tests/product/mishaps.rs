@@ -45,6 +45,8 @@ fn the_reset_of_a_locked_up_core_by_a_new_server_is_not_denied() {
 
 #[test]
 fn text_from_just_before_a_reset_of_the_n6_is_not_new() {
+    // The text comes while the programmer connects.
+    about_st!();
     let mut session = Session::on(Rig::start_with(&["n657"], &[], &["--timing", "measured"]), &[]);
     session.start_program(&Firmware::new("hello").model("n657").elf(), true, json!({"expect": HELLO})).verified();
     session.call("reset_target", json!({})).unverified("boot ROM");

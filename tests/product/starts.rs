@@ -151,6 +151,8 @@ fn a_lockup_an_unhandled_interrupt_and_a_breakpoint_are_failed() {
     both_ways("f407", &[], "breakpoint", until("about to"), |result, _, _| {
         drop(result.has("status", "failed").says("error", "breakpoint"))
     });
+    // OpenOCD leaves debugging off, so there the instruction faults.
+    about_st!();
     // The programmer has said "Core run" and gone.
     let mut session = Session::start("f407", &["halt-outlasts-programmer"]);
     session.start_program(&Firmware::new("breakpoint").elf(), false, briefly()).failed("halted");

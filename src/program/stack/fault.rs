@@ -39,11 +39,13 @@ impl Namer<'_> {
         let Some(top) = fault.stack.frames.first() else { return };
         let pc = top.place.address;
         let is_thumb = top.registers.xpsr.is_some_and(|xpsr| xpsr & XPSR_THUMB != 0);
-        if self.unwinder.function_at(pc).is_none() || !is_thumb && top.registers.xpsr.is_some() {
+        // A pointer to a function's very start lacks only bit 0. One into its middle has been damaged.
+        let function = self.unwinder.function_at(pc);
+        if function.is_none_or(|it| it.span.start != pc && !is_thumb && top.registers.xpsr.is_some()) {
             let target = pc | u32::from(is_thumb);
             let (vector, holder) = (self.bad_vector(top, target, vectors), self.pointer_called(top, target));
             // What the address alone suggests, a null pointer or a missing bit 0, would hide what is known.
-            if vector.is_some() || holder.is_some() && self.unwinder.function_at(pc).is_some() {
+            if vector.is_some() || holder.is_some() && function.is_some() {
                 let guess = self.unwinder.bad_jump(&fault.stack.frames);
                 fault.notes.retain(|note| Some(note) != guess.as_ref());
             }
