@@ -115,6 +115,10 @@ impl Call {
         locked(&self.remarks).insert(topic, sentence.into());
     }
 
+    pub fn withdraw_remark(&self, topic: Topic) {
+        locked(&self.remarks).remove(&topic);
+    }
+
     pub fn remark_on(&self, topic: Topic) -> Option<String> {
         locked(&self.remarks).get(&topic).cloned()
     }

@@ -20,8 +20,7 @@ pub async fn enter(
 ) -> Result<Chip, Trouble> {
     let outcome = reach(link, call, route, reset, reply).await;
     if outcome.is_ok() && link.may_catch_resets() {
-        let was_set = link.ask(call, &[Step::ExpectCore, Step::EndCatch]).await?.number(1) == Some(1);
-        link.turn.has_ended_catch |= was_set;
+        link.ask(call, &[Step::ExpectCore, Step::EndCatch]).await?;
     }
     reply.connection = match &outcome {
         Ok(chip) => chip.described(&link.probe),

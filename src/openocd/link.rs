@@ -62,7 +62,8 @@ pub struct Turn {
     /// How often it was stopped so. After the first, a program may have run in between.
     pub stops: u32,
     pub has_tried_reset: bool,
-    pub has_ended_catch: bool,
+    /// Whether an earlier turn had left a vector catch, once a request has been made.
+    pub found_catch: Option<bool>,
 }
 
 /// Why a request got no further.
@@ -162,6 +163,7 @@ impl Link {
     }
 
     async fn exchange(&mut self, call: &Call, steps: &[Step]) -> Result<Result<Answers, Gone>, Trouble> {
+        self.turn.found_catch = self.turn.found_catch.or_else(|| Some(self.may_catch_resets()));
         self.turn.has_tried_reset |= steps.iter().any(|step| matches!(step, Step::Reset { .. }));
         let bytes: usize = steps.iter().map(Step::bytes).sum();
         let transfer = Duration::from_secs((bytes / SLOWEST_BYTES_PER_SECOND) as u64);

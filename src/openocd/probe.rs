@@ -99,7 +99,7 @@ impl Engine for OpenOcdProbe {
         TurnEnd {
             is_open,
             may_catch_resets: turn.has_tried_reset && link.may_catch_resets(),
-            has_ended_catch: turn.has_ended_catch,
+            has_ended_catch: turn.found_catch == Some(true) && !link.may_catch_resets(),
         }
     }
 

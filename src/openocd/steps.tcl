@@ -165,13 +165,11 @@ proc w_set_register {selector value} {
 
 # The file outlasts this process, so a catch that a lost link left behind is not taken for the owner's.
 proc w_end_catch {} {
-    if {![file exists catching]} {
-        return 0
+    if {[file exists catching]} {
+        w_change_bits 0xE000EDFC 0 1
+        file delete catching
     }
-    set demcr [w_word 0xE000EDFC]
-    w_write 0xE000EDFC 32 [expr {$demcr & ~1}]
-    file delete catching
-    return [expr {$demcr & 1}]
+    return ""
 }
 
 # Has the next reset halt the core. Returns DHCSR as it was.

@@ -303,3 +303,13 @@ fn each_condition_is_found_without_the_corpus() {
     start(&mut session, &Firmware::new("reset_loop").elf());
     diagnose(&mut session, &Firmware::new("reset_loop").elf(), "reset_loop").says("findings", "a software reset");
 }
+
+#[test]
+fn a_remembered_elf_that_the_board_has_lost_is_not_named() {
+    let mut session = Session::start("f407", &[]);
+    session.start_program(&Firmware::new("gauges").elf(), false, json!({"expect": "gauges"})).verified();
+    session.poke(FLASH, &std::fs::read(Firmware::new("hello").bin()).unwrap());
+    session.rig.power_cycle();
+    let result = session.call("diagnose", json!({}));
+    result.says("notes", "does not hold the remembered ELF").has("remembered_elf", Value::Null);
+}

@@ -149,7 +149,7 @@ fn the_vector_catch_of_a_reset_that_breaks_off_is_reported_and_then_cleared() {
         if catches(&session) {
             left_set += 1;
             assert!(broken.to_string().contains("vector catch in DEMCR"), "{broken:#}");
-            let next = session.client.call("board_state", json!({}));
+            let next = session.client.call(["reset_target", "board_state"][left_set % 2], json!({}));
             assert!(next.to_string().contains("cleared the vector catch") && !catches(&session), "{next:#}");
         }
     }

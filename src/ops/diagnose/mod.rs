@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::faults;
 use super::inspect::halt::{self, HaltedView, IdentifiedLook};
 use super::inspect::{Program, Source, loops};
-use crate::base::{ErrorKind, Failure, hex, sentence};
+use crate::base::{ErrorKind, Failure, Topic, hex, sentence};
 use crate::cortexm::CoreState;
 use crate::program::stack::FRAMES_SHOWN;
 use crate::reports::StackReport;
@@ -71,6 +71,7 @@ pub async fn diagnose(
 ) -> Result<Verdict, Failure> {
     let (mut seen, mut is_held) = halt::sampled_look(source).await?;
     if !is_elf_given && !is_held && source.forget_program() {
+        session.call.withdraw_remark(Topic::ElfRecalled);
         found.notes.push("The target does not hold the remembered ELF, so that was not used.".into());
         (seen, is_held) = halt::sampled_look(source).await?;
     }
