@@ -78,7 +78,8 @@ fn sleep_blocks_hot_plug_unless_the_debug_clock_runs() {
     rig.programmer(HOTPLUG).fails_with("No STM32 target found");
     rig.boot(&Firmware::new("sleepy").define("DEBUG_IN_SLEEP", "1"));
     rig.wait_for_state("sleeping");
-    assert_eq!(rig.read_words(HOTPLUG, &[DHCSR])[0] >> 16 & 7, 0b101);
+    // A reading can fall in the moment that a tick wakes it.
+    assert!((0..20).any(|_| rig.read_words(HOTPLUG, &[DHCSR])[0] >> 16 & 7 == 0b101));
 }
 
 #[test]
