@@ -61,7 +61,9 @@ fn an_interrupt_driven_program_that_sleeps_at_168_mhz_is_verified_by_its_own_wor
         result.verified().says("verified_by", "interrupt-driven at 168 MHz").says("verified_by", "not seen");
     });
     let debuggable = Firmware::new("irq_uart").define("DEBUG_IN_SLEEP", "1").elf();
-    Session::start("f407", &[]).start_program(&debuggable, false, json!({})).verified().has("core_after", "sleeping");
+    let result = Session::start("f407", &[]).start_program(&debuggable, false, json!({})).verified();
+    // The last reading can fall in an interrupt.
+    assert!(["sleeping", "running"].contains(&result["core_after"].as_str().unwrap()), "{result:#}");
 }
 
 #[test]
