@@ -1,4 +1,5 @@
-# A tag such as v0.1.0 drafts a release with a wheel and a binary for each system, and server.json.
+# A tag such as v0.1.0 drafts a release with a wheel, a binary and an MCP bundle for each system, the Claude Code
+# plugin, and server.json.
 name: Release
 
 on:
@@ -78,7 +79,13 @@ jobs:
         with:
           path: dist
           merge-multiple: true
-      - run: sed "s/OWNER/$GITHUB_REPOSITORY_OWNER/" server.json >dist/server.json
+      - run: scripts/release "$GITHUB_REPOSITORY_OWNER" dist
+      - name: Check the bundles, the plugin and server.json against their published schemas
+        run: |
+          npm ci --prefix tests/node
+          grep -ho 'https://[^"]*\.json' server.json packaging/plugin/.claude-plugin/*.json |
+            xargs curl --fail --location --create-dirs --output-dir schemas --remote-name-all
+          scripts/check-release dist schemas
       - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes dist/*
         env:
           GH_TOKEN: ${{ github.token }}

@@ -47,6 +47,8 @@ pub struct Call {
     pub client: String,
     /// The caller repeats this call for as long as it runs, as `monitor` does.
     pub follows: bool,
+    /// The person asked for it on the page, so their pause does not stop it.
+    pub is_from_page: bool,
     remarks: Arc<Mutex<BTreeMap<Topic, String>>>,
     cancel: CancellationToken,
     deadline: Mutex<Instant>,
@@ -61,6 +63,7 @@ impl Call {
             client: caller.clone(),
             caller,
             follows: false,
+            is_from_page: false,
             remarks: Arc::default(),
             cancel,
             deadline: Mutex::new(Instant::now() + CALL_BUDGET),
@@ -85,6 +88,11 @@ impl Call {
         Self { follows, ..self }
     }
 
+    #[must_use]
+    pub fn for_page(self, is_from_page: bool) -> Self {
+        Self { is_from_page, ..self }
+    }
+
     pub fn cancel(&self) {
         self.cancel.cancel();
     }
@@ -105,6 +113,7 @@ impl Call {
         Self {
             client: self.client.clone(),
             follows: self.follows,
+            is_from_page: self.is_from_page,
             remarks: self.remarks.clone(),
             deadline: Mutex::new(Instant::now() + CLEANUP_BUDGET),
             ..Self::new(&self.caller, CancellationToken::new())

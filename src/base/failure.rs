@@ -14,6 +14,7 @@ pub enum ErrorKind {
     UnknownArguments,
     InvalidArgument,
     NotAllowed,
+    Paused,
     Cancelled,
     TooManyCalls,
     Internal,

@@ -1,7 +1,8 @@
-//! The ways in: the command line, MCP, the daemon, test plans and the self-test.
+//! The ways in: the command line, MCP, the daemon and its page, test plans and the self-test.
 
 pub mod cli;
 mod daemon;
 mod mcp;
+mod page;
 mod plan;
 mod selftest;

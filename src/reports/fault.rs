@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Hex, fpu_registers, registers, report};
+use super::{Aside, Hex, fpu_registers, registers, report};
 use crate::cortexm::CoreState;
 use crate::program::stack::{CallStack, FRAMES_SHOWN, Namer, Place};
 use crate::session::Snapshot;
@@ -15,14 +15,19 @@ report! {
         call_stack_cut: bool,
         /// Why the rest is missing.
         call_stack_cut_because: Option<&'static str>,
+        places: Aside<Vec<Map<String, Value>>>,
     }
 }
 
 impl StackReport {
     pub fn of(stack: &CallStack, namer: &Namer<'_>) -> Self {
-        let frames = stack.frames.iter().take(FRAMES_SHOWN).map(|frame| frame.to_json(namer));
-        let cut = stack.why_cut();
-        Self { call_stack: frames.collect(), call_stack_cut: cut.is_some(), call_stack_cut_because: cut }
+        let (frames, cut) = (stack.frames.iter().take(FRAMES_SHOWN), stack.why_cut());
+        Self {
+            call_stack: frames.clone().map(|frame| frame.to_json(namer)).collect(),
+            call_stack_cut: cut.is_some(),
+            call_stack_cut_because: cut,
+            places: Aside(frames.map(|frame| frame.place.to_json()).collect()),
+        }
     }
 
     /// A line a frame, with no variables. A frame that repeats is counted.

@@ -10,6 +10,8 @@ use crate::base::hex;
 pub struct Sheet {
     pub fields: Map<String, Value>,
     pub picture: Option<Vec<u8>>,
+    /// For the person's page only.
+    pub asides: Map<String, Value>,
     pub is_verified: bool,
 }
 
@@ -136,6 +138,22 @@ pub struct Picture(pub Option<Vec<u8>>);
 impl Field for Picture {
     fn write(&self, _: &str, sheet: &mut Sheet) {
         sheet.picture = sheet.picture.take().or_else(|| self.0.clone());
+    }
+
+    fn describe(_: &str, _: &str) -> Vec<Described> {
+        Vec::new()
+    }
+}
+
+/// What the person's page shows of a call, and its result does not have.
+#[derive(Debug, Clone, Default)]
+pub struct Aside<T>(pub T);
+
+impl<T: Serialize + Send> Field for Aside<Vec<T>> {
+    fn write(&self, name: &str, sheet: &mut Sheet) {
+        if !self.0.is_empty() {
+            sheet.asides.insert(name.into(), json!(self.0));
+        }
     }
 
     fn describe(_: &str, _: &str) -> Vec<Described> {

@@ -2,6 +2,7 @@
 //!
 //! A report is only ever written to. No decision rests on one.
 
+mod chart;
 mod common;
 mod core;
 mod fault;
@@ -12,10 +13,11 @@ mod memory;
 mod start;
 mod text;
 
+pub use chart::Chart;
 pub use common::{Common, InterruptedWrite};
 pub use core::{CoreReport, DumpOrigin, IN_FLASH_LOADER, LiveReport, fpu_registers, registers};
 pub use fault::{FaultPlace, FaultReport, HaltReport, StackReport, brief_place};
-pub use field::{Described, Field, Hex, Nested, Picture, Sheet, field_name};
+pub use field::{Aside, Described, Field, Hex, Nested, Picture, Sheet, field_name};
 pub use flash::{FlashChange, LostNeighbours, Placement, ranges};
 pub use memory::{RegisterOrigin, RegisterValue, VariableOrigin};
 pub use start::StartReport;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::ledger::Seen;
-use super::{Probe, Session};
+use super::{Probe, Session, pause};
 use crate::base::settings::{ConsoleSetting, Settings};
 use crate::base::{ErrorKind, Failure, ProbeSerial, files};
 use crate::engine::{Freshness, ProbeList};
@@ -101,6 +101,7 @@ pub async fn line(
 
 /// Any serial port, open.
 pub async fn named_line(session: &Session, path: &str, tuning: Tuning) -> Result<Arc<Line>, Failure> {
+    pause::check_port(session, path)?;
     open_line(session, path, tuning, None, true).await
 }
 
@@ -198,13 +199,16 @@ async fn try_open(probe: &mut Probe, tuning: Tuning) -> Result<Arc<Line>, Failur
         })?,
     };
     probe.session.log().console_port = Some(port.clone());
-    // Neither a probe's own port nor a pseudo-terminal has a DTR line.
-    let may_reset = port.source == STATED && !serial::is_pseudo_terminal(&serial::resolved(&port.path));
-    let line = open_line(&probe.session, &port.path, tuning, known, may_reset).await?;
+    let line = open_line(&probe.session, &port.path, tuning, known, may_reset_on_opening(&port)).await?;
     line.set_owner(serial, port);
     let console = &mut probe.state_mut().console;
     (console.stream, console.line) = (line.stream.clone(), Some(line.clone()));
     Ok(line)
+}
+
+/// Neither a probe's own port nor a pseudo-terminal has a DTR line.
+pub fn may_reset_on_opening(port: &Port) -> bool {
+    port.source == STATED && !serial::is_pseudo_terminal(&serial::resolved(&port.path))
 }
 
 /// A bare path in the setting counts only if `list` shows a single probe.

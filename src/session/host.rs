@@ -8,13 +8,13 @@ use std::sync::{Arc, Mutex, Weak};
 use tokio_util::sync::CancellationToken;
 
 use super::state::State;
-use super::{Session, hold, release};
+use super::{Session, hold, onlooker, release};
 use crate::base::settings::Settings;
 use crate::base::{Call, Failure, ProbeSerial, drafts, files, locked};
 use crate::devicedb::{BoardFile, Devices};
 use crate::engine::{Freshness, ProbeList, Toolset};
 use crate::engines::Engines;
-use crate::streams::{Follower, Ports};
+use crate::streams::{Answers, Follower, Ports, Stream};
 use crate::svd::Library;
 
 /// The engines, and the knowledge of devices that comes with them.
@@ -35,11 +35,17 @@ impl Install {
 pub(super) struct Status {
     /// The caller whose GDB server stays on it.
     pub held_by: Option<String>,
+    /// It holds the core at a stop.
+    pub is_at_stop: bool,
     /// That server lets the core run, and so may reset it at any time.
     pub may_reset_unseen: bool,
     pub follower: Arc<Follower>,
     /// What the next call is told of a release that its client did not ask for.
     pub release_note: Option<String>,
+    /// The text of each RTT up channel that has been read.
+    pub rtt: BTreeMap<usize, Arc<Stream>>,
+    /// Whether any is read between calls.
+    pub keeps_reading_rtt: bool,
 }
 
 pub struct Host {
@@ -65,10 +71,15 @@ impl Host {
         }
         let closing = CancellationToken::new();
         Ok(Arc::new_cyclic(|host: &Weak<Self>| {
-            let host = host.clone();
-            let on_release = move |scope, by| Box::pin(release::answer_peer(host.clone(), scope, by)) as _;
+            let (asked, watched) = (host.clone(), host.clone());
+            let answers = Answers {
+                release: Box::new(move |scope, by, is_from_page| {
+                    Box::pin(release::answer_peer(asked.clone(), scope, by, is_from_page))
+                }),
+                watch: Box::new(move |connection| Box::pin(onlooker::answer(watched.clone(), connection))),
+            };
             Self {
-                ports: Ports::new(&settings, closing.clone(), Box::new(on_release)),
+                ports: Ports::new(&settings, closing.clone(), answers),
                 settings,
                 board_file,
                 closing,

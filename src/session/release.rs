@@ -167,7 +167,7 @@ async fn free_ports(session: &Session, freed: &mut Freed, scope: Scope) -> Resul
 
 async fn ask_to_release(session: &Session, scope: Scope, freed: &mut Freed) -> Result<Vec<Answer>, Failure> {
     let by = format!("release_probe in process {} ({})", std::process::id(), session.call.caller);
-    let request = Message::Release { scope, by };
+    let request = Message::Release { scope, by, is_from_page: session.call.is_from_page };
     let answers =
         session.call.within(Duration::MAX, session.host.ports.ask_peers::<Answer>(&request, ANSWER_LIMIT)).await?;
     let answers = answers.ok_or_else(|| {
@@ -203,20 +203,21 @@ async fn follower_of(host: &Host, serial: &ProbeSerial) -> Option<String> {
     host.status(serial, |status| status.follower.clone()).lasting().await
 }
 
-pub(super) async fn answer_peer(host: Weak<Host>, scope: Scope, by: String) -> serde_json::Value {
+pub(super) async fn answer_peer(host: Weak<Host>, scope: Scope, by: String, is_from_page: bool) -> serde_json::Value {
     let Some(host) = host.upgrade() else { return serde_json::Value::Null };
-    serde_json::to_value(release_for(&host, &scope, &by).await).unwrap_or_default()
+    serde_json::to_value(release_for(&host, &scope, &by, is_from_page).await).unwrap_or_default()
 }
 
 /// Another process's request. This one's client is told at its next call.
-async fn release_for(host: &Arc<Host>, scope: &Scope, by: &str) -> Answer {
+async fn release_for(host: &Arc<Host>, scope: &Scope, by: &str, is_from_page: bool) -> Answer {
     let mut answer = release_ports(&host.ports, scope, Some(by)).await;
     for serial in host.known_probes().into_iter().filter(|serial| has_probe(scope, serial)) {
         // The asker finds a probe that is still in use by its lock.
         if timeout(CALL_WAIT, host.queue(&serial).lock_owned()).await.is_err() {
             continue;
         }
-        let session = Session::new(host.clone(), Arc::new(Call::new(by, host.closing.child_token())));
+        let call = Call::new(by, host.closing.child_token()).for_page(is_from_page);
+        let session = Session::new(host.clone(), Arc::new(call));
         let released = release(&session, &serial).await;
         session.tidy().await;
         let Ok(Released { held_by, core_after, console_closed, rtt_stopped, dbgmcu, .. }) = released else {

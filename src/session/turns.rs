@@ -10,7 +10,7 @@ use super::ledger::{Change, Effects, Event, Ledger, LostStop, Seen};
 use super::lock::ProbeLock;
 use super::rtt::RttLog;
 use super::state::{Owed, State, Turn};
-use super::{Host, Probe, console, dbgmcu, hold, idle, live, look};
+use super::{Host, Probe, console, dbgmcu, hold, idle, live, look, pause};
 use crate::base::{Call, EngineKind, ErrorKind, Failure, Interface, ProbeSerial, Topic, locked};
 use crate::cortexm::CoreState;
 use crate::effects::Effect;
@@ -112,6 +112,7 @@ impl Session {
             }
         };
         self.log().probe = Some(serial.clone());
+        pause::check(self, &serial)?;
         Ok((serial, list))
     }
 
@@ -128,9 +129,11 @@ impl Session {
             Failure::new(ErrorKind::ProbeBusy, format!("earlier calls on probe {serial} are still running"))
                 .next("Call again when they have returned.")
         })?;
+        pause::check(self, serial)?;
         let mut probe = self.begin_turn(turn);
         probe.list = list;
-        if let Some(note) = self.host.status(serial, |status| status.release_note.take()) {
+        if let Some(note) = self.host.status(serial, |status| status.release_note.take_if(|_| !self.call.is_from_page))
+        {
             self.call.remark(Topic::ReleasedByAnother, note);
         }
         if probe.state_mut().hold.as_mut().is_some_and(|hold| hold.control.has_ended()) {
@@ -212,6 +215,8 @@ async fn end_turn(probe: &mut Probe) {
     let state = probe.state();
     let held_by = session.host.status(&serial, |status| {
         status.follower.note(&session.call);
+        status.is_at_stop = state.hold.as_ref().is_some_and(|hold| hold.stop.is_some());
+        status.keeps_reading_rtt = !state.rtt.kept().is_empty();
         status.may_reset_unseen = state.hold.as_ref().is_some_and(|hold| hold.is_gdb_server && hold.stop.is_none());
         status.held_by.clone()
     });

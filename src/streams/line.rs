@@ -28,6 +28,9 @@ const WRITE_CHUNK: usize = 64;
 pub struct Tuning {
     pub baud: Option<u32>,
     pub framing: Option<Framing>,
+    /// The port is wanted only for the page, which leaves its speed to the first client that uses it.
+    #[serde(default)]
+    pub only_watches: bool,
 }
 
 impl Tuning {
@@ -49,6 +52,8 @@ pub(super) struct State {
     pub released_by: Option<String>,
     /// What the next reader has to be told of the time for which it was closed.
     pub gap_note: Option<String>,
+    /// Nobody but the page has used it since it was opened.
+    pub is_only_watched: bool,
 }
 
 #[derive(Default)]
@@ -75,6 +80,11 @@ impl Line {
 
     pub(super) fn own_reader(&self) -> Option<Reader> {
         if let PortAccess::Own(reader) = self.access()? { Some(reader) } else { None }
+    }
+
+    /// The cursor from which this process has read the device itself. `None` if another process shares it with this.
+    pub fn own_since(&self) -> Option<u64> {
+        if let PortAccess::Own(reader) = locked(&self.state).access.as_ref()? { Some(reader.first) } else { None }
     }
 
     /// The name that it was last opened by.

@@ -18,11 +18,13 @@ mod stream;
 pub use dialogue::{Ending, Exchange, Request, Wire, converse};
 pub use follower::Follower;
 pub use line::{Line, Port, Tuning};
-pub use peers::{Message, Scope};
+pub use peers::{Message, Scope, name_of as name_of_peer};
 pub use port_users::users_of;
-pub use ports::{PortEntry, Ports};
+pub use ports::{Answers, PortEntry, Ports};
 pub use serial::{Framing, Speed};
-pub use stream::{Filter, Form, Heard, LEVELS, Listen, Matches, Patterns, Place, Reading, Stream, View, decode};
+pub use stream::{
+    Filter, Form, Heard, LEVELS, Listen, Matches, Mirror, Patterns, Piece, Place, Reading, Stream, View, decode,
+};
 
 /// A field of every observation, which no other module can fill in.
 #[derive(Debug, Clone, Copy)]

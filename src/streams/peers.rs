@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Ports, Tuning};
+use super::{Ports, Speed, Tuning};
 use crate::base::local_socket::{self, Connection, Listener};
 use crate::base::{files, locked};
 
@@ -36,16 +36,20 @@ pub enum Message {
     Join {
         device: PathBuf,
         tuning: Tuning,
+        /// What the asker would have opened it at. `None` takes it as it is.
+        #[serde(default)]
+        wanted: Option<Speed>,
     },
     Release {
         scope: Scope,
         by: String,
+        #[serde(default)]
+        is_from_page: bool,
     },
+    /// Answered, for as long as the process lives, with what the page shows of it.
+    Watch,
     /// The board was reset or loaded by a process that was not listening to it.
-    Started {
-        serial: String,
-        what: String,
-    },
+    Started { serial: String, what: String },
 }
 
 /// This process's socket.
@@ -84,8 +88,11 @@ impl Ports {
 
     async fn answer(self: Arc<Self>, mut connection: Connection) -> io::Result<()> {
         match connection.receive().await? {
-            Message::Join { device, tuning } => self.host_port(&device, tuning, connection).await,
-            Message::Release { scope, by } => connection.send(&(self.on_release)(scope, by).await).await,
+            Message::Join { device, tuning, wanted } => self.host_port(&device, tuning, wanted, connection).await,
+            Message::Release { scope, by, is_from_page } => {
+                connection.send(&(self.answers.release)(scope, by, is_from_page).await).await
+            }
+            Message::Watch => (self.answers.watch)(connection).await,
             Message::Started { serial, what } => {
                 let lines = self.lines();
                 let own = lines.iter().filter(|line| line.owner().is_some_and(|(owner, _)| owner.as_str() == serial));
@@ -99,7 +106,8 @@ impl Ports {
         self.run_folder.join("peers")
     }
 
-    fn peers(&self) -> Vec<PathBuf> {
+    /// The socket of each process, this one's too.
+    pub fn peers(&self) -> Vec<PathBuf> {
         files::entries(&self.peers_folder())
     }
 
@@ -125,7 +133,7 @@ pub(super) async fn ask<T: DeserializeOwned>(path: &Path, request: &Message) -> 
     Ok((connection.receive().await?, connection))
 }
 
-pub(super) fn name_of(path: &Path) -> String {
+pub fn name_of(path: &Path) -> String {
     format!("process {}", files::name_of(path).split('-').next().unwrap_or_default())
 }
 

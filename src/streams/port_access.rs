@@ -35,7 +35,7 @@ impl PortAccess {
                 Ok(reader) => return Ok(Self::Own(reader)),
                 Err(failure) => failure,
             };
-            if let Some(guest) = Guest::join(ports, line, path, asked).await? {
+            if let Some(guest) = Guest::join(ports, line, path, speed, asked).await? {
                 return Ok(Self::Shared(guest));
             }
             if attempts == ATTEMPTS || ports.other_peers().is_empty() {

@@ -16,7 +16,7 @@ use super::peers::{self, Message};
 use super::port_host::{PortState, ToGuest, ToHost, Welcome};
 use super::port_reader::{IDLE_LIMIT, unwritable};
 use super::stream::{Event, Sender};
-use super::{Line, Ports, Tuning, serial};
+use super::{Line, Ports, Speed, Tuning, serial};
 use crate::base::local_socket::Connection;
 use crate::base::{ErrorKind, Failure, locked};
 
@@ -66,9 +66,11 @@ impl Guest {
         ports: &Arc<Ports>,
         line: &Arc<Line>,
         path: &str,
+        speed: Speed,
         tuning: Tuning,
     ) -> Result<Option<Self>, Failure> {
-        let request = &Message::Join { device: serial::resolved(path), tuning };
+        let wanted = (!tuning.only_watches).then_some(speed);
+        let request = &Message::Join { device: serial::resolved(path), tuning, wanted };
         let ask = |peer: PathBuf| {
             Box::pin(async move { peers::ask::<Welcome>(&peer, request).await.map(|met| (peers::name_of(&peer), met)) })
         };

@@ -13,6 +13,7 @@ use super::port_reader::Reader;
 use super::stream::{Event, Sender};
 use super::{Ports, Speed, Tuning};
 use crate::base::local_socket::Connection;
+use crate::base::locked;
 
 /// A guest counts as a use, however quiet the port is.
 const TOUCH_INTERVAL: Duration = Duration::from_secs(60);
@@ -54,10 +55,17 @@ struct Visit {
 }
 
 impl Ports {
-    pub(super) async fn host_port(&self, device: &Path, tuning: Tuning, mut connection: Connection) -> io::Result<()> {
+    pub(super) async fn host_port(
+        &self,
+        device: &Path,
+        tuning: Tuning,
+        wanted: Option<Speed>,
+        mut connection: Connection,
+    ) -> io::Result<()> {
         let Some(line) = self.line_at(&device.to_string_lossy()) else { return Ok(()) };
         let Some(reader) = line.own_reader() else { return Ok(()) };
-        let speed = tuning.applied_to(reader.speed());
+        let of_first_client = wanted.filter(|_| std::mem::take(&mut locked(&line.state).is_only_watched));
+        let speed = of_first_client.unwrap_or_else(|| tuning.applied_to(reader.speed()));
         if speed != reader.speed() {
             if let Err(why) = reader.retune(speed) {
                 return connection.send(&Welcome::Err(why)).await;

@@ -29,6 +29,8 @@ struct Control {
 #[derive(Clone)]
 pub(super) struct Reader {
     pub path: String,
+    /// The cursor of the first byte that it has read.
+    pub first: u64,
     control: Arc<Mutex<Control>>,
     /// The last moment at which the system had nothing unread. Its sender goes when the thread has let go of the port.
     emptied: watch::Receiver<Instant>,
@@ -39,7 +41,7 @@ impl Reader {
         let (device, writer) = open(path, speed)?;
         let control = Arc::new(Mutex::new(Control { used: Instant::now(), closing: false, speed, writer: Ok(writer) }));
         let (report, emptied) = watch::channel(Instant::now());
-        let reader = Self { path: path.to_owned(), control, emptied };
+        let reader = Self { path: path.to_owned(), first: stream.end(), control, emptied };
         let (own, fingerprint) = (reader.clone(), Fingerprint::of(path));
         stream.mark(&format!("opened at {speed}"));
         let thread = std::thread::Builder::new().name("console".into()).spawn(move || {

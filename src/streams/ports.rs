@@ -12,14 +12,19 @@ use super::line::State;
 use super::peers::Socket;
 use super::port_access::PortAccess;
 use super::{Framing, Line, Scope, Speed, Tuning, serial};
+use crate::base::local_socket::Connection;
 use crate::base::settings::Settings;
 use crate::base::{Failure, locked};
 
 /// A running program may never be quiet, and what a probe has stored comes at once.
 const RUNNING_DRAIN_LIMIT: Duration = Duration::from_millis(150);
 
-/// Answers another process's request to let go, which names who asks.
-pub type OnRelease = Box<dyn Fn(Scope, String) -> BoxFuture<'static, serde_json::Value> + Send + Sync>;
+/// How this process answers those requests of another that are about more than its ports.
+pub struct Answers {
+    /// It is told who asks, and whether that is the person at the page.
+    pub release: Box<dyn Fn(Scope, String, bool) -> BoxFuture<'static, serde_json::Value> + Send + Sync>,
+    pub watch: Box<dyn Fn(Connection) -> BoxFuture<'static, std::io::Result<()>> + Send + Sync>,
+}
 
 pub struct Ports {
     pub(super) run_folder: PathBuf,
@@ -30,7 +35,7 @@ pub struct Ports {
     /// Held while a port is opened or closed, so that no device is opened twice.
     opening: tokio::sync::Mutex<()>,
     pub(super) socket: Mutex<Option<Socket>>,
-    pub(super) on_release: OnRelease,
+    pub(super) answers: Answers,
 }
 
 /// A serial port of this machine.
@@ -45,7 +50,7 @@ pub struct PortEntry {
 }
 
 impl Ports {
-    pub fn new(settings: &Settings, closing: CancellationToken, on_release: OnRelease) -> Arc<Self> {
+    pub fn new(settings: &Settings, closing: CancellationToken, answers: Answers) -> Arc<Self> {
         Arc::new(Self {
             run_folder: settings.run_folder.clone(),
             usual_baud: settings.console_baud,
@@ -53,7 +58,7 @@ impl Ports {
             lines: Mutex::default(),
             opening: tokio::sync::Mutex::default(),
             socket: Mutex::default(),
-            on_release,
+            answers,
         })
     }
 
@@ -91,6 +96,7 @@ impl Ports {
         let speed = tuning.applied_to(before.unwrap_or(usual));
         let is_awaited = || cfg!(unix) && !std::path::Path::new(path).exists();
         if before == Some(speed) && (line.is_open() || is_awaited()) {
+            locked(&line.state).is_only_watched &= tuning.only_watches;
             return Ok(line);
         }
         line.close().await;
@@ -104,8 +110,8 @@ impl Ports {
             let name = crc32fast::hash(serial::resolved(path).as_os_str().as_encoded_bytes());
             let turn_file = self.run_folder.join(format!("port-{name:08x}.lock"));
             // Whatever is at this name now has yet to be found to be a probe's.
-            *state =
-                State { access: Some(access), opened: Some(Instant::now()), turn_file, gap_note, ..State::default() };
+            let (access, opened, is_only_watched) = (Some(access), Some(Instant::now()), tuning.only_watches);
+            *state = State { access, opened, turn_file, gap_note, is_only_watched, ..State::default() };
             if !lines.iter().any(|other| Arc::ptr_eq(other, &line)) {
                 lines.push(line.clone());
             }

@@ -1,7 +1,10 @@
+use serde_json::{Map, Value};
+
 use super::prelude::*;
 use super::shared::{RunningElf, SourceArgs, SourceReport};
 use crate::ops::diagnose::{Diagnosis, State, diagnose};
 use crate::ops::inspect::Naming;
+use crate::reports::Aside;
 
 pub const TOOL: Tool = Tool {
     name: "diagnose",
@@ -31,6 +34,7 @@ report! {
         call_stack: Vec<String>,
         /// What else was seen, and is no sign of trouble by itself.
         notes: Vec<String>,
+        places: Aside<Vec<Map<String, Value>>>,
         source: SourceReport,
     }
 }
@@ -53,6 +57,7 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
     report.advice = found.advice.filter(|_| verdict.as_ref().is_ok_and(Verdict::is_verified));
     report.findings = within(FINDINGS_BYTES, found.findings);
     report.call_stack = within(STACK_BYTES, found.stack.brief());
+    report.places = found.stack.places;
     verdict
 }
 

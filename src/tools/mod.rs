@@ -1,5 +1,6 @@
 //! The tools: one file each, behind one dispatcher that checks arguments and writes the result.
 
+pub mod activity;
 mod arguments;
 mod board_state;
 mod capture_console;

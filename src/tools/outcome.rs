@@ -46,6 +46,7 @@ pub struct Outcome {
     status: Status,
     fields: Map<String, Value>,
     picture: Option<Vec<u8>>,
+    asides: Map<String, Value>,
     is_lost: bool,
 }
 
@@ -86,14 +87,14 @@ impl Outcome {
         for (name, value) in sheet.fields.into_iter().filter(|(name, _)| !RESERVED.contains(&name.as_str())) {
             fields.entry(name).or_insert(value);
         }
-        Self { status, fields, picture: sheet.picture, is_lost: false }
+        Self { status, fields, picture: sheet.picture, asides: sheet.asides, is_lost: false }
     }
 
     /// A result as the daemon made it. `None` if it has no status.
     pub(crate) fn relayed(mut fields: Map<String, Value>, picture: Option<Vec<u8>>) -> Option<Self> {
         let status = Status::named(fields.get("status")?.as_str()?)?;
         fields.insert("through_daemon".into(), true.into());
-        Some(Self { status, fields, picture, is_lost: false })
+        Some(Self { status, fields, picture, asides: Map::new(), is_lost: false })
     }
 
     /// For a call that no tool saw.
@@ -123,6 +124,11 @@ impl Outcome {
     /// A PNG. Some clients drop it, so the fields also name a file that holds it.
     pub fn picture(&self) -> Option<&[u8]> {
         self.picture.as_deref()
+    }
+
+    /// What only the page is to have.
+    pub(super) fn asides(&self) -> &Map<String, Value> {
+        &self.asides
     }
 
     pub(crate) fn into_fields(self) -> Map<String, Value> {

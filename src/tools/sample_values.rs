@@ -9,7 +9,7 @@ use crate::base::{hex, pattern};
 use crate::ops::inspect::{Item, Program, Sampled, Sampler};
 use crate::ops::samples::{self, Captions, FileFormat, SavedSamples, Summary};
 use crate::program::variables::Condition;
-use crate::reports::LiveReport;
+use crate::reports::{Aside, Chart, LiveReport};
 use crate::svd::Named;
 use crate::verify::Upset;
 
@@ -59,6 +59,7 @@ report! {
         /// How many scalars the plot has no room for.
         values_not_plotted: usize,
         saved: SavedSamples,
+        charts: Aside<Vec<Chart>>,
     }
 }
 
@@ -131,7 +132,7 @@ fn interruption(sampler: &Sampler, cause: Value) -> Value {
 }
 
 fn report_run(sampler: &Sampler, report: &mut Report) {
-    report.summary = sampler.samples.summary();
+    (report.summary, report.charts) = (sampler.samples.summary(), Aside(sampler.samples.charts()));
     // As read_memory does: by the wrong ELF, these are not the program's values.
     if sampler.elf_in_doubt {
         report.decoded_with_this_elf = std::mem::take(&mut report.summary.values);

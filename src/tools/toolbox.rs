@@ -6,13 +6,14 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 use tokio_util::task::TaskTracker;
 
+use super::activity::Activity;
 use super::arguments::confine;
 use super::tool::Ending;
 use super::{Outcome, TOOLS, Tool};
 use crate::base::{Call, ErrorKind, Failure, ProbeSerial, nearest};
 use crate::ops::flash;
 use crate::reports::{Common, Nested};
-use crate::session::{Host, Session};
+use crate::session::{Host, Session, pause};
 use crate::verify::{self, Verdict};
 
 /// Longer than a child takes to be stopped by force.
@@ -96,12 +97,19 @@ fn no_such_tool(name: &str, tools: impl Iterator<Item = &'static Tool>) -> Strin
 
 /// Down to the board, back up, and past the ledger before anything is said.
 async fn dispatch(tool: &'static Tool, given: Map<String, Value>, session: Session) -> Outcome {
-    let (verdict, report) = match run(tool, &given, &session).await {
-        Ok((verdict, report)) => (verdict, Some(report)),
-        Err(refusal) => (Err(refusal), None),
+    let activity = Activity::begin(&session, tool, &given);
+    let (ending, pause) = pause::cancelling(&session, run(tool, &given, &session)).await;
+    let (verdict, report) = match ending {
+        Ok((verdict, report)) => (verdict.unwrap_or_else(Verdict::Failed), Some(report)),
+        Err(refusal) => (refusal.into(), None),
     };
-    let verdict =
-        session.with_ledger(|ledger, lost| verify::seal(verdict.unwrap_or_else(Verdict::Failed), ledger, lost));
+    let verdict = match (verdict, pause) {
+        (Verdict::Failed(Failure { kind: ErrorKind::Cancelled, details, .. }), Some(pause)) => {
+            Failure { details, ..pause }.into()
+        }
+        (verdict, _) => verdict,
+    };
+    let verdict = session.with_ledger(|ledger, lost| verify::seal(verdict, ledger, lost));
     let is_verified = verdict.verdict().is_verified();
     let named = given.get("probe_serial").and_then(Value::as_str).and_then(ProbeSerial::parse);
     let interrupted = flash::interrupted_write(&session, named, is_verified && session.call.check_cancelled().is_ok());
@@ -112,7 +120,10 @@ async fn dispatch(tool: &'static Tool, given: Map<String, Value>, session: Sessi
         ..Common::of(&session, &log, is_verified)
     };
     let reports: Vec<_> = report.as_deref().into_iter().chain([&common as _]).collect();
-    Outcome::new(verdict, &log.effects, log.simulated.unwrap_or_else(|| session.host.is_simulated()), &reports)
+    let simulated = log.simulated.unwrap_or_else(|| session.host.is_simulated());
+    let outcome = Outcome::new(verdict, &log.effects, simulated, &reports);
+    activity.into_iter().for_each(|activity| activity.end(&session.host.settings, &outcome));
+    outcome
 }
 
 async fn run(tool: &Tool, given: &Map<String, Value>, session: &Session) -> Result<Ending, Failure> {

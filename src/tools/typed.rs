@@ -10,7 +10,7 @@ use crate::base::{spaced_hex, typed_note};
 const SHORTEST: usize = 4;
 
 /// The bytes of each send.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Typed(Vec<Vec<u8>>);
 
 impl Typed {
@@ -25,6 +25,24 @@ impl Typed {
             _ => text_of(value).map(String::into_bytes),
         };
         Self(given.filter_map(bytes).collect())
+    }
+
+    /// The name and value of each argument, as a log may have them.
+    pub fn hidden_in<'a>(
+        tool: &'a str,
+        arguments: &'a Map<String, Value>,
+    ) -> impl Iterator<Item = (&'a String, String)> {
+        let (known, typed) = (super::named(tool).ok(), Self::in_call(tool, arguments));
+        arguments.iter().map(move |(name, value)| {
+            let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            let value = match known.is_some_and(|tool| tool.param(name).is_some()) {
+                true if Self::is_argument(tool, name) => typed_note(typed.length().unwrap_or(value.len())),
+                true => typed.hide(&value),
+                // A misspelt name or tool must not let a password through.
+                false => format!("[{} bytes]", value.len()),
+            };
+            (name, value)
+        })
     }
 
     /// `None` unless it is one send that could be read.

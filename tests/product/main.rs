@@ -105,6 +105,7 @@ mod undisturbed;
 mod unreadable;
 mod usb_list;
 mod variables;
+mod watching;
 mod writing;
 
 /// What nearly every test file uses.

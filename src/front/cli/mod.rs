@@ -16,6 +16,7 @@ mod simulation;
 mod terminal;
 mod test;
 mod tool_help;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -60,6 +61,8 @@ enum Command {
     Selftest(selftest::Options),
     /// Follow the serial console or RTT, and send each line that is typed
     Monitor(monitor::Options),
+    /// Print a link to a page that shows what an agent does to each board, and can pause it
+    Watch(watch::Options),
     /// Serve MCP. With --http, as a daemon that other clients and commands go through
     Serve(serve::Options),
     /// End the daemon, which lets go of every probe
@@ -141,6 +144,7 @@ fn run(cli: Cli) -> Result<ExitCode, String> {
         match cli.command {
             Some(Command::Call(options)) => call::run(&Backend::new(toolbox), &options, cli.json).await,
             Some(Command::Monitor(options)) => monitor::run(&Backend::new(toolbox), options).await,
+            Some(Command::Watch(options)) => watch::run(toolbox, options, &environment, cli.json).await,
             Some(Command::Serve(options)) => serve::run(toolbox, options, &environment, cli.json).await,
             _ => {
                 mcp::serve_stdio(toolbox).await;

@@ -8,7 +8,7 @@ use tokio::net::TcpListener;
 
 use super::terminal;
 use crate::base::settings::{Environment, Settings};
-use crate::front::daemon::{self, Claim, Daemon};
+use crate::front::daemon::{self, Claim, Daemon, Record};
 use crate::front::mcp::{self, Gate, MCP_PATH};
 use crate::tools::Toolbox;
 
@@ -42,33 +42,63 @@ pub async fn run(
     if !listen.ip().to_canonical().is_loopback() && !allow_remote {
         return Err(format!("{listen} is not a loopback address; add --allow-remote to let other machines in"));
     }
-    let host = toolbox.host().clone();
-    let mut claim = Claim::take(&host.settings)?;
-    let unusable = |error| format!("cannot listen on {listen}: {error}; choose another address with --listen");
-    let listener = TcpListener::bind(listen).await.map_err(unusable)?;
-    let bound = listener.local_addr().map_err(unusable)?;
-    // A client sends its token to whoever has the port. One that outlasts this daemon must be useless to other users.
-    let owner = mcp::owner_of(bound, None).filter(|_| !allow_remote);
-    let token = if owner.is_some() { claim.lasting_token() } else { claim.passing_token() }?;
-    let record = claim.publish(&host, environment, reachable(bound))?;
-
-    let (url, token_file) = (format!("http://{}{MCP_PATH}", record.address), claim.token_file().display().to_string());
+    let started = Started::new(toolbox, environment, listen, allow_remote, allow_host).await?;
+    let (record, token_file) = (&started.record, started.claim.token_file().display().to_string());
+    let url = format!("http://{}{MCP_PATH}", record.address);
     if json {
         let greeting = json!({"url": url, "token_file": token_file, "pid": record.pid, "settings": record.settings});
         terminal::say(&greeting.to_string());
     } else {
         terminal::say(&format!("Serving MCP at {url}. The bearer token is in {token_file}."));
-        if owner.is_none() {
+        if started.gate.owner.is_none() {
             terminal::say("The token is new, and ends with this daemon.");
         }
-        if !record.settings.is_empty() {
-            terminal::say("Commands come here if they have the same settings:");
-            record.settings.iter().for_each(|(name, value)| terminal::say(&format!("    {name}={value}")));
-        }
+        say_settings("Commands come here if they have the same settings:", &record.settings);
     }
-    let gate = Gate { token, owner, key: record.key, is_remote: allow_remote, names: allow_host };
-    mcp::serve_http(toolbox, listener, gate).await;
+    started.serve().await;
     Ok(ExitCode::SUCCESS)
+}
+
+pub fn say_settings(heading: &str, settings: &Environment) {
+    if !settings.is_empty() {
+        terminal::say(heading);
+        settings.iter().for_each(|(name, value)| terminal::say(&format!("    {name}={value}")));
+    }
+}
+
+/// A daemon that clients can find and connect to, and that has yet to answer them.
+pub struct Started {
+    pub record: Record,
+    toolbox: Toolbox,
+    claim: Claim,
+    listener: TcpListener,
+    gate: Gate,
+}
+
+impl Started {
+    pub async fn new(
+        toolbox: Toolbox,
+        environment: &Environment,
+        listen: SocketAddr,
+        is_remote: bool,
+        names: Vec<String>,
+    ) -> Result<Self, String> {
+        let mut claim = Claim::take(&toolbox.host().settings)?;
+        let unusable = |error| format!("cannot listen on {listen}: {error}; choose another address with --listen");
+        let listener = TcpListener::bind(listen).await.map_err(unusable)?;
+        let bound = listener.local_addr().map_err(unusable)?;
+        // A client sends its token to whoever has the port. One that outlasts this daemon must be useless to other users.
+        let owner = mcp::owner_of(bound, None).filter(|_| !is_remote);
+        let token = if owner.is_some() { claim.lasting_token() } else { claim.passing_token() }?;
+        let record = claim.publish(toolbox.host(), environment, reachable(bound))?;
+        let gate = Gate { token, owner, key: record.key.clone(), is_remote, names };
+        Ok(Self { record, toolbox, claim, listener, gate })
+    }
+
+    pub async fn serve(self) {
+        mcp::serve_http(self.toolbox, self.listener, self.gate).await;
+        drop(self.claim);
+    }
 }
 
 /// Not every system can connect to the address that stands for all of its own.

@@ -106,6 +106,12 @@ pub(super) async fn call(daemon: &Daemon, order: &Order, call: &Call, is_simulat
     }
 }
 
+/// What lets one browser into the daemon's page.
+pub async fn page_code(daemon: &Daemon) -> Result<String, String> {
+    let mut link = Link::open(daemon, wire::PAGE_CODE_PATH, "200").await.map_err(|failure| failure.message)?;
+    within(OPENING_LIMIT, link.line()).await.map_err(|error| format!("the daemon gave no link: {error}"))
+}
+
 /// Asks the daemon to end, and waits until it has.
 pub async fn stop(daemon: &Daemon, settings: &Settings) -> Result<(), String> {
     Link::open(daemon, wire::STOP_PATH, "202").await.map_err(|failure| failure.to_string())?;

@@ -6,5 +6,5 @@ mod record;
 pub(crate) mod wire;
 
 pub use backend::Backend;
-pub use link::stop;
-pub use record::{Claim, Daemon, Record};
+pub use link::{page_code, stop};
+pub use record::{Claim, Daemon, Record, secret};

@@ -219,7 +219,7 @@ fn digest(host: &Host) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(all))
 }
 
-fn secret() -> io::Result<String> {
+pub fn secret() -> io::Result<String> {
     let mut bytes = [0; TOKEN_BYTES];
     getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
     Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))

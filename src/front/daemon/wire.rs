@@ -12,6 +12,8 @@ pub use crate::base::local_socket::send_line as send;
 
 pub const CALL_PATH: &str = "/call";
 pub const STOP_PATH: &str = "/stop";
+/// Answers with one line, the code for a link to the page.
+pub const PAGE_CODE_PATH: &str = "/page-code";
 pub const PROTOCOL: &str = "stlink-witness";
 pub const HEARTBEAT: Duration = Duration::from_secs(2);
 

@@ -7,6 +7,8 @@ use hyper::http::uri::Authority;
 use hyper::{HeaderMap, StatusCode};
 use sha2::{Digest, Sha256};
 
+pub(super) type Refusal = (StatusCode, &'static str);
+
 pub struct Gate {
     /// For HTTP clients.
     pub token: String,
@@ -21,12 +23,8 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// `user` tells whose connection it is.
-    pub(super) fn check(
-        &self,
-        headers: &HeaderMap,
-        user: impl FnOnce() -> Option<u32>,
-    ) -> Result<(), (StatusCode, &'static str)> {
+    /// Keeps other web sites out.
+    pub(super) fn check_site(&self, headers: &HeaderMap) -> Result<(), Refusal> {
         // A web page can point a name of its own at this machine.
         let Some(host) = sole(headers, HOST).filter(|host| self.is_ours(host)) else {
             return Err((StatusCode::FORBIDDEN, "Host is not a name of this server; see --allow-host."));
@@ -35,8 +33,12 @@ impl Gate {
         if headers.contains_key(ORIGIN) && !sole(headers, ORIGIN).is_some_and(is_own) {
             return Err((StatusCode::FORBIDDEN, "Requests from another Origin are refused."));
         }
-        let given = sole(headers, AUTHORIZATION).and_then(|value| value.split_once(' '));
-        let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+        Ok(())
+    }
+
+    /// `user` tells whose connection it is.
+    pub(super) fn check_token(&self, headers: &HeaderMap, user: impl FnOnce() -> Option<u32>) -> Result<(), Refusal> {
+        let given = bearer(headers);
         // Comparing digests takes a time that says nothing of the secret.
         let is = |secret: &str| given.is_some_and(|given| Sha256::digest(given) == Sha256::digest(secret));
         if is(&self.key) {
@@ -63,6 +65,11 @@ impl Gate {
             }
         }
     }
+}
+
+pub(super) fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = sole(headers, AUTHORIZATION)?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
 fn sole(headers: &HeaderMap, name: HeaderName) -> Option<&str> {

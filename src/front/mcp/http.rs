@@ -1,4 +1,4 @@
-//! Serving many clients over HTTP: MCP at `/mcp`, and this program's own commands beside it.
+//! Serving many clients over HTTP: MCP at `/mcp`, and this program's own commands and its page beside it.
 
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -20,8 +20,9 @@ use tokio::time::sleep;
 
 use super::handler::Handler;
 use super::visitor::{Presence, Visitors};
-use super::{Gate, LAST_REPLIES_WAIT, owner_of, relay};
+use super::{Gate, LAST_REPLIES_WAIT, gate, owner_of, relay};
 use crate::front::daemon::{Backend, wire};
+use crate::front::page::{self, Page};
 use crate::tools::Toolbox;
 
 pub const MCP_PATH: &str = "/mcp";
@@ -35,6 +36,7 @@ type Response = hyper::Response<BoxBody<Bytes, Infallible>>;
 struct Server {
     toolbox: Toolbox,
     gate: Gate,
+    page: Arc<Page>,
     visitors: Visitors,
     mcp: StreamableHttpService<Handler, LocalSessionManager>,
 }
@@ -49,7 +51,8 @@ pub async fn serve_http(toolbox: Toolbox, listener: TcpListener, gate: Gate) {
     // The gate checks Host, for every path.
     let config = StreamableHttpServerConfig::default().disable_allowed_hosts();
     let mcp = StreamableHttpService::new(handler, Arc::new(sessions), config);
-    let server = Arc::new(Server { toolbox: toolbox.clone(), gate, visitors: Visitors::default(), mcp });
+    let page = Page::new(toolbox.clone());
+    let server = Arc::new(Server { toolbox: toolbox.clone(), gate, page, visitors: Visitors::default(), mcp });
 
     while let Some(accepted) = toolbox.host().closing.run_until_cancelled(listener.accept()).await {
         match accepted {
@@ -77,12 +80,16 @@ impl Server {
     }
 
     async fn answer(&self, request: Request<Incoming>, user: impl FnOnce() -> Option<u32>) -> Response {
-        if let Err((status, why)) = self.gate.check(request.headers(), user) {
-            let mut refusal = plain(status, why);
-            if status == StatusCode::UNAUTHORIZED {
-                refusal.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-            }
-            return refusal;
+        if let Err(refusal) = self.gate.check_site(request.headers()) {
+            return refused(refusal);
+        }
+        // The page has keys of its own, which open nothing else.
+        if page::has(request.uri().path()) {
+            let key = gate::bearer(request.headers()).map(str::to_owned);
+            return self.page.answer(request, key).await.map(BodyExt::boxed);
+        }
+        if let Err(refusal) = self.gate.check_token(request.headers(), user) {
+            return refused(refusal);
         }
         match (request.method(), request.uri().path()) {
             (_, MCP_PATH) => self.answer_mcp(request).await,
@@ -100,6 +107,10 @@ impl Server {
                 consent.headers_mut().insert(UPGRADE, HeaderValue::from_static(wire::PROTOCOL));
                 consent
             }
+            (&Method::POST, wire::PAGE_CODE_PATH) => match self.page.new_code() {
+                Ok(code) => plain(StatusCode::OK, code + "\n"),
+                Err(error) => plain(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
+            },
             (&Method::POST, wire::STOP_PATH) => {
                 self.toolbox.host().closing.cancel();
                 plain(StatusCode::ACCEPTED, "")
@@ -129,8 +140,16 @@ impl Server {
     }
 }
 
-fn plain(status: StatusCode, text: &'static str) -> Response {
-    let mut response = Response::new(Full::from(text).boxed());
+fn refused((status, why): gate::Refusal) -> Response {
+    let mut refusal = plain(status, why);
+    if status == StatusCode::UNAUTHORIZED {
+        refusal.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    }
+    refusal
+}
+
+fn plain(status: StatusCode, text: impl Into<Bytes>) -> Response {
+    let mut response = Response::new(Full::new(text.into()).boxed());
     *response.status_mut() = status;
     response
 }

@@ -7,12 +7,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::backup;
 use super::unfinished::Mark;
 use crate::base::settings::Settings;
-use crate::base::{DeviceId, Span, files, pattern};
-use crate::devicedb::Part;
+use crate::base::{DeviceId, Span, files, hex, pattern};
+use crate::devicedb::{BoardFile, Devices, Part};
 use crate::program::image::{Image, Sparse};
 
 /// Beside the folder of all backups, and laid out like it.
@@ -164,6 +165,26 @@ pub struct Listed {
     pub part: Option<String>,
     pub ranges: Vec<Span>,
     pub kept_for_good: bool,
+}
+
+impl Listed {
+    pub fn part_name(&self) -> String {
+        let by_id = || Devices::new(BoardFile::default(), None).part(self.device, None).name.clone();
+        self.part.clone().unwrap_or_else(by_id)
+    }
+
+    pub fn to_json(&self) -> Value {
+        let range = |span: &Span| json!({"address": hex(span.start), "bytes": span.len});
+        json!({
+            "path": self.path.to_string_lossy(),
+            "date": self.date,
+            "probe_serial": self.probe_serial,
+            "part": self.part_name(),
+            "device_id": self.device.to_string(),
+            "ranges": self.ranges.iter().map(range).collect::<Value>(),
+            "kept_for_good": self.kept_for_good,
+        })
+    }
 }
 
 /// Every probe's backups, by name. Those that the user has renamed are among them.

@@ -46,6 +46,11 @@ impl Channel {
         [&mut self.raw, &mut self.decoded]
     }
 
+    /// The stream that a person can read.
+    pub fn text(&self) -> Arc<Stream> {
+        if self.decoder.is_some() { &self.decoded } else { &self.raw }.stream.clone()
+    }
+
     pub fn begin_again(&mut self, why: &str) {
         self.mark_start(why);
         (self.last, self.decoder, self.is_kept, self.found_full) = (None, None, false, 0);

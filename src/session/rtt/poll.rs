@@ -80,6 +80,8 @@ pub(super) async fn take_pending(
     if state.rtt.channel(index).accept(ring, bytes, &state.ledger, vouched_at) {
         state.rtt.alive_at = Some(read_at);
     }
+    let text = state.rtt.channel(index).text();
+    board.probe.session.host.status(board.serial(), |status| status.rtt.insert(index, text));
     if len > 0 { free(board, index, ring, len).await } else { Ok(None) }
 }
 

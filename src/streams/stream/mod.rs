@@ -5,12 +5,14 @@
 mod echo;
 mod hear;
 mod log;
+mod mirror;
 mod patterns;
 mod view;
 
 pub use hear::Place;
 pub use hear::{Heard, Listen, Reading};
 pub use log::LogState;
+pub use mirror::{Mirror, Piece};
 pub use patterns::{Matches, Patterns};
 pub use view::{Filter, Form, LEVELS, View};
 pub use view::{decode, whole_length};

@@ -152,7 +152,11 @@ impl LineArgs {
                 invalid("framing", "must be 5 to 8 data bits, N, E or O, and 1 or 2 stop bits, such as 7E1")
             })
         });
-        let tuning = Tuning { baud: self.baud.map(|baud| baud.0), framing: framing.transpose()? };
+        let tuning = Tuning {
+            baud: self.baud.map(|baud| baud.0),
+            framing: framing.transpose()?,
+            only_watches: session.call.is_from_page,
+        };
         let line = match named_port(&self.port, &self.probe_serial)? {
             Some(path) => {
                 report.console_port = Some(path.to_owned());
@@ -161,7 +165,9 @@ impl LineArgs {
             None => console::line(session, self.probe_serial.clone(), tuning, queueing).await?,
         };
         report.console_port_source = session.log().console_port.as_ref().map(|port| port.source);
-        (report.port_settings, report.console_gap_note) = (line.speed().map(|it| it.to_string()), line.take_gap_note());
+        report.port_settings = line.speed().map(|it| it.to_string());
+        // The note is given once, and is for the client that missed the text.
+        report.console_gap_note = if session.call.is_from_page { None } else { line.take_gap_note() };
         Ok(line)
     }
 }

@@ -12,6 +12,7 @@ use super::{fitted, picture, text, undrawable, width_of};
 use crate::base::Failure;
 use crate::ops::samples::{Samples, Series, shortened};
 use crate::program::variables::{Number, Scalar};
+use crate::reports::Chart;
 
 const PANELS: usize = 8;
 /// Above each panel's frame.
@@ -57,6 +58,24 @@ impl Samples {
         };
         picture(&title, captions, each * panels.len() as u32 + FOOTER, draw)
             .map_err(|error| undrawable(&*error, "Save to a .csv file, and report this."))
+    }
+
+    /// The same panels for the page. Text is left out, as it may have been typed at the device.
+    pub fn charts(&self) -> Vec<Chart> {
+        let chart = |series: &Series| {
+            let scale = Scale::of(series);
+            let ticks = RangedCoordf64::from(scale.range()).key_points(scale.ticks());
+            Chart {
+                name: shortened(&series.name, 56),
+                note: scale.limits_in_words().unwrap_or_default(),
+                seconds: self.seconds(),
+                range: scale.range(),
+                ticks: ticks.into_iter().map(|tick| (tick, shortened(&scale.label(tick), LABEL_CHARS))).collect(),
+                lines: Chart::thinned(self.seconds(), self.trace(series, &scale).lines),
+            }
+        };
+        let has_numbers = |series: &&Series| series.values().any(|value| value.number().is_some());
+        self.by_interest().filter(has_numbers).take(PANELS).map(chart).collect()
     }
 
     fn draw_panel(&self, area: &Area<'_>, series: &Series, scale: &Scale, left: u32, footer: u32) -> Drawn {
