@@ -48,6 +48,10 @@ pub mod inspect {
     pub use crate::ops::inspect::{Inspector, Naming, Program};
 }
 
+pub mod meter {
+    pub use crate::streams::meter::decode::{Decoder, Format, Item};
+}
+
 pub mod openocd {
     pub use crate::openocd::{itm, option_bytes, replies};
 }

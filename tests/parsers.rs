@@ -58,6 +58,7 @@ properties! {
     image: 60,
     dwarf_values: 20,
     rtt: 300,
+    power_stream: 500,
     dump: 150,
     condition: 200,
 }

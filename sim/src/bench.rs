@@ -12,7 +12,7 @@ use serde::Serialize;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::board::Board;
+use crate::board::{Board, Meter, MeterModel};
 use crate::error::Doing;
 use crate::events::EventLog;
 use crate::install::Install;
@@ -48,6 +48,9 @@ pub struct Options {
     /// A fault to give every board (repeatable)
     #[arg(long = "quirk", value_name = "NAME")]
     pub quirks: Vec<String>,
+    /// Put a power meter in every board's supply
+    #[arg(long, value_enum, value_name = "MODEL", num_args = 0..=1, default_missing_value = "lpm01a")]
+    pub power_meter: Option<MeterModel>,
     /// Which debugger the server is to use
     #[arg(long, value_enum, default_value_t)]
     pub engine: Engine,
@@ -69,6 +72,7 @@ impl Options {
             dir: dir.to_owned(),
             boards,
             quirks: Vec::new(),
+            power_meter: None,
             engine: Engine::St,
             timing: Timing::None,
             svd: None,
@@ -82,6 +86,8 @@ pub struct BoardInfo {
     pub model: String,
     pub serial: String,
     pub console: PathBuf,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub power_meter: Option<PathBuf>,
 }
 
 /// Running boards. They stop when this is dropped.
@@ -107,6 +113,7 @@ impl Bench {
         for ((model, has_jtag), number) in models.into_iter().zip(1u32..) {
             let serial = format!("00BE{:04X}53494D00{number:08X}", model.banner.device_id);
             let mut board = Board::new(model, serial.clone(), &quirks, options.timing, log.clone())?;
+            board.meter = options.power_meter.map(Meter::new).transpose().doing("create a pseudo-terminal")?;
             if has_jtag {
                 let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).doing("listen as a JTAG adapter")?;
                 adapters.push((serial, listener.local_addr().doing("listen as a JTAG adapter")?.port()));
@@ -125,6 +132,7 @@ impl Bench {
             model: board.model.name.to_owned(),
             serial: board.serial.clone(),
             console: board.console_path().to_owned(),
+            power_meter: board.meter.as_ref().map(|meter| meter.path().to_owned()),
         };
         let infos = boards.iter().map(describe).collect();
 
@@ -177,6 +185,10 @@ impl Bench {
         if self.hub.boards.iter().any(|board| !lock(board).has_stlink) {
             env.push(("STLINK_MCP_BOARDS", install.board_file().display().to_string()));
         }
+        let meters: Vec<String> = self.hub.boards.iter().filter_map(|board| meter_setting(&lock(board))).collect();
+        if !meters.is_empty() {
+            env.push(("STLINK_MCP_POWER_METER", meters.join(",")));
+        }
         env.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
     }
 
@@ -216,6 +228,13 @@ pub fn serve(options: &Options) -> Result<(), Error> {
     });
     signals.forever().next();
     Ok(())
+}
+
+/// A V3PWR is named by its serial alone, and its port is left to be found.
+fn meter_setting(board: &Board) -> Option<String> {
+    let port = board.meter.as_ref()?.path().display();
+    let is_listed = board.has_stlink && board.second_port().is_some();
+    Some(if is_listed { board.serial.clone() } else { format!("{}={port}", board.serial) })
 }
 
 fn model_and_jtag(board: &str) -> Result<(&'static Model, bool), Error> {

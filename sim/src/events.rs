@@ -28,6 +28,14 @@ pub enum Event {
     Power {
         on: bool,
     },
+    Meter {
+        command: String,
+    },
+    /// The end of an acquisition, with the true current.
+    Measured {
+        samples: u64,
+        average_ua: f64,
+    },
     Erase {
         address: u32,
         bytes: u32,

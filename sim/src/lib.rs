@@ -20,6 +20,7 @@ mod standin;
 mod timing;
 
 pub use bench::{Bench, BoardInfo, Engine, Options, serve};
+pub use board::MeterModel;
 pub use control::{Control, CoreTruth};
 pub use error::Error;
 pub use mishap::Mishap;

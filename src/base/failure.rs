@@ -87,6 +87,10 @@ pub enum ErrorKind {
     RttInvalid,
     // Text from the program.
     FailOnMatched,
+    // Power meters.
+    NoMeter,
+    MeterRefused,
+    SupplyOff,
     // Dumps and tasks.
     DumpInvalid,
     NotInDump,

@@ -8,6 +8,7 @@ pub mod files;
 pub mod local_socket;
 pub mod locks;
 mod mask;
+pub mod meters;
 mod names;
 mod roots;
 pub mod settings;

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::base::meters::{self, MeterEntry};
 use crate::base::{EngineKind, ErrorKind, Failure, ProbeSerial, Roots, files};
 
 /// The port that ST's stlink-server uses unless told otherwise.
@@ -53,6 +54,7 @@ pub struct Settings {
     pub vendor_database: bool,
     pub console: ConsoleSetting,
     pub console_baud: u32,
+    pub meters: Vec<MeterEntry>,
     pub gdb_port: u16,
     pub server_port: u16,
     /// The system's list of USB devices, laid out as in Linux's sysfs.
@@ -96,6 +98,8 @@ impl Settings {
             vendor_database: vars.text("STLINK_MCP_NO_VENDOR_SEED").is_none(),
             console: parse_console(vars.text("STLINK_MCP_CONSOLE").unwrap_or_default())?,
             console_baud: vars.number("STLINK_MCP_CONSOLE_BAUD", 1..=20_000_000)?.unwrap_or(115_200),
+            meters: meters::parse_setting(vars.text("STLINK_MCP_POWER_METER").unwrap_or_default())
+                .map_err(|problem| bad("STLINK_MCP_POWER_METER", problem))?,
             gdb_port: vars.number("STLINK_MCP_GDB_PORT", 1024..=65_000)?.unwrap_or(61_234),
             server_port: vars.number("STLINK_MCP_SERVER_PORT", 1024..=65_535)?.unwrap_or(DEFAULT_SERVER_PORT),
             usb_devices: vars.path("STLINK_MCP_USB_DEVICES")?.unwrap_or_else(|| "/sys/bus/usb/devices".into()),

@@ -7,6 +7,7 @@ use regex::{Regex, RegexBuilder};
 
 use super::Part;
 use super::Provenance::UserStated;
+use crate::base::meters::{self, MeterEntry, MeterPort};
 use crate::base::toml_file::{self, Item, Mistake, Table};
 use crate::base::{DeviceId, EngineKind, ErrorKind, Failure, ProbeSerial, files};
 
@@ -59,6 +60,7 @@ pub struct BoardFile {
     pub read_effects: Vec<ReadEffectEntry>,
     /// The command that cuts and restores a probe's power.
     pub power_cycle: BTreeMap<ProbeSerial, Vec<String>>,
+    pub meters: Vec<MeterEntry>,
 }
 
 impl BoardFile {
@@ -111,6 +113,10 @@ impl BoardFile {
                         }
                     }
                 }
+                ("power_meter", _) => {
+                    file.meters = item.list(power_meter)?;
+                    meters::check(&file.meters).map_err(|problem| item.wrong(problem))?;
+                }
                 ("probe", _) => {
                     for (serial, entry) in item.list(|item| probe(item, folder))? {
                         if file.probes.insert(serial.clone(), entry).is_some() {
@@ -125,7 +131,8 @@ impl BoardFile {
                 }
                 (_, None) => {
                     return Err(item.wrong(
-                        "expected a device table such as [\"0x419\"], [[probe]], [[read_effects]] or [[power_cycle]]",
+                        "expected a device table such as [\"0x419\"], [[probe]], [[read_effects]], [[power_meter]] or \
+                         [[power_cycle]]",
                     ));
                 }
             }
@@ -172,6 +179,21 @@ fn read_effect(item: Item<'_>) -> Result<ReadEffectEntry, Mistake> {
 fn power_cycle(item: Item<'_>) -> Result<(ProbeSerial, Vec<String>), Mistake> {
     let table = table(item, &["probe_serial", "argv"])?;
     Ok((table.required("probe_serial", Item::serial)?, table.required("argv", Item::texts)?))
+}
+
+fn power_meter(item: Item<'_>) -> Result<MeterEntry, Mistake> {
+    let table = table(item, &["probe_serial", "port", "max_volts"])?;
+    let port = |item: Item<'_>| MeterPort::parse(&item.text()?).ok_or_else(|| item.wrong("must not be empty"));
+    let millivolts = |item: Item<'_>| {
+        let volts = item.json()?.as_f64().filter(|volts| (1.0..=5.5).contains(volts));
+        let volts = volts.ok_or_else(|| item.wrong("must be a number of volts from 1 to 5.5, with no quotes"))?;
+        Ok((volts * 1000.0).round() as u32)
+    };
+    Ok(MeterEntry {
+        probe: table.optional("probe_serial", Item::serial)?,
+        port: table.optional("port", port)?,
+        max_millivolts: table.optional("max_volts", millivolts)?,
+    })
 }
 
 /// A relative path starts in `folder`, which has the board file.

@@ -17,6 +17,8 @@ pub struct Device {
     pub names: Vec<String>,
     /// The path of its first serial port, where the list tells that.
     pub port: Option<String>,
+    /// On an STLINK-V3PWR, that is the meter.
+    pub second_port: Option<String>,
 }
 
 impl Device {
@@ -42,14 +44,17 @@ pub fn devices(folder: &Path) -> Option<Vec<Device>> {
         let id = |name| u16::from_str_radix(&attribute(&path, name)?, 16).ok();
         let is_interface = |inner: &PathBuf| files::name_of(inner).contains(':');
         let interfaces: Vec<PathBuf> = files::entries(&path).into_iter().filter(is_interface).collect();
-        let port = interfaces.iter().flat_map(|inner| files::entries(&inner.join("tty"))).min();
+        let mut ports: Vec<PathBuf> = interfaces.iter().flat_map(|inner| files::entries(&inner.join("tty"))).collect();
+        ports.sort();
+        // The kernel writes a slash in a device's name so.
+        let mut ports = ports.iter().map(|port| format!("/dev/{}", files::name_of(port).replace('!', "/")));
         devices.push(Device {
             vendor: id("idVendor")?,
             product: id("idProduct")?,
             instance: attribute(&path, "devnum").map(|number| format!("{socket} {number}")).unwrap_or_default(),
             serial: attribute(&path, "serial").unwrap_or_default(),
-            // The kernel writes a slash in a device's name so.
-            port: port.map(|port| format!("/dev/{}", files::name_of(&port).replace('!', "/"))),
+            port: ports.next(),
+            second_port: ports.next(),
             names: interfaces
                 .iter()
                 .filter_map(|inner| attribute(inner, "interface"))
@@ -73,6 +78,7 @@ fn of_system() -> Option<Vec<Device>> {
     let device = |info: nusb::DeviceInfo| Device {
         instance: format!("{} {}", info.bus_id(), info.device_address()),
         port: None,
+        second_port: None,
         vendor: info.vendor_id(),
         product: info.product_id(),
         serial: info.serial_number().unwrap_or_default().to_owned(),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::ledger::Seen;
-use super::{Probe, Session, pause};
+use super::{Probe, Session, pause, supply};
 use crate::base::settings::{ConsoleSetting, Settings};
 use crate::base::{ErrorKind, Failure, ProbeSerial, files};
 use crate::engine::{Freshness, ProbeList};
@@ -113,6 +113,10 @@ async fn open_line(
     known: Option<Arc<Line>>,
     may_reset: bool,
 ) -> Result<Arc<Line>, Failure> {
+    if supply::is_a_meter(&session.host, path) {
+        return Err(Failure::new(ErrorKind::NotAllowed, format!("{path} is a power meter, and not a console"))
+            .next("Call measure_power to use it."));
+    }
     let ports = &session.host.ports;
     let open_at = ports.line_at(path).filter(|line| line.is_open()).and_then(|line| line.speed());
     let line = ports.open_line(path, tuning, known).await?;
@@ -121,6 +125,10 @@ async fn open_line(
         effects.reset = effects.reset.max(Seen::Unknown);
     }
     Ok(line)
+}
+
+pub(super) fn stream_of(probe: &Probe) -> &Stream {
+    &probe.state().console.stream
 }
 
 /// The end of what the console has received. It stays there for later calls.
@@ -183,7 +191,8 @@ pub async fn port_of(probe: &mut Probe) -> Option<Port> {
     find_port(&host.settings, probe.serial(), probe.list.as_ref())
 }
 
-async fn try_open(probe: &mut Probe, tuning: Tuning) -> Result<Arc<Line>, Failure> {
+/// Opens the console, unless it is open as asked.
+pub async fn try_open(probe: &mut Probe, tuning: Tuning) -> Result<Arc<Line>, Failure> {
     let serial = probe.serial().clone();
     let is_ours = |line: &Arc<Line>| line.owner().is_some_and(|(owner, _)| owner == serial);
     let known = probe.state().console.line.clone().filter(is_ours);
@@ -220,10 +229,12 @@ pub fn find_port(settings: &Settings, serial: &ProbeSerial, list: Option<&ProbeL
         }
     };
     let from = |source| move |path: String| Port { path, source };
+    // A V3PWR has two ports with one serial, and the list may give its meter first.
+    let is_not_second = |path: &String| serial::ports_of(serial).get(1) != Some(path);
     (stated.cloned().map(from(STATED)))
         .or_else(|| by_udev_name(serial).map(from("udev serial name")))
-        .or_else(|| Some(list?.port_of(serial)?.location.clone()).map(from("probe list")))
-        .or_else(|| by_usb_serial(serial).map(from("USB serial number")))
+        .or_else(|| Some(list?.port_of(serial)?.location.clone()).filter(is_not_second).map(from("probe list")))
+        .or_else(|| serial::ports_of(serial).into_iter().next().map(from("USB serial number")))
 }
 
 fn by_udev_name(serial: &ProbeSerial) -> Option<String> {
@@ -231,13 +242,4 @@ fn by_udev_name(serial: &ProbeSerial) -> Option<String> {
     let links = files::entries(Path::new("/dev/serial/by-id"));
     let link = links.into_iter().find(|link| files::name_of(link).to_uppercase().contains(&mark))?;
     Some(link.to_string_lossy().into_owned())
-}
-
-fn by_usb_serial(serial: &ProbeSerial) -> Option<String> {
-    let ours = serial::available().into_iter().filter(|port| {
-        let found = serial::usb_of(port).and_then(|usb| usb.serial_number.as_ref());
-        found.is_some_and(|found| ProbeSerial::of_usb(found) == *serial)
-    });
-    // macOS lists each port twice, and `cu.` sorts before `tty.`.
-    ours.map(|port| port.port_name).min()
 }

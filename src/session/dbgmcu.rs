@@ -154,6 +154,20 @@ pub(super) async fn report_bits_of_connecting(probe: &mut Probe) {
     save(probe, &record);
 }
 
+/// Whether low-power bits are on record as set, by us or by an earlier connect.
+pub(super) fn has_noted_bits(probe: &Probe) -> bool {
+    let Record { ours, programmers, .. } = load(probe);
+    ours.values().chain(programmers.values()).any(|bits| bits & LOW_POWER != 0)
+}
+
+/// Takes back what this call's own connects have set, where that is known not to be the program's.
+pub(super) async fn undo_connecting(probe: &mut Probe) {
+    report_bits_of_connecting(probe).await;
+    for (register, bits) in give_back(probe).await.cleared {
+        probe.record(Event::Undone(Change::BitsSetByConnecting { register, bits }));
+    }
+}
+
 /// For a release, which may be the first call of its process.
 pub(super) async fn give_back(probe: &mut Probe) -> TakenBack {
     let Record { ours, programmers, .. } = load(probe);

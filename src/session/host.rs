@@ -9,8 +9,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::state::State;
 use super::{Session, hold, onlooker, release};
+use crate::base::meters::{self, NamedMeter};
 use crate::base::settings::Settings;
-use crate::base::{Call, Failure, ProbeSerial, drafts, files, locked};
+use crate::base::{Call, ErrorKind, Failure, ProbeSerial, drafts, files, locked};
 use crate::devicedb::{BoardFile, Devices};
 use crate::engine::{Freshness, ProbeList, Toolset};
 use crate::engines::Engines;
@@ -51,6 +52,7 @@ pub(super) struct Status {
 pub struct Host {
     pub settings: Settings,
     pub board_file: BoardFile,
+    pub meters: Vec<NamedMeter>,
     /// Cancelled when the process is to end.
     pub closing: CancellationToken,
     pub ports: Arc<Ports>,
@@ -80,6 +82,7 @@ impl Host {
             };
             Self {
                 ports: Ports::new(&settings, closing.clone(), answers),
+                meters: meters::combined(&board_file.meters, &settings.meters),
                 settings,
                 board_file,
                 closing,
@@ -106,6 +109,17 @@ impl Host {
         let svd_files = Arc::new(Library::new(toolset.svd_folders.clone(), self.settings.cache_folder.clone()));
         let install = Install { engines, devices, svd_files };
         Ok(slot.insert(Arc::new(install)).clone())
+    }
+
+    /// Fails for a tool whose equipment is not configured.
+    pub fn check_equipment(&self, tool: &str) -> Result<(), Failure> {
+        if tool == "measure_power" && self.meters.is_empty() {
+            return Err(Failure::new(ErrorKind::NoMeter, "no power meter is configured").next(
+                "Name its port in STLINK_MCP_POWER_METER or under [[power_meter]] in the board file, and start the \
+                 server again.",
+            ));
+        }
+        Ok(())
     }
 
     pub fn is_simulated(&self) -> bool {

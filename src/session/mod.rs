@@ -7,6 +7,7 @@
 mod board;
 pub mod breakpoints;
 pub mod console;
+pub mod current;
 pub mod dbgmcu;
 pub mod debugger;
 pub mod decoder;
@@ -38,6 +39,7 @@ mod saved;
 mod snapshot;
 mod state;
 pub mod store;
+pub mod supply;
 pub mod swo;
 pub mod trace_unit;
 pub mod trials;

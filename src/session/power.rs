@@ -1,4 +1,4 @@
-//! Running the owner's power-cycle command, and watching the target meanwhile.
+//! Running the owner's power-cycle command or switching a meter's supply, and watching the target meanwhile.
 
 use std::time::Duration;
 
@@ -6,6 +6,7 @@ use tokio::time::Instant;
 
 use super::ledger::{Change, Event};
 use super::probe::Observed;
+use super::supply::{OFF_TIME, Supply, SupplyConsent};
 use super::{Probe, Sealed, dbgmcu, hold};
 use crate::base::{ErrorKind, Failure, Interface, last_lines};
 use crate::cortexm::{CPUID, DHCSR};
@@ -32,42 +33,25 @@ pub struct PowerWatch {
 }
 
 pub async fn cycle(probe: &mut Probe, interface: Interface, argv: &[String]) -> Result<PowerWatch, Failure> {
-    hold::end_first(probe).await;
-    probe.state_mut().console.close().await;
-    probe.engine().await?;
     let (call, settings) = (probe.call(), probe.session.host.settings.clone());
-    let access_port = probe.state_mut().identity.take().map_or(0, |known| known.route.access_port);
     let (program, arguments) =
         argv.split_first().ok_or_else(|| Failure::new(ErrorKind::BadSetting, "argv is empty"))?;
     let mut command = process::command(program, &probe.folder(), settings.search_path.as_ref());
     command.args(arguments);
-    // This reading also clears the core's reset bit. A port that is shut can take long to say so.
-    let route = Route { interface, access_port };
-    call.allow(settings.tool_timeout);
-    let was_shut = poll(probe, route).await?.word_at(DHCSR).is_none();
+    let mut watcher = Watcher::begin(probe, interface).await?;
     // Ended halfway, it would leave the board off.
     let mut child = Child::spawn(command, Fate::OutlivesUs)?;
     let mut output = child.collect_output();
     probe.record(Event::Reset);
     probe.record(Event::Changed(Change::Power));
 
-    let mut watch = PowerWatch {
-        command_succeeded: false,
-        command_output: String::new(),
-        went: None,
-        came_back: None,
-        reached_the_core: false,
-        _sealed: Sealed,
-    };
     let (started, mut ended) = (Instant::now(), None);
     loop {
         if started.elapsed() > COMMAND_LIMIT {
             child.stop(Duration::ZERO).await;
         }
         let since_end = child.has_ended().then(|| ended.get_or_insert_with(Instant::now).elapsed());
-        let before = probe.ledger().now();
-        let reply = poll(probe, route).await?;
-        watch.take_in(&reply, was_shut || probe.ledger().since(before).is_broken());
+        let watch = watcher.look(probe).await?;
         let limit = if watch.went.is_some() { RETURN_WAIT } else { GOING_WAIT };
         if let Some(waited) = since_end {
             watch.command_succeeded = child.wait().await.is_some_and(|status| status.success());
@@ -77,13 +61,84 @@ pub async fn cycle(probe: &mut Probe, interface: Interface, argv: &[String]) -> 
         }
         call.pause(POLL_INTERVAL).await?;
     }
-    if watch.came_back.is_some() && watch.reached_the_core {
-        probe.record(Event::Reset);
-        probe.record(Event::PowerCycled);
-        dbgmcu::forget(probe);
+    Ok(PowerWatch { command_output: last_lines(&output.final_text().await, 8), ..watcher.end(probe) })
+}
+
+pub async fn cycle_by_meter(
+    probe: &mut Probe,
+    interface: Interface,
+    supply: &mut Supply,
+    consent: SupplyConsent,
+) -> Result<PowerWatch, Failure> {
+    supply.check_voltage(consent)?;
+    let mut watcher = Watcher::begin(probe, interface).await?;
+    let going = async {
+        supply.switch(Some(probe), consent, false).await?;
+        tokio::time::sleep(OFF_TIME).await;
+        watcher.wait(probe, GOING_WAIT, |watch| watch.went.is_some()).await
+    };
+    // However that ends, the board is not left off.
+    let going = going.await;
+    supply.switch(Some(probe), consent, true).await.and(going)?;
+    watcher.wait(probe, RETURN_WAIT, |watch| watch.went.is_none() || watch.came_back.is_some()).await?;
+    Ok(PowerWatch { command_succeeded: true, ..watcher.end(probe) })
+}
+
+struct Watcher {
+    route: Route,
+    was_shut: bool,
+    watch: PowerWatch,
+}
+
+impl Watcher {
+    async fn begin(probe: &mut Probe, interface: Interface) -> Result<Self, Failure> {
+        hold::end_first(probe).await;
+        probe.state_mut().console.close().await;
+        probe.engine().await?;
+        let access_port = probe.state_mut().identity.take().map_or(0, |known| known.route.access_port);
+        // This reading also clears the core's reset bit. A port that is shut can take long to say so.
+        let route = Route { interface, access_port };
+        probe.call().allow(probe.session.host.settings.tool_timeout);
+        let was_shut = poll(probe, route).await?.word_at(DHCSR).is_none();
+        let watch = PowerWatch {
+            command_succeeded: false,
+            command_output: String::new(),
+            went: None,
+            came_back: None,
+            reached_the_core: false,
+            _sealed: Sealed,
+        };
+        Ok(Self { route, was_shut, watch })
     }
-    watch.command_output = last_lines(&output.final_text().await, 8);
-    Ok(watch)
+
+    async fn look(&mut self, probe: &mut Probe) -> Result<&mut PowerWatch, Failure> {
+        let before = probe.ledger().now();
+        let reply = poll(probe, self.route).await?;
+        self.watch.take_in(&reply, self.was_shut || probe.ledger().since(before).is_broken());
+        Ok(&mut self.watch)
+    }
+
+    async fn wait(
+        &mut self,
+        probe: &mut Probe,
+        limit: Duration,
+        is_seen: fn(&PowerWatch) -> bool,
+    ) -> Result<(), Failure> {
+        let started = Instant::now();
+        while !is_seen(self.look(probe).await?) && started.elapsed() < limit {
+            probe.call().pause(POLL_INTERVAL).await?;
+        }
+        Ok(())
+    }
+
+    fn end(self, probe: &mut Probe) -> PowerWatch {
+        if self.watch.came_back.is_some() && self.watch.reached_the_core {
+            probe.record(Event::Reset);
+            probe.record(Event::PowerCycled);
+            dbgmcu::forget(probe);
+        }
+        self.watch
+    }
 }
 
 async fn poll(probe: &mut Probe, route: Route) -> Result<Observed, Failure> {

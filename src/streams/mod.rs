@@ -5,6 +5,7 @@
 mod dialogue;
 mod follower;
 mod line;
+pub mod meter;
 mod peers;
 mod port_access;
 mod port_guest;

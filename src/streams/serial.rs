@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use serialport::{DataBits, Parity, SerialPort, SerialPortInfo, SerialPortType, StopBits, UsbPortInfo};
 
-use crate::base::{ErrorKind, Failure, pattern};
+use crate::base::{ErrorKind, Failure, ProbeSerial, pattern};
 
 pub const IO_TIMEOUT: Duration = Duration::from_millis(20);
 
@@ -80,6 +80,22 @@ pub fn usb_of(port: &SerialPortInfo) -> Option<&UsbPortInfo> {
         SerialPortType::UsbPort(usb) => Some(usb),
         _ => None,
     }
+}
+
+/// A probe's ports, its UART first. Windows ends the name of a V3PWR's meter with `PWR`, and numbers it as it likes.
+pub fn ports_of(serial: &ProbeSerial) -> Vec<String> {
+    let mut ports = Vec::new();
+    // macOS lists each port twice, as `cu.` and as `tty.`.
+    for port in available().into_iter().filter(|port| !port.port_name.starts_with("/dev/tty.")) {
+        let is_own =
+            |usb: &&UsbPortInfo| usb.serial_number.as_ref().is_some_and(|it| ProbeSerial::of_usb(it) == *serial);
+        if let Some(usb) = usb_of(&port).filter(is_own) {
+            let is_meter = usb.product.as_ref().is_some_and(|name| name.contains("Port PWR"));
+            ports.push((is_meter, port.port_name.len(), port.port_name));
+        }
+    }
+    ports.sort();
+    ports.into_iter().map(|(.., name)| name).collect()
 }
 
 /// The one name that every name of a device leads to.

@@ -15,6 +15,7 @@ mod list_probes;
 mod list_symbols;
 mod list_tasks;
 mod locate_fault;
+mod measure_power;
 mod outcome;
 mod power_cycle;
 mod profile;
@@ -71,6 +72,7 @@ pub const TOOLS: &[&Tool] = &[
     &read_memory::TOOL,
     &sample_values::TOOL,
     &profile::TOOL,
+    &measure_power::TOOL,
     &run_until::TOOL,
     &read_fault_status::TOOL,
     &locate_fault::TOOL,

@@ -45,7 +45,8 @@ impl Toolbox {
 
     /// The tools that may be called.
     pub fn offered(&self) -> impl Iterator<Item = &'static Tool> + '_ {
-        self.tools.iter().copied().filter(|tool| self.host.settings.allows(tool.name))
+        let allowed = self.tools.iter().copied().filter(|tool| self.host.settings.allows(tool.name));
+        allowed.filter(|tool| self.host.check_equipment(tool.name).is_ok())
     }
 
     /// Also finds a tool that is not offered, so that calling it can say why.
@@ -134,6 +135,7 @@ async fn run(tool: &Tool, given: &Map<String, Value>, session: &Session) -> Resu
             tool.name
         )));
     }
+    session.host.check_equipment(tool.name)?;
     let mut checked = tool.check_arguments(given)?;
     confine(tool, &mut checked, settings)?;
     // In a task of its own, a panic costs this call and no more.

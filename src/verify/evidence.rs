@@ -58,6 +58,7 @@ pub(super) enum Fact {
     OptionFields(usize),
     AtResetVector(u32),
     PowerCycled { went: &'static str, came_back: &'static str },
+    Current { meter: &'static str, samples: u64 },
     ServerEnded(ProbeSerial, CoreState),
     NoServerToStop,
     ProbeFree(ProbeSerial),
@@ -156,6 +157,10 @@ impl fmt::Display for Fact {
             Self::OptionFields(count) => write!(out, "{count} option fields read over a sound link"),
             Self::AtResetVector(pc) => write!(out, "the core stopped at its reset vector, {}", hex(*pc)),
             Self::PowerCycled { went, came_back } => write!(out, "{went}, and then {came_back}"),
+            Self::Current { meter, samples } => {
+                write!(out, "an {meter} named itself, acknowledged each setting and sent all {samples} samples, ")?;
+                write!(out, "which show a load on its supply")
+            }
             Self::ServerEnded(serial, state) => {
                 write!(out, "the hold on {serial} ended, and DHCSR then showed the core {}", state.name())
             }

@@ -129,7 +129,7 @@ pub fn power_cycled(watch: &PowerWatch) -> Verdict {
                 .into()
         }
         (None, _) => Verdict::unverified(
-            "the command succeeded, but the target was never seen without power",
+            "the switching succeeded, but the target was never seen without power",
             "Check that it switches this board's supply, and keeps it off for a second or more.",
         ),
     }

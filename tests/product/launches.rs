@@ -10,7 +10,10 @@ use crate::prelude::*;
 #[test]
 fn each_tool_takes_a_known_number_of_launches() {
     about_st!();
-    let mut session = Session::on(Rig::start(&["f407"], &[]), &[("STLINK_MCP_ALLOW", "write_memory,erase_flash")]);
+    let mut session = Session::on(
+        Rig::start_with(&["f407"], &[], &["--power-meter"]),
+        &[("STLINK_MCP_ALLOW", "write_memory,erase_flash")],
+    );
     let built = |program: &str| Firmware::new(program).elf();
     let (elf, dump) = (built("named"), session.rig.dir().join("board.dump"));
     let tasks = Firmware::new("rtos").on_freertos("ARM_CM4F").flag("-O2").elf();
@@ -31,6 +34,7 @@ fn each_tool_takes_a_known_number_of_launches() {
         ("write_memory", json!({"address": "0x20010000", "value": 1}), 2),
         ("sample_values", json!({"what": ["0x20010000"], "until": "0x20010000 == 1"}), 1),
         ("profile", json!({"elf_path": elf}), 11),
+        ("measure_power", json!({"seconds": 0.01}), 1),
         ("disassemble", json!({"elf_path": elf, "location": "main"}), 1),
         ("read_option_bytes", json!({}), 1),
         ("read_fault_status", json!({}), 1),

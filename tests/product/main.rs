@@ -70,6 +70,7 @@ mod other_writers;
 mod parts;
 mod patterns;
 mod plans;
+mod power;
 mod profiling;
 mod progress;
 mod protocol;

@@ -6,7 +6,6 @@ use std::net::TcpStream;
 use super::{RETRY_INTERVAL, hang, has_left};
 use crate::link::{Holder, ProbeInfo, Refusal, Reply, Request, Tool, UsbCommand, word_at, words};
 use crate::mishap::Mishap;
-use crate::model::Model;
 use crate::timing::{self, Timing};
 
 const REFRESH: u8 = 0;
@@ -74,7 +73,7 @@ fn describe(probes: &[ProbeInfo], index: u8, shared: bool) -> Option<Vec<u8>> {
     let probe = probes.get(usize::from(index))?;
     let mut serial = probe.serial.clone().into_bytes();
     serial.resize(SERIAL_FIELD, 0);
-    let ids = if shared { V2_USB_IDS } else { Model::named(&probe.model).ok()?.probe.usb_ids() };
+    let ids = if shared { V2_USB_IDS } else { probe.usb_ids };
     let ids = ids.map(u16::to_le_bytes);
     // One that the daemon holds can be shared.
     let in_use = u8::from(probe.holder == Some(Holder::OneTool));

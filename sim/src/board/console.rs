@@ -36,17 +36,7 @@ pub struct Console {
 
 impl Console {
     pub fn create() -> io::Result<Console> {
-        let master = open_terminal(Path::new("/dev/ptmx"))?;
-        pty::grantpt(&master)?;
-        pty::unlockpt(&master)?;
-        let path = PathBuf::from(OsStr::from_bytes(pty::ptsname(&master, Vec::new())?.as_bytes()));
-        // Raw, or output is echoed back as input. Closing this first handle also starts the
-        // hang-up state by which `exchange` knows that nobody listens.
-        let port = open_terminal(&path)?;
-        let mut settings = termios::tcgetattr(&port)?;
-        settings.make_raw();
-        settings.set_speed(FIRST_BAUD)?;
-        termios::tcsetattr(&port, termios::OptionalActions::Now, &settings)?;
+        let (master, path) = new_terminal()?;
         Ok(Console { master, path, opened_at: None, backlog: Vec::new(), typed: VecDeque::new() })
     }
 
@@ -56,7 +46,7 @@ impl Console {
 
     /// Passes on what the board sent and collects what the host typed, for a receiver at `baud`. Never blocks.
     pub fn exchange(&mut self, sent: &[Sent], baud: Option<u64>, quirks: &Quirks) {
-        let state = self.poll();
+        let state = state_of(&self.master);
         if state.contains(PollFlags::IN) {
             let mut typed = [0; 256];
             let len = self.master.read(&mut typed).unwrap_or(0);
@@ -105,12 +95,28 @@ impl Console {
     fn host_baud(&self) -> Option<u64> {
         termios::tcgetattr(&self.master).ok().map(|settings| settings.output_speed().into())
     }
+}
 
-    fn poll(&self) -> PollFlags {
-        let mut watched = [PollFd::new(&self.master, PollFlags::IN)];
-        while poll(&mut watched, Some(&Timespec::default())) == Err(rustix::io::Errno::INTR) {}
-        watched[0].revents()
-    }
+/// The device's end of a new pseudo-terminal, and the path of the host's.
+pub(super) fn new_terminal() -> io::Result<(File, PathBuf)> {
+    let master = open_terminal(Path::new("/dev/ptmx"))?;
+    pty::grantpt(&master)?;
+    pty::unlockpt(&master)?;
+    let path = PathBuf::from(OsStr::from_bytes(pty::ptsname(&master, Vec::new())?.as_bytes()));
+    // Raw, or output is echoed back as input. Closing this first handle also starts the
+    // hang-up state by which `state_of` shows that nobody listens.
+    let port = open_terminal(&path)?;
+    let mut settings = termios::tcgetattr(&port)?;
+    settings.make_raw();
+    settings.set_speed(FIRST_BAUD)?;
+    termios::tcsetattr(&port, termios::OptionalActions::Now, &settings)?;
+    Ok((master, path))
+}
+
+pub(super) fn state_of(master: &File) -> PollFlags {
+    let mut watched = [PollFd::new(master, PollFlags::IN)];
+    while poll(&mut watched, Some(&Timespec::default())) == Err(rustix::io::Errno::INTR) {}
+    watched[0].revents()
 }
 
 fn open_terminal(path: &Path) -> io::Result<File> {

@@ -7,6 +7,7 @@ mod core_registers;
 mod cpu;
 mod debug;
 mod flash;
+mod meter;
 mod mishaps;
 mod peripherals;
 mod port;
@@ -35,6 +36,7 @@ use bus::Bus;
 use console::Console;
 use cpu::Cpu;
 use debug::DebugUnit;
+pub use meter::{Meter, MeterModel};
 pub use port::{CTRL_STAT, STICKYERR};
 
 pub struct Board {
@@ -47,6 +49,7 @@ pub struct Board {
     pub trap: Option<(u32, Mishap)>,
     /// How many the tools have taken.
     pub steps: u64,
+    pub meter: Option<Meter>,
     quirks: Quirks,
     powered: bool,
     cpu: Cpu,
@@ -100,6 +103,7 @@ impl Board {
             has_stlink: true,
             trap: None,
             steps: 0,
+            meter: None,
             quirks: Quirks::new(),
             powered: true,
             cpu: Cpu::new(model.core.config, bus.clone())?,
@@ -131,6 +135,15 @@ impl Board {
 
     pub fn console_path(&self) -> &Path {
         self.console.path()
+    }
+
+    /// The meter's port, if the probe is an STLINK-V3PWR.
+    pub fn second_port(&self) -> Option<&Path> {
+        self.meter.as_ref().filter(|meter| meter.model == MeterModel::V3pwr).map(Meter::path)
+    }
+
+    pub fn usb_ids(&self) -> [u16; 2] {
+        self.second_port().map_or(self.model.probe.usb_ids(), |_| [0x0483, 0x3757])
     }
 
     pub fn is_on_usb(&self) -> bool {

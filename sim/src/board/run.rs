@@ -62,6 +62,7 @@ impl Board {
         while self.pace.run_until + SLICE <= now && !is_cut_short {
             self.pace.run_until += SLICE;
             self.run_slice();
+            self.meter_slice();
             is_cut_short = now.elapsed() > limit;
         }
         // The host ran slower than the board. Owing that time too would make each access wait longer than the last.
@@ -71,6 +72,7 @@ impl Board {
         is_cut_short |= self.run_routine();
         self.follow_flash_controller();
         self.serve_console();
+        self.serve_meter();
         if self.unlogged_for >= PARTIAL_LINE_SLICES {
             self.log_text(self.unlogged_text.len());
         }

@@ -67,7 +67,7 @@ impl Install {
     /// Adds a probe to a list of USB devices that is laid out as Linux's sysfs is.
     pub fn plug_in(&self, number: u32, board: &Board) -> io::Result<()> {
         let (model, serial) = (board.model, board.serial.as_str());
-        let [vendor, product] = model.probe.usb_ids().map(|id| format!("{id:04x}"));
+        let [vendor, product] = board.usb_ids().map(|id| format!("{id:04x}"));
         let name = if model.probe.is_v3() { "STLINK-V3" } else { "STM32 STLink" };
         let attributes = [
             ("idVendor", &*vendor),
@@ -77,10 +77,12 @@ impl Install {
             ("serial", serial),
         ];
         let device = self.usb_device(number);
-        // Only a probe that is part of a board has a serial port.
-        if let (Some(_), Ok(port)) = (model.probe.board_name, board.console_path().strip_prefix("/dev")) {
+        // Only a probe that is part of a board, or is a V3PWR, has a serial port.
+        let uart = (model.probe.board_name.is_some() || board.second_port().is_some()).then(|| board.console_path());
+        for (interface, port) in [(2, uart), (4, board.second_port())] {
+            let Some(port) = port.and_then(|port| port.strip_prefix("/dev").ok()) else { continue };
             let name = port.to_string_lossy().replace('/', "!");
-            fs::create_dir_all(device.join(format!("1-{number}:1.2/tty/{name}")))?;
+            fs::create_dir_all(device.join(format!("1-{number}:1.{interface}/tty/{name}")))?;
         }
         attributes.into_iter().try_for_each(|(name, value)| put(&device.join(name), &format!("{value}\n")))
     }

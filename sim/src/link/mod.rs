@@ -190,6 +190,7 @@ pub struct Status {
 pub struct ProbeInfo {
     pub serial: String,
     pub model: String,
+    pub usb_ids: [u16; 2],
     pub console: PathBuf,
     pub quirks: Quirks,
     pub powered: bool,

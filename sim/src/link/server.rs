@@ -254,6 +254,7 @@ impl Hub {
             board.is_on_usb().then(|| ProbeInfo {
                 serial: board.serial.clone(),
                 model: board.model.name.to_owned(),
+                usb_ids: board.usb_ids(),
                 console: board.console_path().to_owned(),
                 quirks: board.quirks().clone(),
                 powered: board.is_powered(),

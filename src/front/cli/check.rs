@@ -116,16 +116,21 @@ fn board_file(host: &Host) -> Finding {
     let path = host.settings.board_file.as_ref().map(|path| path.to_string_lossy());
     let ids: Vec<String> = host.board_file.device_ids().map(|id| id.to_string()).collect();
     let (effects, commands) = (host.board_file.read_effects.len(), host.board_file.power_cycle.len());
+    let meters = host.board_file.meters.len();
     let summary = match &path {
         Some(path) => {
-            format!("{path}: devices [{}], {effects} read effect(s), {commands} power-cycle command(s)", ids.join(", "))
+            format!(
+                "{path}: devices [{}], {effects} read effect(s), {commands} power-cycle command(s), \
+                 {meters} power meter(s)",
+                ids.join(", ")
+            )
         }
         None => "none".into(),
     };
     Finding::new(
         "board file",
         summary,
-        json!({"path": path, "device_ids": ids, "read_effects": effects, "power_cycle": commands}),
+        json!({"path": path, "device_ids": ids, "read_effects": effects, "power_cycle": commands, "power_meter": meters}),
     )
 }
 

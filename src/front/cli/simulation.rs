@@ -13,7 +13,7 @@ impl Simulation {
 
 #[cfg(all(unix, feature = "sim"))]
 mod available {
-    use stlink_witness_sim::{Bench, Options};
+    use stlink_witness_sim::{Bench, MeterModel, Options};
     use tempfile::TempDir;
 
     pub struct Simulation {
@@ -27,6 +27,8 @@ mod available {
             let folder = TempDir::with_prefix("stlink-witness-")
                 .map_err(|error| format!("cannot make a temporary folder: {error}"))?;
             let mut options = Options::one_board(folder.path(), "f407");
+            // It also keeps a real meter that the user has named out of the simulation.
+            options.power_meter = Some(MeterModel::Lpm01a);
             if !models.is_empty() {
                 options.boards = models.to_vec();
             }

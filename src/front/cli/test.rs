@@ -108,6 +108,7 @@ fn attempt(options: &Options, simulate: bool, json: bool, report: &Report) -> Re
     if let Some(name) = plan.tools().map(|tool| tool.name).find(|name| !host.settings.allows(name)) {
         return Err(format!("the plan calls {name}, which is turned off; name it in STLINK_MCP_ALLOW"));
     }
+    plan.tools().try_for_each(|tool| host.check_equipment(tool.name)).map_err(|failure| failure.to_string())?;
     let typed = plan.typed();
     let save = |records: &[Record]| report.save(plan::report_xml(&report.name, records, &typed));
     save(&plan.blank_records())?;

@@ -5,9 +5,9 @@ use crate::program::variables::Scalar;
 
 const FIRST_HEADING: &str = "time_s";
 
-/// It has a checksum of the rest of the table, which tells whether anyone has changed that.
-fn last_heading(headings: &str, rows: &str) -> String {
-    format!("core ({AUTHOR} {:08X})", crc32fast::hash([headings, "\n", rows].concat().as_bytes()))
+/// The last heading gets a checksum of the rest of the table, which tells whether anyone has changed that.
+pub(super) fn signed_table(headings: &str, last: &str, rows: &str) -> String {
+    format!("{headings},{last} ({AUTHOR} {:08X})\n{rows}", crc32fast::hash([headings, "\n", rows].concat().as_bytes()))
 }
 
 impl Samples {
@@ -22,14 +22,15 @@ impl Samples {
             let cells = self.series.iter().map(|series| series.at(sample).map(cell).unwrap_or_default());
             rows += &row(&format!("{time:.3}"), cells.collect(), core.name());
         }
-        format!("{headings},{}\n{rows}", last_heading(&headings, &rows))
+        signed_table(&headings, "core", &rows)
     }
 }
 
 /// Whether it is a table of ours, just as we wrote it.
 pub(super) fn is_ours(bytes: &[u8]) -> bool {
     let Some((first, rows)) = str::from_utf8(bytes).ok().and_then(|text| text.split_once('\n')) else { return false };
-    first.rsplit_once(',').is_some_and(|(headings, last)| last == last_heading(headings, rows))
+    let Some((headings, _)) = first.rsplit_once(',') else { return false };
+    ["core", "console"].into_iter().any(|last| signed_table(headings, last, rows).as_bytes() == bytes)
 }
 
 fn cell(value: &Scalar) -> String {
@@ -39,7 +40,7 @@ fn cell(value: &Scalar) -> String {
     }
 }
 
-fn text_cell(text: &str) -> String {
+pub(super) fn text_cell(text: &str) -> String {
     // Some spreadsheets also act on the full-width signs.
     let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     let mut cell = String::from(if is_formula { "'" } else { "" });

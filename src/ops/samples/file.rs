@@ -63,7 +63,7 @@ impl Destination {
             FileFormat::Png => plot::is_ours(&bytes),
         };
         let problem = if !(metadata.is_file() && files::read(&self.path, FILE_LIMIT).is_ok_and(is_ours)) {
-            "exists and is not a file as sample_values or profile wrote it"
+            "exists and is not a file as sample_values, profile or measure_power wrote it"
         } else if metadata.permissions().readonly() {
             "is read-only"
         } else {

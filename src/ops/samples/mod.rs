@@ -2,12 +2,14 @@
 //! touches the target.
 
 mod csv;
+mod current;
 mod file;
 mod plot;
 mod profile;
 mod saving;
 mod summary;
 
+pub use current::{Current, CurrentSummary};
 pub use file::{Destination, FileFormat};
 pub use plot::Captions;
 pub use profile::{Profile, ProfileSummary};

@@ -26,6 +26,8 @@ pub enum Change {
         done: Done,
     },
     Power,
+    SupplyVoltage(u32),
+    SupplySwitched(bool),
     MayBeHalted,
     Armed,
     CatchEnded,
@@ -63,6 +65,10 @@ impl fmt::Display for Change {
                 write!(out, "{register}: {was} read (effect: {effect})")
             }
             Self::Power => write!(out, "power: the power-cycle command was run"),
+            Self::SupplyVoltage(millivolts) => write!(out, "power: the meter was told to supply {millivolts} mV"),
+            Self::SupplySwitched(on) => {
+                write!(out, "power: the meter was told to switch {}", if *on { "on" } else { "off" })
+            }
             Self::MayBeHalted => write!(out, "core: may be left halted"),
             Self::Armed => write!(out, "debug unit: a breakpoint, a watch or a vector catch in DEMCR may be left set"),
             Self::CatchEnded => write!(out, "DEMCR: cleared the vector catch that an interrupted reset may have left"),

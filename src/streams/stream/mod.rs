@@ -7,6 +7,7 @@ mod hear;
 mod log;
 mod mirror;
 mod patterns;
+mod timed;
 mod view;
 
 pub use hear::Place;

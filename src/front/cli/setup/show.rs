@@ -36,6 +36,7 @@ pub fn rows(environment: &Environment, settings: &Settings) -> Vec<Row> {
         as_given("STLINK_MCP_NO_VENDOR_SEED", "ST's device database is used"),
         as_given("STLINK_MCP_CONSOLE", "each probe's own port"),
         always("STLINK_MCP_CONSOLE_BAUD", &settings.console_baud),
+        as_given("STLINK_MCP_POWER_METER", "only the board file's meters"),
         row("STLINK_MCP_SWD_KHZ", settings.swd_khz.map(|khz| khz.to_string()), "the probe's own clock"),
         always("STLINK_MCP_GDB_PORT", &settings.gdb_port),
         always("STLINK_MCP_SERVER_PORT", &settings.server_port),

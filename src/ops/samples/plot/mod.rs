@@ -1,6 +1,7 @@
 //! Samples and profiles as PNG files, drawn by `plotters`.
 
 mod bars;
+mod current;
 mod panels;
 mod png_file;
 mod scale;

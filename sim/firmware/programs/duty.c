@@ -1,0 +1,13 @@
+/* Works for 10 ms of every 100, and sleeps for the rest. */
+#include "board.h"
+
+int main(void)
+{
+    board_init();
+    put_line("duty cycle");
+    for (uint32_t count = 1;; count++) {
+        sleep_ms(90);
+        put_count("=awake", count);
+        delay_ms(10);
+    }
+}

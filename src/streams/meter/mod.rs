@@ -1,0 +1,8 @@
+//! ST's power meters, which take lines of text on a serial port and answer with a stream of samples.
+
+pub mod decode;
+mod link;
+mod recording;
+
+pub use link::{Acquisition, Flaw, Meter, Plan};
+pub use recording::{Recording, Row};
