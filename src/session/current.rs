@@ -129,7 +129,7 @@ pub async fn debug_state(probe: Option<Probe>, reach: Reach) -> Result<(DebugSta
         Err(failure) if identify::is_shut_out(&failure) => {
             DebugState::unread("the core did not answer, as when it sleeps with its debug clocks off")
         }
-        Err(failure) => DebugState::unread(failure.message),
+        Err(failure) => DebugState::unread(failure.message.trim_end_matches('.')),
     };
     let mut probe = session.wait_for(&serial, None).await?;
     if probe.state().turn.enabled_low_power_debug {

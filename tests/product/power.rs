@@ -141,7 +141,7 @@ fn debug_bits_and_a_halt_are_told_of() {
     session.start_program(&elf, false, json!({"debug_in_sleep": true, "expect": "awake"})).verified();
     let result = measure(&mut session, json!({})).unverified("keep the chip's clocks on in sleep");
     assert_near(&result.has("/debug/sleep_bits", "set")["levels"][0]["ua"], 1200.0, 0.01);
-    session.call("run_until", json!({"elf_path": elf, "location": "delay_ms"})).verified();
+    session.call("run_until", json!({"elf_path": elf, "location": "put_count"})).verified();
     measure(&mut session, json!({})).unverified("the core is halted");
     session.call("release_probe", json!({})).verified();
     assert_near(&measure(&mut session, json!({})).verified()["levels"][0]["ua"], 40.0, 0.01);
@@ -175,11 +175,11 @@ fn it_is_listed_only_with_a_meter_and_needs_no_probe() {
     assert!(is_listed(&mut session));
     measure(&mut session, json!({})).verified().has("/debug/sleep_bits", "clear");
     session.rig.control().strike(session.rig.serial(0), Mishap::Unplug).unwrap();
+    let settings = [("STLINK_MCP_POWER_METER", &*port_of(&session.rig))];
+    let mut session = Session::on(session.rig, &settings);
     measure(&mut session, json!({"probe_serial": null})).verified().says("/debug/note", "no probe");
-
-    let mut session = metered("lpm01a", &[]);
-    session.rig.control().strike(session.rig.serial(0), Mishap::Unplug).unwrap();
-    measure(&mut session, json!({})).verified().has("/debug/sleep_bits", "unknown");
+    let settings = [("STLINK_MCP_POWER_METER", &*format!("{}={}", session.rig.serial(0), settings[0].1))];
+    measure(&mut Session::on(session.rig, &settings), json!({})).verified().has("/debug/sleep_bits", "unknown");
 }
 
 #[test]

@@ -7,7 +7,8 @@ int main(void)
     put_line("duty cycle");
     for (uint32_t count = 1;; count++) {
         sleep_ms(90);
+        const uint32_t woke = milliseconds;
         put_count("=awake", count);
-        delay_ms(10);
+        while (milliseconds - woke < 10) {}
     }
 }
