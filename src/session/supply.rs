@@ -4,7 +4,7 @@ use std::fs::File;
 use std::time::Duration;
 
 use super::ledger::{Change, Event, Seen};
-use super::{Host, Probe, Session, hold};
+use super::{Host, Probe, Session, hold, pause};
 use crate::base::meters::{MeterPort, NamedMeter};
 use crate::base::settings::ConsoleSetting;
 use crate::base::{ErrorKind, Failure, ProbeSerial, locks};
@@ -90,7 +90,12 @@ pub async fn choose(session: &Session, serial: Option<ProbeSerial>) -> Result<(N
         }
         (None, [meter]) => match meter.probe.clone().filter(|probe| attached.contains(probe)) {
             Some(probe) => Ok((meter.clone(), Some(session.probe(Some(probe)).await?))),
-            None => Ok((meter.clone(), None)),
+            None => {
+                // A pause holds for a board whose probe is unplugged, and for any that this meter may supply.
+                let boards = if meter.probe.is_some() { meter.probe.as_slice() } else { &attached };
+                boards.iter().try_for_each(|board| pause::check(session, board))?;
+                Ok((meter.clone(), None))
+            }
         },
         (None, _) => {
             Err(Failure::new(ErrorKind::SeveralProbes, "there are several meters")

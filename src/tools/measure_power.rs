@@ -4,7 +4,7 @@ use super::arguments::{Within, choice};
 use super::prelude::*;
 use super::shared::{BoardArgs, sample_file};
 use crate::ops::samples::{self, Captions, Current, CurrentSummary, FileFormat, SavedSamples};
-use crate::reports::{Hex, Nested};
+use crate::reports::{Aside, Chart, Hex, Nested};
 use crate::session::current::{self, DebugState, SleepBits, SupplyOrder, Switching};
 use crate::session::supply::{self, Supply, SupplyConsent};
 use crate::session::{Recovery, console};
@@ -57,6 +57,7 @@ report! {
         /// How many samples each row of the table stands for, if more than one.
         samples_per_row: Option<u64>,
         saved: SavedSamples,
+        charts: Aside<Vec<Chart>>,
     }
 }
 
@@ -98,7 +99,7 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
     let (verdict, listening) = (verify::current_measured(&taken), probe.as_ref().filter(|_| destination.is_some()));
     let lines = listening.map(|probe| current::console_lines(probe, &taken)).unwrap_or_default();
     let current = Current { recording: taken.recording, lines };
-    report.summary = current.summary(supply.millivolts);
+    (report.summary, report.charts) = (current.summary(supply.millivolts), Aside(Vec::from_iter(current.chart())));
 
     let (debug, mut probe) = current::debug_state(probe, args.board.reach(Recovery::None)).await?;
     report.debug = Nested(DebugReport::of(&debug));

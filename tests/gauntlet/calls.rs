@@ -10,7 +10,7 @@ use crate::programs::{Behaviour, Program, Shelf};
 use crate::truth::Moment;
 
 /// Each tool with its weight, and about how many steps ST's tools take for it.
-pub const TOOLS: [(&str, u32, u32); 27] = [
+pub const TOOLS: [(&str, u32, u32); 28] = [
     ("list_probes", 3, 1),
     ("board_state", 6, 28),
     ("run_firmware", 5, 110),
@@ -25,6 +25,7 @@ pub const TOOLS: [(&str, u32, u32); 27] = [
     ("read_memory", 18, 24),
     ("sample_values", 4, 50),
     ("profile", 2, 300),
+    ("measure_power", 2, 20),
     ("run_until", 4, 100),
     ("read_fault_status", 5, 20),
     ("locate_fault", 2, 25),
@@ -270,6 +271,7 @@ impl<'a> Scene<'a, '_> {
         let is_moving = self.now.core.state == "running" && !self.now.is_faulted();
         match tool {
             "list_probes" | "power_cycle" => (json!({}), None, tool == "list_probes" || is_readable),
+            "measure_power" => (json!({"seconds": 0.05, "rate_hz": rng.choice([1000, 20_000])}), None, is_fit),
             "board_state" => (json!({"allow_reset": rng.bool()}), optional, is_fit),
             "verify_firmware" => {
                 let any = self.shelf.pick(rng, |program| is_for_flash(self.shelf, program));

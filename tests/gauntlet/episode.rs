@@ -90,7 +90,7 @@ impl<'a> Episode<'a> {
         quirks.extend(quirk);
         let (may_hang, has_bystander) = (!is_calm && rng.u8(..4) == 0, rng.u8(..6) == 0);
         let boards = ["f407", model.name];
-        let rig = Rig::start(&boards[usize::from(!has_bystander)..], &[]);
+        let rig = Rig::start_with(&boards[usize::from(!has_bystander)..], &[], &["--power-meter"]);
         let (control, serial) = (rig.control(), rig.serial(has_bystander.into()).to_owned());
         quirks.iter().for_each(|quirk| control.set_quirk(&serial, quirk, true).unwrap());
 

@@ -313,6 +313,31 @@ fn the_table_and_the_plot_have_the_console_s_lines() {
 }
 
 #[test]
+fn the_page_gets_a_bounded_chart_and_its_pause_holds_with_the_probe_unplugged() {
+    let mut session = metered("lpm01a", &[]);
+    assert!(measure(&mut session, json!({"rate_hz": 100_000})).verified()["charts"].is_null());
+    let record = fs::read_to_string(session.rig.dir().join("state/run/activity/0.jsonl")).unwrap();
+    let call: Value = serde_json::from_str(record.lines().last().unwrap()).unwrap();
+    let chart = call["result"]["charts"][0].clone().says("note", "mA on average").has("seconds", 0.1);
+    assert!((400..=1600).contains(&chart["lines"][0].as_array().unwrap().len()), "{chart}");
+
+    session.file(&format!("state/run/paused/{}", session.rig.serial(0)), "");
+    session.rig.control().strike(session.rig.serial(0), Mishap::Unplug).unwrap();
+    measure(&mut Session::on(session.rig, &[]), json!({"probe_serial": null})).failed("paused");
+}
+
+#[test]
+fn a_meter_that_goes_away_leaves_the_figures_unverified() {
+    let mut session = metered("lpm01a", &[]);
+    let id = session.begin("measure_power", json!({"seconds": 60}));
+    session.rig.wait_for_event(|event| event["command"] == "start");
+    let ticks = session.events("console").len() + 3;
+    eventually(|| (session.events("console").len() >= ticks).then_some(())).unwrap();
+    drop(session.rig);
+    assert!(session.client.finish(id).unverified("stopped working")["average_ua"].is_number());
+}
+
+#[test]
 fn a_plan_bounds_the_figures() {
     let rig = Rig::start(&["f407"], &[]);
     let case = |name: &str, bounds: &str| {

@@ -13,12 +13,16 @@ use crate::prelude::*;
 
 #[test]
 fn every_tool_has_a_short_description_annotations_and_a_flat_schema() {
-    let mut session =
-        Session::on(Rig::start(&["f407"], &[]), &[("STLINK_MCP_ALLOW", "erase_flash, power_cycle, write_memory")]);
+    let mut session = Session::on(
+        Rig::start_with(&["f407"], &[], &["--power-meter"]),
+        &[("STLINK_MCP_ALLOW", "erase_flash, power_cycle, write_memory")],
+    );
     let tools = session.client.tools();
     let guide = session.client.greeting["instructions"].as_str().unwrap();
     assert_eq!(tools.len(), stlink_witness::internals::tools::TOOLS.len());
-    assert!(json!(tools).to_string().len() <= 24_000);
+    // A tool for equipment is listed only for those who have it.
+    let usual = tools.iter().filter(|tool| tool["name"] != "measure_power");
+    assert!(json!(Vec::from_iter(usual)).to_string().len() <= 24_000);
     for tool in &tools {
         assert!((20..400).contains(&tool["description"].as_str().unwrap().len()), "{tool}");
         let hint = |name: &str, default: bool| tool["annotations"][name].as_bool().unwrap_or(default);

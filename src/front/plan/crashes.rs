@@ -23,7 +23,9 @@ pub fn is_located(result: &Value) -> bool {
 impl Step {
     /// It leaves no trace of a crash before it.
     pub(super) fn restarts(&self) -> bool {
-        RESTARTS.contains(&self.tool.name) || self.arguments.contains_key("supply") || self.arguments.get("from_reset") == Some(&true.into())
+        RESTARTS.contains(&self.tool.name)
+            || self.arguments.contains_key("supply")
+            || self.arguments.get("from_reset") == Some(&true.into())
     }
 
     /// Whatever runs after it was started in passing.

@@ -34,6 +34,7 @@ pub fn check(case: &Case) -> Check {
         "read_memory" => read(case),
         "sample_values" => sampled(case),
         "profile" => in_use(case),
+        "measure_power" => measured(case),
         "run_until" => stopped(case),
         "read_fault_status" => fault_status(case).and(state(case, "core_state")),
         "locate_fault" => located(case).and(in_use(case)).and(left_as_found(case)),
@@ -57,6 +58,13 @@ pub fn check(case: &Case) -> Check {
         "power_cycle" => require(case.saw("power") && case.after.core.state != "off", "the power was not cycled"),
         tool => Err(format!("the judge does not know {tool}")),
     }
+}
+
+fn measured(case: &Case) -> Check {
+    let truth = case.during.iter().rfind(|event| event.kind == "measured").ok_or("nothing was measured")?;
+    let ratio = case.field("average_ua").as_f64().zip(truth.fields["average_ua"].as_f64()).map(|(said, is)| said / is);
+    require(*case.field("samples") == truth.fields["samples"], "samples are missing")?;
+    require(ratio.is_some_and(|ratio| (0.98..=1.02).contains(&ratio)), "the current was another")
 }
 
 fn listed(case: &Case) -> Check {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 use plotters::style::text_anchor::HPos;
 
@@ -11,6 +12,7 @@ use super::{fitted, picture, text, undrawable};
 use crate::base::Failure;
 use crate::ops::samples::Current;
 use crate::ops::samples::current::figure;
+use crate::reports::Chart;
 use crate::streams::meter::Row;
 
 const CHART_HEIGHT: u32 = 380;
@@ -21,32 +23,32 @@ const LINES_LISTED: usize = 12;
 const SPREAD: RGBColor = RGBColor(160, 195, 230);
 
 /// Logarithmic where sleep and work would not both show otherwise.
-pub(in crate::ops::samples) struct CurrentScale {
+struct CurrentScale {
     is_logarithmic: bool,
-    pub range: Range<f64>,
+    range: Range<f64>,
 }
 
 impl CurrentScale {
     /// Under what any meter can tell from nothing, in microamperes.
     const FLOOR: f64 = 1e-3;
 
-    pub fn of(all: Row) -> Self {
+    fn of(all: Row) -> Self {
         let (least, most) = (all.min.max(Self::FLOOR), all.max.max(Self::FLOOR));
         let is_logarithmic = most > 20.0 * least;
         let range = if is_logarithmic { least.log10().floor()..most.log10().floor() + 1.0 } else { 0.0..1.1 * most };
         Self { is_logarithmic, range }
     }
 
-    pub fn position(&self, microamps: f64) -> f64 {
+    fn position(&self, microamps: f64) -> f64 {
         if self.is_logarithmic { microamps.max(Self::FLOOR).log10() } else { microamps }
     }
 
     /// The most to ask for. More would fall between two decades.
-    pub fn ticks(&self) -> usize {
+    fn ticks(&self) -> usize {
         if self.is_logarithmic { (self.range.end - self.range.start) as usize + 1 } else { 6 }
     }
 
-    pub fn label(&self, position: f64) -> String {
+    fn label(&self, position: f64) -> String {
         with_unit(if self.is_logarithmic { 10f64.powf(position) } else { position })
     }
 }
@@ -72,6 +74,27 @@ impl Current {
             .map_err(|error| undrawable(&*error, "Save to a .csv file, and report this."))
     }
 
+    /// For the person's page. There is none without a sample.
+    pub fn chart(&self) -> Option<Chart> {
+        let (all, seconds) = (Some(self.recording.all).filter(|all| all.count > 0)?, self.recording.seconds());
+        let scale = CurrentScale::of(all);
+        let ticks = RangedCoordf64::from(scale.range.clone()).key_points(scale.ticks());
+        Some(Chart {
+            name: "current".into(),
+            note: format!("{} to {}, {} on average", with_unit(all.min), with_unit(all.max), with_unit(all.average())),
+            seconds,
+            ticks: ticks.into_iter().map(|tick| (tick, scale.label(tick))).collect(),
+            lines: Chart::thinned(seconds, vec![self.spreads(&scale).flatten().collect()]),
+            range: scale.range,
+        })
+    }
+
+    /// The lowest and the highest point of each column.
+    fn spreads(&self, scale: &CurrentScale) -> impl Iterator<Item = [(f64, f64); 2]> {
+        let columns = self.recording.thinned_to(WIDTH as usize);
+        columns.map(|(time, row)| [row.min, row.max].map(|current| (time, figure(scale.position(current)))))
+    }
+
     fn draw_chart(&self, area: &Area<'_>) -> Drawn {
         let (seconds, scale) = (self.recording.seconds(), CurrentScale::of(self.recording.all));
         let Range { start: bottom, end: top } = scale.range;
@@ -92,10 +115,9 @@ impl Current {
             .y_labels(scale.ticks())
             .y_label_formatter(&|&position| scale.label(position))
             .draw()?;
-        let columns: Vec<_> = self.recording.thinned_to(WIDTH as usize).collect();
-        let spread = |&(time, row): &(f64, Row)| [row.min, row.max].map(|current| (time, scale.position(current)));
-        chart.draw_series(columns.iter().map(|column| PathElement::new(spread(column), SPREAD)))?;
-        let averages = columns.iter().map(|(time, row)| (*time, scale.position(row.average())));
+        chart.draw_series(self.spreads(&scale).map(|spread| PathElement::new(spread, SPREAD)))?;
+        let averages =
+            self.recording.thinned_to(WIDTH as usize).map(|(time, row)| (time, scale.position(row.average())));
         chart.draw_series(LineSeries::new(averages, TRACE))?;
 
         let mut free_from = 0;
