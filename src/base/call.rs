@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -13,6 +15,7 @@ use super::{ErrorKind, Failure, locked};
 /// Clients give up after 60 s, and cleaning up takes a little.
 const CALL_BUDGET: Duration = Duration::from_secs(45);
 const CLEANUP_BUDGET: Duration = Duration::from_secs(3);
+const PIECES_QUEUED: usize = 8;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 
 /// How far a long call has got. `done` only ever grows, and stays below 1.
@@ -20,6 +23,15 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 pub struct Progress {
     pub done: f64,
     pub doing: Cow<'static, str>,
+}
+
+/// What a call passes on while it runs, for a terminal.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Printed {
+    /// By the program on the target.
+    Output(String),
+    /// By us.
+    Note(String),
 }
 
 type ProgressSink = Box<dyn Fn(Progress) + Send + Sync>;
@@ -53,6 +65,7 @@ pub struct Call {
     cancel: CancellationToken,
     deadline: Mutex<Instant>,
     progress: Option<ProgressSink>,
+    printer: Option<mpsc::Sender<Printed>>,
     done: Mutex<f64>,
 }
 
@@ -68,6 +81,7 @@ impl Call {
             cancel,
             deadline: Mutex::new(Instant::now() + CALL_BUDGET),
             progress: None,
+            printer: None,
             done: Mutex::default(),
         }
     }
@@ -81,6 +95,21 @@ impl Call {
     pub fn reporting_to(mut self, sink: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         self.progress = Some(Box::new(sink));
         self
+    }
+
+    /// The call waits while the receiver is behind, so nothing piles up.
+    pub fn printing(self) -> (Self, mpsc::Receiver<Printed>) {
+        let (printer, printed) = mpsc::channel(PIECES_QUEUED);
+        (Self { printer: Some(printer), ..self }, printed)
+    }
+
+    pub async fn print(&self, printed: Printed) {
+        let Some(printer) = &self.printer else { return };
+        tokio::select! {
+            biased;
+            _ = printer.send(printed) => {}
+            () = self.cancelled() => {}
+        }
     }
 
     #[must_use]
@@ -135,6 +164,11 @@ impl Call {
     /// Adds time that the caller asked to be spent.
     pub fn allow(&self, more: Duration) {
         *locked(&self.deadline) += more;
+    }
+
+    /// Gives the usual time afresh, for work that keeps a limit of its own.
+    pub fn renew(&self) {
+        self.allow(CALL_BUDGET.saturating_sub(self.time_left()));
     }
 
     pub fn time_left(&self) -> Duration {

@@ -105,6 +105,10 @@ pub enum ErrorKind {
     Halted,
     ResetLoop,
     WasReset,
+    // Its tests.
+    TestsFailed,
+    NoTests,
+    ExitCode,
 }
 
 /// A field that a failure adds to its result.

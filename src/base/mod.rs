@@ -16,7 +16,7 @@ mod span;
 mod text_pattern;
 pub mod toml_file;
 
-pub use call::{Call, Progress, Topic};
+pub use call::{Call, Printed, Progress, Topic};
 pub use failure::{Detail, ErrorKind, Failure};
 pub use mask::Mask;
 pub use names::{DeviceId, EngineKind, Interface, ProbeSerial, nearest};

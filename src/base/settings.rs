@@ -16,7 +16,7 @@ pub const DEFAULT_SERVER_PORT: u16 = 7184;
 pub const BUNDLE_VARIABLE: &str = "CUBE_BUNDLE_PATH";
 
 /// Tools that stay off until whoever configures the server lists them in `STLINK_MCP_ALLOW`.
-const GATED_TOOLS: [&str; 3] = ["erase_flash", "power_cycle", "write_memory"];
+const GATED_TOOLS: [&str; 4] = ["erase_flash", "power_cycle", "twister", "write_memory"];
 
 /// Environment variables by name.
 pub type Environment = BTreeMap<String, String>;
@@ -76,6 +76,9 @@ pub struct Settings {
     pub record_folder: Option<PathBuf>,
     /// The `PATH` that ST's programs are given and stlink-server is looked for in.
     pub search_path: String,
+    /// What these settings were read from, for a program that starts us again.
+    pub variables: Environment,
+    pub zephyr_base: Option<PathBuf>,
 }
 
 impl Settings {
@@ -113,6 +116,8 @@ impl Settings {
             backup_limit: vars.number("STLINK_MCP_BACKUP_MIB", 0..=1_000_000)?.unwrap_or(32) << 20,
             run_folder,
             record_folder: vars.path("STLINK_MCP_RECORD")?,
+            variables: ours_among(environment),
+            zephyr_base: vars.path("ZEPHYR_BASE")?,
             search_path: environment.get("PATH").cloned().unwrap_or_default(),
         })
     }

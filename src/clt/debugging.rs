@@ -61,6 +61,8 @@ impl Debugging {
 
 fn name_of(register: Register) -> &'static str {
     match register {
+        Register::R0 => "r0",
+        Register::R1 => "r1",
         Register::Sp => "sp",
         Register::Lr => "lr",
         Register::Pc => "pc",

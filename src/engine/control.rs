@@ -30,6 +30,8 @@ impl Point {
 /// The registers that are read or set one at a time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Register {
+    R0,
+    R1,
     Sp,
     Lr,
     Pc,

@@ -2,6 +2,7 @@
 
 pub mod cli;
 mod daemon;
+mod junit;
 mod mcp;
 mod page;
 mod plan;

@@ -20,6 +20,8 @@ pub fn all() -> impl Iterator<Item = u8> {
 
 pub fn selector(register: Register) -> u8 {
     match register {
+        Register::R0 => 0,
+        Register::R1 => 1,
         Register::Sp => 13,
         Register::Lr => 14,
         Register::Pc => 15,

@@ -58,8 +58,9 @@ pub fn finding(look: &Look, FaultReport { place, .. }: &FaultReport) -> String {
 pub fn semihosting(program: &Program, pc: u32) -> Option<String> {
     (program.image.bytes.get(Span::new(pc, 2))? == SEMIHOSTING_CALL).then(|| {
         format!(
-            "The instruction at {} is `bkpt 0xAB`, a semihosting call, which nothing here answers. It halts the core \
-             under a debugger and faults without one. Build without semihosting (rdimon), and print to a UART or RTT.",
+            "The instruction at {} is `bkpt 0xAB`, a semihosting call, which halts the core under a debugger and \
+             faults without one. `stlink-witness run` and run_tests answer it. For a program that is to run alone, build \
+             without semihosting (rdimon), and print to a UART or RTT.",
             hex(pc)
         )
     })

@@ -8,6 +8,7 @@ pub mod flash;
 pub mod health;
 pub mod inspect;
 pub mod rtt;
+pub mod run;
 pub mod samples;
 pub mod start;
 pub mod stops;

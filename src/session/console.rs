@@ -243,3 +243,36 @@ fn by_udev_name(serial: &ProbeSerial) -> Option<String> {
     let link = links.into_iter().find(|link| files::name_of(link).to_uppercase().contains(&mark))?;
     Some(link.to_string_lossy().into_owned())
 }
+
+
+/// All that the console receives from some moment on.
+pub struct Tap {
+    stream: Arc<Stream>,
+    cursor: u64,
+}
+
+impl Tap {
+    /// The core is halted before its first instruction, so what is on its way is an earlier program's.
+    pub async fn begin(probe: &Probe) -> Self {
+        let console = &probe.state().console;
+        console.marking("reset").await;
+        Self { stream: console.stream.clone(), cursor: console.stream.end() }
+    }
+
+    /// Waits until what a halted core has sent has arrived.
+    pub async fn settle(probe: &Probe) {
+        probe.state().console.drained().await;
+    }
+
+    /// What has come since the last time, and how many bytes before it were lost.
+    pub fn take(&mut self) -> (Vec<u8>, u64) {
+        let end = self.stream.end();
+        self.stream.slice(std::mem::replace(&mut self.cursor, end), end)
+    }
+
+    /// Why the port could not be opened, or has stopped.
+    pub fn trouble(probe: &Probe) -> Option<Failure> {
+        let console = &probe.state().console;
+        console.trouble.clone().or_else(|| console.line.as_ref()?.trouble())
+    }
+}

@@ -100,6 +100,18 @@ pub(super) async fn connect(board: &mut Board, look: &Look) -> Result<(), Failur
     Ok(())
 }
 
+/// Opens the channel for a call that drives the core itself and has it halted, or with no `look` closes it. Its halts are
+/// no mishaps. Without the channel, batches go the usual way.
+pub(super) async fn beside_driver(board: &mut Board, look: Option<Look>) -> Result<(), Failure> {
+    let (call, state) = (board.call(), board.probe.state_mut());
+    let (Some(hold), Some(engine)) = (&mut state.hold, &mut state.engine) else { return Ok(()) };
+    if hold.is_gdb_server && hold.live.is_some() != look.is_some() {
+        let has_changed = engine.read_through_control(&call, look.is_some()).await.is_ok();
+        hold.live = look.filter(|_| has_changed).map(|look| Live { look, mishap: None, has_seen_it_run: false });
+    }
+    call.check_cancelled()
+}
+
 pub(super) fn is_open(probe: &Probe) -> bool {
     live(probe).is_some()
 }

@@ -22,6 +22,10 @@ pub trait Readable: Send + Sync {
     /// Reads, and looks at the core. It halts nothing.
     async fn read(&mut self, reads: Vec<ClearedRead>, image: ImageReads) -> Result<Readout, Failure>;
 
+    async fn look(&mut self) -> Result<Look, Failure> {
+        Ok(self.read(Vec::new(), ImageReads::default()).await?.look)
+    }
+
     /// The core's registers and `reads`, from one halt. `earlier` is the latest look. A core that ran is resumed.
     /// `optional` is read in the same halt, into the readout's `image`, and may fail.
     async fn snapshot(
@@ -58,6 +62,10 @@ impl Readable for Board {
         readout::read(self, reads, image).await
     }
 
+    async fn look(&mut self) -> Result<Look, Failure> {
+        super::look::take(self).await
+    }
+
     async fn snapshot(
         &mut self,
         earlier: &Look,
@@ -88,6 +96,10 @@ impl Readable for Box<dyn Readable> {
 
     async fn read(&mut self, reads: Vec<ClearedRead>, image: ImageReads) -> Result<Readout, Failure> {
         (**self).read(reads, image).await
+    }
+
+    async fn look(&mut self) -> Result<Look, Failure> {
+        (**self).look().await
     }
 
     async fn snapshot(

@@ -67,7 +67,10 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
     placed.settle(&mut board).await?;
     report_boot_path(&placed, report);
     if args.start {
-        check_can_start(&placed)?;
+        placed.check_can_start().map_err(|problem| {
+            invalid("start", format!("cannot be verified: {problem}; nothing was erased"))
+                .next("Leave out `start` to write it all the same.")
+        })?;
     }
     if args.watch.debug_in_sleep {
         start::allow_debug_in_sleep(&mut board, &mut report.boot.start).await?;
@@ -101,17 +104,4 @@ fn report_boot_path(placed: &Placed, report: &mut Report) {
         report.boot_note =
             Some(format!("A reset starts what is at {}, so this image runs only if that starts it.", hex(boot)));
     }
-}
-
-fn check_can_start(placed: &Placed) -> Result<(), Failure> {
-    let part = &placed.region.part;
-    let problem = if part.boot_pins.is_some() {
-        "this part is written in development boot, and boots from flash only once BOOT1 is moved"
-    } else if placed.image.vector_table(|address| part.fold(address)).is_none() {
-        "this file has no vector table that points into it, so it is no program for this address"
-    } else {
-        return Ok(());
-    };
-    Err(invalid("start", format!("cannot be verified: {problem}; nothing was erased"))
-        .next("Leave out `start` to write it all the same."))
 }

@@ -23,8 +23,11 @@ mod read_fault_status;
 mod read_memory;
 mod read_option_bytes;
 mod release_probe;
+mod reset_quietly;
 mod reset_target;
 mod run_firmware;
+mod run_program;
+mod run_tests;
 mod run_until;
 mod sample_values;
 mod save_dump;
@@ -61,6 +64,7 @@ pub const TOOLS: &[&Tool] = &[
     &board_state::TOOL,
     &run_firmware::TOOL,
     &flash_firmware::TOOL,
+    &run_tests::TOOL,
     &verify_firmware::TOOL,
     &reset_target::TOOL,
     &diagnose::TOOL,
@@ -86,3 +90,6 @@ pub const TOOLS: &[&Tool] = &[
     &erase_flash::TOOL,
     &power_cycle::TOOL,
 ];
+
+/// What `run` and Twister's flash command do at a board. As tools, they can go through the daemon. No client is offered them.
+const FOR_COMMANDS: &[&Tool] = &[&run_program::TOOL, &reset_quietly::TOOL];

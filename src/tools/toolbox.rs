@@ -9,7 +9,7 @@ use tokio_util::task::TaskTracker;
 use super::activity::Activity;
 use super::arguments::confine;
 use super::tool::Ending;
-use super::{Outcome, TOOLS, Tool};
+use super::{FOR_COMMANDS, Outcome, TOOLS, Tool};
 use crate::base::{Call, ErrorKind, Failure, ProbeSerial, nearest};
 use crate::ops::flash;
 use crate::reports::{Common, Nested};
@@ -52,6 +52,11 @@ impl Toolbox {
     /// Also finds a tool that is not offered, so that calling it can say why.
     pub fn find(&self, name: &str) -> Result<&'static Tool, String> {
         self.tools.iter().copied().find(|tool| tool.name == name).ok_or_else(|| no_such_tool(name, self.offered()))
+    }
+
+    /// Also finds those that only this program's own commands call.
+    pub fn find_for_command(&self, name: &str) -> Result<&'static Tool, String> {
+        FOR_COMMANDS.iter().copied().find(|tool| tool.name == name).map_or_else(|| self.find(name), Ok)
     }
 
     /// A context for one call, which ends early when the server does.

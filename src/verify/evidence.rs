@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::base::{DeviceId, ProbeSerial, hex};
 use crate::cortexm::{CoreState, Cpu, HaltReason};
 use crate::program::health::Activity;
+use crate::program::testing::Counts;
 use crate::session::ledger::Window;
 
 /// Holding one proves that a check in this module passed.
@@ -95,6 +96,11 @@ pub(super) enum Fact {
     SampledAddresses(usize),
     TaskListsAgree(usize),
     BreakpointsKept(usize),
+    // Tests.
+    TestsPassed { framework: &'static str, counts: Counts },
+    OneStart,
+    TestsListed(usize),
+    TwisterPassed { counts: Counts, suites: u64 },
     // Faults and halts.
     FaultStatusRead,
     FaultFrame { exc_return: u32, address: u32 },
@@ -232,6 +238,16 @@ impl fmt::Display for Fact {
             Self::BreakpointsKept(count) => write!(out, "this probe's stored list has {count} breakpoint(s)"),
             Self::TaskListsAgree(tasks) => {
                 write!(out, "every link of the kernel's lists agrees, and it has {tasks} task(s)")
+            }
+
+            Self::TestsPassed { framework, counts } => write!(out, "its {framework} tests ran to their end: {counts}"),
+            Self::TestsListed(count) => write!(out, "the program lists {count} test(s); none was run"),
+            Self::OneStart => write!(out, "no other start was seen, and the core ended inside the image"),
+            Self::TwisterPassed { counts, suites } => {
+                write!(
+                    out,
+                    "Twister reports {counts}, and we read back and started the image of each of {suites} suite(s)"
+                )
             }
 
             Self::FaultStatusRead => write!(out, "the core's state and fault status were read in one connection"),

@@ -21,6 +21,7 @@ mod store;
 mod swo;
 mod target;
 mod tasks;
+mod test_run;
 #[cfg(test)]
 mod tests;
 
@@ -48,6 +49,7 @@ pub use target::{
     was_reset,
 };
 pub use tasks::tasks_agree;
+pub use test_run::{Finish, RunSigns, program_ran, twister_passed};
 
 use crate::base::{Detail, Failure};
 use crate::session::ledger::Window;

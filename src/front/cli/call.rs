@@ -8,9 +8,11 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Map, Value};
 
 use super::{readable, terminal};
+use crate::base::Call;
 use crate::front::daemon::Backend;
 use crate::tools::{Status, Tool};
 
+pub const CALLER: &str = "the command line";
 const BAR_STEPS: f64 = 100.0;
 
 #[derive(clap::Args)]
@@ -31,14 +33,7 @@ pub async fn run(backend: &Backend, options: &Options, json: bool) -> Result<Exi
     let tool = backend.toolbox().find(options.tool.as_deref().unwrap_or_default())?;
     let arguments = parse(tool, &options.arguments)?;
 
-    // It is drawn only on a terminal, and only once a tool reports progress.
-    let bar = ProgressBar::new(BAR_STEPS as u64).with_finish(ProgressFinish::AndClear);
-    bar.set_style(ProgressStyle::with_template("{bar:30} {elapsed:>4} {msg}").map_err(|error| error.to_string())?);
-    let shown = bar.clone();
-    let call = backend.toolbox().new_call("the command line").reporting_to(move |progress| {
-        shown.set_position((BAR_STEPS * progress.done) as u64);
-        shown.set_message(progress.doing);
-    });
+    let (bar, call) = with_bar(backend.toolbox().new_call(CALLER))?;
     let outcome = backend.call(tool, arguments, Arc::new(call)).await;
     bar.finish_and_clear();
     backend.close().await;
@@ -53,11 +48,27 @@ pub async fn run(backend: &Backend, options: &Options, json: bool) -> Result<Exi
     } else {
         readable::print(&result);
     }
-    Ok(ExitCode::from(match status {
+    Ok(exit_code(status))
+}
+
+pub fn exit_code(status: Status) -> ExitCode {
+    ExitCode::from(match status {
         Status::Verified => 0,
         Status::Failed => 1,
         Status::Unverified => 3,
-    }))
+    })
+}
+
+/// The bar is drawn only on a terminal, and only once a tool reports progress.
+pub fn with_bar(call: Call) -> Result<(ProgressBar, Call), String> {
+    let bar = ProgressBar::new(BAR_STEPS as u64).with_finish(ProgressFinish::AndClear);
+    bar.set_style(ProgressStyle::with_template("{bar:30} {elapsed:>4} {msg}").map_err(|error| error.to_string())?);
+    let shown = bar.clone();
+    let call = call.reporting_to(move |progress| {
+        shown.set_position((BAR_STEPS * progress.done) as u64);
+        shown.set_message(progress.doing);
+    });
+    Ok((bar, call))
 }
 
 fn parse(tool: &Tool, words: &[String]) -> Result<Map<String, Value>, String> {

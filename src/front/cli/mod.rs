@@ -8,6 +8,8 @@ mod demo;
 mod monitor;
 mod paths;
 mod readable;
+mod row;
+mod run;
 mod selftest;
 mod serve;
 mod setup;
@@ -17,6 +19,7 @@ mod terminal;
 mod test;
 mod tool_help;
 mod watch;
+mod twister;
 
 use std::process::ExitCode;
 
@@ -47,6 +50,8 @@ struct Cli {
     /// Use a virtual STM32F407 in place of real boards
     #[arg(long, global = true)]
     simulate: bool,
+    #[command(flatten)]
+    twister: twister::Flags,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -55,6 +60,8 @@ struct Cli {
 enum Command {
     /// Run one tool and print its result. Exits 0 for verified, 1 for failed, 3 for unverified
     Call(call::Options),
+    /// Flash or load a program, run it, and show its output. Ends at its test summary, exit or crash
+    Run(run::Options),
     /// Run the cases of a plan and write JUnit XML. Exits 0 only if every case held
     Test(test::Options),
     /// Check that ST's tools behave on your board as this program assumes. Never writes flash
@@ -63,6 +70,10 @@ enum Command {
     Monitor(monitor::Options),
     /// Print a link to a page that shows what an agent does to each board, and can pause it
     Watch(watch::Options),
+    /// Flash and start a Zephyr build folder, as Twister's --flash-command
+    Flash(twister::Flags),
+    /// Pass on the board's text and nothing else, as Twister's --device-serial-pty
+    TwisterConsole(monitor::Options),
     /// Serve MCP. With --http, as a daemon that other clients and commands go through
     Serve(serve::Options),
     /// End the daemon, which lets go of every probe
@@ -87,6 +98,13 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let misuse = match &cli.command {
         Some(_) if cli.check => Some("--check takes no subcommand"),
+        Some(Command::Flash(_)) => None,
+        Some(_) if cli.twister.build_dir.is_some() || cli.twister.board_id.is_some() => {
+            Some("--build-dir and --board-id go only with `flash`")
+        }
+        None if cli.twister.board_id.is_some() && cli.twister.build_dir.is_none() => {
+            Some("--board-id needs --build-dir")
+        }
         None if cli.json && !cli.check => Some("--json goes with a command, or with --check"),
         _ => None,
     };
@@ -143,6 +161,10 @@ fn run(cli: Cli) -> Result<ExitCode, String> {
         signals::close_on_signal(toolbox.host());
         match cli.command {
             Some(Command::Call(options)) => call::run(&Backend::new(toolbox), &options, cli.json).await,
+            Some(Command::Run(options)) => run::run(&Backend::new(toolbox), &options, cli.json, cli.simulate).await,
+            Some(Command::Flash(flags)) => twister::flash(&Backend::new(toolbox), flags.or(cli.twister)).await,
+            None if cli.twister.build_dir.is_some() => twister::flash(&Backend::new(toolbox), cli.twister).await,
+            Some(Command::TwisterConsole(options)) => twister::console(&Backend::new(toolbox), options).await,
             Some(Command::Monitor(options)) => monitor::run(&Backend::new(toolbox), options).await,
             Some(Command::Watch(options)) => watch::run(toolbox, options, &environment, cli.json).await,
             Some(Command::Serve(options)) => serve::run(toolbox, options, &environment, cli.json).await,

@@ -8,9 +8,9 @@ use std::time::Duration;
 use serde_json::{Map, Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
+use super::row::Row;
 use super::terminal::complain;
 use crate::base::Call;
-use crate::base::is_unprintable;
 use crate::front::daemon::Backend;
 use crate::tools::Tool;
 
@@ -28,7 +28,7 @@ const TROUBLE_PAUSE: Duration = Duration::from_millis(500);
 pub struct Options {
     /// The probe's serial number, if several are attached
     #[arg(long, value_name = "SERIAL")]
-    probe: Option<String>,
+    pub probe: Option<String>,
     /// Any serial port, in place of a probe's
     #[arg(long, value_name = "PATH", conflicts_with_all = ["probe", "rtt"])]
     port: Option<String>,
@@ -52,7 +52,7 @@ pub struct Options {
     line_ending: String,
 }
 
-struct Monitor<'a> {
+pub struct Monitor<'a> {
     backend: &'a Backend,
     options: Options,
     reader: &'static Tool,
@@ -60,8 +60,7 @@ struct Monitor<'a> {
 }
 
 pub async fn run(backend: &Backend, options: Options) -> Result<ExitCode, String> {
-    let reader = backend.toolbox().find(if options.rtt { "capture_rtt" } else { "capture_console" })?;
-    let mut monitor = Monitor { backend, options, reader, sender: backend.toolbox().find("send_console")? };
+    let mut monitor = Monitor::new(backend, options)?;
     let ending = backend.toolbox().host().closing.run_until_cancelled(monitor.attend()).await;
     backend.close().await;
     Ok(match ending {
@@ -73,9 +72,19 @@ pub async fn run(backend: &Backend, options: Options) -> Result<ExitCode, String
     })
 }
 
-impl Monitor<'_> {
+impl<'a> Monitor<'a> {
+    pub fn new(backend: &'a Backend, options: Options) -> Result<Self, String> {
+        let reader = backend.toolbox().find(if options.rtt { "capture_rtt" } else { "capture_console" })?;
+        Ok(Self { backend, options, reader, sender: backend.toolbox().find("send_console")? })
+    }
+
+    /// One read, from `cursor` or else from the program's last start.
+    pub async fn read(&self, cursor: Option<u64>) -> Value {
+        self.backend.poll(self.reader, self.reading(cursor), self.new_call()).await.into_json()
+    }
+
     async fn attend(&mut self) -> Result<(), String> {
-        let first = self.backend.call(self.reader, self.reading(0), self.new_call()).await.into_json();
+        let first = self.backend.call(self.reader, self.reading(Some(0)), self.new_call()).await.into_json();
         if first["status"] == "failed" {
             return Err(reason(&first));
         }
@@ -105,7 +114,7 @@ impl Monitor<'_> {
             } else if screen.about(&result, "more_bytes").is_null() {
                 tokio::time::sleep(READ_PAUSE).await;
             }
-            result = self.backend.poll(self.reader, self.reading(screen.cursor), self.new_call()).await.into_json();
+            result = self.read(Some(screen.cursor)).await;
             if result["error_kind"] == "no_daemon" {
                 return Err(reason(&result));
             }
@@ -113,7 +122,7 @@ impl Monitor<'_> {
         Ok(())
     }
 
-    async fn send_what_is_typed(&self) {
+    pub async fn send_what_is_typed(&self) {
         let mut lines = BufReader::new(tokio::io::stdin()).split(b'\n');
         while let Ok(Some(line)) = lines.next_segment().await {
             let text = String::from_utf8_lossy(line.strip_suffix(b"\r").unwrap_or(&line));
@@ -132,7 +141,7 @@ impl Monitor<'_> {
     }
 
     /// Returns as soon as there is any text.
-    fn reading(&self, cursor: u64) -> Map<String, Value> {
+    fn reading(&self, cursor: Option<u64>) -> Map<String, Value> {
         self.arguments(json!({"cursor": cursor, "expect": "(?s).", "seconds": READ_SECONDS, "max_bytes": 65536}))
     }
 
@@ -206,36 +215,7 @@ impl Screen {
     }
 }
 
-/// The line being printed. Nothing may go back over it, or a device could hide what it has said.
-#[derive(Default)]
-struct Row {
-    has_text: bool,
-    /// A carriage return has come, and what it means depends on what follows.
-    is_returning: bool,
-}
-
-impl Row {
-    fn harmless(&mut self, text: &str) -> String {
-        let mut shown = String::new();
-        for c in text.chars() {
-            let was_returning = std::mem::replace(&mut self.is_returning, c == '\r');
-            match c {
-                '\r' => continue,
-                '\n' if was_returning => shown.push('\r'),
-                _ if was_returning && self.has_text => shown.push('\n'),
-                _ => {}
-            }
-            self.has_text = c != '\n';
-            match is_unprintable(c) && !matches!(c, '\n' | '\t') {
-                true => shown.extend(c.escape_unicode()),
-                false => shown.push(c),
-            }
-        }
-        shown
-    }
-}
-
-fn reason(result: &Value) -> String {
+pub fn reason(result: &Value) -> String {
     let parts = ["error", "unverified_because", "next_step"].into_iter().filter_map(|field| result[field].as_str());
     parts.map(|part| part.trim_end_matches('.')).collect::<Vec<_>>().join(". ")
 }

@@ -23,6 +23,18 @@ pub fn print_json(value: &Value) {
 
 /// One line. The styles are dropped in a pipe, on a dumb terminal and under `NO_COLOR`.
 pub fn say_styled(parts: &[(Style, &str)]) {
-    let line: String = parts.iter().map(|(style, text)| format!("{style}{}{style:#}", printable(text))).collect();
-    let _ = writeln!(anstream::stdout(), "{line}");
+    let _ = writeln!(anstream::stdout(), "{}", styled(parts));
+}
+
+/// One line on standard error, with no name before it.
+pub fn remark(line: &str) {
+    remark_styled(&[(Style::new(), line)]);
+}
+
+pub fn remark_styled(parts: &[(Style, &str)]) {
+    let _ = writeln!(anstream::stderr(), "{}", styled(parts));
+}
+
+fn styled(parts: &[(Style, &str)]) -> String {
+    parts.iter().map(|(style, text)| format!("{style}{}{style:#}", printable(text))).collect()
 }

@@ -75,6 +75,7 @@ impl Link {
             match serde_json::from_str(&line)? {
                 Message::Alive => {}
                 Message::Progress { done, doing } => call.report(Progress { done, doing: doing.into() }),
+                Message::Printed(printed) => call.print(printed).await,
                 Message::Result { fields, png_base64 } => {
                     let picture = png_base64.and_then(|text| BASE64_STANDARD.decode(text).ok());
                     return Outcome::relayed(fields, picture).ok_or_else(|| io::Error::other("it gave no status"));

@@ -33,5 +33,6 @@ pub struct Order {
 pub enum Message {
     Alive,
     Progress { done: f64, doing: String },
+    Printed(crate::base::Printed),
     Result { fields: Map<String, Value>, png_base64: Option<String> },
 }

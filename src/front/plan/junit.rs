@@ -4,11 +4,11 @@ use std::io;
 use std::time::Duration;
 
 use quick_xml::Writer;
-use quick_xml::events::{BytesDecl, BytesText, Event};
 use serde_json::Value;
 
 use super::{Ending, Record};
-use crate::base::{pattern, printable};
+use crate::base::printable;
+use crate::front::junit::{self, element, inert, text};
 use crate::tools::Typed;
 
 type Xml = Writer<Vec<u8>>;
@@ -16,8 +16,7 @@ type Xml = Writer<Vec<u8>>;
 /// A report is passed on, so it has only the length of what was `typed`.
 pub fn report_xml(plan: &str, records: &[Record], typed: &Typed) -> io::Result<Vec<u8>> {
     let records = &records.iter().map(|record| without(typed, record.clone())).collect::<Vec<_>>();
-    let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);
-    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    let mut xml = junit::document(Vec::new())?;
     element(&mut xml, "testsuites", &totals(plan, records), |xml| {
         records.chunk_by(|a, b| a.board == b.board).try_for_each(|records| suite(xml, plan, records))
     })?;
@@ -66,12 +65,7 @@ fn suite(xml: &mut Xml, plan: &str, records: &[Record]) -> io::Result<()> {
     let name = format!("{plan}.{}", first.board);
     element(xml, "testsuite", &totals(&name, records), |xml| {
         if records.iter().any(Record::is_simulated) {
-            element(xml, "properties", &[], |xml| {
-                xml.create_element("property")
-                    .with_attributes([("name", "simulated"), ("value", "true")])
-                    .write_empty()?;
-                Ok(())
-            })?;
+            junit::mark_simulated(xml)?;
         }
         records.iter().try_for_each(|record| case(xml, &name, record))
     })
@@ -117,30 +111,4 @@ fn totals(name: &str, records: &[Record]) -> [(&'static str, String); 5] {
 
 fn seconds(time: Duration) -> String {
     format!("{:.3}", time.as_secs_f64())
-}
-
-fn element(
-    xml: &mut Xml,
-    name: &str,
-    attributes: &[(&str, String)],
-    inside: impl FnOnce(&mut Xml) -> io::Result<()>,
-) -> io::Result<()> {
-    let mut element = xml.create_element(name);
-    for (key, value) in attributes {
-        element = element.with_attribute((*key, printable(&inert(value)).as_str()));
-    }
-    element.write_inner_content(inside).map(drop)
-}
-
-/// A CI server obeys `[[ATTACHMENT|path]]` and its like anywhere in a report, and publishes that file.
-fn inert(text: &str) -> String {
-    pattern!(r"\[\[(\s*\w+\s*\|)").replace_all(text, r"[\u005b$1").into_owned()
-}
-
-/// XML has no way to write most control characters, not even as references.
-fn text(xml: &mut Xml, name: &str, message: Option<&str>, text: &str) -> io::Result<()> {
-    let (message, lines) =
-        (message.map(|message| printable(&inert(message))), text.lines().map(printable).collect::<Vec<_>>());
-    let element = xml.create_element(name).with_attributes(message.as_deref().map(|message| ("message", message)));
-    element.write_text_content(BytesText::new(&lines.join("\n"))).map(drop)
 }

@@ -158,6 +158,18 @@ fn report_runs(image: &Image, region: &Region, report: &mut Placement) {
 }
 
 impl Placed {
+    /// The error says why a reset would not start it.
+    pub fn check_can_start(&self) -> Result<(), &'static str> {
+        let part = &self.region.part;
+        if part.boot_pins.is_some() {
+            Err("this part is written in development boot, and boots from flash only once BOOT1 is moved")
+        } else if self.image.vector_table(|address| part.fold(address)).is_none() {
+            Err("this file has no vector table that points into it, so it is no program for this address")
+        } else {
+            Ok(())
+        }
+    }
+
     /// Checks the image again once option bits have told where the banks are, if that was open.
     pub async fn settle(&mut self, target: &mut Board) -> Result<(), Failure> {
         self.region.settle(target, &self.image.bytes.spans().collect::<Vec<_>>()).await?;

@@ -8,7 +8,8 @@ use crate::cortexm::{CPUID, CoreState, Cpu, NVIC_IPR0, SHPR3};
 use crate::effects::{self, ClearedRead};
 use crate::program::dump::{CoreRecord, Device, Dump, ImageRecord, Record, image_hash};
 use crate::program::image::{Run, Sparse, ram_in_use};
-use crate::session::{AfterHalt, Look, Readable, Readout, Snapshot, console, watchdogs};
+use crate::session::debugger::Debugger;
+use crate::session::{AfterHalt, Board, Look, Readable, Readout, Snapshot, console, watchdogs};
 use crate::verify::{self, Verdict};
 
 /// At about 8 ms a KB, this keeps a halt under 20 s.
@@ -39,8 +40,18 @@ pub async fn capture(inspector: &mut Inspector, elf_name: String) -> Result<Capt
     captured
 }
 
+/// The same for a core that this call has halted. `identity` is the claim that the target holds the program.
+pub async fn capture_held(
+    inspector: &mut Inspector<Debugger>,
+    identity: Verdict,
+    elf_name: String,
+) -> Result<Captured, Failure> {
+    let first = inspector.read(&[]).await?;
+    take(inspector, &first, Some(identity), elf_name).await
+}
+
 async fn take(
-    inspector: &mut Inspector,
+    inspector: &mut Inspector<impl Readable>,
     first: &Readout,
     identity: Option<Verdict>,
     elf_name: String,
@@ -68,7 +79,7 @@ async fn take(
     wanted.extend(stray_stack_pointers(&snapshot, &ram).into_iter().map(Span::word));
 
     let identity = identity.map(|identity| inspector.at_halt(identity, &snapshot));
-    let (in_halt, late) = by_batch(&ram, inspector.target.abilities().batch_bytes);
+    let (in_halt, late) = by_batch(&ram, board_of(inspector)?.abilities().batch_bytes);
     let mut verdict = verify::one_halt(&snapshot).and(inspector.believes(&snapshot.readout, &in_halt));
     let mut runs = snapshot.readout.runs().to_vec();
     runs.extend(snapshot.readout.image.iter().flat_map(|optional| optional.bytes.runs()).cloned());
@@ -99,52 +110,61 @@ async fn take(
     Ok(Captured { dump, ram, left_out: wanted, verdict: identity.into_iter().fold(verdict, Verdict::and) })
 }
 
+fn board_of(inspector: &mut Inspector<impl Readable>) -> Result<&mut Board, Failure> {
+    inspector.target.board().ok_or_else(|| Failure::new(ErrorKind::Internal, "a dump is taken of a board"))
+}
+
 fn dump_of(
-    inspector: &mut Inspector,
+    inspector: &mut Inspector<impl Readable>,
     snapshot: &Snapshot,
     mut runs: Vec<Run>,
     image: Option<ImageRecord>,
     torn: Option<String>,
 ) -> Result<Dump, Failure> {
+    let board = board_of(inspector)?;
     let (Look { dhcsr, dfsr, demcr, pc_samples, reset_flags, .. }, identity) =
-        (snapshot.readout.look.clone(), inspector.target.identity.clone());
+        (snapshot.readout.look.clone(), board.identity.clone());
     let flags = identity.part.reset_flags().zip(reset_flags);
     runs.extend(flags.map(|(flags, word)| Run { address: flags.register, bytes: word.to_le_bytes().into() }));
     let record = Record {
         saved_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         saved_by: format!("{} {}", env!("CARGO_PKG_NAME"), crate::base::VERSION),
-        simulated: inspector.target.probe.session.host.is_simulated(),
+        simulated: board.probe.session.host.is_simulated(),
         device: Device {
             id: identity.part.id.0,
             name: identity.connection.device_name.clone(),
             board: identity.connection.board.clone(),
-            probe_serial: inspector.target.serial().to_string(),
+            probe_serial: board.serial().to_string(),
         },
         core: CoreRecord { dhcsr: dhcsr.0, dfsr, demcr, pc_samples, reset_flags },
         torn,
         image,
-        console: console::recent_text(&inspector.target.probe),
+        console: console::recent_text(&board.probe),
     };
     let memory = Sparse::from_runs(runs).map_err(|_| Failure::new(ErrorKind::Internal, "a dump's ranges overlap"))?;
     Ok(Dump { cpu: identity.cpu, registers: snapshot.registers.clone(), memory, record })
 }
 
 /// From the vector table in use, which needs no ELF.
-async fn initial_sp(inspector: &mut Inspector, look: &Look) -> Result<Option<u32>, Failure> {
+async fn initial_sp(inspector: &mut Inspector<impl Readable>, look: &Look) -> Result<Option<u32>, Failure> {
     let table = look.vector_table(&inspector.part()).unwrap_or(0);
     let top = unless_unreadable(inspector.read(&[Span::word(table)]).await)?.and_then(|read| read.word(table));
     Ok(top.filter(|top| may_be_ram(Span::word(top.wrapping_sub(4)))))
 }
 
-async fn halt_for(inspector: &mut Inspector, earlier: &Look, ram: &[Span]) -> Result<Snapshot, Failure> {
-    let (needed, optional) = system_registers(inspector.target.identity.cpu);
+async fn halt_for(inspector: &mut Inspector<impl Readable>, earlier: &Look, ram: &[Span]) -> Result<Snapshot, Failure> {
+    let (needed, optional) = system_registers(inspector.target.cpu());
     let cleared = |spans: Vec<Span>| spans.into_iter().map(effects::clear).collect::<Result<Vec<ClearedRead>, _>>();
-    let (in_halt, _) = by_batch(ram, inspector.target.abilities().batch_bytes);
+    let (in_halt, _) = by_batch(ram, board_of(inspector)?.abilities().batch_bytes);
     inspector.target.snapshot(earlier, cleared([needed, in_halt].concat())?, cleared(optional)?).await
 }
 
 /// A range that crosses the end of a memory fails whole. Its sections, and the stack at its top, may not.
-async fn readable_parts(inspector: &mut Inspector, ram: &[Span], sections: &[Span]) -> Result<Vec<Span>, Failure> {
+async fn readable_parts(
+    inspector: &mut Inspector<impl Readable>,
+    ram: &[Span],
+    sections: &[Span],
+) -> Result<Vec<Span>, Failure> {
     let mut parts = Vec::new();
     for &range in ram {
         let tops = SMALLER_TRIES.into_iter().filter(|&len| len < range.len);
@@ -161,7 +181,7 @@ async fn readable_parts(inspector: &mut Inspector, ram: &[Span], sections: &[Spa
 }
 
 async fn first_readable(
-    inspector: &mut Inspector,
+    inspector: &mut Inspector<impl Readable>,
     tries: impl IntoIterator<Item = Span>,
 ) -> Result<Option<Span>, Failure> {
     for span in tries {

@@ -79,7 +79,7 @@ impl Program {
         table.is_some_and(|table| at < table.initial_sp && at >> 20 == (table.initial_sp - 1) >> 20)
     }
 
-    pub(super) fn sleeps_in_a_dead_end(&self, part: &Part) -> bool {
+    pub fn sleeps_in_a_dead_end(&self, part: &Part) -> bool {
         let code = Code { program: Some(self), part, memory: &Memory::default() };
         self.functions().is_some_and(|it| health::sleeps_in_a_dead_end(it, &|span| code.instructions(span)))
     }

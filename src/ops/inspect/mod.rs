@@ -26,7 +26,7 @@ mod tasks;
 mod track;
 mod write;
 
-pub use capture::{Captured, capture};
+pub use capture::{Captured, capture, capture_held};
 pub use handover::table_of_program_at;
 pub use inspector::{Inspector, Naming};
 pub use item::Item;
@@ -50,7 +50,7 @@ use crate::effects;
 pub const READ_LIMIT: u32 = 64 << 10;
 
 /// Whether a pointer of unknown worth may be followed there: not to flash, and never to a register.
-fn may_be_ram(span: Span) -> bool {
+pub(super) fn may_be_ram(span: Span) -> bool {
     span.start >= 0x1000_0000 && !effects::has_registers(span)
 }
 

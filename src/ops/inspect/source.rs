@@ -9,7 +9,7 @@ use crate::base::{DeviceId, Failure, Span};
 use crate::devicedb::Devices;
 use crate::effects::Consent;
 use crate::program::image::Sparse;
-use crate::session::{DumpReader, Readable, Saved, Session, Snapshot, loaded, look};
+use crate::session::{DumpReader, Readable, Saved, Session, Snapshot, loaded};
 use crate::svd::{Chip, RegisterMap};
 use crate::verify::{self, Verdict};
 
@@ -68,10 +68,7 @@ impl<T: Readable> Inspector<T> {
     /// covers that, the halt and the words.
     pub async fn snapshot(&mut self, spans: &[Span]) -> Result<(Snapshot, Verdict), Failure> {
         let reads = self.clear(spans).await?;
-        let earlier = match self.target.board() {
-            Some(board) => look::take(board).await?,
-            None => self.read(&[]).await?.look,
-        };
+        let earlier = self.target.look().await?;
         let snapshot = self.target.snapshot(&earlier, reads, Vec::new()).await?;
         let halt = (!self.is_dump()).then(|| verify::one_halt(&snapshot));
         let words = self.believes(&snapshot.readout, spans);

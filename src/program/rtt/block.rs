@@ -142,6 +142,11 @@ impl Ring {
         self.descriptor.start + 16
     }
 
+    /// Where its mode is, which bits that has, and their value for a firmware that waits for room.
+    pub fn waiting_mode(&self) -> (u32, u32, u32) {
+        (self.descriptor.start + 20, 3, 2)
+    }
+
     pub fn waits_when_full(&self) -> bool {
         self.flags & 3 == 2
     }

@@ -17,6 +17,8 @@ pub(in crate::session) struct Armed {
     points: Vec<Point>,
     /// The bits of DEMCR that we added.
     catches: u32,
+    /// Each word of which we have changed some bits: its address, those bits, and the word as it was.
+    pub(super) borrowed: Vec<(u32, u32, u32)>,
 }
 
 impl Hold {
@@ -67,12 +69,17 @@ impl Hold {
             self.control.write(DEMCR, &demcr.to_le_bytes()).await?;
             self.armed.catches = 0;
         }
+        while let Some(&(address, bits, before)) = self.armed.borrowed.last() {
+            let word = self.control.word(address).await? & !bits | before & bits;
+            self.control.write(address, &word.to_le_bytes()).await?;
+            self.armed.borrowed.pop();
+        }
         self.keep_only(&[]).await
     }
 
     /// For a call that was cut short. False if something may be left set.
     pub(in crate::session) async fn disarm_anyhow(&mut self) -> bool {
-        let is_armed = self.armed.catches != 0 || !self.armed.points.is_empty();
+        let is_armed = self.armed.catches != 0 || !self.armed.points.is_empty() || !self.armed.borrowed.is_empty();
         !is_armed || matches!(timeout(DISARM_WAIT, self.disarm()).await, Ok(Ok(())))
     }
 }

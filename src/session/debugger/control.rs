@@ -167,17 +167,11 @@ pub(in crate::session) async fn advance(
     points: &[Point],
     motion: Motion,
 ) -> Result<Stop, Failure> {
-    let (limit, call, cpu) = (TimeLimit::of(board), board.call(), board.identity.cpu);
-    board.changed(Change::Armed);
-    limit.on(hold::of(board)?.arm(cpu, points)).await?;
-    // A reset before the clearing shows in the registers, and one after it in DFSR.
-    limit.on(hold::of(board)?.control.write(DFSR, &HaltReason::ALL.to_le_bytes())).await?;
-    if let Some(moved) = moved_from(board, from).await? {
+    let (limit, call) = (TimeLimit::of(board), board.call());
+    if let Some(moved) = prepare_to_go(board, from, points).await? {
         return Ok(moved);
     }
-    board.probe.record(Event::Resume);
     let hold = hold::of(board)?;
-    hold.stop = None;
     let mut by = Halter::Itself;
     match motion {
         Motion::Step => {
@@ -193,6 +187,28 @@ pub(in crate::session) async fn advance(
             }
         }
     }
+
+    arrive(board, from, by).await
+}
+
+/// All that comes before a step or a resume. Returns where the core is, if it is no longer at `from`.
+pub(super) async fn prepare_to_go(board: &mut Board, from: &Stop, points: &[Point]) -> Result<Option<Stop>, Failure> {
+    let (limit, cpu) = (TimeLimit::of(board), board.identity.cpu);
+    board.changed(Change::Armed);
+    limit.on(hold::of(board)?.arm(cpu, points)).await?;
+    // A reset before the clearing shows in the registers, and one after it in DFSR.
+    limit.on(hold::of(board)?.control.write(DFSR, &HaltReason::ALL.to_le_bytes())).await?;
+    if let Some(moved) = moved_from(board, from).await? {
+        return Ok(Some(moved));
+    }
+    board.probe.record(Event::Resume);
+    hold::of(board)?.stop = None;
+    Ok(None)
+}
+
+/// The stop that the core has come to since it left `from`.
+pub(super) async fn arrive(board: &mut Board, from: &Stop, by: Halter) -> Result<Stop, Failure> {
+    let (limit, call) = (TimeLimit::of(board), board.call());
     let Found { mut stop, was_running } = observe(board).await?;
     let hold = hold::of(board)?;
     // The server's own reset may leave its trace in the register, and no line in its log.
@@ -216,6 +232,10 @@ async fn moved_from(board: &mut Board, stop: &Stop) -> Result<Option<Stop>, Fail
         return Ok(None);
     }
     Ok(Some(after_reset(board, found.stop, stop.during.from).await))
+}
+
+pub(super) async fn registers(board: &mut Board) -> Result<CoreRegisters, Failure> {
+    Ok(observe(board).await?.stop.registers)
 }
 
 async fn observe(board: &mut Board) -> Result<Found, Failure> {

@@ -2,11 +2,13 @@
 
 mod arming;
 mod control;
+mod following;
 mod reading;
 
 pub(super) use arming::Armed;
 pub use control::{Halter, Motion, Stop};
 pub(super) use control::{advance, halt};
+pub use following::Request;
 pub(super) use reading::{is_only_way_in, look_by_halting};
 
 use super::hold::{self, TimeLimit};

@@ -18,7 +18,15 @@ use crate::session::hold::{self, TimeLimit};
 use crate::session::ledger::{Event, Ledger, Seen};
 use crate::session::look::PC_SAMPLES;
 use crate::session::readout::{begin_read, end_read};
-use crate::session::{Board, ImageReads, Look, ReadBack, Readable, Readout, Snapshot};
+use crate::session::{AfterHalt, Board, ImageReads, Look, ReadBack, Readable, Readout, Sealed, Snapshot};
+
+impl Debugger {
+    /// With no look at the core.
+    pub async fn bytes(&mut self, read: ClearedRead) -> Result<Vec<u8>, Failure> {
+        let limit = TimeLimit::of(&self.board).for_transfer(read.span().len as usize);
+        limit.on(fetch(&mut *hold::of(&mut self.board)?.control, read.span())).await
+    }
+}
 
 #[async_trait]
 impl Readable for Debugger {
@@ -60,8 +68,21 @@ impl Readable for Debugger {
         })
     }
 
-    async fn snapshot(&mut self, _: &Look, _: Vec<ClearedRead>, _: Vec<ClearedRead>) -> Result<Snapshot, Failure> {
-        Err(Failure::new(ErrorKind::Internal, "a core under the debugger has its registers in its stop"))
+    async fn snapshot(
+        &mut self,
+        _: &Look,
+        reads: Vec<ClearedRead>,
+        optional: Vec<ClearedRead>,
+    ) -> Result<Snapshot, Failure> {
+        let mut runs = Vec::new();
+        for read in optional {
+            let span = read.span();
+            runs.extend(self.bytes(read).await.ok().map(|bytes| Run { address: span.start, bytes }));
+        }
+        let image = Ok(ReadBack::awake(Sparse::from_runs(runs).unwrap_or_default()));
+        let readout = Readout { image, ..self.read(reads, ImageReads::default()).await? };
+        let registers = super::control::registers(&mut self.board).await?;
+        Ok(Snapshot { registers, readout, torn: None, after: AfterHalt::Untouched, _sealed: Sealed })
     }
 
     fn board(&mut self) -> Option<&mut Board> {

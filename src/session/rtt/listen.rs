@@ -37,8 +37,8 @@ pub struct RttHeard {
 /// A program that is about to be started, and is to be heard over RTT.
 #[derive(Debug, Clone)]
 pub struct RttStart {
-    address: u32,
-    strings: Option<Strings>,
+    pub(super) address: u32,
+    pub(super) strings: Option<Strings>,
     /// The last program's block was seen gone while the core was halted.
     is_cleared: bool,
 }

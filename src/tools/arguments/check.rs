@@ -78,10 +78,14 @@ pub fn confine(tool: &Tool, checked: &mut Map<String, Value>, settings: &Setting
     let Some(roots) = &settings.roots else { return Ok(()) };
     for Param { name, .. } in tool.params().into_iter().filter(|param| param.kind == Kind::Path) {
         let Some(Value::String(path)) = checked.get_mut(name) else { continue };
-        // An image is only ever read, so this lets a backup be restored and nothing be written among them.
-        let backups = (name == "image_path").then(|| settings.backup_folder());
+        // So a backup can be restored and a run's dump be read. Neither name can overwrite a file of ours.
+        let own = match name {
+            "image_path" => Some(settings.backup_folder()),
+            "dump_path" => Some(settings.results_folder()),
+            _ => None,
+        };
         let admitted =
-            roots.admit(Path::new(path), backups.as_deref()).and_then(|it| it.into_os_string().into_string().ok());
+            roots.admit(Path::new(path), own.as_deref()).and_then(|it| it.into_os_string().into_string().ok());
         *path = admitted.ok_or_else(|| {
             let step =
                 format!("Use a file under {roots}. Only the person who configures this server can add a folder.");

@@ -22,6 +22,7 @@ pub enum Kind {
     /// Above zero, unless `zero_ok`.
     Seconds {
         zero_ok: bool,
+        most: f64,
     },
     /// A place in a stream.
     Cursor,
@@ -57,7 +58,7 @@ impl Param {
             Kind::Choice(words) => json!({"type": "string", "enum": words}),
             Kind::Integer { least: 0, most } => json!({"type": "integer", "maximum": most}),
             Kind::Integer { least, most } => json!({"type": "integer", "minimum": least, "maximum": most}),
-            Kind::Seconds { .. } => json!({"type": "number", "maximum": LONGEST_WAIT as u32}),
+            Kind::Seconds { most, .. } => json!({"type": "number", "maximum": most as u32}),
             Kind::Cursor => json!({"type": "integer"}),
             Kind::Flag => json!({"type": "boolean"}),
             Kind::List { most } => json!({"type": "array", "items": {"type": "string"}, "maxItems": most}),
@@ -106,12 +107,10 @@ impl Kind {
                 word.and_then(whole).filter(|number| (least..=most).contains(number)).map(Value::from),
                 format!("a whole number from {least} to {most}"),
             ),
-            Self::Seconds { zero_ok } => {
-                let is_allowed = |&time: &f64| time <= LONGEST_WAIT && (time > 0.0 || (zero_ok && time == 0.0));
-                let wanted = format!(
-                    "a number of seconds {} 0 and at most {LONGEST_WAIT}",
-                    if zero_ok { "from" } else { "above" }
-                );
+            Self::Seconds { zero_ok, most } => {
+                let is_allowed = |&time: &f64| time <= most && (time > 0.0 || (zero_ok && time == 0.0));
+                let wanted =
+                    format!("a number of seconds {} 0 and at most {most}", if zero_ok { "from" } else { "above" });
                 (word.and_then(seconds).filter(is_allowed).map(|time| time.abs().into()), wanted)
             }
             Self::Cursor => (

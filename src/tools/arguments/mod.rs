@@ -7,7 +7,7 @@ mod types;
 pub use check::{confine, invalid, one_of};
 pub(super) use kind::text_of;
 pub use kind::{Kind, LONGEST_WAIT, Param};
-pub use types::{Address, Cursor, List, Literal, SecondsOrZero, Within};
+pub use types::{Address, Cursor, List, Literal, LongSeconds, SecondsOrZero, Within};
 
 use serde_json::{Map, Value};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Kind, Scalar};
+use super::{Kind, LONGEST_WAIT, Scalar};
 use crate::base::{Pattern, ProbeSerial};
 
 /// Of 32 bits, as a number or as `"0x20000000"`.
@@ -19,6 +19,10 @@ pub struct Within<const LEAST: u32, const MOST: u32>(pub u32);
 /// A plain `Duration` has to be above zero.
 #[derive(Debug, Clone, Copy)]
 pub struct SecondsOrZero(pub Duration);
+
+/// Up to a day, for a wait that usually ends sooner.
+#[derive(Debug, Clone, Copy)]
+pub struct LongSeconds(pub Duration);
 
 /// A place in a stream.
 #[derive(Debug, Clone, Copy)]
@@ -52,8 +56,9 @@ scalars! {
     Pattern = Kind::Pattern, |value| Self::new(value.as_str()?).ok()?;
     Address = Kind::Address, |value| Self(value.as_u64()?.try_into().ok()?);
     Cursor = Kind::Cursor, |value| Self(value.as_u64()?);
-    Duration = Kind::Seconds { zero_ok: false }, |value| Self::try_from_secs_f64(value.as_f64()?).ok()?;
-    SecondsOrZero = Kind::Seconds { zero_ok: true }, |value| Self(Duration::of(value)?);
+    Duration = Kind::Seconds { zero_ok: false, most: LONGEST_WAIT }, |value| Self::try_from_secs_f64(value.as_f64()?).ok()?;
+    LongSeconds = Kind::Seconds { zero_ok: false, most: 86_400.0 }, |value| Self(Duration::of(value)?);
+    SecondsOrZero = Kind::Seconds { zero_ok: true, most: LONGEST_WAIT }, |value| Self(Duration::of(value)?);
 }
 
 impl<const LEAST: u32, const MOST: u32> Scalar for Within<LEAST, MOST> {

@@ -31,9 +31,7 @@ impl Client {
 }
 
 pub fn entry(client: Client, simulate: bool) -> Result<String, String> {
-    // A client that was started from a desktop has neither the shell's PATH nor its variables.
-    let program = std::env::current_exe().map_err(|error| format!("cannot tell where this program is: {error}"))?;
-    let program = program.to_str().ok_or("this program's path is not Unicode, so no entry can hold it")?;
+    let program = super::own_path()?;
     let environment = settings::environment();
     let settings = Settings::from_environment(&environment).map_err(|failure| failure.message)?;
     let mut env: Map<String, Value> = show::rows(&environment, &settings)

@@ -1,24 +1,30 @@
-//! The commands that set a machine or an agent up. None of them touches a probe.
+//! The commands that set a machine or an agent up. None of them touches a board.
 
 mod clients;
+mod runners;
 mod show;
 mod skill;
 
 use std::io::Write;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::builder::PossibleValuesParser;
 use clap::{Subcommand, ValueEnum};
 
 use self::clients::Client;
+use self::runners::BuildTool;
+use crate::base::settings::{self, Settings};
+use crate::front::daemon::Backend;
 use crate::front::mcp::GUIDE;
-use crate::tools::TOOLS;
+use crate::session::Host;
+use crate::tools::{self, TOOLS, Toolbox};
 
 const PROGRAM: &str = env!("CARGO_PKG_NAME");
 
 #[derive(Subcommand)]
 pub enum Setup {
-    /// Print a client's entry for this server, a board file to fill in, or the settings in force
+    /// Print an entry for an MCP client or a build tool, a board file to fill in, or the settings in force
     Config { what: Topic },
     /// Teach an agent that has a shell to use the command line
     #[command(subcommand)]
@@ -39,6 +45,15 @@ pub enum Topic {
     Vscode,
     #[value(alias = "gemini-cli")]
     Gemini,
+    /// The runner for `cargo run` and `cargo test`
+    Cargo,
+    /// The emulator for CMake's tests
+    #[value(alias = "cmake")]
+    Ctest,
+    /// The testing command for `pio test`
+    Platformio,
+    /// A hardware map of the probes that are attached
+    Twister,
     /// A board file with every key, commented out
     Boards,
     /// Each setting, its value and where that comes from
@@ -56,6 +71,10 @@ impl Setup {
             Self::Config { what: Topic::Gemini } => entry(Client::Gemini)?,
             _ if as_json => return Err("this command has no JSON form; leave out --json".into()),
             Self::Config { what: Topic::Codex } => entry(Client::Codex)?,
+            Self::Config { what: Topic::Cargo } => runners::entry(BuildTool::Cargo, &own_path()?, simulate),
+            Self::Config { what: Topic::Ctest } => runners::entry(BuildTool::Ctest, &own_path()?, simulate),
+            Self::Config { what: Topic::Platformio } => runners::entry(BuildTool::Platformio, &own_path()?, simulate),
+            Self::Config { what: Topic::Twister } => runners::hardware_map(&own_path()?, attached_probes(simulate)?)?,
             Self::Config { what: Topic::Boards } => include_str!("boards.toml").into(),
             Self::Skill(skill) => skill.run()?,
             Self::Guide => format!("## STM32 boards, through {PROGRAM}\n\n{GUIDE}"),
@@ -66,6 +85,33 @@ impl Setup {
             _ => Ok(ExitCode::SUCCESS),
         }
     }
+}
+
+/// A program that was started from a desktop does not have the shell's PATH.
+fn own_path() -> Result<String, String> {
+    let program = std::env::current_exe().map_err(|error| format!("cannot tell where this program is: {error}"))?;
+    program
+        .into_os_string()
+        .into_string()
+        .map_err(|_| "this program's path is not Unicode, so no entry can hold it".into())
+}
+
+fn attached_probes(simulate: bool) -> Result<Vec<String>, String> {
+    if simulate {
+        return Err(
+            "Twister's two commands must share one board; start `stlink-witness sim`, and use its settings".into()
+        );
+    }
+    let host =
+        Settings::from_environment(&settings::environment()).and_then(Host::new).map_err(|failure| failure.message)?;
+    super::block_on(async {
+        let backend = Backend::new(Toolbox::new(host));
+        let call = Arc::new(backend.toolbox().new_call(super::call::CALLER));
+        let listing = backend.call(tools::named("list_probes")?, Default::default(), call).await.into_json();
+        backend.close().await;
+        let probes = listing["probes"].as_array().into_iter().flatten();
+        Ok(probes.filter_map(|probe| Some(probe["serial"].as_str()?.to_owned())).collect())
+    })?
 }
 
 fn completions(cli: clap::Command, shell: clap_complete::Shell) -> String {
