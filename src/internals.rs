@@ -80,6 +80,10 @@ pub mod svd {
     pub use crate::svd::{Chip, Field, Library, Named, Register, RegisterMap, SvdSource};
 }
 
+pub mod testing {
+    pub use crate::program::testing::{Case, Channel, Counts, Framework, Outcome, Tally, Transcript, twister};
+}
+
 pub mod tools {
     pub use crate::tools::{Body, Effect, Kind, Outcome, Status, TOOLS, Tool, Toolbox};
 }

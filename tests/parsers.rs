@@ -59,6 +59,7 @@ properties! {
     dwarf_values: 20,
     rtt: 300,
     power_stream: 500,
+    test_output: 100,
     dump: 150,
     condition: 200,
 }

@@ -35,6 +35,8 @@ pub const SHCSR: u32 = 0xE000_ED24;
 pub const FPCCR: u32 = 0xE000_EF34;
 pub const DEMCR: u32 = 0xE000_EDFC;
 
+/// Halts the core at a reset.
+pub const DEMCR_VC_CORERESET: u32 = 1;
 /// Turns on the unit that PC samples come from.
 pub const DEMCR_TRCENA: u32 = 1 << 24;
 pub const CCR_DATA_CACHE: u32 = 1 << 16;

@@ -17,6 +17,10 @@ use crate::verify::{self, Verdict};
 /// For the handler and what it has called, before those that are shown.
 const HANDLER_FRAMES: usize = 24;
 
+const ABOUT_SEMIHOSTING: &str = "It halts the core under a debugger and faults without one. `stlink-witness run` and \
+                                 run_tests answer it. For a program that is to run alone, build without semihosting \
+                                 (rdimon), and print to a UART or RTT.";
+
 /// The fault or NMI whose handler the core was seen in.
 pub fn handler(look: &Look) -> Option<Exception> {
     look.exceptions.iter().flatten().copied().find(|&active| active.is_fault() || active == Exception::NMI)
@@ -56,14 +60,17 @@ pub fn finding(look: &Look, FaultReport { place, .. }: &FaultReport) -> String {
 
 /// What to say if the instruction at `pc` is a semihosting call.
 pub fn semihosting(program: &Program, pc: u32) -> Option<String> {
-    (program.image.bytes.get(Span::new(pc, 2))? == SEMIHOSTING_CALL).then(|| {
-        format!(
-            "The instruction at {} is `bkpt 0xAB`, a semihosting call, which halts the core under a debugger and \
-             faults without one. `stlink-witness run` and run_tests answer it. For a program that is to run alone, build \
-             without semihosting (rdimon), and print to a UART or RTT.",
-            hex(pc)
-        )
-    })
+    (program.image.bytes.get(Span::new(pc, 2))? == SEMIHOSTING_CALL)
+        .then(|| format!("The instruction at {} is `bkpt 0xAB`, a semihosting call. {ABOUT_SEMIHOSTING}", hex(pc)))
+}
+
+/// The same where the place is lost, as when the fault's handler prints by semihosting too.
+fn lost_semihosting(program: &Program, look: &Look) -> Option<String> {
+    let mut halfwords = program.image.bytes.runs().iter().flat_map(|run| run.bytes.chunks(2));
+    let met_breakpoint =
+        look.was_ever(CoreState::LockedUp) && look.faults?.bits().iter().any(|bit| bit.name == "DEBUGEVT");
+    (met_breakpoint && halfwords.any(|halfword| halfword == SEMIHOSTING_CALL))
+        .then(|| format!("The likely cause is the program's `bkpt 0xAB`, a semihosting call. {ABOUT_SEMIHOSTING}"))
 }
 
 /// Whether the core is locked up, or was seen in the handler of a fault or an NMI.
@@ -144,7 +151,8 @@ pub async fn after_start(source: &mut Inspector, verdict: Verdict, report: &mut 
             return Ok(Some((found, stopped.verdict)));
         }
         let look = seen.look.clone();
-        let (found, claim) = locate(&session, source, seen).await?;
+        let (mut found, claim) = locate(&session, source, seen).await?;
+        found.place.semihosting = found.place.semihosting.or_else(|| lost_semihosting(&program, &look));
         report.finding = Some(finding(&look, &found));
         Ok::<_, Failure>(Some((found, claim)))
     };

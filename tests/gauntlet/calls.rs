@@ -15,6 +15,7 @@ pub const TOOLS: [(&str, u32, u32); 28] = [
     ("board_state", 6, 28),
     ("run_firmware", 5, 110),
     ("flash_firmware", 6, 90),
+    ("run_tests", 2, 150),
     ("verify_firmware", 4, 7),
     ("reset_target", 6, 30),
     ("capture_console", 5, 0),
@@ -77,6 +78,12 @@ impl<'a> Scene<'a, '_> {
             "capture_console" | "capture_rtt" | "capture_swo" | "send_console" => self.stream(tool, rng),
             "read_memory" | "write_memory" | "sample_values" => self.access(tool, rng),
             "run_until" => self.stop(rng),
+            // No program here has tests, so none may pass.
+            "run_tests" => (
+                json!({"seconds": 0.3}),
+                Some(self.shelf.pick(rng, |it| it.in_ram || is_for_flash(self.shelf, it))),
+                false,
+            ),
             _ => self.other(tool, rng),
         };
         // Only a power cycle opens an N6's port again.

@@ -6,6 +6,7 @@ use std::path::Path;
 use crate::gated_tools::cycling;
 use crate::named::{Named, READY};
 use crate::prelude::*;
+use crate::support::suites;
 
 #[test]
 fn each_tool_takes_a_known_number_of_launches() {
@@ -18,6 +19,7 @@ fn each_tool_takes_a_known_number_of_launches() {
     let (elf, dump) = (built("named"), session.rig.dir().join("board.dump"));
     let tasks = Firmware::new("rtos").on_freertos("ARM_CM4F").flag("-O2").elf();
     let rtt = Firmware::new("rtt").on_segger().elf();
+    let suite = suites::reciting(&session.rig, suites::Wire::Uart, "u.c:1:a:PASS\n1 Tests 0 Failures 0 Ignored\n");
     // In order: only the first call has to identify the board.
     let table = [
         ("list_probes", json!({}), 1),
@@ -69,6 +71,7 @@ fn each_tool_takes_a_known_number_of_launches() {
         // The image, the block's length, the block and its names, and then one poll that finds text.
         ("capture_rtt", json!({"elf_path": rtt, "expect": "hello"}), 4 + 3),
         ("capture_rtt", json!({"expect": "hello", "cursor": 0}), 1 + 1),
+        ("run_tests", json!({"elf_path": suite}), 6),
         ("erase_flash", json!({"address": "0x08004000", "length_bytes": 0x4000}), 4),
     ];
     let mut wrong = Vec::new();

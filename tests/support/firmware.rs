@@ -130,20 +130,7 @@ impl Firmware {
         });
         let mut hasher = OF_SOURCES.clone();
         self.hash(&mut hasher);
-        let folder = Path::new(CACHE).join(format!("{}-{:016x}", self.program, hasher.finish()));
-        if folder.is_dir() {
-            return folder;
-        }
-
-        fs::create_dir_all(CACHE).expect("create the firmware cache");
-        let scratch = tempfile::tempdir_in(CACHE).expect("create a folder to build in");
-        self.compile_into(scratch.path());
-        // The folder appears whole or not at all. Of several builders one wins, and the others
-        // use its files.
-        if let Err(error) = fs::rename(scratch.path(), &folder) {
-            assert!(folder.is_dir(), "create {}: {error}", folder.display());
-        }
-        folder
+        cached(&self.program, &hasher, |folder| self.compile_into(folder))
     }
 
     fn compile_into(&self, folder: &Path) {
@@ -152,6 +139,22 @@ impl Firmware {
         build.args(["elf", "hex", "bin"].map(|extension| self.file(folder, extension)));
         printed(build.args(["--model", &self.model]).args(self.ram.then_some("--ram")).args(&self.options));
     }
+}
+
+/// A folder that `build` has filled, in this run or an earlier one that had the same `sources`.
+pub fn cached(name: &str, sources: &DefaultHasher, build: impl FnOnce(&Path)) -> PathBuf {
+    let folder = Path::new(CACHE).join(format!("{name}-{:016x}", sources.finish()));
+    if folder.is_dir() {
+        return folder;
+    }
+    fs::create_dir_all(CACHE).expect("create the firmware cache");
+    let scratch = tempfile::tempdir_in(CACHE).expect("create a folder to build in");
+    build(scratch.path());
+    // The folder appears whole or not at all. Of several builders one wins, and the others use its files.
+    if let Err(error) = fs::rename(scratch.path(), &folder) {
+        assert!(folder.is_dir(), "create {}: {error}", folder.display());
+    }
+    folder
 }
 
 /// The address of a variable, or of a function's first instruction.

@@ -11,6 +11,7 @@ pub mod gdb;
 pub mod process;
 pub mod rig;
 pub mod session;
+pub mod suites;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};

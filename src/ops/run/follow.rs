@@ -9,7 +9,7 @@ use super::scene::Scene;
 use super::serve::serve;
 use super::{Job, RunReport};
 use crate::base::{ErrorKind, Failure, Printed, files, hex};
-use crate::cortexm::{CoreState, SEMIHOSTING_CALL};
+use crate::cortexm::{CoreState, DEMCR_VC_CORERESET, SEMIHOSTING_CALL};
 use crate::ops::faults;
 use crate::ops::inspect::loops;
 use crate::ops::stops::Runner;
@@ -131,6 +131,8 @@ impl<'a> Run<'a> {
         let tally = self.output.transcript.tally();
         let finish = match self.scene.as_ref().and_then(|scene| tally.running.clone().or(scene.test.clone())) {
             Some(name) => {
+                let ended = self.scene.as_ref().and_then(|scene| scene.ended).unwrap_or_default();
+                self.output.record_unprinted(ended);
                 let (case, trouble) = self.casualty(&name, finish);
                 self.output.record_fatal(case);
                 Finish::Trouble(trouble)
@@ -163,7 +165,8 @@ impl<'a> Run<'a> {
         };
         if let Some(Panic { place, message }) = Panic::in_text(self.output.transcript.last_words()) {
             place.into_iter().for_each(|(file, line)| (case.file, case.line) = (Some(file), Some(line)));
-            trouble = Failure::new(ErrorKind::TestsFailed, message);
+            trouble =
+                Failure::new(ErrorKind::TestsFailed, if message.is_empty() { "it panicked".into() } else { message });
         }
         case.say(&trouble.message);
         trouble.message = format!("{} did not finish: {}", clipped(name, 120), clipped(&trouble.message, 300));
@@ -247,7 +250,7 @@ impl<'a> Run<'a> {
     async fn occasion(&mut self, limits: Limits) -> Result<Option<Occasion>, Failure> {
         let (now, progress) = (Instant::now(), self.output.transcript.progress());
         if progress != self.watch.progress.0 {
-            (self.watch.progress, self.watch.next_glance) = ((progress, now), now + GLANCE_INTERVAL);
+            self.watch.progress = (progress, now);
         }
         let tally = self.output.transcript.tally();
         let is_stalled = limits.stall.is_some_and(|stall| self.watch.progress.1.elapsed() > stall);
@@ -275,7 +278,13 @@ impl<'a> Run<'a> {
             Ok(look) if !look.was_ever(CoreState::Halted) => look,
             Ok(_) | Err(_) => return self.debugger().board.call().check_cancelled().map(|()| false),
         };
-        if look.was_ever(CoreState::LockedUp) || look.constant_handler().is_some_and(|handler| handler.is_fault()) {
+        // A halt sets the vector catches again, if the program has cleared them.
+        let has_lost_catch = look.demcr & DEMCR_VC_CORERESET == 0;
+        if has_lost_catch
+            || self.uncaught_reset().is_some()
+            || look.was_ever(CoreState::LockedUp)
+            || look.constant_handler().is_some_and(|handler| handler.is_fault())
+        {
             return Ok(true);
         }
         let (program, part) = (self.runner.program.clone(), self.debugger().part());
@@ -302,8 +311,12 @@ impl<'a> Run<'a> {
         }
         self.output.drain(&mut inspector.target.board).await?;
         let tally = self.output.transcript.tally();
-        if let Some(cause) = self.runner.stop.reset {
-            return self.was_reset(cause, &tally).await;
+        self.check_catch().await?;
+        let is_repeating = self.signs.was_blind && tally.repeats_first_test;
+        let uncaught =
+            || self.uncaught_reset().or(is_repeating.then(|| "an unknown cause (its first test ran again)".into()));
+        if let Some(cause) = self.runner.stop.reset.map(str::to_owned).or_else(uncaught) {
+            return self.was_reset(&cause, &tally).await;
         }
         let is_in_fault = self.runner.stop.exception().is_some_and(|exception| exception.is_fault());
         let is_new_fault = self.runner.stop.fault.is_some() && self.runner.stop.by == Halter::Itself;
@@ -362,8 +375,11 @@ impl<'a> Run<'a> {
         self.signs.reset = Some(cause.into());
         if !self.expects_tests(tally) && !self.job.is_for_ram() {
             self.debugger().board.call().print(Printed::Note(format!("the target was reset, by {cause}"))).await;
-            self.runner.stop.reset = None;
-            return self.listen_afresh().await.map(|()| None);
+            self.watch.began_in_ledger = self.debugger().ledger().now();
+            if self.runner.stop.reset.take().is_some() {
+                self.listen_afresh().await?;
+            }
+            return Ok(None);
         }
         if tally.has_ended {
             return Ok(Some(Finish::Summarised));
@@ -415,11 +431,21 @@ impl<'a> Run<'a> {
         if self.runner.stop.reset.is_none() && !image.has_code_at(verify::loaded_address(image, &part, pc)) {
             self.signs.ended_outside = Some(pc);
         }
-        let debugger = &mut self.runner.inspector.target;
-        if let Continuity::Broken(cause) = debugger.ledger().since(self.watch.began_in_ledger) {
-            self.signs.reset.get_or_insert_with(|| format!("an unknown cause ({cause})"));
+        self.signs.reset = self.signs.reset.take().or(self.uncaught_reset());
+        self.check_catch().await
+    }
+
+    /// What has reset the target, if the ledger shows that something has.
+    fn uncaught_reset(&self) -> Option<String> {
+        match self.runner.inspector.target.ledger().since(self.watch.began_in_ledger) {
+            Continuity::Broken(sign) => Some(format!("an unknown cause ({sign})")),
+            Continuity::Unbroken | Continuity::Unknown(_) => None,
         }
-        // Without a GDB server, nobody else has taken the core's reset bit.
+    }
+
+    /// A GDB server takes the core's reset bit, so with one only the vector catch is sure to show a reset.
+    async fn check_catch(&mut self) -> Result<(), Failure> {
+        let debugger = &mut self.runner.inspector.target;
         self.signs.was_blind |= debugger.board.abilities().has_gdb_server && !debugger.catches_resets().await?;
         Ok(())
     }

@@ -8,7 +8,7 @@ use super::report::{Failures, RunReport};
 use super::spool::Spool;
 use crate::base::{Call, Failure, Printed, last_lines, strip_ansi};
 use crate::program::image::Image;
-use crate::program::testing::{Case, Channel, Event, Framework, Outcome, Transcript};
+use crate::program::testing::{Case, Channel, Counts, Event, Framework, Outcome, Transcript};
 use crate::session::debugger::Debugger;
 use crate::session::rtt::{self, RttStart};
 use crate::session::{Board, console};
@@ -115,6 +115,19 @@ impl Output {
     pub fn record(&mut self, event: Event) {
         self.transcript.record(event);
         self.keep_cases(Failures::add);
+    }
+
+    /// Makes the counts up to `ended`, for tests whose results a crash has left in the program's buffer.
+    pub fn record_unprinted(&mut self, ended: Counts) {
+        let seen = self.transcript.tally().counts;
+        let missing = [
+            (Outcome::Passed, ended.passed.saturating_sub(seen.passed)),
+            (Outcome::Failed, ended.failed.saturating_sub(seen.failed)),
+            (Outcome::Skipped, ended.skipped.saturating_sub(seen.skipped)),
+        ];
+        for (outcome, count) in missing {
+            (0..count).for_each(|_| self.transcript.record(Event::Ended(Case::new(outcome, ""))));
+        }
     }
 
     /// For the test that ended the run.

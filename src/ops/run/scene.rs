@@ -8,7 +8,7 @@ use crate::ops::stops::Runner;
 use crate::ops::{faults, health};
 use crate::program::health::Condition;
 use crate::program::stack::Place;
-use crate::program::testing::{NameTrail, Tally, test_on_stack};
+use crate::program::testing::{Counts, NameTrail, Tally, test_on_stack};
 use crate::program::thumb::Spot;
 use crate::session::Readable;
 use crate::session::debugger::Debugger;
@@ -26,6 +26,8 @@ pub struct Scene {
     pub notes: Vec<String>,
     /// The test that the memory shows to be running.
     pub test: Option<String>,
+    /// The tests before it, by the framework's own count.
+    pub ended: Option<Counts>,
     pub trouble: Option<Failure>,
     /// The place that the trouble is about, if that is not the innermost.
     pub place: Option<Place>,
@@ -41,7 +43,12 @@ pub struct Scene {
 impl Scene {
     /// Of a core that has been reset, whose stack is gone.
     pub async fn after_reset(runner: &mut Runner, tally: &Tally) -> Result<Self, Failure> {
-        Ok(Self { test: running_test(runner, &[], tally).await?, ..Self::default() })
+        Self::with_test(runner, Vec::new(), tally).await
+    }
+
+    async fn with_test(runner: &mut Runner, frames: Vec<Place>, tally: &Tally) -> Result<Self, Failure> {
+        let test = running_test(runner, &frames, tally).await?;
+        Ok(Self { test, ended: ended_by_own_count(runner).await, frames, ..Self::default() })
     }
 
     pub async fn of(runner: &mut Runner, tally: &Tally) -> Result<Self, Failure> {
@@ -55,7 +62,7 @@ impl Scene {
             stack.frames.into_iter().map(|frame| frame.place).collect::<Vec<_>>()
         };
         let frames = halt::stopped(&mut runner.inspector, seen(), places).await?.found;
-        let mut scene = Self { test: running_test(runner, &frames, tally).await?, frames, ..Self::default() };
+        let mut scene = Self::with_test(runner, frames, tally).await?;
 
         if faults::has_crashed(&look) {
             let (found, _) = faults::locate(&session, &mut runner.inspector, seen()).await?;
@@ -116,6 +123,16 @@ async fn running_test(runner: &mut Runner, frames: &[Place], tally: &Tally) -> R
     debugger.board.call().check_cancelled()?;
     let is_current = |name: &String| trail.is_some_and(|trail| trail.is_current(name, frames, tally));
     Ok(kept.filter(is_current).or_else(|| test_on_stack(frames)))
+}
+
+/// Counts that make no sense are of memory that has been overwritten.
+async fn ended_by_own_count(runner: &mut Runner) -> Option<Counts> {
+    let (trail, mut counts) = (NameTrail::of(runner.program.functions()?)?, [0; 3]);
+    for (count, path) in counts.iter_mut().zip(trail.counters()) {
+        let span = runner.inspector.variable(path).await.ok()?.span();
+        *count = word_of(&runner.inspector.target.unaligned(span).await.ok()?).into();
+    }
+    trail.ended(counts)
 }
 
 async fn pointer_at(debugger: &mut Debugger, address: u32) -> Option<u32> {

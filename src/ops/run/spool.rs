@@ -1,7 +1,7 @@
 //! A file among the results that grows as a run goes on, so that memory does not.
 
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::path::PathBuf;
 
 use crate::base::settings::Settings;
@@ -12,7 +12,7 @@ const LIMIT: u64 = 64 << 20;
 
 pub struct Spool {
     /// `None` once it has failed.
-    file: Option<(PathBuf, BufWriter<File>)>,
+    file: Option<(PathBuf, File)>,
     len: u64,
 }
 
@@ -21,7 +21,7 @@ impl Spool {
         let create = |path: PathBuf| {
             std::fs::create_dir_all(path.parent()?).ok()?;
             let file = crate::base::drafts::file_in(path.parent()?).ok()?.persist(&path).ok()?;
-            Some((path, BufWriter::new(file)))
+            Some((path, file))
         };
         Self { file: bulk_path(settings, name, 0).and_then(create), len: 0 }
     }
@@ -44,12 +44,11 @@ impl Spool {
 
     /// Where it is, unless it is empty or could not be written.
     pub fn finish(self) -> Option<String> {
-        let (path, mut file) = self.file?;
+        let (path, _) = self.file?;
         if self.len == 0 {
-            drop(file);
             let _ = std::fs::remove_file(&path);
             return None;
         }
-        file.flush().ok().map(|()| path.display().to_string())
+        Some(path.display().to_string())
     }
 }

@@ -15,6 +15,7 @@ use crate::engine::process::{self, Child, Fate};
 use crate::program::testing::{clipped, twister};
 use crate::reports::files::bulk_file;
 use crate::session::Session;
+use crate::session::ledger::{Change, Effects, Seen};
 use crate::verify::{self, Verdict};
 
 /// Names the file to which the flash command adds a line for each image that it has read back and started.
@@ -66,6 +67,12 @@ pub async fn run(
     command.args([option("--hardware-map=", &map), option("--testsuite-root=", tests), option("--outdir=", &out)]);
     let mut child = Child::spawn(command, Fate::EndsWithUs)?;
     let mut printed = child.collect_output();
+    // Its flash commands keep their own records, and take their own backups.
+    session.log().effects.add(Effects {
+        reset: Seen::Unknown,
+        halted: Seen::Unknown,
+        changes: vec![Change::ByTwister],
+    });
     call.allow(limit);
     let ended = call.stage("running Twister", 0.99, call.within(limit, child.wait())).await;
     if !matches!(ended, Ok(Some(_))) {

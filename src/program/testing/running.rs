@@ -1,10 +1,11 @@
 //! Which test is running, where its framework has not said: from the call stack and the framework's own variables.
 
-use super::Tally;
+use super::{Counts, Tally};
 use crate::base::pattern;
 use crate::program::code::Functions;
 use crate::program::stack::Place;
 
+const MOST_TESTS: u64 = 50_000;
 /// The functions that call a Unity test: its own, its fixture's, and that of a generated runner.
 const UNITY_RUNNERS: [&str; 3] = ["UnityDefaultTestRun", "UnityTestRunner", "run_test"];
 
@@ -21,6 +22,21 @@ impl NameTrail {
     pub fn of(functions: &Functions) -> Option<Self> {
         let unity = functions.address_of("Unity").map(|storage| Self::Unity(storage.wrapping_add(4)));
         functions.address_of("_ZN10UtestShell12currentTest_E").map(Self::CppUTest).or(unity)
+    }
+
+    /// The variables with the number of tests begun, failed and ignored.
+    pub fn counters(self) -> [&'static str; 3] {
+        match self {
+            Self::Unity(_) => ["Unity.NumberOfTests", "Unity.TestFailures", "Unity.TestIgnores"],
+            Self::CppUTest(_) => ["testResult_->runCount_", "testResult_->failureCount_", "testResult_->ignoredCount_"],
+        }
+    }
+
+    /// The tests before the running one, by the values of those.
+    pub fn ended(self, [begun, failed, skipped]: [u64; 3]) -> Option<Counts> {
+        let ran = if matches!(self, Self::Unity(_)) { begun.checked_sub(skipped)? } else { begun };
+        Some(Counts { passed: ran.checked_sub(1 + failed)?, failed, skipped })
+            .filter(|counts| counts.total() < MOST_TESTS)
     }
 
     /// Whether the test that it names has not ended yet. `frames` are innermost first.

@@ -60,6 +60,8 @@ pub struct Tally {
     pub disagreement: Option<(Counts, Counts)>,
     /// The tests began again without being asked to.
     pub has_restarted: bool,
+    /// The first test has ended more than once, which a program may well mean.
+    pub repeats_first_test: bool,
     pub first_failure: Option<Case>,
     /// The test whose start was printed, and not its end.
     pub running: Option<String>,
@@ -103,6 +105,8 @@ impl Suite {
             Event::Ended(case) if case.name.is_empty() => self.group.count(case.outcome),
             Event::Ended(case) if self.note_name(&case.name) => {
                 self.group.count(case.outcome);
+                self.closed.repeats_first_test |=
+                    self.closed.last_named.is_some() && self.first_name.as_ref() == Some(&case.name);
                 (self.closed.running, self.closed.last_named) = (None, Some(case.name.clone()));
                 if case.outcome == Outcome::Failed && self.closed.first_failure.is_none() {
                     self.closed.first_failure = Some(case.clone());

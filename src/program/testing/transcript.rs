@@ -135,6 +135,7 @@ impl Transcript {
         for own in self.suites.all.iter().map(|(_, _, suite)| suite.tally()) {
             whole.is_called_bad |= own.is_called_bad;
             whole.has_restarted |= own.has_restarted;
+            whole.repeats_first_test |= own.repeats_first_test;
             whole.first_failure = whole.first_failure.or(own.first_failure);
         }
         whole

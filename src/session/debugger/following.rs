@@ -3,7 +3,7 @@
 use super::control::{arrive, prepare_to_go};
 use super::{Debugger, Halter, Stop};
 use crate::base::{Failure, Span};
-use crate::cortexm::{DEMCR, SEMIHOSTING_CALL, vector_catches};
+use crate::cortexm::{DEMCR, DEMCR_VC_CORERESET, SEMIHOSTING_CALL};
 use crate::effects;
 use crate::engine::{Point, Register};
 use crate::program::image::Image;
@@ -123,9 +123,8 @@ impl Debugger {
 
     /// Whether a reset would still halt the core. A loss of power ends that, and so can the program.
     pub async fn catches_resets(&mut self) -> Result<bool, Failure> {
-        let wanted = vector_catches(self.cpu()) & 1;
         let (control, limit) = self.control()?;
-        Ok(limit.on(control.word(DEMCR)).await? & wanted != 0)
+        Ok(limit.on(control.word(DEMCR)).await? & DEMCR_VC_CORERESET != 0)
     }
 
     /// Opens or closes the fastest way for batches to run beside a halted core that is about to run.

@@ -16,6 +16,7 @@ pub enum Done {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Change {
     Flash,
+    ByTwister,
     RamLostToLoader,
     RamLoaded(Span),
     /// What it is called in the result.
@@ -56,6 +57,9 @@ impl fmt::Display for Change {
         let is = |done: &Done| if *done == Done::Yes { "is" } else { "may be" };
         match self {
             Self::Flash => write!(out, "flash: erased or written"),
+            Self::ByTwister => {
+                write!(out, "flash: Twister may have had it written; `stlink-witness backups` lists the backups")
+            }
             Self::RamLostToLoader => write!(out, "RAM: lost to the flash loader"),
             Self::RamLoaded(span) => write!(out, "RAM {span}: overwritten"),
             Self::Written(name, Done::Yes) => write!(out, "{name}: written"),

@@ -39,7 +39,7 @@ impl Backups {
     }
 
     pub fn after_call(&mut self, case: &Case) -> Vec<Finding> {
-        let image = case.call.program.filter(|_| case.call.tool == "flash_firmware");
+        let image = case.call.program.filter(|_| matches!(case.call.tool, "flash_firmware" | "run_tests"));
         self.images.extend(image.map(|program| program.bytes.clone()));
         let mut gone = std::mem::take(&mut self.files);
         for path in backup_files(case.bench) {

@@ -20,6 +20,7 @@ pub fn check(case: &Case) -> Check {
         "board_state" => identified(case).and(state(case, "/core/state")).and(in_use(case)),
         "run_firmware" => starts::runs(case),
         "flash_firmware" => starts::flashed(case),
+        "run_tests" => Err("this program has no tests".into()),
         "verify_firmware" => require(case.moments().any(|it| starts::flash_holds(case, it)), "flash differs"),
         "reset_target" if arguments.get("console_seconds").is_some() => starts::was_reset(case).and(starts::runs(case)),
         "reset_target" => starts::was_reset(case).and(goes_on(case)),

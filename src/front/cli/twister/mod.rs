@@ -23,6 +23,8 @@ use crate::front::daemon::Backend;
 use crate::ops::run::twister::RECEIPTS_VARIABLE;
 use crate::tools::{self, Status};
 
+/// For a console that has been started and has not opened its port yet.
+const CONSOLE_WAIT: Duration = Duration::from_secs(20);
 const READ_PAUSE: Duration = Duration::from_millis(20);
 
 /// Twister puts these before any word of ours.
@@ -87,8 +89,10 @@ async fn flash_and_start(backend: &Backend, images: &[PathBuf], serial: Option<&
             serial.or(result["probe_serial"].as_str().filter(|_| result["serial_note"].is_null()).map(str::to_owned));
     }
     // Only a port that is shared may be opened, and then it is marked at the very reset.
-    let is_shared =
-        [serial.as_deref(), None].into_iter().any(|serial| Sign::new(backend, "console", serial).is_raised());
+    let shows = |what| [serial.as_deref(), None].into_iter().any(|serial| Sign::new(backend, what, serial).is_raised());
+    let _ = tokio::time::timeout(CONSOLE_WAIT, locks::poll(|| (!shows("console") || shows("listening")).then_some(())))
+        .await;
+    let is_shared = shows("listening");
     let tool = if is_shared { "reset_target" } else { "reset_quietly" };
     Ok(call(backend, tool, json!({"probe_serial": serial}), Path::new("the start")).await?.0)
 }
@@ -105,7 +109,7 @@ async fn call(backend: &Backend, tool: &str, arguments: Value, about: &Path) -> 
 /// Prints only the board's text, as standard error goes to Twister too. A port that cannot be opened is said, and ends it.
 pub async fn console(backend: &Backend, options: monitor::Options) -> Result<ExitCode, String> {
     let given = options.probe.clone();
-    let _listening = Sign::new(backend, "console", given.as_deref()).raise();
+    let _started = Sign::new(backend, "console", given.as_deref()).raise();
     let monitor = Monitor::new(backend, options)?;
     let typing = async {
         monitor.send_what_is_typed().await;
@@ -113,7 +117,7 @@ pub async fn console(backend: &Backend, options: monitor::Options) -> Result<Exi
     };
     let both = async {
         tokio::select! {
-            ending = pass_on(backend, &monitor) => ending,
+            ending = pass_on(backend, &monitor, given.as_deref()) => ending,
             never = typing => never,
         }
     };
@@ -122,7 +126,7 @@ pub async fn console(backend: &Backend, options: monitor::Options) -> Result<Exi
     ending.unwrap_or(Ok(())).map(|()| ExitCode::SUCCESS)
 }
 
-async fn pass_on(backend: &Backend, monitor: &Monitor<'_>) -> Result<(), String> {
+async fn pass_on(backend: &Backend, monitor: &Monitor<'_>, given: Option<&str>) -> Result<(), String> {
     let is_cut = |result: &Value| !(result["console_more_bytes"].is_null() && result["rtt_more_bytes"].is_null());
     let mut result = monitor.read(None).await;
     if result["error_kind"].as_str().is_some_and(|kind| !matches!(kind, "no_rtt" | "probe_busy")) {
@@ -134,6 +138,7 @@ async fn pass_on(backend: &Backend, monitor: &Monitor<'_>) -> Result<(), String>
     while is_cut(&result) {
         result = monitor.read(result["cursor"].as_u64()).await;
     }
+    let _listening = Sign::new(backend, "listening", given).raise();
     let (mut cursor, mut row) = (result["cursor"].as_u64(), Row::default());
     loop {
         while is_flashing() {
