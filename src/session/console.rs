@@ -244,7 +244,6 @@ fn by_udev_name(serial: &ProbeSerial) -> Option<String> {
     Some(link.to_string_lossy().into_owned())
 }
 
-
 /// All that the console receives from some moment on.
 pub struct Tap {
     stream: Arc<Stream>,

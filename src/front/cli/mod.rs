@@ -18,8 +18,8 @@ mod simulation;
 mod terminal;
 mod test;
 mod tool_help;
-mod watch;
 mod twister;
+mod watch;
 
 use std::process::ExitCode;
 

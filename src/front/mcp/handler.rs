@@ -111,7 +111,7 @@ impl ServerHandler for Handler {
 }
 
 /// Nearly every tool takes these, and the tool list is sent to the model with every request.
-const TOLD_IN_GUIDE: [&str; 2] = ["interface", "access_port"];
+const TOLD_IN_GUIDE: [&str; 3] = ["probe_serial", "interface", "access_port"];
 
 fn describe(tool: &Tool) -> rmcp::model::Tool {
     // A hint that is left out has the protocol's default: not read-only, and destructive.
