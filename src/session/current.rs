@@ -116,7 +116,7 @@ pub async fn debug_state(probe: Option<Probe>, reach: Reach) -> Result<(DebugSta
         let (look, _) = look::with(&mut board, Extras { reads_dbgmcu: true, ..Extras::default() }).await?;
         Ok::<_, Failure>((look, board.part().debug_in_sleep_bits()))
     };
-    let mut state = match looked.await {
+    let mut state = match session.call.stage("reading the debug bits", 0.98, looked).await {
         Ok((look, mask)) => {
             let bits = match look.dbgmcu.map(|word| word & mask) {
                 Some(0) => SleepBits::Clear,
