@@ -66,6 +66,12 @@ pub(super) fn check_port(session: &Session, path: &str) -> Result<(), Failure> {
     paused.try_for_each(|pause| check(session, &ProbeSerial::as_listed(&pause.serial)))
 }
 
+/// The same for a supply whose board's probe may be unplugged. One that names no probe may be any board's.
+pub(super) fn check_supply(session: &Session, of: Option<&ProbeSerial>) -> Result<(), Failure> {
+    let any = || all(&session.host.settings).first().map(|pause| ProbeSerial::as_listed(&pause.serial));
+    of.cloned().or_else(any).map_or(Ok(()), |serial| check(session, &serial))
+}
+
 /// Awaits `work`, and cancels the call if its board is paused meanwhile. The failure says that it did.
 pub async fn cancelling<T>(session: &Session, work: impl Future<Output = T>) -> (T, Option<Failure>) {
     let paused = async {

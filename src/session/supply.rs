@@ -90,12 +90,7 @@ pub async fn choose(session: &Session, serial: Option<ProbeSerial>) -> Result<(N
         }
         (None, [meter]) => match meter.probe.clone().filter(|probe| attached.contains(probe)) {
             Some(probe) => Ok((meter.clone(), Some(session.probe(Some(probe)).await?))),
-            None => {
-                // A pause holds for a board whose probe is unplugged, and for any that this meter may supply.
-                let boards = if meter.probe.is_some() { meter.probe.as_slice() } else { &attached };
-                boards.iter().try_for_each(|board| pause::check(session, board))?;
-                Ok((meter.clone(), None))
-            }
+            None => pause::check_supply(session, meter.probe.as_ref()).map(|()| (meter.clone(), None)),
         },
         (None, _) => {
             Err(Failure::new(ErrorKind::SeveralProbes, "there are several meters")

@@ -33,7 +33,7 @@ function built(rig, ...targets) {
 }
 
 test("the bundles and the plugin pass their checks, and each starts a server", async (t) => {
-  const rig = await new Rig(t).bench("f407");
+  const rig = await new Rig(t).bench();
   const dist = built(rig, "x86_64-unknown-linux-gnu", "x86_64-pc-windows-msvc");
   assert.equal(script("release", "some-owner", dist).status, 0);
   const schemas = [join(process.env.STLINK_MCP_TEST_CORPUS ?? rig.folder, "schemas")].filter(existsSync);

@@ -6,7 +6,7 @@ import { Rig, startBrowser } from "./support.js";
 const endings = [];
 const browser = await startBrowser();
 try {
-  const rig = await new Rig({ after: (ending) => endings.push(ending) }).bench("f407");
+  const rig = await new Rig({ after: (ending) => endings.push(ending) }).bench();
   const agent = await rig.agent();
   const page = await rig.open(browser, (await rig.watch()).url, { viewport: { width: 1280, height: 860 } });
   await agent.call("verified", "board_state");

@@ -46,11 +46,16 @@ export class Rig {
     });
   }
 
-  /** @param {string[]} models */
-  async bench(...models) {
+  /**
+   * @param {string[]} models
+   * @param {string[]} flags
+   */
+  async bench(models = ["f407"], flags = []) {
     const engine = ["--engine", process.env.STLINK_MCP_TEST_ENGINE ?? "st"];
     const boards = models.flatMap((model) => ["--board", model]);
-    const bench = JSON.parse(await this.run(BINARY, ["sim", "--dir", this.folder, ...engine, ...boards]).firstLine);
+    const bench = JSON.parse(
+      await this.run(BINARY, ["sim", "--dir", this.folder, ...engine, ...boards, ...flags]).firstLine,
+    );
     Object.assign(this.settings, bench.env);
     this.serials = bench.boards.map((/** @type {Fields} */ board) => board.serial);
     return this;
@@ -109,9 +114,12 @@ export class Rig {
     return { call, request };
   }
 
-  /** Runs `watch`. The first becomes the daemon. */
-  async watch() {
-    const { child, firstLine } = this.run(BINARY, ["watch", "--json"]);
+  /**
+   * Runs `watch`. The first becomes the daemon.
+   * @param {Settings} [settings]
+   */
+  async watch(settings) {
+    const { child, firstLine } = this.run(BINARY, ["watch", "--json"], settings);
     return { child, url: String(JSON.parse(await firstLine).url) };
   }
 

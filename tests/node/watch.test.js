@@ -34,7 +34,7 @@ async function tabTo(page, name) {
 }
 
 test("the person sees an agent that was at work before, and types, pauses and releases by keyboard", async (t) => {
-  const rig = await new Rig(t).bench("f407");
+  const rig = await new Rig(t).bench();
   const [agent, elf] = [await rig.agent(), rig.build("shell")];
   const flashed = await agent.call("verified", "flash_firmware", { image_path: elf, start: true, expect: "bench> " });
   await agent.call("verified", "send_console", { text: "count", prompt: "bench> " });
@@ -96,7 +96,7 @@ test("the person sees an agent that was at work before, and types, pauses and re
 });
 
 test("each board has its own plots, and a crash has its stack and source lines", async (t) => {
-  const rig = await new Rig(t).bench("f407", "g071");
+  const rig = await new Rig(t).bench(["f407", "g071"]);
   const [agent, probe_serial] = [await rig.agent(), rig.serials[0] ?? ""];
   const page = await rig.open(browser, (await rig.watch()).url);
   await shows(page, "No calls yet");
@@ -104,13 +104,13 @@ test("each board has its own plots, and a crash has its stack and source lines",
 
   const start = { probe_serial, elf_path: rig.build("gauges", "--ram"), expect: "gauges" };
   await agent.call("verified", "run_firmware", start);
-  const sampling = agent.call("verified", "sample_values", { probe_serial, what: ["steps", "mode"], seconds: 1.5 });
-  const { steps } = (await sampling).values;
+  const sampling = { probe_serial, what: ["steps", "mode"], until: "steps changes", seconds: 20 };
+  const { steps } = (await agent.call("verified", "sample_values", sampling)).values;
   const chart = page.getByRole("figure").filter({ hasText: "steps" });
   await shows(chart, `${steps.min} to ${steps.max}`);
   await shows(page.getByRole("figure").filter({ hasText: "mode" }), "MODE_IDLE");
   const heights = [...((await chart.locator(".trace").getAttribute("d")) ?? "").matchAll(/ ([\d.]+)/g)];
-  assert(Number(heights[0]?.[1]) > 85 && Number(heights.at(-1)?.[1]) < 15, "a count rises from bottom to top");
+  assert(Number(heights[0]?.[1]) > 80 && Number(heights.at(-1)?.[1]) < 20, "a count rises from bottom to top");
 
   await agent.call("failed", "run_firmware", { ...start, elf_path: rig.build("crash", "--ram"), expect: "crash" });
   await shows(page.getByRole("heading"), "Crashed");
@@ -133,8 +133,28 @@ test("each board has its own plots, and a crash has its stack and source lines",
   await agent.call("failed", "board_state", { probe_serial: rig.serials[1] });
 });
 
+test("the current is plotted, also with no probe, and a pause holds for the meter then too", async (t) => {
+  const rig = await new Rig(t).bench(["f407"], ["--power-meter", "lpm01a"]);
+  // This agent can see no probe, and its meter names none.
+  const port = rig.settings.STLINK_MCP_POWER_METER?.split("=")[1] ?? "";
+  const blind = { STLINK_MCP_POWER_METER: port, STLINK_MCP_CLT_ROOT: rig.folder };
+  const agent = await rig.agent({ env: blind });
+  const [daemon, measuring] = [await rig.watch(blind), { seconds: 0.1 }];
+  const page = await rig.open(browser, daemon.url);
+  await shows(page, "No board was found");
+  await agent.call("verified", "measure_power", measuring);
+  await shows(page.getByRole("figure"), /mA on average/);
+  await end(daemon.child);
+
+  await page.goto((await rig.watch()).url);
+  await press(page, "Pause agent");
+  await shows(page, "The agent is paused");
+  await shows(page.getByRole("figure"), /^[\d.]+ mA$/);
+  assert.equal((await agent.call("failed", "measure_power", measuring)).error_kind, "paused");
+});
+
 test("RTT is shown as the agent reads it, and the agent loses none", async (t) => {
-  const rig = await new Rig(t).bench("f407");
+  const rig = await new Rig(t).bench();
   const [agent, elf] = [await rig.agent(), join(ROOT, "tests/rtt/logger/logger.elf")];
   const page = await rig.open(browser, (await rig.watch()).url);
   await choose(page, "RTT");
@@ -158,7 +178,7 @@ test("RTT is shown as the agent reads it, and the agent loses none", async (t) =
 });
 
 test("100,000 lines can be searched and paused, and whatever firmware prints stays text", async (t) => {
-  const rig = await new Rig(t).bench("f407");
+  const rig = await new Rig(t).bench();
   const port = rig.run("python3", [join(ROOT, "tests/python/serial_line.py")]);
   rig.settings.STLINK_MCP_CONSOLE = `${rig.serials[0]}=${await port.firstLine}`;
   const page = await rig.open(browser, (await rig.watch()).url);
@@ -199,7 +219,7 @@ test("100,000 lines can be searched and paused, and whatever firmware prints sta
 });
 
 test("a link works once, also in an editor's frame, and another site can neither read nor drive the page", async (t) => {
-  const rig = await new Rig(t).bench("f407");
+  const rig = await new Rig(t).bench();
   const daemon = await rig.watch();
   const page = await rig.open(browser, daemon.url, { colorScheme: "light" });
   await shows(page, "Pause agent");

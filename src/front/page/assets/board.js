@@ -79,7 +79,7 @@ export class BoardView {
     const crash = latestCrash(own);
     this.#timeline.update(calls, news);
     this.terminal.update(board);
-    this.#plots.update(calls.filter((call) => call.result.charts));
+    this.#plots.update(calls);
     this.#crash.update(crash);
     this.#crashTab.classList.toggle("flagged", crash?.isOver === false);
 

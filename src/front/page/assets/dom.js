@@ -80,12 +80,15 @@ export function onPress(button, work) {
   });
 }
 
-/** @param {number | string} time */
+const DAY = new Intl.DateTimeFormat([], { month: "short", day: "numeric" });
+const TIME = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23" });
+
+/** @param {number | string} time A backup's date is from its file's name, and so may be none. */
 export function clock(time) {
   const date = new Date(time);
-  const day = date.toLocaleDateString([], { month: "short", day: "numeric" });
+  if (Number.isNaN(date.getTime())) return String(time);
   const isToday = date.toDateString() === new Date().toDateString();
-  return `${isToday ? "" : `${day} `}${date.toLocaleTimeString([], { hourCycle: "h23" })}`;
+  return `${isToday ? "" : `${DAY.format(date)} `}${TIME.format(date)}`;
 }
 
 /** @param {string} [text] */

@@ -23,6 +23,8 @@ export class Lines {
   /** @param {Piece} piece */
   add(piece) {
     if ("mark" in piece) {
+      const last = this.all.at(-1);
+      if (last?.isMark && last.text === piece.mark) return;
       this.all.push({ text: piece.mark, isMark: true });
       this.#chars += piece.mark.length;
       this.#isOpen = false;

@@ -3,6 +3,7 @@
 import { BoardView } from "./board.js";
 import { Refusal, ask, enter, why } from "./daemon.js";
 import { Tabs, fill, onPress, part } from "./dom.js";
+import { Plots } from "./plots.js";
 import { Timeline } from "./timeline.js";
 
 /** @import { Call, News } from "./daemon.js" */
@@ -14,6 +15,8 @@ const RETRY_PAUSE_MS = 1000;
 const [offline, noBoard, find] = [part(document, "offline"), part(document, "no-board"), part(document, "find")];
 const tabs = new Tabs(part(document, "board-tabs"));
 const strayCalls = new Timeline(part(noBoard, "calls"));
+// Current is often measured with no probe attached.
+const strayPlots = new Plots(part(noBoard, "plots"));
 
 /** @type {Map<string, BoardView>} */
 const views = new Map();
@@ -43,6 +46,7 @@ function show(news) {
   noBoard.hidden = views.size > 0;
   fill(part(noBoard, "list-trouble"), news.list_trouble);
   strayCalls.update(noBoard.hidden ? [] : all, news);
+  strayPlots.update(noBoard.hidden ? [] : all);
   document.title = `${news.boards.some((board) => board.is_paused) ? "Paused · " : ""}stlink-witness`;
 }
 

@@ -1,6 +1,6 @@
 // The charts of one run of sampling or of measuring current: the latest, unless the person has chosen another.
 
-import { capital, clock, fill, make, part } from "./dom.js";
+import { capital, clock, fill, fromTemplate, make, part } from "./dom.js";
 import { verdictChip } from "./timeline.js";
 
 /** @import { Call, Chart } from "./daemon.js" */
@@ -20,14 +20,15 @@ export class Plots {
 
   /** @param {HTMLElement} root */
   constructor(root) {
+    root.append(fromTemplate("plots"));
     this.#root = root;
     this.#choice = part(root, "runs", HTMLSelectElement);
     this.#choice.addEventListener("change", () => this.#draw());
-    part(root, "run-head").hidden = true;
   }
 
-  /** @param {Call[]} runs The oldest first. */
-  update(runs) {
+  /** @param {Call[]} calls The oldest first. */
+  update(calls) {
+    const runs = calls.filter((call) => call.result.charts);
     if (runs.length === this.#runs.length && runs.at(-1) === this.#runs[0]) return;
     const chosen = this.#choice.selectedIndex > 0 ? this.#drawn : undefined;
     this.#runs = runs.toReversed();
