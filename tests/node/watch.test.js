@@ -227,7 +227,7 @@ test("a link works once, also in an editor's frame, and another site can neither
   assert.equal(bare, daemon.url.split("#")[0]);
   const key = await page.evaluate(() => Object.values(sessionStorage)[0]);
   await page.reload();
-  await shows(page.getByRole("log"), "listening");
+  await shows(page.getByRole("log"), "factory tick");
 
   const brightness = async () => {
     const style = await page.locator("html").evaluate((html) => getComputedStyle(html).backgroundColor);
