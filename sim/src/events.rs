@@ -68,6 +68,12 @@ pub enum Event {
     Console {
         text: String,
     },
+    /// One transfer, from its start condition until the master let go.
+    I2c {
+        bus: &'static str,
+        traffic: String,
+        halted: bool,
+    },
     Mishap {
         kind: &'static str,
     },

@@ -61,6 +61,8 @@ pub enum Quirk {
     MeterSupplyStuck,
     SecureArea,
     SectorsNumberedOn,
+    I2cSclLow,
+    I2cSdaLow,
 }
 
 impl Quirk {

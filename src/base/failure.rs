@@ -85,6 +85,12 @@ pub enum ErrorKind {
     // RTT.
     NoRtt,
     RttInvalid,
+    // I2C.
+    Nak,
+    BusNotSetUp,
+    BusInUse,
+    BusStuck,
+    BusError,
     // Text from the program.
     FailOnMatched,
     // Power meters.

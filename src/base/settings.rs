@@ -16,7 +16,7 @@ pub const DEFAULT_SERVER_PORT: u16 = 7184;
 pub const BUNDLE_VARIABLE: &str = "CUBE_BUNDLE_PATH";
 
 /// Tools that stay off until whoever configures the server lists them in `STLINK_MCP_ALLOW`.
-const GATED_TOOLS: [&str; 4] = ["erase_flash", "power_cycle", "twister", "write_memory"];
+const GATED_TOOLS: [&str; 5] = ["erase_flash", "i2c_transfer", "power_cycle", "twister", "write_memory"];
 
 /// Environment variables by name.
 pub type Environment = BTreeMap<String, String>;

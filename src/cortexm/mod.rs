@@ -17,6 +17,7 @@ pub const SYST_CVR: u32 = 0xE000_E018;
 pub const NVIC_ISPR0: u32 = 0xE000_E200;
 /// The same, to take that back.
 pub const NVIC_ICPR0: u32 = 0xE000_E280;
+pub const NVIC_IABR0: u32 = 0xE000_E300;
 pub const NVIC_IPR0: u32 = 0xE000_E400;
 pub const DWT_CYCCNT: u32 = 0xE000_1004;
 pub const ITM_TCR: u32 = 0xE000_0E80;

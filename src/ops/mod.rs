@@ -6,6 +6,7 @@ pub mod diagnose;
 pub mod faults;
 pub mod flash;
 pub mod health;
+pub mod i2c;
 pub mod inspect;
 pub mod rtt;
 pub mod run;

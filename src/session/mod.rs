@@ -15,6 +15,7 @@ pub mod flash_io;
 mod glances;
 mod hold;
 mod host;
+pub mod i2c;
 pub mod identify;
 mod idle;
 pub mod ledger;

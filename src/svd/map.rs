@@ -95,6 +95,11 @@ impl RegisterMap {
         named.map_or_else(|| exception.to_string(), |name| format!("{name} ({exception})"))
     }
 
+    pub fn interrupt_number(&self, name: &str) -> Option<u32> {
+        let interrupts = &self.part_files().ok()?.files.first()?.interrupts;
+        interrupts.iter().find(|(_, known)| known.eq_ignore_ascii_case(name)).map(|(&number, _)| number)
+    }
+
     /// Those whose names fit one of `patterns`, as the first of the chip's files has them.
     pub fn peripherals(&self, patterns: &str) -> Vec<Peripheral> {
         let Some(file) = self.part_files().ok().and_then(|part| part.files.first()) else { return Vec::new() };

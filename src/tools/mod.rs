@@ -11,6 +11,7 @@ mod diagnose;
 mod disassemble;
 mod erase_flash;
 mod flash_firmware;
+mod i2c_transfer;
 mod list_probes;
 mod list_symbols;
 mod list_tasks;
@@ -87,6 +88,7 @@ pub const TOOLS: &[&Tool] = &[
     &read_option_bytes::TOOL,
     &release_probe::TOOL,
     &write_memory::TOOL,
+    &i2c_transfer::TOOL,
     &erase_flash::TOOL,
     &power_cycle::TOOL,
 ];

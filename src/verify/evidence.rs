@@ -110,6 +110,11 @@ pub(super) enum Fact {
     Resumed(CoreState),
     HaltedAt(u32),
     Stopped { reason: HaltReason, pc: u32, place: StopPlace },
+    // I2C.
+    I2cScanned { called: usize, answered: usize },
+    I2cAcknowledged { written: usize, read: usize },
+    I2cPutBack,
+    I2cShell(&'static str),
     // Dumps.
     DumpWritten(usize),
     FromDump,
@@ -267,6 +272,15 @@ impl fmt::Display for Fact {
             Self::Stopped { reason, pc, place } => {
                 write!(out, "DFSR was {reason} at the first stop since the resume, and PC {} is {place}", hex(*pc))
             }
+
+            Self::I2cScanned { called, answered } => {
+                write!(out, "{answered} of {called} addresses were acknowledged, and the bus came free after each")
+            }
+            Self::I2cAcknowledged { written, read } => {
+                write!(out, "the address and {written} byte(s) were acknowledged, {read} read, and the bus came free")
+            }
+            Self::I2cPutBack => write!(out, "the block's registers read back as they were found"),
+            Self::I2cShell(what) => write!(out, "the firmware's shell echoed the command and gave {what}"),
 
             Self::DumpWritten(bytes) => {
                 write!(out, "read the file's {bytes} bytes back and found what was read from the target")

@@ -15,6 +15,7 @@ mod cube;
 mod debug_port;
 mod flash_controllers;
 mod gdb_server;
+mod i2c;
 mod jtag;
 mod lifecycle;
 mod masks;

@@ -50,6 +50,8 @@ mod frames;
 mod gated_tools;
 mod habits;
 mod holding;
+mod i2c;
+mod i2c_shell;
 mod identity;
 mod installs;
 mod kept_breakpoints;

@@ -24,7 +24,7 @@ fn a_wait_for_a_flag_that_never_comes_names_the_flag() {
 fn a_wait_on_what_the_bench_lacks_is_put_down_to_the_bench() {
     for level in LEVELS {
         let result = start(&mut Session::start("f407", &[]), &habit("polls_i2c", level).elf());
-        result.unverified("I2C1.SR1.SB").unverified("the bench's limit");
+        result.unverified("I2C3.SR1.SB").unverified("the bench's limit");
     }
 }
 

@@ -46,6 +46,8 @@ pub enum Program {
     Loader,
     /// Uses each peripheral that the bench has, and prints a line for each.
     Peripherals,
+    /// Reads both I2C devices for ever: by interrupt, by polling and by DMA. It counts in `rounds` and `mistakes`.
+    I2c,
 }
 
 /// Each strikes after the banner, unless it is in the set-up of the clock or the console.
@@ -67,7 +69,7 @@ pub enum Bug {
     Exit0,
     /// Waits for the update flag of TIM3, which was never started.
     PollsFlag,
-    /// Waits for a flag of I2C1, which the bench lacks.
+    /// Waits for a flag of I2C3, which the bench lacks.
     WaitsForI2c,
     /// Hangs a `Blinky`. In a `Loader`, it hangs the `Blinky` behind it.
     PrimaskLeftSet,
@@ -225,6 +227,10 @@ impl Cube {
             Program::Peripherals => {
                 add(own, "*.c", "peripherals");
                 add(sdk, "hal-f4/Src/stm32f4xx_hal_*.c", "adc adc_ex can crc pwr rcc_ex rng rtc rtc_ex spi");
+            }
+            Program::I2c => {
+                add(own, "*.c", "i2c");
+                add(sdk, "hal-f4/Src/stm32f4xx_hal_*.c", "i2c");
             }
             _ => {}
         }

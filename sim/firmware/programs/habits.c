@@ -11,7 +11,7 @@
 /* The timer and the port are the F407's. */
 #define TIMER_CLOCKS REG(0x40023840)
 #define TIM3(offset) REG(0x40000400 + (offset))
-#define I2C1_SR1 REG(0x40005414)
+#define I2C3_SR1 REG(0x40005C14)
 #define BUTTON (REG(GPIO_BASE + 0x10) & BIT(0))
 #define LED REG(GPIO_BASE + 0x14)
 #define MASK() __asm volatile("cpsid i" ::: "memory")
@@ -173,7 +173,7 @@ A_HABIT void polls_and_counts(void)
 
 A_HABIT void polls_i2c(void)
 {
-    while (!(I2C1_SR1 & BIT(0))) {}
+    while (!(I2C3_SR1 & BIT(0))) {}
 }
 
 A_HABIT void delays_masked(void)

@@ -164,6 +164,8 @@ impl Board {
             Quirk::FlashBoot => self.bus().peripherals.flash_boot = on,
             Quirk::UnknownPart => self.bus().peripherals.unknown_part = on,
             Quirk::DbgmcuUnclocked => self.bus().peripherals.dbgmcu_unclocked = on,
+            Quirk::I2cSclLow => self.bus().peripherals.i2c[0].holds_scl = on,
+            Quirk::I2cSdaLow => self.bus().peripherals.i2c[0].holds_sda = on,
             Quirk::FlashAlias => self.bus().has_flash_alias = on,
             Quirk::StartIgnored => self.bus().keeps_old_program = on,
             Quirk::WriteIgnored => self.bus().flash.work.faults.is_ignored = on,

@@ -117,6 +117,9 @@ impl Board {
         let mut bus = crate::lock(&self.bus);
         bus.pass(microseconds, self.debug.halted);
         bus.peripherals.interrupts.iter().for_each(|&irq| self.cpu.assert_interrupt(irq));
+        for transfer in bus.peripherals.i2c.iter_mut().flat_map(|wires| wires.ended.drain(..)) {
+            self.log.record(Some(&self.serial), &transfer);
+        }
         if !self.debug.halted {
             self.cpu.pass(bus.peripherals.core_hz() * u64::from(microseconds) / 1_000_000);
         }

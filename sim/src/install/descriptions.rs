@@ -117,12 +117,20 @@ const GPIO: &[Register] = &[
     ("AFRH", 0x24, &[]),
 ];
 const IWDG: &[Register] = &[("KR", 0, &[]), ("PR", 4, &[]), ("RLR", 8, &[])];
-const F4_I2C: &[Register] = &[
+const OLDER_I2C: &[Register] = &[
     ("CR1", 0, &[("PE", 0)]),
     ("DR", 0x10, &[]),
     ("SR1", 0x14, &[("SB", 0), ("ADDR", 1)]),
     ("SR2", 0x18, &[("BUSY", 1)]),
     ("CCR", 0x1C, &[]),
+];
+const NEWER_I2C: &[Register] = &[
+    ("CR1", 0, &[("PE", 0)]),
+    ("CR2", 4, &[("START", 13), ("STOP", 14)]),
+    ("TIMINGR", 0x10, &[]),
+    ("ISR", 0x18, &[("TXIS", 1), ("RXNE", 2), ("NACKF", 4), ("STOPF", 5), ("TC", 6), ("BUSY", 15)]),
+    ("RXDR", 0x24, &[]),
+    ("TXDR", 0x28, &[]),
 ];
 const F4_FLASH: &[Register] = &[("ACR", 0, &[]), ("KEYR", 4, &[]), ("CR", 0x10, &[("MER", 2)]), ("OPTCR", 0x14, &[])];
 const TIMER: &[Register] = &[
@@ -151,7 +159,16 @@ fn rcc_registers(family: Family) -> &'static [Register] {
             (
                 "APB1ENR",
                 0x40,
-                &[("TIM2EN", 0), ("TIM3EN", 1), ("TIM6EN", 4), ("USART2EN", 17), ("USART3EN", 18), ("I2C1EN", 21)],
+                &[
+                    ("TIM2EN", 0),
+                    ("TIM3EN", 1),
+                    ("TIM6EN", 4),
+                    ("USART2EN", 17),
+                    ("USART3EN", 18),
+                    ("I2C1EN", 21),
+                    ("I2C2EN", 22),
+                    ("I2C3EN", 23),
+                ],
             ),
             ("APB2ENR", 0x44, &[("USART1EN", 4), ("USART6EN", 5)]),
             ("BDCR", 0x70, LSE),
@@ -167,7 +184,7 @@ fn rcc_registers(family: Family) -> &'static [Register] {
         Family::G0 => &[
             ("CR", 0, &[("HSION", 8), ("HSIRDY", 10), ("HSEON", 16), ("HSERDY", 17), ("PLLON", 24), ("PLLRDY", 25)]),
             ("IOPENR", 0x34, &[("IOPAEN", 0), ("IOPBEN", 1), ("IOPCEN", 2), ("IOPDEN", 3)]),
-            ("APBENR1", 0x3C, &[("TIM2EN", 0), ("TIM3EN", 1), ("USART2EN", 17)]),
+            ("APBENR1", 0x3C, &[("TIM2EN", 0), ("TIM3EN", 1), ("USART2EN", 17), ("I2C1EN", 21), ("I2C2EN", 22)]),
             ("BDCR", 0x5C, LSE),
             ("CSR", 0x60, LSI),
         ],
@@ -182,6 +199,7 @@ pub fn svd_file(model: &Model) -> (String, String) {
     for block in model.blocks {
         let (group, registers) = match block.kind {
             Kind::Uart => ("USART", if is_f4 { OLDER_USART } else { NEWER_USART }),
+            Kind::I2c => ("I2C", if is_f4 { OLDER_I2C } else { NEWER_I2C }),
             Kind::Gpio => ("GPIO", GPIO),
             Kind::Watchdog => ("IWDG", IWDG),
             Kind::Timer16 | Kind::Timer32 => ("TIM", TIMER),
@@ -191,7 +209,7 @@ pub fn svd_file(model: &Model) -> (String, String) {
         peripherals += &svd_peripheral(block.name, group, block.base, block.interrupts, registers);
     }
     if is_f4 {
-        peripherals += &svd_peripheral("I2C1", "I2C", 0x4000_5400, &[("I2C1_EV", 31), ("I2C1_ER", 32)], F4_I2C);
+        peripherals += &svd_peripheral("I2C3", "I2C", 0x4000_5C00, &[("I2C3_EV", 72), ("I2C3_ER", 73)], OLDER_I2C);
         peripherals += &svd_peripheral("FLASH", "FLASH", 0x4002_3C00, &[], F4_FLASH);
     }
     let name = format!("STM32{}", model.name.to_uppercase());

@@ -41,6 +41,11 @@ impl GateBits {
         self.bits.iter().map(|(register, _)| register.span()).collect()
     }
 
+    /// Each bit's word, and its mask there.
+    pub fn masks(&self) -> Vec<(u32, u32)> {
+        self.bits.iter().filter_map(|(register, field)| Some((register.address, field.insert(0, 1)?))).collect()
+    }
+
     pub fn judge(&self, words: Words<'_>) -> Option<Gate> {
         let read = |(register, field): &(Register, Field)| {
             let is_on = field.decode(register.value_from(words)?).value == 1;

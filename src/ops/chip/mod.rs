@@ -17,7 +17,7 @@ pub use console::console_trouble;
 pub use flags::stuck_flag;
 pub use gates::{Gate, GateBits, clock_of};
 pub use interrupts::{Interrupt, interrupts, interrupts_in, priority_number};
-pub use pins::port_rows;
+pub use pins::{open_drain_pins, port_rows};
 
 use std::sync::Arc;
 

@@ -1,7 +1,8 @@
 //! What each pin of a GPIO port is set to do.
 
-use super::{Words, bits};
-use crate::base::Span;
+use super::{GateBits, Words, ask_map, bits, peek};
+use crate::base::{Failure, Span};
+use crate::ops::inspect::Inspector;
 use crate::svd::Peripheral;
 
 const MODER: u32 = 0x00;
@@ -48,10 +49,48 @@ impl Function {
 
 /// Each pin by its name, such as `PA2`. `None` unless this is a port whose registers were read.
 pub fn port_rows(port: &Peripheral, words: Words<'_>) -> Option<Vec<(String, String)>> {
-    let letter = port.name.strip_prefix("GPIO").filter(|letter| letter.len() == 1)?;
-    let is_f1 = port.registers.iter().any(|register| register.name.ends_with(".CRL"));
-    let row = |pin| if is_f1 { f1_row(port.base, pin, words) } else { row(port.base, pin, words) };
+    let letter = letter_of(port)?;
+    let row = |pin| if is_f1(port) { f1_row(port.base, pin, words) } else { row(port.base, pin, words) };
     (0..16).map(|pin| Some((format!("P{letter}{pin}"), row(pin)?))).collect()
+}
+
+fn letter_of(port: &Peripheral) -> Option<&str> {
+    port.name.strip_prefix("GPIO").filter(|letter| letter.len() == 1)
+}
+
+fn is_f1(port: &Peripheral) -> bool {
+    port.registers.iter().any(|register| register.name.ends_with(".CRL"))
+}
+
+/// The open-drain pins that have an alternate function, as those of I2C do, and whether each reads high.
+pub async fn open_drain_pins(inspector: &mut Inspector) -> Result<Option<Vec<(String, bool)>>, Failure> {
+    let ports = ask_map(inspector, |map| {
+        let ports = map.peripherals("GPIO*").into_iter().filter(|port| letter_of(port).is_some());
+        ports.map(|port| (GateBits::of(map, &port.name), port)).collect::<Vec<_>>()
+    })
+    .await?;
+    // The file may describe ports that this chip lacks, and those never have a clock.
+    let gates: Vec<Span> = ports.iter().flat_map(|(gate, _)| gate.spans()).collect();
+    let Some(rcc) = peek(inspector, &gates).await? else { return Ok(None) };
+    let is_clocked = |gate: &GateBits| gate.judge(&|address| rcc.word(address)).is_none_or(|gate| gate.is_on);
+    let ports: Vec<&Peripheral> = ports.iter().filter(|(gate, _)| is_clocked(gate)).map(|(_, port)| port).collect();
+    let spans = ports.iter().map(|port| Span::new(port.base, if is_f1(port) { 12 } else { IDR + 4 }));
+    let Some(readout) = peek(inspector, &spans.collect::<Vec<_>>()).await? else { return Ok(None) };
+    let of_port = |port: &&Peripheral| open_drain_of(port, &|address| readout.word(address));
+    Ok(ports.iter().map(of_port).collect::<Option<Vec<_>>>().map(|pins| pins.concat()))
+}
+
+fn open_drain_of(port: &Peripheral, words: Words<'_>) -> Option<Vec<(String, bool)>> {
+    let (letter, at) = (letter_of(port)?, |offset: u32| words(port.base.checked_add(offset)?));
+    let mut pins = Vec::new();
+    for pin in 0..16 {
+        let (is_one, levels) = match is_f1(port) {
+            true => (bits(at(pin / 8 * 4)?, pin % 8 * 4, 4) > 0b1100, at(8)?),
+            false => (bits(at(MODER)?, 2 * pin, 2) == 2 && bits(at(OTYPER)?, pin, 1) == 1, at(IDR)?),
+        };
+        pins.extend(is_one.then(|| (format!("P{letter}{pin}"), bits(levels, pin, 1) == 1)));
+    }
+    Some(pins)
 }
 
 fn row(base: u32, pin: u32, words: Words<'_>) -> Option<String> {

@@ -226,7 +226,7 @@ pub(super) async fn arrive(board: &mut Board, from: &Stop, by: Halter) -> Result
 }
 
 /// Only a reset moves a halted core.
-async fn moved_from(board: &mut Board, stop: &Stop) -> Result<Option<Stop>, Failure> {
+pub(in crate::session) async fn moved_from(board: &mut Board, stop: &Stop) -> Result<Option<Stop>, Failure> {
     let found = observe(board).await?;
     if !found.was_running && found.stop.is_same_as(stop) {
         return Ok(None);

@@ -50,6 +50,7 @@ pub enum Change {
     SwoPin(Done),
     RttBlockCleared(u32),
     RttReadBetweenCalls(usize),
+    I2cBlock(String),
 }
 
 impl fmt::Display for Change {
@@ -109,6 +110,7 @@ impl fmt::Display for Change {
                 is(done)
             ),
             Self::RttBlockCleared(at) => write!(out, "RAM {}: cleared, so that no earlier RTT block is read", hex(*at)),
+            Self::I2cBlock(name) => write!(out, "{name}: may not be as the program left it, until a reset"),
             Self::RttReadBetweenCalls(index) => {
                 write!(out, "RTT up channel {index}'s read offset: written until release_probe")
             }

@@ -115,6 +115,14 @@ impl Peripherals {
             .collect()
     }
 
+    /// How many items the stream that serves the register at `address` has yet to move.
+    pub(super) fn items_left(&self, address: u32) -> Option<u32> {
+        self.slots.iter().filter_map(downcast::<Dma>).find_map(|dma| {
+            let serves = |&control: &u32| dma.words[control] & EN != 0 && dma.words[control + PAR] == address;
+            Some(dma.words[(0..STREAMS).map(control_of).find(serves)? + NDTR])
+        })
+    }
+
     pub fn finish(&mut self, transfer: &Transfer, has_succeeded: bool) {
         // The transfer itself may have written to its controller.
         let control = control_of(transfer.stream);

@@ -1,4 +1,4 @@
-//! A GPIO port with nothing attached: an output reads back, and an input follows its pull-up.
+//! A GPIO port on which an output reads back, an input follows its pull-up, and an I2C pin follows its bus.
 
 use super::{Peripheral, Words};
 use crate::model::Family;
@@ -22,13 +22,19 @@ const PULL_UP: u32 = 1;
 pub struct Gpio {
     words: Words,
     has_brr: bool,
+    /// The level of the bus that a pin leads to.
+    lines: [Option<bool>; 16],
 }
 
 impl Gpio {
     pub fn new(family: Family) -> Gpio {
         let mut words = Words::default();
         words[MODER] = if family == Family::F4 { 0 } else { u32::MAX };
-        Gpio { words, has_brr: family != Family::F4 }
+        Gpio { words, has_brr: family != Family::F4, lines: [None; 16] }
+    }
+
+    pub fn set_line(&mut self, pin: u32, is_high: bool) {
+        self.lines[pin as usize] = Some(is_high);
     }
 
     pub fn alternate_function(&self, pin: u32) -> Option<u32> {
@@ -40,7 +46,7 @@ impl Gpio {
         match self.two_bits(MODER, pin) {
             ANALOG => false,
             OUTPUT if !(is_set && is_open_drain) => is_set,
-            _ => self.two_bits(PUPDR, pin) == PULL_UP,
+            _ => self.lines[pin as usize].unwrap_or(self.two_bits(PUPDR, pin) == PULL_UP),
         }
     }
 

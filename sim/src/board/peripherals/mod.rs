@@ -6,6 +6,7 @@ mod crc;
 mod dma;
 mod gpio;
 mod hsem;
+mod i2c;
 mod power;
 mod rcc;
 mod rng;
@@ -116,6 +117,7 @@ impl Slot {
             Kind::Timer32 => Box::new(timer::Timer::new(u32::MAX, block)),
             Kind::Adc => Box::<adc::Adc>::default(),
             Kind::Spi => Box::<spi::Spi>::default(),
+            Kind::I2c => i2c::block(model.family),
             Kind::Dma => Box::new(dma::Dma::new(block)),
             Kind::Crc => Box::new(crc::Crc::new()),
             Kind::Rng => Box::<rng::Rng>::default(),
@@ -139,6 +141,7 @@ pub struct Peripherals {
     pub interrupts: Vec<u16>,
     /// What has left the console's TX pin and has not been collected.
     pub sent: Vec<Sent>,
+    pub i2c: [i2c::Wires; 2],
     pub flash_boot: bool,
     pub unknown_part: bool,
     pub dbgmcu_unclocked: bool,
@@ -154,6 +157,7 @@ impl Peripherals {
             stored: BTreeMap::new(),
             interrupts: Vec::new(),
             sent: Vec::new(),
+            i2c: i2c::Wires::of_board(),
             flash_boot: false,
             unknown_part: false,
             dbgmcu_unclocked: false,
@@ -181,6 +185,7 @@ impl Peripherals {
             .retain(|address, _| !lost_power && matches!(address, 0x5C00_3000..0x5C02_0000 | 0xE008_A000..0xE008_B000));
         self.stored.extend(self.model.registers.reset_values.iter().copied());
         self.port_closed &= !lost_power;
+        self.i2c.iter_mut().for_each(i2c::Wires::abandon);
         self.follow_rcc();
     }
 
@@ -236,6 +241,7 @@ impl Peripherals {
                 slot.peripheral.pass(millionths / 1_000_000);
             }
         }
+        self.pass_on_i2c(microseconds, is_halted);
         self.follow_interrupts();
     }
 

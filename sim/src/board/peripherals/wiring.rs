@@ -58,7 +58,7 @@ impl Peripherals {
     }
 
     /// A pin keeps its function when its port's clock stops.
-    fn function_of(&self, port: u32, pin: u32) -> Option<u32> {
+    pub(super) fn function_of(&self, port: u32, pin: u32) -> Option<u32> {
         downcast::<Gpio>(self.slot(port)?)?.alternate_function(pin)
     }
 }

@@ -16,6 +16,7 @@ void MX_FREERTOS_Init(void);
 void MX_ThreadX_Init(void);
 void start_application(void);
 void try_peripherals(void);
+void use_i2c(void);
 void run_scenario(void);
 
 #endif

@@ -30,6 +30,7 @@
 #define HAL_ADC_MODULE_ENABLED
 #define HAL_CAN_MODULE_ENABLED
 #define HAL_CRC_MODULE_ENABLED
+#define HAL_I2C_MODULE_ENABLED
 #define HAL_RNG_MODULE_ENABLED
 #define HAL_RTC_MODULE_ENABLED
 #define HAL_SPI_MODULE_ENABLED
@@ -45,6 +46,7 @@
 #include "stm32f4xx_hal_adc.h"
 #include "stm32f4xx_hal_can.h"
 #include "stm32f4xx_hal_crc.h"
+#include "stm32f4xx_hal_i2c.h"
 #include "stm32f4xx_hal_rng.h"
 #include "stm32f4xx_hal_rtc.h"
 #include "stm32f4xx_hal_spi.h"

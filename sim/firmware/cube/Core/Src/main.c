@@ -43,6 +43,8 @@ int main(void)
     start_application();
 #elif defined(PROGRAM_PERIPHERALS)
     try_peripherals();
+#elif defined(PROGRAM_I2C)
+    use_i2c();
 #elif defined(PROGRAM_SLEEPER)
     printf("ready\r\n");
 #endif
@@ -149,13 +151,13 @@ static void start_sensors(void)
     __HAL_TIM_CLEAR_FLAG(&htim3, TIM_FLAG_UPDATE);
     while (!__HAL_TIM_GET_FLAG(&htim3, TIM_FLAG_UPDATE)) {} /* fails: POLLS_FLAG */
 #elif defined(BUG_WAITS_FOR_I2C)
-    /* Silicon sets the flag at once. The bench has no I2C. */
-    __HAL_RCC_I2C1_CLK_ENABLE();
-    I2C1->CR2 = 42;
-    I2C1->CCR = 210;
-    I2C1->CR1 = I2C_CR1_PE;
-    I2C1->CR1 |= I2C_CR1_START;
-    while (!(I2C1->SR1 & I2C_SR1_SB)) {} /* fails: WAITS_FOR_I2C */
+    /* Silicon sets the flag at once. The bench has no I2C3. */
+    __HAL_RCC_I2C3_CLK_ENABLE();
+    I2C3->CR2 = 42;
+    I2C3->CCR = 210;
+    I2C3->CR1 = I2C_CR1_PE;
+    I2C3->CR1 |= I2C_CR1_START;
+    while (!(I2C3->SR1 & I2C_SR1_SB)) {} /* fails: WAITS_FOR_I2C */
 #elif defined(BUG_PRIMASK_LEFT_SET)
     __disable_irq();
 #elif defined(BUG_NO_SYSTICK_HANDLER)

@@ -1,0 +1,280 @@
+//! Borrowing the chip's own I2C block while the core is halted.
+//!
+//! Each step is a few accesses over the debug port, and the block keeps SCL low between them. So the sequences here
+//! are those that need no step to be made in time.
+
+mod master;
+mod newer;
+mod older;
+mod port;
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::debugger::{self, Halter, Motion, Stop};
+use super::hold::{self, TimeLimit};
+use super::ledger::{Change, Done, Event, Seen, Window};
+use super::state::Owed;
+use super::{Board, Recovery, Sealed, look, watchdogs};
+use crate::base::{Call, ErrorKind, Failure};
+use crate::cortexm::CoreState;
+use master::{Master, Transfer};
+use port::Port;
+
+/// The addresses that the I2C specification does not reserve.
+pub const ADDRESSES: std::ops::RangeInclusive<u8> = 0x08..=0x77;
+/// How often the program is let go on, to finish a transfer of its own.
+const TRIES: u64 = 30;
+/// For a transfer that is under way when the call's time ends.
+const OVERTIME: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Layout {
+    /// With SR1 and SR2: the F1, F2, F4 and L1. It has the number of its event interrupt, if that is known.
+    Older(Option<u32>),
+    /// With ISR and TIMINGR.
+    Newer,
+}
+
+#[derive(Debug, Clone)]
+pub struct Block {
+    pub name: String,
+    pub base: u32,
+    pub layout: Layout,
+    /// The RCC's words and bits, one of which gives it its clock. Empty if they are not known.
+    pub clock: Vec<(u32, u32)>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Job {
+    Scan,
+    /// With nothing to write or read, it only calls the address.
+    Transfer {
+        address: u8,
+        write: Vec<u8>,
+        read: usize,
+    },
+}
+
+/// What kept a job from its end.
+#[derive(Debug)]
+pub enum Trouble {
+    /// The program is using the block, as this shows.
+    InTransfer(&'static str),
+    /// The program has yet to deal with this flag, which we could not set again.
+    Unhandled(&'static str),
+    /// The block did not find the bus free.
+    Busy,
+    /// A step of ours did not end.
+    Stalled,
+    /// The block raised this error flag.
+    Flag(&'static str),
+    Nak,
+    Other(Failure),
+}
+
+impl From<Failure> for Trouble {
+    fn from(failure: Failure) -> Self {
+        Self::Other(failure)
+    }
+}
+
+impl Trouble {
+    /// Whether a line that is held low would explain it.
+    pub fn may_be_the_lines(&self) -> bool {
+        matches!(self, Self::Unhandled(_) | Self::Busy | Self::Stalled | Self::Flag(_))
+    }
+}
+
+/// Where in a transfer the master is.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Place {
+    #[default]
+    Start,
+    AddressToWrite,
+    /// Counted from 0.
+    Sending(usize),
+    AddressToRead,
+    Receiving(usize),
+    Stop,
+}
+
+/// What the block showed of one job.
+#[derive(Debug)]
+pub struct Traffic {
+    pub bus: String,
+    /// The addresses that answered a scan.
+    pub found: Vec<u8>,
+    /// The last transfer that was begun.
+    pub last: Transfer,
+    pub trouble: Option<Trouble>,
+    /// The block's registers read back as they were found.
+    pub is_put_back: bool,
+    pub during: Window,
+    _sealed: Sealed,
+}
+
+/// Does `job` with the one of `blocks` that the program has set up.
+pub async fn run(board: &mut Board, blocks: &[Block], job: &Job) -> Result<Traffic, Failure> {
+    check_core(board).await?;
+    let (frozen, session) = (watchdogs::freeze(board).await, board.probe.session.clone());
+    let halted = debugger::halt(board, Recovery::None).await;
+    // A transfer that was cut off would leave the bus held, so cancelling takes effect only between two.
+    board.probe.session = session.for_cleanup();
+    board.call().allow(session.call.time_left() + OVERTIME);
+    let traffic = async { in_halt(board, halted?, blocks, job, &session.call).await }.await;
+
+    board.probe.session = session.for_cleanup();
+    board.call().allow(OVERTIME);
+    hold::end_turn(&mut board.probe).await;
+    if !debugger::is_attached(board) {
+        board.probe.state_mut().turn.owed.get_or_insert(Owed::Resume);
+    }
+    watchdogs::thaw(board, frozen).await;
+    board.probe.session = session;
+    traffic
+}
+
+/// Letting go of a core resumes it, whatever state it was found in.
+async fn check_core(board: &mut Board) -> Result<(), Failure> {
+    board.check_control()?;
+    if debugger::is_attached(board) {
+        return Ok(());
+    }
+    let look = look::take(board).await?;
+    if look.was_ever(CoreState::LockedUp) {
+        let message = "the core is locked up, and taking control of it would destroy that state";
+        return Err(Failure::new(ErrorKind::Lockup, message).next("Call locate_fault, or reset_target."));
+    }
+    if look.state() == CoreState::Halted {
+        return Err(Failure::new(ErrorKind::Halted, "the core is halted already, and this call would let it go on")
+            .next("Hold it there with run_until and location \"now\", and call again."));
+    }
+    Ok(())
+}
+
+async fn in_halt(
+    board: &mut Board,
+    mut stop: Stop,
+    blocks: &[Block],
+    job: &Job,
+    call: &Call,
+) -> Result<Traffic, Failure> {
+    // With resets caught, a restarted program cannot take up the block under our hands.
+    let (limit, cpu) = (TimeLimit::of(board), board.identity.cpu);
+    board.changed(Change::Armed);
+    limit.on(hold::of(board)?.arm(cpu, &[])).await?;
+
+    let block = choose(board, blocks).await?;
+    let mut tried = 0;
+    let borrowed = loop {
+        call.check_cancelled()?;
+        let borrowed = master::borrow(&mut Port::new(board, block), block.layout).await;
+        tried += 1;
+        if matches!(borrowed, Ok(_) | Err(Trouble::Other(_))) || stop.by == Halter::Earlier || tried == TRIES {
+            break borrowed;
+        }
+        // Uneven, so as not to keep step with the program.
+        let until = Instant::now() + Duration::from_millis(3 + tried * 7 % 23);
+        stop = debugger::advance(board, &stop, &[], Motion::RunUntil(until)).await?;
+        if stop.by != Halter::Us || stop.reset.is_some() {
+            let message =
+                "nothing was sent: the program stopped or was reset while it had time to end its own transfer";
+            return Err(Failure::new(ErrorKind::BusInUse, message).next("Call diagnose."));
+        }
+    };
+
+    let (bus, from) = (block.name.clone(), board.ledger().now());
+    let (found, last, during) = (Vec::new(), Transfer::default(), Window { from, to: from });
+    let mut traffic = Traffic { bus, found, last, trouble: None, is_put_back: true, during, _sealed: Sealed };
+    traffic.trouble = match borrowed {
+        Ok(mut master) => {
+            use_and_put_back(&mut Port::new(board, block), &mut *master, job, call, &mut traffic).await.err()
+        }
+        Err(trouble) => Some(trouble),
+    };
+    if let Some(moved) = debugger::moved_from(board, &stop).await? {
+        board.undone(Change::I2cBlock(block.name.clone()));
+        board.probe.record(Event::CausedReset(Seen::Unknown));
+        let message = format!("the target was reset during the halt, by {}", moved.reset.unwrap_or("something"));
+        return Err(Failure::new(ErrorKind::WasReset, message).next(
+            "A watchdog runs on unless DBGMCU stops it. On an STM32C0, F0, G0, L0 or U0, have the firmware turn on DBGMCU's clock.",
+        ));
+    }
+    traffic.during.to = board.ledger().now();
+    Ok(traffic)
+}
+
+/// The only block that has its clock and its timing.
+async fn choose<'a>(board: &mut Board, blocks: &'a [Block]) -> Result<&'a Block, Failure> {
+    let (mut ready, mut lacks) = (Vec::new(), Vec::new());
+    for block in blocks {
+        let (mut port, mut is_clocked) = (Port::new(board, block), block.clock.is_empty());
+        for &(address, bit) in &block.clock {
+            is_clocked |= port.word(address).await? & bit != 0;
+        }
+        match if is_clocked { master::lack(&mut port, block.layout).await? } else { Some("its clock is off") } {
+            Some(lack) => lacks.push(format!("{}: {lack}", block.name)),
+            None => ready.push(block),
+        }
+    }
+    match ready[..] {
+        [block] => Ok(block),
+        [] => Err(Failure::new(
+            ErrorKind::BusNotSetUp,
+            format!("the program has not set the bus up ({})", lacks.join("; ")),
+        )
+        .next("Run firmware that sets up the block's clock, pins and timing, as HAL_I2C_Init does.")),
+        _ => {
+            let names = ready.iter().map(|block| block.name.as_str()).collect::<Vec<_>>().join(", ");
+            Err(Failure::new(ErrorKind::InvalidArgument, format!("the program has set up several buses: {names}"))
+                .next("Name one in `bus`."))
+        }
+    }
+}
+
+async fn use_and_put_back(
+    port: &mut Port<'_>,
+    master: &mut dyn Master,
+    job: &Job,
+    call: &Call,
+    traffic: &mut Traffic,
+) -> Result<(), Trouble> {
+    let change = Change::I2cBlock(traffic.bus.clone());
+    port.board.changed(change.clone());
+    let outcome = carry_out(port, master, job, call, traffic).await;
+    port.board.call().allow(OVERTIME);
+    traffic.is_put_back = master.put_back(port, !traffic.last.has_let_go()).await.unwrap_or(false);
+    if traffic.is_put_back {
+        port.board.undone(change);
+    }
+    outcome
+}
+
+async fn carry_out(
+    port: &mut Port<'_>,
+    master: &mut dyn Master,
+    job: &Job,
+    call: &Call,
+    traffic: &mut Traffic,
+) -> Result<(), Trouble> {
+    master.take_over(port).await?;
+    let Job::Transfer { address, write, read } = job else {
+        for address in ADDRESSES {
+            call.check_cancelled()?;
+            match traffic.last.make(port, master, address, &[], 0).await {
+                Ok(()) => traffic.found.push(address),
+                Err(Trouble::Nak) => {}
+                Err(trouble) => return Err(trouble),
+            }
+        }
+        return Ok(());
+    };
+    let outcome = traffic.last.make(port, master, *address, write, *read).await;
+    if !write.is_empty() && !matches!(traffic.last.place, Place::Start | Place::AddressToWrite) {
+        let done = if outcome.is_ok() { Done::Yes } else { Done::Maybe };
+        port.board.changed(Change::Written(format!("{} device {address:#04x}", traffic.bus), done));
+    }
+    outcome
+}
