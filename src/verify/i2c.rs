@@ -10,6 +10,7 @@ use crate::session::i2c::{ADDRESSES, Job, Place, Traffic, Trouble};
 const SMBUS_TIMEOUT: Duration = Duration::from_millis(25);
 const FREE_THE_BUS: &str = "Check the pull-up resistors and the devices' supply. A device that was cut off in a \
                             transfer lets go after a power cycle, or nine pulses on SCL.";
+const SET_PINS: &str = "Have the program set SCL and SDA to their alternate function, as open-drain.";
 
 /// `pins` has each open-drain pin with an alternate function and whether it reads high, if those could be read.
 pub fn i2c_done(traffic: &Traffic, job: &Job, pins: Option<&[(String, bool)]>) -> Verdict {
@@ -21,6 +22,10 @@ pub fn i2c_done(traffic: &Traffic, job: &Job, pins: Option<&[(String, bool)]>) -
         Job::Scan if found.len() == ADDRESSES.len() => {
             let message = format!("every address on {bus} seemed to answer, as when SDA is held low");
             return Failure::new(ErrorKind::BusStuck, message).next(FREE_THE_BUS).into();
+        }
+        Job::Scan if lacks_pins(pins) => {
+            let because = "no device answered, but no two pins are set up as those of I2C, so the calls may not have left the chip";
+            return Verdict::unverified(because, SET_PINS);
         }
         Job::Scan => Fact::I2cScanned { called: ADDRESSES.len(), answered: found.len() },
         Job::Transfer { .. } if last.read.last() == Some(&0xFF) && last.longest_pause >= SMBUS_TIMEOUT => {
@@ -41,6 +46,10 @@ pub fn i2c_done(traffic: &Traffic, job: &Job, pins: Option<&[(String, bool)]>) -
         );
     }
     verified(fact).and(verified(Fact::I2cPutBack)).during(Some(traffic.during))
+}
+
+fn lacks_pins(pins: Option<&[(String, bool)]>) -> bool {
+    pins.is_some_and(|pins| pins.len() < 2)
 }
 
 fn explain(traffic: &Traffic, job: &Job, trouble: &Trouble, pins: Option<&[(String, bool)]>) -> Failure {
@@ -70,7 +79,7 @@ fn explain(traffic: &Traffic, job: &Job, trouble: &Trouble, pins: Option<&[(Stri
         Trouble::Busy => (
             ErrorKind::BusStuck,
             format!("nothing was sent: {bus} never found the bus free"),
-            "A line is low, another master has the bus, or the block missed a stop condition. Read the pins' GPIO port, or call reset_target.",
+            "A line is low, DMA or another master keeps the bus, or the block missed a stop condition. Read the pins' GPIO port, or call reset_target.",
         ),
         Trouble::Stalled => (ErrorKind::BusStuck, format!("{bus} got no further than {place}"), FREE_THE_BUS),
         Trouble::Flag(flag) => (
@@ -82,12 +91,15 @@ fn explain(traffic: &Traffic, job: &Job, trouble: &Trouble, pins: Option<&[(Stri
     let low: Vec<&str> =
         pins.into_iter().flatten().filter(|(_, is_high)| !is_high).map(|(pin, _)| pin.as_str()).collect();
     if !low.is_empty() {
-        let message = format!("the bus is held low, not empty: {} reads 0; {message}", low.join(" and "));
+        let message = format!(
+            "the bus is held low, not empty: the open-drain pin {} reads 0; {message}",
+            low.join(" reads 0, and ")
+        );
         return Failure::new(ErrorKind::BusStuck, message).next(FREE_THE_BUS);
     }
-    if pins.is_some_and(|pins| pins.len() < 2) {
+    if lacks_pins(pins) {
         return Failure::new(ErrorKind::BusNotSetUp, format!("the program has not given {bus} its pins; {message}"))
-            .next("Have it set SCL and SDA to their alternate function, as open-drain.");
+            .next(SET_PINS);
     }
     Failure::new(kind, message).next(step)
 }

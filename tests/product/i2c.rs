@@ -183,6 +183,14 @@ fn a_bus_held_low_is_told_from_an_empty_one() {
 }
 
 #[test]
+fn an_empty_scan_counts_only_with_pins_for_it() {
+    const GPIOB_OTYPER: u32 = 0x5000_0404;
+    let mut bus = Bus::start("g071", &["-DSECOND_BUS"]);
+    bus.session.poke(GPIOB_OTYPER, &[0; 4]);
+    bus.call(json!({"scan": true, "bus": "I2C2"})).unverified("no two pins");
+}
+
+#[test]
 fn a_block_that_is_off_between_transfers_is_turned_on_and_off_again_even_if_the_bus_sticks() {
     for model in BOTH_LAYOUTS {
         let mut bus = Bus::start(model, &["-DTURNS_OFF"]);
@@ -310,8 +318,8 @@ fn with_watchdog(model: &str, quirks: &[&str]) -> Bus {
 fn a_watchdog_stands_still_during_the_halt_and_a_cancelled_scan_tidies_up() {
     let mut bus = with_watchdog("f407", &[]);
     let id = bus.session.begin("i2c_transfer", json!({"scan": true}));
-    // Far enough for the watchdog to have fired.
-    bus.session.rig.wait_for_event(|event| event["traffic"] == "S 30w- P");
+    bus.session.rig.wait_for_event(|event| event["traffic"] == "S 10w- P");
+    assert_eq!(bus.session.word(0xE004_2008), 3 << 11);
     bus.session.client.cut_short(id);
     assert!(!bus.traffic().contains(&"S 77w- P".to_owned()) && bus.traffic().iter().all(|it| it.ends_with('P')));
     bus.goes_on();
@@ -326,14 +334,17 @@ fn a_write_that_has_begun_is_finished_although_the_call_is_cancelled() {
     let id = bus.session.begin("i2c_transfer", json!({"address": "0x50", "write_hex": "00".repeat(40)}));
     bus.session.rig.wait_for_event(|event| event["address"] == I2C1 + 0x28);
     bus.session.client.cancel(id);
-    bus.session.call("board_state", json!({})).verified().has("core_state", "running");
+    bus.session.call("board_state", json!({})).verified().has("/core/state", "running");
     assert_eq!(bus.traffic(), [format!("S 50w+ {}P", "00+ ".repeat(40))]);
     assert_eq!(bus.registers("g071"), found);
 }
 
 #[test]
-fn a_watchdog_that_cannot_be_stopped_is_named_and_the_program_starts_afresh() {
+fn a_watchdog_that_cannot_be_stopped_is_fed_and_if_it_has_a_window_is_named() {
+    const WINR: u32 = 0x4000_3010;
     let mut bus = with_watchdog("g071", &["dbgmcu-unclocked"]);
+    bus.scan().verified().has("count", 2);
+    bus.session.poke(WINR, &[0x80, 0, 0, 0]);
     bus.scan().failed("was_reset").says("error", "watchdog").says("next_step", "DBGMCU").has("count", Value::Null);
     bus.goes_on();
 }

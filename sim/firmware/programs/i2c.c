@@ -42,7 +42,7 @@ int main(void)
 #ifdef WATCHDOG
     IWDG_KR = 0xCCCC;
     IWDG_KR = 0x5555;
-    IWDG_RLR = 400 * 8 - 1;
+    IWDG_RLR = 500 * 8 - 1;
 #endif
     put_line("i2c ready");
     for (;; rounds++) {

@@ -1,10 +1,10 @@
 //! Finding the chip's I2C blocks in its SVD file, and having one do a job.
 
 use super::I2cReport;
-use crate::base::{ErrorKind, Failure};
+use crate::base::{ErrorKind, Failure, spaced_hex};
 use crate::ops::chip::{GateBits, ask_map, open_drain_pins};
 use crate::ops::inspect::Inspector;
-use crate::session::i2c::{self, Block, Job, Layout, Place, Trouble};
+use crate::session::i2c::{self, Block, Chip, Job, Layout, Place, Trouble};
 use crate::svd::{Peripheral, RegisterMap};
 use crate::verify::{self, Verdict};
 
@@ -20,12 +20,15 @@ pub async fn run(
     report: &mut I2cReport,
 ) -> Result<Verdict, Failure> {
     let bus = bus.map(str::to_owned);
-    let blocks = ask_map(inspector, move |map| blocks(map, bus.as_deref())).await??;
-    let traffic = i2c::run(&mut inspector.target, &blocks, job).await?;
-    let pins = match &traffic.trouble {
-        Some(trouble) if trouble.may_be_the_lines() => open_drain_pins(inspector).await?,
-        _ => None,
-    };
+    let chip = ask_map(inspector, move |map| {
+        let watchdog = map.peripherals("IWDG IWDG1").first().map(|watchdog| watchdog.base);
+        blocks(map, bus.as_deref()).map(|blocks| Chip { blocks, watchdog })
+    })
+    .await??;
+    let traffic = i2c::run(&mut inspector.target, &chip, job).await?;
+    let is_empty = matches!(job, Job::Scan) && traffic.found.is_empty();
+    let doubts_lines = traffic.trouble.as_ref().map_or(is_empty, Trouble::may_be_the_lines);
+    let pins = if doubts_lines { open_drain_pins(inspector).await? } else { None };
     let verdict = verify::i2c_done(&traffic, job, pins.as_deref());
 
     report.bus.clone_from(&traffic.bus);
@@ -35,7 +38,7 @@ pub async fn run(
         Job::Scan => report.found(&traffic.found),
         Job::Transfer { write, .. } => {
             report.written_bytes = (!write.is_empty()).then_some(traffic.last.acknowledged);
-            report.read(if has_failed { &[] } else { &traffic.last.read });
+            report.read_hex = spaced_hex(if has_failed { &[] } else { &traffic.last.read });
         }
     }
     if matches!(traffic.trouble, Some(Trouble::Nak)) {

@@ -3,7 +3,6 @@
 pub mod block;
 pub mod shell;
 
-use crate::base::spaced_hex;
 use crate::reports::report;
 
 report! {
@@ -32,9 +31,5 @@ impl I2cReport {
     fn found(&mut self, addresses: &[u8]) {
         self.devices = addresses.iter().map(|address| format!("{address:#04x}")).collect();
         self.count = Some(addresses.len());
-    }
-
-    fn read(&mut self, bytes: &[u8]) {
-        self.read_hex = spaced_hex(bytes);
     }
 }

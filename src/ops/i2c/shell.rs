@@ -1,10 +1,9 @@
 //! The same jobs as commands for Zephyr's `i2c` shell.
 
-use std::fmt::Write;
 use std::time::Duration;
 
 use super::I2cReport;
-use crate::base::{Call, ErrorKind, Failure, pattern};
+use crate::base::{Call, ErrorKind, Failure, pattern, spaced_hex};
 use crate::session::i2c::Job;
 use crate::streams::{Line, Patterns, Request};
 use crate::verify::{self, ShellReply, Verdict};
@@ -28,13 +27,13 @@ pub fn command(device: &str, job: &Job) -> Result<String, Failure> {
     let Job::Transfer { address, write, read } = job else { return Ok(format!("i2c scan {device}")) };
     let limit = match (&write[..], *read) {
         ([register, data @ ..], 0) if data.len() <= MOST_BYTES => {
-            let mut command = format!("i2c write {device} {address:#04x} {register:#04x}");
-            data.iter().for_each(|byte| drop(write!(command, " {byte:02x}")));
-            return Ok(command);
+            return Ok(format!("i2c write {device} {address:#04x} {register:#04x} {}", spaced_hex(data))
+                .trim_end()
+                .into());
         }
         // The register is as wide as it is typed, and the count is hex too.
         ([_] | [_, _], 1..=MOST_BYTES) => {
-            let register: String = write.iter().map(|byte| format!("{byte:02x}")).collect();
+            let register = spaced_hex(write).replace(' ', "");
             return Ok(format!("i2c read {device} {address:#04x} 0x{register} {read:#x}"));
         }
         (_, 0) => format!("writes 1 to {} bytes", MOST_BYTES + 1),
@@ -69,7 +68,7 @@ pub async fn run(
         Job::Transfer { write, read, .. } => {
             let (verdict, bytes) = verify::shell_read(&reply, *read);
             report.written_bytes = verdict.is_verified().then_some(write.len());
-            report.read(&bytes.unwrap_or_default());
+            report.read_hex = spaced_hex(&bytes.unwrap_or_default());
             verdict
         }
     })

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tokio::time::Instant;
 
 use super::newer::{self, Newer};
 use super::older::{self, Older};
-use super::port::Port;
+use super::port::{Pauses, Port};
 use super::{Layout, Place, Trouble};
 use crate::base::Failure;
 
@@ -99,19 +98,16 @@ impl Transfer {
             master.send(port, byte, write.len() - index).await?;
             self.acknowledged += 1;
         }
-        let mut step_before = Instant::now();
+        port.pauses = Pauses::default();
         if read > 0 {
             self.place = Place::AddressToRead;
             master.call(port, self.address, true, read).await?;
         }
         for index in 0..read {
-            let began = Instant::now();
             self.place = Place::Receiving(index);
             self.read.push(master.receive(port, read - index).await?);
-            // The clock stops in one step, and goes on in the next.
-            self.longest_pause = self.longest_pause.max(std::mem::replace(&mut step_before, began).elapsed());
         }
-        self.place = Place::Stop;
+        (self.place, self.longest_pause) = (Place::Stop, port.pauses.longest);
         Ok(())
     }
 }

@@ -46,6 +46,14 @@ pub struct Block {
     pub clock: Vec<(u32, u32)>,
 }
 
+/// What the SVD file says of a chip.
+pub struct Chip {
+    /// Those that the caller may mean.
+    pub blocks: Vec<Block>,
+    /// Where the independent watchdog is.
+    pub watchdog: Option<u32>,
+}
+
 #[derive(Debug, Clone)]
 pub enum Job {
     Scan,
@@ -83,7 +91,7 @@ impl From<Failure> for Trouble {
 impl Trouble {
     /// Whether a line that is held low would explain it.
     pub fn may_be_the_lines(&self) -> bool {
-        matches!(self, Self::Unhandled(_) | Self::Busy | Self::Stalled | Self::Flag(_))
+        matches!(self, Self::Unhandled("ARLO" | "TIMEOUT") | Self::Busy | Self::Stalled | Self::Flag(_))
     }
 }
 
@@ -115,15 +123,15 @@ pub struct Traffic {
     _sealed: Sealed,
 }
 
-/// Does `job` with the one of `blocks` that the program has set up.
-pub async fn run(board: &mut Board, blocks: &[Block], job: &Job) -> Result<Traffic, Failure> {
+/// Does `job` with the block that the program has set up.
+pub async fn run(board: &mut Board, chip: &Chip, job: &Job) -> Result<Traffic, Failure> {
     check_core(board).await?;
     let (frozen, session) = (watchdogs::freeze(board).await, board.probe.session.clone());
     let halted = debugger::halt(board, Recovery::None).await;
     // A transfer that was cut off would leave the bus held, so cancelling takes effect only between two.
     board.probe.session = session.for_cleanup();
     board.call().allow(session.call.time_left() + OVERTIME);
-    let traffic = async { in_halt(board, halted?, blocks, job, &session.call).await }.await;
+    let traffic = async { in_halt(board, halted?, chip, job, &session.call).await }.await;
 
     board.probe.session = session.for_cleanup();
     board.call().allow(OVERTIME);
@@ -154,19 +162,13 @@ async fn check_core(board: &mut Board) -> Result<(), Failure> {
     Ok(())
 }
 
-async fn in_halt(
-    board: &mut Board,
-    mut stop: Stop,
-    blocks: &[Block],
-    job: &Job,
-    call: &Call,
-) -> Result<Traffic, Failure> {
+async fn in_halt(board: &mut Board, mut stop: Stop, chip: &Chip, job: &Job, call: &Call) -> Result<Traffic, Failure> {
     // With resets caught, a restarted program cannot take up the block under our hands.
     let (limit, cpu) = (TimeLimit::of(board), board.identity.cpu);
     board.changed(Change::Armed);
     limit.on(hold::of(board)?.arm(cpu, &[])).await?;
 
-    let block = choose(board, blocks).await?;
+    let block = choose(board, &chip.blocks).await?;
     let mut tried = 0;
     let borrowed = loop {
         call.check_cancelled()?;
@@ -190,7 +192,11 @@ async fn in_halt(
     let mut traffic = Traffic { bus, found, last, trouble: None, is_put_back: true, during, _sealed: Sealed };
     traffic.trouble = match borrowed {
         Ok(mut master) => {
-            use_and_put_back(&mut Port::new(board, block), &mut *master, job, call, &mut traffic).await.err()
+            let mut port = Port::new(board, block);
+            if let Some(base) = chip.watchdog {
+                port.mind_watchdog(base).await?;
+            }
+            use_and_put_back(&mut port, &mut *master, job, call, &mut traffic).await.err()
         }
         Err(trouble) => Some(trouble),
     };
@@ -199,7 +205,7 @@ async fn in_halt(
         board.probe.record(Event::CausedReset(Seen::Unknown));
         let message = format!("the target was reset during the halt, by {}", moved.reset.unwrap_or("something"));
         return Err(Failure::new(ErrorKind::WasReset, message).next(
-            "A watchdog runs on unless DBGMCU stops it. On an STM32C0, F0, G0, L0 or U0, have the firmware turn on DBGMCU's clock.",
+            "Call again. A watchdog with a window runs on unless DBGMCU stops it: on an STM32C0, F0, G0, L0 or U0, have the firmware turn on DBGMCU's clock.",
         ));
     }
     traffic.during.to = board.ledger().now();

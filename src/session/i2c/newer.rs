@@ -110,6 +110,7 @@ impl Newer {
         if left > 1 {
             port.write(CR2, self.heading | next_of(left - 1)).await?;
         }
+        port.note_release();
         Ok(())
     }
 
@@ -129,6 +130,7 @@ impl Master for Newer {
         self.heading = u32::from(address) << 1 | if is_read { RD_WRN } else { 0 };
         port.write(ICR, STOPF | NACKF).await?;
         port.write(CR2, self.heading | next_of(count) | START).await?;
+        port.note_release();
         let answered = match count {
             0 => TC,
             _ if is_read => RXNE,

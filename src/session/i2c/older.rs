@@ -122,11 +122,13 @@ impl Master for Older {
         self.control(port, START | if is_read && count > 1 { ACK } else { 0 }).await?;
         self.wait(port, SB).await?;
         port.write(DR, u32::from(address) << 1 | u32::from(is_read)).await?;
+        port.note_release();
         self.wait(port, ADDR).await?;
         if is_read && count == 2 {
             self.control(port, POS).await?;
         }
         port.read(SR2).await?;
+        port.note_release();
         Ok(())
     }
 
@@ -143,7 +145,9 @@ impl Master for Older {
         if left == 3 || self.is_stopping {
             self.control(port, if self.is_stopping { STOP } else { 0 }).await?;
         }
-        Ok(port.read(DR).await? as u8)
+        let byte = port.read(DR).await? as u8;
+        port.note_release();
+        Ok(byte)
     }
 
     async fn stop(&mut self, port: &mut Port<'_>) -> Result<(), Trouble> {

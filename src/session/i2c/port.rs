@@ -11,6 +11,9 @@ use crate::session::hold::{self, TimeLimit};
 
 /// How long a device may stretch the clock. Some sensors do so for a whole measurement.
 const PATIENCE: Duration = Duration::from_secs(1);
+const IWDG_RELOAD: u32 = 0xAAAA;
+const IWDG_WINR: u32 = 0x10;
+const FEEDING_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Bits of a status register, each with its name.
 pub type Flags = [(u32, &'static str)];
@@ -20,28 +23,68 @@ pub fn first_in(flags: &Flags, word: u32) -> Option<&'static str> {
     flags.iter().find(|(bit, _)| word & bit != 0).map(|(_, name)| *name)
 }
 
+/// The most that SCL can have been low at a time.
+#[derive(Default)]
+pub struct Pauses {
+    pub longest: Duration,
+    since: Option<Instant>,
+}
+
 pub struct Port<'a> {
     pub board: &'a mut Board,
+    pub pauses: Pauses,
     base: u32,
+    last_access_began: Instant,
+    /// The watchdog's key register, and when it is next to be fed.
+    watchdog: Option<(u32, Instant)>,
 }
 
 impl<'a> Port<'a> {
     pub fn new(board: &'a mut Board, block: &Block) -> Self {
-        Self { board, base: block.base }
+        Self { board, pauses: Pauses::default(), base: block.base, last_access_began: Instant::now(), watchdog: None }
+    }
+
+    /// Feeds the independent watchdog at `base` from now on, unless DBGMCU stops it or an early feed would trip it.
+    pub async fn mind_watchdog(&mut self, base: u32) -> Result<(), Failure> {
+        let freezes = self.board.part().watchdog_freezes();
+        let mut is_frozen = !freezes.is_empty();
+        for &(register, bits) in freezes {
+            is_frozen &= self.word(register).await.is_ok_and(|word| word & bits == bits);
+        }
+        // The register reads 0 on a part without a window.
+        if !is_frozen && matches!(self.word(base.wrapping_add(IWDG_WINR)).await?, 0 | 0xFFF) {
+            self.watchdog = Some((base, Instant::now()));
+        }
+        Ok(())
     }
 
     /// At any address.
     pub async fn word(&mut self, address: u32) -> Result<u32, Failure> {
+        self.last_access_began = Instant::now();
         TimeLimit::of(self.board).on(hold::of(self.board)?.control.word(address)).await
     }
 
+    async fn set_word(&mut self, address: u32, value: u32) -> Result<(), Failure> {
+        self.last_access_began = Instant::now();
+        TimeLimit::of(self.board).on(hold::of(self.board)?.control.write(address, &value.to_le_bytes())).await
+    }
+
     pub async fn read(&mut self, offset: u32) -> Result<u32, Failure> {
+        if let Some((key, _)) = self.watchdog.filter(|(_, due)| *due <= Instant::now()) {
+            self.watchdog = Some((key, Instant::now() + FEEDING_INTERVAL));
+            self.set_word(key, IWDG_RELOAD).await?;
+        }
         self.word(self.base.wrapping_add(offset)).await
     }
 
     pub async fn write(&mut self, offset: u32, value: u32) -> Result<(), Failure> {
-        let (address, bytes) = (self.base.wrapping_add(offset), value.to_le_bytes());
-        TimeLimit::of(self.board).on(hold::of(self.board)?.control.write(address, &bytes)).await
+        self.set_word(self.base.wrapping_add(offset), value).await
+    }
+
+    /// The last access has let the clock go on.
+    pub fn note_release(&mut self) {
+        let pause = self.pauses.since.replace(self.last_access_began).map(|since| since.elapsed());
+        self.pauses.longest = self.pauses.longest.max(pause.unwrap_or_default());
     }
 
     /// Reads a register until `has_come` says so.

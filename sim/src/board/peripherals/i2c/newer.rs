@@ -98,6 +98,7 @@ impl Newer {
             _ if state.left > 0 => {
                 std::mem::take(&mut state.is_txdr_full).then_some(Step::Send(self.words[TXDR] as u8))
             }
+            _ if state.flags & TC != 0 => starts.then_some(Step::Start),
             _ if starts && !reloads => Some(Step::Start),
             _ if ends && !reloads => Some(Step::Stop),
             _ => {
