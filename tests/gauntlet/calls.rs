@@ -10,7 +10,7 @@ use crate::programs::{Behaviour, Program, Shelf};
 use crate::truth::Moment;
 
 /// Each tool with its weight, and about how many steps ST's tools take for it.
-pub const TOOLS: [(&str, u32, u32); 28] = [
+pub const TOOLS: [(&str, u32, u32); 30] = [
     ("list_probes", 3, 1),
     ("board_state", 6, 28),
     ("run_firmware", 5, 110),
@@ -38,6 +38,7 @@ pub const TOOLS: [(&str, u32, u32); 28] = [
     ("read_option_bytes", 3, 5),
     ("release_probe", 1, 6),
     ("write_memory", 5, 25),
+    ("i2c_transfer", 2, 120),
     ("erase_flash", 2, 30),
     ("power_cycle", 2, 20),
 ];
@@ -291,6 +292,10 @@ impl<'a> Scene<'a, '_> {
             "list_symbols" => (json!({"pattern": "^(setting|main)$"}), Some(program), is_right),
             "list_tasks" => (json!({}), Some(program), is_right),
             "locate_fault" => (json!({}), Some(program), is_right && self.has_crashed()),
+            "i2c_transfer" => {
+                let arguments = json!({"address": "0x76", "write_hex": "f7", "read_bytes": rng.u8(1..=8)});
+                (arguments, None, self.is_lively() && ["f407", "g071"].contains(&model.name))
+            }
             "diagnose" => (json!({}), optional, false),
             "core_registers" => (json!({}), optional, is_fit),
             "disassemble" => (json!({"location": "main"}), Some(program), is_right),

@@ -112,7 +112,9 @@ impl<'a> Episode<'a> {
         let board_file = rig.dir().join("boards.toml");
         std::fs::write(&board_file, format!("[[power_cycle]]\nprobe_serial = \"{serial}\"\nargv = {argv}\n")).unwrap();
         let mut server = binary_on(&rig);
-        server.env("STLINK_MCP_ALLOW", "write_memory,erase_flash,power_cycle").env("STLINK_MCP_BOARDS", board_file);
+        server
+            .env("STLINK_MCP_ALLOW", "write_memory,erase_flash,power_cycle,i2c_transfer")
+            .env("STLINK_MCP_BOARDS", board_file);
         // Every backup that may be pruned is, at once.
         server.env("STLINK_MCP_BACKUP_MIB", "0");
         server.envs(may_hang.then(|| ("STLINK_MCP_TOOL_TIMEOUT", SHORT_TIMEOUT.to_string())));

@@ -306,12 +306,7 @@ fn a_held_core_stays_at_its_stop_and_one_that_would_be_disturbed_is_refused() {
 }
 
 fn with_watchdog(model: &str, quirks: &[&str]) -> Bus {
-    Bus::on(
-        Rig::start_with(&[model], quirks, &["--timing", "measured"]),
-        "i2c",
-        model,
-        &["-DWATCHDOG", "-DPAUSE_MS=50"],
-    )
+    Bus::on(Rig::start_with(&[model], quirks, &["--timing", "measured"]), "i2c", model, &["-DWATCHDOG"])
 }
 
 #[test]

@@ -13,7 +13,7 @@ fn each_tool_takes_a_known_number_of_launches() {
     about_st!();
     let mut session = Session::on(
         Rig::start_with(&["f407"], &[], &["--power-meter"]),
-        &[("STLINK_MCP_ALLOW", "write_memory,erase_flash")],
+        &[("STLINK_MCP_ALLOW", "write_memory,erase_flash,i2c_transfer")],
     );
     let built = |program: &str| Firmware::new(program).elf();
     let (elf, dump) = (built("named"), session.rig.dir().join("board.dump"));
@@ -72,6 +72,11 @@ fn each_tool_takes_a_known_number_of_launches() {
         ("capture_rtt", json!({"elf_path": rtt, "expect": "hello"}), 4 + 3),
         ("capture_rtt", json!({"expect": "hello", "cursor": 0}), 1 + 1),
         ("run_tests", json!({"elf_path": suite}), 6),
+        ("flash_firmware", json!({"image_path": built("i2c")}), 4),
+        ("reset_target", json!({}), 1),
+        ("capture_console", json!({"expect": "i2c ready", "seconds": 20}), 0),
+        // Four of them freeze the watchdogs and let them go.
+        ("i2c_transfer", json!({"address": "0x76"}), 8),
         ("erase_flash", json!({"address": "0x08004000", "length_bytes": 0x4000}), 4),
     ];
     let mut wrong = Vec::new();

@@ -87,7 +87,9 @@ fn the_results_page_is_current() {
 fn the_tools_page_is_current() {
     let home = TempDir::new().unwrap();
     let mut server = binary(home.path());
-    server.env("STLINK_MCP_ALLOW", "erase_flash,power_cycle,write_memory").env("STLINK_MCP_POWER_METER", "COM1");
+    server
+        .env("STLINK_MCP_ALLOW", "erase_flash,power_cycle,write_memory,i2c_transfer")
+        .env("STLINK_MCP_POWER_METER", "COM1");
     let tools = Client::start(server).tools();
     assert_eq!(tools.len(), TOOLS.len());
 

@@ -15,13 +15,13 @@ use crate::prelude::*;
 fn every_tool_has_a_short_description_annotations_and_a_flat_schema() {
     let mut session = Session::on(
         Rig::start_with(&["f407"], &[], &["--power-meter"]),
-        &[("STLINK_MCP_ALLOW", "erase_flash, power_cycle, write_memory")],
+        &[("STLINK_MCP_ALLOW", "erase_flash, power_cycle, write_memory,i2c_transfer")],
     );
     let tools = session.client.tools();
     let guide = session.client.greeting["instructions"].as_str().unwrap();
     assert_eq!(tools.len(), stlink_witness::internals::tools::TOOLS.len());
-    // A tool for equipment is listed only for those who have it.
-    let usual = tools.iter().filter(|tool| tool["name"] != "measure_power");
+    // A tool for equipment is listed only for those who have it, and one for a bus only for those who allow it.
+    let usual = tools.iter().filter(|tool| tool["name"] != "measure_power" && tool["name"] != "i2c_transfer");
     assert!(json!(Vec::from_iter(usual)).to_string().len() <= 24_000);
     for tool in &tools {
         assert!((20..400).contains(&tool["description"].as_str().unwrap().len()), "{tool}");

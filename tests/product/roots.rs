@@ -11,7 +11,9 @@ use crate::prelude::*;
 fn every_file_argument_of_every_tool_is_confined() {
     let (home, root) = (TempDir::new().unwrap(), TempDir::new().unwrap());
     let mut command = binary(home.path());
-    command.env("STLINK_MCP_ROOTS", root.path()).env("STLINK_MCP_ALLOW", "erase_flash,power_cycle,write_memory");
+    command
+        .env("STLINK_MCP_ROOTS", root.path())
+        .env("STLINK_MCP_ALLOW", "erase_flash,power_cycle,write_memory,i2c_transfer");
     command.env("STLINK_MCP_POWER_METER", home.path().join("no-meter"));
     let mut client = Client::start(command);
     for tool in TOOLS {

@@ -58,7 +58,9 @@ fn help_says_all_that_each_schema_does_whatever_the_settings() {
         (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     };
     let mut server = binary(home.path());
-    server.env("STLINK_MCP_ALLOW", "write_memory,erase_flash,power_cycle").env("STLINK_MCP_POWER_METER", "COM1");
+    server
+        .env("STLINK_MCP_ALLOW", "write_memory,erase_flash,power_cycle,i2c_transfer")
+        .env("STLINK_MCP_POWER_METER", "COM1");
     let (tools, (_, listing)) = (Client::start(server).tools(), help(&["-h"]));
     assert_eq!(listing.lines().filter(|line| line.starts_with("  ")).count(), tools.len(), "{listing}");
     for tool in tools {

@@ -1,6 +1,9 @@
 /* Many programs in one build: the gauntlet patches `variant` and `setting` in the finished files.
    Each line goes to the UART first, so that the event log has it, and then to RTT and the ITM. */
 #include "board.h"
+#if defined(MODEL_f407) || defined(MODEL_g071)
+#include "i2c_bus.h"
+#endif
 
 /* In the order of Behaviour in tests/gauntlet/programs.rs. */
 enum behaviour {
@@ -208,6 +211,10 @@ int main(void)
     behaviour = patched->behaviour;
     console_init(RESET_CLOCK_HZ);
     systick_start(RESET_CLOCK_HZ / 1000 * TICK_MS);
+#if defined(MODEL_f407) || defined(MODEL_g071)
+    i2c_set_up_pins(1);
+    i2c_set_up_block(1);
+#endif
     rtt_init();
     say("boot of ", patched->name);
     misbehave_at_once();

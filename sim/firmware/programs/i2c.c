@@ -2,6 +2,7 @@
 #include "i2c_bus.h"
 
 #define IWDG_KR REG(IWDG_BASE + 0x00)
+#define IWDG_PR REG(IWDG_BASE + 0x04)
 #define IWDG_RLR REG(IWDG_BASE + 0x08)
 
 volatile uint32_t rounds, mistakes;
@@ -42,8 +43,10 @@ int main(void)
 #ifdef WATCHDOG
     IWDG_KR = 0xCCCC;
     IWDG_KR = 0x5555;
-    IWDG_RLR = 500 * 8 - 1;
+    IWDG_PR = 1; /* four counts a millisecond */
+    IWDG_RLR = 800 * 4 - 1;
 #endif
+    mistakes = 0; /* So that every build has it. */
     put_line("i2c ready");
     for (;; rounds++) {
 #ifdef WATCHDOG

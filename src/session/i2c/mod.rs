@@ -26,6 +26,7 @@ use port::Port;
 pub const ADDRESSES: std::ops::RangeInclusive<u8> = 0x08..=0x77;
 /// How often the program is let go on, to finish a transfer of its own.
 const TRIES: u64 = 30;
+const LONGEST_TRYING: Duration = Duration::from_secs(10);
 /// For a transfer that is under way when the call's time ends.
 const OVERTIME: Duration = Duration::from_secs(5);
 
@@ -168,21 +169,25 @@ async fn in_halt(board: &mut Board, mut stop: Stop, chip: &Chip, job: &Job, call
     board.changed(Change::Armed);
     limit.on(hold::of(board)?.arm(cpu, &[])).await?;
 
+    let watchdog = port::watchdog_to_feed(board, chip.watchdog).await;
     let block = choose(board, &chip.blocks).await?;
-    let mut tried = 0;
+    let (mut tried, began) = (0, Instant::now());
     let borrowed = loop {
         call.check_cancelled()?;
-        let borrowed = master::borrow(&mut Port::new(board, block), block.layout).await;
+        let borrowed = master::borrow(&mut Port::new(board, block, watchdog), block.layout).await;
         tried += 1;
-        if matches!(borrowed, Ok(_) | Err(Trouble::Other(_))) || stop.by == Halter::Earlier || tried == TRIES {
+        let is_last = stop.by == Halter::Earlier || tried == TRIES || began.elapsed() > LONGEST_TRYING;
+        if is_last || matches!(borrowed, Ok(_) | Err(Trouble::Other(_))) {
             break borrowed;
         }
         // Uneven, so as not to keep step with the program.
         let until = Instant::now() + Duration::from_millis(3 + tried * 7 % 23);
         stop = debugger::advance(board, &stop, &[], Motion::RunUntil(until)).await?;
-        if stop.by != Halter::Us || stop.reset.is_some() {
-            let message =
-                "nothing was sent: the program stopped or was reset while it had time to end its own transfer";
+        if stop.reset.is_some() {
+            return Err(was_reset(board, &stop));
+        }
+        if stop.by != Halter::Us {
+            let message = "nothing was sent: the program faulted or stopped while it had time to end its own transfer";
             return Err(Failure::new(ErrorKind::BusInUse, message).next("Call diagnose."));
         }
     };
@@ -190,36 +195,36 @@ async fn in_halt(board: &mut Board, mut stop: Stop, chip: &Chip, job: &Job, call
     let (bus, from) = (block.name.clone(), board.ledger().now());
     let (found, last, during) = (Vec::new(), Transfer::default(), Window { from, to: from });
     let mut traffic = Traffic { bus, found, last, trouble: None, is_put_back: true, during, _sealed: Sealed };
+    let mut port = Port::new(board, block, watchdog);
     traffic.trouble = match borrowed {
-        Ok(mut master) => {
-            let mut port = Port::new(board, block);
-            if let Some(base) = chip.watchdog {
-                port.mind_watchdog(base).await?;
-            }
-            use_and_put_back(&mut port, &mut *master, job, call, &mut traffic).await.err()
-        }
+        Ok(mut master) => use_and_put_back(&mut port, &mut *master, job, call, &mut traffic).await.err(),
         Err(trouble) => Some(trouble),
     };
     if let Some(moved) = debugger::moved_from(board, &stop).await? {
         board.undone(Change::I2cBlock(block.name.clone()));
-        board.probe.record(Event::CausedReset(Seen::Unknown));
-        let message = format!("the target was reset during the halt, by {}", moved.reset.unwrap_or("something"));
-        return Err(Failure::new(ErrorKind::WasReset, message).next(
-            "Call again. A watchdog with a window runs on unless DBGMCU stops it: on an STM32C0, F0, G0, L0 or U0, have the firmware turn on DBGMCU's clock.",
-        ));
+        return Err(was_reset(board, &moved));
     }
     traffic.during.to = board.ledger().now();
     Ok(traffic)
+}
+
+fn was_reset(board: &mut Board, stop: &Stop) -> Failure {
+    board.probe.record(Event::CausedReset(Seen::Unknown));
+    let message = format!("the target was reset during the call, by {}", stop.reset.unwrap_or("something"));
+    Failure::new(ErrorKind::WasReset, message).next(
+        "Call again. To stop a watchdog on an STM32C0, F0, G0, L0 or U0, have the firmware turn on DBGMCU's clock.",
+    )
 }
 
 /// The only block that has its clock and its timing.
 async fn choose<'a>(board: &mut Board, blocks: &'a [Block]) -> Result<&'a Block, Failure> {
     let (mut ready, mut lacks) = (Vec::new(), Vec::new());
     for block in blocks {
-        let (mut port, mut is_clocked) = (Port::new(board, block), block.clock.is_empty());
+        let mut is_clocked = block.clock.is_empty();
         for &(address, bit) in &block.clock {
-            is_clocked |= port.word(address).await? & bit != 0;
+            is_clocked |= port::word(board, address).await? & bit != 0;
         }
+        let mut port = Port::new(board, block, None);
         match if is_clocked { master::lack(&mut port, block.layout).await? } else { Some("its clock is off") } {
             Some(lack) => lacks.push(format!("{}: {lack}", block.name)),
             None => ready.push(block),

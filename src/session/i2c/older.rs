@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use super::Trouble;
 use super::master::Master;
-use super::port::{Flags, Port, first_in};
+use super::port::{Flags, Port, first_in, word};
 use crate::base::Failure;
 use crate::cortexm::{NVIC_IABR0, NVIC_ISPR0};
 
@@ -69,7 +69,8 @@ impl Older {
         if cr2 & ITEVTEN != 0 {
             let irq = event_irq.ok_or(Trouble::InTransfer("its event interrupt is enabled"))?;
             let (offset, bit) = (irq / 32 * 4, 1 << (irq % 32));
-            if (port.word(NVIC_ISPR0 + offset).await? | port.word(NVIC_IABR0 + offset).await?) & bit != 0 {
+            if (word(port.board, NVIC_ISPR0 + offset).await? | word(port.board, NVIC_IABR0 + offset).await?) & bit != 0
+            {
                 return Err(Trouble::InTransfer("its event interrupt is pending or being handled"));
             }
         }

@@ -23,6 +23,22 @@ pub fn first_in(flags: &Flags, word: u32) -> Option<&'static str> {
     flags.iter().find(|(bit, _)| word & bit != 0).map(|(_, name)| *name)
 }
 
+pub async fn word(board: &mut Board, address: u32) -> Result<u32, Failure> {
+    TimeLimit::of(board).on(hold::of(board)?.control.word(address)).await
+}
+
+/// The independent watchdog at `base`, unless DBGMCU stops it or an early feed would trip it.
+pub async fn watchdog_to_feed(board: &mut Board, base: Option<u32>) -> Option<u32> {
+    let freezes = board.part().watchdog_freezes();
+    let mut is_frozen = !freezes.is_empty();
+    for &(register, bits) in freezes {
+        is_frozen &= word(board, register).await.is_ok_and(|word| word & bits == bits);
+    }
+    let base = base.filter(|_| !is_frozen)?;
+    // The register reads 0 on a part without a window.
+    matches!(word(board, base.wrapping_add(IWDG_WINR)).await, Ok(0 | 0xFFF)).then_some(base)
+}
+
 /// The most that SCL can have been low at a time.
 #[derive(Default)]
 pub struct Pauses {
@@ -40,28 +56,11 @@ pub struct Port<'a> {
 }
 
 impl<'a> Port<'a> {
-    pub fn new(board: &'a mut Board, block: &Block) -> Self {
-        Self { board, pauses: Pauses::default(), base: block.base, last_access_began: Instant::now(), watchdog: None }
-    }
-
-    /// Feeds the independent watchdog at `base` from now on, unless DBGMCU stops it or an early feed would trip it.
-    pub async fn mind_watchdog(&mut self, base: u32) -> Result<(), Failure> {
-        let freezes = self.board.part().watchdog_freezes();
-        let mut is_frozen = !freezes.is_empty();
-        for &(register, bits) in freezes {
-            is_frozen &= self.word(register).await.is_ok_and(|word| word & bits == bits);
-        }
-        // The register reads 0 on a part without a window.
-        if !is_frozen && matches!(self.word(base.wrapping_add(IWDG_WINR)).await?, 0 | 0xFFF) {
-            self.watchdog = Some((base, Instant::now()));
-        }
-        Ok(())
-    }
-
-    /// At any address.
-    pub async fn word(&mut self, address: u32) -> Result<u32, Failure> {
-        self.last_access_began = Instant::now();
-        TimeLimit::of(self.board).on(hold::of(self.board)?.control.word(address)).await
+    /// Its reads also feed `watchdog`.
+    pub fn new(board: &'a mut Board, block: &Block, watchdog: Option<u32>) -> Self {
+        let now = Instant::now();
+        let watchdog = watchdog.map(|key| (key, now));
+        Self { board, pauses: Pauses::default(), base: block.base, last_access_began: now, watchdog }
     }
 
     async fn set_word(&mut self, address: u32, value: u32) -> Result<(), Failure> {
@@ -74,7 +73,8 @@ impl<'a> Port<'a> {
             self.watchdog = Some((key, Instant::now() + FEEDING_INTERVAL));
             self.set_word(key, IWDG_RELOAD).await?;
         }
-        self.word(self.base.wrapping_add(offset)).await
+        self.last_access_began = Instant::now();
+        word(self.board, self.base.wrapping_add(offset)).await
     }
 
     pub async fn write(&mut self, offset: u32, value: u32) -> Result<(), Failure> {

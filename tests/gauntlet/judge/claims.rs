@@ -55,6 +55,15 @@ pub fn check(case: &Case) -> Check {
             if had_server || case.flag("released") { goes_on(case) } else { Ok(()) }
         }
         "write_memory" => written(case),
+        "i2c_transfer" => {
+            let bytes = case.field("read_hex").as_str().unwrap_or_default().replace(' ', "+ ");
+            let crossed =
+                |traffic: &str| traffic.starts_with(&format!("S 76w+ f7+ S 76r+ {bytes}-")) && traffic.ends_with('P');
+            require(
+                case.during.iter().any(|it| it.kind == "i2c" && crossed(it.text("traffic"))),
+                "those bytes did not cross the bus",
+            )
+        }
         "erase_flash" => erased(case),
         "power_cycle" => require(case.saw("power") && case.after.core.state != "off", "the power was not cycled"),
         tool => Err(format!("the judge does not know {tool}")),

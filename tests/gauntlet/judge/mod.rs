@@ -130,6 +130,8 @@ fn left_out(case: &Case) -> Vec<String> {
         // The command of a cancelled power cycle goes on to its end, into the next call.
         "reset" if event.text("cause") == "power" && case.call.tool != "power_cycle" => false,
         "reset" => result.denies("target_was_reset") && event.is_reset_by_tool(),
+        // Using an I2C block is what that tool is for.
+        "read_effect" if case.call.tool == "i2c_transfer" && event.number("address") >> 8 == 0x40_0054 => false,
         "read_effect" => !case.tells_of("read"),
         _ => false,
     };
