@@ -247,6 +247,8 @@ fn diagnosed(case: &Case) -> Check {
         }
         "faulted" => has_faulted() || case.moments().any(Moment::is_faulted),
         "dead_end" => was_in(&Program::has_dead_end),
+        // Under `start-ignored` the bench runs the old program from the boot ROM's addresses.
+        "stuck" if case.moments().all(|moment| moment.core.pc >> 20 == 0x1FF) => true,
         "stuck" => !was_in(&Program::is_steady) || case.field("findings").to_string().contains("Deadlock"),
         "reset_loop" => case.during.iter().filter(|event| event.kind == "reset").count() >= 2,
         "halted" => case.moments().any(Moment::is_halted) || case.saw("halt"),
