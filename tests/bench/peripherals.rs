@@ -195,7 +195,7 @@ fn the_install_says_which_blocks_act_and_names_their_interrupts() {
         rows.map(|row| row.split(' ').map(number).collect::<Vec<_>>().try_into().unwrap()).collect();
     let acts = |device, address| rows.iter().any(|&[id, start, end]| id == device && (start..end).contains(&address));
     assert!(rows.contains(&[0x413, 0x4000_4400, 0x4000_4800]) && acts(0x486, 0x5200_101C));
-    assert!(!acts(0x413, 0x4000_5414) && !acts(0x460, 0x4001_3000));
+    assert!(!acts(0x413, 0x4000_5C14) && !acts(0x460, 0x4001_3000));
     let svd = std::fs::read_to_string(rig.installed(F407_SVD)).unwrap();
     assert!(svd.contains("<interrupt><name>TIM6_DAC</name><value>54</value></interrupt>"));
 }

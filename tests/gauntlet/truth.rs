@@ -11,7 +11,7 @@ use stlink_witness_sim::{Control, CoreTruth};
 use crate::programs::{Behaviour, Program, Shelf};
 
 /// Where the old program goes on under `start-ignored`.
-const OLD_PROGRAM: Range<u32> = 0x1FF0_0000..0x1FF1_0000;
+pub const OLD_PROGRAM: Range<u32> = 0x1FF0_0000..0x1FF1_0000;
 
 pub struct Moment {
     pub core: CoreTruth,

@@ -8,7 +8,7 @@ use super::{Case, Check, number, require, starts};
 use crate::faults::Fault;
 use crate::models::CFSR;
 use crate::programs::Program;
-use crate::truth::Moment;
+use crate::truth::{Moment, OLD_PROGRAM};
 
 const TASKS: [&str; 11] =
     ["plato", "kant", "reader", "writer", "porter", "flagman", "notified", "parked", "deep", "busy", "IDLE"];
@@ -248,7 +248,7 @@ fn diagnosed(case: &Case) -> Check {
         "faulted" => has_faulted() || case.moments().any(Moment::is_faulted),
         "dead_end" => was_in(&Program::has_dead_end),
         // Under `start-ignored` the bench runs the old program from the boot ROM's addresses.
-        "stuck" if case.moments().all(|moment| moment.core.pc >> 20 == 0x1FF) => true,
+        "stuck" if case.moments().all(|moment| OLD_PROGRAM.contains(&moment.core.pc)) => true,
         "stuck" => !was_in(&Program::is_steady) || case.field("findings").to_string().contains("Deadlock"),
         "reset_loop" => case.during.iter().filter(|event| event.kind == "reset").count() >= 2,
         "halted" => case.moments().any(Moment::is_halted) || case.saw("halt"),
