@@ -59,7 +59,7 @@ impl Page {
 
 /// With a setting of its own, it works outside the daemon.
 fn agent() -> Session {
-    Session::on(Rig::start(&["f407"], &[]), &[("STLINK_MCP_ALLOW", "erase_flash,write_memory")])
+    Session::on(Rig::start(&["f407"], &[]), &[("STLINK_MCP_ALLOW", "erase_flash,i2c_transfer,write_memory")])
 }
 
 #[test]
@@ -102,6 +102,8 @@ fn a_pause_keeps_every_tool_off_the_board_and_outlasts_the_daemon() {
         "run_firmware": {"elf_path": Firmware::new("hello").ram().elf()},
         "flash_firmware": {"image_path": elf},
         "verify_firmware": {"image_path": elf},
+        "run_tests": {"elf_path": elf},
+        "i2c_transfer": {"scan": true},
         "capture_swo": {"core_clock_hz": 16_000_000},
         "send_console": {"text": "go"},
         "read_memory": {"address": "0x20000000"},
