@@ -60,10 +60,10 @@ pub fn dwarf_values(input: &[u8]) -> bool {
         found = true;
     }
     let entry = input.get(24..).and_then(<[u8]>::first_chunk).map_or(0, |word| u32::from_le_bytes(*word) & !1);
-    for scope in info.scopes_at(entry, Span::word(entry)) {
+    for scope in info.scopes_at(entry) {
         info.locals(&scope, &Ones).iter().for_each(|local| drop(local.value.render(&local.name, 200)));
     }
-    let _ = (info.line_at(entry, Span::word(entry)), Lines::load(input, |_| true).line_at(entry));
+    let _ = (info.line_at(entry), Lines::load(&info, |_| true).calls_starting_at(entry));
     found
 }
 

@@ -7,7 +7,9 @@ use super::look::{self, Extras, PC_SAMPLES};
 use super::probe::Observed;
 use super::{Board, Look, ReadBack, Sealed};
 use crate::base::{Detail, Failure, Span, hex, word_of};
-use crate::cortexm::{CCR, CCR_DATA_CACHE, CPUID, CoreState, DHCSR, DWT_PCSR, ICSR, PRIVATE_BUS, is_pc_sample};
+use crate::cortexm::{
+    CCR, CCR_DATA_CACHE, CPUID, CoreState, DEMCR_TRCENA, DHCSR, DWT_PCSR, ICSR, PRIVATE_BUS, is_pc_sample,
+};
 use crate::effects::{self, ClearedRead, Effect};
 use crate::engine::{Op, Reply};
 use crate::program::image::{Run, Sparse};
@@ -92,7 +94,7 @@ impl Readout {
 /// Many samples of the PC from one batch.
 #[derive(Debug, Clone)]
 pub struct Burst {
-    /// Every reading of DWT_PCSR, whether or not it is an address.
+    /// Every reading of DWT_PCSR, whether or not it is an address. The address 0 is given its Thumb bit.
     pub words: Vec<u32>,
     /// Its look has all the addresses among them.
     pub readout: Readout,
@@ -104,14 +106,19 @@ pub async fn read(board: &mut Board, reads: Vec<ClearedRead>, image: ImageReads)
     read_between(board, reads, image, &[], &[]).await.map(|(readout, _)| readout)
 }
 
-pub async fn pc_burst(board: &mut Board, samples: usize) -> Result<Burst, Failure> {
+pub async fn pc_burst(board: &mut Board, samples: usize, has_code_at_zero: bool) -> Result<Burst, Failure> {
     let beyond_look = vec![Op::word(DWT_PCSR); samples.saturating_sub(PC_SAMPLES)];
     let (mut readout, reply) = read_between(board, Vec::new(), ImageReads::default(), &beyond_look, &[]).await?;
-    let words = reply.words_at(DWT_PCSR);
+    let mut words = reply.words_at(DWT_PCSR);
     if words.len() < samples {
         return Err(reply.explain("read the PC samples"));
     }
     readout.look.pc_samples = words.iter().copied().filter(|&word| is_pc_sample(word)).collect();
+    // A unit that is off reads zero too, and so may one in a sleeping core.
+    let is_on = readout.look.demcr & DEMCR_TRCENA != 0 && !readout.look.pc_samples.is_empty();
+    if has_code_at_zero && is_on && !readout.look.was_ever(CoreState::Sleeping) {
+        words.iter_mut().filter(|word| **word == 0).for_each(|word| *word = 1);
+    }
     Ok(Burst { words, readout, _sealed: Sealed })
 }
 

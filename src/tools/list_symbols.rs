@@ -120,7 +120,7 @@ fn list(program: &Program, filter: &Filter) -> Result<(Report, Vec<Listed>, Opti
 
     let all =
         program.functions().map(|functions| functions.distinct(|name| filter.takes_name(name))).unwrap_or_default();
-    let place = |function: &Function| names.line_at(function.span.start, function.span);
+    let place = |function: &Function| names.line_at(function.span.start);
     let is_in_file =
         |it: &&Function| filter.file.is_none() || filter.takes_file(place(it).iter().map(|(file, _)| file));
     let mut functions: Vec<&Function> = all.into_iter().filter(is_in_file).collect();

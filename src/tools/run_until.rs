@@ -12,6 +12,7 @@ use crate::cortexm::CoreState;
 use crate::engine::Point;
 use crate::ops::inspect::{Inspector, Naming, Program};
 use crate::ops::stops::{self, Ending, Goal, RunProgress, Runner, Step, StopReport, Test, kept};
+use crate::program::code::Site;
 use crate::program::variables::{Condition, Resolution, Value};
 use crate::session::debugger::{self, Halter};
 use crate::session::{Recovery, breakpoints, look};
@@ -174,7 +175,8 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
 
     let mut verdict = judge(&runner, &goal, ending, held.diagnosis.as_deref());
     if let Goal::Places(places) = &goal {
-        let hit = places.iter().find(|(_, addresses)| verdict.is_verified() && addresses.contains(&runner.stop.pc()));
+        let is_here = |sites: &[Site]| sites.iter().any(|site| site.address == runner.stop.pc());
+        let hit = places.iter().find(|(_, sites)| verdict.is_verified() && is_here(sites));
         report.at_location = Some(hit.is_some());
         report.location = hit.or(places.first().filter(|_| places.len() == 1)).map(|(name, _)| name.clone());
     }
@@ -200,6 +202,8 @@ fn judge(runner: &Runner, goal: &Goal, ending: Ending, diagnosis: Option<&str>) 
         Goal::Now => StopClaim::Halt,
         Goal::Fault => StopClaim::Fault,
         Goal::Watch(_) => StopClaim::Watch,
+        // A step into an inlined call that begins at the PC executes nothing.
+        Goal::Steps { .. } if ending == Ending::Arrived && stop.by == Halter::Earlier => StopClaim::Halt,
         Goal::Steps { .. } if ending == Ending::Arrived => StopClaim::Step,
         Goal::Places(_) | Goal::Steps { .. } => StopClaim::Breakpoint(&addresses),
     };

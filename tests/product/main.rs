@@ -71,6 +71,7 @@ mod openocd_witness;
 mod other_writers;
 mod parts;
 mod patterns;
+mod places;
 mod plans;
 mod power;
 mod profiling;

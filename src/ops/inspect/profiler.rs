@@ -77,11 +77,12 @@ impl Profiler {
 
     async fn take_bursts(&mut self, bursts: u32, window: Duration) -> Result<(), Failure> {
         let (call, started) = (self.target.call(), Instant::now());
+        let has_code_at_zero = self.program.functions().is_some_and(|functions| functions.at(0).is_some());
         call.allow(window);
         while self.bursts < bursts && self.check.upset().is_none() {
             call.pause((window * self.bursts / (bursts - 1).max(1)).saturating_sub(started.elapsed())).await?;
             let began = Instant::now();
-            let burst = readout::pc_burst(&mut self.target, BURST as usize).await?;
+            let burst = readout::pc_burst(&mut self.target, BURST as usize, has_code_at_zero).await?;
             call.allow(began.elapsed());
             self.check.observe(&burst.readout, self.target.ledger());
             if self.check.upset().is_none() && !burst.readout.look.pc_samples.is_empty() {

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use super::in_background;
 use crate::base::{Failure, files, locked};
-use crate::program::code::Functions;
+use crate::program::code::{Functions, Lines, Locator};
 use crate::program::image::{self, Image, Sparse};
 use crate::program::stack::Unwinder;
 use crate::program::variables::DebugInfo;
@@ -106,6 +106,16 @@ impl Program {
         let vector = |number: u32| self.image.bytes.word(table?.address.checked_add(4 * number)?);
         let unwinder = Unwinder::new(self.image.elf().unwrap_or_default(), self.parse_names()?);
         Ok(unwinder.with_vectors((0..FAULT_VECTORS).map_while(vector).collect()))
+    }
+
+    /// This reads every line table, so it is for use [`in_background`].
+    pub fn lines(&self) -> Result<Lines, Failure> {
+        Ok(Lines::load(self.parse_names()?, |address| self.image.has_code_at(address)))
+    }
+
+    pub fn locator<'a>(&'a self, lines: &'a Lines) -> Result<Locator<'a>, Failure> {
+        let (names, functions) = (self.parse_names()?, self.functions().unwrap_or(Functions::NONE));
+        Ok(Locator { elf: self.image.elf().unwrap_or_default(), names, functions, lines })
     }
 
     /// This may parse the file, so it is for use [`in_background`].

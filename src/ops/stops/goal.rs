@@ -8,15 +8,15 @@ use super::{Ending, Runner, Step, Test};
 use crate::base::{ErrorKind, Failure, check_unambiguous, hex};
 use crate::engine::Point;
 use crate::ops::inspect::{Inspector, Item, Program, in_background};
-use crate::program::code::Lines;
+use crate::program::code::{Lines, Site};
 use crate::program::variables::Value;
 use crate::session::Readable;
 
 pub enum Goal {
     Now,
     Fault,
-    /// Each location as it was given, with its addresses.
-    Places(Vec<(String, Vec<u32>)>),
+    /// Each location as it was given, with where it stops the core.
+    Places(Vec<(String, Vec<Site>)>),
     Watch(String),
     Steps {
         step: Step,
@@ -39,8 +39,8 @@ impl Goal {
     pub async fn places(program: Arc<Program>, names: Vec<String>) -> Result<Self, Failure> {
         names.iter().try_for_each(|name| check_unambiguous(name))?;
         in_background(move || {
-            let (elf, lines) = (program.image.elf().unwrap_or_default(), lines_of(&program));
-            let place = |name: String| lines.addresses_of(elf, &name).map(|addresses| (name, addresses));
+            let lines = program.lines()?;
+            let place = |name: String| program.locator(&lines)?.sites(&name).map(|sites| (name, sites));
             names.into_iter().map(place).collect::<Result<_, _>>().map(Self::Places)
         })
         .await
@@ -48,20 +48,20 @@ impl Goal {
 
     pub async fn steps(program: Arc<Program>, step: Step, count: u32) -> Result<Self, Failure> {
         let lines = match step {
-            Step::Instruction | Step::Out => Lines::default(),
-            Step::Line | Step::Over => in_background(move || Ok(lines_of(&program))).await?,
+            Step::Instruction => Lines::default(),
+            Step::Line | Step::Over | Step::Out => in_background(move || program.lines()).await?,
         };
         Ok(Self::Steps { step, count, lines })
     }
 
-    pub fn addresses(&self) -> Vec<u32> {
+    fn sites(&self) -> Vec<Site> {
         let Self::Places(places) = self else { return Vec::new() };
-        places.iter().flat_map(|(_, addresses)| addresses).copied().collect()
+        places.iter().flat_map(|(_, sites)| sites).copied().collect()
     }
-}
 
-pub(super) fn lines_of(program: &Program) -> Lines {
-    Lines::load(program.image.elf().unwrap_or_default(), |address| program.image.has_code_at(address))
+    pub fn addresses(&self) -> Vec<u32> {
+        self.sites().iter().map(|site| site.address).collect()
+    }
 }
 
 /// A GDB server accepts any other watch too, which then covers one byte or never fires.
@@ -121,6 +121,7 @@ pub async fn run_to_goal(
         test.iter_mut().for_each(|test| test.start_from(text, &before));
         progress.watched = Some((item, before));
     }
+    runner.sites = goal.sites();
     runner.set_off(end).await?;
     if let Goal::Steps { step, count, lines } = goal {
         let done = progress.steps_done.insert(0);

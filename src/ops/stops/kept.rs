@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::Goal;
-use super::goal::lines_of;
 use crate::base::{ErrorKind, Failure, parse_address};
 use crate::ops::inspect::{Program, in_background};
 use crate::session::Probe;
@@ -21,7 +20,7 @@ pub struct Listed {
 }
 
 pub fn check_keepable(names: &[String]) -> Result<(), Failure> {
-    names.iter().find(|name| parse_address(name.trim()).is_some()).map_or(Ok(()), |address| {
+    names.iter().find(|name| parse_address(name.trim().trim_start_matches('*')).is_some()).map_or(Ok(()), |address| {
         let message = format!("`{address:.40}` cannot be kept, as another build has other code there");
         Err(Failure::new(ErrorKind::InvalidArgument, message).next("Give a function or file.c:line."))
     })
@@ -38,11 +37,12 @@ pub async fn resolve(probe: &Probe, program: Arc<Program>, added: &[String]) -> 
             .next("Take some out with breakpoints \"clear\"."));
     }
     in_background(move || {
-        let (elf, lines) = (program.image.elf().unwrap_or_default(), lines_of(&program));
+        let lines = program.lines()?;
+        let locator = program.locator(&lines)?;
         let (mut places, mut not_set) = (Vec::new(), Vec::new());
         for name in &names {
-            match lines.addresses_of(elf, name) {
-                Ok(addresses) => places.push((name.clone(), addresses)),
+            match locator.sites(name) {
+                Ok(sites) => places.push((name.clone(), sites)),
                 Err(failure) => not_set.push(format!("{name:.80}: {}", failure.message)),
             }
         }

@@ -9,7 +9,7 @@ use crate::base::{ErrorKind, Failure, Span, hex};
 use crate::cortexm::{Comparators, HaltReason, SRAM_REGION};
 use crate::engine::Point;
 use crate::ops::inspect::{Inspector, Program};
-use crate::program::code::Excerpt;
+use crate::program::code::{Excerpt, Site};
 use crate::session::debugger::{Debugger, Halter, Motion, Stop};
 use crate::session::{Readable, Recovery, loaded};
 use crate::verify::{self, Expected, Verdict};
@@ -31,6 +31,8 @@ pub struct Runner {
     /// The stops that the condition let pass.
     pub passed: u32,
     pub(super) end: Instant,
+    /// Those of the locations that it runs to.
+    pub(super) sites: Vec<Site>,
     units: Comparators,
     /// The start-up code is going to run again.
     from_reset: bool,
@@ -41,7 +43,7 @@ impl Runner {
     pub async fn halt(inspector: Inspector, program: Arc<Program>, from_reset: bool) -> Result<Self, Failure> {
         let (mut inspector, stop) = inspector.attach_debugger(Recovery::reset_if(from_reset)).await?;
         let units = inspector.target.comparators().await?;
-        Ok(Self { inspector, program, stop, passed: 0, end: Instant::now(), units, from_reset })
+        Ok(Self { inspector, program, stop, passed: 0, end: Instant::now(), sites: Vec::new(), units, from_reset })
     }
 
     /// Compares every read-only byte. A breakpoint in another program would stop at nonsense.
@@ -106,7 +108,7 @@ impl Runner {
             let has = self.units.breakpoints;
             let message = format!("this takes {needed} hardware breakpoints, and the core has {has}");
             return Err(Failure::new(ErrorKind::BreakpointRefused, message)
-                .next("Give fewer locations. Each inlined copy takes one, so try a line of a caller."));
+                .next("Give fewer locations. Each overload, template instance and inlined copy takes one, so name one of them, or try a line of a caller."));
         }
         Ok(points)
     }
@@ -200,6 +202,8 @@ impl Runner {
 
     pub(super) async fn advance(&mut self, points: &[Point], motion: Motion) -> Result<(), Failure> {
         self.stop = self.inspector.target.advance(&self.stop, points, motion).await?;
+        let site = self.sites.iter().find(|site| site.address == self.stop.pc());
+        self.stop.calls_ahead = site.map_or(0, |site| site.calls_ahead);
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use super::{Ending, Runner, Survey};
 use crate::base::{ErrorKind, Failure, Span};
 use crate::cortexm::{Exception, HaltReason};
 use crate::engine::Point;
-use crate::program::code::Lines;
+use crate::program::code::{LineStep, Lines};
 use crate::program::stack::ExcReturn;
 use crate::session::debugger::{Halter, Motion, Stop};
 
@@ -27,7 +27,7 @@ impl Runner {
         match step {
             Step::Instruction => self.instruction(&[]).await,
             Step::Line | Step::Over => self.line(lines, step == Step::Over).await,
-            Step::Out => self.out().await,
+            Step::Out => self.out(lines).await,
         }
     }
 
@@ -88,17 +88,42 @@ impl Runner {
     }
 
     async fn line(&mut self, lines: &Lines, over: bool) -> Result<Ending, Failure> {
-        let start = self.stop.pc();
-        let line = lines.line_at(start).ok_or_else(|| {
+        if !over && self.stop.calls_ahead > 0 {
+            self.stop.calls_ahead -= 1;
+            return Ok(Ending::Arrived);
+        }
+        let step = LineStep::from(lines, self.stop.pc(), self.stop.calls_ahead, over).ok_or_else(|| {
             Failure::new(ErrorKind::Stripped, "the ELF has no line for the place where the core is")
                 .next("Step by `instruction` or `out`, or run until a location.")
         })?;
+        self.finish(step, lines).await
+    }
+
+    async fn finish(&mut self, mut step: LineStep<'_>, lines: &Lines) -> Result<Ending, Failure> {
+        // The prologue of the function that the step has entered, at whose end it stops.
+        let mut entered: Option<Span> = None;
         loop {
-            let ending = self.instruction_or_call(|callee| over || lines.line_at(callee).is_none()).await?;
+            let (from, sp) = (self.stop.pc(), self.stop.registers.sp());
+            let mut ending = self.instruction(&[]).await?;
             let pc = self.stop.pc();
-            let is_next = lines.line_at(pc).is_none_or(|now| now != line && lines.starts_statement(pc));
-            let is_passed = lines.is_in_prologue(pc) || over && lines.is_inside_inlined_call(pc, start);
-            if ending != Ending::Arrived || is_next && !is_passed {
+            match self.link_of_call(from, pc).filter(|_| ending == Ending::Arrived) {
+                Some(_) if entered.is_none() && step.enters(pc) => {
+                    entered = Some(lines.prologue_at(pc).unwrap_or(Span::new(pc, 0)));
+                }
+                Some(link) => ending = self.return_to(link, |stop| stop.registers.sp() == sp, &[]).await?,
+                None => {}
+            }
+            if ending != Ending::Arrived {
+                return Ok(ending);
+            }
+            let pc = self.stop.pc();
+            let calls_ahead = match entered {
+                _ if self.is_in_switch_helper(pc) => None,
+                Some(prologue) => (!prologue.contains(pc)).then(|| lines.calls_starting_at(pc)),
+                None => step.ends_at(pc),
+            };
+            if let Some(calls_ahead) = calls_ahead {
+                self.stop.calls_ahead = calls_ahead;
                 return Ok(ending);
             }
             if Instant::now() >= self.end {
@@ -107,16 +132,18 @@ impl Runner {
         }
     }
 
-    /// One instruction, or the whole of a call to an address that `passes_over` accepts.
-    async fn instruction_or_call(&mut self, passes_over: impl Fn(u32) -> bool) -> Result<Ending, Failure> {
-        let (pc, sp) = (self.stop.pc(), self.stop.registers.sp());
-        let ending = self.instruction(&[]).await?;
-        match self.call_length(pc).map(|len| pc.wrapping_add(len)) {
-            Some(link) if ending == Ending::Arrived && link != self.stop.pc() && passes_over(self.stop.pc()) => {
-                self.return_to(link, |stop| stop.registers.sp() == sp, &[]).await
-            }
-            _ => Ok(ending),
-        }
+    /// The return address, if the instruction at `from` has called `to`. On a Cortex-M0, a `BL` is also a long jump.
+    fn link_of_call(&self, from: u32, to: u32) -> Option<u32> {
+        let link = from.wrapping_add(self.call_length(from)?);
+        let function = self.program.functions().and_then(|functions| functions.at(from));
+        let is_jump = function.is_some_and(|function| function.span.contains(to) && function.span.start != to);
+        (link != to && !is_jump && !self.is_in_switch_helper(to)).then_some(link)
+    }
+
+    /// GCC's helpers for a `switch` on a Cortex-M0 are called, but return to the chosen case.
+    fn is_in_switch_helper(&self, address: u32) -> bool {
+        let function = self.program.functions().and_then(|functions| functions.at(address));
+        function.is_some_and(|function| function.name().starts_with("__gnu_thumb1_case_"))
     }
 
     /// The length of the instruction at `address`, if it is a `BL` or a `BLX`.
@@ -134,32 +161,20 @@ impl Runner {
         image.bytes.get(span).or_else(|| crate::program::code::bytes_at(image.elf()?, span))
     }
 
-    async fn out(&mut self) -> Result<Ending, Failure> {
-        let frames = Survey::of(self, false).await?.stack.frames;
-        if frames.first().is_some_and(|frame| frame.inlined) {
-            return self.out_of_inlined(frames.iter().take_while(|frame| frame.inlined).count()).await;
+    async fn out(&mut self, lines: &Lines) -> Result<Ending, Failure> {
+        if let Some(step) = LineStep::out_of_inlined(lines, self.stop.pc(), self.stop.calls_ahead) {
+            return self.finish(step, lines).await;
         }
+        let frames = Survey::of(self, false).await?.stack.frames;
         let caller = frames.get(1).and_then(|frame| frame.registers.pc().zip(frame.registers.sp()));
         let (pc, sp) = caller.ok_or_else(|| {
             Failure::new(ErrorKind::InvalidArgument, "`step` out has nowhere to go: this function has no known caller")
                 .next("Run until a location instead.")
         })?;
-        self.return_to(pc & !1, |stop| stop.registers.sp() == sp, &[]).await
-    }
-
-    /// An inlined call has no return address, so it is stepped through, over its own calls.
-    async fn out_of_inlined(&mut self, depth: usize) -> Result<Ending, Failure> {
-        loop {
-            let ending = self.instruction_or_call(|_| true).await?;
-            if ending != Ending::Arrived {
-                return Ok(ending);
-            }
-            if Survey::of(self, false).await?.stack.frames.iter().take_while(|frame| frame.inlined).count() < depth {
-                return Ok(ending);
-            }
-            if Instant::now() >= self.end {
-                return Ok(Ending::OutOfTime);
-            }
+        let ending = self.return_to(pc & !1, |stop| stop.registers.sp() == sp, &[]).await?;
+        if ending == Ending::Arrived {
+            self.stop.calls_ahead = lines.calls_starting_at(self.stop.pc());
         }
+        Ok(ending)
     }
 }

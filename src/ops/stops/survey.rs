@@ -37,7 +37,9 @@ impl Survey {
         let registers = Registers::from_named(runner.stop.registers.named());
         let (mut memory, mut belief, mut round) = (Memory::default(), None, 0);
         loop {
-            let stack = unwinder.unwind(&registers, &memory, if whole { FRAMES_SHOWN + 1 } else { 2 });
+            let (limit, ahead) = (if whole { FRAMES_SHOWN + 1 } else { 2 }, runner.stop.calls_ahead);
+            let mut stack = unwinder.unwind(&registers, &memory, limit + ahead);
+            stack.frames.drain(..stack.frames.iter().take(ahead).take_while(|frame| frame.inlined).count());
             let report = if whole {
                 StackReport::of(&stack, &Namer::new(&unwinder, runner.inspector.chip(), &memory).with_stacks(registers))
             } else {

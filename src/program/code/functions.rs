@@ -1,10 +1,11 @@
 //! The functions in an ELF's symbol table.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use object::{Object, ObjectSection, ObjectSymbol, SectionIndex, SymbolKind};
 
-use crate::base::{ErrorKind, Failure, Span, hex, nearest};
+use super::names::{Name, split_file};
+use crate::base::{ErrorKind, Failure, Span, hex, nearest, pattern};
 use crate::program::image::{Elf, has_flag, named_symbols};
 use crate::program::variables::source_name;
 
@@ -25,20 +26,18 @@ impl Function {
         addr2line::demangle_auto(self.symbol.as_str().into(), None).into_owned()
     }
 
-    pub fn is_default_handler(&self) -> bool {
-        self.symbol.starts_with("Default") && self.symbol.contains("Handler")
-    }
-
-    /// Its scopes and its name, without the suffix of a copy such as `name.constprop.0`.
-    fn source_path(&self) -> Vec<String> {
+    /// Without the suffix of a copy such as `name.constprop.0`.
+    fn original(&self) -> &str {
         let is_mangled = self.symbol.starts_with("_Z") || self.symbol.starts_with("_R");
-        source_name(if is_mangled { &self.symbol } else { self.symbol.split('.').next().unwrap_or_default() })
+        if is_mangled { &self.symbol } else { self.symbol.split('.').next().unwrap_or_default() }
     }
 
-    /// Whether `name` is its name in the source, with any of the scopes or the file before it.
-    fn answers_to(&self, name: &str) -> bool {
-        let path = self.file.iter().cloned().chain(self.source_path()).collect::<Vec<_>>().join("::");
-        path.strip_suffix(name).is_some_and(|scopes| scopes.is_empty() || scopes.ends_with("::"))
+    /// Least for the name that the code was written under. A default handler also has the name of every vector that
+    /// leads to it. Those are weak, unless link-time optimisation or a linker script made them.
+    fn alias_rank(&self) -> impl Ord + use<> {
+        let is_default = pattern!("(?i)^_*default.*handler").is_match(&self.symbol);
+        let is_vector = pattern!("(_|IRQ)Handler$|_isr$").is_match(&self.symbol);
+        (!is_default, self.is_weak, is_vector)
     }
 }
 
@@ -48,27 +47,40 @@ pub struct Functions {
 }
 
 impl Functions {
+    pub const NONE: &Self = &Self { all: Vec::new(), variables: Vec::new() };
+
     pub fn load(elf: &Elf<'_>) -> Self {
-        let (mut all, mut variables, mut file) = (Vec::new(), Vec::new(), None);
+        let (mut all, mut labels, mut variables, mut file) = (Vec::new(), Vec::new(), Vec::new(), None);
         for (name, symbol) in named_symbols(elf) {
-            // ST's start-up files give `Default_Handler` a size and no kind.
             let is_code = |section| {
                 let header = elf.section_by_index(section).map(|section| section.elf_section_header());
-                symbol.size() > 0 && header.is_ok_and(|header| has_flag(header, object::elf::SHF_EXECINSTR))
+                header.is_ok_and(|header| has_flag(header, object::elf::SHF_EXECINSTR))
             };
             match (symbol.kind(), symbol.section_index()) {
                 (SymbolKind::File, _) => file = name.rsplit(['/', '\\']).next(),
                 (SymbolKind::Data, _) => variables.push((name.to_owned(), symbol.address() as u32)),
-                (kind, Some(section)) if kind == SymbolKind::Text || is_code(section) => all.push(Function {
-                    symbol: name.to_owned(),
-                    file: file.filter(|file| symbol.is_local() && !file.is_empty()).map(str::to_owned),
-                    is_weak: symbol.is_weak(),
-                    span: Span::new(symbol.address() as u32 & !1, symbol.size() as u32),
-                    section,
-                }),
+                (kind, Some(section)) if kind == SymbolKind::Text || is_code(section) && !name.starts_with('$') => {
+                    // ST's start-up files give `Default_Handler` a size and no kind.
+                    let list = if kind == SymbolKind::Text || symbol.size() > 0 { &mut all } else { &mut labels };
+                    list.push(Function {
+                        symbol: name.to_owned(),
+                        file: file.filter(|file| symbol.is_local() && !file.is_empty()).map(str::to_owned),
+                        is_weak: symbol.is_weak(),
+                        span: Span::new(symbol.address() as u32 & !1, symbol.size() as u32),
+                        section,
+                    });
+                }
                 _ => {}
             }
         }
+        // Others give it neither. It is then the label where only weak names of no size are.
+        let mut has_only_aliases = BTreeMap::new();
+        for function in &all {
+            *has_only_aliases.entry(function.span.start).or_insert(true) &= function.is_weak && function.span.len == 0;
+        }
+        let is_handler =
+            |label: &Function| !label.symbol.is_empty() && has_only_aliases.get(&label.span.start) == Some(&true);
+        all.extend(labels.into_iter().filter(is_handler));
         // A function in assembly may have no size, and then lasts until the next.
         let starts: BTreeSet<u32> = all.iter().map(|function| function.span.start).collect();
         for function in all.iter_mut().filter(|function| function.span.len == 0) {
@@ -79,10 +91,9 @@ impl Functions {
         Self { all, variables }
     }
 
-    /// A default handler has many names besides its own, which are mostly weak.
     pub fn at(&self, address: u32) -> Option<&Function> {
         let around = self.all.iter().filter(|function| function.span.contains(address));
-        around.min_by_key(|function| (function.span.len, !function.is_default_handler(), function.is_weak))
+        around.min_by_key(|function| (function.span.len, function.alias_rank()))
     }
 
     pub fn all(&self) -> &[Function] {
@@ -91,10 +102,7 @@ impl Functions {
 
     /// Those whose name `is_wanted`, with one name for each address.
     pub fn distinct(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<&Function> {
-        let mut found: Vec<&Function> = self.all.iter().filter(|function| is_wanted(&function.name())).collect();
-        found.sort_by_key(|function| (function.span.start, !function.is_default_handler(), function.is_weak));
-        found.dedup_by_key(|function| function.span.start);
-        found
+        distinct(self.all.iter().filter(|function| is_wanted(&function.name())).collect())
     }
 
     pub fn variable_at(&self, address: u32) -> Option<String> {
@@ -105,26 +113,30 @@ impl Functions {
         self.variables.iter().find(|(symbol, _)| symbol == variable).map(|(_, address)| *address)
     }
 
+    /// Those that `location` names, perhaps as `file.c::name`, with the copies that GCC names `name.part.0` and so on.
+    pub(super) fn matching(&self, location: &str) -> Vec<&Function> {
+        let (file, name) = split_file(location);
+        let in_file = || self.all.iter().filter(|function| file.is_none() || function.file.as_deref() == file);
+        let mut found = Name::parse(name).map(|name| answering(&name, in_file())).unwrap_or_default();
+        found.extend(in_file().filter(|function| function.symbol == name));
+        distinct(found)
+    }
+
     pub fn named(&self, name: &str) -> Result<&Function, Failure> {
-        let matching = |test: &dyn Fn(&Function) -> bool| {
-            let mut found: Vec<&Function> = self.all.iter().filter(|function| test(function)).collect();
-            found.sort_by_key(|function| function.span.start);
-            found.dedup_by_key(|function| function.span.start);
-            found
-        };
-        // The symbol itself goes before the copies that GCC names `name.part.0` and so on.
-        let mut found = matching(&|function| function.symbol == name || function.name() == name);
-        if found.is_empty() {
-            found = matching(&|function| !name.is_empty() && function.answers_to(name));
-        }
+        // The symbol itself goes before its copies.
+        let exact = distinct(self.all.iter().filter(|it| it.symbol == name || it.name() == name).collect());
+        let found = if exact.is_empty() { self.matching(name) } else { exact };
         match found[..] {
             [function] => Ok(function),
             [] => Err(self.unknown(name)),
-            _ => Err(ambiguous(name, &found)),
+            _ => {
+                let message = format!("{} functions are named `{name}`: {}", found.len(), listed(&found));
+                Err(Failure::new(ErrorKind::AmbiguousSymbol, message).next("Give the address of the one meant."))
+            }
         }
     }
 
-    fn unknown(&self, name: &str) -> Failure {
+    pub(super) fn unknown(&self, name: &str) -> Failure {
         let shown: String = name.chars().take(80).collect();
         if name.rsplit_once(':').is_some_and(|(_, line)| line.parse::<u32>().is_ok()) {
             return Failure::new(ErrorKind::InvalidArgument, format!("`{shown}` is a source line"))
@@ -141,23 +153,37 @@ impl Functions {
             return Failure::new(ErrorKind::UnknownSymbol, format!("`{shown}` is a variable, not a function"))
                 .next("Read it with read_memory.");
         }
-        let names: Vec<String> = self.all.iter().filter_map(|function| function.source_path().pop()).collect();
+        let family = Name::parse(split_file(name).1).map(|name| distinct(answering(&name.family(), self.all.iter())));
+        if let Some(family) = family.filter(|family| !family.is_empty()) {
+            return Failure::new(ErrorKind::UnknownSymbol, format!("no function of this ELF is exactly `{shown}`"))
+                .next(format!("Give the name alone, or one of these: {}.", listed(&family)));
+        }
+        let names: Vec<String> =
+            self.all.iter().filter_map(|function| source_name(function.original()).pop()).collect();
         let guess = nearest(&shown, names.iter().map(String::as_str)).map(|meant| format!("Did you mean `{meant}`? "));
         Failure::new(ErrorKind::UnknownSymbol, format!("`{shown}` is neither a function of this ELF nor a 0x address"))
             .next(guess.unwrap_or_default() + "A function that is unused or always inlined has no code of its own.")
     }
 }
 
-fn ambiguous(name: &str, found: &[&Function]) -> Failure {
+fn answering<'a>(name: &Name, functions: impl Iterator<Item = &'a Function>) -> Vec<&'a Function> {
+    let spelt = |function: &Function| addr2line::demangle_auto(function.original().into(), None).into_owned();
+    name.select(functions.filter(|function| spelt(function).contains(name.stem())), |function| vec![spelt(function)])
+}
+
+/// One name for each address.
+fn distinct(mut functions: Vec<&Function>) -> Vec<&Function> {
+    functions.sort_by_cached_key(|function| (function.span.start, function.alias_rank()));
+    functions.dedup_by_key(|function| function.span.start);
+    functions
+}
+
+fn listed(found: &[&Function]) -> String {
     let describe = |function: &&Function| {
         let file = function.file.as_ref().map(|file| format!("{file}::")).unwrap_or_default();
         format!("{file}{} at {}", function.name(), hex(function.span.start))
     };
     let named: Vec<String> = found.iter().take(CANDIDATES_NAMED).map(describe).collect();
     let more = if found.len() > named.len() { ", and more" } else { "" };
-    Failure::new(
-        ErrorKind::AmbiguousSymbol,
-        format!("{} functions are named `{name}`: {}{more}", found.len(), named.join(", ")),
-    )
-    .next("Give the address of the one meant.")
+    named.join(", ") + more
 }

@@ -1,46 +1,45 @@
-//! Where an ELF's source lines and functions start, inlined copies included.
+//! Where an ELF's source lines, functions and blocks lie, inlined copies included.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use gimli::{AttributeValue, constants as dw};
+use gimli::constants as dw;
 
+use super::paths;
 use crate::base::Span;
-use crate::program::image::{DwarfReader as Reader, Elf, NAME_LIMIT, dwarf_of};
-use crate::program::variables::source_name;
+use crate::program::variables::{DebugInfo, Die, DieId, Row, row_at};
 
-type Dwarf<'a> = gimli::Dwarf<Reader<'a>>;
-type Unit<'a> = gimli::Unit<Reader<'a>>;
-type Entry<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
-
-const ORIGIN_LIMIT: usize = 8;
+const NESTING_LIMIT: usize = 64;
 
 /// An index into [`Lines::files`], and a line number.
-pub type Line = (usize, u32);
+pub(super) type Line = (u64, u32);
 
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Row {
-    pub address: u32,
-    pub line: Line,
-    pub is_statement: bool,
-    pub ends_prologue: bool,
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Function,
+    Inlined {
+        called_from: Option<Line>,
+    },
+    /// Braces with variables of their own.
+    Braces,
 }
 
-/// One stretch of code made from a function.
 #[derive(Debug, Clone)]
-pub(super) struct Body {
-    /// Its scopes and its name, joined by `::`.
-    pub name: String,
-    /// The file that was compiled.
-    pub unit: String,
+pub(super) struct Block {
+    pub kind: Kind,
+    pub die: DieId,
     pub entry: u32,
     pub spans: Vec<Span>,
-    pub is_inlined: bool,
+    parent: Option<usize>,
+    /// The index after the last block inside it.
+    end: usize,
 }
 
-impl Body {
-    pub fn contains(&self, address: u32) -> bool {
-        self.spans.iter().any(|span| span.contains(address))
-    }
+/// The instructions from one row to the next.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Stretch {
+    pub span: Span,
+    pub line: Line,
+    pub is_statement: bool,
 }
 
 /// Damage reads as absence.
@@ -49,165 +48,185 @@ pub struct Lines {
     pub(super) files: Vec<String>,
     /// In order of address.
     pub(super) rows: Vec<Row>,
-    /// A function comes before the copies inlined into it.
-    pub(super) bodies: Vec<Body>,
+    /// Statements whose address belongs to a line of another file.
+    pub(super) displaced: Vec<Row>,
+    /// Each comes before those inside it.
+    pub(super) blocks: Vec<Block>,
+    /// The blocks that are functions, in order of address.
+    functions: Vec<(Span, usize)>,
+    /// The units where GCC says at every instruction where the arguments are, as it does when it optimises.
+    tracked: HashSet<usize>,
+    assembled: HashSet<usize>,
+}
+
+struct Loader {
+    lines: Lines,
+    by_path: HashMap<String, u64>,
+    by_number: HashMap<(usize, u64), Option<u64>>,
+    /// A damaged tree can lead to one entry in many ways.
+    seen: HashSet<DieId>,
+}
+
+impl Loader {
+    fn file(&mut self, die: &Die<'_>, number: u64) -> Option<u64> {
+        *self.by_number.entry((die.id.unit(), number)).or_insert_with(|| {
+            let path = paths::resolved(&die.build_folder(), &die.file_numbered(number)?);
+            Some(*self.by_path.entry(path).or_insert_with_key(|path| {
+                self.lines.files.push(path.clone());
+                self.lines.files.len() as u64 - 1
+            }))
+        })
+    }
+
+    fn rows(&mut self, unit: &Die<'_>, rows: Vec<Row>) -> Vec<Row> {
+        let renumbered = |row: Row| match self.file(unit, row.file) {
+            Some(file) => Row { file, ..row },
+            None => Row { line: 0, is_statement: false, ..row },
+        };
+        rows.into_iter().map(renumbered).collect()
+    }
+
+    fn add_block(&mut self, die: &Die<'_>, parent: Option<usize>, depth: usize) {
+        if depth == NESTING_LIMIT || !self.seen.insert(die.id) {
+            return;
+        }
+        let children = die.children().unwrap_or_default();
+        if children.iter().any(|child| child.has_location_list()) && die.is_from_gcc() {
+            self.lines.tracked.insert(die.id.unit());
+        }
+        let kind = match die.tag() {
+            dw::DW_TAG_subprogram => Kind::Function,
+            dw::DW_TAG_inlined_subroutine => {
+                let file = die.unsigned(dw::DW_AT_call_file).and_then(|number| self.file(die, number));
+                Kind::Inlined { called_from: file.zip(die.unsigned(dw::DW_AT_call_line).map(|line| line as u32)) }
+            }
+            _ => Kind::Braces,
+        };
+        let spans: Vec<Span> = die.ranges().into_iter().filter(|span| span.len > 0).collect();
+        let declares = |child: &Die<'_>| child.tag() == dw::DW_TAG_inlined_subroutine || child.name().is_some();
+        let counts =
+            kind != Kind::Braces || die.origins().filter_map(|it| it.children()).flatten().any(|it| declares(&it));
+        let index = spans.first().map(|first| first.start).filter(|_| counts).map(|start| {
+            // The first piece of an inlined call may have been moved far ahead of it, as out of a loop.
+            let entry = die.entry_address().filter(|&entry| spans.iter().any(|span| span.contains(entry)));
+            let index = self.lines.blocks.len();
+            self.lines.functions.extend(spans.iter().filter(|_| parent.is_none()).map(|&span| (span, index)));
+            self.lines.blocks.push(Block { kind, die: die.id, entry: entry.unwrap_or(start), spans, parent, end: 0 });
+            index
+        });
+        if index.is_none() && kind != Kind::Braces {
+            return;
+        }
+        for child in &children {
+            if matches!(child.tag(), dw::DW_TAG_lexical_block | dw::DW_TAG_inlined_subroutine) {
+                self.add_block(child, index.or(parent), depth + 1);
+            }
+        }
+        if let Some(index) = index {
+            self.lines.blocks[index].end = self.lines.blocks.len();
+        }
+    }
 }
 
 impl Lines {
-    /// `is_code` tells code from what the linker dropped, whose records remain with an address of 0.
-    pub fn load(elf: &[u8], is_code: impl Fn(u32) -> bool) -> Self {
-        let mut lines = Self::default();
-        let Ok(file) = Elf::parse(elf) else { return lines };
-        let dwarf = dwarf_of(&file);
-        let units: Vec<Unit<'_>> =
-            dwarf.units().map_while(Result::ok).filter_map(|head| dwarf.unit(head).ok()).collect();
-        let (mut files, is_kept) = (HashMap::new(), |address| address != 0 && is_code(address));
-        for unit in &units {
-            lines.add_rows(&dwarf, unit, &mut files, is_kept);
-            let (mut cursor, mut in_kept_function) = (unit.entries(), false);
-            while let Ok(Some(entry)) = cursor.next_dfs() {
-                let is_inlined = entry.tag() == dw::DW_TAG_inlined_subroutine;
-                if entry.tag() == dw::DW_TAG_subprogram || is_inlined && in_kept_function {
-                    let Some(body) = body(&dwarf, &units, unit, entry) else { continue };
-                    let kept = is_kept(body.entry);
-                    in_kept_function = if is_inlined { in_kept_function } else { kept };
-                    lines.bodies.extend(kept.then_some(body));
-                }
+    /// `is_code` tells code from what a linker dropped and left at some other address than 0.
+    pub fn load(names: &DebugInfo, is_code: impl Fn(u32) -> bool) -> Self {
+        let mut loader =
+            Loader { lines: Self::default(), by_path: HashMap::new(), by_number: HashMap::new(), seen: HashSet::new() };
+        for unit in names.units() {
+            loader.lines.assembled.extend(unit.is_assembly().then_some(unit.id.unit()));
+            for sequence in names.sequences(&unit).filter(|it| it.rows.first().is_some_and(|row| is_code(row.address)))
+            {
+                let (rows, displaced) = (loader.rows(&unit, sequence.rows), loader.rows(&unit, sequence.displaced));
+                loader.lines.rows.extend(rows);
+                loader.lines.displaced.extend(displaced);
             }
         }
-        lines.rows.sort_by_key(|row| row.address);
+        for &(_, id) in names.functions().iter().filter(|(span, _)| is_code(span.start)) {
+            names.die(id).inspect(|function| loader.add_block(function, None, 0));
+        }
+        let mut lines = loader.lines;
+        lines.rows.sort_by_key(|row| (row.address, row.line != 0));
+        lines.functions.sort_by_key(|(span, _)| span.start);
         lines
     }
 
-    fn add_rows(
-        &mut self,
-        dwarf: &Dwarf<'_>,
-        unit: &Unit<'_>,
-        files: &mut HashMap<String, usize>,
-        is_kept: impl Fn(u32) -> bool,
-    ) {
-        let Some(program) = unit.line_program.clone() else { return };
-        let (mut rows, mut known, mut sequence_kept) = (program.rows(), HashMap::new(), None);
-        while let Ok(Some((header, row))) = rows.next_row() {
-            let address = row.address() as u32 & !1;
-            if row.end_sequence() {
-                sequence_kept = None;
-                continue;
-            }
-            let (true, Some(line)) = (*sequence_kept.get_or_insert_with(|| is_kept(address)), row.line()) else {
-                continue;
-            };
-            let file = *known.entry(row.file_index()).or_insert_with(|| {
-                let named = row.file(header).map(|file| [file.directory(header), Some(file.path_name())]);
-                let parts = named.into_iter().flatten().flatten().filter_map(|part| text(dwarf, unit, part));
-                let folder = unit.comp_dir.map(|folder| folder.to_string_lossy().into_owned());
-                *files.entry(joined(folder.into_iter().chain(parts))).or_insert_with_key(|path| {
-                    self.files.push(path.clone());
-                    self.files.len() - 1
-                })
-            });
-            let line = (file, line.get() as u32);
-            self.rows.push(Row { address, line, is_statement: row.is_stmt(), ends_prologue: row.prologue_end() });
-        }
+    pub fn has_line_at(&self, address: u32) -> bool {
+        self.stretch_at(address).is_some()
     }
 
-    pub(super) fn rows_from(&self, address: u32) -> &[Row] {
-        &self.rows[self.rows.partition_point(|row| row.address < address)..]
+    fn rows_from(&self, address: u32) -> impl Iterator<Item = &Row> {
+        self.rows[self.rows.partition_point(|row| row.address < address)..].iter()
     }
 
-    /// The line that the instruction at `address` belongs to.
-    pub fn line_at(&self, address: u32) -> Option<Line> {
-        self.bodies.iter().find(|body| body.contains(address))?;
-        let before = &self.rows[..self.rows.partition_point(|row| row.address <= address)];
-        let last = before.last()?;
-        let mut here = before.iter().rev().take_while(|row| row.address == last.address);
-        Some(here.find(|row| row.is_statement).unwrap_or(last).line)
+    pub(super) fn stretch_at(&self, address: u32) -> Option<Stretch> {
+        let row = row_at(&self.rows, address)?;
+        let span = Span::between(row.address, self.rows_from(address.checked_add(1)?).next()?.address.into());
+        Some(Stretch { span, line: (row.file, row.line), is_statement: row.is_statement })
     }
 
-    pub fn starts_statement(&self, address: u32) -> bool {
-        self.rows_from(address).iter().take_while(|row| row.address == address).any(|row| row.is_statement)
+    /// The function at `address`, and the piece of it that is there.
+    pub(super) fn function_at(&self, address: u32) -> Option<(Span, usize)> {
+        let before = &self.functions[..self.functions.partition_point(|(span, _)| span.start <= address)];
+        before.last().copied().filter(|(span, _)| span.contains(address))
     }
 
-    /// Whether `address` is in a function that has not yet put its arguments where its records say.
-    pub fn is_in_prologue(&self, address: u32) -> bool {
-        let function = self.bodies.iter().find(|body| !body.is_inlined && body.contains(address));
-        function.is_some_and(|body| (body.entry..self.after_prologue(body)).contains(&address))
+    /// The innermost.
+    pub(super) fn block_at(&self, address: u32) -> Option<usize> {
+        let (_, function) = self.function_at(address)?;
+        Some((function..self.blocks[function].end).fold(function, |found, index| {
+            let holds = self.blocks[index].spans.iter().any(|span| span.contains(address));
+            if holds && index < self.blocks[found].end { index } else { found }
+        }))
     }
 
-    /// Whether `address` is past the start of an inlined call that `from` is outside of.
-    pub fn is_inside_inlined_call(&self, address: u32, from: u32) -> bool {
-        let mut calls = self.bodies.iter().filter(|body| body.is_inlined && body.contains(address));
-        calls.any(|body| body.entry != address && body.entry != from && !body.contains(from))
-            || self.bodies.iter().any(|body| body.is_inlined && body.entry == from && body.contains(address))
+    /// The inlined calls at `address`, the innermost first, and then the function that they are in.
+    pub(super) fn calls_at(&self, address: u32) -> Vec<usize> {
+        let around = std::iter::successors(self.block_at(address), |&index| self.blocks[index].parent);
+        around.filter(|&index| self.blocks[index].kind != Kind::Braces).collect()
     }
 
-    /// GCC marks no end of a prologue, but starts a second row there.
-    pub(super) fn after_prologue(&self, body: &Body) -> u32 {
-        let first = body.spans.iter().find(|span| span.contains(body.entry)).filter(|_| !body.is_inlined);
-        let rows =
-            || self.rows_from(body.entry).iter().take_while(|row| first.is_some_and(|s| s.contains(row.address)));
-        rows().find(|row| row.ends_prologue).or_else(|| rows().nth(1)).map_or(body.entry, |row| row.address)
-    }
-}
-
-fn body<'a>(dwarf: &Dwarf<'a>, units: &[Unit<'a>], unit: &Unit<'a>, entry: &Entry<'a>) -> Option<Body> {
-    let (mut ranges, mut spans) = (dwarf.die_ranges(unit, entry).ok()?, Vec::new());
-    while let Ok(Some(range)) = ranges.next() {
-        spans.push(Span::between(range.begin as u32 & !1, range.end));
-    }
-    let stated = entry.attr_value(dw::DW_AT_entry_pc).and_then(|value| dwarf.attr_address(unit, value).ok()?);
-    let compiled = unit.name.map(|name| name.to_string_lossy()).unwrap_or_default();
-    Some(Body {
-        entry: stated.map(|address| address as u32 & !1).or(spans.first().map(|span| span.start))?,
-        name: name(dwarf, units, unit, entry).unwrap_or_default(),
-        unit: compiled.rsplit(['/', '\\']).next().unwrap_or_default().chars().take(NAME_LIMIT).collect(),
-        spans,
-        is_inlined: entry.tag() == dw::DW_TAG_inlined_subroutine,
-    })
-}
-
-/// A copy has no name of its own, and link-time optimisation puts the original in another unit.
-fn name<'a>(dwarf: &Dwarf<'a>, units: &[Unit<'a>], unit: &Unit<'a>, entry: &Entry<'a>) -> Option<String> {
-    let (mut unit, mut entry) = (unit, entry.clone());
-    for _ in 0..ORIGIN_LIMIT {
-        let attribute = |name| text(dwarf, unit, entry.attr_value(name)?);
-        let linked = attribute(dw::DW_AT_linkage_name).filter(|name| name.starts_with("_Z") || name.starts_with("_R"));
-        if let Some(name) = linked.map(|name| source_name(&name).join("::")).or_else(|| attribute(dw::DW_AT_name)) {
-            return Some(name);
-        }
-        let offset = match entry.attr_value(dw::DW_AT_abstract_origin).or(entry.attr_value(dw::DW_AT_specification))? {
-            AttributeValue::UnitRef(offset) => offset,
-            AttributeValue::DebugInfoRef(offset) => {
-                let found = units.iter().find_map(|unit| Some((unit, offset.to_unit_offset(&unit.header)?)))?;
-                unit = found.0;
-                found.1
-            }
-            _ => return None,
+    /// How many of those begin there, or go on there after other code.
+    pub fn calls_starting_at(&self, address: u32) -> usize {
+        let before = self.calls_at(address.wrapping_sub(1));
+        let starts = |index: &usize| {
+            let block = &self.blocks[*index];
+            block.kind != Kind::Function && (block.spans[0].start == address || !before.contains(index))
         };
-        entry = unit.entry(offset).ok()?;
+        self.calls_at(address).into_iter().take_while(starts).count()
     }
-    None
-}
 
-fn text<'a>(dwarf: &Dwarf<'a>, unit: &Unit<'a>, value: AttributeValue<Reader<'a>>) -> Option<String> {
-    let text = dwarf.attr_string(unit, value).ok().filter(|text| text.len() <= NAME_LIMIT)?;
-    Some(text.to_string_lossy().into_owned())
-}
+    pub(super) fn call_site(&self, block: usize) -> Option<Line> {
+        let Kind::Inlined { called_from } = self.blocks[block].kind else { return None };
+        called_from
+    }
 
-/// A path with `/` between its parts and no `.` or `..`, whichever system it was written on.
-pub(super) fn joined(parts: impl IntoIterator<Item = String>) -> String {
-    let mut path: Vec<String> = Vec::new();
-    for part in parts {
-        if part.starts_with(['/', '\\']) || part.get(1..2) == Some(":") {
-            path.clear();
-        }
-        for name in part.split(['/', '\\']) {
-            match name {
-                "" | "." => {}
-                ".." => drop(path.pop()),
-                _ => path.push(name.to_owned()),
-            }
+    /// `address`, or if that is in a prologue, the first place after it where the arguments can be read.
+    pub(super) fn with_arguments(&self, address: u32) -> u32 {
+        let function = self.function_at(address).map(|(_, index)| self.blocks[index].die.unit());
+        match function.filter(|unit| !self.tracked.contains(unit)) {
+            Some(_) => self.prologue_at(address).map_or(address, |prologue| prologue.end() as u32),
+            None => address,
         }
     }
-    path.join("/")
+
+    /// The prologue that `address` is in. GCC marks no end of one, but starts a second row there.
+    pub fn prologue_at(&self, address: u32) -> Option<Span> {
+        let (piece, function) = self.function_at(address)?;
+        let Block { entry, die, .. } = self.blocks[function];
+        if self.assembled.contains(&die.unit()) {
+            return None;
+        }
+        let rows = || self.rows_from(entry).take_while(|row| piece.contains(row.address)).filter(|row| row.line != 0);
+        let first = rows().next()?;
+        // A row of an earlier line, such as for an argument that is copied, is still a part of it.
+        let is_body = |row: &&Row| {
+            row.address == entry
+                || row.file != first.file
+                || row.line >= first.line
+                || self.calls_at(row.address).len() > 1
+        };
+        let end = rows().find(|row| row.ends_prologue).or_else(|| rows().skip(1).find(is_body))?;
+        Some(Span::between(entry, end.address.into())).filter(|prologue| prologue.contains(address))
+    }
 }

@@ -2,78 +2,144 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::lines::{Lines, joined};
-use super::{Excerpt, PieceKind};
+use super::lines::{Kind, Line, Lines};
+use super::names::{Name, split_file, unquoted};
+use super::{Excerpt, Functions, PieceKind, paths};
 use crate::base::{ErrorKind, Failure, hex, parse_address, pattern};
+use crate::program::variables::{DebugInfo, Row};
 
-impl Lines {
+/// Where a location stops the core.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Site {
+    pub address: u32,
+    /// How many inlined calls begin there that the location is outside of.
+    pub calls_ahead: usize,
+}
+
+/// Looks locations up in one ELF.
+pub struct Locator<'a> {
+    pub elf: &'a [u8],
+    pub names: &'a DebugInfo,
+    pub functions: &'a Functions,
+    pub lines: &'a Lines,
+}
+
+impl Locator<'_> {
     /// At least one, each the start of an instruction.
-    pub fn addresses_of(&self, elf: &[u8], location: &str) -> Result<Vec<u32>, Failure> {
-        if location.contains(|c: char| c.is_control() || "'\"`".contains(c)) {
-            return Err(Failure::new(
-                ErrorKind::InvalidArgument,
-                "`location` has a quote or a control character in it",
-            )
-            .next("Give a function, file.c:line or a 0x address."));
+    pub fn sites(&self, location: &str) -> Result<Vec<Site>, Failure> {
+        if location.contains(char::is_control) {
+            return Err(Failure::new(ErrorKind::InvalidArgument, "`location` has a control character in it")
+                .next("Give a function, file.c:line or a 0x address."));
         }
         let location = location.trim();
-        if let Some(parts) = pattern!(r"^(.*[^:]):([0-9]{1,9})$").captures(location) {
-            return self.line_starts(&parts[1], parts[2].parse().unwrap_or_default());
-        }
-        let answers = |name: String| {
-            name.strip_suffix(location).is_some_and(|scopes| !location.is_empty() && scopes.ends_with("::"))
+        let mut sites = match pattern!(r"^(.*[^:]): *([0-9]{1,9})$").captures(unquoted(location)) {
+            Some(parts) => self.of_line(unquoted(&parts[1]), parts[2].parse().unwrap_or_default())?,
+            None => match parse_address(location.trim_start_matches('*')) {
+                Some(address) => vec![self.of_instruction(address)?],
+                None => self.of_function(location)?,
+            },
         };
-        let bodies = self.bodies.iter().filter(|body| answers(format!("::{}::{}", body.unit, body.name)));
-        let starts: BTreeSet<u32> = bodies.map(|body| self.after_prologue(body)).collect();
-        if !starts.is_empty() {
-            return Ok(starts.into_iter().collect());
-        }
-        let excerpt = Excerpt::find(elf, location)?;
-        let at = excerpt.at;
-        if !excerpt.pieces.iter().any(|piece| piece.span.start == at && piece.kind == PieceKind::Instruction) {
+        sites.sort();
+        sites.dedup_by_key(|site| site.address);
+        Ok(sites)
+    }
+
+    fn of_instruction(&self, address: u32) -> Result<Site, Failure> {
+        let Excerpt { at, pieces, .. } = Excerpt::find(self.elf, &hex(address))?;
+        if !pieces.iter().any(|piece| piece.span.start == at && piece.kind == PieceKind::Instruction) {
             let message = format!("no instruction starts at {}, so the core can never stop there", hex(at));
             return Err(Failure::new(ErrorKind::InvalidArgument, message).next("Take an address from disassemble."));
         }
-        let body = self.bodies.iter().find(|body| body.entry == at && parse_address(location).is_none());
-        Ok(vec![body.map_or(at, |body| self.after_prologue(body))])
+        Ok(Site { address: at, calls_ahead: 0 })
     }
 
-    /// The first statement of the line in each function or inlined copy that has one.
-    fn line_starts(&self, file: &str, number: u32) -> Result<Vec<u32>, Failure> {
-        let file = self.file_named(file)?;
-        let statements = || self.rows.iter().filter(|row| row.is_statement && row.line.0 == file);
-        let mut first_in_body = BTreeMap::new();
-        for row in statements().filter(|row| row.line.1 == number) {
-            let index = self.bodies.iter().rposition(|body| body.contains(row.address));
-            let opened = index.map(|index| &self.bodies[index]).filter(|body| body.entry == row.address);
-            first_in_body.entry(index).or_insert(opened.map_or(row.address, |body| self.after_prologue(body)));
+    /// Every overload, instance and copy. Symbols add aliases, and what has no debug information.
+    fn of_function(&self, location: &str) -> Result<Vec<Site>, Failure> {
+        let mut sites: Vec<Site> = self.blocks_named(location).into_iter().map(|block| self.start_of(block)).collect();
+        for start in self.functions.matching(location).iter().map(|function| function.span.start) {
+            sites.push(match self.lines.function_at(start).filter(|&(_, it)| self.lines.blocks[it].entry == start) {
+                Some((_, block)) => self.start_of(block),
+                None => self.of_instruction(start)?,
+            });
         }
-        if first_in_body.is_empty() {
-            let next = statements().map(|row| row.line.1).filter(|&line| line > number).min();
-            let message = format!("line {number} of {} has no code in this build", self.files[file]);
+        if sites.is_empty() { Err(self.functions.unknown(location)) } else { Ok(sites) }
+    }
+
+    fn blocks_named(&self, location: &str) -> Vec<usize> {
+        let (file, name) = split_file(location);
+        let Some(name) = Name::parse(name) else { return Vec::new() };
+        let blocks = self.lines.blocks.iter().enumerate().filter(|(_, block)| block.kind != Kind::Braces);
+        let alike = blocks
+            .filter_map(|(index, block)| Some((index, self.names.die(block.die)?)))
+            .filter(|(_, die)| die.name().is_some_and(|own| own.contains(name.stem())));
+        let mut found = name.select(alike, |(_, die)| self.names.spellings(die));
+        if let Some(file) = file {
+            let files: Vec<&String> =
+                paths::named(&self.lines.files, file).iter().map(|&it| &self.lines.files[it]).collect();
+            found.retain(|(_, die)| {
+                let folder = die.origins().last().map(|origin| origin.build_folder()).unwrap_or_default();
+                let mut own = [die.declared_file(), die.unit_file()].into_iter().flatten();
+                own.any(|path| files.contains(&&paths::resolved(&folder, &path)))
+            });
+        }
+        found.into_iter().map(|(index, _)| index).collect()
+    }
+
+    fn start_of(&self, block: usize) -> Site {
+        let address = self.lines.with_arguments(self.lines.blocks[block].entry);
+        let inside = self.lines.calls_at(address).iter().position(|&call| call == block).unwrap_or_default();
+        Site { address, calls_ahead: inside.min(self.lines.calls_starting_at(address)) }
+    }
+
+    /// The first statement of the line in each block that has one, in every file of that name.
+    fn of_line(&self, file: &str, number: u32) -> Result<Vec<Site>, Failure> {
+        let (lines, files) = (self.lines, self.files_named(file)?);
+        let is_statement = |row: &&Row| row.is_statement && files.contains(&(row.file as usize));
+        let is_wanted = |row: &&Row| row.line == number && is_statement(row);
+        let mut first_in_block = BTreeMap::new();
+        for row in lines.rows.iter().filter(is_wanted) {
+            let block = lines.block_at(row.address).ok_or(row.address);
+            first_in_block.entry(block).or_insert(row);
+        }
+        // GDB loses these, and with them a line that only calls an inlined function of a header.
+        let function = |row: &Row| lines.function_at(row.address);
+        let served: BTreeSet<_> = first_in_block.values().map(|row| function(row)).collect();
+        for row in lines.displaced.iter().filter(is_wanted).filter(|row| !served.contains(&function(row))) {
+            first_in_block.entry(lines.block_at(row.address).ok_or(row.address)).or_insert(row);
+        }
+        if first_in_block.is_empty() {
+            let statements = lines.rows.iter().chain(&lines.displaced).filter(is_statement);
+            let next = statements.map(|row| row.line).filter(|&line| line > number).min();
+            let name = if let [only] = files[..] { &lines.files[only] } else { file };
+            let message = format!("line {number} of {name} has no code in this build");
             return Err(Failure::new(ErrorKind::UnknownSymbol, message).next(match next {
                 Some(line) => format!("The next line with code is {line}."),
                 None => "No later line has any: check that the file has not changed since the build.".into(),
             }));
         }
-        Ok(first_in_body.into_values().collect::<BTreeSet<u32>>().into_iter().collect())
+        Ok(first_in_block.into_values().map(|row| self.on_line(row.address, (row.file, number))).collect())
     }
 
-    fn file_named(&self, name: &str) -> Result<usize, Failure> {
-        let wanted = joined([name.to_owned()]);
-        let fits = |path: &str| path.strip_suffix(&wanted).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'));
-        let found: Vec<usize> = (0..self.files.len()).filter(|&index| fits(&self.files[index])).collect();
-        match found[..] {
-            [file] => Ok(file),
-            [] if self.files.is_empty() => Err(Failure::new(ErrorKind::Stripped, "the ELF has no line numbers")
-                .next("Build with -g, or give a function or an address.")),
-            [] => Err(Failure::new(ErrorKind::UnknownSymbol, format!("no code of this ELF comes from `{name:.80}`"))
-                .next("Give the source file's name, with as many of its folders as make it unique.")),
-            [first, second, ..] => {
-                let (count, first, second) = (found.len(), &self.files[first], &self.files[second]);
-                let message = format!("{count} files are named `{name:.80}`, such as {first} and {second}");
-                Err(Failure::new(ErrorKind::AmbiguousSymbol, message).next("Put its folder before the name."))
-            }
+    fn on_line(&self, address: u32, line: Line) -> Site {
+        let address = self.lines.with_arguments(address);
+        let mut starting = self.lines.calls_at(address).into_iter().take(self.lines.calls_starting_at(address));
+        let made_here = starting.rposition(|call| self.lines.call_site(call) == Some(line));
+        Site { address, calls_ahead: made_here.map_or(0, |index| index + 1) }
+    }
+
+    fn files_named(&self, name: &str) -> Result<Vec<usize>, Failure> {
+        let files = &self.lines.files;
+        if files.is_empty() {
+            return Err(Failure::new(ErrorKind::Stripped, "the ELF has no line numbers")
+                .next("Build with -g, or give a function or an address."));
         }
+        Some(paths::named(files, name)).filter(|found| !found.is_empty()).ok_or_else(|| {
+            let failure =
+                Failure::new(ErrorKind::UnknownSymbol, format!("no code of this ELF comes from `{name:.200}`"));
+            failure.next(match paths::nearest(files, name) {
+                Some(path) => format!("The build has `{path}`. If that is the file, give that path or the end of it."),
+                None => "Give the name of a source file that is in this build, with or without its folders.".into(),
+            })
+        })
     }
 }

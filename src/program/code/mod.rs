@@ -5,12 +5,17 @@ mod functions;
 mod layout;
 mod lines;
 mod locations;
+mod names;
+mod paths;
 mod places;
+mod stepping;
 
 pub use functions::{Function, Functions};
 pub use layout::{Piece, PieceKind};
 pub use lines::Lines;
+pub use locations::{Locator, Site};
 pub use places::{Place, places};
+pub use stepping::LineStep;
 
 use object::{Object, ObjectSection, ObjectSymbol, SectionIndex, elf};
 
@@ -103,7 +108,7 @@ impl Excerpt {
 /// An ELF's bytes at a run address, which for a RAM function is not where they are loaded.
 pub fn bytes_at(elf: &[u8], span: Span) -> Option<&[u8]> {
     let file = Elf::parse(elf).ok()?;
-    let mut loaded = file.sections().filter(|section| section.address() != 0);
+    let mut loaded = file.sections().filter(|section| has_flag(section.elf_section_header(), elf::SHF_ALLOC));
     loaded.find_map(|section| section.data_range(span.start.into(), span.len.into()).ok()?)
 }
 

@@ -277,16 +277,15 @@ impl<'a> Unwinder<'a> {
     fn frames_at(&self, registers: &Registers, at: u32) -> Vec<Frame> {
         let function = self.function_at(at);
         let address = registers.pc().unwrap_or(at) & !1;
-        let described = self.names.zip(function);
-        let scopes = described.map(|(names, function)| names.scopes_at(at, function.span)).unwrap_or_default();
-        let mut source = described.and_then(|(names, function)| names.line_at(at, function.span));
+        let names = self.names.filter(|_| function.is_some());
+        let scopes = names.map(|names| names.scopes_at(at)).unwrap_or_default();
+        let mut source = names.and_then(|names| names.line_at(at));
         let frame = |name: Option<String>, source: Option<(String, u32)>| {
             let (file, line) = source.unzip();
             let place = Place { address, function: name.or_else(|| function.map(Function::name)), file, line };
             Frame { place, inlined: false, registers: *registers, interrupted: None, cfa: None, scope: None }
         };
-        // An assembler describes each alias of a default handler as a function of its own.
-        if scopes.is_empty() || function.is_some_and(Function::is_default_handler) {
+        if scopes.is_empty() {
             return vec![frame(None, source)];
         }
         let frames = scopes.into_iter().map(|scope| {

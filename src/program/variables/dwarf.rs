@@ -247,24 +247,42 @@ impl<'a> Die<'a> {
         ranges.filter_map(|range| Some(Span::between(u32::try_from(range.begin).ok()? & !1, range.end))).collect()
     }
 
-    /// From the line table of this entry's unit, for an address within the function at `symbol`.
-    pub fn line_at(&self, address: u32, symbol: Span) -> Option<(String, u32)> {
-        let mut rows = self.unit.line_program.clone()?.rows();
-        let (mut best, mut start) = (None::<gimli::LineRow>, None);
-        while let Some((_, &row)) = rows.next_row().ok()? {
-            let is_dropped = *start.get_or_insert(row.address()) == 0 && symbol.start != 0;
-            if row.address() > address.into() {
-                if let Some(best) = best.filter(|_| !is_dropped) {
-                    return Some((self.file_numbered(best.file_index())?, best.line()?.get().try_into().ok()?));
-                }
-            } else if !best.is_some_and(|best| best.address() == row.address() && best.is_stmt() && !row.is_stmt()) {
-                best = Some(row);
-            }
-            if row.end_sequence() {
-                (best, start) = (None, None);
-            }
-        }
-        None
+    /// Where a function or an inlined call begins, if it says so.
+    pub fn entry_address(&self) -> Option<u32> {
+        let address =
+            self.dwarf.sections.attr_address(self.unit, self.entry.attr_value(dw::DW_AT_entry_pc)?).ok()??;
+        Some(address as u32 & !1)
+    }
+
+    pub fn has_location_list(&self) -> bool {
+        self.entry.attr_value(dw::DW_AT_location).is_some_and(|value| value.exprloc_value().is_none())
+    }
+
+    pub fn line_program(&self) -> Option<gimli::IncompleteLineProgram<Reader>> {
+        self.unit.line_program.clone()
+    }
+
+    /// What the relative paths of this entry's unit start from.
+    pub fn build_folder(&self) -> String {
+        self.unit.comp_dir.as_ref().map(|folder| text(folder).into_owned()).unwrap_or_default()
+    }
+
+    fn of_unit(&self, name: DwAt) -> Option<AttributeValue<Reader>> {
+        self.unit.entry(self.unit.root_offset()).ok()?.attr_value(name)
+    }
+
+    pub fn is_from_gcc(&self) -> bool {
+        self.of_unit(dw::DW_AT_producer).and_then(|it| self.text(it)).is_some_and(|name| name.starts_with("GNU "))
+    }
+
+    pub fn is_assembly(&self) -> bool {
+        self.of_unit(dw::DW_AT_language) == Some(AttributeValue::Language(dw::DW_LANG_Mips_Assembler))
+    }
+
+    /// The name of its symbol, where that is mangled.
+    pub fn linkage_name(&self) -> Option<String> {
+        let names = [dw::DW_AT_linkage_name, dw::DW_AT_MIPS_linkage_name];
+        self.origins().find_map(|die| die.text(names.iter().find_map(|&name| die.entry.attr_value(name))?))
     }
 
     pub fn reference(&self, name: DwAt) -> Option<DieId> {

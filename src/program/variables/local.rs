@@ -99,7 +99,7 @@ impl DebugInfo {
         path: Option<&str>,
         machine: &dyn Machine,
     ) -> Option<String> {
-        let at_scope = |names: &Self| names.scopes_at(scope.address, Span::new(scope.address, 0));
+        let at_scope = |names: &Self| names.scopes_at(scope.address);
         let depth = at_scope(self).iter().position(|own| own.blocks == scope.blocks)?;
         let theirs = at_scope(other).into_iter().nth(depth).filter(|_| other.is_complete())?;
         let (their_variables, asked) = (other.visible(&theirs), path.map(Path::parse).transpose().ok()?);

@@ -12,6 +12,7 @@ mod dwarf;
 mod encode;
 mod index;
 mod layout;
+mod line_table;
 mod listing;
 mod load;
 mod local;
@@ -30,7 +31,9 @@ mod variable;
 
 pub use at_address::Depth;
 pub use condition::Condition;
+pub(crate) use dwarf::{Die, DieId};
 pub use encode::Patch;
+pub(crate) use line_table::{Row, row_at};
 pub use listing::Listed;
 pub use local::{Local, Machine};
 pub use number::Number;

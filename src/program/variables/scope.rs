@@ -1,4 +1,4 @@
-//! The functions and the line of source at an address.
+//! The functions at an address, and their names.
 
 use gimli::constants as dw;
 
@@ -23,9 +23,10 @@ pub struct Scope {
 }
 
 impl DebugInfo {
-    /// The innermost is first. `symbol` is the function that the symbol table has at `address`.
-    pub fn scopes_at(&self, address: u32, symbol: Span) -> Vec<Scope> {
-        let Some(outer) = self.function_at(address, symbol) else { return Vec::new() };
+    /// The innermost is first.
+    pub fn scopes_at(&self, address: u32) -> Vec<Scope> {
+        // An assembler describes each alias of a handler as a function of its own, so the symbols tell more.
+        let Some(outer) = self.function_at(address).filter(|die| !die.is_assembly()) else { return Vec::new() };
         let (mut scopes, outer_id) = (Vec::<Scope>::new(), outer.id);
         let inner = |die: &Die<'_>| {
             let is_block = |tag| matches!(tag, dw::DW_TAG_lexical_block | dw::DW_TAG_inlined_subroutine);
@@ -55,11 +56,11 @@ impl DebugInfo {
         scopes
     }
 
-    /// Several lines can share an address. The last statement that begins there counts, as in GDB.
-    pub fn line_at(&self, address: u32, symbol: Span) -> Option<(String, u32)> {
-        let function = self.function_at(address, symbol);
-        let units = function.map_or_else(|| self.dwarf.roots(), |function| vec![function]);
-        units.iter().find_map(|unit| unit.line_at(address, symbol))
+    /// A function's whole name as its symbol has it, and as its source does, where types go by their `typedef`s.
+    pub(crate) fn spellings(&self, function: &Die<'_>) -> Vec<String> {
+        let linked = function.linkage_name().map(|name| addr2line::demangle_auto(name.into(), None).into_owned());
+        let declared = function.origins().last().zip(self.qualified_name(function));
+        linked.into_iter().chain(declared.map(|(die, name)| name + &self.spell_parameters(&die))).collect()
     }
 
     fn qualified_name(&self, die: &Die<'_>) -> Option<String> {
@@ -71,8 +72,21 @@ impl DebugInfo {
         Some(path.join("::"))
     }
 
-    fn function_at(&self, address: u32, symbol: Span) -> Option<Die<'_>> {
-        let functions = self.functions.get_or_init(|| {
+    pub(crate) fn units(&self) -> Vec<Die<'_>> {
+        self.dwarf.roots()
+    }
+
+    pub(crate) fn die(&self, id: DieId) -> Option<Die<'_>> {
+        self.dwarf.die(id)
+    }
+
+    pub(super) fn function_at(&self, address: u32) -> Option<Die<'_>> {
+        self.die(self.functions().iter().find(|(range, _)| range.contains(address))?.1)
+    }
+
+    /// The code of each function that the linker kept.
+    pub(crate) fn functions(&self) -> &[(Span, DieId)] {
+        self.functions.get_or_init(|| {
             let mut functions = Vec::new();
             for unit in 0..self.dwarf.unit_count() {
                 self.dwarf.scan(unit, |id, entry| {
@@ -83,11 +97,28 @@ impl DebugInfo {
                     }
                 });
             }
+            // The linker leaves dropped functions at 0, which is also where ITCM starts.
+            let at_zero = functions.iter().filter(|(range, _)| range.start == 0);
+            let kept = at_zero.filter_map(|&(range, id)| Some((self.likeness_at_zero(range, id)?, id))).max();
+            functions.retain(|&(range, id)| range.start != 0 || kept.is_some_and(|(_, kept)| kept == id));
             functions
-        });
-        // The linker leaves dropped functions at 0, which is also where ITCM starts.
-        let found =
-            functions.iter().find(|(range, _)| range.contains(address) && (range.start != 0 || *range == symbol));
-        self.dwarf.die(found?.1)
+        })
+    }
+
+    /// `None` unless a symbol at 0 has the function's size and name. It is greater if the file fits too.
+    fn likeness_at_zero(&self, range: Span, function: DieId) -> Option<bool> {
+        let mut symbols = self.symbols.functions_at_zero().iter().filter(|(_, it)| it.span == range).peekable();
+        let die = symbols.peek().and_then(|_| self.die(function))?;
+        let (linked, name) = (die.linkage_name(), die.name()?);
+        let is_named = |symbol: &str| match &linked {
+            Some(linked) => symbol.split('.').next() == linked.split('.').next(),
+            // GCC gives a static function of C++ no linkage name.
+            None if symbol.starts_with("_Z") => {
+                addr2line::demangle_auto(symbol.into(), None).contains(name.split('<').next().unwrap_or_default())
+            }
+            None => symbol.split('.').next() == Some(&name),
+        };
+        let (_, symbol) = symbols.find(|(symbol, _)| is_named(symbol))?;
+        Some(symbol.file.as_deref().zip(die.unit_file()).is_some_and(|(file, unit)| unit.ends_with(file)))
     }
 }

@@ -21,6 +21,15 @@ impl DebugInfo {
         }
         name
     }
+
+    /// What follows a function's name, such as `(uint8_t, const char *) const`.
+    pub(super) fn spell_parameters(&self, function: &Die<'_>) -> String {
+        let this = function.children().unwrap_or_default().into_iter().find(|child| child.flag(dw::DW_AT_artificial));
+        let types = std::iter::successors(this, |die| die.follow(dw::DW_AT_type)).take(4);
+        let object = types.skip_while(|die| die.tag() != dw::DW_TAG_pointer_type).nth(1);
+        let qualifier = if object.is_some_and(|die| die.tag() == dw::DW_TAG_const_type) { " const" } else { "" };
+        format!("({}){qualifier}", Speller { info: self, fuel: FUEL, outer: 0 }.parameters(function))
+    }
 }
 
 struct Speller<'a> {
@@ -73,9 +82,11 @@ impl Speller<'_> {
 
     fn parameters(&mut self, function: &Die<'_>) -> String {
         let children = function.children().unwrap_or_default();
-        let spelt = children.iter().filter(|child| !child.flag(dw::DW_AT_artificial)).map(|child| match child.tag() {
-            dw::DW_TAG_formal_parameter => self.declaration(child.follow(dw::DW_AT_type), String::new()),
-            _ => "...".to_owned(),
+        let written = children.iter().filter(|child| !child.flag(dw::DW_AT_artificial));
+        let spelt = written.filter_map(|child| match child.tag() {
+            dw::DW_TAG_formal_parameter => Some(self.declaration(child.follow(dw::DW_AT_type), String::new())),
+            dw::DW_TAG_unspecified_parameters => Some("...".to_owned()),
+            _ => None,
         });
         let spelt: Vec<String> = spelt.collect();
         if spelt.is_empty() { "void".to_owned() } else { spelt.join(", ") }

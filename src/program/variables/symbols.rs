@@ -25,6 +25,7 @@ pub struct Symbols {
     /// Sorted.
     addresses: Vec<u32>,
     functions: HashSet<String>,
+    functions_at_zero: Vec<(String, Symbol)>,
     /// Run addresses of the sections that take memory, sorted.
     memory: Vec<Span>,
 }
@@ -45,7 +46,14 @@ impl Symbols {
             let unmarked = symbol.is_global() || in_section_with(elf::SHF_WRITE);
             match symbol.kind() {
                 SymbolKind::File => source_file = Some(Arc::from(name.replace('\\', "/"))),
-                SymbolKind::Text => drop(symbols.functions.insert(name.to_owned())),
+                SymbolKind::Text => {
+                    symbols.functions.insert(name.to_owned());
+                    if placed && symbol.address() & !1 == 0 {
+                        let file = source_file.clone().filter(|_| symbol.is_local());
+                        let at_zero = Symbol { scopes: Vec::new(), file, span: Span::new(0, symbol.size() as u32) };
+                        symbols.functions_at_zero.push((name.to_owned(), at_zero));
+                    }
+                }
                 kind if placed && (kind == SymbolKind::Data || kind == SymbolKind::Unknown && unmarked) => {
                     let span = Span::new(symbol.address() as u32, symbol.size() as u32);
                     symbols.add(name, span, source_file.clone().filter(|_| symbol.is_local()));
@@ -85,6 +93,11 @@ impl Symbols {
 
     pub fn has(&self, name: &str, address: u32) -> bool {
         self.named(name).binary_search_by_key(&address, |symbol| symbol.span.start).is_ok()
+    }
+
+    /// With their names as the table has them.
+    pub fn functions_at_zero(&self) -> &[(String, Symbol)] {
+        &self.functions_at_zero
     }
 
     pub fn is_function(&self, name: &str) -> bool {

@@ -41,6 +41,8 @@ pub struct Stop {
     pub fault: Option<Exception>,
     /// What may have reset the target since the stop before, if anything did.
     pub reset: Option<&'static str>,
+    /// How many inlined calls that begin at the PC are shown as not yet made.
+    pub calls_ahead: usize,
     pub during: Window,
     pub(super) _sealed: Sealed,
 }
@@ -262,7 +264,8 @@ async fn observe(board: &mut Board) -> Result<Found, Failure> {
             .next("Call again with freeze_watchdogs, or call board_state.")
     })?;
     let fault = Exception::active(registers.xpsr).filter(|exception| exception.is_fault());
-    let stop = Stop { registers, by: Halter::Us, reason: None, fault, reset: None, during, _sealed: Sealed };
+    let stop =
+        Stop { registers, by: Halter::Us, reason: None, fault, reset: None, calls_ahead: 0, during, _sealed: Sealed };
     Ok(Found { stop, was_running: !is_halted(first) })
 }
 
