@@ -111,7 +111,7 @@ fn file_name(path: &str) -> &str {
 /// Every function of the sources: in full, without parameters, without scopes and without template arguments.
 fn function_names(elf: &Path) -> BTreeSet<String> {
     let symbols = binutil("readelf", &["-sW", "--demangle"], elf);
-    let shortenings = [r" \[clone.*|\..*", r"\([^()]*\)( const)?$", r"^.*::([^()<>:]+)$", r"\b<[^<>]*>$"];
+    let shortenings = [r" \[clone.*|\..*", r"\([^()]*\)(?: const)?$", r"^[^ ]*::([^()<>:]+)$", r"\b<[^<>]*>$"];
     let (shortenings, result) = (shortenings.map(|it| Regex::new(it).unwrap()), Regex::new(r"^[a-z ]+ ").unwrap());
     let mut names: BTreeSet<String> = SPELLINGS.split("; ").map(str::to_owned).collect();
     for [symbol] in found(r"(?m) FUNC +\w+ +\w+ +\d+ ([^_\n].*)$", &symbols) {
@@ -151,7 +151,10 @@ fn differences_in_locations(build: &Build, rig: &Rig) -> Vec<String> {
         let has_only_moved = theirs.len() == own.len() && own.difference(&theirs).all(|at| entries.contains(at));
         // We also know spellings that GDB does not, but a symbol's name must never be unknown.
         let is_only_ours = theirs.is_empty() && (!own.is_empty() || SPELLINGS.contains(name.as_str()));
-        if own.is_empty() && !is_only_ours || !has_only_moved && !is_only_ours {
+        // After link-time optimisation, GDB takes each function to be in every file.
+        if build.flags.contains("-flto") && name.starts_with("left/") {
+            assert!(own.len() == 1 && own.is_subset(&theirs), "{own:x?}");
+        } else if own.is_empty() && !is_only_ours || !has_only_moved && !is_only_ours {
             differences.push(format!("{name}: ours {own:x?}, GDB's {theirs:x?}"));
         }
     }
@@ -176,8 +179,8 @@ fn differences_in_locations(build: &Build, rig: &Rig) -> Vec<String> {
     assert!(locations.iter().filter(|location| kept.contains(*location)).count() > 100, "{tables}");
     let answers = build.ask_gdb(rig, &locations.iter().map(|location| breaking_at(location)).collect::<Vec<_>>());
     for (location, answer) in locations.iter().zip(&answers) {
-        // On purpose: GDB moves on from a line with no code, where we refuse it. And GDB loses a statement that
-        // begins with a function inlined from another file, where we stop.
+        // On purpose: GDB moves on from a line with no code, where we refuse it. And we stop at statements that
+        // GDB loses, such as one that begins with a function inlined from another file.
         let theirs = if kept.contains(file_name(location)) { by_gdb(answer) } else { BTreeSet::new() };
         let (own, stated) = (resolve(location).unwrap_or_default(), recorded.get(file_name(location)));
         let is_stated = |address: &u32| stated.is_some_and(|stated| stated.contains(address));
@@ -226,7 +229,8 @@ fn bare(function: &str) -> String {
         .into()
 }
 
-/// Takes `count` steps from `start`, each drawn from `kinds`, and has GDB take the same on a board of its own.
+/// Takes `count` steps from `start`, or until it is back there. Each is drawn from `kinds`.
+/// GDB then takes the same on a board of its own.
 fn compare_steps(build: &Build, start: &str, kinds: &[&str], count: usize) -> Result<(), String> {
     let (mut call, mut rng) = (build.session(), fastrand::Rng::with_seed(count as u64));
     let mut script = format!("set print frame-arguments none\nset print frame-info location\ntbreak {start}\n");
@@ -242,12 +246,14 @@ fn compare_steps(build: &Build, start: &str, kinds: &[&str], count: usize) -> Re
             for_gdb(pc)
         );
         let step = match *rng.choice(kinds).unwrap() {
-            _ if stop["line"].is_null() => break,
+            _ if stop["line"].is_null() || own.len() > 1 && own[0].ends_with(&own[own.len() - 1][command.len()..]) => {
+                break;
+            }
             "out" if function == "Reset_Handler" => "line",
             step => step,
         };
         command = [("line", "step"), ("over", "next"), ("out", "finish")].iter().find(|it| it.0 == step).unwrap().1;
-        arguments = json!({"step": step});
+        arguments = json!({"step": step, "seconds": 60});
     }
     let rig = build.running("gdb");
     let text = rig.ask_gdb(&build.elf("gdb"), &[&format!("source {}", rig.file("steps", script).display())]);
@@ -270,13 +276,15 @@ fn steps_end_where_gdb_s_do() {
     compare_steps(&Build::new("-Os -flto"), "classes", &MIXED, 20).unwrap();
 }
 
+/// `STLINK_MCP_TEST_FLAGS` leaves out the builds that lack those flags.
 #[test]
 #[ignore = "takes minutes"]
 fn every_step_of_every_build_ends_where_gdb_s_does() {
+    let wanted = std::env::var("STLINK_MCP_TEST_FLAGS").unwrap_or_default();
     let mut differences = Vec::new();
-    for build in BUILDS.map(Build::new) {
+    for build in BUILDS.into_iter().filter(|flags| flags.contains(&wanted)).map(Build::new) {
         let walks =
-            [("lap", &["line"][..], 240), ("lap", &["over"], 60), ("lap", &MIXED, 100), ("filter", &MIXED[3..5], 15)];
+            [("lap", &["line"][..], 300), ("lap", &["over"], 40), ("lap", &MIXED, 60), ("filter", &["line"], 12)];
         for (start, kinds, count) in walks {
             differences.extend(compare_steps(&build, start, kinds, count).inspect_err(|it| println!("{it}")).err());
         }

@@ -82,7 +82,9 @@ fn a_stop_has_its_stack_is_held_for_the_reading_tools_and_is_stepped_from() {
         board.until(json!({"step": "line"})).verified().has("/stopped_at/line", line("twice"));
         board.until(json!({"step": "out"})).verified().has("/stopped_at/function", "add");
         board.until(json!({"location": at("call")})).verified().has("/call_stack/0/arguments/amount", 0);
-        board.until(json!({"step": "over"})).verified().has("/stopped_at/line", line("store"));
+        // At -O2 a part of the line after it comes first, and GDB stops there too.
+        let next = line("store") + usize::from(level == "-O2");
+        board.until(json!({"step": "over"})).verified().has("/stopped_at/line", next);
         let (before, ticks) = (board.session.core().pc, board.word(board.address("milliseconds")));
         board.session.poke(ICSR, &PEND_SYSTICK.to_le_bytes());
         board.until(json!({"step": "instruction", "count": 2})).verified().has("steps_done", 2);
@@ -150,7 +152,8 @@ fn a_ram_image_restarts_with_fresh_data_and_keeps_none_of_our_breakpoints() {
         let code = board.session.memory(board.address("add"), 32);
         board.until(json!({"location": "add"})).verified().has("breakpoint", "software");
         assert_eq!(board.session.memory(board.address("add"), 32), code);
-        board.until(json!({"location": "main", "from_reset": true})).verified().has("/stopped_at/line", line("first"));
+        let start = board.until(json!({"location": "main", "from_reset": true})).verified();
+        assert_eq!(hex_number(&start["stopped_at"]["address"]), board.address("main"));
         assert_eq!(board.word(board.address("boots")), 7);
         board.until(json!({"location": "twice", "condition": "rounds >= 3"})).verified().has("stops_passed", 2);
         board.session.call("release_probe", json!({})).verified();

@@ -48,7 +48,7 @@ pub struct Lines {
     pub(super) files: Vec<String>,
     /// In order of address.
     pub(super) rows: Vec<Row>,
-    /// Statements whose address belongs to a line of another file.
+    /// The statements that are not among those.
     pub(super) displaced: Vec<Row>,
     /// Each comes before those inside it.
     pub(super) blocks: Vec<Block>,

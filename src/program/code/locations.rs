@@ -101,7 +101,7 @@ impl Locator<'_> {
             let block = lines.block_at(row.address).ok_or(row.address);
             first_in_block.entry(block).or_insert(row);
         }
-        // GDB loses these, and with them a line that only calls an inlined function of a header.
+        // GDB loses these, and with them a line that only calls an inlined function of a header, for one.
         let function = |row: &Row| lines.function_at(row.address);
         let served: BTreeSet<_> = first_in_block.values().map(|row| function(row)).collect();
         for row in lines.displaced.iter().filter(is_wanted).filter(|row| !served.contains(&function(row))) {

@@ -11,7 +11,7 @@ pub use ram::ram_in_use;
 pub(crate) use ram::writable_sections;
 pub use shared_file::SharedFile;
 pub use sparse::{Clash, Run, Sparse};
-pub(crate) use view::{DwarfReader, Elf, NAME_LIMIT, dwarf_of, has_flag, named_symbols};
+pub(crate) use view::{Elf, NAME_LIMIT, dwarf_of, has_flag, named_symbols};
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;

@@ -20,7 +20,8 @@ pub struct Row {
 pub struct Sequence {
     /// In order of address. The last marks the end.
     pub rows: Vec<Row>,
-    /// Those that gave way to another file's row at the same address, as a call does to a header's inlined function.
+    /// Statements that are a part of the row before, or gave way to another file's row at the same address, as a call
+    /// does to a header's inlined function.
     pub displaced: Vec<Row>,
 }
 
@@ -90,6 +91,7 @@ fn sequences<'a>(unit: &Die<'a>) -> impl Iterator<Item = Sequence> + use<'a> {
             };
             if read.end_sequence() {
                 sequence.take_rows_at(row.address);
+                sequence.displaced.retain(|it| it.is_statement && it.line != 0 && it.address != row.address);
                 sequence.rows.push(Row { line: 0, is_statement: false, ends_prologue: false, ..row });
                 return Some(sequence);
             }
@@ -101,6 +103,7 @@ fn sequences<'a>(unit: &Die<'a>) -> impl Iterator<Item = Sequence> + use<'a> {
             let is_other_file = last.is_some_and(|last| last.file != row.file);
             let is_repeat = is_divided && last.is_some_and(|last| (last.file, last.line) == (row.file, row.line));
             if row.line == 0 || is_repeat || is_other_file && !row.is_statement && statement_at == Some(row.address) {
+                sequence.displaced.push(row);
                 continue;
             }
             if is_other_file {
