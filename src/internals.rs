@@ -15,7 +15,7 @@ pub mod clt {
 }
 
 pub mod code {
-    pub use crate::program::code::{Lines, places};
+    pub use crate::program::code::{Lines, Locator, places};
 }
 
 pub mod cortexm {

@@ -8,8 +8,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use regex::Regex;
+use stlink_witness::internals::code::{Locator, places};
 use stlink_witness::internals::image::Image;
 use stlink_witness::internals::inspect::Program;
+use stlink_witness::internals::stack::Unwinder;
 
 use crate::prelude::*;
 use crate::support::firmware::{cached, hash_tree};
@@ -29,7 +31,8 @@ const SPELLINGS: &str = "clamp; mark; mark_twice; copy; toggle; scale; scale(sho
 
 struct Build {
     flags: &'static str,
-    folder: PathBuf,
+    ours: PathBuf,
+    for_gdb: PathBuf,
 }
 
 impl Build {
@@ -55,21 +58,11 @@ impl Build {
                 printed(Command::new("arm-none-eabi-objcopy").arg("-Obinary").arg(&elf).arg(elf.with_extension("bin")));
             }
         });
-        Self { flags, folder }
-    }
-
-    fn elf(&self, whose: &str) -> PathBuf {
-        self.folder.join(whose)
-    }
-
-    fn running(&self, whose: &str) -> Rig {
-        let rig = Rig::start(&["h743"], &[]);
-        rig.preload(&std::fs::read(self.elf(whose).with_extension("bin")).unwrap());
-        rig
+        Self { flags, ours: folder.join("ours"), for_gdb: folder.join("gdb") }
     }
 
     fn session(&self) -> impl FnMut(&str, Value) -> Value + use<> {
-        let (mut session, elf) = (Session::on(self.running("ours"), &[]), self.elf("ours"));
+        let (mut session, elf) = (Session::on(running(&self.ours), &[]), self.ours.clone());
         move |tool, mut arguments| {
             arguments["elf_path"] = json!(elf);
             session.call(tool, arguments)
@@ -79,7 +72,7 @@ impl Build {
     /// What one run of GDB, with no target, prints for each list of commands.
     fn ask_gdb(&self, rig: &Rig, questions: &[Vec<String>]) -> Vec<String> {
         let mut gdb = Command::new(rig.installed("GNU-tools-for-STM32/bin/arm-none-eabi-gdb"));
-        gdb.args(["-nx", "-q", "-batch", "-readnow"]).arg(self.elf("gdb"));
+        gdb.args(["-nx", "-q", "-batch", "-readnow"]).arg(&self.for_gdb);
         for commands in questions {
             gdb.args(commands.iter().map(String::as_str).chain([r"echo @@\n"]).flat_map(|command| ["-ex", command]));
         }
@@ -88,6 +81,12 @@ impl Build {
         assert_eq!(answers.len(), questions.len(), "{text}");
         answers
     }
+}
+
+fn running(elf: &Path) -> Rig {
+    let rig = Rig::start(&["h743"], &[]);
+    rig.preload(&std::fs::read(elf.with_extension("bin")).unwrap());
+    rig
 }
 
 /// An address of GDB's ELF as it is in ours.
@@ -114,7 +113,7 @@ fn function_names(elf: &Path) -> BTreeSet<String> {
     let shortenings = [r" \[clone.*|\..*", r"\([^()]*\)(?: const)?$", r"^[^ ]*::([^()<>:]+)$", r"\b<[^<>]*>$"];
     let (shortenings, result) = (shortenings.map(|it| Regex::new(it).unwrap()), Regex::new(r"^[a-z ]+ ").unwrap());
     let mut names: BTreeSet<String> = SPELLINGS.split("; ").map(str::to_owned).collect();
-    for [symbol] in found(r"(?m) FUNC +\w+ +\w+ +\d+ ([^_\n].*)$", &symbols) {
+    for [symbol] in found(r"(?m) FUNC +\w+ +\w+ +\d+ (.*)$", &symbols) {
         let mut name = result.replace(symbol, "").into_owned();
         for shortening in shortenings.iter().filter(|_| !symbol.contains("lambda")) {
             name = shortening.replace(&name, "$1").into_owned();
@@ -128,40 +127,53 @@ fn breaking_at(location: &str) -> Vec<String> {
     vec![format!("break {location}"), "info breakpoints".into(), "delete".into()]
 }
 
-fn differences_in_locations(build: &Build, rig: &Rig) -> Vec<String> {
-    let program = Program::of(Image::read(&build.elf("ours")).unwrap());
-    let lines = program.lines().unwrap();
-    let (locator, unwinder) = (program.locator(&lines).unwrap(), program.unwinder().unwrap());
-    let resolve = |location: &str| {
-        locator.sites(location).map(|sites| sites.iter().map(|site| site.address).collect::<BTreeSet<u32>>())
-    };
-    let listed = Regex::new(r"(?m)^[\d.]+ .* y +(0x\w+)").unwrap();
-    let by_gdb = |answer: &str| listed.captures_iter(answer).map(|found| ours(&found[1])).collect::<BTreeSet<u32>>();
-    let mut differences = Vec::new();
+fn breakpoints(answer: &str) -> BTreeSet<u32> {
+    let rows = answer.lines().filter_map(|row| row.split_once(" y ")?.1.split_whitespace().next());
+    rows.filter(|word| word.starts_with("0x")).map(ours).collect()
+}
 
-    let names = function_names(&build.elf("gdb"));
+/// None if it is refused.
+fn addresses(locator: &Locator<'_>, location: &str) -> BTreeSet<u32> {
+    locator.sites(location).unwrap_or_default().iter().map(|site| site.address).collect()
+}
+
+type Comparison = fn(&Build, &Rig, &Locator<'_>, &Unwinder<'_>) -> Vec<String>;
+
+fn of_functions(build: &Build, rig: &Rig, locator: &Locator<'_>, _: &Unwinder<'_>) -> Vec<String> {
+    let mut differences = Vec::new();
+    let names = function_names(&build.for_gdb);
     let answers = build.ask_gdb(rig, &names.iter().map(|name| breaking_at(name)).collect::<Vec<_>>());
-    assert!(answers.iter().filter(|answer| !by_gdb(answer).is_empty()).count() > 100, "{answers:?}");
-    let described = binutil("readelf", &["-wi"], &build.elf("gdb"));
+    assert!(answers.iter().filter(|answer| !breakpoints(answer).is_empty()).count() > 40, "{answers:?}");
+    let has_line = Regex::new(r"(?m) at .*:\d+$").unwrap();
+    let described = binutil("readelf", &["-wi"], &build.for_gdb);
     let entries: BTreeSet<u32> = found(r"DW_AT_entry_pc +: (0x\w+)", &described).iter().map(|[at]| ours(at)).collect();
     for (name, answer) in names.iter().zip(&answers) {
-        let (theirs, own) = (by_gdb(answer), resolve(name).unwrap_or_default());
-        // On purpose: we stop where the compiler says that an inlined call begins, as GDB 16 does. Older ones take
+        let (theirs, own) = (breakpoints(answer), addresses(locator, name));
+        // On purpose: we stop where the compiler says that an inlined call begins. GDB takes
         // its lowest instruction, which may have been moved out of a loop.
-        let has_only_moved = theirs.len() == own.len() && own.difference(&theirs).all(|at| entries.contains(at));
-        // We also know spellings that GDB does not, but a symbol's name must never be unknown.
-        let is_only_ours = theirs.is_empty() && (!own.is_empty() || SPELLINGS.contains(name.as_str()));
-        // After link-time optimisation, GDB takes each function to be in every file.
-        if build.flags.contains("-flto") && name.starts_with("left/") {
-            assert!(own.len() == 1 && own.is_subset(&theirs), "{own:x?}");
-        } else if own.is_empty() && !is_only_ours || !has_only_moved && !is_only_ours {
-            differences.push(format!("{name}: ours {own:x?}, GDB's {theirs:x?}"));
-        }
+        let is_same_or_moved = theirs.len() == own.len() && own.difference(&theirs).all(|at| entries.contains(at));
+        let is_as_meant = if theirs.is_empty() {
+            // We also know spellings that GDB does not. Some of ours name what a build has optimised away.
+            !own.is_empty() || SPELLINGS.contains(name.as_str())
+        } else if !has_line.is_match(answer) {
+            // On purpose: with no debug information, we stop before the prologue.
+            own.iter().eq([&ours(&format!("{:x}", symbol(&build.for_gdb, name)))])
+        } else if build.flags.contains("-flto") && name.starts_with("left/") {
+            // On purpose: after link-time optimisation, GDB takes each function to be in every file.
+            own.len() == 1 && own.is_subset(&theirs)
+        } else {
+            is_same_or_moved
+        };
+        differences.extend((!is_as_meant).then(|| format!("{name}: ours {own:x?}, GDB's {theirs:x?}")));
     }
+    differences
+}
 
+fn of_lines(build: &Build, rig: &Rig, locator: &Locator<'_>, unwinder: &Unwinder<'_>) -> Vec<String> {
+    let mut differences = Vec::new();
     // The statements that the compiler recorded, and those of them that GDB has kept.
     let mut recorded = BTreeMap::<String, BTreeSet<u32>>::new();
-    let table = binutil("readelf", &["-wL", "-W"], &build.elf("gdb"));
+    let table = binutil("readelf", &["-wL", "-W"], &build.for_gdb);
     for [file, line, address] in found(r"(?m)^(\S+) +(\d+) +(0x\w{4,}) .*x$", &table) {
         recorded.entry(format!("{}:{line}", file_name(file))).or_default().insert(ours(address));
     }
@@ -181,8 +193,8 @@ fn differences_in_locations(build: &Build, rig: &Rig) -> Vec<String> {
     for (location, answer) in locations.iter().zip(&answers) {
         // On purpose: GDB moves on from a line with no code, where we refuse it. And we stop at statements that
         // GDB loses, such as one that begins with a function inlined from another file.
-        let theirs = if kept.contains(file_name(location)) { by_gdb(answer) } else { BTreeSet::new() };
-        let (own, stated) = (resolve(location).unwrap_or_default(), recorded.get(file_name(location)));
+        let theirs = if kept.contains(file_name(location)) { breakpoints(answer) } else { BTreeSet::new() };
+        let (own, stated) = (addresses(locator, location), recorded.get(file_name(location)));
         let is_stated = |address: &u32| stated.is_some_and(|stated| stated.contains(address));
         let function = |address: &u32| unwinder.function_at(*address).map(|function| function.span.start);
         let is_lost = |address: &u32| is_stated(address) && theirs.iter().all(|it| function(it) != function(address));
@@ -190,8 +202,12 @@ fn differences_in_locations(build: &Build, rig: &Rig) -> Vec<String> {
             differences.push(format!("{location}: ours {own:x?}, GDB's {theirs:x?}, recorded {stated:x?}"));
         }
     }
+    differences
+}
 
-    let listing = binutil("objdump", &["-d", "-j.text", "-j.itcm", "-j.data"], &build.elf("gdb"));
+fn of_instructions(build: &Build, rig: &Rig, locator: &Locator<'_>, unwinder: &Unwinder<'_>) -> Vec<String> {
+    let (mut differences, mut functions) = (Vec::new(), BTreeSet::new());
+    let listing = binutil("objdump", &["-d"], &build.for_gdb);
     let addresses: Vec<u32> = found(r"(?m)^ *(\w+):\t\w{4} ", &listing).iter().map(|[at]| ours(at)).collect();
     let questions: Vec<_> = addresses.iter().map(|&at| vec![format!("info line *{}", for_gdb(at))]).collect();
     let told = Regex::new(r#"Line (\d+) of "(.*?)""#).unwrap();
@@ -199,21 +215,37 @@ fn differences_in_locations(build: &Build, rig: &Rig) -> Vec<String> {
         let theirs = told.captures(&answer).map(|found| format!("{}:{}", file_name(&found[2]), &found[1]));
         let place = unwinder.place(address);
         let own = place.file.zip(place.line).map(|(file, line)| format!("{}:{line}", file_name(&file)));
-        // A name that we report can be given back.
-        let is_known = place.function.as_deref().is_none_or(|name| address % 16 != 0 || resolve(name).is_ok());
-        if own != theirs && place.function.is_some() || !is_known {
+        if own != theirs && place.function.is_some() {
             differences.push(format!("{address:#x} in {:?}: ours {own:?}, GDB's {theirs:?}", place.function));
         }
+        functions.extend(place.function);
     }
-    differences.iter().map(|difference| format!("{}: {difference}", build.flags)).collect()
+    let unknown = functions.iter().filter(|name| locator.sites(name).is_err());
+    differences.extend(unknown.map(|name| format!("{name} is reported, and cannot be given back")));
+    differences
+}
+
+fn assert_no_differences(builds: &[Build], comparisons: &[Comparison]) {
+    let (rig, mut differences) = (Rig::start(&["h743"], &[]), Vec::new());
+    for build in builds {
+        let program = Program::of(Image::read(&build.ours).unwrap());
+        let lines = program.lines().unwrap();
+        let (locator, unwinder) = (program.locator(&lines).unwrap(), program.unwinder().unwrap());
+        let found = comparisons.iter().flat_map(|compare| compare(build, &rig, &locator, &unwinder));
+        differences.extend(found.map(|difference| format!("{}: {difference}", build.flags)));
+    }
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
 
 #[test]
 fn every_function_line_and_instruction_is_where_gdb_has_it() {
-    about_st!();
-    let rig = Rig::start(&["h743"], &[]);
-    let differences = BUILDS.map(|flags| differences_in_locations(&Build::new(flags), &rig)).concat();
-    assert!(differences.is_empty(), "{}", differences.join("\n"));
+    assert_no_differences(&BUILDS.map(Build::new), &[of_functions, of_lines, of_instructions]);
+}
+
+#[test]
+fn the_c_library_s_functions_are_where_gdb_has_them() {
+    let elf = Firmware::new("workload").elf();
+    assert_no_differences(&[Build { flags: "newlib", ours: elf.clone(), for_gdb: elf }], &[of_functions]);
 }
 
 /// GDB and GCC spell template arguments differently, and GDB leaves out the function around a lambda.
@@ -255,8 +287,8 @@ fn compare_steps(build: &Build, start: &str, kinds: &[&str], count: usize) -> Re
         command = [("line", "step"), ("over", "next"), ("out", "finish")].iter().find(|it| it.0 == step).unwrap().1;
         arguments = json!({"step": step, "seconds": 60});
     }
-    let rig = build.running("gdb");
-    let text = rig.ask_gdb(&build.elf("gdb"), &[&format!("source {}", rig.file("steps", script).display())]);
+    let rig = running(&build.for_gdb);
+    let text = rig.ask_gdb(&build.for_gdb, &[&format!("source {}", rig.file("steps", script).display())]);
     let frames = found(r"(?m)^@(\w+) (\w+) #0 +(?:0x\w+ in )?(.*) \([^()]*\)(?: at .*:|)(\d*)$", &text);
     let show =
         |[command, pc, function, line]: [&str; 4]| format!("{command}: {:#x} {} {line:0>1}", ours(pc), bare(function));
@@ -321,18 +353,18 @@ fn a_handler_of_many_names_goes_by_its_own() {
     const NVIC_ISER: u32 = 0xE000_E100;
     for flags in ["-O0", "-Os -flto"] {
         let build = Build::new(flags);
-        let program = Program::of(Image::read(&build.elf("ours")).unwrap());
+        let program = Program::of(Image::read(&build.ours).unwrap());
         let unwinder = program.unwinder().unwrap();
         for (vector, name) in [(3, "Default_Handler"), (16, "spare"), (22, "unexpected")] {
             let address = program.image.bytes.word(FLASH + 4 * vector).unwrap() & !1;
-            let places = stlink_witness::internals::code::places(&program.image, &[address]);
+            let places = places(&program.image, &[address]);
             let names = [unwinder.place(address).function, places[0].function.clone()];
             assert_eq!(names.map(Option::unwrap), [name; 2], "{flags}");
         }
     }
     for (interrupt, name) in [(1, "spare"), (6, "unexpected"), (38, "Default_Handler")] {
         let build = Build::new("-O0");
-        let (mut session, elf) = (Session::on(build.running("ours"), &[]), build.elf("ours"));
+        let (mut session, elf) = (Session::on(running(&build.ours), &[]), build.ours);
         // It is enabled, and then made pending.
         for register in [NVIC_ISER, NVIC_ISER + 0x100] {
             session.poke(register + interrupt / 32 * 4, &(1u32 << (interrupt % 32)).to_le_bytes());

@@ -37,7 +37,7 @@ impl Function {
     fn alias_rank(&self) -> impl Ord + use<> {
         let is_default = pattern!("(?i)^_*default.*handler").is_match(&self.symbol);
         let is_vector = pattern!("(_|IRQ)Handler$|_isr$").is_match(&self.symbol);
-        (!is_default, self.is_weak, is_vector)
+        (!is_default, self.is_weak, is_vector, self.file.is_some())
     }
 }
 
@@ -50,7 +50,7 @@ impl Functions {
     pub const NONE: &Self = &Self { all: Vec::new(), variables: Vec::new() };
 
     pub fn load(elf: &Elf<'_>) -> Self {
-        let (mut all, mut labels, mut variables, mut file) = (Vec::new(), Vec::new(), Vec::new(), None);
+        let (mut all, mut labels, mut variables, mut file) = (Vec::<Function>::new(), Vec::new(), Vec::new(), None);
         for (name, symbol) in named_symbols(elf) {
             let is_code = |section| {
                 let header = elf.section_by_index(section).map(|section| section.elf_section_header());
@@ -73,14 +73,15 @@ impl Functions {
                 _ => {}
             }
         }
-        // Others give it neither. It is then the label where only weak names of no size are.
-        let mut has_only_aliases = BTreeMap::new();
+        // Others give it neither. It is then the label where several weak names of no size are, and no other.
+        let mut at_label: BTreeMap<u32, Vec<bool>> = labels.iter().map(|it| (it.span.start, Vec::new())).collect();
         for function in &all {
-            *has_only_aliases.entry(function.span.start).or_insert(true) &= function.is_weak && function.span.len == 0;
+            at_label.entry(function.span.start).and_modify(|it| it.push(function.is_weak && function.span.len == 0));
         }
-        let is_handler =
-            |label: &Function| !label.symbol.is_empty() && has_only_aliases.get(&label.span.start) == Some(&true);
-        all.extend(labels.into_iter().filter(is_handler));
+        let has_only_aliases = |are_aliases: &Vec<bool>| are_aliases.len() > 1 && !are_aliases.contains(&false);
+        labels
+            .retain(|label| !label.symbol.is_empty() && at_label.get(&label.span.start).is_some_and(has_only_aliases));
+        all.append(&mut labels);
         // A function in assembly may have no size, and then lasts until the next.
         let starts: BTreeSet<u32> = all.iter().map(|function| function.span.start).collect();
         for function in all.iter_mut().filter(|function| function.span.len == 0) {
