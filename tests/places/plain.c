@@ -72,7 +72,8 @@ static int (*volatile hook)(int) = in_ram;
 KEPT void lap(void) {
     level = 2;
     mark_twice(level);
-    int sum = left(level) + right(level);
+    int sum = left(level);
+    sum += right(level);
     for (int i = 0; i < 2; i++) {
         int part = choose(i);
         sum += clamp(part,
