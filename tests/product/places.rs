@@ -22,7 +22,7 @@ const ITCM_FOR_GDB: u32 = 0x1000;
 const ON_WINDOWS: &str = r"-O0 -gdwarf-4 -fdebug-prefix-map=SOURCES=C:\Users\O'Neil\Blinky";
 const REMAPPED: &str = "-O2 -ffile-prefix-map=SOURCES=.";
 const BUILDS: [&str; 9] =
-    ["-O0", "-Og", "-O1", REMAPPED, "-O3", "-Os", "-Os -flto", "-Os -mcpu=cortex-m0plus", ON_WINDOWS];
+    ["-O0", "-Og", "-O1", REMAPPED, "-O3", "-Os", "-Os -flto", "-Os -mcpu=cortex-m0plus -fno-jump-tables", ON_WINDOWS];
 /// Besides each symbol's name, whole and in parts.
 const SPELLINGS: &str = "clamp; mark; mark_twice; copy; toggle; scale; scale(short); Led::toggle(); Ring::push; \
     twice<short int>; twice<long unsigned int>; mix<int,char>; Ring<int, 4u>::first<short>; gpio::Led::~Led; \
@@ -322,6 +322,19 @@ fn every_step_of_every_build_ends_where_gdb_s_does() {
         }
     }
     assert!(differences.is_empty(), "{}", differences.join("\n"));
+}
+
+/// On purpose: GDB takes the helper for a function that returns to where it was called.
+#[test]
+fn a_step_goes_through_the_switch_helper_of_a_cortex_m0() {
+    let build = Build::new("-Os -mcpu=cortex-m0plus");
+    assert!(binutil("nm", &[], &build.ours).contains("__gnu_thumb1_case_"));
+    let mut call = build.session();
+    for (which, step) in [(0, "line"), (1, "over")] {
+        call("run_until", json!({"location": "choose", "condition": format!("which == {which}")})).verified();
+        let stop = call("run_until", json!({"step": step, "seconds": 60})).verified();
+        stop.has("/stopped_at/line", tagged(&format!("case {which}:"))[0]);
+    }
 }
 
 fn tagged(tag: &str) -> Vec<usize> {
