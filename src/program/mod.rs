@@ -1,5 +1,6 @@
 //! What we know of the firmware: images, debug information, stacks, kernels and dumps. Nothing here reads a board.
 
+pub mod blanks;
 pub mod code;
 pub mod dump;
 pub mod health;

@@ -6,7 +6,7 @@ use svd_parser::Parse;
 use crate::base::pattern;
 
 /// Bytes of XML once arrays are written out. ST's largest peripheral has 2.5 MB.
-const PERIPHERAL_BYTES: u64 = 8 << 20;
+pub const PERIPHERAL_BYTES: u64 = 8 << 20;
 const FILE_BYTES: u64 = 96 << 20;
 pub const NAME_LIMIT: usize = 100;
 const BIT_NUMBER_LIMIT: u64 = 9999;
@@ -47,9 +47,9 @@ fn extent(node: Node<'_, '_>) -> Result<Extent, String> {
         let tag = child.tag_name().name();
         let number = || u64::parse(&child, &()).ok();
         match tag {
-            // The library follows a circle of these until the stack overflows, and drops inherited read effects.
+            // Any that `derive` has not found.
             "cluster" | "register" | "field" if child.has_attribute("derivedFrom") => {
-                return Err(format!("it has a {tag} with derivedFrom, which only a peripheral may have"));
+                return Err(format!("it has a {tag} whose derivedFrom cannot be followed"));
             }
             "msb" | "lsb" | "bitOffset" | "dimIncrement" if is_field && number() > Some(BIT_NUMBER_LIMIT) => {
                 return Err(format!("a field's {tag} is far too large"));

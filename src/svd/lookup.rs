@@ -7,7 +7,7 @@ use super::index::{Entry, Index, Instance};
 use super::map::Named;
 use super::names::{block_prefix, tails, unnumbered};
 use super::register::{Peripheral, Register};
-use crate::base::{ErrorKind, Failure};
+use crate::base::{ErrorKind, Failure, pattern};
 
 /// Names for one peripheral. ST's core files call the system control block `Control`.
 const SYNONYMS: [&[&str]; 3] = [&["SCB", "Control"], &["SysTick", "STK", "SYST"], &["DBGMCU", "DBG"]];
@@ -21,7 +21,7 @@ pub struct Query<'a> {
 
 impl<'a> Query<'a> {
     pub fn parse(text: &'a str) -> Result<Self, Failure> {
-        let parts: Vec<&str> = text.split('.').flat_map(|part| part.split("->")).map(str::trim).collect();
+        let parts: Vec<&str> = parts(text).collect();
         match parts[..] {
             [peripheral, ..] if parts.len() <= 3 && !parts.contains(&"") && text.len() <= 300 => {
                 Ok(Self { peripheral, register: parts.get(1).copied(), field: parts.get(2).copied() })
@@ -118,6 +118,23 @@ impl<'a> Query<'a> {
         }
         whole.registers.sort_by_key(|register| register.address);
         Ok(Some((Named::Peripheral(whole), names)))
+    }
+}
+
+fn parts(text: &str) -> impl Iterator<Item = &str> {
+    text.split('.').flat_map(|part| part.split("->")).map(str::trim)
+}
+
+/// What `text` can mean in an index, where `CH[2].CR` is the register `CH2_CR`: a field, or else a register.
+/// Nothing if it is no path.
+pub fn flattened(text: &str) -> Vec<String> {
+    let unindexed = pattern!(r"\[\s*(\w+)\s*\]").replace_all(text, "$1");
+    match &parts(&unindexed).collect::<Vec<_>>()[..] {
+        all if all.contains(&"") => Vec::new(),
+        [peripheral, register @ .., last] if !register.is_empty() => {
+            ['.', '_'].map(|joint| format!("{peripheral}.{}{joint}{last}", register.join("_"))).into()
+        }
+        _ => vec![unindexed.to_string()],
     }
 }
 

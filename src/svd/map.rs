@@ -7,7 +7,7 @@ use super::choose::{Chip, Choice, Choices, SvdSource, choose};
 use super::core_table;
 use super::index::{Entry, Index};
 use super::library::{Library, Listing};
-use super::lookup::Query;
+use super::lookup::{Query, flattened};
 use super::names::fits_any;
 use super::register::{Field, Peripheral, Register};
 use crate::base::{ErrorKind, Failure, Span, hex, nearest};
@@ -61,7 +61,19 @@ impl RegisterMap {
     }
 
     /// Looks up `PERIPHERAL`, `PERIPHERAL.REGISTER` or `PERIPHERAL.REGISTER.FIELD`, in any case.
+    /// A register may be in clusters and arrays, as in `DMA1.CH[2].CR`.
     pub fn find(&self, name: &str) -> Result<Found, Failure> {
+        let mut first_failure = None;
+        for spelling in flattened(name) {
+            match self.find_flat(&spelling) {
+                Ok(found) => return Ok(found),
+                Err(failure) => first_failure = first_failure.or(Some(failure)),
+            }
+        }
+        first_failure.map_or_else(|| self.find_flat(name), Err)
+    }
+
+    fn find_flat(&self, name: &str) -> Result<Found, Failure> {
         let query = Query::parse(name)?.with_core_block(self.built_in());
         let (_, choices) = self.chosen()?;
         let part = choices.argument.as_ref().or(choices.own.as_ref());

@@ -7,6 +7,7 @@ mod bounds;
 mod cache;
 mod choose;
 mod core_table;
+mod derive;
 mod index;
 mod library;
 mod lookup;

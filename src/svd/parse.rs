@@ -11,6 +11,7 @@ use svd_parser::svd::{self, Access, Device, ReadAction, Usage, ValidateLevel};
 use svd_parser::{Config, Parse};
 
 use super::bounds::{NAME_LIMIT, Room};
+use super::derive::{self, CHAIN_LIMIT};
 use super::index::{Details, Entry, Index};
 use super::register::Field;
 use super::{mend, split};
@@ -18,14 +19,16 @@ use super::{mend, split};
 /// ST's largest files have a few hundred.
 const PERIPHERAL_LIMIT: usize = 4096;
 const REGISTER_LIMIT: usize = 8192;
-const CHAIN_LIMIT: usize = 8;
 const TEXT_LIMIT: usize = 160;
 
 pub fn index(name: &str, xml: &str) -> Result<Index, String> {
     let (mut index, mut bases, mut room) = (Index::new(name), Vec::new(), Room::default());
-    split::by_peripheral(xml, |piece| {
+    // An array is a base under its own name, such as `TIM%s`, as well as under those of its elements.
+    let mut as_written = BTreeMap::new();
+    derive::by_peripheral(xml, |piece| {
         let mut device = device(piece, &mut room)?;
         let base = device.peripherals.first_mut().and_then(|peripheral| peripheral.derived_from.take());
+        as_written.extend(device.peripherals.first().map(|peripheral| (peripheral.name.clone(), bases.len())));
         for peripheral in expanded(device)? {
             if bases.len() == PERIPHERAL_LIMIT {
                 return Err("it has too many elements".into());
@@ -35,7 +38,7 @@ pub fn index(name: &str, xml: &str) -> Result<Index, String> {
         }
         Ok(())
     })?;
-    if bases.is_empty() { Err("it describes no peripheral".into()) } else { inherit(index, &bases) }
+    if bases.is_empty() { Err("it describes no peripheral".into()) } else { inherit(index, &bases, as_written) }
 }
 
 /// `piece` is a device with one peripheral.
@@ -75,13 +78,14 @@ fn expanded(mut device: Device) -> Result<Vec<svd::Peripheral>, String> {
 
 /// Gives each derived peripheral the registers and group of its bases, which may come later in the file.
 /// `svd-parser` would drop the inherited registers, and their read effects, from one that adds its own.
-fn inherit(mut index: Index, bases: &[Option<String>]) -> Result<Index, String> {
+fn inherit(mut index: Index, bases: &[Option<String>], mut by_name: BTreeMap<String, usize>) -> Result<Index, String> {
     let written = index.instances.clone();
-    let by_name: BTreeMap<_, _> = written.iter().zip(bases).map(|pair| (&pair.0.name, pair)).collect();
+    by_name.extend(written.iter().map(|instance| instance.name.clone()).zip(0..));
     for (instance, mut next) in index.instances.iter_mut().zip(bases) {
         while let Some(name) = next {
             let (base, its_base) = by_name
                 .get(name)
+                .and_then(|&at| written.get(at).zip(bases.get(at)))
                 .filter(|_| instance.layouts.len() <= CHAIN_LIMIT)
                 .ok_or_else(|| format!("{} derives from itself or from a missing peripheral", instance.name))?;
             instance.layouts.extend(&base.layouts);

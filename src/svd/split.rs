@@ -5,7 +5,7 @@ use std::fmt::Display;
 use quick_xml::escape::resolve_predefined_entity;
 use quick_xml::events::Event;
 
-const DEPTH_LIMIT: usize = 32;
+pub const DEPTH_LIMIT: usize = 32;
 /// In one peripheral. ST's largest has some 53,000.
 const ELEMENT_LIMIT: usize = 1 << 18;
 /// The time to check a tag grows with the square of its attributes, and every piece repeats the defaults.

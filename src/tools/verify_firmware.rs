@@ -2,8 +2,10 @@ use super::arguments::Address;
 use super::prelude::*;
 use super::shared::{BoardArgs, flash_image, offer_reset};
 use crate::ops::flash::{self, Purpose};
+use crate::ops::inspect::{Program, in_background};
 use crate::reports::Placement;
 use crate::session::{Access, Recovery};
+use crate::verify::Expected;
 
 pub const TOOL: Tool = Tool {
     name: "verify_firmware",
@@ -42,8 +44,23 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
     }
     let access = if args.allow_reset { placed.region.write_access() } else { Access::Live };
     let expected = placed.image.constant_bytes();
-    match session.call.stage("comparing", 0.99, flash::compare(&mut board, access, &placed.image, &expected)).await {
-        Ok(Verdict::Failed(mismatch)) => Err(mismatch.next("Call flash_firmware to write this file.")),
-        outcome => outcome.map_err(|failure| offer_reset(failure, recovery)),
+    let read = session.call.stage("comparing", 0.99, flash::read_over(&mut board, access, &expected)).await;
+    let (read, image) = (read.map_err(|failure| offer_reset(failure, recovery))?, placed.image);
+    let mismatch = match verify::holds(&expected, &read, Expected::Image, |address| image.section_at(address)) {
+        Verdict::Failed(mismatch) => mismatch,
+        verdict => return Ok(verdict),
+    };
+    if image.elf().is_none() {
+        board.saw_mismatch(&image);
+        return Err(mismatch.next("Call flash_firmware to write this file."));
     }
+    let program = in_background(move || Ok(Program::of(image))).await?;
+    Err(match program.compare(&board, &expected, &read).await?.filled_in() {
+        Some(filled) => Failure { message: format!("flash has this build, but not this file: {filled}"), ..mismatch }
+            .next("Give the signed or patched file. The ELF serves as `elf_path`, and may not boot if it is flashed."),
+        None => {
+            board.saw_mismatch(&program.image);
+            mismatch.next("Call flash_firmware to write this file, or the signed or patched one if the build has one.")
+        }
+    })
 }

@@ -1,6 +1,6 @@
 //! Claims about a listing of instructions or symbols.
 
-use super::{Expected, Fact, Verdict, holds, verified};
+use super::{Expected, Fact, OTHER_BUILD_STEP, Verdict, holds, verified};
 use crate::devicedb::Part;
 use crate::program::code::Excerpt;
 use crate::program::image::{Image, Run, Sparse};
@@ -29,9 +29,7 @@ pub fn on_target(excerpt: &Excerpt, readout: &Readout, part: &Part) -> Verdict {
             "the target's bytes differ, but the data cache is on and may hold code that was copied there",
             "Check that this is the ELF that the target runs, and that it cleans the cache after copying code.",
         ),
-        Verdict::Failed(failure) => {
-            failure.next("The listing is the ELF's. Give the ELF that the target runs, or load this one.").into()
-        }
+        Verdict::Failed(failure) => failure.next(format!("The listing is the ELF's. {OTHER_BUILD_STEP}")).into(),
         verdict => verdict,
     }
 }

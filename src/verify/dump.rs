@@ -12,6 +12,9 @@ use crate::session::Readout;
 use crate::session::Saved;
 use crate::session::Snapshot;
 
+/// Filled bytes this close are named as one range.
+const FILLED_GAP: u32 = 64;
+
 /// The claim that a live snapshot is of one moment, and that the core was left as it was found.
 pub fn one_halt(snapshot: &Snapshot) -> Verdict {
     let whole = match &snapshot.torn {
@@ -76,7 +79,11 @@ pub fn dump_is_of(saved: &Saved, constant: &Sparse) -> Verdict {
             format!("when the dump was saved, {doubt:.400}"),
             "Save a dump with the ELF that the target runs.",
         ),
-        None => verified(Fact::DumpOfImage),
+        None => match &Span::merge(constant.differing_units(&saved.dump.memory, 1), FILLED_GAP)[..] {
+            [] => verified(Fact::DumpOfImage),
+            filled => verified(Fact::DumpOfImage)
+                .and(verified(Fact::FilledInDump(Span::list(&filled[..filled.len().min(6)])))),
+        },
     }
 }
 

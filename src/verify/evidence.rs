@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::base::{DeviceId, ProbeSerial, hex};
 use crate::cortexm::{CoreState, Cpu, HaltReason};
+use crate::program::blanks::Filled;
 use crate::program::health::Activity;
 use crate::program::testing::Counts;
 use crate::session::ledger::Window;
@@ -21,6 +22,7 @@ pub struct Evidence {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Expected {
     Image,
+    RestOfImage,
     FreshLoad,
     Listing,
     Neighbours,
@@ -68,6 +70,7 @@ pub(super) enum Fact {
     NothingOpen,
     // Memory.
     Equal(usize, Expected),
+    FilledIn(Filled),
     Words(u32),
     Written,
     WrittenUnchanged,
@@ -119,6 +122,7 @@ pub(super) enum Fact {
     DumpWritten(usize),
     FromDump,
     DumpOfImage,
+    FilledInDump(String),
     ConstantsFromElf,
     // Text.
     Bytes { wire: Wire, bytes: u64, age: Duration, has_old: bool },
@@ -182,6 +186,7 @@ impl fmt::Display for Fact {
             Self::NothingOpen => write!(out, "no stlink-witness process has a probe or port"),
 
             Self::Equal(bytes, what) => write!(out, "all {bytes} bytes of {what} read back equal"),
+            Self::FilledIn(filled) => write!(out, "{filled}"),
             Self::Words(1) => write!(out, "1 word read"),
             Self::Words(count) => write!(out, "{count} words read"),
             Self::Written => write!(out, "read back the value written"),
@@ -287,6 +292,7 @@ impl fmt::Display for Fact {
             }
             Self::FromDump => write!(out, "read from a dump of one halt, whose checksum is right"),
             Self::DumpOfImage => write!(out, "the ELF has the hash of the image that the target was seen to run"),
+            Self::FilledInDump(spans) => write!(out, "the dump has what was filled in after linking, at {spans}"),
             Self::ConstantsFromElf => write!(out, "constant bytes are from the ELF with the dump's hash"),
 
             Self::Bytes { wire, bytes, age, has_old } => {
@@ -317,6 +323,7 @@ impl fmt::Display for Fact {
 impl fmt::Display for Expected {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {
+            Self::RestOfImage => "the rest of the image",
             Self::Image => "the image",
             Self::FreshLoad => "a fresh load",
             Self::Listing => "this listing",

@@ -91,7 +91,7 @@ fn dead_end(end: &DeadEnd, wording: &Wording<'_>) -> Failure {
     message.extend(end.text.as_ref().map(|text| format!(": the assertion {text:?} failed")));
     message.extend(wording.clue.as_ref().map(|clue| format!("; {clue}")));
     let step = match (&end.place.function, end.callers.first()) {
-        (None, _) => "Give the ELF in place of this file, or to locate_fault, for the function and the line.",
+        (None, _) => "Give the ELF to locate_fault, for the function and the line.",
         (Some(_), None) if end.is_named => "Call locate_fault with elf_path, for the line that called it.",
         (Some(_), _) => "Look at the condition that leads to that line.",
     };

@@ -12,6 +12,9 @@ use crate::session::Look;
 use crate::session::Readout;
 use crate::session::ledger::LastSeen;
 
+/// An ELF may not boot as it is, and nothing in it need show that.
+pub const OTHER_BUILD_STEP: &str =
+    "Give the ELF that the target runs, or flash this build, as its signed or patched image if it has one.";
 const START_IT: &str = "Give the ELF of the program that runs, or start this one with run_firmware or reset_target.";
 
 /// `holds`, unless a word of the image read wrongly just before or after the values: a core can

@@ -4,6 +4,7 @@ use super::{Expected, Fact, Verdict, verified};
 use crate::base::{Detail, ErrorKind, Failure, Span, hex};
 use crate::cortexm::PRIVATE_BUS;
 use crate::devicedb::{ASLEEP_WORD, Part};
+use crate::program::blanks::Filled;
 use crate::program::image::Sparse;
 use crate::session::ReadBack;
 use crate::session::Readout;
@@ -58,6 +59,12 @@ pub fn holds<'a>(
         .with(Detail::FirstDifference(hex(first)))
         .with(Detail::DifferingBytes(bytes))
         .into()
+}
+
+/// The claim that the target holds `expected` everywhere but in the blanks that were `filled`.
+pub fn holds_but_for(filled: Filled, expected: &Sparse, read: &ReadBack) -> Verdict {
+    let rest = expected.without(&filled.bytes.spans().collect::<Vec<_>>());
+    verified(Fact::FilledIn(filled)).and(holds(&rest, read, Expected::RestOfImage, |_| None))
 }
 
 /// The claim that the words of `spans`, as `readout` has them, are what the program sees there.

@@ -36,8 +36,8 @@ pub use fault::{fault_located, fault_status, stood_still};
 pub use health::{OWN_TABLE_STEP, Wording, came_to_rest, dead_end_found, getting_on, in_boot_rom, seen_healthy};
 pub use i2c::i2c_done;
 pub use i2c_shell::{ShellReply, shell_read, shell_scanned, shell_wrote};
-pub use identity::{halted_outside, in_use, needs_reset_vector, other_layout, unrefuted, witnessed};
-pub use memory::{Difference, holds, words};
+pub use identity::{OTHER_BUILD_STEP, halted_outside, in_use, needs_reset_vector, other_layout, unrefuted, witnessed};
+pub use memory::{Difference, holds, holds_but_for, words};
 pub use power::{current_measured, unless_debugged};
 pub use reply::replied;
 pub use resets::{RESET_STEP, Resets, resets_again, second_reset};
@@ -56,6 +56,7 @@ pub use tasks::tasks_agree;
 pub use test_run::{Finish, RunSigns, program_ran, twister_passed};
 
 use crate::base::{Detail, Failure};
+use crate::program::blanks::Filled;
 use crate::session::ledger::Window;
 use evidence::Fact;
 
@@ -117,6 +118,12 @@ impl Verdict {
 
     pub fn is_verified(&self) -> bool {
         matches!(self, Self::Verified(_))
+    }
+
+    /// Where the target was seen to have more than its ELF.
+    pub fn filled_in(&self) -> Option<&Filled> {
+        let Self::Verified(evidence) = self else { return None };
+        evidence.facts.iter().find_map(|fact| if let Fact::FilledIn(filled) = fact { Some(filled) } else { None })
     }
 
     /// Both claims at once: the worse verdict, or the evidence of the two.

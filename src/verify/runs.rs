@@ -168,7 +168,7 @@ fn elsewhere(image: &Image, part: &Part, samples: &[u32], watched: &Watched) -> 
     let pc = samples.first().copied().unwrap_or_default();
     if image.format != Format::Elf && samples.iter().all(|&pc| SRAM_REGION.contains(pc) || pc < 0x1_0000) {
         let because = format!("the core runs at {}, in RAM, and this file does not say what code goes there", hex(pc));
-        return Verdict::unverified(because, "Give the ELF instead.");
+        return Verdict::unverified(because, "Give the ELF to board_state, as `elf_path`.");
     }
     let (place, step) = match &watched.origin {
         _ if part.is_boot_rom(pc) => ("in the system bootloader", BOOTLOADER_STEP),

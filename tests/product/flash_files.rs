@@ -5,6 +5,9 @@ use crate::prelude::*;
 
 pub const APP: u32 = FLASH + 0x8000;
 
+/// Four bytes at [`APP`].
+const S3: &str = "S309080080000102030464\n";
+
 pub fn flash(session: &mut Session, name: &str, contents: impl AsRef<[u8]>) -> Value {
     let path = session.file(name, contents);
     session.call("flash_firmware", json!({"image_path": path}))
@@ -119,6 +122,9 @@ fn hex_dialects_all_give_the_same_bytes() {
         text.replace('\n', "\r\n"),
         format!("\u{FEFF}\n{}\n", text.replace('\n', " \n\n")),
         text.trim().into(),
+        format!("Pump, release 2\n{}{}", "; a long licence\n".repeat(99), text.replace('\n', " // row\n# next\n")),
+        format!("\0\0{text}{}", "\0".repeat(600)),
+        format!("{text}{}\x1A", record(1, 0, &[])),
     ];
     for contents in dialects.map(String::into_bytes).into_iter().chain([utf16(&text)]) {
         flash(&mut session, "app.ihex", contents)
@@ -132,15 +138,37 @@ fn hex_dialects_all_give_the_same_bytes() {
 }
 
 #[test]
+fn s_records_give_the_bytes_of_their_elf() {
+    let (mut session, firmware) = (Session::start("f407", &[]), Firmware::new("hello"));
+    let path = session.file("app.s19", std::fs::read(firmware.elf()).unwrap());
+    binutil("objcopy", &["-O", "srec"], &path);
+    session.start_program(&path, false, json!({"expect": HELLO})).verified();
+    session.call("verify_firmware", json!({"image_path": firmware.elf()})).verified();
+
+    // With a count in place of an end record.
+    flash(&mut session, "data.mot", format!("; data\r\n{S3}S5030001FB\r\n\0\0")).verified();
+    assert_eq!(session.memory(APP, 4), [1, 2, 3, 4]);
+    let narrow = "S1051234ABCD3C\nS206123456ABCDE5\nS804000000FB\nS9030000FC\n";
+    flash(&mut session, "low.s28", narrow).failed("image_misplaced").says("error", "0x00001234");
+}
+
+#[test]
 fn damaged_and_foreign_files_are_refused_with_the_cause() {
     let mut session = Session::start("f407", &[]);
     let (base, data, end) = (record(4, 0, &[8, 0]), record(0, 0, &[1, 2, 3, 4]), record(1, 0, &[]));
     let good = std::fs::read(Firmware::new("hello").elf()).unwrap();
-    let files: [(&str, Vec<u8>, &str); 9] = [
+    let files: [(&str, Vec<u8>, &str); 16] = [
         ("a.hex", format!("{base}{}{end}", data.replace("0102", "0103")).into(), "line 2"),
         ("b.hex", format!("{base}{data}").into(), "end-of-file record is missing"),
         ("c.hex", format!("{base}{data}{}{end}", record(0, 2, &[9])).into(), "0x08000002"),
-        ("d.srec", b"S00600004844521B\n".into(), "S-record"),
+        ("d.srec", b"S00600004844521B\n".into(), "end-of-file record is missing"),
+        ("j.srec", S3.replace("0102", "0103").into(), "line 1: the record's checksum"),
+        ("k.srec", format!("{S3}S5030002FA\n").into(), "counts 2 data records"),
+        ("l.srec", format!("{S3}{}\n", &S3[..16]).into(), "line 2: the record's length"),
+        ("m.srec", format!("{S3}S9030000FC\n{S3}").into(), "two files are joined"),
+        ("n.hex", format!("{base}{end}{data}{end}").into(), "two files are joined"),
+        ("o.hex", format!("{base}{}{end}", &data[1..]).into(), "line 2"),
+        ("p.hex", format!("{base}what was a record\n{data}{end}").into(), "line 2"),
         ("e.elf", good[..good.len() / 2].into(), "cut short"),
         ("f.elf", std::fs::read("/bin/sh").unwrap(), "cannot be used"),
         ("g.bin", Vec::new(), "no bytes"),

@@ -113,6 +113,7 @@ mod twister;
 mod undisturbed;
 mod unreadable;
 mod usb_list;
+mod user_builds;
 mod variables;
 mod watching;
 mod writing;

@@ -79,7 +79,7 @@ fn a_miss_names_the_unknown_part_and_the_nearest_names() {
         ("RCC.é_ü", ErrorKind::UnknownRegister, ["no register é_ü", "It has CFGR, WIDE."]),
         ("ODD.LEVEL", ErrorKind::AmbiguousRegister, ["ODD.A_LEVEL", "ODD.B_LEVEL"]),
         ("RCC..SW", ErrorKind::InvalidArgument, ["not a register name", "PERIPHERAL.REGISTER"]),
-        ("A.B.C.D", ErrorKind::InvalidArgument, ["not a register name", "PERIPHERAL.REGISTER"]),
+        ("RCC.A[1].B.C", ErrorKind::UnknownRegister, ["RCC has no register A1_B", "It has CFGR"]),
     ] {
         let failure = map.find(asked).unwrap_err();
         assert_eq!(failure.kind, kind, "{asked}");

@@ -3,7 +3,7 @@
 use stlink_witness::internals::base::{ErrorKind, Span};
 use stlink_witness::internals::effects::Consent::Withheld;
 use stlink_witness::internals::effects::Registry;
-use stlink_witness::internals::svd::RegisterMap;
+use stlink_witness::internals::svd::{Named, RegisterMap};
 
 use crate::fixture::*;
 
@@ -37,6 +37,36 @@ fn arrays_and_clusters_are_written_out_with_their_read_effects() {
     let map = install.map(f407(), None);
     assert_eq!(["ADC.GAIN2", "ADC.CH1_LEVELB"].map(|name| register(&map, name).address - BASE), [0xC, 0x14C]);
     assert_eq!([0xC, 0x104, 0x108, 0x14C].map(|offset| is_refused(&map, BASE + offset)), [false, true, false, true]);
+}
+
+#[test]
+fn arrays_nest_and_derive_at_every_level() {
+    let install = Install::empty().with("STM32F407", include_str!("nested.svd"));
+    let map = install.map(f407(), None);
+    for (name, address) in [
+        ("DMA1.CH0_CR", 0x4002_0100),
+        ("DMA2.CH[1].CR", 0x4002_0540),
+        ("dma2->ch1.buffer[1].address", 0x4002_0558),
+        ("DMA1.CH1.ALT", 0x4002_0144),
+        ("DMA1.SPARE.BUFFER0.ADDRESS", 0x4002_0210),
+        ("DMA1.SPARE.EXTRA", 0x4002_0230),
+        ("BDMA.CH[1].CR", 0x4003_0140),
+        ("MUX.COPY", 0x4004_0008),
+        ("MUX.ROUTEC", 0x4004_0018),
+    ] {
+        assert_eq!(register(&map, name).address, address, "{name}");
+    }
+    let fields =
+        |name| register(&map, name).fields.into_iter().map(|it| format!("{} {}+{}", it.name, it.offset, it.width));
+    let inherited = ["MODE0 0+2", "MODE1 2+2", "LEVEL 8+3", "PEAK 12+3"];
+    assert_eq!(fields("MUX.ROUTEA").collect::<Vec<_>>(), inherited);
+    assert_eq!(fields("DMA1.CH0.ALT").collect::<Vec<_>>(), [&inherited[..], &["OWN 15+1"]].concat());
+    assert_eq!(register(&map, "MUX.COPY").bytes, 2);
+    assert!(matches!(map.find("DMA2.CH[1].CR.MODE[1]").unwrap().named, Named::Field(_, field) if field.offset == 2));
+    assert_says(map.find("DMA1.CH[2].CR").unwrap_err(), &["DMA1 has no register"]);
+    // A read effect comes with the field that has it.
+    let addresses = [0x4002_0144, 0x4002_0200, 0x4002_0230, 0x4004_0008];
+    assert_eq!(addresses.map(|address| is_refused(&map, address)), [true, true, false, true]);
 }
 
 #[test]
@@ -103,9 +133,19 @@ fn a_file_that_could_hide_a_register_is_unusable() {
         (adc(&array("A%s", 3, 0x8000_0000, "")), "beyond the address space"),
         (adc(&array(&"A".repeat(101), 1, 4, "")), "a name of more than 100"),
         (adc("</registers><registers>"), "second list"),
-        (adc("<register derivedFrom='B'><name>A</name></register>"), "register with derivedFrom"),
-        (adc("<cluster derivedFrom='ADC.A'><name>A</name></cluster>"), "cluster with derivedFrom"),
-        (whole.replace("<field><name>KICK", "<field derivedFrom='LOW.COUNT'><name>KICK"), "field with derivedFrom"),
+        (
+            adc("<register derivedFrom='B'><name>A</name></register>"),
+            "A derives from itself or from a missing register",
+        ),
+        (adc("<cluster derivedFrom='ADC.A'><name>A</name></cluster>"), "missing cluster"),
+        (whole.replace("<field><name>KICK", "<field derivedFrom='GONE.COUNT'><name>KICK"), "missing field"),
+        (
+            adc(
+                "<register derivedFrom='B'><name>A</name></register><register derivedFrom='A'><name>B</name></register>",
+            ),
+            "derives from itself",
+        ),
+        (adc("<cluster><name>A</name><cluster derivedFrom='A'><name>B</name></cluster></cluster>"), "what holds it"),
         (whole.replace("[7:4]", "[4294967295:0]"), "bitRange is far too large"),
         (whole.replace("<bitWidth>8</bitWidth>", "<bitWidth>?</bitWidth>"), "a register of ODD"),
     ] {

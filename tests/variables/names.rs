@@ -93,14 +93,28 @@ fn each_kind_of_missing_debug_information_is_named() {
     KINDS.after_objcopy("--strip-all").refuses("g", ErrorKind::Stripped, "stripped");
     let cases = [
         (KINDS.after_objcopy("--strip-debug"), "with -g"),
-        (KINDS.after_objcopy("--compress-debug-sections=zlib"), "--decompress-debug-sections"),
-        (KINDS.after_objcopy("--compress-debug-sections=zlib-gnu"), "--decompress-debug-sections"),
         (KINDS.after_objcopy("--remove-section=.debug_abbrev"), "damaged"),
         (Program::build("-g -gsplit-dwarf kinds.c"), "-gsplit-dwarf"),
     ];
     for (program, words) in cases {
         program.refuses("g", ErrorKind::NoType, words);
         program.refuses("qqqq", ErrorKind::UnknownSymbol, words);
+    }
+}
+
+#[test]
+fn compressed_debug_information_is_unpacked_unless_it_is_damaged_or_too_large() {
+    for kind in ["zlib", "zlib-gnu", "zstd"] {
+        assert_eq!(KINDS.after_objcopy(&format!("--compress-debug-sections={kind}")).json("g"), KINDS.json("g"));
+    }
+    let packed = KINDS.after_objcopy("--compress-debug-sections=zlib-gnu").elf;
+    let header = packed.windows(8).position(|bytes| bytes == b"ZLIB\0\0\0\0").unwrap();
+    // The top byte of the length, its lowest, and one of the stream.
+    for offset in [8, 11, 20] {
+        let mut elf = packed.clone();
+        elf[header + offset] ^= 0x7F;
+        let failure = stlink_witness::internals::variables::DebugInfo::parse(&elf).unwrap().resolve("g").err().unwrap();
+        assert!(failure.message.contains("compressed debug information is damaged"), "{failure}");
     }
 }
 

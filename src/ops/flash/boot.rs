@@ -32,7 +32,7 @@ pub fn check(placed: &Placed) -> Result<(), Failure> {
         ),
         Some(entry) if region.ranges().iter().any(|flash| flash.contains(part.fold(entry))) => (
             format!("its reset vector {} lies outside it: it is linked for another address, or cut short", hex(entry)),
-            "Give the `address` that it is meant for, or flash the ELF or HEX file.",
+            "Give the `address` that it is meant for, or flash a HEX file of the same image.",
         ),
         _ => ("it does not start with a vector table".into(), "Check the file, and the address that it is meant for."),
     };

@@ -109,6 +109,26 @@ impl<'a> Change<'a> {
         }
     }
 
+    /// All that was read back is right, but for `differing`, which is data that lies apart from the program.
+    pub fn settings_differ(self, mut mismatch: Failure, differing: &[Span], after: &ReadBack) -> Verdict {
+        self.backup.unfinished.remove();
+        self.report.flash_state = Some(format!("Flash holds the program, with other data. {}", self.restore_step()));
+        mismatch.message.push_str(
+            ". Only data apart from the code differs, so it is likely that the new program has run and saved its settings",
+        );
+        let mut step =
+            "If the program writes there, call reset_target to start it. To have a write verified, leave that \
+                        data out of the image."
+                .to_owned();
+        let [before, now] = [&self.backup.bytes, &after.bytes].map(|bytes| bytes.within(differing.iter().copied()));
+        if before == now {
+            step.push_str(
+                " If it does not, check write protection with read_option_bytes: those bytes are as they were.",
+            );
+        }
+        mismatch.next(step).into()
+    }
+
     /// The read-back decides. The programmer's complaint only explains a mismatch.
     pub fn judged(self, verdict: Verdict, after: &ReadBack) -> Verdict {
         self.backup.unfinished.remove();

@@ -22,4 +22,4 @@ use history::History;
 pub use placement::{Placed, Purpose, place};
 pub use region::Region;
 pub use unfinished::interrupted_write;
-pub use write::{Losses, compare, write};
+pub use write::{Losses, compare, read_over, write};

@@ -74,8 +74,10 @@ fn place_binary(
             "a .bin carries no address, and this part's flash base is {}, not measured",
             base.provenance.label()
         );
-        return Err(Failure::new(ErrorKind::AddressMissing, message)
-            .next(format!("Give `address` (probably \"{}\"), or flash the ELF or HEX file.", hex(base.value))));
+        return Err(Failure::new(ErrorKind::AddressMissing, message).next(format!(
+            "Give `address` (probably \"{}\"), or flash a HEX file of the same image.",
+            hex(base.value)
+        )));
     }
     let start = address.unwrap_or(base.value);
     report.address = Some(Hex(start));
@@ -101,7 +103,7 @@ fn place_binary(
             ErrorKind::ImageMisplaced,
             format!("this .bin would not boot, as {problem}; nothing was erased"),
         )
-        .next("Give the `address` that it is meant for, or flash the ELF or HEX file."));
+        .next("Give the `address` that it is meant for, or flash a HEX file of the same image."));
     }
     if entry.is_some() || span.start == base.value {
         report.vector_warning = Some(format!("This .bin will not run from here: {problem}."));

@@ -27,9 +27,14 @@ pub struct Losses {
     pub unreadable: bool,
 }
 
+/// What the target has in place of `expected`.
+pub async fn read_over(target: &mut Board, access: Access, expected: &Sparse) -> Result<ReadBack, Failure> {
+    change::read(target, access, Span::merge(expected.spans(), READ_GAP)).await
+}
+
 /// Whether the target holds `expected`, which is part of `image`. Changes nothing.
 pub async fn compare(target: &mut Board, access: Access, image: &Image, expected: &Sparse) -> Result<Verdict, Failure> {
-    let read = change::read(target, access, Span::merge(expected.spans(), READ_GAP)).await?;
+    let read = read_over(target, access, expected).await?;
     let verdict = verify::holds(expected, &read, Expected::Image, |address| image.section_at(address));
     if let Verdict::Failed(_) = verdict {
         target.saw_mismatch(image);
@@ -218,7 +223,18 @@ impl Write<'_> {
         }
         self.history.wrote(self.placed, &after.bytes);
         self.history.save();
-        self.change.judged(verdict, after)
+        let differing = image.bytes.differing_units(&after.bytes, 1);
+        match verdict {
+            Verdict::Failed(mismatch)
+                if !differing.is_empty()
+                    && self.change.complaint.is_none()
+                    && image.is_apart_from_program(&differing)
+                    && (self.accepted.neighbours || verify::Difference::between(&at_stake, after).is_none()) =>
+            {
+                self.change.settings_differ(mismatch, &differing, after)
+            }
+            verdict => self.change.judged(verdict, after),
+        }
     }
 }
 

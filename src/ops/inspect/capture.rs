@@ -78,11 +78,14 @@ async fn take(
     }
     wanted.extend(stray_stack_pointers(&snapshot, &ram).into_iter().map(Span::word));
 
+    let filled = identity.as_ref().and_then(Verdict::filled_in).map(|filled| filled.bytes.clone()).unwrap_or_default();
     let identity = identity.map(|identity| inspector.at_halt(identity, &snapshot));
     let (in_halt, late) = by_batch(&ram, board_of(inspector)?.abilities().batch_bytes);
     let mut verdict = verify::one_halt(&snapshot).and(inspector.believes(&snapshot.readout, &in_halt));
     let mut runs = snapshot.readout.runs().to_vec();
     runs.extend(snapshot.readout.image.iter().flat_map(|optional| optional.bytes.runs()).cloned());
+    // A reader takes constants from the ELF, which lacks these.
+    runs.extend_from_slice(filled.runs());
     let mut torn = snapshot.torn.clone();
     for &span in &late {
         let readout = inspector.read(&[span]).await?;

@@ -2,11 +2,15 @@
 //!
 //! Anyone may write flash between two calls, so each call compares the whole image, in the batch that reads its values.
 
-use super::{Inspector, Program, by_batch};
+use std::sync::Arc;
+
+use super::{Inspector, Program, by_batch, in_background};
 use crate::base::{ErrorKind, Failure, Span};
 use crate::effects;
 use crate::ops::flash;
-use crate::session::{Access, Board, ImageReads, Readable, Readout, Snapshot, remembered};
+use crate::program::blanks::{self, is_placeholder};
+use crate::program::image::Sparse;
+use crate::session::{Access, Board, ImageReads, ReadBack, Readable, Readout, Snapshot, loaded, remembered};
 use crate::verify::{self, Expected, Verdict};
 
 /// Sections this close are read as one.
@@ -60,31 +64,53 @@ impl Program {
 
     /// The claim that the target holds every read-only byte. Never `failed`: another build on the
     /// target leaves the words that were read true, and only their meaning in doubt.
-    pub async fn is_held(&self, board: &mut Board, readout: &Readout) -> Result<Verdict, Failure> {
-        let (in_batch, rest) = self.blocks(board);
-        let mut holds = match &readout.image {
-            Err(failure) => failure.clone().into(),
-            Ok(read) => {
-                verify::holds(&self.constant.within(in_batch), read, Expected::Image, |at| self.image.section_at(at))
-            }
-        };
-        if holds.is_verified() && !rest.is_empty() {
-            let compared = flash::compare(board, Access::Live, &self.image, &self.constant.within(rest)).await;
-            holds = holds.and(compared.unwrap_or_else(Verdict::Failed));
-        }
+    pub async fn is_held(self: &Arc<Self>, board: &mut Board, readout: &Readout) -> Result<Verdict, Failure> {
+        let holds = self.compare_blocks(board, readout).await.unwrap_or_else(Verdict::Failed);
         let not_held = "the target was not seen to hold this ELF";
         match holds {
             Verdict::Failed(failure) if failure.kind == ErrorKind::Cancelled => Err(failure),
             Verdict::Failed(failure) if failure.kind == ErrorKind::VerifyMismatch => {
                 board.saw_mismatch(&self.image);
-                Ok(Verdict::unchecked_with_details(
-                    not_held,
-                    failure.next("Give the ELF that the target runs, or load this one."),
-                ))
+                Ok(Verdict::unchecked_with_details(not_held, failure.next(verify::OTHER_BUILD_STEP)))
             }
             Verdict::Failed(failure) => Ok(Verdict::unchecked(not_held, failure)),
             holds => Ok(verify::witnessed(holds, readout, self.witness().map(|(_, word)| word))),
         }
+    }
+
+    /// What did not fit in the batch of `readout` is read only if the rest matches.
+    async fn compare_blocks(self: &Arc<Self>, board: &mut Board, readout: &Readout) -> Result<Verdict, Failure> {
+        let ((in_batch, rest), read) = (self.blocks(board), readout.image.as_ref().map_err(Failure::clone)?);
+        let holds = self.compare(board, &self.constant.within(in_batch), read).await?;
+        if !holds.is_verified() || rest.is_empty() {
+            return Ok(holds);
+        }
+        let later = flash::read_over(board, Access::Live, &self.constant.within(rest)).await?;
+        self.compare(board, &self.constant, &read.then(&later)).await
+    }
+
+    /// The claim that `read` has `expected`, which is of its constant bytes, but for blanks filled in after linking.
+    pub async fn compare(
+        self: &Arc<Self>,
+        board: &Board,
+        expected: &Sparse,
+        read: &ReadBack,
+    ) -> Result<Verdict, Failure> {
+        let exact = verify::holds(expected, read, Expected::Image, |address| self.image.section_at(address));
+        if !matches!(exact, Verdict::Failed(_)) {
+            return Ok(exact);
+        }
+        let (program, linked, found) = (self.clone(), expected.clone(), read.bytes.clone());
+        let search = move || Ok(blanks::filled_in(&program.image, &linked, &found, &|| program.parse_names().ok()));
+        let Some(filled) = in_background(search).await? else { return Ok(exact) };
+        // If the ELF that we loaded has those bytes, a compiler made them.
+        if let Some(copy) = loaded::in_place_of(board, &self.image).filter(|copy| copy.checksum != self.checksum)
+            && let Ok(other) = Self::load(copy.path).await
+            && other.constant.within(filled.bytes.spans()) == filled.bytes
+        {
+            return Ok(exact);
+        }
+        Ok(verify::holds_but_for(filled, expected, read))
     }
 
     /// The claim that this program, which the target holds, is the one in use.
@@ -112,7 +138,9 @@ impl Program {
     /// The address and value of a constant word that is not zero: the last of its run, as builds differ there most.
     pub(super) fn witness(&self) -> Option<(u32, u32)> {
         let backwards = |span: Span| (span.aligned(4).start / 4..=span.last() / 4).rev().map(|index| index * 4);
-        let mut words = self.constant.spans().flat_map(backwards);
-        words.find_map(|address| Some((address, self.constant.word(address).filter(|&word| word != 0)?)))
+        let words = || self.constant.spans().flat_map(backwards).filter_map(|at| Some((at, self.constant.word(at)?)));
+        // Neither all of it nor a part may be a blank.
+        let is_fixed = |bytes: [u8; 4]| !is_placeholder(&bytes) && !bytes.contains(&0) && !bytes.contains(&0xFF);
+        words().find(|(_, word)| is_fixed(word.to_le_bytes())).or_else(|| words().find(|&(_, word)| word != 0))
     }
 }

@@ -8,6 +8,7 @@ use crate::base::{ErrorKind, Failure, Span, word_of};
 use crate::cortexm::{CoreState, DEMCR_TRCENA, Exception};
 use crate::devicedb::Part;
 use crate::effects::{self, ClearedRead};
+use crate::program::blanks::is_placeholder;
 use crate::program::code::{self, Functions};
 use crate::program::health::{self, DeadEnd, Glance, Signs};
 use crate::program::stack::{Memory, Place};
@@ -50,7 +51,8 @@ impl Code<'_> {
 
     pub fn data(&self, span: Span) -> Option<Vec<u8>> {
         let constant = self.program.and_then(|program| program.constant.get(span));
-        constant.map(<[u8]>::to_vec).or_else(|| self.memory.bytes(span))
+        // The target may have something else in place of a blank.
+        constant.filter(|bytes| !is_placeholder(bytes)).map(<[u8]>::to_vec).or_else(|| self.memory.bytes(span))
     }
 }
 

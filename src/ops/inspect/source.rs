@@ -59,8 +59,8 @@ impl<T: Readable> Inspector<T> {
     /// As much of the start of `span` as a dump has, which may be nothing. A target has it all.
     pub fn readable_part(&self, span: Span) -> Span {
         let Some(saved) = self.target.dump() else { return span };
-        let mut held = saved.dump.memory.spans().chain(constant_of(&self.program).spans());
-        let start = held.find(|held| held.contains(span.start)).and_then(|held| held.intersection(span));
+        let held = Span::merge(saved.dump.memory.spans().chain(constant_of(&self.program).spans()), 0);
+        let start = held.iter().find(|held| held.contains(span.start)).and_then(|held| held.intersection(span));
         start.unwrap_or(Span::new(span.start, 0))
     }
 

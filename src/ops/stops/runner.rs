@@ -51,13 +51,15 @@ impl Runner {
         let Program { constant, image, .. } = &*self.program;
         let spans: Vec<Span> = constant.spans().collect();
         let read = self.inspector.read(&spans).await.and_then(|readout| readout.image);
-        let holds =
-            read.map(|read| verify::holds(constant, &read, Expected::Image, |address| image.section_at(address)));
+        let holds = match read {
+            Ok(read) => self.program.compare(&self.inspector.target.board, constant, &read).await,
+            Err(failure) => Err(failure),
+        };
         match holds.unwrap_or_else(Verdict::Failed) {
             Verdict::Failed(failure) if matches!(failure.kind, ErrorKind::VerifyMismatch | ErrorKind::ReadFailed) => {
                 self.inspector.target.board.saw_mismatch(image);
                 let message = format!("the target does not hold this ELF: {}", failure.message);
-                Err(Failure { message, ..failure }.next("Give the ELF that the target runs, or load this one."))
+                Err(Failure { message, ..failure }.next(verify::OTHER_BUILD_STEP))
             }
             Verdict::Failed(failure) => Err(failure),
             holds => Ok(holds),

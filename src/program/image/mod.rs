@@ -1,12 +1,16 @@
-//! Firmware files (ELF, Intel HEX and raw binaries) as sparse bytes.
+//! Firmware files (ELF, Intel HEX, S-record and raw binaries) as sparse bytes.
 
 mod elf;
 pub mod hex;
+mod packed;
 mod ram;
+mod records;
 mod shared_file;
 mod sparse;
+mod srec;
 mod view;
 
+pub(crate) use packed::unpacked;
 pub use ram::ram_in_use;
 pub(crate) use ram::writable_sections;
 pub use shared_file::SharedFile;
@@ -16,7 +20,7 @@ pub(crate) use view::{Elf, NAME_LIMIT, dwarf_of, has_flag, named_symbols};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
-use crate::base::{self, ErrorKind, Failure, Span, files, pattern};
+use crate::base::{self, ErrorKind, Failure, Span, files};
 
 pub const FILE_LIMIT: u64 = 256 << 20;
 /// Of an ELF or a raw binary. The backup of so much is still a HEX file that can be read.
@@ -27,6 +31,7 @@ const ALIGNMENT_GAP: u32 = 1024;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Elf,
+    /// Intel HEX or S-records.
     Hex,
     /// Carries no addresses: it lies at 0 until [`Image::moved`] places it.
     Bin,
@@ -73,7 +78,7 @@ impl Image {
     pub fn parse(data: Vec<u8>, name: &str) -> Result<Self, Failure> {
         let invalid = |problem: String| {
             Failure::new(ErrorKind::ImageInvalid, format!("{name} cannot be used: {problem}"))
-                .next("Give an ELF, Intel HEX or .bin file from a finished build.")
+                .next("Give an ELF, Intel HEX, S-record or .bin file from a finished build.")
         };
         let mut image = Self {
             format: Format::Bin,
@@ -84,23 +89,21 @@ impl Image {
             vector_symbols: Vec::new(),
             elf: SharedFile::default(),
         };
-        let opening = files::decode_text(&data[..data.len().min(512)]);
         let runs = if data.starts_with(b"\x7FELF") {
             let file = elf::parse(&data).map_err(invalid)?;
-            (image.format, image.elf) = (Format::Elf, data.into());
+            (image.format, image.elf) = (Format::Elf, unpacked(data).into());
             (image.sections, image.code, image.vector_symbols) = (file.sections, file.code, file.vector_symbols);
             file.runs
-        } else if pattern!(r"^\s*:[0-9A-Fa-f]{8}").is_match(&opening) {
-            let file = hex::parse_saved(&data).map_err(invalid)?;
+        } else if let Some(file) = records::parse_saved(&data) {
+            let file = file.map_err(invalid)?;
             (image.format, image.start_record) = (Format::Hex, file.start);
             file.runs
-        } else if pattern!(r"^\s*[Ss][0-9][0-9A-Fa-f]{8}").is_match(&opening) {
-            return Err(invalid("it is an S-record file; convert it with `objcopy -O ihex`".into()));
         } else if data.is_empty() || name.to_ascii_lowercase().ends_with(".bin") {
             check_load(data.len()).map_err(invalid)?;
             vec![Run { address: 0, bytes: data }]
         } else {
-            let problem = "it starts like neither ELF nor Intel HEX (in ASCII, or with a byte order mark)";
+            let problem =
+                "it starts like neither ELF nor Intel HEX nor S-records (in ASCII, or with a byte order mark)";
             return Err(invalid(format!("{problem}, and is not named .bin")));
         };
         image.bytes = Sparse::from_runs(runs).map_err(|clash| invalid(describe(clash)))?;
@@ -156,6 +159,20 @@ impl Image {
             groups.retain(|group| self.code.iter().chain(&table).any(|part| part.overlaps(*group)));
         }
         self.bytes.within(groups)
+    }
+
+    /// Whether `spans` lie only in data that is placed apart from the program, as a page of settings is.
+    pub fn is_apart_from_program(&self, spans: &[Span]) -> bool {
+        let Some(table) = self.vector_table(|address| address) else { return false };
+        let program: Vec<Span> = if self.code.is_empty() {
+            // Only its gaps tell, which a .bin has filled.
+            let used = Span::common(&self.bytes.used_units(0, 4), &self.bytes.used_units(0xFF, 4));
+            let is_program = |group: &Span| group.contains(table.address) || group.contains(table.reset);
+            Span::merge(used, ALIGNMENT_GAP).into_iter().filter(is_program).collect()
+        } else {
+            self.program_bytes().spans().collect()
+        };
+        Span::common(spans, &program).is_empty()
     }
 
     /// The words at `address`, if they could be a stack top and a Thumb entry point.

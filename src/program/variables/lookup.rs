@@ -161,9 +161,10 @@ const REBUILD: &str = "Build it with -g (Rust: debug = 2).";
 pub fn explain(gap: Gap) -> (&'static str, &'static str) {
     match gap {
         Gap::Absent => ("the ELF has no debug information", REBUILD),
-        Gap::Compressed => {
-            ("the debug information is compressed", "Run `arm-none-eabi-objcopy --decompress-debug-sections` on it.")
-        }
+        Gap::Compressed => (
+            "the compressed debug information is damaged, or would make the ELF larger than 256 MiB",
+            "Build the ELF again, with less debug information if it is that large.",
+        ),
         Gap::Split => ("the debug information is in separate .dwo files", "Build without -gsplit-dwarf."),
         Gap::Damaged => ("some of the debug information is damaged", "Build the ELF again."),
     }

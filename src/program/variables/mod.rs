@@ -51,7 +51,7 @@ use std::sync::{Mutex, OnceLock};
 use object::{Object, ObjectKind};
 
 use crate::base::{ErrorKind, Failure, Span};
-use crate::program::image::{Elf, SharedFile};
+use crate::program::image::{Elf, SharedFile, unpacked};
 
 /// The names and types of one ELF. It owns its data and can be shared between threads.
 pub struct DebugInfo {
@@ -66,7 +66,7 @@ pub struct DebugInfo {
 impl DebugInfo {
     /// As [`Self::of`], on a copy.
     pub fn parse(elf: &[u8]) -> Result<Self, Failure> {
-        Self::of(elf.to_vec().into())
+        Self::of(unpacked(elf.to_vec()).into())
     }
 
     /// Missing or damaged debug information is no failure here: each look-up says what it lacks.

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::Strings;
-use crate::program::rtt::Ring;
 use crate::program::rtt::defmt::Decoder;
+use crate::program::rtt::{Ring, Terminals};
 use crate::session::ledger::{Ledger, Moment};
-use crate::streams::Stream;
+use crate::streams::{Form, Stream};
 
 #[derive(Default)]
 pub(super) struct Feed {
@@ -17,9 +17,12 @@ pub(super) struct Feed {
 
 #[derive(Default)]
 pub(super) struct Channel {
-    pub raw: Feed,
+    raw: Feed,
+    /// Channel 0 without the bytes that switch between its terminals.
+    joined: Feed,
+    terminals: Option<Terminals>,
     /// The lines that defmt frames stand for.
-    pub decoded: Feed,
+    decoded: Feed,
     pub decoder: Option<(u64, Decoder)>,
     /// It is read between calls.
     pub is_kept: bool,
@@ -42,13 +45,21 @@ struct Visit {
 }
 
 impl Channel {
-    fn feeds(&mut self) -> [&mut Feed; 2] {
-        [&mut self.raw, &mut self.decoded]
+    pub fn new(index: usize) -> Self {
+        Self { terminals: (index == 0).then(Terminals::default), ..Self::default() }
     }
 
-    /// The stream that a person can read.
-    pub fn text(&self) -> Arc<Stream> {
-        if self.decoder.is_some() { &self.decoded } else { &self.raw }.stream.clone()
+    fn feeds(&mut self) -> [&mut Feed; 3] {
+        [&mut self.raw, &mut self.joined, &mut self.decoded]
+    }
+
+    /// Hex shows the bytes as they were written, and any other form what a person can read.
+    pub fn feed(&mut self, form: Form) -> &mut Feed {
+        match (form, &self.decoder, &self.terminals) {
+            (Form::Hex, ..) | (_, None, None) => &mut self.raw,
+            (_, Some(_), _) => &mut self.decoded,
+            (_, None, Some(_)) => &mut self.joined,
+        }
     }
 
     pub fn begin_again(&mut self, why: &str) {
@@ -68,6 +79,7 @@ impl Channel {
     pub fn mark_start(&mut self, what: &str) {
         self.feeds().into_iter().for_each(|feed| feed.stream.mark_start(what));
         self.decoder.iter_mut().for_each(|(_, decoder)| decoder.restart());
+        self.terminals.iter_mut().for_each(|terminals| *terminals = Terminals::default());
     }
 
     pub fn decode_with(&mut self, (fingerprint, table): &Strings) {
@@ -103,6 +115,9 @@ impl Channel {
             is_known |= !was_reset && !goes_on && ring.read != 0;
         }
         self.raw.stream.push(fresh);
+        if let Some(terminals) = &mut self.terminals {
+            self.joined.stream.push(&terminals.push(fresh));
+        }
         if let Some((_, decoder)) = &mut self.decoder {
             self.decoded.stream.push(decoder.push(fresh).as_bytes());
         }

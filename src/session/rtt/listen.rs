@@ -14,7 +14,7 @@ use crate::program::rtt::{HEADER_LEN, Way};
 use crate::session::ledger::Change;
 use crate::session::live::{self, Opening};
 use crate::session::{Board, Sealed, console, look};
-use crate::streams::{Form, Heard, Listen, Matches, Place, Reading, Stream};
+use crate::streams::{Heard, Listen, Matches, Place, Reading, Stream};
 
 pub(super) const IDLE_PAUSE: Duration = Duration::from_millis(50);
 const LIVE_IDLE_PAUSE: Duration = Duration::from_millis(2);
@@ -72,10 +72,8 @@ pub(in crate::session) fn start_address(board: &mut Board) -> Option<u32> {
     board.probe.state_mut().rtt.start.as_ref().map(|start| start.address)
 }
 
-/// The lines of a channel that is decoded, unless hex is asked for.
 pub(super) fn feed<'a>(board: &'a mut Board, index: usize, reading: &Reading) -> &'a mut Feed {
-    let channel = board.probe.state_mut().rtt.channel(index);
-    if channel.decoder.is_some() && reading.view.form != Form::Hex { &mut channel.decoded } else { &mut channel.raw }
+    board.probe.state_mut().rtt.channel(index).feed(reading.view.form)
 }
 
 /// `strings` are of an ELF that the target was seen to hold.

@@ -85,7 +85,7 @@ impl Rtt {
     }
 
     fn channel(&mut self, index: usize) -> &mut Channel {
-        self.channels.entry(index).or_default()
+        self.channels.entry(index).or_insert_with(|| Channel::new(index))
     }
 }
 

@@ -7,6 +7,7 @@ use crate::program::rtt::{self, Block, Ring, Way};
 use crate::session::ledger::{Event, Gap, Moment};
 use crate::session::store::Store;
 use crate::session::{Board, Readout};
+use crate::streams::Form;
 
 /// The most that one poll takes from a channel, so that a waiting call is not kept long.
 const POLL_LIMIT: u32 = 32 << 10;
@@ -80,7 +81,7 @@ pub(super) async fn take_pending(
     if state.rtt.channel(index).accept(ring, bytes, &state.ledger, vouched_at) {
         state.rtt.alive_at = Some(read_at);
     }
-    let text = state.rtt.channel(index).text();
+    let text = state.rtt.channel(index).feed(Form::Text).stream.clone();
     board.probe.session.host.status(board.serial(), |status| status.rtt.insert(index, text));
     if len > 0 { free(board, index, ring, len).await } else { Ok(None) }
 }
