@@ -107,6 +107,10 @@ fn the_flash_command_finds_each_image_of_a_build_and_leaves_the_port_to_twister(
     assert!(BufReader::new(port).lines().any(|line| line.unwrap().contains(HELLO)));
     let written = std::fs::read(application.bin()).unwrap();
     assert_eq!(rig.true_bytes(0x0802_0000, written.len()), written);
+    for emptied in ["app/zephyr/runners.yaml", "domains.yaml"] {
+        let path = rig.file(&format!("build/{emptied}"), "");
+        flash(&["flash"]).exits(2).remarks(&format!("{} has no settings", path.display()));
+    }
 }
 
 #[test]

@@ -52,5 +52,7 @@ fn yaml(path: &Path) -> Result<Option<Yaml>, String> {
     }
     let bytes = files::read(path, YAML_LIMIT).map_err(|failure| failure.message)?;
     let documents = YamlLoader::load_from_str(&files::decode_text(&bytes));
-    Ok(documents.map_err(|error| format!("{} is not YAML: {error}", path.display()))?.into_iter().next())
+    let first = documents.map_err(|error| format!("{} is not YAML: {error}", path.display()))?.into_iter().next();
+    // To guess instead could flash an unsigned image, or leave out the bootloader.
+    first.filter(Yaml::is_hash).map(Some).ok_or_else(|| format!("{} has no settings; build it again", path.display()))
 }
