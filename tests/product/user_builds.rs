@@ -40,6 +40,7 @@ fn run(session: &Session, elf: &Path, patches: &[(u32, &[u8])]) {
     session.poke(FLASH, &bin_of(elf));
     patches.iter().for_each(|(address, bytes)| session.poke(*address, bytes));
     session.rig.press_reset();
+    session.poke(symbol(elf, "level"), &[0]);
     eventually(|| (session.word(symbol(elf, "level")) >= 77).then_some(())).unwrap();
 }
 
@@ -162,7 +163,7 @@ fn compressed_debug_sections_give_the_same_names_lines_and_callers() {
 #[test]
 fn the_switches_between_virtual_terminals_are_not_text() {
     let (mut session, elf) = (Session::start("f407", &[]), build("-T link.ld terminals.c"));
-    session.start_program(&elf, false, json!({"console": "rtt", "expect": "rpm"})).verified();
+    session.start_program(&elf, false, json!({"console": "rtt", "expect": "rpm"})).says("console", "\n42 rpm");
     let mut capture = |format| session.call("capture_rtt", json!({"cursor": 0, "seconds": 0.1, "format": format}));
     capture("text").verified().says("rtt", "pump on\n42 rpm\n");
     assert!(capture("hex")["rtt"].as_str().unwrap().to_lowercase().replace(' ', "").contains("ff3170"));

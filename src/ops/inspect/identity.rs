@@ -139,8 +139,10 @@ impl Program {
     pub(super) fn witness(&self) -> Option<(u32, u32)> {
         let backwards = |span: Span| (span.aligned(4).start / 4..=span.last() / 4).rev().map(|index| index * 4);
         let words = || self.constant.spans().flat_map(backwards).filter_map(|at| Some((at, self.constant.word(at)?)));
-        // Neither all of it nor a part may be a blank.
-        let is_fixed = |bytes: [u8; 4]| !is_placeholder(&bytes) && !bytes.contains(&0) && !bytes.contains(&0xFF);
+        // Neither all of it nor a part may be a blank, and some blanks are text.
+        let is_fixed = |bytes: [u8; 4]| {
+            !(is_placeholder(&bytes) || bytes.is_ascii() || bytes.contains(&0) || bytes.contains(&0xFF))
+        };
         words().find(|(_, word)| is_fixed(word.to_le_bytes())).or_else(|| words().find(|&(_, word)| word != 0))
     }
 }
