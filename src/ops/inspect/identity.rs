@@ -8,7 +8,7 @@ use super::{Inspector, Program, by_batch, in_background};
 use crate::base::{ErrorKind, Failure, Span};
 use crate::effects;
 use crate::ops::flash;
-use crate::program::blanks::{self, is_placeholder};
+use crate::program::blanks;
 use crate::program::image::Sparse;
 use crate::session::{Access, Board, ImageReads, ReadBack, Readable, Readout, Snapshot, loaded, remembered};
 use crate::verify::{self, Expected, Verdict};
@@ -74,7 +74,10 @@ impl Program {
                 Ok(Verdict::unchecked_with_details(not_held, failure.next(verify::OTHER_BUILD_STEP)))
             }
             Verdict::Failed(failure) => Ok(Verdict::unchecked(not_held, failure)),
-            holds => Ok(verify::witnessed(holds, readout, self.witness().map(|(_, word)| word))),
+            holds => {
+                let expected = self.witness_as_held(&holds).map(|(_, word)| word);
+                Ok(verify::witnessed(holds, readout, expected))
+            }
         }
     }
 
@@ -138,11 +141,14 @@ impl Program {
     /// The address and value of a constant word that is not zero: the last of its run, as builds differ there most.
     pub(super) fn witness(&self) -> Option<(u32, u32)> {
         let backwards = |span: Span| (span.aligned(4).start / 4..=span.last() / 4).rev().map(|index| index * 4);
-        let words = || self.constant.spans().flat_map(backwards).filter_map(|at| Some((at, self.constant.word(at)?)));
-        // Neither all of it nor a part may be a blank, and some blanks are text.
-        let is_fixed = |bytes: [u8; 4]| {
-            !(is_placeholder(&bytes) || bytes.is_ascii() || bytes.contains(&0) || bytes.contains(&0xFF))
-        };
-        words().find(|(_, word)| is_fixed(word.to_le_bytes())).or_else(|| words().find(|&(_, word)| word != 0))
+        let mut words = self.constant.spans().flat_map(backwards);
+        words.find_map(|address| Some((address, self.constant.word(address).filter(|&word| word != 0)?)))
+    }
+
+    /// The same, with what `identity` has seen filled in there after linking.
+    pub(super) fn witness_as_held(&self, identity: &Verdict) -> Option<(u32, u32)> {
+        let (address, linked) = self.witness()?;
+        let Some(filled) = identity.filled_in() else { return Some((address, linked)) };
+        Some((address, self.constant.within([Span::word(address)]).overlaid(&filled.bytes).word(address)?))
     }
 }

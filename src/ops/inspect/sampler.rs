@@ -181,7 +181,7 @@ impl Sampler {
 
     async fn sample(&mut self, pace: &mut Pace) -> Result<(), Failure> {
         let program = self.trusted_program();
-        let witness = program.as_ref().and_then(|program| program.witness());
+        let witness = program.as_ref().and_then(|program| program.witness_as_held(self.identity.as_ref()?));
         let taken = self.read(pace, witness.map(|(at, _)| at)).await?;
         let Some((_, readout)) = taken.last() else { return Ok(()) };
 
