@@ -4,13 +4,21 @@
 //! programs in that folder are links to the current executable, which must therefore call
 //! [`run_if_stand_in`] before anything else. `docs/bench.md` is the manual.
 
+// Windows gets the stand-ins alone, which reach a bench that runs on Unix.
+#![cfg_attr(not(unix), allow(dead_code, unused_imports))]
+
 mod adapter;
+#[cfg(unix)]
 mod bench;
+#[cfg(unix)]
 mod board;
 mod control;
 mod error;
+#[cfg(unix)]
 mod events;
+#[cfg(unix)]
 mod install;
+mod layout;
 mod link;
 mod mishap;
 mod model;
@@ -19,7 +27,9 @@ mod segment;
 mod standin;
 mod timing;
 
+#[cfg(unix)]
 pub use bench::{Bench, BoardInfo, Engine, Options, serve};
+#[cfg(unix)]
 pub use board::MeterModel;
 pub use control::{Control, CoreTruth};
 pub use error::Error;

@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use signal_hook::consts::SIGKILL;
 
 /// A flash write is waited for far longer than a test can, so a hang has an end.
 pub const HANG: Duration = Duration::from_secs(8);
@@ -47,7 +46,10 @@ impl Mishap {
     /// Has its effect, if any, on the stand-in that this process is.
     pub(crate) fn befall_tool(&self) {
         match self {
-            Mishap::Kill => drop(signal_hook::low_level::raise(SIGKILL)),
+            #[cfg(unix)]
+            Mishap::Kill => drop(signal_hook::low_level::raise(signal_hook::consts::SIGKILL)),
+            #[cfg(not(unix))]
+            Mishap::Kill => std::process::abort(),
             Mishap::Hang => {
                 std::thread::sleep(HANG);
                 Mishap::Kill.befall_tool();

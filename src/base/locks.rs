@@ -20,6 +20,24 @@ pub fn open(path: &Path) -> Result<File, Failure> {
     file.map_err(|error| unusable(format!("cannot open {}: {error}", path.display())))
 }
 
+/// A handle that keeps the lock on `file`, which is at `path`, for as long as any process has it open. `None` while a
+/// child of an earlier holder still has one.
+#[cfg(unix)]
+pub fn for_children(file: &File, _path: &Path) -> Option<std::io::Result<File>> {
+    Some(file.try_clone())
+}
+
+/// On Windows a lock ends with the process that took it. Sole use of a second file lasts until its last handle closes.
+#[cfg(windows)]
+pub fn for_children(_file: &File, path: &Path) -> Option<std::io::Result<File>> {
+    use std::os::windows::fs::OpenOptionsExt;
+    use windows_sys::Win32::Foundation::ERROR_SHARING_VIOLATION;
+    match File::options().write(true).create(true).truncate(false).share_mode(0).open(path.with_extension("children")) {
+        Err(error) if error.raw_os_error() == Some(ERROR_SHARING_VIOLATION.cast_signed()) => None,
+        outcome => Some(outcome),
+    }
+}
+
 /// `None` while someone else has the lock.
 pub fn attempt(outcome: Result<(), TryLockError>) -> Option<Result<(), Failure>> {
     match outcome {

@@ -50,6 +50,7 @@ pub struct Settings {
     pub svd_folder: Option<PathBuf>,
     pub bundle_folder: Option<PathBuf>,
     pub program_files: Option<PathBuf>,
+    pub program_files_x86: Option<PathBuf>,
     pub board_file: Option<PathBuf>,
     pub vendor_database: bool,
     pub console: ConsoleSetting,
@@ -74,7 +75,7 @@ pub struct Settings {
     pub cache_folder: PathBuf,
     /// Where transcripts of ST's programs are saved, if anywhere.
     pub record_folder: Option<PathBuf>,
-    /// The `PATH` that ST's programs are given and stlink-server is looked for in.
+    /// The `PATH` that ST's programs are given, and are looked for in.
     pub search_path: String,
     /// What these settings were read from, for a program that starts us again.
     pub variables: Environment,
@@ -97,6 +98,7 @@ impl Settings {
             svd_folder: vars.path("STLINK_MCP_SVD_DIR")?,
             bundle_folder: vars.path(BUNDLE_VARIABLE)?,
             program_files: vars.path("PROGRAMFILES")?,
+            program_files_x86: vars.path("PROGRAMFILES(X86)")?,
             board_file: vars.path("STLINK_MCP_BOARDS")?.or_else(default_board_file),
             vendor_database: vars.text("STLINK_MCP_NO_VENDOR_SEED").is_none(),
             console: parse_console(vars.text("STLINK_MCP_CONSOLE").unwrap_or_default())?,

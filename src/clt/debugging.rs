@@ -1,17 +1,19 @@
 //! Run control by GDB, on ST's GDB server.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 
 use super::probe::StProbe;
+use super::server_batches::{self, Clients, SecondClient};
 use super::serving::{self, Serving};
 use crate::base::{Call, Detail, ErrorKind, Failure, Span};
 
 use crate::effects;
 use crate::engine::gdb::Gdb;
-use crate::engine::{Control, ControlRequest, ControlStart, Point, Register};
+use crate::engine::{Connection, Control, ControlRequest, ControlStart, Op, Point, Register, Reply, Route, Sharing};
 
 const REGISTERS: &str =
     "r0 r1 r2 r3 r4 r5 r6 r7 r8 r9 r10 r11 r12 sp lr pc xpsr msp psp primask basepri faultmask control";
@@ -20,6 +22,12 @@ const EXIT_WAIT: Duration = Duration::from_secs(1);
 struct Debugging {
     gdb: Gdb,
     serving: Serving,
+    /// It takes the programmer's place where that cannot connect beside the server.
+    second_client: Option<SecondClient>,
+    route: Route,
+    /// As the programmer last saw it. The server tells none of this, and has had the probe since.
+    connection: Connection,
+    tool_timeout: Duration,
 }
 
 /// Starts a server and connects GDB to it, which halts the core.
@@ -40,9 +48,23 @@ pub(super) async fn start(probe: &mut StProbe, call: &Call, request: ControlRequ
     };
     probe.server_port = serving.port();
     let connected = call.answer_from("GDB", st.settings.tool_timeout, gdb.connect(serving.port())).await.flatten();
-    let debugging = Debugging { gdb, serving };
+    let mut debugging = Debugging {
+        gdb,
+        serving,
+        second_client: None,
+        route: request.route,
+        connection: Connection { voltage: None, clock_khz: None, ..probe.last_connection.clone() },
+        tool_timeout: st.settings.tool_timeout,
+    };
     let control = match connected {
-        Ok(()) => Ok(Box::new(debugging) as _),
+        Ok(()) => {
+            debugging.serving.server.note_client();
+            if request.sharing == Sharing::Wanted && !debugging.serving.is_shared {
+                debugging.second_client = server_batches::connect(call, probe.server_port).await.ok();
+            }
+            probe.held_client = debugging.second_client.as_ref().map(Arc::downgrade).unwrap_or_default();
+            Ok(Box::new(debugging) as _)
+        }
         Err(failure) => {
             let failure = debugging.quoted_in(failure);
             debugging.stop(call, Duration::ZERO).await;
@@ -54,9 +76,24 @@ pub(super) async fn start(probe: &mut StProbe, call: &Call, request: ControlRequ
 
 impl Debugging {
     async fn stop(mut self, call: &Call, grace: Duration) {
+        self.second_client = None;
         self.gdb.quit().await;
         self.serving.stop(call, grace).await;
     }
+
+    /// GDB alone reaches nothing while the core runs.
+    async fn can_run(&mut self, call: &Call, route: Route, ops: &[Op]) -> Result<bool, Failure> {
+        if route != self.route || !ops.iter().all(server_batches::can_do) {
+            return Ok(false);
+        }
+        Ok(self.second_client.is_some()
+            || !ops.contains(&Op::Resume) && !call.answer_from("GDB", self.tool_timeout, self.is_running()).await??)
+    }
+}
+
+fn unshared() -> Failure {
+    let message = "a GDB server holds this probe, and without stlink-server nothing can connect beside it";
+    Failure::new(ErrorKind::ProbeHeld, message).next("Call release_probe, or install ST's stlink-server.")
 }
 
 fn name_of(register: Register) -> &'static str {
@@ -73,10 +110,23 @@ fn name_of(register: Register) -> &'static str {
 #[async_trait]
 impl Control for Debugging {
     fn obstacle(&self) -> Option<Failure> {
-        let message = "a GDB server holds this probe, and without stlink-server nothing can connect beside it";
-        (!self.serving.is_shared).then(|| {
-            Failure::new(ErrorKind::ProbeHeld, message).next("Call release_probe, or install ST's stlink-server.")
-        })
+        (!self.serving.is_shared).then(unshared)
+    }
+
+    fn must_halt_to_read(&self) -> bool {
+        !self.serving.is_shared && self.second_client.is_none()
+    }
+
+    async fn run(&mut self, call: &Call, route: Route, ops: &[Op]) -> Result<Option<Reply>, Failure> {
+        if self.serving.is_shared {
+            return Ok(None);
+        }
+        if !self.can_run(call, route, ops).await? {
+            return Err(unshared());
+        }
+        let (second, connection, limit) = (self.second_client.clone(), self.connection.clone(), self.tool_timeout);
+        let reply = Clients { second: second.as_ref(), gdb: Some(self) }.run(call, limit, ops).await;
+        Ok(Some(Reply { connection, ..reply }))
     }
 
     fn has_ended(&mut self) -> bool {

@@ -47,7 +47,11 @@ impl StTools {
             ("programmer", Some(tools.programmer.clone()), ""),
             ("gdb_server", tools.gdb_server.clone(), "run_firmware needs it"),
             ("gdb", tools.gdb.clone(), "run_firmware needs it"),
-            ("stlink_server", stlink_server::program(&search_path), "reading beside keep_probe needs it"),
+            (
+                "stlink_server",
+                stlink_server::program(&search_path),
+                "SWO and option bytes need it while a core is held",
+            ),
         ];
         let toolset = Toolset {
             package: tools.package.name(),

@@ -6,13 +6,19 @@ use std::path::{Path, PathBuf};
 
 use crate::base::settings::Settings;
 use crate::base::{DeviceId, ErrorKind, Failure, files, parse_address};
-use crate::engine::installs::{PLUGINS, Version, children, newest, newest_folder, program, usual_parents, version_in};
+use crate::engine::installs::{
+    self, PLUGINS, Version, children, newest, newest_folder, on_path, program, usual_parents, version_in,
+};
+use crate::engine::stlink_server;
 
 /// A virtual bench leaves this file in the root of its install folder.
 const SIMULATED_MARKER: &str = "stlink-witness-simulated";
 const PROGRAMMER: &str = "STM32_Programmer_CLI";
 const GDB_SERVER: &str = "ST-LINK_gdbserver";
 const GDB: &str = "arm-none-eabi-gdb";
+/// No install has a program deeper below its root than CubeIDE on macOS.
+const DEEPEST: usize = 6;
+const MOST_LINKS: usize = 8;
 
 /// The ways ST ships the tools, best first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,7 +47,7 @@ pub struct Toolchain {
     pub programmer: PathBuf,
     pub gdb_server: Option<PathBuf>,
     pub gdb: Option<PathBuf>,
-    /// A folder with stlink-server in it, where the package has its own.
+    /// A folder with stlink-server in it, which may not be on `PATH`.
     pub stlink_server_folder: Option<PathBuf>,
     pub simulated: bool,
 }
@@ -53,11 +59,12 @@ impl Toolchain {
                 "Install STM32CubeCLT, or set STLINK_MCP_CLT_ROOT to the folder that holds STM32CubeProgrammer/bin.",
             )
         };
+        let search = Search::on(std::env::consts::OS, installs::top(), files::home().as_deref(), settings);
         match &settings.clt_root {
-            Some(root) => best(at(root)).ok_or_else(|| {
+            Some(root) => search.only_at(root).ok_or_else(|| {
                 missing(format!("STLINK_MCP_CLT_ROOT is {}, which has no {PROGRAMMER}", root.display()))
             }),
-            None => Search::on(std::env::consts::OS, Path::new("/"), files::home().as_deref(), settings)
+            None => search
                 .run()
                 .ok_or_else(|| missing("no STM32CubeCLT, STM32CubeIDE or STM32CubeProgrammer was found".into())),
         }
@@ -126,12 +133,15 @@ impl Toolchain {
     }
 }
 
-/// The folders that are looked in when no root is set.
+/// The folders that are looked in.
 #[derive(Debug, Default)]
 pub struct Search {
     /// Each may hold `stm32cubeclt*` and `stm32cubeide*` folders.
     parents: Vec<PathBuf>,
     roots: Vec<PathBuf>,
+    /// Where stlink-server's own installer puts it, if that is on no usual `PATH`.
+    stlink_server_folders: Vec<PathBuf>,
+    search_path: String,
 }
 
 impl Search {
@@ -141,26 +151,67 @@ impl Search {
         let under = |base: Option<&Path>, paths: &[&str]| -> Vec<PathBuf> {
             base.into_iter().flat_map(|base| paths.iter().map(|path| base.join(path))).collect()
         };
-        let (bundles, standalone) = match os {
-            "windows" => (
-                "AppData/Local/stm32cube/bundles",
-                settings.program_files.clone().unwrap_or_else(|| top.join("Program Files")),
-            ),
-            "macos" => ("Library/Application Support/stm32cube/bundles", top.join("Applications")),
-            _ => (".local/share/stm32cube/bundles", top.join("usr/local")),
+        let (bundles, programs) = match os {
+            "windows" => {
+                let native = settings.program_files.clone().unwrap_or_else(|| top.join("Program Files"));
+                // MCP clients pass on the first variable, and not the second.
+                let x86 = settings.program_files_x86.clone();
+                let x86 = x86.unwrap_or_else(|| native.with_file_name("Program Files (x86)"));
+                ("AppData/Local/stm32cube/bundles", vec![native, x86])
+            }
+            "macos" => ("Library/Application Support/stm32cube/bundles", vec![top.join("Applications")]),
+            _ => (".local/share/stm32cube/bundles", vec![top.join("usr/local")]),
         };
         let mut roots = settings.bundle_folder.clone().map_or_else(|| under(home, &[bundles]), |folder| vec![folder]);
-        roots.push(standalone.join(STANDALONE));
-        roots.extend(under(home, &[STANDALONE]));
-        Self { parents: usual_parents(os, top, home), roots }
+        roots.extend(programs.iter().map(|folder| folder.join(STANDALONE)).chain(under(home, &[STANDALONE])));
+        let of_stlink_server = |folder: &PathBuf| folder.join("STMicroelectronics").join("stlink_server");
+        Self {
+            parents: usual_parents(os, top, home),
+            roots,
+            stlink_server_folders: programs.iter().filter(|_| os == "windows").map(of_stlink_server).collect(),
+            search_path: settings.search_path.clone(),
+        }
     }
 
+    /// The best install. A GDB server or GDB that it lacks is taken from `PATH`.
     pub fn run(&self) -> Option<Toolchain> {
         let named = self
             .parents
             .iter()
             .flat_map(|parent| [children(parent, "stm32cubeclt"), children(parent, "stm32cubeide")].concat());
-        best(named.chain(self.roots.iter().cloned()).flat_map(|root| at(&root)).collect())
+        let usual = named.chain(self.roots.iter().cloned()).flat_map(|root| at(&root));
+        let mut tools = best(usual.chain(self.led_to_by_path()).collect())?;
+        tools.gdb_server = tools.gdb_server.or_else(|| self.on_path(GDB_SERVER));
+        tools.gdb = tools.gdb.or_else(|| self.on_path(GDB)).or_else(|| self.on_path("gdb-multiarch"));
+        Some(self.with_stlink_server(tools))
+    }
+
+    pub fn only_at(&self, root: &Path) -> Option<Toolchain> {
+        best(at(root)).map(|tools| self.with_stlink_server(tools))
+    }
+
+    fn with_stlink_server(&self, mut tools: Toolchain) -> Toolchain {
+        let mut folders = tools.stlink_server_folder.iter().chain(&self.stlink_server_folders);
+        tools.stlink_server_folder = folders.find(|it| stlink_server::program_in(it).is_some()).cloned();
+        tools
+    }
+
+    /// The complete installs that ST's programs on `PATH` are part of, and the programmer there by itself.
+    fn led_to_by_path(&self) -> Vec<(Version, Toolchain)> {
+        let (programmer, server) = (self.on_path(PROGRAMMER), self.on_path(GDB_SERVER));
+        let around = programmer.iter().chain(&server).flat_map(|program| program.ancestors().skip(1).take(DEEPEST + 1));
+        let complete = around.flat_map(at).filter(|(_, tools)| tools.debugger().is_ok());
+        complete.chain(programmer.as_deref().and_then(Path::parent).map(at).unwrap_or_default()).collect()
+    }
+
+    /// A link to a file of the same name is followed, as ST's programs find their other files beside the real one.
+    fn on_path(&self, name: &str) -> Option<PathBuf> {
+        let linked = |link: &PathBuf| {
+            let target = link.parent()?.join(link.read_link().ok()?);
+            let folder = target.parent()?.canonicalize().ok()?;
+            Some(folder.join(target.file_name().filter(|&name| Some(name) == link.file_name())?))
+        };
+        std::iter::successors(on_path(&self.search_path, name), linked).take(MOST_LINKS).last()
     }
 }
 
@@ -180,8 +231,7 @@ fn at(root: &Path) -> Vec<(Version, Toolchain)> {
             programmer: programmer?,
             gdb_server,
             gdb,
-            stlink_server_folder: newest(&root.join("stlink-server"), "", "bin", "stlink-server")
-                .and_then(|(_, program)| Some(program.parent()?.to_owned())),
+            stlink_server_folder: newest_folder(&root.join("stlink-server"), "", "bin"),
             simulated: root.join(SIMULATED_MARKER).exists(),
         })
     };
@@ -209,8 +259,10 @@ fn at(root: &Path) -> Vec<(Version, Toolchain)> {
     let server = bundle("stlink-gdbserver", GDB_SERVER);
     add(Vec::new(), toolchain(Package::Bundles, bundle("programmer", PROGRAMMER), server, gdb));
 
-    let lone = ["bin", "", "STM32CubeProgrammer.app/Contents/MacOs/bin", "Contents/MacOs/bin"];
-    let lone = lone.into_iter().find_map(|folder| inside(folder, PROGRAMMER));
+    // The app for Apple Silicon has it under `Resources`.
+    let in_app = |app: &str| ["MacOs", "Resources"].map(|folder| format!("{app}Contents/{folder}/bin"));
+    let lone = [["bin".into(), String::new()], in_app("STM32CubeProgrammer.app/"), in_app("")].concat();
+    let lone = lone.iter().find_map(|folder| inside(folder, PROGRAMMER));
     add(Vec::new(), toolchain(Package::Programmer, lone, None, None));
     found
 }

@@ -2,11 +2,13 @@
 
 use std::fs::File;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
+use tokio::sync::Mutex;
 
-use super::fast_reads::FastReads;
+use super::gdbserver::Remote;
+use super::server_batches::{self, Clients, SecondClient};
 use super::{StTools, debugging, flash_write, launch, serving, swo, trials};
 use crate::base::{Call, EngineKind, Failure, ProbeSerial};
 use crate::engine::{
@@ -29,8 +31,10 @@ pub(super) struct StProbe {
     /// That of our latest GDB server.
     pub server_port: u16,
     pub lock: Option<File>,
-    last_connection: Connection,
-    fast_reads: Option<FastReads>,
+    pub last_connection: Connection,
+    /// The second client that our latest hold keeps, if it keeps one.
+    pub held_client: Weak<Mutex<Remote>>,
+    fast_reads: Option<SecondClient>,
 }
 
 impl StProbe {
@@ -45,6 +49,7 @@ impl StProbe {
             server_port: 0,
             lock: None,
             last_connection,
+            held_client: Weak::new(),
             fast_reads: None,
         }
     }
@@ -71,8 +76,8 @@ impl Engine for StProbe {
     }
 
     async fn run(&mut self, call: &Call, batch: Batch<'_>) -> Reply {
-        if let Some(fast_reads) = self.fast_reads.as_mut().filter(|_| batch.entry == Entry::HotPlug) {
-            let reply = fast_reads.run(call, self.st.settings.tool_timeout, &batch.ops).await;
+        if let second @ Some(_) = self.fast_reads.as_ref().filter(|_| batch.entry == Entry::HotPlug) {
+            let reply = Clients { second, gdb: None }.run(call, self.st.settings.tool_timeout, &batch.ops).await;
             return Reply { connection: self.last_connection.clone(), ..reply };
         }
         let reply = match batch.ops.iter().any(Op::changes_flash) {
@@ -97,7 +102,10 @@ impl Engine for StProbe {
     async fn read_through_control(&mut self, call: &Call, is_wanted: bool) -> Result<(), Failure> {
         self.fast_reads = None;
         if is_wanted {
-            self.fast_reads = Some(FastReads::connect(call, self.server_port).await?);
+            self.fast_reads = Some(match self.held_client.upgrade() {
+                Some(client) => client,
+                None => server_batches::connect(call, self.server_port).await?,
+            });
         }
         Ok(())
     }

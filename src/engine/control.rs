@@ -1,12 +1,21 @@
 //! Run control: a core that stays halted between requests, and stops at breakpoints.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::Route;
+use super::{Op, Reply, Route};
 use crate::base::{Call, ErrorKind, Failure, Span, word_of};
 use crate::cortexm::{DCRDR, DCRSR, DHCSR, Dhcsr, fpu_registers};
+
+/// Slower than any probe at its default clock.
+const SLOWEST_BYTES_PER_SECOND: u64 = 10_000;
+
+/// How long `bytes` may take to cross a probe.
+pub fn transfer_time(bytes: usize) -> Duration {
+    Duration::from_secs(bytes as u64 / SLOWEST_BYTES_PER_SECOND)
+}
 
 /// Something that stops the core.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -71,8 +80,18 @@ pub struct ControlStart {
 /// It begins with the core halted. The caller bounds each wait, and may drop it.
 #[async_trait]
 pub trait Control: Send + Sync {
-    /// Why no batch can run beside it, if none can.
+    /// Why the engine cannot connect beside it, if it cannot.
     fn obstacle(&self) -> Option<Failure>;
+
+    /// Whether no batch can run while the core does.
+    fn must_halt_to_read(&self) -> bool {
+        false
+    }
+
+    /// Runs a hot-plug batch that the obstacle keeps from the engine, or refuses it. `None` leaves it to the engine.
+    async fn run(&mut self, _call: &Call, _route: Route, _ops: &[Op]) -> Result<Option<Reply>, Failure> {
+        Ok(None)
+    }
 
     fn has_ended(&mut self) -> bool;
 

@@ -10,6 +10,11 @@ pub const PLUGINS: [&str; 3] = ["plugins", "STM32CubeIDE/plugins", "Contents/Ecl
 
 pub type Version = Vec<u64>;
 
+/// Where this system's files start. On Windows `/` would be on whichever drive we were started from.
+pub fn top() -> &'static Path {
+    Path::new(if cfg!(windows) { "C:\\" } else { "/" })
+}
+
 /// The folders that may hold `stm32cubeclt*` and `stm32cubeide*` on system `os`, whose file system starts at `top`.
 pub fn usual_parents(os: &str, top: &Path, home: Option<&Path>) -> Vec<PathBuf> {
     let below: &[&str] = match os {

@@ -17,7 +17,7 @@ pub mod usb;
 
 pub use batch::{Batch, Entry, Op, Route, Splitting};
 pub use checks::{Check, Disturbance, Finding, Ground, Trial};
-pub use control::{Control, ControlEntry, ControlRequest, ControlStart, Point, Register, Sharing};
+pub use control::{Control, ControlEntry, ControlRequest, ControlStart, Point, Register, Sharing, transfer_time};
 pub use probes::{Freshness, ListedPort, ListedProbe, ProbeList};
 pub use reply::{Cause, Connection, FlashSize, OptionField, Reply, Resumed, Wording, no_target, read_protection};
 pub use toolset::{Executable, Toolset};

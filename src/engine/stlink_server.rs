@@ -1,11 +1,12 @@
 //! ST's daemon for sharing a probe. It is never connected to: any connection counts as a client.
 
-use std::env::consts::EXE_SUFFIX;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::net::{Ipv4Addr, TcpListener};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use super::installs;
 
 const SOCKET_TABLE: &str = "/proc/net/tcp";
 /// A few rows. Linux works out only as much of the table as is asked for.
@@ -15,8 +16,12 @@ const LISTENING: &str = "0A";
 
 /// Where ST's GDB server would find the daemon.
 pub fn program(search_path: &OsStr) -> Option<PathBuf> {
-    let folders = std::env::split_paths(search_path).chain([PathBuf::from("/usr/local/bin")]);
-    folders.map(|folder| folder.join(format!("stlink-server{EXE_SUFFIX}"))).find(|path| path.is_file())
+    std::env::split_paths(search_path).chain([PathBuf::from("/usr/local/bin")]).find_map(|folder| program_in(&folder))
+}
+
+/// Its name has no hyphen on Windows.
+pub fn program_in(folder: &Path) -> Option<PathBuf> {
+    ["stlink-server", "stlinkserver"].into_iter().find_map(|name| installs::program(folder, name))
 }
 
 pub fn is_listening(port: u16) -> bool {

@@ -31,7 +31,7 @@ impl Program {
 }
 
 fn in_cube_ide(settings: &Settings) -> Option<Program> {
-    let parents = installs::usual_parents(std::env::consts::OS, "/".as_ref(), files::home().as_deref());
+    let parents = installs::usual_parents(std::env::consts::OS, installs::top(), files::home().as_deref());
     let found = parents.iter().flat_map(|parent| installs::children(parent, "stm32cubeide"));
     let roots: Vec<PathBuf> = settings.clt_root.clone().map_or_else(|| found.collect(), |root| vec![root]);
     let in_plugins = |plugins: PathBuf| {

@@ -14,12 +14,10 @@ use super::{Board, Probe, look};
 use crate::base::{Call, ErrorKind, Failure, Interface, Topic};
 use crate::cortexm::{CoreState, DFSR, DHCSR, Dhcsr, is_vector_catch};
 
-use crate::engine::{Control, ControlEntry, ControlRequest, ControlStart, Entry, Reply, Sharing};
+use crate::engine::{Control, ControlEntry, ControlRequest, ControlStart, Entry, Reply, Sharing, transfer_time};
 
 const EXIT_WAIT: Duration = Duration::from_secs(1);
 const RESUME_WAIT: Duration = Duration::from_secs(2);
-/// Slower than any probe at its default clock.
-const SLOWEST_BYTES_PER_SECOND: u64 = 10_000;
 
 pub(super) struct Hold {
     pub control: Box<dyn Control>,
@@ -34,6 +32,16 @@ pub(super) struct Hold {
     pub stop: Option<Stop>,
     pub armed: Armed,
     pub live: Option<Live>,
+}
+
+impl Hold {
+    pub fn check_interface(&self, interface: Interface) -> Result<(), Failure> {
+        if self.interface == interface {
+            return Ok(());
+        }
+        let message = format!("this probe is held, over {}", self.interface.name());
+        Err(Failure::new(ErrorKind::ProbeHeld, message).next("Use that interface, or call release_probe."))
+    }
 }
 
 /// The time that run control has for one exchange.
@@ -51,7 +59,7 @@ impl TimeLimit {
 
     /// With time for `bytes` to cross the probe, which the call is given too.
     pub fn for_transfer(self, bytes: usize) -> Self {
-        let transfer = Duration::from_secs(bytes as u64 / SLOWEST_BYTES_PER_SECOND);
+        let transfer = transfer_time(bytes);
         self.call.allow(transfer);
         Self { limit: self.limit + transfer, ..self }
     }
@@ -116,14 +124,11 @@ pub(super) fn keep(probe: &mut Probe) {
     probe.session.host.status(probe.serial(), |status| status.held_by = Some(call.caller.clone()));
 }
 
-/// Whether a batch can run beside the hold, if there is one.
+/// Whether the engine can connect beside the hold, if there is one.
 pub(super) fn check_allows(probe: &Probe, interface: Interface) -> Result<(), Failure> {
     let Some(hold) = &probe.state().hold else { return Ok(()) };
-    let other_interface = || {
-        let message = format!("this probe is held, over {}", hold.interface.name());
-        Failure::new(ErrorKind::ProbeHeld, message).next("Use that interface, or call release_probe.")
-    };
-    hold.control.obstacle().or_else(|| (hold.interface != interface).then(other_interface)).map_or(Ok(()), Err)
+    hold.check_interface(interface)?;
+    hold.control.obstacle().map_or(Ok(()), Err)
 }
 
 /// What a batch beside a GDB server shows of what has become of the core meanwhile.

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::base::locks::{attempt, open, poll, unusable};
+use crate::base::locks::{attempt, for_children, open, poll, unusable};
 use crate::base::{Call, Detail, ErrorKind, Failure, ProbeSerial};
 
 const PROBE_WAIT: Duration = Duration::from_secs(10);
@@ -21,6 +21,8 @@ pub(super) enum Tenure {
 /// This process's claim on a probe. The lock file has one byte until the claim is given up in good order.
 #[derive(Debug)]
 pub(super) struct ProbeLock {
+    /// Closed first, so that whoever gets `file` next finds it free.
+    for_children: File,
     file: File,
     /// Apart from the lock file, which Windows would not let others read.
     holder_file: PathBuf,
@@ -30,7 +32,8 @@ pub(super) struct ProbeLock {
 
 impl ProbeLock {
     pub async fn take(folder: &Path, serial: &ProbeSerial, call: &Call) -> Result<Self, Failure> {
-        let (file, holder_file) = (open(&folder.join("lock"))?, folder.join("holder"));
+        let (path, holder_file) = (folder.join("lock"), folder.join("holder"));
+        let file = open(&path)?;
         let holder = || std::fs::read_to_string(&holder_file).unwrap_or_default();
         // A hold lasts until someone releases it, so it is not worth waiting for.
         let try_for = |file: &File| {
@@ -42,11 +45,14 @@ impl ProbeLock {
         let next_turn = open(&folder.join("next"))?;
         let both = async {
             poll(|| try_for(&next_turn)).await?;
-            poll(|| try_for(&file)).await
+            match poll(|| try_for(&file)).await? {
+                true => poll(|| for_children(&file, &path)).await.map(Some).map_err(unshared),
+                false => Ok(None),
+            }
         };
-        if call.within(PROBE_WAIT, both).await?.transpose()? == Some(true) {
+        if let Some(for_children) = call.within(PROBE_WAIT, both).await?.transpose()?.flatten() {
             let abandoned_by = file.metadata().is_ok_and(|found| found.len() > 0).then(holder);
-            let lock = Self { file, holder_file, abandoned_by };
+            let lock = Self { for_children, file, holder_file, abandoned_by };
             lock.begin_use(&call.caller);
             return Ok(lock);
         }
@@ -100,8 +106,12 @@ impl ProbeLock {
 
     /// A handle that keeps the lock for as long as a child has it open.
     pub fn share(&self) -> Result<File, Failure> {
-        self.file.try_clone().map_err(|error| unusable(format!("cannot share the probe's lock: {error}")))
+        self.for_children.try_clone().map_err(unshared)
     }
+}
+
+fn unshared(error: std::io::Error) -> Failure {
+    unusable(format!("cannot share the probe's lock: {error}"))
 }
 
 impl Drop for ProbeLock {

@@ -117,11 +117,10 @@ impl Probe {
 
     /// The same, but the reply of a batch that was broken off is returned too.
     pub(super) async fn attempt(&mut self, mut batch: Batch<'static>) -> Result<Observed, Failure> {
-        match batch.entry {
-            Entry::HotPlug if live::is_open(self) => {}
-            Entry::HotPlug => hold::check_allows(self, batch.route.interface)?,
-            _ => hold::end_first(self).await,
+        if batch.entry != Entry::HotPlug {
+            hold::end_first(self).await;
         }
+        self.state().hold.iter().try_for_each(|hold| hold.check_interface(batch.route.interface))?;
         self.engine().await?;
         let (call, entry, is_marked) = (self.call(), batch.entry.clone(), Arc::new(AtomicBool::new(false)));
         batch.is_secret = self.state().turn.reads_rtt && self.session.host.has_typed_over_rtt.load(Ordering::Relaxed);
@@ -135,8 +134,15 @@ impl Probe {
             }));
         }
 
-        let engine = self.state_mut().engine.as_mut().expect("made above");
-        let reply = engine.run(&call, batch).await;
+        let State { hold, engine, .. } = self.state_mut();
+        let through_hold = match hold.as_mut().filter(|hold| hold.live.is_none()) {
+            Some(hold) => hold.control.run(&call, batch.route, &batch.ops).await?,
+            None => None,
+        };
+        let reply = match through_hold {
+            Some(reply) => reply,
+            None => engine.as_mut().expect("made above").run(&call, batch).await,
+        };
 
         if reply.may_have_reset {
             self.record(Event::Reset);

@@ -85,7 +85,7 @@ fn a_rust_panic_names_the_line_that_panicked() {
 
 #[test]
 fn where_no_halt_can_be_had_the_samples_still_show_a_dead_end() {
-    let mut session = Session::start("f407", &["no-stlink-server"]);
+    let mut session = Session::start("f407", &["no-stlink-server", "one-gdb-client"]);
     let more = json!({"expect": BANNER, "keep_probe": true});
     session.start_program(&habit("gives_up", "-Os").ram().elf(), true, more.clone()).failed("dead_end");
     session.start_program(&habit("blinks", "-Os").ram().elf(), true, more).verified();

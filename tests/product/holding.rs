@@ -65,16 +65,18 @@ fn a_refused_write_leaves_the_hold_alone() {
 }
 
 #[test]
-fn without_stlink_server_a_kept_run_is_judged_through_gdb_and_other_tools_refuse() {
+fn without_stlink_server_or_a_second_client_a_kept_run_is_judged_through_gdb_and_other_tools_refuse() {
     about_st!();
-    let (mut session, result) = holding(&["no-stlink-server"]);
+    let quirks = ["no-stlink-server", "one-gdb-client"];
+    let (mut session, result) = holding(&quirks);
     result.verified().says("console", HELLO);
     assert_eq!(session.core().state, "running");
     for program in ["crash", "lockup", "unhandled_irq", "breakpoint", "reset_loop"] {
-        let mut session = Session::start("f407", &["no-stlink-server"]);
-        session
-            .start_program(&Firmware::new(program).ram().elf(), true, json!({"keep_probe": true}))
-            .has("status", "failed");
+        for quirks in [&quirks[..1], &quirks] {
+            Session::start("f407", quirks)
+                .start_program(&Firmware::new(program).ram().elf(), true, json!({"keep_probe": true}))
+                .has("status", "failed");
+        }
     }
     session
         .call("read_memory", json!({"address": "0x20000000"}))

@@ -64,10 +64,15 @@ fn ide(platform: &str, version: &str, suffix: &str) -> Vec<String> {
     tools.map(path).into()
 }
 
+/// Each of `variables` names a folder under `top`.
+fn search_with(os: &str, top: &TempDir, variables: &[(&str, &str)]) -> Search {
+    let below = |(name, folder): &(&str, &str)| (name.to_string(), top.path().join(folder).display().to_string());
+    let environment = variables.iter().chain(&[("STLINK_MCP_STATE_DIR", "state")]).map(below).collect();
+    Search::on(os, top.path(), Some(&top.path().join("home")), &Settings::from_environment(&environment).unwrap())
+}
+
 fn search(os: &str, top: &TempDir) -> Toolchain {
-    let settings =
-        Settings::from_environment(&[("STLINK_MCP_STATE_DIR".into(), "/nonexistent".into())].into()).unwrap();
-    Search::on(os, top.path(), Some(&top.path().join("home")), &settings).run().expect("an install")
+    search_with(os, top, &[]).run().expect("an install")
 }
 
 #[track_caller]
@@ -117,6 +122,18 @@ fn the_places_of_macos_and_windows_are_searched() {
             plain(&["Contents/MacOs/bin/STM32_Programmer_CLI"]),
             Package::Programmer,
         ),
+        (
+            "macos",
+            format!("Applications/{standalone}/STM32CubeProgrammer.app"),
+            plain(&["Contents/Resources/bin/STM32_Programmer_CLI"]),
+            Package::Programmer,
+        ),
+        (
+            "windows",
+            format!("Program Files (x86)/{standalone}"),
+            exe(&["bin/STM32_Programmer_CLI"]),
+            Package::Programmer,
+        ),
         ("windows", "ST/STM32CubeCLT_1.22.0".into(), exe(&CLT), Package::CubeClt),
         (
             "windows",
@@ -132,6 +149,64 @@ fn the_places_of_macos_and_windows_are_searched() {
         lay_out(&top.path().join(&folder), &files);
         assert_found(search(os, &top), package, &folder);
     }
+}
+
+#[test]
+fn stlinkserver_exe_is_found_where_its_installer_or_a_bundle_puts_it() {
+    let own = |programs| format!("{programs}/STMicroelectronics/stlink_server");
+    for (folder, variables) in [
+        (own("Program Files (x86)"), &[][..]),
+        (own("D/Program Files (x86)"), &[("PROGRAMFILES", "D/Program Files")]),
+        (own("Programme"), &[("PROGRAMFILES(X86)", "Programme")]),
+        ("tools/stlink-server/2.1.1+st.8/bin".into(), &[]),
+    ] {
+        let top = TempDir::new().unwrap();
+        lay_out(&top.path().join("tools"), &BUNDLES);
+        let search = search_with("windows", &top, &[variables, &[("CUBE_BUNDLE_PATH", "tools")]].concat());
+        assert_eq!(search.run().unwrap().stlink_server_folder, None);
+        lay_out(&top.path().join(&folder), &["stlinkserver.exe"]);
+        for tools in [search.run(), search.only_at(&top.path().join("tools"))] {
+            assert_eq!(tools.unwrap().stlink_server_folder, Some(top.path().join(&folder)));
+        }
+    }
+}
+
+#[test]
+fn a_program_on_path_leads_to_its_whole_install_on_every_system() {
+    let plugins =
+        |platform| ide(platform, "2.2.0.1", "").into_iter().map(|file| format!("Contents/Eclipse/plugins/{file}"));
+    let layouts = [
+        (CLT.map(String::from).to_vec(), 0, Package::CubeClt),
+        (CLT.map(|file| format!("{file}.exe")).to_vec(), 1, Package::CubeClt),
+        (BUNDLES.map(String::from).to_vec(), 1, Package::Bundles),
+        (plugins("macosaarch64").collect(), 0, Package::CubeIde),
+        (vec![CLT[0].to_owned()], 0, Package::Programmer),
+    ];
+    for (os, (files, on_path, package)) in
+        ["linux", "macos", "windows"].into_iter().flat_map(|os| layouts.clone().map(|it| (os, it)))
+    {
+        let top = TempDir::new().unwrap();
+        lay_out(&top.path().join("odd place"), &files);
+        assert!(search_with(os, &top, &[]).run().is_none());
+        let folder = format!("odd place/{}", files[on_path].rsplit_once('/').unwrap().0);
+        assert_found(search_with(os, &top, &[("PATH", &folder)]).run().unwrap(), package, "odd place");
+    }
+}
+
+#[test]
+fn a_link_on_path_is_followed_and_what_an_install_lacks_is_taken_from_there() {
+    let top = TempDir::new().unwrap();
+    lay_out(
+        top.path(),
+        &["lone/bin/STM32_Programmer_CLI", "lone/Data_Base/a.xml", "bin/ST-LINK_gdbserver", "bin/gdb-multiarch"],
+    );
+    std::os::unix::fs::symlink("../lone/bin/STM32_Programmer_CLI", top.path().join("bin/STM32_Programmer_CLI"))
+        .unwrap();
+    let tools = search_with("linux", &top, &[("PATH", "bin")]).run().unwrap();
+    assert!(tools.database().unwrap().ends_with("lone/Data_Base"));
+    assert!(tools.debugger().unwrap().1.ends_with("bin/gdb-multiarch"));
+    lay_out(&top.path().join("opt/st/stm32cubeclt_1.9.0"), &CLT);
+    assert_found(search_with("linux", &top, &[("PATH", "bin")]).run().unwrap(), Package::CubeClt, "1.9.0");
 }
 
 #[test]

@@ -112,10 +112,12 @@ mod transcripts;
 mod twister;
 mod undisturbed;
 mod unreadable;
+mod unshared;
 mod usb_list;
 mod user_builds;
 mod variables;
 mod watching;
+mod wine;
 mod writing;
 
 /// What nearly every test file uses.

@@ -1,6 +1,8 @@
 //! The sockets through which a real debugger, such as OpenOCD, reaches a board's debug port.
 
+#[cfg(unix)]
 mod bitbang;
+#[cfg(unix)]
 mod jtag;
 pub mod stlink_server;
 
@@ -12,8 +14,10 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+#[cfg(unix)]
 use crate::link::Hub;
 use crate::mishap::HANG;
+#[cfg(unix)]
 pub use bitbang::serve_jtag;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(5);
@@ -21,6 +25,7 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(5);
 /// Serves stlink-server's protocol from inside the bench, until a connection arrives with `stopping` set.
 ///
 /// A client has its probe to itself and only while it lives, as a program that opens the USB device has.
+#[cfg(unix)]
 pub fn serve_stlinks(hub: &Arc<Hub>, listener: &TcpListener) {
     let mut clients = Vec::new();
     for stream in listener.incoming() {

@@ -8,13 +8,11 @@ use std::path::{Path, PathBuf};
 
 use crate::board::Board;
 use crate::error::Doing;
+use crate::layout::{N6_LOADER, PROGRAMMER_BIN, ROOT, on_path};
 use crate::model::MODELS;
 use crate::standin::{GDB_SERVER, POWER_SWITCH, PROGRAMMER, STLINK_SERVER};
 use crate::{Error, Options};
 
-pub const ROOT: &str = "stm32cubeclt_1.22.0";
-pub const PROGRAMMER_BIN: &str = "STM32CubeProgrammer/bin";
-pub const N6_LOADER: &str = "MX25UM51245G_STM32N6570-NUCLEO.stldr";
 const MARKER: &str = "stlink-witness-simulated";
 
 pub struct Install {
@@ -146,12 +144,6 @@ impl Install {
         }
         put(&programmer_bin.join("ExternalLoader").join(N6_LOADER), "A stand-in that only has the loader's name.\n")
     }
-}
-
-pub fn on_path(program: impl AsRef<Path>) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH")?;
-    let found = std::env::split_paths(&path).map(|dir| dir.join(&program)).find(|file| file.is_file());
-    std::path::absolute(found?).ok()
 }
 
 fn put(path: &Path, text: &str) -> io::Result<()> {

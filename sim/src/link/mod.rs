@@ -2,6 +2,7 @@
 //! loopback TCP, whose addresses have no length limit as those of Unix sockets do.
 
 mod client;
+#[cfg(unix)]
 mod server;
 
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use crate::quirk::{Quirk, Quirks};
 use crate::segment::Segment;
 use crate::timing::Timing;
 pub use client::Link;
+#[cfg(unix)]
 pub use server::{Hub, accept_clients};
 
 /// The file in the bench's folder that holds its [`Address`].

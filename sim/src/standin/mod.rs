@@ -6,26 +6,28 @@ mod power;
 mod programmer;
 mod stlink_server;
 
+use std::env::consts::EXE_SUFFIX;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use crate::install;
+use crate::layout;
 use crate::link::{ADDRESS_FILE, Link, ProbeInfo, Refusal, Request};
 use crate::quirk::Quirk;
 
 pub const PROGRAMMER: &str = "STM32_Programmer_CLI";
 pub const GDB_SERVER: &str = "ST-LINK_gdbserver";
-pub const STLINK_SERVER: &str = "stlink-server";
+pub const STLINK_SERVER: &str = if cfg!(windows) { "stlinkserver" } else { "stlink-server" };
 pub const POWER_SWITCH: &str = "bench-power";
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
+const ENDED_BY_SIGPIPE: i32 = 128 + 13;
 
 /// Acts as one of ST's programs if this process was started under its name.
 pub fn run_if_stand_in() -> Option<ExitCode> {
     let mut argv = std::env::args_os();
     let path = PathBuf::from(argv.next()?);
-    let program = path.file_name()?.to_str()?;
+    let program = path.file_name()?.to_str()?.strip_suffix(EXE_SUFFIX)?;
     let run = match program {
         PROGRAMMER => programmer::run,
         GDB_SERVER => gdbserver::run,
@@ -43,7 +45,7 @@ pub fn run_if_stand_in() -> Option<ExitCode> {
 
 fn find_bench(program: &Path) -> Option<Link> {
     let program = match program.components().count() {
-        1 => install::on_path(program)?,
+        1 => layout::on_path(program)?,
         _ => std::path::absolute(program).ok()?,
     };
     let dir = program.ancestors().find(|dir| dir.join(ADDRESS_FILE).is_file())?;
@@ -82,6 +84,6 @@ fn print_bytes(bytes: &[u8]) {
     use std::io::Write;
     let mut stdout = std::io::stdout().lock();
     if stdout.write_all(crate::mishap::uncut(bytes)).and_then(|()| stdout.flush()).is_err() {
-        std::process::exit(128 + signal_hook::consts::SIGPIPE);
+        std::process::exit(ENDED_BY_SIGPIPE);
     }
 }

@@ -72,13 +72,14 @@ pub fn run(mut launch: Launch) -> u8 {
 
 /// Starts the daemon unless it runs, as a tool in shared mode does. False if it is not installed.
 ///
-/// Only the bench's own is started, whatever else is on PATH.
+/// On Unix only the bench's own is started, whatever else is on PATH. Under Wine, PATH has only what a test put there.
 pub fn ensure_running(link: &mut Link, output: fn() -> Stdio) -> bool {
     let is_running = |link: &mut Link| link.daemon().is_ok_and(|(running, _)| running);
     if is_running(link) {
         return true;
     }
-    let mut command = Command::new(link.dir.join("bin").join(STLINK_SERVER));
+    let mut command =
+        Command::new(if cfg!(unix) { link.dir.join("bin").join(STLINK_SERVER) } else { STLINK_SERVER.into() });
     command.arg(format!("-p{}", link.address.stlink_server_port)).arg("-a");
     let Ok(mut daemon) = command.stdin(Stdio::null()).stdout(output()).stderr(output()).spawn() else {
         return false;

@@ -18,7 +18,7 @@ pub struct Remote {
     received: Vec<u8>,
     acknowledges: bool,
     /// A reply was not waited for, and would pass for the next one.
-    is_out_of_step: bool,
+    is_reply_due: bool,
     largest_read: u32,
 }
 
@@ -27,7 +27,7 @@ impl Remote {
         let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.map_err(broken)?;
         stream.set_nodelay(true).map_err(broken)?;
         let mut remote =
-            Self { stream, received: Vec::new(), acknowledges: true, is_out_of_step: false, largest_read: 4 };
+            Self { stream, received: Vec::new(), acknowledges: true, is_reply_due: false, largest_read: 4 };
         let size = packet::packet_size(&remote.exchange(b"qSupported").await?);
         let size = size.ok_or_else(|| broken("it gave no packet size"))?;
         remote.largest_read = (size.saturating_sub(FRAMING) / 2).clamp(4, LARGEST_READ) & !3;
@@ -50,23 +50,29 @@ impl Remote {
     }
 
     /// False if the server declines.
-    pub async fn write_word(&mut self, address: u32, word: u32) -> Result<bool, Failure> {
-        Ok(self.exchange(&[format!("X{address:x},4:").as_bytes(), &word.to_le_bytes()].concat()).await? == b"OK")
+    pub async fn write(&mut self, address: u32, bytes: &[u8]) -> Result<bool, Failure> {
+        Ok(self.exchange(&[format!("X{address:x},{:x}:", bytes.len()).as_bytes(), bytes].concat()).await? == b"OK")
     }
 
     async fn exchange(&mut self, request: &[u8]) -> Result<Vec<u8>, Failure> {
-        if std::mem::replace(&mut self.is_out_of_step, true) {
-            return Err(broken("an earlier request went unanswered"));
+        // A hold's connection outlasts a cancelled call.
+        if self.is_reply_due {
+            self.reply().await?;
         }
+        self.is_reply_due = true;
         self.stream.write_all(&packet::frame(request)).await.map_err(broken)?;
+        self.reply().await
+    }
+
+    async fn reply(&mut self) -> Result<Vec<u8>, Failure> {
         loop {
             match packet::parse(&self.received) {
                 Parsed::Reply(reply, used) => {
                     self.received.drain(..used);
+                    self.is_reply_due = false;
                     if self.acknowledges {
                         self.stream.write_all(b"+").await.map_err(broken)?;
                     }
-                    self.is_out_of_step = false;
                     return Ok(reply);
                 }
                 Parsed::Incomplete if self.received.len() < LONGEST_REPLY => self.receive().await?,
@@ -86,5 +92,5 @@ impl Remote {
 
 fn broken(why: impl std::fmt::Display) -> Failure {
     Failure::new(ErrorKind::ToolFailed, format!("the second connection to ST's GDB server failed: {why}"))
-        .next("Call board_state, and try again without `live`.")
+        .next("Call release_probe, and try again without `live`.")
 }

@@ -1,18 +1,23 @@
 //! ST-LINK_gdbserver. Its port is never tested: a bare connection counts as a client and ends it.
 
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use tokio::net::TcpStream;
 use tokio::process::Command;
+use tokio::time::timeout;
 
 use super::log::{self, LogCursor};
 use crate::base::{ErrorKind, Failure, Interface, ProbeSerial, last_lines, pattern};
 use crate::clt::recording::arguments_of;
 use crate::engine::ControlEntry;
-use crate::engine::process::{Child, Fate, Group, Output};
+use crate::engine::process::{CAN_ASK_TO_END, Child, Fate, Group, Output};
 
 const READY_LINE: &str = "Waiting for debugger connection";
 const READY_IN_LOG: &str = "Waiting for connection on port";
+/// How long it has to end where it cannot be asked to. After a forced end on Windows, a probe had to be replugged.
+const UNASKED_WAIT: Duration = Duration::from_secs(10);
 
 /// The text that tells a cause, in order of trust: its `Reason:` often blames cables wrongly.
 const CAUSES: [(&str, ErrorKind, &str); 14] = [
@@ -106,6 +111,8 @@ pub struct GdbServer {
     child: Child,
     output: Output,
     log: PathBuf,
+    port: u16,
+    has_had_client: bool,
 }
 
 impl GdbServer {
@@ -131,7 +138,14 @@ impl GdbServer {
         }
         let arguments = arguments_of(&command);
         let mut child = Child::spawn(command, Fate::EndsWithUs)?;
-        Ok(Self { arguments, output: child.collect_output(), child, log: options.log.clone() })
+        let (log, port) = (options.log.clone(), options.port);
+        Ok(Self { arguments, output: child.collect_output(), child, log, port, has_had_client: false })
+    }
+
+    /// Its clients end with us, and from now on it ends with them.
+    pub fn note_client(&mut self) {
+        self.has_had_client = true;
+        self.child.trust_to_end();
     }
 
     pub fn log_from_now(&self) -> LogCursor {
@@ -154,9 +168,20 @@ impl GdbServer {
         self.child.has_ended()
     }
 
-    /// Gives it `grace` to end by itself first.
+    /// Gives it `grace` to end by itself first. Its clients have to be closed.
     pub async fn stop(&mut self, grace: Duration) {
+        if !CAN_ASK_TO_END {
+            let _ = timeout(UNASKED_WAIT, self.see_off()).await;
+        }
         self.child.stop(grace).await;
+    }
+
+    /// It ends in good order when its last client leaves, so one that has had none is given one.
+    async fn see_off(&mut self) {
+        if !self.has_had_client && !self.has_ended() && self.ready().await.is_ok() {
+            drop(TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).await);
+        }
+        self.child.wait().await;
     }
 
     pub fn whole_output(&self) -> String {

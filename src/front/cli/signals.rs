@@ -17,12 +17,18 @@ pub fn close_on_signal(host: &Host) {
     }
 }
 
-#[cfg(not(unix))]
+/// Closes the host on Ctrl-C, Ctrl-Break or the closing of its console.
+#[cfg(windows)]
 pub fn close_on_signal(host: &Host) {
+    use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close};
+    let (Ok(mut interrupt), Ok(mut breaking), Ok(mut close)) = (ctrl_c(), ctrl_break(), ctrl_close()) else { return };
     let closing = host.closing.clone();
     tokio::spawn(async move {
-        if tokio::signal::ctrl_c().await.is_ok() {
-            closing.cancel();
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = breaking.recv() => {}
+            _ = close.recv() => {}
         }
+        closing.cancel();
     });
 }

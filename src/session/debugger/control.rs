@@ -103,8 +103,8 @@ pub(in crate::session) async fn halt(board: &mut Board, recovery: Recovery) -> R
             }
             outcome => outcome?,
         }
-    } else if hold::of(board)?.interface != interface {
-        hold::check_allows(&board.probe, interface)?;
+    } else {
+        hold::of(board)?.check_interface(interface)?;
     }
     board.probe.record(Event::Halt(Seen::Yes));
     let lost_stop =

@@ -90,9 +90,9 @@ impl Readable for Debugger {
     }
 }
 
-/// Whether no batch can run beside our GDB server, so that the core can only be seen by halting it.
+/// Whether a running core can only be seen by halting it.
 pub(in crate::session) fn is_only_way_in(board: &Board) -> bool {
-    board.probe.state().hold.as_ref().is_some_and(|hold| hold.control.obstacle().is_some())
+    board.probe.state().hold.as_ref().is_some_and(|hold| hold.control.must_halt_to_read())
 }
 
 pub(in crate::session) async fn look_by_halting(board: &mut Board, counts: &[ClearedRead]) -> Result<Look, Failure> {

@@ -34,6 +34,14 @@ impl Client {
         })
     }
 
+    /// The log names a client by its socket.
+    pub fn id(&self) -> impl std::fmt::Display + use<> {
+        #[cfg(unix)]
+        return std::os::fd::AsRawFd::as_raw_fd(&self.stream);
+        #[cfg(windows)]
+        return std::os::windows::io::AsRawSocket::as_raw_socket(&self.stream);
+    }
+
     /// Reads what has arrived. Blocks if nothing has.
     pub fn receive(&mut self) {
         let mut bytes = [0; 0x8000];

@@ -59,7 +59,7 @@ pub fn run(mut launch: Launch) -> u8 {
         return 0;
     }
     let programmer = settings.programmer.clone().unwrap_or_default();
-    if !programmer.join(PROGRAMMER).is_file() {
+    if !programmer.join(PROGRAMMER).with_extension(std::env::consts::EXE_EXTENSION).is_file() {
         say(&format!("ERROR: Couldn't locate STM32CubeProgrammer in '{}', use -cp <path>  ", programmer.display()));
         return 253;
     }

@@ -1,7 +1,6 @@
 //! The server once it is ready: its clients, and its watch on the core.
 
 use std::net::TcpListener;
-use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -92,7 +91,7 @@ impl Server {
         while let Some(message) = client.next_message() {
             match message {
                 Incoming::Packet(packet) => {
-                    let (id, sum) = (client.stream.as_raw_fd(), packet.iter().copied().fold(0, u8::wrapping_add));
+                    let (id, sum) = (client.id(), packet.iter().copied().fold(0, u8::wrapping_add));
                     target.log.note("read", &format!("<{id}> Rx: ${}#{sum:02x}", packet.escape_ascii()));
                     if let Some(reply) = target.answer(client, &packet) {
                         send(target, client, '$', &reply);
@@ -158,5 +157,5 @@ impl Server {
 
 fn send(target: &mut Target, client: &mut Client, start: char, reply: &str) {
     let framed = client.send(start, reply);
-    target.log.note("write", &format!("<{}> Tx: {framed}", client.stream.as_raw_fd()));
+    target.log.note("write", &format!("<{}> Tx: {framed}", client.id()));
 }

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use super::args::{Connect, Invocation};
 use super::output::Output;
 use super::{Failure, Session, fatal};
-use crate::install::{N6_LOADER, PROGRAMMER_BIN, ROOT};
+use crate::layout::{N6_LOADER, PROGRAMMER_BIN, ROOT};
 use crate::link::{Attached, ConnectMode, Link, ProbeInfo, Refusal, Request, Tool};
 use crate::model::{Family, Model};
 use crate::quirk::Quirk;

@@ -1,5 +1,9 @@
 //! Child processes that end when we do, and are asked before they are forced.
 
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
+
 use std::ffi::OsStr;
 use std::fs::File;
 use std::path::Path;
@@ -14,7 +18,9 @@ use tokio::time::timeout;
 
 use crate::base::{ErrorKind, Failure, files, locked};
 
-/// How long a child has to obey SIGTERM. SIGKILL can leave a probe wedged until it is replugged.
+/// Whether a child can be asked to end. Where it cannot, it is only waited for before it is forced.
+pub const CAN_ASK_TO_END: bool = cfg!(unix);
+/// How long a child has to obey SIGTERM. Force can leave a probe wedged until it is replugged.
 const TERMINATION_GRACE: Duration = Duration::from_secs(3);
 const OUTPUT_LIMIT: usize = 1 << 20;
 
@@ -39,6 +45,8 @@ pub struct Child {
     inner: tokio::process::Child,
     group: Option<Group>,
     fate: Fate,
+    tether: system::Tether,
+    was_forced: bool,
 }
 
 /// A child and whatever it started.
@@ -52,25 +60,29 @@ impl Group {
     }
 
     pub fn terminate(self) {
-        system::terminate_group(self.0);
+        system::ask_group_to_end(self.0);
     }
 }
 
 impl Child {
     pub fn spawn(mut command: Command, fate: Fate) -> Result<Self, Failure> {
-        system::prepare(&mut command, fate);
-        let inner = command.spawn().map_err(|error| {
+        let (inner, tether) = system::spawn(&mut command, fate).map_err(|error| {
             let program = Path::new(command.as_std().get_program());
             Failure::new(ErrorKind::ToolFailed, format!("cannot start {}: {error}", program.display()))
                 .next(format!("Check that {} runs from a shell.", files::name_of(program)))
         })?;
-        Ok(Self { group: inner.id().map(Group), inner, fate })
+        Ok(Self { group: inner.id().map(Group), inner, fate, tether, was_forced: false })
     }
 
-    /// The same, and the child has `file` open too, which on Unix keeps a lock on it.
+    /// The same, and the child has `file` open too, which keeps a lock from [`crate::base::locks::for_children`].
     pub fn spawn_sharing(command: Command, fate: Fate, file: Option<&File>) -> Result<Self, Failure> {
         let _inherited = file.and_then(system::inheritable);
         Self::spawn(command, fate)
+    }
+
+    /// It will end by itself if we die, so Windows need not end it by force.
+    pub fn trust_to_end(&self) {
+        self.tether.loosen();
     }
 
     pub fn group(&self) -> Option<Group> {
@@ -107,23 +119,24 @@ impl Child {
         !matches!(self.inner.try_wait(), Ok(None))
     }
 
-    /// Whether it has ended with no exit code, as by a signal.
+    /// Whether it was forced to end, or has ended with no exit code, as by a signal.
     pub fn was_killed(&mut self) -> bool {
-        matches!(self.inner.try_wait(), Ok(Some(status)) if status.code().is_none())
+        self.was_forced || matches!(self.inner.try_wait(), Ok(Some(status)) if status.code().is_none())
     }
 
-    /// Gives it `grace` to end by itself, then SIGTERM, then SIGKILL.
+    /// Gives it `grace` to end by itself, then asks it, and then forces it.
     pub async fn stop(&mut self, grace: Duration) {
         if timeout(grace, self.wait()).await.is_ok() {
             return;
         }
-        system::terminate(&mut self.inner);
+        system::ask_to_end(&self.inner);
         if timeout(TERMINATION_GRACE, self.wait()).await.is_err() {
             self.kill().await;
         }
     }
 
     pub async fn kill(&mut self) {
+        self.was_forced |= !self.has_ended();
         let _ = self.inner.kill().await;
     }
 }
@@ -131,7 +144,7 @@ impl Child {
 impl Drop for Child {
     fn drop(&mut self) {
         if self.fate == Fate::EndsWithUs && !self.has_ended() {
-            system::terminate(&mut self.inner);
+            system::ask_to_end(&self.inner);
         }
     }
 }
@@ -176,63 +189,4 @@ async fn drain(mut stream: impl AsyncRead + Unpin, bytes: Arc<Mutex<Vec<u8>>>, c
         }
         changed.send_replace(());
     }
-}
-
-#[cfg(unix)]
-mod system {
-    use nix::sys::signal::{Signal, kill, killpg};
-    use nix::unistd::Pid;
-
-    use super::{Command, Fate, File};
-
-    pub fn prepare(command: &mut Command, fate: Fate) {
-        // In its own group, a Ctrl-C meant for us does not reach it.
-        command.process_group(0);
-        if fate == Fate::EndsWithUs {
-            end_with_parent(command);
-        }
-    }
-
-    /// Children are spawned on one thread, so no other gets this copy.
-    pub fn inheritable(file: &File) -> Option<std::os::fd::OwnedFd> {
-        nix::unistd::dup(file).ok()
-    }
-
-    /// The signal follows the spawning thread, so children are spawned on the runtime's only one.
-    #[cfg(target_os = "linux")]
-    #[expect(unsafe_code, reason = "the crates that wrap this send SIGKILL")]
-    fn end_with_parent(command: &mut Command) {
-        // SAFETY: the hook makes one system call and does not allocate.
-        unsafe { command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGTERM)?)) };
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    fn end_with_parent(_: &mut Command) {}
-
-    pub fn terminate(child: &mut tokio::process::Child) {
-        if let Some(id) = child.id() {
-            let _ = kill(Pid::from_raw(id.cast_signed()), Signal::SIGTERM);
-        }
-    }
-
-    pub fn terminate_group(id: u32) {
-        let _ = killpg(Pid::from_raw(id.cast_signed()), Signal::SIGTERM);
-    }
-}
-
-#[cfg(not(unix))]
-mod system {
-    use super::{Command, Fate, File};
-
-    pub fn prepare(_: &mut Command, _: Fate) {}
-
-    pub fn inheritable(_: &File) -> Option<File> {
-        None
-    }
-
-    pub fn terminate(child: &mut tokio::process::Child) {
-        let _ = child.start_kill();
-    }
-
-    pub fn terminate_group(_: u32) {}
 }
