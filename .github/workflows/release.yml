@@ -14,14 +14,16 @@ defaults:
     shell: bash
 
 jobs:
-  test:
+  version:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v4
       - name: The tag is the version in Cargo.toml
         run: grep -qxF "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
-      - run: rustup toolchain install 1.95.0 --profile default && rustup default 1.95.0
-      - run: scripts/test
+
+  test:
+    needs: version
+    uses: ./.github/workflows/test.yml
 
   build:
     strategy:
