@@ -18,7 +18,7 @@ use super::{PROGRAMMER, checks, stlink_server};
 use crate::base::locks::poll;
 use crate::base::settings::Settings;
 use crate::base::{Call, DeviceId, EngineKind, Failure, Interface, ProbeSerial, locked};
-use crate::engine::process::Group;
+use crate::engine::process::{CAN_ASK_TO_END, Group};
 use crate::engine::{Check, Driver, Engine, Executable, Freshness, ProbeList, Route, Toolset};
 
 const EXIT_WAIT: Duration = Duration::from_secs(1);
@@ -95,7 +95,7 @@ impl StTools {
     pub(super) async fn stop_own_daemon(&self) {
         let port = self.settings.server_port;
         let has_server = || !locked(&self.gdb_ports).is_empty();
-        if locked(&self.own_daemons).is_empty() || has_server() {
+        if !CAN_ASK_TO_END || locked(&self.own_daemons).is_empty() || has_server() {
             return;
         }
         // Launches that chose to go through it finish first.

@@ -10,6 +10,7 @@ use super::translation::{Chain, PAUSING_READ, UPLOAD_FILE};
 use super::usb_list::UsbProbe;
 use crate::base::{Call, ErrorKind, Failure, Span};
 use crate::cortexm::{CPUID, CoreState, DHCSR, Dhcsr, VTOR};
+use crate::engine::process::CAN_ASK_TO_END;
 use crate::engine::{Check, Finding, Ground, Reply};
 
 const LONG_CHAIN: usize = 120;
@@ -114,6 +115,9 @@ impl Trial<'_> {
 
     async fn server_end(&self) -> Tried {
         let st = &self.probe.st;
+        if !CAN_ASK_TO_END {
+            return Ok(Finding::NotChecked("on this system stlink-server is left to end by itself".into()));
+        }
         if !self.probe.started_daemon {
             return Ok(Finding::NotChecked("our GDB server started no stlink-server".into()));
         }

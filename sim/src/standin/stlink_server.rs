@@ -3,6 +3,7 @@
 //! the protocol on the port is for a debugger that is not ours.
 
 use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -78,8 +79,8 @@ pub fn ensure_running(link: &mut Link, output: fn() -> Stdio) -> bool {
     if is_running(link) {
         return true;
     }
-    let mut command =
-        Command::new(if cfg!(unix) { link.dir.join("bin").join(STLINK_SERVER) } else { STLINK_SERVER.into() });
+    let folder = if cfg!(unix) { link.dir.join("bin") } else { PathBuf::new() };
+    let mut command = Command::new(folder.join(STLINK_SERVER).with_extension(std::env::consts::EXE_EXTENSION));
     command.arg(format!("-p{}", link.address.stlink_server_port)).arg("-a");
     let Ok(mut daemon) = command.stdin(Stdio::null()).stdout(output()).stderr(output()).spawn() else {
         return false;
