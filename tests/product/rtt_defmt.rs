@@ -64,8 +64,8 @@ fn frames_are_not_verified_once_another_build_has_taken_over() {
         .verified();
     let id = session.begin("capture_rtt", json!({"elf_path": elf, "expect": "logger starts", "seconds": 20}));
     session.wait_for_batches(5);
-    // A reserved vector, so that the program runs as before.
-    session.poke(FLASH + 0x20, &[0xAA]);
+    // Another top of the stack, so that the program runs as before.
+    session.poke(FLASH, &(session.word(FLASH) - 8).to_le_bytes());
     session.rig.press_reset();
     session.client.finish(id).unverified("not seen to hold this ELF");
 }
