@@ -23,7 +23,7 @@ pub mod cortexm {
 }
 
 pub mod devicedb {
-    pub use crate::devicedb::{BoardFile, Devices, Provenance, series, vendor};
+    pub use crate::devicedb::{BoardFile, Devices, Provenance, families, family, vendor};
 }
 
 pub mod dump {

@@ -42,7 +42,7 @@ pub struct Options {
     /// Folder for the stand-in install, the event log and the server's state
     #[arg(long)]
     pub dir: PathBuf,
-    /// A board to attach: f407, h743, n657 or g071, or f407:jtag for one with no ST-LINK (repeatable)
+    /// A board to attach: f407, h743, n657, g071, a file of ST's database, or f407:jtag for one with no ST-LINK (repeatable)
     #[arg(long = "board", value_name = "MODEL")]
     pub boards: Vec<String>,
     /// A fault to give every board (repeatable)

@@ -3,7 +3,7 @@ use std::io;
 /// Why the bench could not be started or reached.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("unknown board model `{name}`; the models are {valid}")]
+    #[error("unknown board model `{name}`; the models are {valid}, or a file of ST's device database")]
     UnknownModel { name: String, valid: String },
     #[error("the bench has no JTAG adapter for `{0}`; it has one for f407, h743 and h743g")]
     NoJtag(String),

@@ -63,6 +63,8 @@ pub enum Quirk {
     SectorsNumberedOn,
     I2cSclLow,
     I2cSdaLow,
+    SizeHidden,
+    BanksSwapped,
 }
 
 impl Quirk {

@@ -1,25 +1,162 @@
-//! Facts by series, from ST's device headers, OpenOCD and probe-rs. None is measured.
+//! The kinds of fact that are known of a family, and where each is from. `families.rs` is the table.
 
 use super::SpecialArea;
+use super::families::{FAMILIES, UNKNOWN};
 use crate::base::{DeviceId, Span, pattern};
+use crate::cortexm::Cpu;
 
 /// Where nearly every STM32 has its flash.
 pub const FLASH: u32 = 0x0800_0000;
 
+/// Where a fact is from. None of them is a measurement.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    /// ST's CMSIS device package: the file in [`Family::header`], and those of the family's other parts.
+    Header,
+    /// OpenOCD's flash drivers and target files.
+    OpenOcd,
+    /// Not checked against a source.
+    Assumed,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Fact<T> {
+    pub value: T,
+    pub source: Source,
+}
+
+pub type Known<T> = Option<Fact<T>>;
+
+pub fn value<T>(known: Known<T>) -> Option<T> {
+    known.map(|fact| fact.value)
+}
+
+/// Parts of one series that have their registers in the same places.
+#[derive(Debug, Clone, Copy)]
+pub struct Family {
+    /// Such as `STM32H7`.
+    pub series: &'static str,
+    /// Which of the series' parts, if not all.
+    pub parts: &'static str,
+    pub header: Option<&'static str>,
+    /// Each device ID, and the most flash that a part with it has, in KiB.
+    pub devices: &'static [(u16, Known<u32>)],
+    /// Its main core is a Cortex-A, and it has no flash.
+    pub is_mpu: bool,
+    pub access_port: Known<u8>,
+    /// Where RAM starts.
+    pub ram: Known<u32>,
+    /// Where internal flash starts.
+    pub flash: Known<u32>,
+    /// The halfword that gives the size of flash.
+    pub size_register: Known<u32>,
+    /// What erased flash reads as, if not 0xFF.
+    pub blank: Known<u8>,
+    /// Bank 2 of a smaller part lies where the largest has it.
+    pub banks_stay_put: Known<()>,
+    pub flash_alias: Known<Alias>,
+    /// Areas to refuse by name even where ST's database is off or silent.
+    pub special_areas: Known<&'static [SpecialArea]>,
+    pub unique_id: Known<Span>,
+    pub reset_flags: Known<ResetFlags>,
+    /// DBGMCU_CR, and its bits for Sleep, Stop and Standby. Newer parts keep their debug clock in Sleep without one.
+    pub debug_control: Known<(u32, u32)>,
+    /// Each register, with the bits that stop the window and the independent watchdog in a halt.
+    pub watchdog_freezes: Known<&'static [(u32, u32)]>,
+    pub openocd: Known<FlashDriver>,
+    pub second_core: Known<SecondCore>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct FlashDriver {
+    pub name: &'static str,
+    /// As much RAM as the smallest part has for it to work in.
+    pub work_area: u32,
+    /// The oldest OpenOCD that has it for these parts.
+    pub needs: OpenOcdBuild,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OpenOcdBuild {
+    Release,
+    Master,
+    StsFork,
+}
+
+/// What differs for a debugger that is on the other core.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct SecondCore {
+    pub cpu: &'static str,
+    /// The option register whose low half is the top half of its boot address.
+    pub boot_register: u32,
+    /// Where ST's linker scripts put its program.
+    pub usual_boot_address: u32,
+    pub reset_flags: ResetFlags,
+    pub debug_control: (u32, u32),
+    pub watchdog_freezes: &'static [(u32, u32)],
+}
+
+impl Family {
+    pub fn of(id: DeviceId) -> Option<&'static Self> {
+        FAMILIES.iter().find(|family| family.devices.iter().any(|&(listed, _)| listed == id.0))
+    }
+
+    /// For an ID that is not listed: what holds for all of `series`. The H7's families have little in common, and
+    /// the size register and the unique ID move even within one.
+    pub(super) fn of_series(series: &str) -> Self {
+        let families = || FAMILIES.iter().filter(|family| family.series == series);
+        match families().next() {
+            Some(first) if families().all(|other| other.reset_flags == first.reset_flags) => {
+                Self { devices: &[], size_register: None, unique_id: None, ..*first }
+            }
+            Some(first) => Self { special_areas: first.special_areas, ..UNKNOWN },
+            None => UNKNOWN,
+        }
+    }
+
+    pub(super) fn most_flash_kib(&self, id: DeviceId) -> Option<u32> {
+        self.devices.iter().find(|(listed, _)| *listed == id.0).and_then(|&(_, kib)| value(kib))
+    }
+
+    pub(super) fn on_second_core(self, core: Fact<SecondCore>) -> Self {
+        let Fact { value: core, source } = core;
+        Self {
+            reset_flags: Some(Fact { value: core.reset_flags, source }),
+            debug_control: Some(Fact { value: core.debug_control, source }),
+            watchdog_freezes: Some(Fact { value: core.watchdog_freezes, source }),
+            ..self
+        }
+    }
+}
+
 /// The series in a device name, such as `STM32L4` in `STM32L43xxx/STM32L44xxx`.
 pub fn series_of(device_name: &str) -> String {
-    let found = pattern!(r"STM32(WBA|WB0|WL3|WB|WL|MP|[A-Z][0-9])").find(device_name);
+    let found = pattern!(r"STM32(WBA|WB0|WL3|WL4|WB|WL|MP|[A-Z][0-9])").find(device_name);
     found.map(|series| series.as_str().to_owned()).unwrap_or_default()
 }
 
-pub fn access_port(id: DeviceId, series: &str) -> u8 {
-    const STM32H7RS: DeviceId = DeviceId(0x485);
-    u8::from(id == STM32H7RS || matches!(series, "STM32H5" | "STM32WBA" | "STM32N6"))
+/// Where the STM32s with this core have DBGMCU, whose first word has the device ID.
+pub fn id_registers(cpu: Cpu) -> &'static [u32] {
+    match cpu.name {
+        "Cortex-M0" | "Cortex-M0+" => &[0x4001_5800],
+        "Cortex-M3" => &[0xE004_2000],
+        "Cortex-M4" => &[0xE004_2000, 0x5C00_1000],
+        "Cortex-M7" => &[0x5C00_1000, 0xE004_2000],
+        "Cortex-M33" => &[0xE004_4000, 0x4402_4000],
+        "Cortex-M55" => &[0x4400_1000, 0x5400_1000],
+        _ => &[],
+    }
 }
 
-/// Whether bank 2 of a smaller part lies where the largest has it: the H74x and H75x, and the G47x and G48x.
-pub fn banks_stay_put(id: DeviceId) -> bool {
-    matches!(id.0, 0x450 | 0x469)
+/// What the size register says, if it was programmed. `word` is the aligned word that holds `register`.
+pub fn flash_kib(id: DeviceId, register: u32, word: u32) -> Option<u32> {
+    let kib = match (id.0, (word >> (8 * (register % 4))) as u16) {
+        (0x436, 0) => 384,
+        (0x436, 1) => 256,
+        (0x429, halfword) => halfword & 0xFF,
+        (_, halfword) => halfword,
+    };
+    (2..=8192).contains(&kib).then_some(kib.into())
 }
 
 /// A second view of main flash.
@@ -33,17 +170,6 @@ pub struct Alias {
 impl Alias {
     pub fn fold(self, address: u32) -> u32 {
         if self.window.contains(address) { address - self.window.start + FLASH } else { address }
-    }
-}
-
-pub fn flash_alias(series: &str) -> Option<Alias> {
-    match series {
-        // ST's database lists this view for the H7 too, which does not have it.
-        "STM32F7" => Some(Alias { window: Span::new(0x0020_0000, 0x20_0000), writable: false }),
-        "STM32L5" | "STM32U3" | "STM32U5" | "STM32H5" | "STM32WBA" => {
-            Some(Alias { window: Span::new(0x0C00_0000, 0x40_0000), writable: true })
-        }
-        _ => None,
     }
 }
 
@@ -66,67 +192,4 @@ pub struct ResetFlags {
     pub register: u32,
     /// The bit of each cause, in two parts: those that all series of a kind share, and the rest.
     pub bits: [&'static [(u32, ResetCause)]; 2],
-}
-
-pub fn reset_flags(id: DeviceId, series: &str) -> Option<ResetFlags> {
-    use ResetCause::*;
-    let common = |register| ResetFlags {
-        register,
-        bits: [
-            &[(28, Software), (29, IndependentWatchdog), (30, WindowWatchdog), (31, LowPower), (26, Pin)],
-            match series {
-                "STM32F2" | "STM32F4" | "STM32F7" => &[(27, PowerOn), (25, PowerOnOrBrownOut)],
-                "STM32F1" | "STM32H5" => &[(27, PowerOnOrBrownOut)],
-                _ => &[(27, PowerOnOrBrownOut), (25, OptionBytes)],
-            },
-        ],
-    };
-    let h7 = |register| ResetFlags {
-        register,
-        bits: [
-            &[(24, Software), (26, IndependentWatchdog), (28, WindowWatchdog), (30, LowPower), (22, Pin)],
-            &[(23, PowerOn), (21, PowerOnOrBrownOut)],
-        ],
-    };
-    Some(match (series, id.0) {
-        ("STM32F0" | "STM32F1" | "STM32F3", _) => common(0x4002_1024),
-        ("STM32F2" | "STM32F4" | "STM32F7", _) => common(0x4002_3874),
-        ("STM32C0" | "STM32G0", _) => common(0x4002_1060),
-        ("STM32G4" | "STM32L4" | "STM32L5" | "STM32U0", _) => common(0x4002_1094),
-        ("STM32L0", _) => common(0x4002_1050),
-        ("STM32L1", _) => common(0x4002_3834),
-        ("STM32H5", _) => common(0x4402_0CF4),
-        ("STM32U3", _) => common(0x4003_0D14),
-        ("STM32U5" | "STM32WBA", _) => common(0x4602_0CF4),
-        (_, 0x495 | 0x497) => common(0x5800_0094),
-        (_, 0x450) => h7(0x5802_44D0),
-        (_, 0x480 | 0x485) => h7(0x5802_4530),
-        _ => return None,
-    })
-}
-
-/// Areas to refuse by name even where ST's database is off or silent.
-pub fn special_areas(series: &str) -> Vec<SpecialArea> {
-    let area = |name, start, len| SpecialArea { name, span: Span::new(start, len) };
-    let mut areas = match series {
-        "STM32F2" | "STM32F4" => vec![
-            area("OTP", 0x1FFF_7800, 0x210),
-            area("option bytes", 0x1FFF_C000, 0x10),
-            area("option bytes", 0x4002_3C14, 8),
-        ],
-        "STM32F0" | "STM32F1" | "STM32F3" => vec![area("option bytes", 0x1FFF_F800, 0x10)],
-        "STM32L0" | "STM32L1" => {
-            vec![area("option bytes", 0x1FF8_0000, 0x20), area("data EEPROM", 0x0808_0000, 0x4000)]
-        }
-        "STM32H5" => vec![area("data flash", 0x0900_0000, 0x1_8000)],
-        "STM32H7" => vec![area("option bytes", 0x5200_201C, 0x34)],
-        "STM32N6" => return vec![area("OTP", 0x4600_9000, 0x1000), area("OTP", 0x5600_9000, 0x1000)],
-        _ => Vec::new(),
-    };
-    areas.extend([
-        area("OTP", 0x08FF_0000, 0x1_0000),
-        area("system memory, OTP or option bytes", 0x0BF0_0000, 0x10_0000),
-        area("system memory, OTP or option bytes", 0x1FF0_0000, 0x10_0000),
-    ]);
-    areas
 }

@@ -89,6 +89,7 @@ pub fn apply(part: &mut Part) {
         largest_sector: entry.banks.iter().copied().flatten().map(|&(_, size)| size).max(),
         write_unit: Some(entry.write_unit),
         erased_value: Some(0xFF),
+        size_register: None,
     };
     if is_n6 {
         part.external_loader = Some(Measured.of("MX25UM51245G_STM32N6570-NUCLEO.stldr".into()));

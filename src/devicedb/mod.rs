@@ -2,17 +2,15 @@
 
 mod board_file;
 mod data_cache;
-mod dbgmcu;
-mod family;
+pub mod families;
+pub mod family;
 mod layout;
 mod measured;
-pub mod series;
-mod unique_id;
 pub mod vendor;
 mod vendor_flash;
 
 pub use board_file::{BoardFile, ReadEffectEntry};
-pub use family::{Alias, FLASH as USUAL_FLASH_BASE, ResetCause, ResetFlags};
+pub use family::{Alias, FLASH as USUAL_FLASH_BASE, Family, ResetCause, ResetFlags};
 pub use layout::Layout;
 pub use measured::{ASLEEP_WORD, BootPins};
 
@@ -20,15 +18,19 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use crate::base::{DeviceId, Span, hex, locked};
-use crate::cortexm::SRAM_REGION;
+use crate::base::{DeviceId, Span, locked};
+use crate::cortexm::Cpu;
+use family::value;
+
+/// Every STM32 has a multiple of this much flash.
+const FLASH_STEP_KIB: u32 = 8;
 
 /// How a value is known. Only the built-in table can make `Measured`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Provenance {
     Measured,
     VendorDb,
-    /// What holds for every part of the series.
+    /// The table of families.
     Series,
     UserStated,
     Assumed,
@@ -67,6 +69,7 @@ pub struct FlashGeometry {
     pub largest_sector: Option<u32>,
     pub write_unit: Option<u32>,
     pub erased_value: Option<u8>,
+    pub size_register: Option<u32>,
 }
 
 /// Memory that must never be taken for main flash.
@@ -84,6 +87,7 @@ pub struct Part {
     pub name: String,
     /// Such as `STM32F4`; empty if unknown.
     pub series: String,
+    pub family: Family,
     pub access_port: Sourced<u8>,
     pub ram_load_base: Option<Sourced<u32>>,
     pub vector_table_addr: Option<Sourced<u32>>,
@@ -98,11 +102,13 @@ pub struct Part {
     pub special_areas: Vec<SpecialArea>,
     /// Set on parts that always start in a boot ROM and cannot be connected to under reset.
     pub boot_pins: Option<BootPins>,
+    /// Where the core that we are on boots from, if that is a second one.
+    pub second_core_boot: Option<u32>,
 }
 
 impl Part {
     pub fn flash_alias(&self) -> Option<Alias> {
-        family::flash_alias(&self.series)
+        value(self.family.flash_alias)
     }
 
     /// An address as main flash has it, whichever view of flash it lies in.
@@ -111,23 +117,46 @@ impl Part {
     }
 
     pub fn watchdog_freezes(&self) -> &'static [(u32, u32)] {
-        dbgmcu::watchdog_freezes(self.id, &self.series)
+        value(self.family.watchdog_freezes).unwrap_or_default()
     }
 
     pub fn dbgmcu_control(&self) -> Option<u32> {
-        dbgmcu::control_register(self.id, &self.series)
+        value(self.family.debug_control).map(|(register, _)| register)
     }
 
     pub fn debug_in_sleep_bits(&self) -> u32 {
-        dbgmcu::low_power_bits(&self.series)
+        value(self.family.debug_control).map_or(0, |(_, bits)| bits)
     }
 
     pub fn unique_id(&self) -> Option<Span> {
-        unique_id::place(self.id)
+        value(self.family.unique_id)
     }
 
     pub fn reset_flags(&self) -> Option<ResetFlags> {
-        family::reset_flags(self.id, &self.series)
+        value(self.family.reset_flags)
+    }
+
+    pub fn size_register(&self) -> Option<u32> {
+        value(self.family.size_register).or(self.geometry.size_register)
+    }
+
+    /// The most internal flash that a part with this ID has, by any source.
+    pub fn most_flash(&self) -> Option<u32> {
+        let described = self.geometry.layouts.iter().filter_map(|layout| u32::try_from(layout.size()).ok()).max();
+        let listed = self.family.most_flash_kib(self.id).map(|kib| kib << 10);
+        described.max(listed).filter(|_| self.external_loader.is_none())
+    }
+
+    /// Whether a size register that says this was programmed, and read rightly.
+    pub fn can_have_flash(&self, kib: u32) -> bool {
+        kib.is_multiple_of(FLASH_STEP_KIB) && self.most_flash().is_none_or(|most| kib <= most >> 10)
+    }
+
+    /// The part as `cpu` has it. A second core is taken to boot from its usual address.
+    pub fn seen_from(self: Arc<Self>, cpu: Cpu) -> Arc<Self> {
+        let Some(core) = self.family.second_core.filter(|core| core.value.cpu == cpu.name) else { return self };
+        let (family, second_core_boot) = (self.family.on_second_core(core), Some(core.value.usual_boot_address));
+        Arc::new(Self { family, second_core_boot, ..Self::clone(&self) })
     }
 
     /// Where flash really starts. A board file may give an application's address as `flash_base`.
@@ -145,22 +174,21 @@ impl Part {
         let described = &self.geometry.layouts;
         match size {
             _ if self.geometry.origin != Some(self.flash_origin()) => Vec::new(),
-            Some(size) => layout::of_size(described, size, family::banks_stay_put(self.id)),
+            Some(size) => layout::of_size(described, size, self.family.banks_stay_put.is_some()),
             None => described.clone(),
         }
     }
 
     /// Where the vector table is that a reset normally starts from; `None` if a boot ROM runs first.
     pub fn boot_address(&self) -> Option<u32> {
-        self.boot_pins
-            .is_none()
-            .then(|| if self.external_loader.is_some() { family::FLASH } else { self.flash_origin() })
+        let first_core = if self.external_loader.is_some() { family::FLASH } else { self.flash_origin() };
+        self.boot_pins.is_none().then(|| self.second_core_boot.unwrap_or(first_core))
     }
 
     /// What erased flash reads as.
     pub fn blank(&self) -> u8 {
-        let erases_to_zero = matches!(self.series.as_str(), "STM32L0" | "STM32L1") && self.external_loader.is_none();
-        self.geometry.erased_value.unwrap_or(if erases_to_zero { 0x00 } else { 0xFF })
+        let internal = value(self.family.blank).filter(|_| self.external_loader.is_none());
+        self.geometry.erased_value.or(internal).unwrap_or(0xFF)
     }
 
     /// Whether `address` is in code that ST put on the chip.
@@ -172,11 +200,13 @@ impl Part {
     }
 
     fn unknown(id: DeviceId, series: String) -> Self {
+        let family = Family::of(id).copied().unwrap_or_else(|| Family::of_series(&series));
         Self {
             id,
             name: "generic".into(),
-            access_port: Provenance::Assumed.of(family::access_port(id, &series)),
+            access_port: Provenance::Assumed.of(value(family.access_port).unwrap_or(0)),
             series,
+            family,
             ram_load_base: None,
             vector_table_addr: None,
             flash_base: None,
@@ -188,43 +218,41 @@ impl Part {
             geometry: FlashGeometry::default(),
             special_areas: Vec::new(),
             boot_pins: None,
+            second_core_boot: None,
         }
     }
 
-    /// With no database at all, a series still tells where flash and RAM start.
-    fn of_series(id: DeviceId) -> Option<Self> {
-        let name = series::of(id)?.name;
-        let ram = Some(Provenance::Series.of(SRAM_REGION.start));
-        let flash_base = Some(Provenance::Series.of(family::FLASH));
+    /// With no database at all, a family still tells where flash and RAM start.
+    fn of_family(id: DeviceId) -> Option<Self> {
+        let family = Family::of(id)?;
+        let ram = value(family.ram).map(|start| Provenance::Series.of(start));
         Some(Self {
-            name: name.into(),
+            name: family.series.into(),
             ram_load_base: ram,
             vector_table_addr: ram,
-            flash_base,
-            ..Self::unknown(id, name.into())
+            flash_base: value(family.flash).map(|start| Provenance::Series.of(start)),
+            ..Self::unknown(id, family.series.into())
         })
     }
 
     fn seeded(device: vendor::Device) -> Self {
-        let mut part = Self::unknown(device.id, device.series.clone());
-        match device.ram_banks().as_slice() {
-            banks @ [_, _, ..] => {
-                let banks: Vec<String> = banks.iter().copied().map(hex).collect();
-                part.vendor_database_refused = Some(format!(
-                    "ST's database names separate SRAM banks ({}); a board file can say which to use",
-                    banks.join(", ")
-                ));
-            }
-            bank => {
-                part.name = device.series.clone();
-                part.ram_load_base = bank.first().map(|&base| Provenance::VendorDb.of(base));
-                part.vector_table_addr = part.ram_load_base;
-                part.flash_base = device.flash_base().map(|base| Provenance::VendorDb.of(base));
-            }
+        let part = Self::unknown(device.id, device.series.clone());
+        // The database gives the places where ST's flash loader runs, which need not be the start of RAM.
+        let ram = match (value(part.family.ram), device.ram_banks().as_slice()) {
+            _ if part.family.is_mpu => None,
+            (Some(start), places) if places != [start] => Some(Provenance::Series.of(start)),
+            (_, [place]) => Some(Provenance::VendorDb.of(*place)),
+            (_, places) => places.first().map(|&lowest| Provenance::Assumed.of(lowest)),
+        };
+        Self {
+            ram_load_base: ram,
+            vector_table_addr: ram,
+            flash_base: device.flash_base().map(|base| Provenance::VendorDb.of(base)),
+            name: device.series,
+            geometry: device.geometry,
+            special_areas: device.special_areas,
+            ..part
         }
-        part.geometry = device.geometry;
-        part.special_areas = device.special_areas;
-        part
     }
 }
 
@@ -261,12 +289,13 @@ impl Devices {
                 Some(Ok(device)) => part = Part::seeded(device),
                 Some(Err(problem)) => part.vendor_database_refused = Some(problem),
                 None if id == DeviceId::NOT_AN_STM32 => part.flash_base = Some(Provenance::Assumed.of(0)),
-                None if self.lacks_database => part = Part::of_series(id).unwrap_or(part),
+                None if self.lacks_database => part = Part::of_family(id).unwrap_or(part),
                 None => {}
             }
             measured::apply(&mut part);
             self.board_file.apply(&mut part);
-            part.special_areas.extend(family::special_areas(&part.series));
+            part.special_areas.extend_from_slice(value(part.family.special_areas).unwrap_or_default());
+            part.special_areas.extend(families::SYSTEM_AREAS.into_iter().filter(|_| part.boot_pins.is_none()));
             Arc::new(part)
         };
         known.entry(id).or_insert_with(look_up).clone()

@@ -17,7 +17,8 @@ pub(super) fn geometry(device: &Element, flash: &Element) -> FlashGeometry {
     let sectors = flash.find(&["Configuration", "Bank", "Field", "Parameters"]);
     let origin =
         flash.find(&["Configuration", "Parameters"]).iter().filter_map(|whole| Some(whole.span()?.start)).min();
-    let modes = modes(device, flash.find(&["FlashSize"]).first().and_then(|size| size.number("address")));
+    let size_register = flash.find(&["FlashSize"]).first().and_then(|size| size.number("address"));
+    let modes = modes(device, size_register);
     let configurations = flash.find(&["Configuration"]).into_iter().take(MOST_LAYOUTS);
     FlashGeometry {
         origin,
@@ -31,6 +32,7 @@ pub(super) fn geometry(device: &Element, flash: &Element) -> FlashGeometry {
             .filter(|unit| unit.is_power_of_two() && *unit <= 128)
             .max(),
         erased_value: number(flash.text_of("ErasedValue")).map(|value| value as u8),
+        size_register,
     }
 }
 

@@ -4,8 +4,7 @@ use super::link::{Link, Trouble};
 use super::step::Step;
 use crate::base::{Call, DeviceId, Span};
 use crate::cortexm::{CPUID, Cpu};
-use crate::devicedb::ASLEEP_WORD;
-use crate::devicedb::series::{self, Series};
+use crate::devicedb::{ASLEEP_WORD, Family, family};
 use crate::engine::{Connection, FlashSize};
 
 /// HPROT[3] in the access port's CSW. Without it an access goes past the data cache.
@@ -27,8 +26,12 @@ impl Chip {
         self.code.map_or(DeviceId::NOT_AN_STM32, |(_, code)| DeviceId((code & 0xFFF) as u16))
     }
 
-    pub fn series(&self) -> Option<Series> {
-        series::of(self.id())
+    pub fn family(&self) -> Option<&'static Family> {
+        Family::of(self.id())
+    }
+
+    pub fn series(&self) -> Option<&'static str> {
+        self.family().map(|family| family.series)
     }
 
     /// Where DBGMCU is.
@@ -40,7 +43,7 @@ impl Chip {
         Connection {
             device_id: Some(self.id()),
             revision: self.code.map(|(_, code)| format!("0x{:04X}", code >> 16)),
-            device_name: self.series().map(|series| series.name.to_owned()),
+            device_name: self.series().map(str::to_owned),
             flash_size: self.flash_kib.map(|kib| FlashSize { kib, is_default: false }),
             ..probe.clone()
         }
@@ -70,7 +73,7 @@ pub async fn identify(link: &mut Link, call: &Call) -> Result<Found, Trouble> {
     if link.process()?.is_foreign {
         return Ok(Found::Chip(Chip { cpu, code: None, flash_kib: None }));
     }
-    for &address in series::id_registers(cpu) {
+    for &address in family::id_registers(cpu) {
         let Some(code) = word(link, call, address).await?.filter(|&code| is_told(code) && code & 0xFFF != 0) else {
             continue;
         };
@@ -97,10 +100,9 @@ pub async fn recheck(link: &mut Link, call: &Call, known: Chip, with_size: bool)
 }
 
 async fn flash_kib(link: &mut Link, call: &Call, chip: &Chip) -> Result<Option<u32>, Trouble> {
-    let Some(series) = chip.series() else { return Ok(None) };
-    let Some(address) = series.flash_size_at else { return Ok(None) };
+    let Some(address) = chip.family().and_then(|it| family::value(it.size_register)) else { return Ok(None) };
     let found = word(link, call, Span::new(address, 2).aligned(4).start).await?.filter(|&word| word != ASLEEP_WORD);
-    Ok(found.and_then(|word| series::flash_kib(chip.id(), (word >> (8 * (address % 4))) as u16)))
+    Ok(found.and_then(|word| family::flash_kib(chip.id(), address, word)))
 }
 
 fn is_told(word: u32) -> bool {

@@ -301,7 +301,7 @@ impl Control for Direct {
 
     async fn reset(&mut self) -> Result<(), Failure> {
         // The N6 lets nothing in while the pin is low.
-        let by_pin = self.chip.series().is_none_or(|series| series.name != "STM32N6");
+        let by_pin = self.chip.series() != Some("STM32N6");
         let answers = self.ask(&[Step::Reset { by_pin }, Step::Halt], ErrorKind::ResetFailed, "reset the core").await?;
         entry::note_reset(&mut *self.link.lock().await, &answers.results[0]);
         self.is_running = false;

@@ -11,26 +11,11 @@ use super::replies::{self, Sector};
 use super::step::{Step, data_file};
 use crate::base::locks::unusable;
 use crate::base::{Call, Detail, ErrorKind, Failure, Span, last_lines};
+use crate::devicedb::family::{self, FlashDriver, OpenOcdBuild};
 use crate::engine::{Cause, Op, Reply, Wording};
 use crate::program::image::Sparse;
 
 const WRITE_LIMIT: Duration = Duration::from_secs(300);
-
-/// The driver for a series, and as much RAM as its smallest part has for the driver to work in.
-fn driver_of(series: &str) -> Option<(&'static str, u32)> {
-    Some(match series {
-        "STM32F0" | "STM32F1" | "STM32F3" => ("stm32f1x", 4 << 10),
-        "STM32F2" | "STM32F4" | "STM32F7" => ("stm32f2x", 32 << 10),
-        "STM32L0" | "STM32L1" => ("stm32lx", 2 << 10),
-        "STM32H5" => ("stm32h5x", 32 << 10),
-        "STM32H7" => ("stm32h7x", 64 << 10),
-        "STM32C0" | "STM32G0" | "STM32U0" => ("stm32l4x", 4 << 10),
-        "STM32G4" | "STM32L4" | "STM32L5" | "STM32U3" | "STM32U5" | "STM32WB" | "STM32WBA" | "STM32WL" => {
-            ("stm32l4x", 8 << 10)
-        }
-        _ => return None,
-    })
-}
 
 /// The core has been stopped by a reset. Sectors are numbered through all banks.
 pub async fn run(link: &mut Link, call: &Call, chip: &Chip, op: &Op, reply: &mut Reply) -> Result<(), Trouble> {
@@ -95,8 +80,8 @@ pub async fn run(link: &mut Link, call: &Call, chip: &Chip, op: &Op, reply: &mut
 
 async fn survey(link: &mut Link, call: &Call, chip: &Chip) -> Result<Vec<Sector>, Trouble> {
     if link.process()?.sectors.is_empty() {
-        let series = chip.series().map_or("", |series| series.name);
-        let (driver, work_area) = driver_of(series).ok_or_else(|| Trouble::Aborted(no_driver(chip, Vec::new())))?;
+        let FlashDriver { name: driver, work_area, .. } =
+            driver_of(chip).ok_or_else(|| Trouble::Aborted(no_driver(chip, Vec::new())))?;
         link.new_log();
         let answers = link.ask(call, &[Step::SurveyFlash { driver, work_area }]).await?;
         link.process()?.sectors = replies::sectors(answers.results.first().map_or("", String::as_str));
@@ -111,16 +96,22 @@ async fn survey(link: &mut Link, call: &Call, chip: &Chip) -> Result<Vec<Sector>
     Ok(link.process()?.sectors.clone())
 }
 
+fn driver_of(chip: &Chip) -> Option<FlashDriver> {
+    family::value(chip.family()?.openocd)
+}
+
 fn no_driver(chip: &Chip, details: Vec<Detail>) -> Failure {
-    let series = chip.series().map(|series| series.name);
-    let step = match series {
-        Some("STM32H5") => "The OpenOCD in STM32CubeIDE has one: set STLINK_MCP_OPENOCD to it. So do ST's own tools.",
-        Some("STM32N6") | None => "ST's own tools may have one. Install STM32CubeCLT, and use an ST-LINK.",
+    let step = match driver_of(chip).map(|driver| driver.needs) {
+        Some(OpenOcdBuild::StsFork) => {
+            "The OpenOCD in STM32CubeIDE has one: set STLINK_MCP_OPENOCD to it. So do ST's own tools."
+        }
+        None => "ST's own tools may have one. Install STM32CubeCLT, and use an ST-LINK.",
         Some(_) => {
             "A build of OpenOCD's master branch, such as xPack's, knows more parts: set STLINK_MCP_OPENOCD to it. So do ST's own tools."
         }
     };
-    let part = series
+    let part = chip
+        .series()
         .map_or_else(|| format!("device {}", chip.id()), |series| format!("this {series} (device {})", chip.id()));
     let message = format!("this OpenOCD has no flash driver for {part}");
     Failure { details, ..Failure::new(ErrorKind::Unsupported, message).next(step) }

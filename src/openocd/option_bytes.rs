@@ -2,7 +2,7 @@
 //! Their places are those of ST's device database.
 
 use crate::base::{DeviceId, ErrorKind, Failure, hex};
-use crate::devicedb::{USUAL_FLASH_BASE, series};
+use crate::devicedb::{Family, USUAL_FLASH_BASE};
 use crate::engine::OptionField;
 
 #[derive(Debug, Clone, Copy)]
@@ -20,7 +20,7 @@ pub fn fields(id: DeviceId) -> Vec<Bits> {
     };
     let area = |register, start, end| at(register, &[(start, 0, 7), (end, 16, 7)]);
     let (protection, watchdog) = (("RDP", 0, 8), ("IWDG_SW", 16, 1));
-    match series::of(id).map_or("", |series| series.name) {
+    match Family::of(id).map_or("", |family| family.series) {
         "STM32F0" | "STM32F3" => {
             [at(0x1FFF_F800, &[protection, ("WDG_SW", 16, 1), ("nBOOT1", 20, 1)]), at(0x1FFF_F808, &[("nWRP0", 0, 8)])]
                 .concat()

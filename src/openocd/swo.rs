@@ -76,7 +76,7 @@ fn steps(chip: &Chip, trace: Trace) -> Vec<Step> {
     let set = Step::SetBits;
     let mut steps = vec![Step::ExpectCore, set(DEMCR, DEMCR_TRCENA)];
     let mut base = TPIU;
-    match (chip.series().map(|series| series.name), chip.debug_unit()) {
+    match (chip.series(), chip.debug_unit()) {
         // It has a trace clock, an SWO block and a funnel of its own (RM0433, 60.5).
         (Some("STM32H7"), Some(unit)) => {
             base = unit + 0x2000;

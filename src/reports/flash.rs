@@ -47,7 +47,7 @@ report! {
         programmer_erase: Option<String>,
         /// How much of the image was in flash already, and was not written.
         unchanged_bytes: usize,
-        /// Nothing had to be written.
+        /// Nothing had to be written, or data that an erase took by mistake was written again.
         write_note: Option<&'static str>,
         /// Data beside the image that is gone.
         erased_beyond_image: Nested<LostNeighbours>,

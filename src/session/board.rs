@@ -99,7 +99,8 @@ impl Board {
 
     pub(super) fn check_same_chip(&mut self, reply: &Reply) -> Result<(), Failure> {
         let (id, known) = (device_of(reply)?, self.identity.part.id);
-        let sizes = reply.connection.measured_flash().zip(self.identity.connection.measured_flash());
+        let size = reply.connection.measured_flash().filter(|&kib| self.identity.part.can_have_flash(kib));
+        let sizes = size.zip(self.identity.connection.measured_flash());
         if id == known && sizes.is_none_or(|(now, then)| now == then) {
             return Ok(());
         }
@@ -124,6 +125,12 @@ pub(super) fn check_link(reply: &Reply, part: Option<&Part>) -> Result<(Cpu, Dev
     }
     let id = device_of(reply)?;
     let Some(&cpuid) = cpuids.first() else {
+        if part.is_some_and(|part| part.family.is_mpu) {
+            let message = format!("device {id} is an MPU, and only Cortex-M cores are supported");
+            return Err(Failure::new(ErrorKind::Unsupported, message).next(
+                "Debug its Cortex-A with OpenOCD itself. For its Cortex-M4, start that core and give access_port 2.",
+            ));
+        }
         let failure = reply.explain("read the core's CPUID");
         return Err(if failure.kind == ErrorKind::ReadFailed { closed_port(failure, part) } else { failure });
     };

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::board::{after_reset, check_link};
+use super::board::{after_reset, bracketed, check_link};
 use super::restart::{self, RESUME_AND_CHECK};
 use super::{Board, Probe, hold};
 use crate::base::{Detail, ErrorKind, Failure, Interface, Topic};
 use crate::cortexm::{CPUID, Cpu};
-use crate::devicedb::{Part, Provenance, Sourced, USUAL_FLASH_BASE};
-use crate::engine::{Batch, Connection, Entry, Op, Route};
+use crate::devicedb::{ASLEEP_WORD, Part, Provenance, Sourced, USUAL_FLASH_BASE};
+use crate::engine::{Batch, Connection, Entry, FlashSize, Op, Route};
 
 /// A connect that took this long to fail would take as long on every other access port.
 pub(super) const SLOW_FAILURE: Duration = Duration::from_secs(5);
@@ -50,6 +50,8 @@ pub struct Identity {
     pub cpu: Cpu,
     pub part: Arc<Part>,
     pub access_port: Sourced<u8>,
+    /// The size of flash that the chip gave, in KiB, if no part with its ID has that. `connection` does not have it.
+    pub impossible_flash: Option<u32>,
     pub(super) route: Route,
     asked_port: Option<u8>,
 }
@@ -151,7 +153,7 @@ async fn search(probe: &mut Probe, reach: Reach, entry: Entry, first_port: u8) -
         tried.push(port);
         let (route, started) = (Route { interface: reach.interface, access_port: port }, Instant::now());
         let reply = probe.run(Batch::new(route, entry.clone(), ops.clone())).await.map_err(miss)?;
-        let connection = reply.connection.clone();
+        let mut connection = reply.connection.clone();
         let part = connection.device_id.map(|id| install.devices.part(id, connection.device_name.as_deref()));
         let own_port = part.as_ref().map(|part| part.access_port).filter(|_| reach.access_port.is_none());
         let elsewhere = own_port.filter(|own| own.value != port);
@@ -166,8 +168,13 @@ async fn search(probe: &mut Probe, reach: Reach, entry: Entry, first_port: u8) -
                     Some(own) if own.value == port => own,
                     Some(_) => Provenance::Assumed.of(port),
                 };
-                let identity =
-                    Arc::new(Identity { connection, cpu, part, access_port, route, asked_port: reach.access_port });
+                let (part, asked_port) = (part.seen_from(cpu), reach.access_port);
+                let impossible_flash = doubt_flash_size(&mut connection, &part);
+                let mut identity = Identity { connection, cpu, part, access_port, impossible_flash, route, asked_port };
+                if entry == Entry::HotPlug {
+                    read_second_cores_boot_address(probe, &mut identity).await.map_err(miss)?;
+                }
+                let identity = Arc::new(identity);
                 if entry != Entry::HotPlug {
                     probe.state_mut().identity = Some(identity.clone());
                     restart::conclude(probe, &reply, reply.word_at(USUAL_FLASH_BASE + 4)).await;
@@ -193,6 +200,28 @@ async fn search(probe: &mut Probe, reach: Reach, entry: Entry, first_port: u8) -
     let no_port =
         || miss(Failure::new(ErrorKind::ApClosed, "no access port led to the core").next("Give access_port."));
     second_best.ok_or_else(|| best_miss.unwrap_or_else(no_port))
+}
+
+/// Puts the most that the part can have in place of a size that is missing or impossible, and returns the latter.
+fn doubt_flash_size(connection: &mut Connection, part: &Part) -> Option<u32> {
+    let impossible = connection.measured_flash().filter(|&kib| !part.can_have_flash(kib));
+    if impossible.is_some() || connection.flash_size.is_none() {
+        connection.flash_size = part.most_flash().map(|most| FlashSize { kib: most >> 10, is_default: true });
+    }
+    impossible
+}
+
+/// Option bytes can move it.
+async fn read_second_cores_boot_address(probe: &mut Probe, identity: &mut Identity) -> Result<(), Failure> {
+    let part = &identity.part;
+    let Some(core) = part.family.second_core.filter(|_| part.second_core_boot.is_some()) else { return Ok(()) };
+    let register = core.value.boot_register;
+    let reply = probe.run(Batch::new(identity.route, Entry::HotPlug, bracketed(&[Op::word(register)]))).await?;
+    let word = reply.word_at(register).filter(|&word| word != ASLEEP_WORD && check_link(&reply, None).is_ok());
+    if let Some(address) = word.map(|word| word << 16).filter(|&address| address != 0) {
+        Arc::make_mut(&mut identity.part).second_core_boot = Some(address);
+    }
+    Ok(())
 }
 
 /// The first failure, without its advice to try a reset.

@@ -73,6 +73,8 @@ report! {
         revision: Option<String>,
         /// The size of flash, if it was read from the chip.
         flash_kib: Option<u32>,
+        /// The size that the chip gave, if no such part has it.
+        flash_note: Option<String>,
     }
 }
 
@@ -92,7 +94,7 @@ report! {
         requires_signing: Option<bool>,
         /// A running program shuts the debug port.
         debug_closes_on_run: Option<bool>,
-        /// For each of those: `measured`, `vendor-db`, `user-stated` or `assumed`.
+        /// For each of those: `measured`, `vendor-db`, `series`, `user-stated` or `assumed`.
         provenance: Map<String, Value>,
         /// What else to know of it.
         note: Option<String>,
@@ -190,6 +192,9 @@ fn describe(board: &Board, report: &mut Report) {
     report.device = Nested(Device {
         id: (identity.part.id != DeviceId::NOT_AN_STM32).then(|| identity.part.id.to_string()),
         flash_kib: connection.measured_flash(),
+        flash_note: identity.impossible_flash.map(|kib| {
+            format!("The chip gives {kib} KB of flash, which no device {} has, so it is not used.", identity.part.id)
+        }),
         name: connection.device_name,
         cpu: Some(identity.cpu.name),
         revision: connection.revision,

@@ -10,7 +10,7 @@ use crate::session::Recovery;
 
 pub const TOOL: Tool = Tool {
     name: "erase_flash",
-    description: "Back up, erase and read back all of flash, or sectors of a measured part.",
+    description: "Back up, erase and read back all of flash, or whole sectors.",
     effect: Effect::Destructive,
     body: body!(run: Args => Report),
 };
@@ -59,11 +59,12 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
             if !region.certain_sectors().is_empty() {
                 whole_sectors(&region, address, length)?;
             }
-            region.settle(&mut board, &[]).await?;
+            region.settle_sectors(&mut board).await?;
+            region.admit(Span::new(address, length.unwrap_or(1)), "the range")?;
             vec![whole_sectors(&region, address, length)?]
         }
         None => {
-            region.settle(&mut board, &region.ranges()).await?;
+            region.settle_sectors(&mut board).await?;
             region.whole().ok_or_else(|| unknown_layout(&region))?
         }
     };
@@ -76,7 +77,7 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
 fn unknown_layout(region: &Region) -> Failure {
     let unknown = if region.size.is_some() { "where this part's banks lie" } else { "the size of this flash" };
     let message = format!("{unknown} is not certain, so all of it cannot be backed up; nothing was erased");
-    Failure::new(ErrorKind::Unsupported, message).next(match region.certain_sectors().is_empty() {
+    Failure::new(ErrorKind::Unsupported, message).next(match region.possible_sectors().is_empty() {
         true => WRITE_BLANKS,
         false => "Erase sectors with address and length_bytes.",
     })
@@ -84,14 +85,11 @@ fn unknown_layout(region: &Region) -> Failure {
 
 fn whole_sectors(region: &Region, address: u32, length: Option<u32>) -> Result<Span, Failure> {
     let asked = Span::new(address, length.unwrap_or(1));
-
-    let touched = region.certain_sectors().into_iter().filter(|sector| sector.overlaps(asked));
+    // Where layouts disagree, the largest of their sectors counts.
+    let touched = region.possible_sectors().into_iter().filter(|sector| sector.overlaps(asked));
     let Some(&span) = Span::merge(touched, 0).first().filter(|span| span.covers(asked)) else {
-        return Err(Failure::new(
-            ErrorKind::Unsupported,
-            "this part's sectors have not been measured; nothing was erased",
-        )
-        .next(if region.whole().is_some() { "Erase all of it with all: true." } else { WRITE_BLANKS }));
+        let message = format!("the sectors at {asked} are not known; nothing was erased");
+        return Err(Failure::new(ErrorKind::Unsupported, message).next(WRITE_BLANKS));
     };
     if span.start != address || length.is_some_and(|length| length != span.len) {
         return Err(invalid(

@@ -4,7 +4,7 @@ use super::prelude::*;
 use super::shared::{BoardArgs, WatchArgs, Wire, load_elf};
 use crate::base::hex;
 use crate::cortexm::SRAM_REGION;
-use crate::devicedb::Part;
+use crate::devicedb::{Part, Provenance};
 use crate::ops::inspect::{Inspector, Naming};
 use crate::ops::{faults, start};
 use crate::program::image::{Image, VectorTable};
@@ -38,7 +38,7 @@ report! {
     struct Report {
         /// The file that was read.
         elf_path: String,
-        /// Where this part needs the vector table.
+        /// Where the vector table goes.
         load_address: Option<Hex>,
         /// Where that address is from.
         load_address_provenance: Option<&'static str>,
@@ -117,17 +117,23 @@ fn check_is_for_ram(image: &Image, path: &Path) -> Result<(), Failure> {
 }
 
 fn vector_table(image: &Image, part: &Part, report: &mut Report) -> Result<VectorTable, Failure> {
-    let address = part.vector_table_addr.ok_or_else(|| {
+    let usual = part.vector_table_addr.ok_or_else(|| {
         let why = part.vendor_database_refused.as_deref().unwrap_or("no table or database has it");
         Failure::new(ErrorKind::UnknownDevice, format!("where a RAM image goes on device {} is not known: {why}", part.id)).next(format!(
             "Add [\"{}\"] with access_port, ram_load_base and vector_table_addr to ~/.config/stlink-mcp/boards.toml, or use flash_firmware.",
             part.id
         ))
     })?;
+    let table_at = |address| image.vectors_at(address).filter(|table| image.has_code_at(table.reset & !1));
+    let own = image.vector_table(|address| address).map(|table| table.address);
+    // Any other source only names a place that is RAM, and the read-back shows whether the image's own is.
+    let is_binding = matches!(usual.provenance, Provenance::Measured | Provenance::UserStated);
+    let elsewhere = own.filter(|_| !is_binding && table_at(usual.value).is_none());
+    let address = elsewhere.map_or(usual, |own| Provenance::UserStated.of(own));
     (report.load_address, report.load_address_provenance) =
         (Some(Hex(address.value)), Some(address.provenance.label()));
-    image.vectors_at(address.value).filter(|table| image.has_code_at(table.reset & !1)).ok_or_else(|| {
-        let own = image.vector_table(|address| address).map(|table| format!("; its own is at {}", hex(table.address)));
+    table_at(address.value).ok_or_else(|| {
+        let own = own.map(|own| format!("; its own is at {}", hex(own)));
         let message = format!(
             "this ELF has no vector table at {}, where this part needs it{}",
             hex(address.value),

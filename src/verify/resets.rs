@@ -19,16 +19,17 @@ pub struct Resets {
     /// A reading with no reset lay between any two.
     pub is_resolved: bool,
     pub watched: Duration,
-    /// Those in the RCC's flags that a program can bring about.
-    pub causes: Vec<&'static str>,
+    /// Those in the RCC's flags that a program can bring about. `None` if the part's flags are not known.
+    pub causes: Option<Vec<&'static str>>,
 }
 
 /// What they amount to, and the claim that the target resets over and over.
 pub fn resets_again(Resets { times, is_resolved, watched, causes }: &Resets) -> (String, Verdict) {
-    let cause = match causes[..] {
-        [] => "the RCC's flags name no watchdog and no software reset, unless the program clears them".to_owned(),
-        [cause] => format!("the RCC's flags show {cause}"),
-        _ => format!("the RCC's flags, which pile up, show {}", causes.join(" and ")),
+    let cause = match causes.as_deref() {
+        None => "this part's reset flags are not known".to_owned(),
+        Some([]) => "the RCC's flags name no watchdog and no software reset, unless the program clears them".to_owned(),
+        Some([cause]) => format!("the RCC's flags show {cause}"),
+        Some(causes) => format!("the RCC's flags, which pile up, show {}", causes.join(" and ")),
     };
     let period = match times[..] {
         [] => {

@@ -29,11 +29,9 @@ fn every_file_gives_the_values_listed_for_it() {
         assert_eq!(device.geometry.largest_sector, numbers(largest).pop_first(), "{file}");
 
         let part = devices.part(device.id, None);
-        assert_eq!(
-            (part.vendor_database_refused.is_some(), part.ram_load_base.is_none()),
-            (several == "yes", several == "yes"),
-            "{file}"
-        );
+        assert_eq!(part.vendor_database_refused, None, "{file}");
+        let is_vendors = part.ram_load_base.is_some_and(|base| base.provenance == Provenance::VendorDb);
+        assert!(!(is_vendors && several == "yes"), "{file}");
         let start_of_flash = part.flash_base.map(|base| Span::new(base.value, 0x2000));
         assert!(
             part.special_areas.iter().all(|area| start_of_flash.is_none_or(|flash| !flash.overlaps(area.span))),
@@ -49,7 +47,8 @@ fn the_database_seeds_what_is_not_measured() {
     let part = |id| devices.part(DeviceId(id), None);
     // The database has the N6's vector table where its load base should be.
     assert_eq!(part(0x486).ram_load_base, Some(Provenance::Measured.of(0x3418_0000)));
-    assert_eq!(part(0x454).ram_load_base, Some(Provenance::VendorDb.of(0x2000_4000)));
+    assert_eq!(part(0x454).ram_load_base, Some(Provenance::Series.of(0x2000_0000)));
+    assert_eq!(part(0x49A).ram_load_base, Some(Provenance::Assumed.of(0x2000_0000)));
     for (id, port) in [(0x484, 1), (0x485, 1), (0x492, 1), (0x482, 0), (0x483, 0)] {
         assert_eq!(part(id).access_port, Provenance::Assumed.of(port), "{id:#X}");
     }

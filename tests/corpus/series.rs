@@ -1,9 +1,10 @@
-//! What the OpenOCD engine knows by itself of each part, against ST's database.
+//! The table of families, and the option bits that the OpenOCD engine knows, against ST's database.
 
 use std::collections::BTreeSet;
 
 use stlink_witness::internals::base::{files, parse_address};
-use stlink_witness::internals::devicedb::{series, vendor};
+use stlink_witness::internals::devicedb::family::{Family, value};
+use stlink_witness::internals::devicedb::vendor;
 use stlink_witness::internals::openocd::option_bytes;
 
 use crate::support::corpus;
@@ -14,13 +15,17 @@ fn series_sizes_and_option_bits_are_where_st_s_database_has_them() {
     let (mut parts, mut fields, mut disputed) = (0, 0, Vec::new());
     for path in files::entries(&folder).into_iter().filter(|path| path.extension().is_some_and(|it| it == "xml")) {
         let device = vendor::read(&path).unwrap();
-        let Some(series) = series::of(device.id) else { continue };
+        let family = Family::of(device.id).unwrap_or_else(|| panic!("the table lacks {}", device.id));
         let text = std::fs::read_to_string(&path).unwrap();
         let document = roxmltree::Document::parse(&text).unwrap();
         let named = |name: &'static str| document.descendants().filter(move |node| node.has_tag_name(name));
         let address = |node: roxmltree::Node<'_, '_>| parse_address(node.attribute("address")?.trim());
-        assert_eq!(series.name, device.series);
-        if series.flash_size_at.is_some_and(|ours| !named("FlashSize").any(|node| address(node) == Some(ours))) {
+        assert!(device.series.starts_with(family.series), "{}", device.id);
+        assert!(value(family.flash).is_none_or(|ours| Some(ours) == device.flash_base()), "{}", device.id);
+        let largest = device.geometry.layouts.iter().map(|layout| (layout.size() >> 10) as u32).max();
+        let (_, most) = family.devices.iter().find(|(id, _)| *id == device.id.0).unwrap();
+        assert!(most.is_none() || value(*most) == largest, "{} has {largest:?} KB", device.id);
+        if value(family.size_register).is_some_and(|ours| !named("FlashSize").any(|node| address(node) == Some(ours))) {
             disputed.push(format!("{} size", device.id));
         }
         let place = |bit: roxmltree::Node<'_, '_>| {
@@ -39,5 +44,5 @@ fn series_sizes_and_option_bits_are_where_st_s_database_has_them() {
     }
     // ST's header and OpenOCD agree on where the U0 has its size, against the database.
     assert_eq!(disputed, ["0x489 size"]);
-    assert!(parts > 30 && fields > 150, "{parts} parts and {fields} fields");
+    assert!(parts == 40 && fields > 150, "{parts} parts and {fields} fields");
 }

@@ -301,7 +301,7 @@ impl<'a> Scene<'a, '_> {
             "disassemble" => (json!({"location": "main"}), Some(program), is_right),
             "save_dump" => (json!({"dump_path": self.dump}), optional, is_fit),
             "read_option_bytes" => (json!({}), None, is_readable && model.protection.is_some()),
-            // Only a measured part's sectors can be named.
+            // Its flash is small enough to erase whole.
             "erase_flash" if model.name == "g071" => (json!({"all": true}), None, true),
             "erase_flash" => (json!({"address": rng.choice([model.flash, model.stored_data()[1]])}), None, true),
             _ => (json!({}), None, is_readable),

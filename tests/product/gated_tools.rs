@@ -58,13 +58,7 @@ fn only_whole_sectors_of_a_measured_part_are_erased() {
     let left = [0x4000, 0x8000, 0xC000, 0x1_0000].map(|offset| session.memory(FLASH + offset, 4) == b"data");
     assert_eq!(left, [true, false, false, true]);
 
-    // OpenOCD's flash driver tells the sectors of any part.
-    let unmeasured = erasing("g071", &[]).call("erase_flash", json!({"address": "0x08000800"}));
-    if engine() == "st" {
-        unmeasured.failed("unsupported")
-    } else {
-        unmeasured.verified().has("length_bytes", 2048)
-    };
+    erasing("g071", &[]).call("erase_flash", json!({"address": "0x08000800"})).verified().has("length_bytes", 2048);
     erasing("n657", &[]).call("erase_flash", json!({"all": true})).failed("unsupported");
 }
 

@@ -38,6 +38,8 @@ mod dumps;
 mod elf_builder;
 mod endings;
 mod engines;
+mod every_part;
+mod families;
 mod fault_shims;
 mod field_index;
 mod field_starts;

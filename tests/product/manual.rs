@@ -1,7 +1,11 @@
-//! The parts of docs/tools.md that are made from the tools' arguments and reports.
+//! The parts of the manual that are made from the tools' arguments and reports, and from the table of families.
 
 use std::fmt::Write;
 
+use stlink_witness::internals::base::DeviceId;
+use stlink_witness::internals::devicedb::families::FAMILIES;
+use stlink_witness::internals::devicedb::family::{Family, Known, OpenOcdBuild, Source, value};
+use stlink_witness::internals::devicedb::{BoardFile, Devices};
 use stlink_witness::internals::reports::{Common, Described, Field};
 use stlink_witness::internals::tools::TOOLS;
 use tempfile::TempDir;
@@ -101,4 +105,53 @@ fn the_tools_page_is_current() {
             tool["name"]
         );
     }
+}
+
+fn authority<T>(known: Known<T>, otherwise: &'static str) -> &'static str {
+    known.map_or(otherwise, |fact| match fact.source {
+        Source::Header => "header",
+        Source::OpenOcd => "OpenOCD",
+        Source::Assumed => "assumed",
+    })
+}
+
+fn family_row(family: &Family) -> String {
+    let devices = Devices::new(BoardFile::default(), None);
+    let parts: Vec<_> = family.devices.iter().map(|&(id, _)| devices.part(DeviceId(id), None)).collect();
+    let ids: Vec<String> = (parts.iter())
+        .map(|part| if part.geometry.is_measured { format!("**{}**", part.id) } else { part.id.to_string() })
+        .collect();
+    let from_database = match () {
+        () if family.is_mpu => "no",
+        () if parts.iter().all(|part| part.geometry.is_measured) => "measured",
+        () => "database",
+    };
+    let by_openocd = match value(family.openocd).map(|driver| driver.needs) {
+        Some(OpenOcdBuild::Release) => "0.12",
+        Some(OpenOcdBuild::Master) => "master",
+        Some(OpenOcdBuild::StsFork) => "ST's fork, assumed",
+        // Each part that OpenOCD can name has DBGMCU.
+        None if family.watchdog_freezes.is_some() => "no flash",
+        None => "no",
+    };
+    let cells = [
+        if family.parts.is_empty() { &family.series["STM32".len()..] } else { family.parts },
+        &ids.join(", "),
+        from_database,
+        by_openocd,
+        authority(family.ram, from_database),
+        authority(family.reset_flags, "no"),
+        authority(family.watchdog_freezes, "no"),
+        family.header.unwrap_or("none"),
+    ];
+    format!("| {} |\n", cells.join(" | "))
+}
+
+#[test]
+fn the_table_of_families_is_current() {
+    let head = "\n| Family | Device IDs | Flash with ST's tools | With OpenOCD | RAM start | Reset cause | Watchdog freeze | \
+                Header |\n|---|---|---|---|---|---|---|---|\n";
+    keep_current("boards.md", &(head.to_owned() + &FAMILIES.iter().map(family_row).collect::<String>()));
+    let ids: Vec<u16> = FAMILIES.iter().flat_map(|family| family.devices).map(|&(id, _)| id).collect();
+    assert_eq!(ids.iter().collect::<std::collections::BTreeSet<_>>().len(), ids.len(), "an ID is listed twice");
 }

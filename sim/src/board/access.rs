@@ -37,7 +37,7 @@ impl Board {
     }
 
     pub(super) fn debugger_read(&mut self, address: u32, len: usize, sees_cache: bool) -> Option<Vec<u8>> {
-        if self.is_secure(address, len) {
+        if self.is_secure(address, len) || self.is_hidden(address) {
             return None;
         }
         if !is_private(address) && self.bus_sleeps() {
@@ -54,6 +54,12 @@ impl Board {
             return Some(self.stale_ram.as_ref()?[span].to_vec());
         }
         self.read(address, len, Effects::Apply)
+    }
+
+    /// Whether system memory refuses a read now.
+    pub(super) fn is_hidden(&self, address: u32) -> bool {
+        let (base, len) = self.model.rom;
+        self.has(Quirk::SizeHidden) && !self.debug.halted && address.wrapping_sub(base) < len
     }
 
     fn bus_sleeps(&mut self) -> bool {

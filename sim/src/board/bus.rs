@@ -3,7 +3,7 @@
 use super::flash::{self, Controller, Flash};
 use super::peripherals::Peripherals;
 use super::span;
-use crate::model::{Family, Model};
+use crate::model::{Design, Family, Model};
 
 /// Where the old program runs under the `start-ignored` quirk.
 const OLD_PROGRAM_BASE: u32 = 0x1FF0_0000;
@@ -37,7 +37,7 @@ pub struct Bus {
     /// External flash is mapped only while a loader has set up its controller.
     pub flash_mapped: bool,
     pub has_flash_alias: bool,
-    /// What address 0 shows on an F4 or G0: the memory that was booted from.
+    /// What address 0 shows on all but an H7 or N6: the memory that was booted from.
     pub boot_memory: u32,
     pub watches: Vec<Watch>,
     /// A bit for each comparator that has matched.
@@ -54,7 +54,7 @@ impl Bus {
             rom: super::rom::contents(model, serial),
             flash: Flash::blank(&model.flash),
             peripherals: Peripherals::new(model),
-            controller: flash::controller_of(model.family),
+            controller: model.registers.flash_controller.map(|(design, _)| flash::controller_of(design)),
             old_program: None,
             keeps_old_program: false,
             flash_mapped: !model.has_external_flash(),
@@ -166,15 +166,18 @@ impl Bus {
 
     /// The word at an aligned address among the peripherals, without the effects of a read.
     pub fn peek_register(&self, address: u32) -> u32 {
-        match (self.controller_offset(address), &self.controller) {
+        let word = match (self.controller_offset(address), &self.controller) {
             (Some(offset), Some(controller)) => controller.peek(offset, &self.flash),
             _ => self.peripherals.peek(address),
-        }
+        };
+        let fixed = self.model.registers.fixed_bits.iter().filter(|bits| bits.address == address);
+        fixed.fold(word, |word, bits| word & !bits.mask | bits.value)
     }
 
     fn controller_offset(&self, address: u32) -> Option<u32> {
-        let len = if self.model.family == Family::H7 { 0x200 } else { 0x100 };
-        Some(address.wrapping_sub(self.model.registers.flash_controller?) & !3).filter(|&offset| offset < len)
+        let (design, base) = self.model.registers.flash_controller?;
+        let len = if design == Design::H7 { 0x200 } else { 0x100 };
+        Some(address.wrapping_sub(base) & !3).filter(|&offset| offset < len)
     }
 
     /// Sets some bytes of an option register for good. `None` for any other address.
@@ -260,7 +263,7 @@ impl Bus {
             _ if self.has_flash_alias && FLASH_ALIAS.contains(&address) => {
                 address - FLASH_ALIAS.start + self.model.flash.base
             }
-            (Family::F4 | Family::G0, 0) => address + self.boot_memory,
+            (Family::F4 | Family::G0 | Family::Plain, 0) => address + self.boot_memory,
             (Family::N6, 0x08 | 0x20 | 0x24) => address + 0x1000_0000,
             _ => address,
         }

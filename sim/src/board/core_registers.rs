@@ -2,7 +2,6 @@
 
 use super::Board;
 use crate::link::Registers;
-use crate::model::Family;
 
 const PC: u32 = 15;
 const MSP: u32 = 17;
@@ -39,12 +38,12 @@ impl Board {
         self.set_registers(&core);
     }
 
-    /// The N6 runs in the secure state, so its secure registers are the ones in use.
+    /// An Armv8-M core here runs in the secure state, so its secure registers are the ones in use.
     fn unbanked(&self, selector: u32) -> u32 {
-        match (self.model.family, selector) {
-            (Family::N6, 0x1A) => MSP,
-            (Family::N6, 0x1B) => PSP,
-            (Family::N6, 0x22) => SPECIAL,
+        match (self.model.is_armv8m(), selector) {
+            (true, 0x1A) => MSP,
+            (true, 0x1B) => PSP,
+            (true, 0x22) => SPECIAL,
             _ => selector,
         }
     }

@@ -218,7 +218,7 @@ impl Board {
             DWT_PCSR if self.debug.halted || self.cpu.is_asleep() => u32::MAX,
             DWT_PCSR => self.debug.last_pc,
             DWT_CTRL => self.model.core.watchpoints << 28 | system & 1,
-            DWT_DEVARCH if self.model.family == Family::N6 => ARMV8M_DWT,
+            DWT_DEVARCH if self.model.is_armv8m() => ARMV8M_DWT,
             FP_CTRL => self.model.core.fp_ctrl | self.debug.stored(FP_CTRL) & 1,
             // An ITM stimulus port always has room.
             0xE000_0000..0xE000_0080 => u32::from(!armv6m),
@@ -320,7 +320,7 @@ impl Board {
     fn decode_watch(&self, comparator: u32) -> Option<Watch> {
         let [address, mask, function] = [0, 4, 8].map(|offset| self.debug.stored(DWT_COMP0 + 16 * comparator + offset));
         // The stand-in for ST's GDB server uses the Armv7-M form on every core.
-        let is_armv8m = self.model.family == Family::N6 && self.port.is_connected;
+        let is_armv8m = self.model.is_armv8m() && self.port.is_connected;
         let (size, reads, writes) = match (is_armv8m, function & 0xF) {
             (false, kind @ 5..=7) => (mask & 0xF, kind != 6, kind != 5),
             (true, kind @ 4..=6) if function >> 4 & 3 == 1 => (function >> 10 & 3, kind != 5, kind != 6),

@@ -2,6 +2,7 @@
 
 use super::Board;
 use super::debug::{dfsr, is_private};
+use super::peripherals::Peripherals;
 use crate::events::ResetCause;
 use crate::link::{Attach, Attached, ConnectMode, Operation, Refusal, Registers, Reply, Status, Tool};
 use crate::model::Family;
@@ -30,7 +31,8 @@ impl Board {
         (self.port.is_connected, self.debug.modes) = (false, 0);
         let is_n6 = self.model.family == Family::N6;
         let wired = !attach.jtag || !self.model.probe.jtag_khz.is_empty();
-        let port_exists = attach.access_port == self.model.core.access_port || is_n6 && attach.access_port == 0;
+        let port_exists = attach.access_port == self.model.core.access_port
+            || self.model.has_coreless_port() && attach.access_port == 0;
         let pulls_reset = matches!(attach.mode, ConnectMode::UnderReset | ConnectMode::ResetPulse);
         // The N6's port is shut until its boot ROM has run.
         let shut_in_reset = is_n6 && attach.mode == ConnectMode::UnderReset;
@@ -54,7 +56,17 @@ impl Board {
             }
         }
         let device_id = if self.reads_falsely { FALSE_WORD & 0xFFF } else { self.bus().peripherals.device_id() };
-        Ok(Attached { device_id, port_closed, reaches_core })
+        Ok(Attached { device_id, port_closed, reaches_core, flash_kib: self.flash_kib() })
+    }
+
+    /// What the programmer makes of the flash size register.
+    fn flash_kib(&mut self) -> Option<u32> {
+        let register = self.model.registers.flash_size.filter(|&register| !self.is_hidden(register))?;
+        // The WB0's is a register of its flash controller, in a format that the programmer knows.
+        if Peripherals::covers(register) {
+            return Some(self.model.flash.len() >> 10);
+        }
+        self.peek(register, 2).map(|bytes| u16::from_le_bytes([bytes[0], bytes[1]]).into())
     }
 
     /// A connect that does not hold the chip in reset meets whatever its program has done.

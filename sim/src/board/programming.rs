@@ -55,7 +55,8 @@ impl Board {
         if self.has(Quirk::StartIgnored) && !self.model.has_external_flash() {
             self.bus().keep_old_program();
         }
-        for sector in layout.all_sectors().filter(|sector| numbers.contains(&sector.number)) {
+        let shift = if self.has(Quirk::BanksSwapped) { count as u32 / 2 } else { 0 };
+        for sector in layout.all_sectors().filter(|it| numbers.contains(&((it.number + shift) % count as u32))) {
             self.bus().flash.erase(sector);
             self.record(Event::Erase { address: sector.address, bytes: sector.len, memory: layout.name });
         }

@@ -41,7 +41,7 @@ pub fn database_file(model: &Model) -> (String, String) {
     let otp = match model.family {
         Family::F4 => Some((0x1FFF_7800, 0x210)),
         Family::G0 => Some((0x1FFF_7000, 0x400)),
-        Family::H7 | Family::N6 => None,
+        Family::H7 | Family::N6 | Family::Plain => None,
     };
     if let Some((base, len)) = otp {
         peripherals += &peripheral("OTP", 0xFF, &memory("OTP", base, 4, &[(1, len)]));
@@ -188,6 +188,7 @@ fn rcc_registers(family: Family) -> &'static [Register] {
             ("BDCR", 0x5C, LSE),
             ("CSR", 0x60, LSI),
         ],
+        Family::Plain => &[],
         Family::N6 => &[("SR", 4, &[("LSIRDY", 0), ("LSERDY", 1), ("HSIRDY", 3), ("HSERDY", 4), ("PLL1RDY", 8)])],
     }
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use crate::board::Board;
 use crate::error::Doing;
 use crate::layout::{N6_LOADER, PROGRAMMER_BIN, ROOT, on_path};
-use crate::model::MODELS;
+use crate::model::{MODELS, file_in};
 use crate::standin::{GDB_SERVER, POWER_SWITCH, PROGRAMMER, STLINK_SERVER};
 use crate::{Error, Options};
 
@@ -33,7 +33,7 @@ impl Install {
         let database = root.join("STM32CubeProgrammer/Data_Base");
         let svd = root.join("STMicroelectronics_CMSIS_SVD");
         for (folder, given, own) in [
-            (database, &options.devicedb, MODELS.map(descriptions::database_file)),
+            (database.clone(), &options.devicedb, MODELS.map(descriptions::database_file)),
             (svd, &options.svd, MODELS.map(descriptions::svd_file)),
         ] {
             match given {
@@ -42,6 +42,12 @@ impl Install {
                     .doing(format!("use the folder {}", given.display()))?,
                 None => own.iter().try_for_each(|(name, text)| put(&folder.join(name), text)).doing(&action)?,
             }
+        }
+        let files = options.boards.iter().filter_map(|name| file_in(name)).filter(|_| options.devicedb.is_none());
+        for (file, _) in files {
+            fs::read(file)
+                .and_then(|text| fs::write(database.join(file.file_name().unwrap_or_default()), text))
+                .doing(&action)?;
         }
         Ok(install)
     }

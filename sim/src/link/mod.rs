@@ -179,6 +179,8 @@ pub struct Attached {
     pub device_id: u32,
     pub port_closed: bool,
     pub reaches_core: bool,
+    /// `None` if the size register could not be read.
+    pub flash_kib: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

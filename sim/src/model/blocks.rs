@@ -1,5 +1,7 @@
 //! The register blocks that act. Accesses are dispatched by these tables, and the install lists them.
 
+use super::headers::Header;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Rcc,
@@ -222,6 +224,19 @@ pub const H743: &[Block] = &[
     block("TIM6", Kind::Timer16, 0x4000_1000).on(H7_APB1, 4).raising(&[("TIM6_DAC", 54)]),
     block("TIM7", Kind::Timer16, 0x4000_1400).on(H7_APB1, 5).raising(&[("TIM7", 55)]),
 ];
+
+pub const H755_M4: &[Block] = &[
+    block("RCC", Kind::Rcc, 0x5802_4400),
+    block("DBGMCU", Kind::Debug, 0x5C00_1000),
+    watchdog(0x5800_4C00, (0x5C00_1058, 1 << 19)),
+];
+
+/// What a board that is made from a database file has.
+pub fn plain(header: &Header) -> Vec<Block> {
+    let rcc = block("RCC", Kind::Rcc, header.reset_flags.address & !0x3FF);
+    let iwdg = Block { freeze: header.watchdog_freeze, ..watchdog(header.watchdog, (0, 0)) };
+    [rcc, iwdg].into_iter().chain(header.dbgmcu.map(|base| block("DBGMCU", Kind::Debug, base))).collect()
+}
 
 const N6_AHB4: Bus = Bus { clock: Clock::Ahb, enable: 0x4602_825C, reset: 0x4602_821C, timer_freeze: None };
 const N6_APB2: Bus = Bus { clock: Clock::Apb2, enable: 0x4602_826C, reset: 0x4602_822C, timer_freeze: None };

@@ -1,17 +1,20 @@
 //! What differs between the boards, as data.
 
 mod blocks;
+mod from_file;
+mod headers;
 mod parts;
 
 use rsemu::cpu::arm::v7m::Config;
 
 use crate::Error;
 pub use blocks::{Bit, Block, Clock, Interrupt, Kind};
+pub use from_file::file_in;
 
 /// One model for each device ID, which the install's files describe.
 pub const MODELS: [&Model; 4] = [&parts::F407, &parts::H743, &parts::N657, &parts::G071];
-/// Parts with less flash than one of those, and the same device ID.
-const SMALLER_MODELS: [&Model; 1] = [&parts::H743G];
+/// Other parts with the device ID of one of those.
+const VARIANTS: [&Model; 2] = [&parts::H743G, &parts::H755_M4];
 
 /// What a probe has under the `old-firmware` quirk.
 pub const OLD_FIRMWARE: &str = "V2J17S4";
@@ -21,6 +24,16 @@ pub enum Family {
     F4,
     H7,
     N6,
+    G0,
+    /// Has no pins, and none of the others' habits.
+    Plain,
+}
+
+/// The flash controllers that the bench has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Design {
+    F4,
+    H7,
     G0,
 }
 
@@ -49,7 +62,8 @@ pub struct Banner {
     pub device_id: u32,
     pub revision: &'static str,
     pub device_name: &'static str,
-    pub nvm_size: Option<&'static str>,
+    /// `MCU` or `MPU`.
+    pub kind: &'static str,
     pub cpu: &'static str,
     pub bootloader: &'static str,
 }
@@ -99,6 +113,8 @@ pub struct FlashLayout {
     pub gap: Option<(u32, u32)>,
     /// The size of a word that ECC protects, which can be programmed only once.
     pub ecc_word: Option<u32>,
+    /// What an erased byte reads as.
+    pub erased: u8,
 }
 
 /// The chip's own registers that matter outside their blocks.
@@ -109,13 +125,22 @@ pub struct Registers {
     pub gpioa: u32,
     pub unique_id: u32,
     pub flash_size: Option<u32>,
-    pub flash_controller: Option<u32>,
+    pub flash_controller: Option<(Design, u32)>,
     pub reset_flags: ResetFlags,
     pub reset_values: &'static [(u32, u32)],
+    pub fixed_bits: &'static [FixedBits],
+}
+
+/// Option bits that a register always shows.
+#[derive(Debug)]
+pub struct FixedBits {
+    pub address: u32,
+    pub mask: u32,
+    pub value: u32,
 }
 
 /// The RCC register that records reset causes, and its masks.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct ResetFlags {
     pub address: u32,
     pub clear: u32,
@@ -145,7 +170,11 @@ pub struct Sector {
 
 impl Model {
     pub fn named(name: &str) -> Result<&'static Model, Error> {
-        let all = || MODELS.into_iter().chain(SMALLER_MODELS);
+        if let Some((file, configuration)) = file_in(name) {
+            let unusable = |problem| Error::Board(format!("{} cannot be used: {problem}", file.display()));
+            return from_file::read(file, configuration).map_err(unusable);
+        }
+        let all = || MODELS.into_iter().chain(VARIANTS);
         let found = all().find(|model| model.name == name);
         found.ok_or_else(|| Error::UnknownModel {
             name: name.to_owned(),
@@ -154,7 +183,16 @@ impl Model {
     }
 
     pub fn is_armv6m(&self) -> bool {
-        self.family == Family::G0
+        self.core.config.cpuid >> 12 & 0xFF == 0xCC
+    }
+
+    pub fn is_armv8m(&self) -> bool {
+        self.core.config.cpuid >> 12 & 0xF == 0xD
+    }
+
+    /// Port 0 answers, although the core is not on it.
+    pub fn has_coreless_port(&self) -> bool {
+        self.family == Family::N6 || self.banner.kind == "MPU"
     }
 
     pub fn has_data_cache(&self) -> bool {
@@ -170,7 +208,7 @@ impl Model {
         match self.family {
             Family::F4 => Some(JtagIds { boundary_scan: 0x0641_3041, debug_port: 0x4BA0_0477 }),
             Family::H7 => Some(JtagIds { boundary_scan: 0x0645_0041, debug_port: 0x6BA0_0477 }),
-            Family::N6 | Family::G0 => None,
+            Family::N6 | Family::G0 | Family::Plain => None,
         }
     }
 
@@ -180,7 +218,7 @@ impl Model {
             Family::F4 => Some(0xE004_0000),
             Family::H7 => Some(0x5C00_3000),
             Family::N6 => Some(0xE008_A000),
-            Family::G0 => None,
+            Family::G0 | Family::Plain => None,
         }
     }
 
@@ -226,7 +264,7 @@ impl FlashLayout {
 
     /// The start and length of each stretch of addresses that is flash.
     pub fn ranges(&self) -> impl Iterator<Item = (u32, u32)> {
-        let size = self.sectors[0].1;
+        let size = self.sectors.first().map_or(0, |&(_, size)| size);
         let (first, missing) = self.gap.map_or((self.len(), 0), |(count, missing)| (count * size, missing * size));
         [(self.base, first), (self.base + first + missing, self.len() - first)].into_iter().filter(|range| range.1 > 0)
     }

@@ -3,29 +3,32 @@
 
 use rsemu::cpu::arm::v7m::Config;
 
-use super::{Banner, Console, Core, Family, FlashLayout, Model, Probe, Ram, Registers, ResetFlags, blocks};
+use super::{
+    Banner, Console, Core, Design, Family, FixedBits, FlashLayout, Model, Probe, Ram, Registers, ResetFlags, blocks,
+};
 
 const KB: u32 = 1024;
 const V2_SWD_KHZ: &[u32] = &[4000, 1800, 950, 480, 240, 125, 100, 50, 25, 15, 5];
 const V2_JTAG_KHZ: &[u32] = &[9000, 4500, 2250, 1125, 562, 281, 140];
 const V3_SWD_KHZ: &[u32] = &[8000, 3300, 1000, 200, 50, 5];
+pub const NO_CONSOLE: Console = Console { uart: 0, port: 0, tx_pin: 0, rx_pin: 0, function: 0 };
 
 const fn ram(name: &'static str, base: u32, kilobytes: u32) -> Ram {
     Ram { name, base, len: kilobytes * KB }
 }
 
-const fn cpu(mut config: Config, cpuid: u32, priority_bits: u8, reset_vtor: u32) -> Config {
+pub const fn cpu(mut config: Config, cpuid: u32, priority_bits: u8, reset_vtor: u32) -> Config {
     config.cpuid = cpuid;
     config.with_priority_bits(priority_bits).with_reset_vtor(reset_vtor)
 }
 
 /// The flags sit in the top byte of RCC_CSR.
-const fn csr_flags(address: u32, clear_bit: u32, power: u32) -> ResetFlags {
+pub const fn csr_flags(address: u32, clear_bit: u32, power: u32) -> ResetFlags {
     ResetFlags { address, clear: 1 << clear_bit, pin: 1 << 26, power, software: 1 << 28, watchdog: 1 << 29 }
 }
 
 /// The flags have a register of their own, RCC_RSR.
-const fn rsr_flags(address: u32) -> ResetFlags {
+pub const fn rsr_flags(address: u32) -> ResetFlags {
     ResetFlags { address, clear: 1 << 16, pin: 1 << 22, power: 1 << 23 | 1 << 21, software: 1 << 24, watchdog: 1 << 26 }
 }
 
@@ -36,7 +39,7 @@ pub const F407: Model = Model {
         device_id: 0x413,
         revision: "Rev 2.0",
         device_name: "STM32F405xx/F407xx/F415xx/F417xx",
-        nvm_size: Some("1 MBytes"),
+        kind: "MCU",
         cpu: "Cortex-M4",
         bootloader: "0x31",
     },
@@ -56,6 +59,7 @@ pub const F407: Model = Model {
         sectors: &[(4, 16 * KB), (1, 64 * KB), (7, 128 * KB)],
         gap: None,
         ecc_word: None,
+        erased: 0xFF,
     },
     rom: (0x1FFF_0000, 0x7A30),
     registers: Registers {
@@ -64,8 +68,9 @@ pub const F407: Model = Model {
         gpioa: 0x4002_0000,
         unique_id: 0x1FFF_7A10,
         flash_size: Some(0x1FFF_7A22),
-        flash_controller: Some(0x4002_3C00),
+        flash_controller: Some((Design::F4, 0x4002_3C00)),
         reset_flags: csr_flags(0x4002_3874, 24, 1 << 27 | 1 << 25),
+        fixed_bits: &[],
         reset_values: &[
             (0x4002_0000, 0xA800_0000), // GPIOA_MODER
             (0x4002_3800, 0x0000_0081), // RCC_CR
@@ -86,7 +91,7 @@ pub const H743: Model = Model {
         device_id: 0x450,
         revision: "Rev V",
         device_name: "STM32H7xx",
-        nvm_size: Some("2 MBytes"),
+        kind: "MCU",
         cpu: "Cortex-M7",
         bootloader: "0x90",
     },
@@ -112,7 +117,14 @@ pub const H743: Model = Model {
         ram("ram_d2", 0x3000_0000, 288),
         ram("ram_d3", 0x3800_0000, 64),
     ],
-    flash: FlashLayout { name: "flash", base: 0x0800_0000, sectors: &[(16, 128 * KB)], gap: None, ecc_word: Some(32) },
+    flash: FlashLayout {
+        name: "flash",
+        base: 0x0800_0000,
+        sectors: &[(16, 128 * KB)],
+        gap: None,
+        ecc_word: Some(32),
+        erased: 0xFF,
+    },
     rom: (0x1FF0_0000, 128 * KB),
     registers: Registers {
         dbgmcu: 0x5C00_1000,
@@ -120,8 +132,9 @@ pub const H743: Model = Model {
         gpioa: 0x5802_0000,
         unique_id: 0x1FF1_E800,
         flash_size: Some(0x1FF1_E880),
-        flash_controller: Some(0x5200_2000),
+        flash_controller: Some((Design::H7, 0x5200_2000)),
         reset_flags: rsr_flags(0x5802_44D0),
+        fixed_bits: &[],
         reset_values: &[
             (0x5802_0000, 0xABFF_FFFF), // GPIOA_MODER
             (0x5802_4400, 0x0000_0001), // RCC_CR
@@ -135,9 +148,33 @@ pub const H743: Model = Model {
 /// The 1 MB part. Each bank has half its sectors, and bank 2 stays at 0x08100000.
 pub const H743G: Model = Model {
     name: "h743g",
-    banner: Banner { nvm_size: Some("1 MBytes"), ..H743.banner },
     probe: Probe { board_name: None, ..H743.probe },
     flash: FlashLayout { sectors: &[(8, 128 * KB)], gap: Some((4, 4)), ..H743.flash },
+    ..H743
+};
+
+/// The Cortex-M4 of an H755 by itself, with the registers that ST's header gives it. As in a capture of the
+/// programmer on port 3, it cannot read system memory.
+pub const H755_M4: Model = Model {
+    name: "h755m4",
+    family: Family::Plain,
+    banner: Banner { cpu: "Cortex-M7/M4", bootloader: "0x0", ..H743.banner },
+    probe: Probe { board_name: None, access_ports: 4, ..H743.probe },
+    core: Core { config: F407.core.config.with_reset_vtor(0x0810_0000), access_port: 3, ..F407.core },
+    rams: &[ram("ram", 0x2400_0000, 512), ram("ram_d2", 0x3000_0000, 288)],
+    rom: (0, 0),
+    registers: Registers {
+        gpioa: 0,
+        // RCC_C2_RSR, with SFT2RSTF and IWDG2RSTF.
+        reset_flags: ResetFlags { software: 1 << 25, watchdog: 1 << 27, ..rsr_flags(0x5802_4590) },
+        reset_values: &[],
+        // FLASH_BOOT4_CUR.
+        fixed_bits: &[FixedBits { address: 0x5200_2048, mask: 0xFFFF, value: 0x0810 }],
+        ..H743.registers
+    },
+    blocks: blocks::H755_M4,
+    console: NO_CONSOLE,
+    factory_program: None,
     ..H743
 };
 
@@ -149,7 +186,7 @@ pub const N657: Model = Model {
         device_id: 0x486,
         revision: "Rev B",
         device_name: "ST32N657",
-        nvm_size: None,
+        kind: "MCU",
         cpu: "Cortex-M55",
         bootloader: "--",
     },
@@ -175,6 +212,7 @@ pub const N657: Model = Model {
         sectors: &[(1024, 64 * KB)],
         gap: None,
         ecc_word: None,
+        erased: 0xFF,
     },
     rom: (0x1800_0000, 128 * KB),
     registers: Registers {
@@ -185,6 +223,7 @@ pub const N657: Model = Model {
         flash_size: None,
         flash_controller: None,
         reset_flags: rsr_flags(0x4602_8034),
+        fixed_bits: &[],
         reset_values: &[
             (0x4602_0000, 0xABFF_FFFF), // GPIOA_MODER
             (0x4602_8000, 0x0000_0008), // RCC_CR
@@ -203,7 +242,7 @@ pub const G071: Model = Model {
         device_id: 0x460,
         revision: "Rev B",
         device_name: "STM32G07x/STM32G08x",
-        nvm_size: Some("128 KBytes"),
+        kind: "MCU",
         cpu: "Cortex-M0+",
         bootloader: "0xB2",
     },
@@ -223,7 +262,14 @@ pub const G071: Model = Model {
         watchpoints: 2,
     },
     rams: &[ram("ram", 0x2000_0000, 36)],
-    flash: FlashLayout { name: "flash", base: 0x0800_0000, sectors: &[(64, 2 * KB)], gap: None, ecc_word: Some(8) },
+    flash: FlashLayout {
+        name: "flash",
+        base: 0x0800_0000,
+        sectors: &[(64, 2 * KB)],
+        gap: None,
+        ecc_word: Some(8),
+        erased: 0xFF,
+    },
     rom: (0x1FFF_0000, 0x7880),
     registers: Registers {
         dbgmcu: 0x4001_5800,
@@ -231,8 +277,9 @@ pub const G071: Model = Model {
         gpioa: 0x5000_0000,
         unique_id: 0x1FFF_7590,
         flash_size: Some(0x1FFF_75E0),
-        flash_controller: Some(0x4002_2000),
+        flash_controller: Some((Design::G0, 0x4002_2000)),
         reset_flags: csr_flags(0x4002_1060, 23, 1 << 27),
+        fixed_bits: &[],
         reset_values: &[
             (0x5000_0000, 0xEBFF_FFFF), // GPIOA_MODER
             (0x4002_1000, 0x0000_0100), // RCC_CR

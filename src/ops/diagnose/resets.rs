@@ -106,6 +106,7 @@ impl Watch<'_> {
         let (part, watched) = (self.board.part(), began.elapsed());
         let causes = self.looks.iter().rev().filter_map(|look| look.reset_causes(&part));
         let causes = causes.map(|causes| causes.internal_names()).find(|names| !names.is_empty()).unwrap_or_default();
+        let causes = part.reset_flags().map(|_| causes);
         let samples = match self.looks.last() {
             Some(last) => trace_unit::look_sampling(self.board, last, PC_SAMPLES).await.ok(),
             None => None,

@@ -56,15 +56,17 @@ pub fn is_backup_of(image: &Image, device: DeviceId) -> Result<bool, Failure> {
     Ok(true)
 }
 
-/// Saves the blocks that writing `spans` can touch. `source` is never pruned: it may be a backup.
+/// Saves the `blocks` that changing `spans` can touch. `source` is never pruned: it may be a backup.
 pub async fn take(
     target: &mut Board,
     region: &Region,
+    blocks: &[Span],
     spans: &[Span],
     history: &mut History,
     source: Option<&Path>,
 ) -> Result<Backup, Failure> {
-    let taken = salvage::read(target, region, spans).await.and_then(|read| save(target, region, read, history, source));
+    let taken =
+        salvage::read(target, region, blocks, spans).await.and_then(|read| save(target, region, read, history, source));
     taken.map_err(|mut failure| {
         failure.message = format!("no backup could be made, so nothing was erased: {}", failure.message);
         failure

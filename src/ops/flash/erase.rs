@@ -1,4 +1,4 @@
-//! Erasing flash: back up, erase, read back.
+//! Erasing flash: back up, erase, read back, and put back what was not to go.
 
 use super::change::Change;
 use super::owed::Owed;
@@ -8,6 +8,9 @@ use crate::program::image::Sparse;
 use crate::reports::FlashChange;
 use crate::session::Board;
 use crate::verify::{self, Expected, Verdict};
+
+const WRITTEN_BACK: &str =
+    "The erase also took data outside the range, so the sectors are not as described. That data was written again.";
 
 /// Erases `spans`, which are whole sectors. All of flash means all but a secure area.
 pub async fn erase(
@@ -19,7 +22,9 @@ pub async fn erase(
     erased_bytes: &mut Option<u32>,
 ) -> Result<Verdict, Failure> {
     let (call, mut history) = (target.call(), History::load(target));
-    let backup = call.stage("backing up", 0.3, backup::take(target, region, spans, &mut history, None)).await?;
+    let blocks = region.blocks_at_risk(spans);
+    let backup =
+        call.stage("backing up", 0.3, backup::take(target, region, &blocks, spans, &mut history, None)).await?;
     let is_all = region.whole().is_some_and(|whole| whole == spans);
     let mut change = Change::new(target, region, backup, report);
     let outcome = async {
@@ -33,10 +38,22 @@ pub async fn erase(
             call.stage("erasing", 0.7, change.erase_all()).await?;
         } else {
             let starts = region.possible_sectors().into_iter().map(|it| Span::new(it.start, region.write_unit()));
-            call.stage("erasing", 0.7, change.erase_sectors(&Span::common(&starts.collect::<Vec<_>>(), &spans)))
-                .await?;
+            // The true sectors may be smaller, and so have other starts.
+            let in_use = change.backup.bytes.used_units(region.part.blank(), region.write_unit());
+            let units = Span::merge(starts.chain(in_use.into_iter().filter(|_| !is_all)), 0);
+            call.stage("erasing", 0.7, change.erase_sectors(&Span::common(&units, &spans))).await?;
         }
         let readable = Span::merge(change.backup.bytes.spans().chain(spans.iter().copied()), 0);
+        let after = call.stage("reading back", 0.9, change.read_back(&readable)).await?;
+        let beside = change.backup.bytes.without(&spans);
+        let lost = lost_units(&beside, &after.bytes, region);
+        if lost.is_empty() {
+            return Ok((after, spans));
+        }
+        // The write erases these sectors again, so it has all that was in them.
+        let in_use = beside.within(region.erase_extent(&lost)).used_units(region.part.blank(), region.write_unit());
+        change.report.write_note = Some(WRITTEN_BACK);
+        change.program(&beside.within(in_use), &[]).await?;
         Ok((call.stage("reading back", 0.99, change.read_back(&readable)).await?, spans))
     };
     let (after, spans) = match outcome.await {
@@ -48,10 +65,19 @@ pub async fn erase(
     Owed::load(change.target).replace(&spans, &Sparse::default());
 
     let (blank, beside) = (region.part.blank(), change.backup.bytes.without(&spans));
-    let neighbours = beside.within(beside.used_units(blank, 1));
+    // Further away, only an erase is our doing: the program may have run in between, and stored something.
+    let at_stake = beside.within(region.blocks(&spans).into_iter().chain(lost_units(&beside, &after.bytes, region)));
+    let neighbours = at_stake.within(at_stake.used_units(blank, 1));
     let mut verdict = verify::holds(&Sparse::filled(spans, blank), &after, Expected::BlankFlash, |_| None);
     if !neighbours.is_empty() {
         verdict = verdict.and(verify::holds(&neighbours, &after, Expected::SectorsBeside, |_| None));
     }
     Ok(change.judged(verdict, &after))
+}
+
+/// The write units that held data and are now blank.
+fn lost_units(before: &Sparse, after: &Sparse, region: &Region) -> Vec<Span> {
+    let (blank, unit) = (region.part.blank(), region.write_unit());
+    let changed = before.differing_units(after, unit);
+    Span::subtract(changed.iter().copied(), &after.within(changed.iter().copied()).used_units(blank, unit))
 }

@@ -114,7 +114,8 @@ fn place_binary(
 /// The addresses inside a file can be checked only against a flash whose bounds are known.
 fn check_bounds_are_known(identity: &Identity, region: &Region) -> Result<(), Failure> {
     let base = region.base;
-    let usual = Span::new(USUAL_FLASH_BASE, 0x1_0000).contains(base.value);
+    let usual =
+        Span::new(region.part.family.flash.map_or(USUAL_FLASH_BASE, |it| it.value), 0x1_0000).contains(base.value);
     let problem = match base.provenance {
         _ if region.is_external() => "its flash is external".into(),
         _ if identity.connection.flash_size.is_none() => "the connect reports no flash size".into(),

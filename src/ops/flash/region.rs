@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::base::{DeviceId, ErrorKind, Failure, Span, hex};
-use crate::devicedb::{Layout, Part, Provenance, Sourced, USUAL_FLASH_BASE};
+use crate::devicedb::{Layout, Part, Provenance, Sourced, USUAL_FLASH_BASE, family};
 use crate::session::{Access, Board, Identity, flash_io};
 
 const LEAST_BLOCK: u32 = 128 << 10;
@@ -57,6 +57,41 @@ impl Region {
         if !spans.iter().any(|span| disputed.iter().any(|range| range.overlaps(self.folded(*span)))) {
             return Ok(());
         }
+        self.read_option_bits(target).await
+    }
+
+    /// Before an erase: finds the size if connecting did not, and the layout if its sectors are in dispute.
+    pub async fn settle_sectors(&mut self, target: &mut Board) -> Result<(), Failure> {
+        if self.size.is_none() && !self.is_external() {
+            self.size = self.read_size(target).await?;
+            self.layouts = self.part.flash_layouts(self.size);
+        }
+        if target.abilities().tells_sectors {
+            return self.settle(target, &[]).await;
+        }
+        let sectors = self.possible_sectors().len();
+        if self.layouts.iter().all(|layout| layout.sectors().count() == sectors) {
+            return Ok(());
+        }
+        self.read_option_bits(target).await
+    }
+
+    /// An H563 lets its size register be read only after a reset. A chip that never tells has the most flash that it
+    /// can have if the end of that can be read. A smaller size is not inferred, as a read has other reasons to fail.
+    async fn read_size(&self, target: &mut Board) -> Result<Option<u32>, Failure> {
+        if let Some(register) = self.part.size_register() {
+            let words = flash_io::layout_registers(target, &[register & !3]).await?;
+            let kib = words.values().next().and_then(|&word| family::flash_kib(self.part.id, register, word));
+            if let Some(kib) = kib.filter(|&kib| self.part.can_have_flash(kib)) {
+                return Ok(Some(kib << 10));
+            }
+        }
+        let Some(most) = self.part.most_flash() else { return Ok(None) };
+        let last_word = self.part.flash_origin().saturating_add(most - 4);
+        Ok(flash_io::layout_registers(target, &[last_word]).await?.contains_key(&last_word).then_some(most))
+    }
+
+    async fn read_option_bits(&mut self, target: &mut Board) -> Result<(), Failure> {
         let tests = self.layouts.iter().flat_map(|layout| layout.modes.iter().flatten());
         let registers: BTreeSet<u32> = tests.map(|test| test.address).collect();
         if registers.is_empty() {
@@ -71,11 +106,14 @@ impl Region {
         Ok(())
     }
 
-    /// A driver that cannot read the size takes the largest of the series, so its layout counts only if the size agrees.
+    /// A driver that cannot read the size takes the largest of the series, and one that reads an impossible size believes
+    /// it. So its layout counts only if the size agrees.
     fn adopt(&mut self, sectors: Vec<Span>) {
         let layout = Layout { banks: vec![sectors], modes: vec![Vec::new()], has_data_banks: false };
         self.is_drivers = self.size.map(u64::from) == Some(layout.size());
-        self.layouts = if self.is_drivers { vec![layout] } else { Vec::new() };
+        if self.is_drivers {
+            self.layouts = vec![layout];
+        }
     }
 
     pub fn is_external(&self) -> bool {
@@ -106,8 +144,13 @@ impl Region {
         self.part.geometry.write_unit.unwrap_or(WIDEST_WRITE_UNIT).max(4)
     }
 
-    /// Fails for a chip of another maker, of whose flash too little is known to back it up.
+    /// Fails for an MPU, and for a chip of another maker, of whose flash too little is known to back it up.
     pub fn check_is_changeable(&self) -> Result<(), Failure> {
+        if self.part.family.is_mpu {
+            let message = format!("device {} is an MPU, which has no internal flash", self.part.id);
+            return Err(Failure::new(ErrorKind::Unsupported, message)
+                .next("Write its boot medium with STM32CubeProgrammer itself, after release_probe."));
+        }
         if self.part.id != DeviceId::NOT_AN_STM32 {
             return Ok(());
         }
@@ -162,6 +205,12 @@ impl Region {
         })
     }
 
+    /// The blocks to save before the sectors in `spans` are erased. An erase goes by numbers, and where those are only
+    /// from ST's database, a wrong one could reach any of flash.
+    pub fn blocks_at_risk(&self, spans: &[Span]) -> Vec<Span> {
+        if self.certain_sectors().is_empty() { self.possible_ranges() } else { self.blocks(spans) }
+    }
+
     /// What writing `spans` erases, or more where the sectors are not certain.
     pub fn erase_extent(&self, spans: &[Span]) -> Vec<Span> {
         let sectors = self.possible_sectors();
@@ -205,8 +254,8 @@ impl Region {
         if self.size.is_some() && !self.layouts.is_empty() {
             return Span::merge(self.layouts.iter().flat_map(Layout::ranges), 0);
         }
-        let (origin, window) =
-            (self.part.flash_origin(), if self.is_external() { EXTERNAL_WINDOW } else { INTERNAL_WINDOW });
+        let window = if self.is_external() { EXTERNAL_WINDOW } else { INTERNAL_WINDOW };
+        let (origin, window) = (self.part.flash_origin(), self.part.most_flash().unwrap_or(window));
         vec![Span::between(origin, u64::from(origin) + u64::from(self.size.unwrap_or(window)))]
     }
 

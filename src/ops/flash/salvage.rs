@@ -24,11 +24,11 @@ pub struct Contents {
     pub sound: Option<ReadBack>,
 }
 
-/// The blocks that a change to `spans` can touch. One batch a block, unless part of it is unreadable.
-pub async fn read(target: &mut Board, region: &Region, spans: &[Span]) -> Result<Contents, Failure> {
+/// `blocks` are what a change to `spans` can touch. One batch a block, unless part of it is unreadable.
+pub async fn read(target: &mut Board, region: &Region, blocks: &[Span], spans: &[Span]) -> Result<Contents, Failure> {
     let mut search = Search { target, region, reads: Vec::new(), refusal: None };
     let mut unreadable = Vec::new();
-    for block in region.blocks(spans) {
+    for &block in blocks {
         let mut holes = search.holes_in(block).await?;
         // Where the size is not known, this is how the end of flash shows.
         let end =

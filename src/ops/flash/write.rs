@@ -52,8 +52,13 @@ pub async fn write(
     let Placed { image, region, .. } = placed;
     let (call, mut history) = (target.call(), History::load(target));
     let units = Span::merge(image.bytes.spans().map(|span| span.aligned(region.write_unit())), 0);
-    let backup =
-        call.stage("backing up", 0.25, backup::take(target, region, &units, &mut history, Some(source))).await?;
+    let backup = call
+        .stage(
+            "backing up",
+            0.25,
+            backup::take(target, region, &region.blocks(&units), &units, &mut history, Some(source)),
+        )
+        .await?;
     let owed = Owed::load(target);
     let plan = Plan::new(placed, &backup, &history, owed.bytes(), !accepted.neighbours);
     report.neighbours_withheld = owed.to_others(&plan.kept, &backup, region.part.blank());

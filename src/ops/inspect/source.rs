@@ -38,7 +38,7 @@ impl Source {
         let (id, name) = (DeviceId(device.id), device.name.as_deref());
         let database = install.as_ref().and_then(|install| install.devices.vendor_folder().map(PathBuf::from));
         // Not the install's own table, which would remember this file's word for a live target.
-        let part = Devices::new(host.board_file.clone(), database).part(id, name);
+        let part = Devices::new(host.board_file.clone(), database).part(id, name).seen_from(saved.dump.cpu);
         let (device_name, board) = (device.name.clone(), device.board.clone());
         let chip = Chip { device_id: Some(id), device_name, board, cpu: Some(saved.dump.cpu) };
         let library = install.map(|install| install.svd_files.clone()).unwrap_or_default();

@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use super::{Flash, f4, g0, h7};
-use crate::model::Family;
+use crate::model::Design;
 
 pub const KEYS: [u32; 2] = [0x4567_0123, 0xCDEF_89AB];
 pub const OPTION_KEYS: [u32; 2] = [0x0819_2A3B, 0x4C5D_6E7F];
@@ -34,12 +34,11 @@ pub trait Controller: Debug + Send {
     }
 }
 
-pub fn of(family: Family) -> Option<Box<dyn Controller>> {
-    match family {
-        Family::F4 => Some(Box::new(f4::F4::with(f4::FACTORY_OPTIONS))),
-        Family::H7 => Some(Box::new(h7::H7::with(h7::FACTORY_OPTIONS))),
-        Family::G0 => Some(Box::new(g0::G0::with(g0::FACTORY_OPTIONS, g0::FACTORY_OPTIONS))),
-        Family::N6 => None,
+pub fn of(design: Design) -> Box<dyn Controller> {
+    match design {
+        Design::F4 => Box::new(f4::F4::with(f4::FACTORY_OPTIONS)),
+        Design::H7 => Box::new(h7::H7::with(h7::FACTORY_OPTIONS)),
+        Design::G0 => Box::new(g0::G0::with(g0::FACTORY_OPTIONS, g0::FACTORY_OPTIONS)),
     }
 }
 

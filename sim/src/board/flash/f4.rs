@@ -1,4 +1,4 @@
-//! The F407's flash controller.
+//! The F407's flash controller. The F2, the F7 and the other F4s get it too, with its sector number widened.
 
 use super::Flash;
 use super::controller::{Controller, KEYS, Lock, OPTION_KEYS, SEALED, flag};
@@ -23,6 +23,8 @@ const BSY: u32 = 1 << 16;
 const PG: u32 = 1;
 const SER: u32 = 1 << 1;
 const MER: u32 = 1 << 2;
+/// The top bit of SNB, on parts with two banks.
+const SECOND_BANK: u32 = 1 << 7;
 const STRT: u32 = 1 << 16;
 const EOPIE: u32 = 1 << 24;
 const ERRIE: u32 = 1 << 25;
@@ -56,7 +58,7 @@ impl F4 {
 
     fn protection(&self) -> impl Fn(Sector) -> bool + use<> {
         let options = self.options;
-        move |sector| options >> (16 + sector.number) & 1 == 0
+        move |sector| options >> (16 + sector.number % 12) & 1 == 0
     }
 
     /// EOP and OPERR are set only while their interrupts are enabled.
@@ -67,9 +69,10 @@ impl F4 {
         };
     }
 
-    fn erase(&mut self, flash: &mut Flash) -> Result<(), u32> {
+    fn erase(&mut self, command: u32, flash: &mut Flash) -> Result<(), u32> {
         let mut sectors = flash.all_sectors();
-        sectors.retain(|sector| self.cr & MER != 0 || sector.number == self.cr >> 3 & 0xF);
+        let bank_start = if command & SECOND_BANK != 0 && sectors.len() > 12 { sectors.len() as u32 / 2 } else { 0 };
+        sectors.retain(|sector| command & MER != 0 || sector.number == bank_start + (command >> 3 & 0xF));
         // A sector number that the part lacks counts as protected.
         if sectors.is_empty() {
             return Err(WRPERR);
@@ -115,7 +118,7 @@ impl Controller for F4 {
             CR if self.lock.is_open() => {
                 self.cr = value & CR_STORED;
                 if value & STRT != 0 && value & (SER | MER) != 0 {
-                    let outcome = self.erase(flash);
+                    let outcome = self.erase(value, flash);
                     self.conclude(outcome);
                 }
                 if value & LOCK != 0 {

@@ -1,4 +1,5 @@
 //! The G071's flash controller, which programs double words and loads its options only when told to.
+//! The other G0s and the L4, G4, WB and WL get it too, with its page number widened.
 
 use super::Flash;
 use super::controller::{Controller, KEYS, Lock, OPTION_KEYS, SEALED, flag};
@@ -27,6 +28,8 @@ const CFGBSY: u32 = 1 << 18;
 const PG: u32 = 1;
 const PER: u32 = 1 << 1;
 const MER: u32 = 1 << 2;
+/// BKER, where the L4 and G4 have it and where the G0B1 does.
+const SECOND_BANK: u32 = 1 << 11 | 1 << 13;
 const STRT: u32 = 1 << 16;
 const OPTSTRT: u32 = 1 << 17;
 const EOPIE: u32 = 1 << 24;
@@ -67,11 +70,14 @@ impl G0 {
         move |page| areas.iter().any(|area| (area & 0x3F..=area >> 16 & 0x3F).contains(&page.number))
     }
 
-    fn erase(&mut self, flash: &mut Flash) -> Result<(), u32> {
+    fn erase(&mut self, command: u32, flash: &mut Flash) -> Result<(), u32> {
+        let count = flash.all_sectors().len();
+        let bank_start = if command & SECOND_BANK != 0 && count > 64 { count / 2 } else { 0 };
+        let page = bank_start + (command >> 3 & 0xFF) as usize % count.next_power_of_two();
         let pages = match self.cr & (PG | PER | MER) {
             _ if self.sr & ERRORS != 0 => return Err(PGSERR),
             MER => flash.all_sectors(),
-            PER => flash.all_sectors().into_iter().skip((self.cr >> 3 & 0x3F) as usize).take(1).collect(),
+            PER => flash.all_sectors().into_iter().skip(page).take(1).collect(),
             _ => return Err(PGSERR),
         };
         flash.erase_sectors(&pages, self.protection(), &mut self.busy).map_err(|_| WRPERR)
@@ -110,7 +116,7 @@ impl G0 {
     fn control(&mut self, value: u32, flash: &mut Flash) {
         self.cr = value & CR_STORED;
         if value & STRT != 0 {
-            let outcome = self.erase(flash);
+            let outcome = self.erase(value, flash);
             self.conclude(outcome);
         }
         if self.option_lock.is_open() {

@@ -1,4 +1,4 @@
-//! Flash cells: programming only clears bits, and a word with ECC takes one write per erase.
+//! Flash cells: programming only moves bits away from their erased value, and a word with ECC takes one write per erase.
 
 mod controller;
 mod f4;
@@ -14,8 +14,8 @@ pub use controller::{Controller, KEYS, SEALED, UNPROTECTED, of as controller_of}
 #[derive(Debug)]
 pub struct Flash {
     layout: &'static FlashLayout,
-    /// Stored inverted, so that blank flash is untouched zero pages: the N6 has 64 MB of it.
-    inverted: Vec<u8>,
+    /// The bits that differ from the erased value, so that blank flash is untouched zero pages: the N6 has 64 MB of it.
+    programmed_bits: Vec<u8>,
     programmed_words: BTreeSet<u32>,
     /// Words whose ECC no longer fits their data. Reading one is a bus error.
     spoiled_words: BTreeSet<u32>,
@@ -26,7 +26,7 @@ impl Flash {
     pub fn blank(layout: &'static FlashLayout) -> Flash {
         Flash {
             layout,
-            inverted: vec![0; layout.len() as usize],
+            programmed_bits: vec![0; layout.len() as usize],
             programmed_words: BTreeSet::new(),
             spoiled_words: BTreeSet::new(),
             work: operations::Work::default(),
@@ -48,8 +48,8 @@ impl Flash {
         {
             return None;
         }
-        for (byte, cell) in into.iter_mut().zip(&self.inverted[span]) {
-            *byte = !cell;
+        for (byte, cell) in into.iter_mut().zip(&self.programmed_bits[span]) {
+            *byte = cell ^ self.layout.erased;
         }
         Some(())
     }
@@ -74,8 +74,9 @@ impl Flash {
     }
 
     pub fn program(&mut self, address: u32, bytes: &[u8]) -> Option<()> {
+        let erased = self.layout.erased;
         for (cell, byte) in self.cells(address, bytes.len())?.iter_mut().zip(bytes) {
-            *cell |= !byte;
+            *cell |= byte ^ erased;
         }
         self.programmed_words.extend(self.words(address, bytes.len()));
         Some(())
@@ -89,7 +90,7 @@ impl Flash {
 
     fn cells(&mut self, address: u32, len: usize) -> Option<&mut [u8]> {
         let span = self.span(address, len)?;
-        Some(&mut self.inverted[span])
+        Some(&mut self.programmed_bits[span])
     }
 
     fn words(&self, address: u32, len: usize) -> impl Iterator<Item = u32> + use<> {

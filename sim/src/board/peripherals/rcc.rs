@@ -69,7 +69,7 @@ impl Rcc {
             // HSIDIV, SW, the bus dividers and the USART's source.
             Family::H7 => is_clear(&[(CR, 0x18), (0x10, 7), (0x18, 0xF0F), (0x1C, 0x70), (0x54, 7)]),
             Family::G0 => is_clear(&[(CR, 0x3800), (0x08, 0x7F07), (0x54, 0xC)]),
-            Family::N6 => false,
+            Family::N6 | Family::Plain => false,
         }
     }
 

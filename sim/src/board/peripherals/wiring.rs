@@ -18,7 +18,7 @@ impl Peripherals {
     /// PA13 or PA14 is no longer in its debug function.
     pub fn swd_pins_taken(&self) -> bool {
         let port_a = self.model.registers.gpioa;
-        self.function_of(port_a, 13) != Some(0) || self.function_of(port_a, 14) != Some(0)
+        self.slot(port_a).is_some() && [13, 14].iter().any(|&pin| self.function_of(port_a, pin) != Some(0))
     }
 
     /// `None` where the bench does not know the USART's clock.

@@ -148,6 +148,7 @@ impl Board {
             // The N6's own value is not known.
             (Family::H7, 0 | 1) | (Family::N6, 1) => Some(0x8477_0001),
             (Family::H7, 2) | (Family::N6, 0) => Some(APB_AP_ID),
+            (Family::Plain, _) if port == self.model.core.access_port => Some(0x2477_0011),
             _ => None,
         }
     }

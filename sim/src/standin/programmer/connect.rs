@@ -154,9 +154,20 @@ fn device_lines(model: &Model, attached: Attached) -> String {
         lines.extend(std::iter::repeat_n(("Revision ID", banner.revision), revisions));
         lines.push(("Device name", banner.device_name));
     }
-    lines.extend(banner.nvm_size.map(|size| ("NVM size", size)));
-    lines.extend([("Device type", "MCU"), ("Device CPU", banner.cpu), ("BL Version", banner.bootloader)]);
+    let size = model.registers.flash_size.map(|_| match attached.flash_kib {
+        Some(kib) => size_text(kib),
+        None => size_text(model.flash.len() >> 10) + " (default)",
+    });
+    lines.extend(size.as_deref().map(|size| ("NVM size", size)));
+    lines.extend([("Device type", banner.kind), ("Device CPU", banner.cpu), ("BL Version", banner.bootloader)]);
     fields(&lines) + "\n"
+}
+
+fn size_text(kib: u32) -> String {
+    match kib {
+        ..1024 => format!("{kib} KBytes"),
+        _ => format!("{} MBytes", (f64::from(kib) / 1.024).round() / 1000.0),
+    }
 }
 
 fn unknown_device_lines(dir: &Path, id: u32) -> String {

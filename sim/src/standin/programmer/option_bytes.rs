@@ -10,6 +10,7 @@ impl Session<'_> {
             Family::F4 => (0x4002_3C14, "WDG_SW", 8, 5),
             Family::H7 => (0x5200_201C, "IWDG1_SW", 8, 4),
             Family::G0 => (0x4002_2020, "IWDG_SW", 0, 16),
+            Family::Plain => return Err(fatal("the bench has no option bytes for this board")),
             Family::N6 => {
                 return Err(fatal("Option Bytes commands are not supported for STM32N6 devices"));
             }
