@@ -273,7 +273,7 @@ pub const FAMILIES: &[Family] = &[
         parts: "H74x and H75x", header: Some("stm32h755xx.h"), devices: &[(0x450, openocd(2048))],
         banks_stay_put: header(()), reset_flags: flags(0x5802_44D0, RSR, REST_FOR_CORE_1),
         second_core: header(SecondCore {
-            cpu: "Cortex-M4", boot_register: 0x5200_2048, usual_boot_address: 0x0810_0000,
+            cpu: "Cortex-M4", boot_register: 0x5200_2048, usual_boot_address: 0x0810_0000, work_area: 0x3800_0000,
             reset_flags: ResetFlags { register: 0x5802_4590, bits: [CORE_2_RSR, REST_FOR_CORE_2] },
             debug_control: (0x5C00_1004, SLEEP_TOO << 3),
             watchdog_freezes: &[(0x5C00_1040, 1 << 11), (0x5C00_1058, 3 << 18)],

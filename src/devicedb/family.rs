@@ -91,6 +91,8 @@ pub struct SecondCore {
     pub boot_register: u32,
     /// Where ST's linker scripts put its program.
     pub usual_boot_address: u32,
+    /// Where OpenOCD's target file has a flash driver work. This core cannot reach the first one's DTCM.
+    pub work_area: u32,
     pub reset_flags: ResetFlags,
     pub debug_control: (u32, u32),
     pub watchdog_freezes: &'static [(u32, u32)],
@@ -116,6 +118,11 @@ impl Family {
 
     pub(super) fn most_flash_kib(&self, id: DeviceId) -> Option<u32> {
         self.devices.iter().find(|(listed, _)| *listed == id.0).and_then(|&(_, kib)| value(kib))
+    }
+
+    /// `None` if `cpu` is the first or only core.
+    pub fn second_core_of(&self, cpu: Cpu) -> Known<SecondCore> {
+        self.second_core.filter(|core| core.value.cpu == cpu.name)
     }
 
     pub(super) fn on_second_core(self, core: Fact<SecondCore>) -> Self {

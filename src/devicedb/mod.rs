@@ -154,7 +154,7 @@ impl Part {
 
     /// The part as `cpu` has it. A second core is taken to boot from its usual address.
     pub fn seen_from(self: Arc<Self>, cpu: Cpu) -> Arc<Self> {
-        let Some(core) = self.family.second_core.filter(|core| core.value.cpu == cpu.name) else { return self };
+        let Some(core) = self.family.second_core_of(cpu) else { return self };
         let (family, second_core_boot) = (self.family.on_second_core(core), Some(core.value.usual_boot_address));
         Arc::new(Self { family, second_core_boot, ..Self::clone(&self) })
     }

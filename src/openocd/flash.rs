@@ -11,6 +11,7 @@ use super::replies::{self, Sector};
 use super::step::{Step, data_file};
 use crate::base::locks::unusable;
 use crate::base::{Call, Detail, ErrorKind, Failure, Span, last_lines};
+use crate::cortexm::SRAM_REGION;
 use crate::devicedb::family::{self, FlashDriver, OpenOcdBuild};
 use crate::engine::{Cause, Op, Reply, Wording};
 use crate::program::image::Sparse;
@@ -82,6 +83,8 @@ async fn survey(link: &mut Link, call: &Call, chip: &Chip) -> Result<Vec<Sector>
     if link.process()?.sectors.is_empty() {
         let FlashDriver { name: driver, work_area, .. } =
             driver_of(chip).ok_or_else(|| Trouble::Aborted(no_driver(chip, Vec::new())))?;
+        let second_core = chip.family().and_then(|it| it.second_core_of(chip.cpu));
+        let work_area = Span::new(second_core.map_or(SRAM_REGION.start, |core| core.value.work_area), work_area);
         link.new_log();
         let answers = link.ask(call, &[Step::SurveyFlash { driver, work_area }]).await?;
         link.process()?.sectors = replies::sectors(answers.results.first().map_or("", String::as_str));

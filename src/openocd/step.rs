@@ -43,7 +43,7 @@ pub enum Step {
     PulseReset,
     SurveyFlash {
         driver: &'static str,
-        work_area: u32,
+        work_area: Span,
     },
     Erase {
         bank: u32,
@@ -138,7 +138,9 @@ impl fmt::Display for Step {
             Self::SetRegister(selector, value) => write!(out, "w_set_register {selector} {value}"),
             Self::Reset { by_pin } => write!(out, "w_reset {}", u8::from(*by_pin)),
             Self::PulseReset => write!(out, "w_pulse_reset"),
-            Self::SurveyFlash { driver, work_area } => write!(out, "w_survey_flash {driver} {work_area}"),
+            Self::SurveyFlash { driver, work_area } => {
+                write!(out, "w_survey_flash {driver} {} {}", work_area.start, work_area.len)
+            }
             Self::Erase { bank, first, last } => write!(out, "w_erase {bank} {first} {last}"),
             Self::Program { bank, file, offset } => write!(out, "w_program {bank} {} {offset}", data_file(*file)),
             Self::StartTrace { base, core_hz, pin_hz } => {

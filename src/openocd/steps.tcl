@@ -262,8 +262,8 @@ proc w_with_core {script} {
 }
 
 # Only some parts have a second bank.
-proc w_survey_flash {driver work_area_size} {
-    witness.core configure -work-area-phys 0x20000000 -work-area-size $work_area_size -work-area-backup 0
+proc w_survey_flash {driver work_area work_area_size} {
+    witness.core configure -work-area-phys $work_area -work-area-size $work_area_size -work-area-backup 0
     w_with_core {
         set banks [flash info witness.$driver.0 sectors]
         if {![catch {flash info witness.$driver.1 sectors} second]} {

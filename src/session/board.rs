@@ -128,7 +128,7 @@ pub(super) fn check_link(reply: &Reply, part: Option<&Part>) -> Result<(Cpu, Dev
         if part.is_some_and(|part| part.family.is_mpu) {
             let message = format!("device {id} is an MPU, and only Cortex-M cores are supported");
             return Err(Failure::new(ErrorKind::Unsupported, message).next(
-                "Debug its Cortex-A with OpenOCD itself. For its Cortex-M4, start that core and give access_port 2.",
+                "Debug its Cortex-A with OpenOCD itself. For an MP15's Cortex-M4, start it and give access_port 2.",
             ));
         }
         let failure = reply.explain("read the core's CPUID");

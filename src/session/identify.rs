@@ -213,8 +213,7 @@ fn doubt_flash_size(connection: &mut Connection, part: &Part) -> Option<u32> {
 
 /// Option bytes can move it.
 async fn read_second_cores_boot_address(probe: &mut Probe, identity: &mut Identity) -> Result<(), Failure> {
-    let part = &identity.part;
-    let Some(core) = part.family.second_core.filter(|_| part.second_core_boot.is_some()) else { return Ok(()) };
+    let Some(core) = identity.part.family.second_core_of(identity.cpu) else { return Ok(()) };
     let register = core.value.boot_register;
     let reply = probe.run(Batch::new(identity.route, Entry::HotPlug, bracketed(&[Op::word(register)]))).await?;
     let word = reply.word_at(register).filter(|&word| word != ASLEEP_WORD && check_link(&reply, None).is_ok());

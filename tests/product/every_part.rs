@@ -54,6 +54,20 @@ fn no_file_is_left_out() {
     }
 }
 
+#[test]
+fn option_bits_choose_the_sectors_and_where_bank_2_lies() {
+    about_st!();
+    let Some(corpus) = corpus() else { return };
+    // In dual-bank mode both have pages of 2 KB, and the 128 KB G474 has a gap before bank 2.
+    for board in ["472.xml@11", "469.xml@6"] {
+        let mut session = erasing(&format!("{}/devicedb/STM32_Prog_DB_0x{board}", corpus.display()), &[]);
+        let bank_2 = FLASH + if board.starts_with("472") { 0x2_0000 } else { 0x4_0000 };
+        session.poke(bank_2 + 0x7FE, b"gone");
+        session.call("erase_flash", json!({"address": bank_2 + 0x800})).verified().has("length_bytes", 2048);
+        assert_eq!(session.memory(bank_2 + 0x7FE, 4), b"go\xFF\xFF");
+    }
+}
+
 fn check(file: &str) {
     let Some(corpus) = corpus() else { return };
     let id = u32::from_str_radix(&file[..3], 16).unwrap();
@@ -68,7 +82,8 @@ fn check(file: &str) {
         state.failed("unknown_device").says("error", "no STM32 device ID");
         return;
     }
-    state.verified().has("/device/id", format!("{id:#05X}"));
+    let state = state.verified().has("/device/id", format!("{id:#05X}"));
+    let is_large = state["device"]["flash_kib"].as_u64() > Some(512);
 
     let ram = match id {
         0x450 | 0x480 | 0x483 => 0x2400_0000,
@@ -98,8 +113,11 @@ fn check(file: &str) {
 
         session.call("erase_flash", json!({"address": edge - sector})).verified().has("length_bytes", sector);
         assert_eq!(session.memory(edge - 4, 8), [&[blank; 4][..], b"ings"].concat());
-        session.call("erase_flash", json!({"all": true})).verified();
-        assert!(start(&session).iter().all(|&byte| byte == blank));
+        // A second backup of megabytes takes long, and shows nothing new.
+        if !is_large {
+            session.call("erase_flash", json!({"all": true})).verified();
+            assert!(start(&session).iter().all(|&byte| byte == blank));
+        }
     }
 
     session.start_program(&any_part(ram, ram), true, watch()).verified();

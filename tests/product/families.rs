@@ -135,6 +135,7 @@ fn an_l5_takes_an_elf_and_a_hex_although_its_file_names_two_srams() {
     let result = session.call("board_state", json!({})).verified().has("/family/flash_base", "0x08000000");
     result.has("/family/ram_load_base", "0x20000000").has("/family/provenance/ram_load_base", "series");
     session.start_program(&any_part(RAM, RAM), true, json!({})).verified();
+    // The bench lacks the flash controller that OpenOCD would need.
     about_st!();
     session.start_program(&any_part(FLASH, RAM), false, json!({})).verified();
     session.call("flash_firmware", json!({"image_path": Firmware::new("hello").hex()})).verified();

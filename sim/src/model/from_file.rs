@@ -13,6 +13,8 @@ use super::{Banner, Core, Family, FixedBits, FlashLayout, Model, Probe, Ram, Reg
 const N6: u32 = 0x486;
 /// The port of the Cortex-M4 in an STM32MP15.
 const COPROCESSOR_PORT: u32 = 2;
+/// The least that an H7 has.
+const DTCM_LEN: u32 = 0x1_0000;
 const SYSTEM_MEMORY_LEN: u32 = 0x1_0000;
 /// Data flash and the secure view of flash lie beyond.
 const FLASH_WINDOW: u32 = 1 << 24;
@@ -56,6 +58,8 @@ fn model(name: &'static str, device: Node, device_id: u32, wanted: Option<u32>) 
     };
     let access_port = if is_mpu { COPROCESSOR_PORT } else { header.map_or(0, |header| header.access_port) };
     let unique_id = header.map(|header| header.unique_id);
+    let ram = ram(sram, header.map(|header| header.ram)).ok_or("its SRAM has no address")?;
+    let dtcm = header.and_then(|header| header.dtcm).map(|base| Ram { name: "dtcm", base, len: DTCM_LEN });
     let cpu_name = text_of(device, "CPU");
     Ok(Model {
         name,
@@ -70,7 +74,7 @@ fn model(name: &'static str, device: Node, device_id: u32, wanted: Option<u32>) 
         },
         probe: Probe { board_name: None, access_ports: access_port + 1, ..parts::H743.probe },
         core: Core { access_port, ..core(if is_mpu { "Cortex-M4" } else { cpu_name }, layout.base)? },
-        rams: vec![ram(sram, header.map(|header| header.ram)).ok_or("its SRAM has no address")?].leak(),
+        rams: [ram].into_iter().chain(dtcm).collect::<Vec<_>>().leak(),
         flash: layout,
         rom: unique_id.or(flash_size).map_or((0, 0), |inside| (inside & !(SYSTEM_MEMORY_LEN - 1), SYSTEM_MEMORY_LEN)),
         registers: Registers {

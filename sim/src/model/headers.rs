@@ -8,6 +8,8 @@ use super::{Bit, Design, ResetFlags};
 pub struct Header {
     /// Where RAM starts.
     pub ram: u32,
+    /// Where it lies apart from that.
+    pub dtcm: Option<u32>,
     pub access_port: u32,
     pub dbgmcu: Option<u32>,
     pub unique_id: u32,
@@ -26,6 +28,7 @@ const BIT_27: u32 = 1 << 27;
 const fn usual(csr: u32, clear_bit: u32, dbgmcu: u32, unique_id: u32) -> Header {
     Header {
         ram: 0x2000_0000,
+        dtcm: None,
         access_port: 0,
         dbgmcu: Some(dbgmcu),
         unique_id,
@@ -52,6 +55,7 @@ const fn like_g0(csr: u32, dbgmcu: u32, flash_controller: u32) -> Header {
 const fn like_h7(rsr: u32, unique_id: u32) -> Header {
     Header {
         ram: 0x2400_0000,
+        dtcm: Some(0x2000_0000),
         reset_flags: rsr_flags(rsr),
         watchdog: 0x5800_4800,
         watchdog_freeze: Some((0x5C00_1054, 1 << 18)),
@@ -75,7 +79,7 @@ pub fn of(series: &str, device_id: u32) -> Option<Header> {
         ("G4" | "L4", _) => like_g0(0x4002_1094, 0xE004_2000, 0x4002_2000),
         ("H5", _) => Header { access_port: 1, ..usual(0x4402_0CF4, 23, 0x4402_4000, 0x08FF_F800) },
         ("H7", 0x480) => like_h7(0x5802_4530, 0x08FF_F800),
-        ("H7", 0x485) => Header { ram: 0x2000_0000, access_port: 1, ..like_h7(0x5802_4530, 0x08FF_F800) },
+        ("H7", 0x485) => Header { ram: 0x2000_0000, dtcm: None, access_port: 1, ..like_h7(0x5802_4530, 0x08FF_F800) },
         ("H7", _) => Header { flash_controller: Some((Design::H7, 0x5200_2000)), ..like_h7(0x5802_44D0, 0x1FF1_E800) },
         ("L0", _) => usual(0x4002_1050, 23, 0x4001_5800, 0x1FF8_0050),
         ("L1", 0x416 | 0x429) => usual(0x4002_3834, 24, 0xE004_2000, 0x1FF8_0050),

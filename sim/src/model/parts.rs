@@ -161,7 +161,7 @@ pub const H755_M4: Model = Model {
     banner: Banner { cpu: "Cortex-M7/M4", bootloader: "0x0", ..H743.banner },
     probe: Probe { board_name: None, access_ports: 4, ..H743.probe },
     core: Core { config: F407.core.config.with_reset_vtor(0x0810_0000), access_port: 3, ..F407.core },
-    rams: &[ram("ram", 0x2400_0000, 512), ram("ram_d2", 0x3000_0000, 288)],
+    rams: &[ram("ram", 0x2400_0000, 512), ram("ram_d2", 0x3000_0000, 288), ram("ram_d3", 0x3800_0000, 64)],
     rom: (0, 0),
     registers: Registers {
         gpioa: 0,

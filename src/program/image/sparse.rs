@@ -146,7 +146,12 @@ impl Sparse {
 
     /// The aligned units of `unit` bytes that hold anything but `blank`.
     pub fn used_units(&self, blank: u8, unit: u32) -> Vec<Span> {
-        units_of(self.iter().filter(|&(_, byte)| byte != blank).map(|(address, _)| address), unit)
+        // Most of flash is blank, and is passed over a row at a time.
+        const ROW: usize = 256;
+        let blank_row = [blank; ROW];
+        let rows = self.0.iter().flat_map(|run| (run.address..=u32::MAX).step_by(ROW).zip(run.bytes.chunks(ROW)));
+        let bytes = rows.filter(|&(_, row)| *row != blank_row).flat_map(|(start, row)| (start..=u32::MAX).zip(row));
+        units_of(bytes.filter(|&(_, &byte)| byte != blank).map(|(address, _)| address), unit)
     }
 
     fn overlapping(&self, span: Span) -> impl Iterator<Item = &Run> {
