@@ -200,7 +200,9 @@ impl Part {
     }
 
     fn unknown(id: DeviceId, series: String) -> Self {
-        let family = Family::of(id).copied().unwrap_or_else(|| Family::of_series(&series));
+        // ST's own word on the series outranks the table's.
+        let listed = Family::of(id).filter(|family| series.is_empty() || series.starts_with(family.series));
+        let family = listed.copied().unwrap_or_else(|| Family::of_series(&series));
         Self {
             id,
             name: "generic".into(),
