@@ -114,7 +114,7 @@ fn a_summary_alone_is_no_pass() {
     run(&format!("{GOOD}\x01")).failed("fault");
     run(&format!("{GOOD}\x043")).failed("exit_code").has("exit_code", 3);
     run(&format!("{ONE}\x040")).unverified("no test summary came");
-    run(&format!("{ONE}\x03")).failed("dead_end").says("error", "Error_Handler");
+    run(&format!("{GOOD}\x03")).failed("dead_end").says("error", "Error_Handler");
     run("hello\n\x040").failed("no_tests").has("last_output", "hello");
     run(&format!("\x0F{ONE}\x02")).failed("was_reset");
 }

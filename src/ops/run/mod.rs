@@ -3,6 +3,7 @@
 //! The debugger is what lets a fault be caught before its handler runs, a reset be seen for certain, and
 //! semihosting be answered.
 
+mod conclusion;
 mod follow;
 mod hosted;
 mod output;
@@ -10,6 +11,7 @@ mod report;
 mod scene;
 mod serve;
 mod spool;
+mod stops;
 pub mod twister;
 
 pub use report::RunReport;

@@ -6,7 +6,7 @@ use crate::program::testing::{Case, Counts, clipped};
 use crate::reports::{FlashChange, report};
 
 /// Bytes of JSON for the failures that are given in full.
-const FAILURES_BUDGET: usize = 1500;
+const FAILURES_BUDGET: usize = 1300;
 const MESSAGE_LIMIT: usize = 400;
 const NAME_LIMIT: usize = 160;
 

@@ -33,6 +33,8 @@ pub struct Scene {
     pub place: Option<Place>,
     /// It is in a loop with no way out, and no kernel or handler has the core.
     pub is_spinning: bool,
+    /// Its dead end is more than an empty loop or an exit, with which a healthy suite can end too.
+    pub has_given_up: bool,
     /// It has called an `exit` that has nobody to tell.
     pub exit_code: Option<i32>,
     /// How far the tests had got.
@@ -82,6 +84,7 @@ impl Scene {
         (scene.backtrace, scene.notes) = (stack.brief(), found.overflow);
         if let Some(end) = found.dead_end {
             (scene.exit_code, scene.place) = (end.exit_code, end.callers.first().filter(|_| end.is_named).cloned());
+            scene.has_given_up = end.is_named && !end.is_exit() || end.is_default_handler;
             let condition = Condition::DeadEnd(end.into());
             if let Verdict::Failed(mut failure) =
                 health::verdict(&session, &mut runner.inspector, condition, program.as_deref()).await?
