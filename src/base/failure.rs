@@ -5,6 +5,8 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::Advice;
+
 /// The stable `error_kind` of a result.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -147,7 +149,7 @@ pub enum Detail {
 pub struct Failure {
     pub kind: ErrorKind,
     pub message: String,
-    pub next_step: Option<String>,
+    pub next_step: Option<Advice>,
     /// The next step is a reset, and so is no use once one has been tried.
     pub advises_reset: bool,
     pub details: Vec<Detail>,
@@ -163,13 +165,13 @@ impl Failure {
     }
 
     #[must_use]
-    pub fn next(mut self, step: impl Into<String>) -> Self {
+    pub fn next(mut self, step: impl Into<Advice>) -> Self {
         self.next_step = Some(step.into());
         self
     }
 
     #[must_use]
-    pub fn next_by_reset(self, step: impl Into<String>) -> Self {
+    pub fn next_by_reset(self, step: impl Into<Advice>) -> Self {
         Self { advises_reset: true, ..self.next(step) }
     }
 

@@ -1,5 +1,6 @@
 //! Vocabulary that every layer shares: failures, addresses, names and user files.
 
+mod advice;
 mod call;
 pub mod captures;
 pub mod drafts;
@@ -16,6 +17,7 @@ mod span;
 mod text_pattern;
 pub mod toml_file;
 
+pub use advice::{Advice, When};
 pub use call::{Call, Printed, Progress, Topic};
 pub use failure::{Detail, ErrorKind, Failure};
 pub use mask::Mask;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
 
 use crate::base::locks::{attempt, open, poll};
-use crate::base::{Call, ErrorKind, Failure};
+use crate::base::{Advice, Call, ErrorKind, Failure};
 
 /// Every other call queues behind a waiting listing, so it may not use up their time.
 const LISTING_WAIT: Duration = Duration::from_secs(20);
@@ -44,8 +44,13 @@ impl Usb {
         let file = open(&self.lock_file)?;
         let both = async { (self.here.clone().write_owned().await, poll(|| attempt(file.try_lock())).await) };
         let (here, locked) = call.within(LISTING_WAIT, both).await?.ok_or_else(|| {
-            Failure::new(ErrorKind::ProbeBusy, "probes cannot be listed while one is in use, and one still is")
-                .next("Give probe_serial, which needs no listing, or call again later.")
+            Failure::new(ErrorKind::ProbeBusy, "probes cannot be listed while one is in use, and one still is").next(
+                Advice::to_add(
+                    "probe_serial",
+                    "Give probe_serial, which needs no listing, or call again later.",
+                    "Call again later.",
+                ),
+            )
         })?;
         locked.map(|()| Alone { _here: here, _elsewhere: file })
     }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::aliases::{self, SYSTEM};
 use super::list::{self, Basis, RULES, Rule, WINDOWS};
-use crate::base::{Detail, ErrorKind, Failure, Span};
+use crate::base::{Advice, Detail, ErrorKind, Failure, Span};
 use crate::devicedb::{Provenance, ReadEffectEntry};
 use crate::svd::{Entry, Index, Instance, Register, RegisterMap, fits_any, tails};
 
@@ -200,7 +200,11 @@ fn refusal(effects: &[Effect]) -> Failure {
 fn undescribed(span: Span, cause: Failure) -> Failure {
     let message = format!("nothing was read: {span} may have registers that a read changes, and {}", cause.message);
     let remedy = cause.next_step.unwrap_or_default();
-    Failure::new(ErrorKind::ReadRefused, message).next(format!("{remedy} Or pass read_effects_ok to read regardless."))
+    Failure::new(ErrorKind::ReadRefused, message).next(remedy.and(Advice::to_add(
+        "read_effects_ok",
+        "Or pass read_effects_ok to read regardless.",
+        "",
+    )))
 }
 
 fn unknown_effect(span: Span, cause: Failure) -> Effect {

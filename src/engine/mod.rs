@@ -19,7 +19,9 @@ pub use batch::{Batch, Entry, Op, Route, Splitting};
 pub use checks::{Check, Disturbance, Finding, Ground, Trial};
 pub use control::{Control, ControlEntry, ControlRequest, ControlStart, Point, Register, Sharing, transfer_time};
 pub use probes::{Freshness, ListedPort, ListedProbe, ProbeList};
-pub use reply::{Cause, Connection, FlashSize, OptionField, Reply, Resumed, Wording, no_target, read_protection};
+pub use reply::{
+    Cause, Connection, FlashSize, OptionField, Reply, Resumed, Wording, no_target, read_protection, unreadable_range,
+};
 pub use toolset::{Executable, Toolset};
 
 use std::fs::File;

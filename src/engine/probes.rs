@@ -1,6 +1,6 @@
 //! The probes that are attached.
 
-use crate::base::{EngineKind, ErrorKind, Failure, ProbeSerial};
+use crate::base::{Advice, EngineKind, ErrorKind, Failure, ProbeSerial};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Freshness {
@@ -58,7 +58,11 @@ impl ProbeList {
                     ErrorKind::ToolFailed,
                     "the programmer broke off its list, so another probe may be attached",
                 )
-                .next("Call again, or give probe_serial.")
+                .next(Advice::to_add(
+                    "probe_serial",
+                    "Call again, or give probe_serial.",
+                    "Call again.",
+                ))
             })),
             [probe] if probe.is_readable() || probe.serial.is_selectable() => Ok(probe.serial.clone()),
             [] | [_] => Err(self.trouble.clone().unwrap_or_else(|| {

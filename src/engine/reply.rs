@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::base::{Detail, DeviceId, ErrorKind, Failure, Interface, Span, word_of};
+use crate::base::{Advice, Detail, DeviceId, ErrorKind, Failure, Interface, Span, When, word_of};
 use crate::cortexm::CPUID;
 use crate::program::image::Run;
 
@@ -110,7 +110,7 @@ pub fn no_target(failure: Failure, connection: &Connection, interface: Interface
             .next("Set BOOT1 high (development boot) and power-cycle the board.")
     } else {
         hinting("Its program may have taken the SWD pins or be asleep with debug off; or the SWD wires are not connected.")
-            .next_by_reset("If the program sleeps, call reset_target with debug_in_sleep: true. Otherwise check the wires, and that it leaves PA13 and PA14 alone.")
+            .next_by_reset(Advice::about_sleep("If the program sleeps, call reset_target with debug_in_sleep: true. Otherwise check the wires, and that it leaves PA13 and PA14 alone."))
     }
 }
 
@@ -203,4 +203,11 @@ impl Reply {
     pub fn is_bracketed(&self) -> bool {
         self.words_at(CPUID).len() >= 2
     }
+}
+
+/// What to do about a read that the target refused.
+pub fn unreadable_range() -> Advice {
+    let usual = "Check that the whole range exists on this part, and call read_option_bytes to see whether flash is read-protected.";
+    Advice::new(usual)
+        .when(When::In("read_option_bytes"), "The part may be read-protected, or keep its option bytes elsewhere.")
 }

@@ -5,7 +5,7 @@ use super::errors;
 use super::link::{Link, Trouble};
 use super::replies::Answers;
 use super::step::Step;
-use crate::base::{Call, ErrorKind, Failure};
+use crate::base::{Advice, Call, ErrorKind, Failure, When};
 use crate::cortexm::{CPUID, CoreState, Dhcsr};
 use crate::engine::{Cause, Reply, Route, Wording};
 use crate::program::image::Run;
@@ -93,8 +93,8 @@ async fn reach(
                 format!("a {} answers, and gives no STM32 device ID", cpu.name),
             )
             .next_by_reset(
-                "If it is an STM32 that sleeps, call reset_target with debug_in_sleep: true. For another chip, name \
-                     its OpenOCD config file as openocd_config in the board file.",
+                Advice::new("If it is an STM32 that sleeps, call reset_target with debug_in_sleep: true. For another chip, name \
+                     its OpenOCD config file as openocd_config in the board file.").when(When::Given("debug_in_sleep"), "Name the chip's OpenOCD config file as openocd_config in the board file."),
             );
             Cause { failure, wording: Wording::Whole }
         }

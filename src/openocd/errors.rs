@@ -1,8 +1,8 @@
 //! OpenOCD's log as causes, each with a next step.
 
 use super::OPENOCD;
-use crate::base::{Detail, ErrorKind, Failure, Interface, ProbeSerial};
-use crate::engine::{Cause, Connection, Wording, no_target};
+use crate::base::{Advice, Detail, ErrorKind, Failure, Interface, ProbeSerial};
+use crate::engine::{Cause, Connection, Wording, no_target, unreadable_range};
 
 const LINES_KEPT: usize = 6;
 
@@ -80,7 +80,11 @@ pub fn closed_port(log: &str, connection: &Connection, interface: Interface) -> 
     }
     let step = "Check access_port. Power-cycle an STM32N6, in development boot. If the program sleeps, call reset_target with \
                 debug_in_sleep: true.";
-    named(Failure::new(ErrorKind::ApClosed, "no core answers on the access port").next_by_reset(step), log)
+    named(
+        Failure::new(ErrorKind::ApClosed, "no core answers on the access port")
+            .next_by_reset(Advice::about_sleep(step)),
+        log,
+    )
 }
 
 fn silent(log: &str, connection: &Connection, interface: Interface) -> Cause {
@@ -102,13 +106,15 @@ pub fn refused(kind: ErrorKind, refusal: &str, log: &str) -> Cause {
         _ => kind,
     };
     let step = match kind {
-        ErrorKind::ReadFailed => {
-            "Check that the whole range exists on this part, and call read_option_bytes to see whether flash is read-protected."
+        ErrorKind::ReadFailed => unreadable_range(),
+        ErrorKind::WriteFailed => "Check that this part has writable memory there.".into(),
+        ErrorKind::EraseFailed => {
+            "Call read_option_bytes: a write-protected sector or read protection gives this.".into()
         }
-        ErrorKind::WriteFailed => "Check that this part has writable memory there.",
-        ErrorKind::EraseFailed => "Call read_option_bytes: a write-protected sector or read protection gives this.",
-        ErrorKind::DownloadFailed => "Check the supply, and write protection with read_option_bytes. Then write again.",
-        _ => "Call board_state, which says whether the target still answers.",
+        ErrorKind::DownloadFailed => {
+            "Check the supply, and write protection with read_option_bytes. Then write again.".into()
+        }
+        _ => Advice::to_ask_the_board("Call board_state, which says whether the target still answers."),
     };
     let reason = match kind {
         ErrorKind::NotHalted => "the core is not halted".to_owned(),

@@ -6,7 +6,7 @@ use serde_json::{Map, json};
 
 use super::inspect::halt::{self, HaltedView, IdentifiedLook};
 use super::inspect::{Inspector, Program, in_background};
-use crate::base::{ErrorKind, Failure, Span, hex, word_of};
+use crate::base::{Advice, ErrorKind, Failure, Span, hex, word_of};
 use crate::cortexm::{CoreState, Exception, SEMIHOSTING_CALL};
 use crate::program::code::Excerpt;
 use crate::program::stack::{End, ExcReturn, FRAMES_SHOWN, Fault, Place};
@@ -101,7 +101,9 @@ pub async fn locate(
         if is_locked && active.is_none() {
             let no_frame = Verdict::unverified(
                 "the core locked up outside any handler, as a fault does while FAULTMASK is set, and pushed no frame",
-                "Read `notes`. LR in `registers` may be near the place; stop there with run_until and from_reset, and step.",
+                Advice::to_read_notes(
+                    "LR in `registers` may be near the place; stop there with run_until and from_reset, and step.",
+                ),
             );
             return Ok((report, stopped.verdict.and(no_frame)));
         }
@@ -111,10 +113,14 @@ pub async fn locate(
             End::Limit | End::Outermost => "the stack does not lead through a fault",
         };
         let next = match program {
-            Some(_) => {
-                "Read `notes`, then start again with run_until and location \"fault\", which stops before the handler."
-            }
-            None => "Give `elf_path`: the ELF that the target runs, built with -g.",
+            Some(_) => Advice::to_read_notes(
+                "Then start again with run_until and location \"fault\", which stops before the handler.",
+            ),
+            None => Advice::to_add(
+                "elf_path",
+                "Give `elf_path`: the ELF that the target runs, built with -g.",
+                "Use the ELF that the target runs, built with -g and not stripped.",
+            ),
         };
         let lost = Verdict::unverified(format!("the fault's frame was not found: {reason}"), next);
         return Ok((report, stopped.verdict.and(lost)));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use object::Object;
 
 use super::inspect::{Inspector, Program, in_background};
-use crate::base::{ErrorKind, Failure};
+use crate::base::{Advice, ErrorKind, Failure};
 use crate::program::image::Image;
 use crate::program::rtt::{self, defmt};
 use crate::session::Probe;
@@ -68,7 +68,7 @@ pub async fn attach(
         let strings = strings.ok_or_else(|| {
             let message = format!("RTT channel {channel} carries defmt, whose text is in the ELF; it was left unread");
             Failure::new(ErrorKind::InvalidArgument, message)
-                .next("Give the program's `elf_path`, or call capture_rtt with format: \"hex\".")
+                .next(Advice::to_add("elf_path", "Give the program's `elf_path`, or call capture_rtt with format: \"hex\".", "This ELF has no defmt strings. Use one that is not stripped, or call capture_rtt with format: \"hex\"."))
         })?;
         decode(board, channel, &strings);
     }

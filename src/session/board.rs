@@ -6,7 +6,7 @@ use super::ledger::{Change, Event, Ledger};
 use super::probe::Observed;
 use super::{Identity, Probe};
 use crate::base::settings::Settings;
-use crate::base::{Call, Detail, DeviceId, ErrorKind, Failure, ProbeSerial, hex};
+use crate::base::{Advice, Call, Detail, DeviceId, ErrorKind, Failure, ProbeSerial, hex};
 use crate::cortexm::{CPUID, Cpu, DHCSR};
 use crate::devicedb::Part;
 use crate::engine::{Abilities, Batch, Engine, Entry, Op, Reply};
@@ -148,7 +148,9 @@ pub(super) fn false_data(word: u32) -> Failure {
     Failure::new(ErrorKind::FalseData, message)
         .with(Detail::FalseWord(hex(word)))
         .with(Detail::Hint(hint.into()))
-        .next_by_reset("Call reset_target with debug_in_sleep: true, or have the firmware set the DBGMCU sleep bits.")
+        .next_by_reset(Advice::about_sleep(
+            "Call reset_target with debug_in_sleep: true, or have the firmware set the DBGMCU sleep bits.",
+        ))
 }
 
 fn closed_port(mut failure: Failure, part: Option<&Part>) -> Failure {
@@ -159,7 +161,7 @@ fn closed_port(mut failure: Failure, part: Option<&Part>) -> Failure {
             .with(Detail::Hint(hint.into()))
             .next("Power-cycle the board in development boot; a reset does not reopen the port.");
     }
-    failure.next_by_reset(
+    failure.next_by_reset(Advice::about_sleep(
         "Check access_port. If it is right the core may be asleep: call reset_target with debug_in_sleep: true.",
-    )
+    ))
 }

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::board::{after_reset, bracketed, check_link};
 use super::restart::{self, RESUME_AND_CHECK};
 use super::{Board, Probe, hold};
-use crate::base::{Detail, ErrorKind, Failure, Interface, Topic};
+use crate::base::{Advice, Detail, ErrorKind, Failure, Interface, Topic};
 use crate::cortexm::{CPUID, Cpu};
 use crate::devicedb::{ASLEEP_WORD, Part, Provenance, Sourced, USUAL_FLASH_BASE};
 use crate::engine::{Batch, Connection, Entry, FlashSize, Op, Route};
@@ -197,8 +197,13 @@ async fn search(probe: &mut Probe, reach: Reach, entry: Entry, first_port: u8) -
             }
         }
     }
-    let no_port =
-        || miss(Failure::new(ErrorKind::ApClosed, "no access port led to the core").next("Give access_port."));
+    let no_port = || {
+        miss(Failure::new(ErrorKind::ApClosed, "no access port led to the core").next(Advice::to_add(
+            "access_port",
+            "Give access_port.",
+            "Check the access port, and that the core is awake.",
+        )))
+    };
     second_best.ok_or_else(|| best_miss.unwrap_or_else(no_port))
 }
 

@@ -11,7 +11,7 @@ use super::ledger::{Change, Event, Seen, Window};
 use super::readout::{self, flash_witness};
 use super::state::Owed;
 use super::{Board, ImageReads, Look, Probe, Readout};
-use crate::base::{ErrorKind, Failure, Span, word_of};
+use crate::base::{Advice, ErrorKind, Failure, Span, word_of};
 use crate::cortexm::{CCR, CoreState, DEMCR_TRCENA, DHCSR, Dhcsr};
 use crate::devicedb::ASLEEP_WORD;
 use crate::effects::ClearedRead;
@@ -138,7 +138,8 @@ pub(super) fn check_reply(probe: &mut Probe, reply: &Reply) {
         _ => None,
     };
     let stopped = reply.words_at(DHCSR).into_iter().find_map(stoppage).map(|(kind, message)| {
-        Failure::new(kind, message).next("Repeat it without `live`, so that the fault registers survive.")
+        Failure::new(kind, message)
+            .next(Advice::about_live("Repeat it without `live`, so that the fault registers survive."))
     });
     let has_stopped = stopped.is_some();
     live.mishap = reply.aborted.clone().or(stopped);

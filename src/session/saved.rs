@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::ledger::Ledger;
 use super::{AfterHalt, Board, ImageReads, Look, Readable, Readout, Sealed, Snapshot};
-use crate::base::{ErrorKind, Failure, Span, files};
+use crate::base::{Advice, ErrorKind, Failure, Span, files};
 use crate::cortexm::{CCR, CoreState, Cpu, Dhcsr, Exception, FAULT_REGISTERS, FaultRegisters, ICSR, VTOR};
 use crate::devicedb::Part;
 use crate::effects::ClearedRead;
@@ -65,8 +65,10 @@ impl DumpReader {
         let ram = self.saved.dump.memory.spans().filter(|held| held.start < 0xE000_0000 && held.len > 4);
         let ram: Vec<String> = ram.take(RANGES_NAMED).map(|held| held.to_string()).collect();
         let message = format!("{span} is not in the dump, or not all of it; the dump has {}", ram.join(", "));
-        Failure::new(ErrorKind::NotInDump, message)
-            .next("Give elf_path for code and constants. Peripherals can be read only on the board.")
+        Failure::new(ErrorKind::NotInDump, message).next(
+            Advice::to_add("elf_path", "Give elf_path for code and constants.", "")
+                .and("Peripherals can be read only on the board."),
+        )
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use super::cache::{self, Stamp};
 use super::index::Index;
 use super::parse;
-use crate::base::{ErrorKind, Failure, files, locked};
+use crate::base::{Advice, ErrorKind, Failure, When, files, locked};
 
 /// ST's largest has 24 MB.
 const FILE_LIMIT: u64 = 96 << 20;
@@ -69,5 +69,10 @@ fn read(name: &str, path: &Path) -> Result<Index, Failure> {
         |problem| Failure::new(ErrorKind::FileUnusable, format!("{} cannot be used: {problem}", path.display()));
     files::read(path, FILE_LIMIT)
         .and_then(|bytes| parse::index(name, &files::decode_text(&bytes)).map_err(unusable))
-        .map_err(|failure| failure.next("Reinstall ST's tools, or name another file with svd."))
+        .map_err(|failure| {
+            failure.next(
+                Advice::new("Reinstall ST's tools, or name another file with svd.")
+                    .when(When::NotTaken("svd"), "Reinstall ST's tools."),
+            )
+        })
 }

@@ -10,7 +10,7 @@ use super::library::{Library, Listing};
 use super::lookup::{Query, flattened};
 use super::names::fits_any;
 use super::register::{Field, Peripheral, Register};
-use crate::base::{ErrorKind, Failure, Span, hex, nearest};
+use crate::base::{Advice, ErrorKind, Failure, Span, When, hex, nearest};
 use crate::cortexm::{Exception, PRIVATE_BUS};
 
 const SUGGESTIONS: usize = 3;
@@ -196,8 +196,9 @@ impl RegisterMap {
     fn no_file(&self) -> Failure {
         let chip = self.chip.device_name.as_deref().unwrap_or("this chip");
         let step = match self.chosen() {
-            Ok((listing, _)) if !listing.is_empty() => "Name a file of its series with svd.",
-            _ => "Install STM32CubeCLT, or set STLINK_MCP_SVD_DIR to a folder of SVD files.",
+            Ok((listing, _)) if !listing.is_empty() => Advice::new("Name a file of its series with svd.")
+                .when(When::NotTaken("svd"), "Set STLINK_MCP_SVD_DIR to a folder with its SVD file."),
+            _ => "Install STM32CubeCLT, or set STLINK_MCP_SVD_DIR to a folder of SVD files.".into(),
         };
         Failure::new(ErrorKind::NoSvd, format!("no SVD file describes {chip}")).next(step)
     }

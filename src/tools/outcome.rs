@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::base::Failure;
+use crate::base::When;
 use crate::reports::{Field, Sheet};
 use crate::session::ledger::{Effects, Seen};
 use crate::verify::{self, Sealed, Verdict};
@@ -51,7 +52,13 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub(super) fn new(verdict: Sealed, effects: &Effects, simulated: bool, reports: &[&dyn Field]) -> Self {
+    pub(super) fn new(
+        verdict: Sealed,
+        effects: &Effects,
+        simulated: bool,
+        reports: &[&dyn Field],
+        is_so: &dyn Fn(When) -> bool,
+    ) -> Self {
         let (status, reason, next_step, details) = match verdict.into_verdict() {
             Verdict::Verified(evidence) => {
                 (Status::Verified, vec![("verified_by", json!(evidence.to_string()))], None, Vec::new())
@@ -66,7 +73,14 @@ impl Outcome {
         };
         let known = |seen| if seen == Seen::Unknown { Value::Null } else { json!(seen == Seen::Yes) };
         let mut head = vec![("ok", json!(status == Status::Verified)), ("status", json!(status.name()))];
-        head.extend(reason.into_iter().chain(next_step.map(|step| ("next_step", step.into()))));
+        head.extend(
+            reason.into_iter().chain(
+                next_step
+                    .map(|step| step.fitted(is_so))
+                    .filter(|step| !step.is_empty())
+                    .map(|step| ("next_step", step.into())),
+            ),
+        );
         head.extend([
             ("target_was_reset", known(effects.reset)),
             ("halted_during_call", known(effects.halted)),
@@ -99,7 +113,7 @@ impl Outcome {
 
     /// For a call that no tool saw.
     pub(crate) fn refused(failure: Failure, simulated: bool) -> Self {
-        Self::new(verify::seal(failure.into(), None, None), &Effects::default(), simulated, &[])
+        Self::new(verify::seal(failure.into(), None, None), &Effects::default(), simulated, &[], &|_| false)
     }
 
     /// For a call that may have done anything, and whose result never came.
@@ -107,7 +121,9 @@ impl Outcome {
         let unknown = Effects { reset: Seen::Unknown, halted: Seen::Unknown, changes: Vec::new() };
         let step = "Call board_state to see how the target was left, and after a flash write verify_firmware.";
         let mut outcome =
-            Self::new(verify::seal(Verdict::unverified(because, step), None, None), &unknown, simulated, &[]);
+            Self::new(verify::seal(Verdict::unverified(because, step), None, None), &unknown, simulated, &[], &|_| {
+                false
+            });
         outcome.fields.insert("target_changes".into(), json!(["unknown"]));
         Self { is_lost: true, ..outcome }
     }

@@ -10,7 +10,7 @@ use super::activity::Activity;
 use super::arguments::confine;
 use super::tool::Ending;
 use super::{FOR_COMMANDS, Outcome, TOOLS, Tool};
-use crate::base::{Call, ErrorKind, Failure, ProbeSerial, nearest};
+use crate::base::{Call, ErrorKind, Failure, ProbeSerial, When, nearest};
 use crate::ops::flash;
 use crate::reports::{Common, Nested};
 use crate::session::{Host, Session, pause};
@@ -127,7 +127,14 @@ async fn dispatch(tool: &'static Tool, given: Map<String, Value>, session: Sessi
     };
     let reports: Vec<_> = report.as_deref().into_iter().chain([&common as _]).collect();
     let simulated = log.simulated.unwrap_or_else(|| session.host.is_simulated());
-    let outcome = Outcome::new(verdict, &log.effects, simulated, &reports);
+    let has = |name| tool.is_given(name, &given) || name == "elf_path" && common.remembered_elf.is_some();
+    let is_so = |condition| match condition {
+        When::Given(name) => has(name),
+        When::Absent(name) => !has(name),
+        When::NotTaken(name) => tool.param(name).is_none(),
+        When::In(name) => name == tool.name,
+    };
+    let outcome = Outcome::new(verdict, &log.effects, simulated, &reports, &is_so);
     activity.into_iter().for_each(|activity| activity.end(&session.host.settings, &outcome));
     outcome
 }

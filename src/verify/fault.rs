@@ -1,6 +1,7 @@
 //! Claims about a core's faults. They are about the reading, so a crashed board's are verified too.
 
 use super::{Fact, Verdict, verified};
+use crate::base::Advice;
 use crate::cortexm::CoreState;
 use crate::program::stack::Fault;
 use crate::session::Look;
@@ -24,13 +25,20 @@ pub fn fault_located(fault: &Fault, reading: Verdict) -> Verdict {
     let (exc_return, address) = (fault.frame.exc_return.0, fault.frame.address);
     reading.and(match &fault.doubt {
         Some(doubt) if fault.stack.frames.is_empty() || fault.stack.is_searched => {
-            Verdict::unverified(doubt, "Read `notes`. run_until can stop the program before it goes wrong.")
+            Verdict::unverified(doubt, Advice::to_read_notes("run_until can stop the program before it goes wrong."))
         }
         Some(doubt) if fault.handler.last().is_some_and(|frame| frame.place.function.is_some()) => Verdict::unverified(
             doubt,
             "Call run_until with from_reset and location \"fault\", which stops before the handler.",
         ),
-        Some(doubt) => Verdict::unverified(doubt, "Give `elf_path`: the ELF that the target runs, built with -g."),
+        Some(doubt) => Verdict::unverified(
+            doubt,
+            Advice::to_add(
+                "elf_path",
+                "Give `elf_path`: the ELF that the target runs, built with -g.",
+                "Use the ELF that the target runs, built with -g and not stripped.",
+            ),
+        ),
         None => verified(Fact::FaultFrame { exc_return, address }),
     })
 }

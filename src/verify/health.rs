@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{Fact, Verdict, verified};
-use crate::base::{Detail, ErrorKind, Failure, hex};
+use crate::base::{Advice, Detail, ErrorKind, Failure, When, hex};
 use crate::cortexm::{DWT_CYCCNT, Exception, PRIVATE_BUS};
 use crate::devicedb::Part;
 use crate::program::health::{Activity, Awaited, Condition, DeadEnd, Stuck};
@@ -28,7 +28,8 @@ pub fn getting_on(condition: &Condition, wording: &Wording<'_>) -> Verdict {
         Condition::DeadEnd(end) => dead_end(end, wording).into(),
         Condition::Nameless(place) => Verdict::unverified(
             format!("the program rests in an empty loop at {place}, outside `main`, which may be an error handler"),
-            "Give the ELF, whose names tell.",
+            Advice::new("Give the ELF, whose names tell.")
+                .when(When::Given("elf_path"), "Use an ELF that is not stripped, whose names tell."),
         ),
         Condition::Stuck(stuck) => waiting(stuck, wording),
     }

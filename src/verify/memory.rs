@@ -1,7 +1,7 @@
 //! Whether memory holds what it should, and whether words read from it can be believed.
 
 use super::{Expected, Fact, Verdict, verified};
-use crate::base::{Detail, ErrorKind, Failure, Span, hex};
+use crate::base::{Advice, Detail, ErrorKind, Failure, Span, hex};
 use crate::cortexm::PRIVATE_BUS;
 use crate::devicedb::{ASLEEP_WORD, Part};
 use crate::program::blanks::Filled;
@@ -140,6 +140,6 @@ pub(super) fn cache_doubt(span: Span, data_cache_on: bool, part: &Part) -> Optio
 pub(super) fn asleep() -> Verdict {
     Verdict::unverified(
         "what was read is what a sleeping core can give for any memory",
-        "Call reset_target with debug_in_sleep: true, or read while the core is awake.",
+        Advice::about_sleep("Call reset_target with debug_in_sleep: true, or read while the core is awake."),
     )
 }

@@ -55,7 +55,7 @@ pub use target::{
 pub use tasks::tasks_agree;
 pub use test_run::{Finish, RunSigns, program_ran, twister_passed};
 
-use crate::base::{Detail, Failure};
+use crate::base::{Advice, Detail, Failure};
 use crate::program::blanks::Filled;
 use crate::session::ledger::Window;
 use evidence::Fact;
@@ -64,12 +64,12 @@ use evidence::Fact;
 #[derive(Debug, Clone)]
 pub struct Gap {
     pub because: String,
-    pub next_step: Option<String>,
+    pub next_step: Option<Advice>,
     pub details: Vec<Detail>,
 }
 
 impl Gap {
-    fn new(because: String, next_step: Option<String>) -> Self {
+    fn new(because: String, next_step: Option<Advice>) -> Self {
         Self { because, next_step, details: Vec::new() }
     }
 }
@@ -84,7 +84,7 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    pub fn unverified(because: impl Into<String>, next_step: impl Into<String>) -> Self {
+    pub fn unverified(because: impl Into<String>, next_step: impl Into<Advice>) -> Self {
         Self::Unverified(Gap::new(because.into(), Some(next_step.into())))
     }
 

@@ -2,6 +2,7 @@
 
 use super::console::{bad_news, is_garbled, text_on};
 use super::{Fact, Verdict, Wire, replied, verified};
+use crate::base::Advice;
 use crate::session::rtt::RttExchange;
 use crate::session::rtt::RttHeard;
 use crate::streams::Form;
@@ -10,7 +11,7 @@ use crate::streams::Request;
 pub fn rtt_received(rtt: &RttHeard, channel: usize) -> Verdict {
     let (heard, page) = (&rtt.heard, &rtt.heard.page);
     let has_bytes = page.next > page.first;
-    let old_step = "Give `elf_path`, or wait for new text.";
+    let old_step = Advice::to_add("elf_path", "Give `elf_path`, or wait for new text.", "Wait for new text.");
     if let Some(doubt) = &rtt.doubt {
         return Verdict::unchecked("the bytes are no evidence", doubt.clone());
     }

@@ -6,7 +6,7 @@ use super::identity::vtor_is_own;
 use super::resets::second_reset;
 use super::target::{BOOTLOADER_STEP, was_reset};
 use super::{Fact, Verdict, Wire, verified};
-use crate::base::{ErrorKind, Failure, Span, hex};
+use crate::base::{Advice, ErrorKind, Failure, Span, hex};
 use crate::cortexm::{CoreState, SRAM_REGION};
 use crate::devicedb::Part;
 use crate::program::image::{Format, Image};
@@ -196,7 +196,7 @@ fn heard_running(image: &Image, part: &Part, watched: &Watched, unseen: &str) ->
         } else {
             "it printed nothing readable"
         };
-        return Verdict::unverified(format!("{unseen}, and {heard}"), SLEEP_STEP);
+        return Verdict::unverified(format!("{unseen}, and {heard}"), Advice::about_sleep(SLEEP_STEP));
     };
     let doubt = match &watched.origin {
         Origin::Reset(restart) if !image.has_code_at(loaded_address(image, part, restart.stopped.pc)) => {
@@ -209,7 +209,7 @@ fn heard_running(image: &Image, part: &Part, watched: &Watched, unseen: &str) ->
     let crashed =
         || last_words(text).filter(|_| watched.lost_look.is_some()).map(|words| format!("its text says {words:?}"));
     if let Some(doubt) = doubt.or_else(crashed) {
-        return Verdict::unverified(format!("{unseen}, and {doubt}"), SLEEP_STEP);
+        return Verdict::unverified(format!("{unseen}, and {doubt}"), Advice::about_sleep(SLEEP_STEP));
     }
     let (string, had_look) = (string.chars().take(60).collect(), watched.lost_look.is_none());
     let heard = verified(Fact::OwnString { string, unseen: unseen.to_owned(), had_look, watched: watched.lasted });

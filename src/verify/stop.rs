@@ -2,7 +2,7 @@
 
 use super::evidence::StopPlace;
 use super::{Fact, Verdict, verified};
-use crate::base::{ErrorKind, Failure, hex};
+use crate::base::{Advice, ErrorKind, Failure, hex};
 use crate::cortexm::HaltReason;
 use crate::session::breakpoints::Kept;
 use crate::session::debugger::Halter;
@@ -46,7 +46,10 @@ pub fn stopped(stop: &Stop, claim: StopClaim<'_>, diagnosis: Option<&str>) -> Ve
     }
     if let Some(handler) = stop.fault.filter(|_| stop.by != Halter::Itself) {
         let because = format!("the core was found in its {handler} handler, not caught before the handler ran");
-        return Verdict::unverified(because, "Call locate_fault, or call again with from_reset.");
+        return Verdict::unverified(
+            because,
+            Advice::to_add("from_reset", "Call locate_fault, or call again with from_reset.", "Call locate_fault."),
+        );
     }
     if stop.by != Halter::Itself {
         return out_of_time(stop);
@@ -79,7 +82,11 @@ fn agrees(claim: StopClaim<'_>, reason: HaltReason, stop: &Stop) -> Option<StopP
 pub fn out_of_time(stop: &Stop) -> Verdict {
     Verdict::unverified(
         format!("the time ran out first, and the core was halted where it was, at {}", hex(stop.pc())),
-        "call_stack shows where that is. Call again to go on, with from_reset if the place is passed only at start-up.",
+        Advice::new("call_stack shows where that is.").and(Advice::to_add(
+            "from_reset",
+            "Call again to go on, with from_reset if the place is passed only at start-up.",
+            "Call again without from_reset to go on.",
+        )),
     )
 }
 

@@ -3,6 +3,7 @@
 use super::console::{bad_news, matched, step_after_miss};
 use super::evidence::Capture;
 use super::{Fact, Verdict, verified};
+use crate::base::Advice;
 use crate::cortexm::CoreState;
 use crate::engine::Trace;
 use crate::session::Look;
@@ -58,7 +59,10 @@ pub fn swo_received(heard: &Heard, trace: Trace, look: Option<&Look>, is_held: b
         }
         (None, _) if text.chars().filter(|c| !c.is_whitespace() && !c.is_control()).count() < TELLING_CHARS => {
             let because = "too little came over SWO to tell it from the noise of a wrong clock";
-            return Verdict::unverified(because, "Allow more seconds, or give `expect`.");
+            return Verdict::unverified(
+                because,
+                Advice::to_add("expect", "Allow more seconds, or give `expect`.", "Allow more seconds."),
+            );
         }
         _ => {}
     }

@@ -17,6 +17,7 @@ macro_rules! about_st {
 }
 
 mod address_names;
+mod advice;
 mod arguments;
 mod backup_archive;
 mod backups;

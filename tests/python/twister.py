@@ -31,7 +31,10 @@ def console_text(device: dict[str, str], flash: list[str], build: Path) -> str |
         if subprocess.run(command, stdout=subprocess.DEVNULL, timeout=TIME_LIMIT, check=False).returncode != 0:
             return None
         text, end = "", time.monotonic() + TIME_LIMIT
-        while not re.search(r"PROJECT EXECUTION \w+\s", text) and select.select([ours], [], [], max(0, end - time.monotonic()))[0]:
+        while (
+            not re.search(r"PROJECT EXECUTION \w+\s", text)
+            and select.select([ours], [], [], max(0, end - time.monotonic()))[0]
+        ):
             text += os.read(ours, 4096).decode(errors="replace")
         return text
     finally:
@@ -43,7 +46,12 @@ def run_suite(source: Path, device: dict[str, str], flash: list[str], out: Path)
     suite: dict[str, Any] = {"name": source.name, "platform": device["platform"], "runnable": True}
     if not (source / "zephyr.elf").exists():
         blocked = [{"identifier": f"{source.name}.test_any", "status": "blocked", "execution_time": "0.00"}]
-        return suite | {"status": "error", "reason": "Build failure", "log": "main.c: no such file", "testcases": blocked}
+        return suite | {
+            "status": "error",
+            "reason": "Build failure",
+            "log": "main.c: no such file",
+            "testcases": blocked,
+        }
     build = out / device["platform"] / source.name
     (build / "zephyr").mkdir(parents=True)
     shutil.copy(source / "zephyr.elf", build / "zephyr")

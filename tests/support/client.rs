@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
+use super::advice;
 use super::process::signal;
 use super::rig::eventually;
 
@@ -29,6 +30,8 @@ pub struct Client {
     replies: BTreeMap<u64, Value>,
     stderr: NamedTempFile,
     last_id: u64,
+    /// The tool and the arguments of each call that has not been finished.
+    calls: BTreeMap<u64, (String, Value)>,
     pub notifications: Vec<Value>,
     /// The answer to `initialize`.
     pub greeting: Value,
@@ -54,6 +57,7 @@ impl Client {
             replies,
             stderr,
             last_id: 0,
+            calls: BTreeMap::new(),
             notifications: Vec::new(),
             greeting: Value::Null,
         };
@@ -98,6 +102,7 @@ impl Client {
 
     /// Starts a call without waiting for it.
     pub fn begin(&mut self, tool: &str, arguments: Value) -> u64 {
+        self.calls.insert(self.last_id + 1, (tool.to_owned(), arguments.clone()));
         self.send(
             "tools/call",
             json!({"name": tool, "arguments": arguments, "_meta": {"progressToken": self.last_id + 1}}),
@@ -121,7 +126,32 @@ impl Client {
         }
         let text = reply["result"]["content"][0]["text"].as_str().unwrap();
         assert_eq!(serde_json::from_str::<Value>(text).unwrap(), result);
+        if let Some((tool, arguments)) = self.calls.remove(&id) {
+            self.check_advice(&tool, &arguments, &result);
+        }
         result
+    }
+
+    /// With `STLINK_MCP_TEST_ADVICE_LOG`, advice is also followed, and misfits go to that file. See `scripts/follow-advice`.
+    fn check_advice(&mut self, tool: &str, arguments: &Value, result: &Value) {
+        let misfit = advice::misfit(tool, arguments, result);
+        let Some(log) = std::env::var_os("STLINK_MCP_TEST_ADVICE_LOG") else {
+            return assert!(misfit.is_none(), "the advice does not fit: {misfit:?}\n{tool} {arguments}\n{result:#}");
+        };
+        let misfit = misfit.or_else(|| self.follow_advice(arguments, result));
+        if result["next_step"].is_string() {
+            let line = json!({"misfit": misfit, "tool": tool, "kind": result["error_kind"], "next_step": result["next_step"], "test": std::thread::current().name()});
+            let mut log = std::fs::File::options().append(true).create(true).open(log).unwrap();
+            log.write_all(format!("{line}\n").as_bytes()).unwrap();
+        }
+    }
+
+    /// Makes the call that the advice of a failure begins with, and says if that fails for the same reason.
+    pub fn follow_advice(&mut self, arguments: &Value, result: &Value) -> Option<String> {
+        let (next, given) = advice::first_call(arguments, result).filter(|_| result["error_kind"].is_string())?;
+        let id = self.send("tools/call", json!({"name": next, "arguments": given}));
+        let then = &self.reply(id)["result"]["structuredContent"];
+        (then["error_kind"] == result["error_kind"]).then(|| format!("{next} fails in the same way: {}", then["error"]))
     }
 
     pub fn call(&mut self, tool: &str, arguments: Value) -> Value {

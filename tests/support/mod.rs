@@ -3,6 +3,7 @@
 // Each binary uses its own part of this, and a helper's failure is a test's failure.
 #![allow(dead_code, clippy::unwrap_used)]
 
+pub mod advice;
 pub mod client;
 pub mod cube;
 pub mod daemon;

@@ -6,7 +6,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::packet::{self, Parsed};
-use crate::base::{ErrorKind, Failure, Span};
+use crate::base::{Advice, ErrorKind, Failure, Span};
 
 const LARGEST_READ: u32 = 4096;
 const LONGEST_REPLY: usize = 64 << 10;
@@ -92,5 +92,5 @@ impl Remote {
 
 fn broken(why: impl std::fmt::Display) -> Failure {
     Failure::new(ErrorKind::ToolFailed, format!("the second connection to ST's GDB server failed: {why}"))
-        .next("Call release_probe, and try again without `live`.")
+        .next(Advice::about_live("Call release_probe, and try again without `live`."))
 }

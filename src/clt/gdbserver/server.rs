@@ -34,7 +34,7 @@ const CAUSES: [(&str, ErrorKind, &str); 14] = [
     ("not available", ErrorKind::PortUnavailable, "Call again, or set STLINK_MCP_GDB_PORT to a free range."),
     ("No ST-LINK found", ErrorKind::NoProbe, "Plug the probe in."),
     (" not found", ErrorKind::SerialNotFound, "Call list_probes for the serials attached."),
-    ("DLL error", ErrorKind::NoStlinkServer, "Install ST's stlink-server, or call without keep_probe."),
+    ("DLL error", ErrorKind::NoStlinkServer, "Install ST's stlink-server."),
     ("USB communication error", ErrorKind::UsbComm, "Replug the probe."),
     (
         "Could not verify ST device",

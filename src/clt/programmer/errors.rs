@@ -1,9 +1,9 @@
 //! The programmer's error lines as causes, each with a next step that fits the evidence.
 
 use super::Transcript;
-use crate::base::{Detail, ErrorKind, Failure, Interface};
+use crate::base::{Advice, Detail, ErrorKind, Failure, Interface, When};
 use crate::clt::PROGRAMMER;
-use crate::engine::{Cause, Wording, no_target};
+use crate::engine::{Cause, Wording, no_target, unreadable_range};
 
 const CAUSES: [(&str, ErrorKind); 26] = [
     ("No debug probe detected", ErrorKind::NoProbe),
@@ -79,8 +79,8 @@ pub fn cause(transcript: &Transcript, interface: Interface) -> Cause {
     Cause { failure, wording: Wording::CouldNot(PROGRAMMER) }
 }
 
-fn remedy(kind: ErrorKind) -> &'static str {
-    match kind {
+fn remedy(kind: ErrorKind) -> Advice {
+    let usual = match kind {
         ErrorKind::NoProbe => "Plug the probe in. On Linux it needs ST's udev rules, then a replug.",
         ErrorKind::SerialNotFound => {
             "Call list_probes for the serials attached. A probe whose firmware is too old also gives this; STLinkUpgrade updates it."
@@ -100,15 +100,19 @@ fn remedy(kind: ErrorKind) -> &'static str {
         ErrorKind::NotHalted => "Check that NRST is wired to the probe, then power-cycle the board.",
         ErrorKind::ResetFailed => "Call board_state with allow_reset: true, which connects under reset if it has to.",
         ErrorKind::OldFirmware => "Update the probe with STLinkUpgrade, which comes with ST's tools.",
-        ErrorKind::UnknownDevice => {
-            "Call board_state. If it reports the same, update STM32CubeProgrammer: it does not know this part."
-        }
-        ErrorKind::ReadFailed => {
-            "Check that the whole range exists on this part, and call read_option_bytes to see whether flash is read-protected."
-        }
+        ErrorKind::UnknownDevice => "Update STM32CubeProgrammer: it does not know this part.",
+
         ErrorKind::Unsupported => "This part has no such feature; nothing needs fixing.",
         ErrorKind::EraseFailed => "Call read_option_bytes: a write-protected sector or read protection gives this.",
         ErrorKind::DownloadFailed => "Check the supply and that the range is flash, then write again.",
         _ => "Call again. If it lasts, report it with the `errors` field.",
+    };
+    match kind {
+        ErrorKind::ResetFailed => {
+            Advice::new(usual).when(When::Given("allow_reset"), remedy(ErrorKind::NotHalted).to_string())
+        }
+        ErrorKind::ReadFailed => unreadable_range(),
+        ErrorKind::SerialNotFound => Advice::new(usual).when(When::In("list_probes"), "Replug the probe."),
+        _ => usual.into(),
     }
 }

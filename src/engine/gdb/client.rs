@@ -10,7 +10,7 @@ use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 
 use super::mi::{Record, Value};
-use crate::base::{ErrorKind, Failure, Span, hex, last_lines, parse_address};
+use crate::base::{Advice, ErrorKind, Failure, Span, hex, last_lines, parse_address};
 use crate::engine::process::{Child, Fate, Output};
 
 const TRANSFER_SIZE: usize = 16 << 10;
@@ -266,7 +266,8 @@ pub fn memory_block(reply: &Value) -> Option<Vec<u8>> {
 }
 
 pub(super) fn refused(message: String) -> Failure {
-    Failure::new(ErrorKind::ToolFailed, message).next("Call board_state, which says whether the target still answers.")
+    Failure::new(ErrorKind::ToolFailed, message)
+        .next(Advice::to_ask_the_board("Call board_state, which says whether the target still answers."))
 }
 
 fn endless() -> Failure {

@@ -177,13 +177,11 @@ impl Case<'_> {
         let crash = verify::crash(&look).ok_or_else(|| Failure::new(ErrorKind::Internal, "no crash was seen"))?;
         if faults::has_crashed(&look) {
             self.conclude(State::Faulted, &faults::diagnosis(&look));
-            let (fault, mut verdict) = faults::locate(self.session, self.source, seen).await?;
+            let (fault, verdict) = faults::locate(self.session, self.source, seen).await?;
             self.found.findings = vec![faults::finding(&look, &fault)];
             self.found.findings.extend(fault.place.semihosting.into_iter().chain(fault.place.notes));
             self.found.stack = fault.place.stack;
-            if let Verdict::Unverified(gap) = &mut verdict {
-                gap.next_step = gap.next_step.as_ref().map(|step| step.replace("`notes`", "`findings`"));
-            }
+
             return Ok(verdict);
         }
         self.conclude(if crash.kind == ErrorKind::Halted { State::Halted } else { State::Faulted }, &crash.message);

@@ -80,7 +80,7 @@ impl Case<'_> {
         if self.found.state == State::Unknown {
             return Ok(Verdict::unverified("it cannot be told whether the program gets on", step.unwrap_or_default()));
         }
-        self.found.advice = step;
+        self.found.advice = step.map(|step| step.to_string());
         Ok(verify::came_to_rest(&condition, looks))
     }
 

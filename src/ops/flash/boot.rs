@@ -1,7 +1,7 @@
 //! Whether a file is a program, and where in it the program lies.
 
 use super::Placed;
-use crate::base::{ErrorKind, Failure, Span, hex};
+use crate::base::{Advice, ErrorKind, Failure, Span, hex};
 use crate::devicedb::Part;
 use crate::program::image::Image;
 
@@ -37,8 +37,11 @@ pub fn check(placed: &Placed) -> Result<(), Failure> {
         _ => ("it does not start with a vector table".into(), "Check the file, and the address that it is meant for."),
     };
     let message = format!("this file would not boot from {}, as {problem}; nothing was erased", hex(table.start));
-    Err(Failure::new(ErrorKind::ImageMisplaced, message)
-        .next(format!("{step} To write it there all the same, give not_a_program: true.")))
+    Err(Failure::new(ErrorKind::ImageMisplaced, message).next(Advice::new(step).and(Advice::to_add(
+        "not_a_program",
+        "To write it there all the same, give not_a_program: true.",
+        "",
+    ))))
 }
 
 /// The first program in the image, without the data or further programs that lie apart from it.

@@ -2,7 +2,7 @@
 
 use super::Region;
 
-use crate::base::{ErrorKind, Failure, Span, parse_address};
+use crate::base::{Advice, ErrorKind, Failure, Span, parse_address};
 use crate::reports::{FlashChange, ranges};
 use crate::session::{Board, flash_io};
 
@@ -35,8 +35,13 @@ pub fn check_loss(doomed: &[Span], secure: &[Span], accepted: bool, report: &mut
             Span::list(doomed)
         );
         return Err(Failure::new(ErrorKind::FlashUnreadable, message).next(
-            "An ECC error gives this, and so does protection (see read_option_bytes). To give up those bytes, call \
-             again with accept_unreadable: true.",
+            Advice::new("An ECC error gives this, and so does protection (see read_option_bytes).").and(
+                Advice::to_add(
+                    "accept_unreadable",
+                    "To give up those bytes, call again with accept_unreadable: true.",
+                    "To give up those bytes, call flash_firmware with accept_unreadable: true.",
+                ),
+            ),
         ));
     }
     report.unreadable_given_up = ranges(doomed);

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::Debugger;
 use crate::base::locks::poll;
-use crate::base::{ErrorKind, Failure};
+use crate::base::{Advice, ErrorKind, Failure};
 use crate::cortexm::{
     CPUID, CoreRegisters, CoreState, DEMCR, DEMCR_TRCENA, DFSR, DFSR_VECTOR_CATCH, DHCSR, Dhcsr, Exception, HaltReason,
     HaltedCore,
@@ -260,8 +260,13 @@ async fn observe(board: &mut Board) -> Result<Found, Failure> {
     let during = board.probe.take_in_words(&[(DHCSR, first | last)]);
 
     let registers = CoreRegisters::from_named(named?).filter(|_| is_halted(last)).ok_or_else(|| {
-        Failure::new(ErrorKind::NotHalted, "the core did not stay halted for its registers to be read")
-            .next("Call again with freeze_watchdogs, or call board_state.")
+        Failure::new(ErrorKind::NotHalted, "the core did not stay halted for its registers to be read").next(
+            Advice::to_add(
+                "freeze_watchdogs",
+                "Call again with freeze_watchdogs: true, or call board_state.",
+                "Call board_state, and look for a watchdog that resets the chip.",
+            ),
+        )
     })?;
     let fault = Exception::active(registers.xpsr).filter(|exception| exception.is_fault());
     let stop =

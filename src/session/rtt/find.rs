@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value};
 
 use super::{access, poll};
-use crate::base::{ErrorKind, Failure, Span, hex};
+use crate::base::{Advice, ErrorKind, Failure, Span, hex};
 use crate::cortexm::SRAM_REGION;
 use crate::devicedb::USUAL_FLASH_BASE;
 use crate::program::image::Run;
@@ -138,7 +138,8 @@ async fn scan(board: &mut Board) -> Result<u32, Failure> {
         }
         None => ("no RTT control block was found in RAM".into(), " The firmware must have set RTT up, and be awake."),
     };
-    Err(Failure::new(ErrorKind::NoRtt, message).next(format!("Give `elf_path` or `address`.{step}")))
+    Err(Failure::new(ErrorKind::NoRtt, message)
+        .next(Advice::to_add("elf_path", "Give `elf_path` or `address`.", "Give `address`.").and(step.trim_start())))
 }
 
 /// RAM from `base` to its end, which is not known: a read that crosses it fails whole.

@@ -1,7 +1,7 @@
 //! One round of reading: the offsets, the bytes between them, and only then the word that frees them.
 
 use super::{access, invalid_block};
-use crate::base::{ErrorKind, Failure, Span, hex};
+use crate::base::{Advice, ErrorKind, Failure, Span, hex};
 use crate::devicedb::ASLEEP_WORD;
 use crate::program::rtt::{self, Block, Ring, Way};
 use crate::session::ledger::{Event, Gap, Moment};
@@ -174,9 +174,13 @@ pub(super) fn in_ram(address: u32, len: u32) -> Result<Span, Failure> {
 
 fn no_block(address: u32, why: &str, readout: &Readout) -> Failure {
     let step = match (readout.slept(), readout.data_cache_on) {
-        (true, _) => "The core sleeps, which can hide RAM: have the firmware set the DBGMCU sleep bits.",
-        (_, true) => "The data cache is on, which can hide it: put RTT in DTCM or uncached RAM.",
-        _ => "Call again once the firmware has set RTT up, or give `elf_path`.",
+        (true, _) => "The core sleeps, which can hide RAM: have the firmware set the DBGMCU sleep bits.".into(),
+        (_, true) => "The data cache is on, which can hide it: put RTT in DTCM or uncached RAM.".into(),
+        _ => Advice::to_add(
+            "elf_path",
+            "Call again once the firmware has set RTT up, or give `elf_path`.",
+            "Call again once the firmware has set RTT up.",
+        ),
     };
     Failure::new(ErrorKind::NoRtt, format!("no RTT control block is at {}: {why}", hex(address))).next(step)
 }

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::access;
 use super::listen::{self, IDLE_PAUSE};
 use super::poll::{self, not_written, ring_of};
-use crate::base::{Call, ErrorKind, Failure, Span, hex};
+use crate::base::{Advice, Call, ErrorKind, Failure, Span, hex};
 use crate::program::rtt::{Block, Ring, Way};
 use crate::session::store::Store;
 use crate::session::{Board, Sealed};
@@ -110,8 +110,11 @@ fn check_may_send(board: &mut Board) -> Result<(), Failure> {
     let rtt = &board.probe.state().rtt;
     if [rtt.vouched_at, rtt.alive_at].into_iter().flatten().all(|at| board.ledger().has_restarted_since(at)) {
         let message = "this RTT block may be an earlier program's, so nothing was sent";
-        return Err(Failure::new(ErrorKind::NoRtt, message)
-            .next("Give `elf_path`, or first see new text arrive with capture_rtt."));
+        return Err(Failure::new(ErrorKind::NoRtt, message).next(Advice::to_add(
+            "elf_path",
+            "Give `elf_path`, or first see new text arrive with capture_rtt.",
+            "First see new text arrive with capture_rtt.",
+        )));
     }
     listen::cache_doubt(board).map_or(Ok(()), Err)
 }

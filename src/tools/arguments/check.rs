@@ -49,6 +49,15 @@ impl Tool {
         }
     }
 
+    /// Whether `given` has a value for the argument `name`. A flag counts only if it is set.
+    pub fn is_given(&self, name: &str, given: &Map<String, Value>) -> bool {
+        let has_value =
+            |param: Param, value| !param.kind.is_absent(value) && param.kind.canonical(value) != Ok(false.into());
+        given
+            .iter()
+            .any(|(key, value)| self.param(key).is_some_and(|param| param.name == name && has_value(param, value)))
+    }
+
     fn unknown(&self, unknown: Vec<String>) -> Failure {
         let names: Vec<&str> = self.params().iter().map(|param| param.name).collect();
         let step = match unknown.first().and_then(|first| nearest(first, names.iter().copied())) {

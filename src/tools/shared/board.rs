@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::base::{Failure, Interface, ProbeSerial};
+use crate::base::{Advice, Failure, Interface, ProbeSerial};
 use crate::effects::Consent;
 use crate::ops::inspect::{Inspector, Naming, Program, Source};
 use crate::reports::{DumpOrigin, Nested, report};
@@ -54,7 +54,7 @@ pub fn offer_reset(mut failure: Failure, recovery: Recovery) -> Failure {
     if identify::is_shut_out(&failure) && recovery == Recovery::None {
         let offer =
             "allow_reset: true gets in by a reset, which restarts the program and loses the state that it is in.";
-        failure.next_step = Some(failure.next_step.map_or(offer.to_owned(), |step| format!("{offer} {step}")));
+        failure.next_step = Some(Advice::new(offer).and(failure.next_step.unwrap_or_default()));
     }
     failure
 }
