@@ -29,9 +29,9 @@ fn advice_about_a_sleeping_core_works_when_followed() {
     let result =
         eventually(|| Some(session.call("read_memory", arguments.clone())).filter(|it| it["ok"] == false)).unwrap();
     let result = result.says("next_step", "reset_target with debug_in_sleep: true");
-    let (tool, given) = first_call(&arguments, &result).unwrap_or(("reset_target", json!({"debug_in_sleep": true})));
+    let (tool, given) = first_call(&arguments, &result).unwrap();
     session.call(tool, given).verified();
-    session.call("read_memory", arguments).verified();
+    session.call("read_memory", json!({"address": FLASH})).verified();
 }
 
 #[test]

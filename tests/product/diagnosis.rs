@@ -313,3 +313,12 @@ fn a_remembered_elf_that_the_board_has_lost_is_not_named() {
     let result = session.call("diagnose", json!({}));
     result.says("notes", "does not hold the remembered ELF").has("remembered_elf", Value::Null);
 }
+
+#[test]
+fn a_core_that_a_reset_has_left_halted_is_not_said_to_have_faulted() {
+    about_st!();
+    let mut session = Session::start("f407", &["resume-ignored"]);
+    session.call("reset_target", json!({}));
+    assert_eq!(session.core().state, "halted");
+    session.call("diagnose", json!({})).has("condition", "halted");
+}

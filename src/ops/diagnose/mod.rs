@@ -184,7 +184,15 @@ impl Case<'_> {
 
             return Ok(verdict);
         }
-        self.conclude(if crash.kind == ErrorKind::Halted { State::Halted } else { State::Faulted }, &crash.message);
+        if look.was_caught_at_reset() {
+            // Whether a lockup led to that reset cannot be seen any more.
+            let finding = "the core is halted at its reset vector: a debugger caught a reset, as ST's GDB server does after a lockup";
+            self.conclude(State::Halted, finding);
+            self.found.advice =
+                Some("Call reset_target with console_seconds, which shows a crash if there is one.".into());
+        } else {
+            self.conclude(if crash.kind == ErrorKind::Halted { State::Halted } else { State::Faulted }, &crash.message);
+        }
         if look.state() != CoreState::Halted {
             self.found.advice = Some("Call run_until with from_reset and location \"fault\", to stop at it.".into());
             let (readout, words) = self.source.read_checked(&[]).await?;

@@ -112,7 +112,8 @@ pub async fn run(mut board: Board, job: &Job, report: &mut RunReport) -> Result<
         }
     };
     let finish = match call.stage("running", 0.99, following).await {
-        Err(failure) if failure.kind == ErrorKind::Cancelled => Ok(Finish::Interrupted),
+        // Ctrl-C is the usual end of watching a program.
+        Err(failure) if failure.kind == ErrorKind::Cancelled && !job.order.needs_tests => Ok(Finish::Interrupted),
         finish => finish,
     };
     report.seconds = Some((started.elapsed().as_secs_f64() * 100.0).round() / 100.0);
@@ -124,9 +125,8 @@ pub async fn run(mut board: Board, job: &Job, report: &mut RunReport) -> Result<
             report.exit_code = if let Finish::Exited(code) = finish { Some(code) } else { None };
             verify::program_ran(&tally, finish, &signs, job.order.needs_tests)
         }
-        Err(failure) if tally.first_failure.is_some() => {
-            verify::program_ran(&tally, Finish::Interrupted, &signs, true).and(Verdict::Failed(failure))
-        }
+        Err(failure) if failure.kind == ErrorKind::Cancelled => failure.into(),
+        Err(_) if tally.first_failure.is_some() => verify::program_ran(&tally, Finish::Interrupted, &signs, true),
         Err(failure) => Verdict::unchecked("the run could not be followed to its end", failure),
     };
     Ok(held.and(verdict))
