@@ -121,7 +121,7 @@ fn every_captured_failure_has_a_next_step_and_none_blames_a_powered_target() {
     for (entry, text) in all.iter().filter(|(entry, _)| entry["expect"]["outcome"] == "failed") {
         let failure = explain(&Transcript::parse(text), "work", Interface::Swd);
         assert_ne!(failure.kind, ErrorKind::ToolFailed, "{}", entry["file"]);
-        assert!(!failure.next_step.unwrap().contains("Power the board"), "{}", entry["file"]);
+        assert!(!failure.next_step.unwrap().to_string().contains("Power the board"), "{}", entry["file"]);
     }
 }
 

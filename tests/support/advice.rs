@@ -47,8 +47,9 @@ pub fn misfit(called: &str, arguments: &Value, result: &Value) -> Option<String>
                 return Some(format!("{} takes no `{name}`", meant.name));
             }
             let (given, value) = (&arguments[name], asked.get(2).map(|value| value.as_str()));
-            let is_given = value
-                .map_or(![json!(null), json!(false), json!("")].contains(given), |value| given.to_string() == value);
+            let is_given = value.map_or(![json!(null), json!(false), json!("")].contains(given), |value| {
+                value.parse().is_ok_and(|value: Value| value == *given)
+            });
             if meant.name == called && is_given {
                 return Some(format!("it asks for `{name}`, which was given"));
             }

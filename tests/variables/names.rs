@@ -9,7 +9,7 @@ use crate::fixture::{CLANG, CLASSES, KINDS, NAMES, Program, RUST, assert_failure
 /// Follows the advice of a refusal, and returns each name it offers with its value.
 fn offered(program: &Program, name: &str) -> Vec<(String, u64)> {
     let failure = program.refuses(name, ErrorKind::AmbiguousSymbol, "Name one of them");
-    let advice = failure.next_step.expect("a next step");
+    let advice = failure.next_step.expect("a next step").to_string();
     let names = advice.split('`').skip(1).step_by(2);
     let mut offered: Vec<_> =
         names.map(|name| (name.to_owned(), program.json(name).as_u64().expect("a number"))).collect();
