@@ -193,7 +193,11 @@ fn refusal(effects: &[Effect]) -> Failure {
         told.push(format!("{} more registers in the range have effects", effects.len() - shown.len()));
     }
     Failure::new(ErrorKind::ReadRefused, format!("nothing was read: {}", told.join("; ")))
-        .next("Pass read_effects_ok to accept that, or read other registers.")
+        .next(Advice::to_add(
+            "read_effects_ok",
+            "Pass read_effects_ok to accept that, or read other registers.",
+            "Choose a register that a read leaves as it is.",
+        ))
         .with(Detail::ReadEffects(shown.iter().map(Effect::to_json).collect()))
 }
 

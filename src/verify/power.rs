@@ -7,8 +7,8 @@ use crate::session::current::{DebugState, SleepBits};
 use crate::streams::meter::decode::Item;
 use crate::streams::meter::{Acquisition, Flaw};
 
-const CLEARING_STEP: &str = "Call release_probe, which clears the bits that are ours, or cut the power with supply: \
-                             \"cycle\". If the firmware sets them, measure a build that does not.";
+const CLEARING_STEP: &str = "Call release_probe, which clears the bits that are ours, or power-cycle the board. \
+                             If the firmware sets them, measure a build that does not.";
 const SLOWER_STEP: &str = "Call again. If it recurs, give a lower `rate_hz`.";
 
 pub fn current_measured(taken: &Acquisition) -> Verdict {

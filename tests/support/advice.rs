@@ -42,7 +42,11 @@ pub fn misfit(called: &str, arguments: &Value, result: &Value) -> Option<String>
             if !TOOLS.iter().any(|tool| takes(tool, name)) {
                 continue;
             }
-            let meant = before.rsplit(|c: char| !c.is_alphanumeric() && c != '_').find_map(tool).unwrap_or(own);
+            let meant = before
+                .rsplit(|c: char| !c.is_alphanumeric() && c != '_')
+                .take_while(|word| *word != "again")
+                .find_map(tool)
+                .unwrap_or(own);
             if !takes(meant, name) {
                 return Some(format!("{} takes no `{name}`", meant.name));
             }
