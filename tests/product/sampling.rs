@@ -37,8 +37,8 @@ impl Gauges {
     }
 
     fn wait_for_samples(&self) {
-        // A pointer's first reading and the image's comparison come before them.
-        self.session.wait_for_batches(6);
+        // A pointer's first reading and the image's comparison come before them. OpenOCD's batches are only estimated.
+        self.session.wait_for_batches(if engine() == "st" { 6 } else { 24 });
     }
 
     pub fn arguments(&self, what: &[&str], seconds: f64, more: Value) -> Value {
