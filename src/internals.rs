@@ -41,7 +41,7 @@ pub mod engine {
 }
 
 pub mod image {
-    pub use crate::program::image::{Image, Run, Sparse, hex};
+    pub use crate::program::image::{Image, Run, Sparse, hex, unpacked};
 }
 
 pub mod inspect {
@@ -53,7 +53,7 @@ pub mod meter {
 }
 
 pub mod openocd {
-    pub use crate::openocd::{itm, option_bytes, replies};
+    pub use crate::openocd::{errors, itm, option_bytes, replies};
 }
 
 pub mod reports {
@@ -61,7 +61,11 @@ pub mod reports {
 }
 
 pub mod rtt {
-    pub use crate::program::rtt::{Block, Way, candidates, defmt, is_ram, len_of, symbol};
+    pub use crate::program::rtt::{Block, Terminals, Way, candidates, defmt, is_ram, len_of, symbol};
+}
+
+pub mod semihosting {
+    pub use crate::program::semihosting::{Answer, Host, WRITE_LIMIT};
 }
 
 pub mod session {

@@ -62,4 +62,13 @@ properties! {
     test_output: 100,
     dump: 150,
     condition: 200,
+    openocd_replies: 200,
+    openocd_log: 100,
+    itm: 200,
+    semihosting: 200,
+    s_records: 100,
+    packed_sections: 50,
+    rtt_terminals: 200,
+    twister_report: 100,
+    test_damage: 60,
 }

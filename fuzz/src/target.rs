@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use stlink_witness::internals::base::Span;
 use stlink_witness::internals::image::Run;
 use stlink_witness::internals::rtt::defmt::{Decoder, Table};
-use stlink_witness::internals::rtt::{self, Block, Way};
+use stlink_witness::internals::rtt::{self, Block, Terminals, Way};
 use stlink_witness::internals::variables::{Condition, Number, Scalar, Value};
 
 const RAM: u32 = 0x2000_0000;
@@ -40,6 +40,27 @@ pub fn rtt(input: &[u8]) -> bool {
     let (whole, mut decoder) = (Decoder::new(FORMATS.clone()).push(input), Decoder::new(FORMATS.clone()));
     assert_eq!(input.chunks(5).map(|piece| decoder.push(piece)).collect::<String>(), whole);
     found || !whole.is_empty()
+}
+
+/// Only a switch of terminal is taken out, wherever a poll ends.
+pub fn rtt_terminals(input: &[u8]) -> bool {
+    let (mut expected, mut rest) = (Vec::new(), input);
+    loop {
+        rest = match rest {
+            // The last may be half of a switch.
+            [] | [0xFF] => break,
+            [0xFF, b'0'..=b'9' | b'A'..=b'F', rest @ ..] => rest,
+            [byte, rest @ ..] => {
+                expected.push(*byte);
+                rest
+            }
+        };
+    }
+    for size in [1, 2, usize::MAX] {
+        let mut terminals = Terminals::default();
+        assert_eq!(input.chunks(size).flat_map(|piece| terminals.push(piece)).collect::<Vec<_>>(), expected);
+    }
+    expected.len() < input.len()
 }
 
 pub fn condition(input: &[u8]) -> bool {

@@ -10,7 +10,7 @@ mod chip;
 mod control;
 mod driver;
 mod entry;
-mod errors;
+pub mod errors;
 mod flash;
 mod install;
 pub mod itm;

@@ -10,7 +10,7 @@ mod sparse;
 mod srec;
 mod view;
 
-pub(crate) use packed::unpacked;
+pub use packed::unpacked;
 pub use ram::ram_in_use;
 pub(crate) use ram::writable_sections;
 pub use shared_file::SharedFile;
