@@ -55,7 +55,8 @@ fn unity_summary(counts: Counts) -> String {
 }
 
 fn unity(outcomes: &[Outcome], counts: Counts) -> String {
-    each(outcomes, ["u.c:#:t#:PASS\n", "u.c:#:t#:FAIL: Expected 3 Was 0\n", "u.c:#:t#:IGNORE\n"]) + &unity_summary(counts)
+    each(outcomes, ["u.c:#:t#:PASS\n", "u.c:#:t#:FAIL: Expected 3 Was 0\n", "u.c:#:t#:IGNORE\n"])
+        + &unity_summary(counts)
 }
 
 fn unity_fixture(outcomes: &[Outcome], counts: Counts) -> String {

@@ -65,6 +65,8 @@ pub enum Quirk {
     I2cSdaLow,
     SizeHidden,
     BanksSwapped,
+    ReadResets,
+    ReadFlickers,
 }
 
 impl Quirk {

@@ -67,7 +67,7 @@ impl StTools {
         let source = if tools.simulated { Source::VirtualBench } else { Source::StTools };
         Ok(Self {
             usb: Usb { here: Arc::default(), lock_file: settings.run_folder.join("listing.lock") },
-            recorder: Recorder { folder: settings.record_folder.clone(), source },
+            recorder: Recorder { folder: settings.record_folder.clone(), source, versions: Mutex::default() },
             settings: settings.clone(),
             gdb_ports: Mutex::default(),
             own_daemons: Mutex::default(),
@@ -164,6 +164,10 @@ impl Driver for StTools {
 
     fn checks(&self) -> &'static [Check] {
         checks::CHECKS
+    }
+
+    fn versions(&self) -> Vec<String> {
+        locked(&self.recorder.versions).iter().cloned().collect()
     }
 
     async fn close(&self) {

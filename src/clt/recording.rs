@@ -1,6 +1,8 @@
 //! One run of one of ST's programs as a file: what it was given, what it printed, and what we made of that.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +10,7 @@ use serde_json::{Map, Value, json};
 use tokio::process::Command;
 
 use super::programmer::{Listing, OptionBytes, ReadBlock, Transcript};
-use crate::base::{Call, Mask, Topic, files, hex};
+use crate::base::{Call, Mask, Topic, files, hex, locked, pattern};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -78,6 +80,8 @@ pub fn understand(output: &str) -> Map<String, Value> {
 pub(super) struct Recorder {
     pub folder: Option<PathBuf>,
     pub source: Source,
+    /// As the programs named themselves in what was saved.
+    pub versions: Mutex<BTreeSet<String>>,
 }
 
 impl Recorder {
@@ -85,6 +89,8 @@ impl Recorder {
     pub fn save(&self, call: &Call, program: Program, arguments: &str, output: &str) {
         static SAVED: AtomicU32 = AtomicU32::new(0);
         let Some(folder) = &self.folder else { return };
+        let version = pattern!(r"STM32CubeProgrammer v[\d.]+|ST-LINK GDB server\. Version [\d.]+").find(output);
+        locked(&self.versions).extend(version.map(|found| found.as_str().replace(". Version", "")));
         let number = SAVED.fetch_add(1, Ordering::Relaxed) + 1;
         let name = format!("{}-{}-{number:04}.toml", files::time_stamp(), std::process::id());
         let text = toml::to_string_pretty(&Recording::new(self.source, program, arguments, output));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::PROGRAMMER;
 use super::launch::{self, Launched, Launcher};
 use super::probe::StProbe;
-use super::programmer::{Mode, Running, Step};
+use super::programmer::{LONGEST_READ, Mode, Running, Step};
 use super::translation::{Chain, PAUSING_READ, UPLOAD_FILE};
 use super::usb_list::UsbProbe;
 use crate::base::{Call, ErrorKind, Failure, Span};
@@ -32,6 +32,7 @@ pub(super) async fn run(probe: &StProbe, call: &Call, check: &Check, ground: Gro
     match check.name {
         "usb-serial" => Ok(trial.usb_serial()),
         "long-chain" => trial.long_chain().await,
+        "long-read" => trial.long_read().await,
         "upload" => trial.upload(Mode::HotPlug).await,
         "upload-in-reset" => trial.upload(Mode::UnderReset).await,
         "halt-ends" => trial.halt_ends().await,
@@ -53,6 +54,19 @@ impl Trial<'_> {
     async fn long_chain(&self) -> Tried {
         let done = self.bracketed(Mode::HotPlug, &vec![Step::word(VTOR); LONG_CHAIN - 2]).await?.reads.len();
         Ok(Finding::held_if(done == LONG_CHAIN, format!("{done} of {LONG_CHAIN} reads were printed")))
+    }
+
+    async fn long_read(&self) -> Tried {
+        let Some(flash) = self.ground.flash.filter(|flash| flash.len >= LONGEST_READ) else {
+            return Ok(Finding::NotChecked("this part is not known to have 32 KB of internal flash".into()));
+        };
+        let (short, long) = (Span::word(flash.start), Span::new(flash.start, LONGEST_READ));
+        let reply = self.bracketed(Mode::HotPlug, &[Step::Read(short), Step::Read(long)]).await?;
+        reply.run_of(short).ok_or_else(|| reply.explain("read flash"))?;
+        Ok(match reply.run_of(long) {
+            Some(_) => Finding::Held(format!("{long} was printed whole")),
+            None => Finding::Broken(reply.explain(&format!("read {long}")).message),
+        })
     }
 
     async fn upload(&self, mode: Mode) -> Tried {

@@ -24,6 +24,7 @@ pub const ITM_TCR: u32 = 0xE000_0E80;
 pub const CPUID: u32 = 0xE000_ED00;
 pub const ICSR: u32 = 0xE000_ED04;
 pub const VTOR: u32 = 0xE000_ED08;
+pub const AIRCR: u32 = 0xE000_ED0C;
 pub const CCR: u32 = 0xE000_ED14;
 pub const SHPR3: u32 = 0xE000_ED20;
 /// CFSR, HFSR, DFSR, MMFAR and BFAR, in that order.
@@ -40,6 +41,8 @@ pub const DEMCR: u32 = 0xE000_EDFC;
 pub const DEMCR_VC_CORERESET: u32 = 1;
 /// Turns on the unit that PC samples come from.
 pub const DEMCR_TRCENA: u32 = 1 << 24;
+/// SYSRESETREQ, with the key.
+pub const AIRCR_RESET_SYSTEM: u32 = 0x05FA_0004;
 pub const CCR_DATA_CACHE: u32 = 1 << 16;
 pub const DFSR_BREAKPOINT: u32 = 1 << 1;
 pub const DFSR_VECTOR_CATCH: u32 = 1 << 3;

@@ -3,7 +3,7 @@
 
 use super::aliases::{self, SYSTEM};
 use crate::base::{ErrorKind, Failure, Span};
-use crate::cortexm::{Cpu, DFSR, EXTERNAL_MEMORY, SDRAM_REGION, SRAM_REGION};
+use crate::cortexm::{self, Cpu, DFSR, EXTERNAL_MEMORY, SDRAM_REGION, SRAM_REGION};
 use crate::devicedb::Part;
 use crate::svd::{Index, Register, RegisterMap, fits_any, tails};
 
@@ -12,7 +12,7 @@ const CODE_REGION: Span = Span::new(0, 0x2000_0000);
 const CODE_BUS_RAM: Span = Span::new(0x1000_0000, 0x10_0000);
 /// On cores without an ITCM this shows the memory that was booted from.
 const ITCM: Span = Span::new(0, 0x4_0000);
-const AIRCR: Span = Span::word(0xE000_ED0C);
+const AIRCR: Span = Span::word(cortexm::AIRCR);
 
 const DEBUG_REGISTERS: [(Span, &str); 4] = [
     (Span::new(0xE000_0000, 0xE000), "the ITM, DWT and FPB"),

@@ -22,7 +22,7 @@ impl Check {
     }
 }
 
-/// All but the last two are made through the seam, and so serve every engine.
+/// All but the last three are made through the seam, and so serve every engine.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Trial {
     Listing,
@@ -30,14 +30,23 @@ pub enum Trial {
     HotPlug,
     AddressZero,
     OptionBytes,
+    SecureArea,
+    FlashSize,
+    Dbgmcu,
     Reset,
     ResetBit,
+    ResetFlags,
+    UniqueId,
+    Sectors,
+    LeftAsFound,
     ServerStart,
     RamLoad,
     RamStart,
     Breakpoint,
     Watch,
     VectorCatches,
+    ControlByte,
+    Semihosting,
     FastRead,
     FastWrite,
     SharedRead,
@@ -46,19 +55,36 @@ pub enum Trial {
     Demcr,
     PcSamples,
     Mark,
+    DbgmcuWrite,
+    ConnectBits,
     Halt,
     FailedRead,
     FailedWrite,
     Swo,
+    FaultCatch,
+    ResetCatch,
+    Meter(MeterTrial),
     Own(Disturbance),
     /// With the reason.
     Never(&'static str),
+}
+
+/// What a power meter is asked. None of them sets or switches its supply.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum MeterTrial {
+    Name,
+    Supply,
+    Settings,
+    /// A short measurement at this rate, in Hz.
+    Stream(u32),
 }
 
 /// What an engine's own trial does to the board.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Disturbance {
     None,
+    /// It only reads, but the user's program.
+    ReadsFlash,
     /// It reads the self-test's program.
     NeedsProgram,
     Halts,
@@ -71,7 +97,16 @@ impl Trial {
     /// Such a trial is made only with `--run`.
     pub fn disturbs(self) -> bool {
         use Trial::*;
-        !matches!(self, Listing | Connect | HotPlug | AddressZero | OptionBytes | Own(Disturbance::None) | Never(_))
+        match self {
+            Listing | Connect | HotPlug | AddressZero | OptionBytes | SecureArea | FlashSize | Dbgmcu => false,
+            Own(Disturbance::None | Disturbance::ReadsFlash) | Meter(_) | Never(_) => false,
+            _ => true,
+        }
+    }
+
+    /// What such a trial reads is not for publishing, so its transcripts are not kept.
+    pub fn is_private(self) -> bool {
+        matches!(self, Self::UniqueId | Self::Own(Disturbance::ReadsFlash))
     }
 }
 
@@ -81,6 +116,8 @@ pub struct Ground {
     pub route: Route,
     /// A few bytes that do not change, and give nothing of a user's program away.
     pub steady: Span,
+    /// Internal flash from where the core boots, if its size is known.
+    pub flash: Option<Span>,
     /// A kilobyte of the self-test's program.
     pub filler: Span,
 }

@@ -16,7 +16,7 @@ mod toolset;
 pub mod usb;
 
 pub use batch::{Batch, Entry, Op, Route, Splitting};
-pub use checks::{Check, Disturbance, Finding, Ground, Trial};
+pub use checks::{Check, Disturbance, Finding, Ground, MeterTrial, Trial};
 pub use control::{Control, ControlEntry, ControlRequest, ControlStart, Point, Register, Sharing, transfer_time};
 pub use probes::{Freshness, ListedPort, ListedProbe, ProbeList};
 pub use reply::{
@@ -47,6 +47,9 @@ pub trait Driver: Send + Sync {
 
     /// What the engine assumes of its programs, in the order in which the self-test tries it.
     fn checks(&self) -> &'static [Check];
+
+    /// The names and versions that its programs have printed so far.
+    fn versions(&self) -> Vec<String>;
 
     /// Ends whatever it keeps running between calls.
     async fn close(&self);

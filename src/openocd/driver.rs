@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
@@ -22,6 +22,8 @@ pub struct OpenOcd {
     pub(super) toolset: Toolset,
     pub(super) settings: Settings,
     pub(super) closing: CancellationToken,
+    /// As it named itself when it was first started.
+    pub(super) version: OnceLock<String>,
     configs: BTreeMap<ProbeSerial, PathBuf>,
 }
 
@@ -52,7 +54,14 @@ impl OpenOcd {
             .probes
             .iter()
             .filter_map(|(serial, entry)| Some((serial.clone(), entry.openocd_config.clone()?)));
-        Ok(Self { program, toolset, settings: settings.clone(), closing, configs: configs.collect() })
+        Ok(Self {
+            program,
+            toolset,
+            settings: settings.clone(),
+            closing,
+            version: OnceLock::new(),
+            configs: configs.collect(),
+        })
     }
 
     /// Whether that probe is on USB, and is no ST-LINK.
@@ -115,6 +124,10 @@ impl Driver for OpenOcd {
 
     fn checks(&self) -> &'static [Check] {
         checks::CHECKS
+    }
+
+    fn versions(&self) -> Vec<String> {
+        self.version.get().cloned().into_iter().collect()
     }
 
     async fn close(&self) {}

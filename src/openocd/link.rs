@@ -84,8 +84,10 @@ impl Link {
         let opening: Vec<Step> =
             [Step::Describe].into_iter().chain(self.owes_debug_off.then_some(Step::OweDebugOff)).collect();
         let outcome = self.exchange(call, &[&opening, first].concat()).await?;
-        let process = self.process()?;
-        let log = process.pipe.new_log();
+        let log = self.new_log();
+        if let Some(version) = replies::version_in(&log) {
+            self.driver.version.get_or_init(|| version.into());
+        }
         let probe = replies::probe_in(&log);
         let Some(mut answers) = outcome.ok().filter(|answers| answers.results.len() >= opening.len()) else {
             self.close().await;
@@ -95,7 +97,7 @@ impl Link {
         };
         let description = answers.results.drain(..opening.len()).next().unwrap_or_default();
         let (is_foreign, khz) = description.split_once(' ').unwrap_or_default();
-        process.is_foreign = is_foreign == "1";
+        self.process()?.is_foreign = is_foreign == "1";
         self.probe = Connection { clock_khz: khz.parse().ok(), ..probe };
         Ok(answers)
     }

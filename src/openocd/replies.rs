@@ -76,6 +76,11 @@ pub fn sectors(info: &str) -> Vec<Sector> {
     sectors
 }
 
+/// Its name and version, which open its log.
+pub(super) fn version_in(log: &str) -> Option<&str> {
+    Some(pattern!(r"Open On-Chip Debugger \S{1,60}").find(log)?.as_str())
+}
+
 /// What the probe said of itself and of the target's supply.
 pub fn probe_in(log: &str) -> Connection {
     let firmware =

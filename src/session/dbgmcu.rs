@@ -241,7 +241,7 @@ fn save(probe: &Probe, record: &Record) {
 }
 
 /// The bits that ST's device database has its programmer set: the low-power modes, and the watchdogs' freeze.
-fn programmers_masks(part: &Part) -> Bits {
+pub(super) fn programmers_masks(part: &Part) -> Bits {
     let mut masks: Bits = part.dbgmcu_control().map(|control| (control, LOW_POWER)).into_iter().collect();
     part.watchdog_freezes().iter().for_each(|&(register, bits)| *masks.entry(register).or_default() |= bits);
     masks

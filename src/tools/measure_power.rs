@@ -92,7 +92,7 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
     }
 
     let mut supply = Supply::open(session, &named).await?;
-    (report.meter, report.meter_port) = (Some(supply.meter.identity.clone()), Some(supply.path.clone()));
+    (report.meter, report.meter_port) = (Some(supply.meter.identity()), Some(supply.path.clone()));
     let taken = current::measure(session, &mut supply, probe.as_mut(), plan, order).await?;
     report.volts = supply.millivolts.map(|millivolts| f64::from(millivolts) / 1000.0);
     report.stream_format = Some(if plan.format() == Format::Ascii { "ascii" } else { "binary" });

@@ -50,6 +50,6 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
     })?;
     let consent = SupplyConsent::of(&session.host, &named)?;
     let mut supply = Supply::open(session, &named).await?;
-    report.meter = Some(supply.meter.identity.clone());
+    report.meter = Some(supply.meter.identity());
     Ok(verify::power_cycled(&power::cycle_by_meter(&mut probe, interface, &mut supply, consent).await?))
 }

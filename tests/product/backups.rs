@@ -166,3 +166,20 @@ fn zeros_from_a_core_that_left_its_halt_and_slept_are_not_taken_for_a_backup() {
     });
     assert!(was_read_again);
 }
+
+#[test]
+fn a_read_in_which_the_core_left_its_halt_is_a_backup_only_if_the_next_agrees() {
+    let (mut session, (page, _)) = (Session::start("f407", &["read-resets", "read-flickers"]), settings_page("f407"));
+    session.poke(page, SETTINGS);
+    let (old, image) = (session.memory(FLASH, 1 << 14), json!({"image_path": Firmware::new("hello").elf()}));
+    let refused = session.call("flash_firmware", image.clone()).failed("backup_failed");
+    refused.says("error", "nothing was erased").says("error", "did not stay halted");
+    assert!(session.events("erase").is_empty() && session.memory(FLASH, old.len()) == old);
+
+    session.quirk("read-flickers", false);
+    let result = session.call("flash_firmware", image);
+    assert!(session.memory(FLASH, old.len()) != old, "{result:#}");
+    session.quirk("read-resets", false);
+    session.call("flash_firmware", json!({"image_path": result["backup"]})).verified();
+    assert!(session.memory(FLASH, old.len()) == old);
+}

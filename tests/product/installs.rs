@@ -31,6 +31,13 @@ pub fn wrap_programmer(rig: &Rig, filter: &str) -> String {
     root.to_str().unwrap().to_owned()
 }
 
+/// The same in place, so that the install keeps its GDB server.
+pub fn filter_programmer(rig: &Rig, filter: &str) {
+    let (installed, moved) = (rig.installed(CLT[0]), rig.dir().join("STM32_Programmer_CLI"));
+    std::os::unix::fs::symlink(installed.canonicalize().unwrap(), &moved).unwrap();
+    replace_with_script(&installed, &format!("'{}' \"$@\" | {filter}", moved.display()));
+}
+
 pub fn replace_gdb(rig: &Rig, script: &str) {
     replace_with_script(&rig.installed("GNU-tools-for-STM32/bin/arm-none-eabi-gdb"), script);
 }

@@ -121,21 +121,6 @@ fn one_that_is_too_old_for_us_or_for_the_part_is_named_and_erases_nothing() {
 }
 
 #[test]
-fn the_self_test_passes_on_it() {
-    for (model, clock) in [("f407", "16000000"), ("h743", "64000000"), ("g071", "16000000")] {
-        let rig = Rig::for_openocd(&[model], &[]);
-        let mut command = binary_on(&rig);
-        let output = command
-            .current_dir(rig.dir())
-            .args(["selftest", "--json", "--run", "--swo-clock-hz", clock])
-            .output()
-            .unwrap();
-        let result: Value = serde_json::from_slice(&output.stdout).unwrap();
-        result.has("ok", true).says("summary", "0 broken, 2 answered, 0 inconclusive").says("checks", "take-control");
-    }
-}
-
-#[test]
 fn the_vector_catch_of_a_reset_that_breaks_off_is_reported_and_then_cleared() {
     const DEMCR: u32 = 0xE000_EDFC;
     let mut session = session();

@@ -3,9 +3,14 @@
 use std::path::PathBuf;
 use std::process::Stdio;
 
+use crate::installs::filter_programmer;
 use crate::prelude::*;
 
-const NEVER: [&str; 5] = ["flash", "access-width", "sleep", "lockup", "console"];
+const METER: [&str; 5] = ["meter", "meter-get", "meter-settings", "meter-text", "meter-binary"];
+const G071_UNIQUE_ID: u32 = 0x1FFF_7590;
+/// Of an F407.
+const UNIQUE_ID: u32 = 0x1FFF_7A10;
+const SIZE_REGISTER: u32 = 0x1FFF_7A22;
 
 struct Selftest {
     rig: Rig,
@@ -14,7 +19,7 @@ struct Selftest {
 }
 
 impl Selftest {
-    /// Every run is also held to never touching flash, and without `--run` to touching nothing.
+    /// Every run is also held to never touching flash, a bus or a supply, and without `--run` to touching nothing.
     fn on(rig: Rig, arguments: &[&str], settings: &[(&str, &str)]) -> Self {
         let mut command = binary_on(&rig);
         command.current_dir(rig.dir()).envs(settings.iter().copied()).args(["selftest", "--json"]).args(arguments);
@@ -26,7 +31,14 @@ impl Selftest {
             let words = event["argv"].as_array().cloned().unwrap_or_default();
             assert!(!in_flash || kind == "exec", "{event}");
             assert!(!words.iter().any(|word| word == "-w" || word == "-e" || word == "-el"), "{event}");
-            assert!(arguments.contains(&"--run") || matches!(kind, "launch" | "console" | "exec"), "{event}");
+            let command = event["command"].as_str().unwrap_or_default();
+            let is_order = (command.starts_with("pwr ") || command.starts_with("volt ")) && !command.ends_with("get");
+            assert!(!is_order && kind != "i2c" && (kind != "power" || event["on"] == false), "{event}");
+            if matches!(kind, "meter" | "measured") {
+                assert!(arguments.contains(&"--meter"), "{event}");
+                continue;
+            }
+            assert!(arguments.contains(&"--run") || matches!(kind, "launch" | "console" | "exec" | "power"), "{event}");
         }
         Self { rig, code: output.status.code().unwrap(), result }
     }
@@ -41,6 +53,11 @@ impl Selftest {
 
     fn that_are(&self, outcome: &str) -> Vec<&str> {
         self.checks().filter(|check| check["outcome"] == outcome).map(|check| check["name"].as_str().unwrap()).collect()
+    }
+
+    /// The checks that were not made, though they come before `flash`, the first that never is.
+    fn passed_over(&self) -> Vec<&str> {
+        self.that_are("not checked").into_iter().take_while(|&name| name != "flash").collect()
     }
 
     fn check(&self, name: &str) -> Value {
@@ -72,7 +89,7 @@ fn runs_its_own_program(rig: &Rig) {
 
 fn passes_on(model: &str, clock: &str, ram: u32, not_checked: &[&str]) {
     let test = Selftest::under(model, &[], &["--run", "--swo-clock-hz", clock]).breaks(&[]);
-    assert_eq!(test.that_are("not checked"), [not_checked, &NEVER].concat(), "{:#}", test.result);
+    assert_eq!(test.passed_over(), not_checked, "{:#}", test.result);
     test.check("failed-read").says("seen", "no:");
     test.check("failed-write").says("seen", "yes:");
     assert!(test.check("server-start")["ms"].as_u64().unwrap() > 0);
@@ -82,14 +99,20 @@ fn passes_on(model: &str, clock: &str, ram: u32, not_checked: &[&str]) {
 
     let transcripts: Vec<_> = std::fs::read_dir(test.path("transcripts")).unwrap().map(|e| e.unwrap().path()).collect();
     let is_recorded = |event: &&Value| event["event"] == "launch" && event["program"] != "stlink-server";
-    assert_eq!(transcripts.len(), test.rig.events().iter().filter(is_recorded).count());
+    let private = ["long-read", "unique-id"].iter().filter(|name| !not_checked.contains(name)).count();
+    assert!(transcripts.len() + private <= test.rig.events().iter().filter(is_recorded).count());
+    for check in test.checks().filter(|check| check["outcome"] == "held") {
+        let (name, kept) = (check["name"].as_str().unwrap(), check["transcripts"].as_array().unwrap());
+        assert!(kept.iter().all(|file| test.path("transcripts").join(file.as_str().unwrap()).exists()));
+        assert!(
+            !["connect", "reset", "long-read", "unique-id"].contains(&name) || kept.is_empty() == name.contains('-')
+        );
+    }
     for path in transcripts.iter().chain(&[test.path("report.md"), test.path("board.toml")]) {
         let text = std::fs::read_to_string(path).unwrap();
         assert!(!text.contains(test.rig.serial(0)) && !text.contains(test.rig.dir().to_str().unwrap()), "{text}");
         assert!(text.contains("virtual"), "{text}");
     }
-    let first = test.check("connect")["transcripts"][0].as_str().unwrap().to_owned();
-    assert!(test.text("report.md").contains(&format!("[1](transcripts/{first})")));
 
     let mut command = binary_on(&test.rig);
     command.env("STLINK_MCP_BOARDS", test.path("board.toml")).args(["call", "board_state"]);
@@ -101,25 +124,27 @@ fn passes_on(model: &str, clock: &str, ram: u32, not_checked: &[&str]) {
 #[test]
 fn it_passes_on_an_f407() {
     about_st!();
-    passes_on("f407", "16000000", 0x2000_0000, &[]);
+    passes_on("f407", "16000000", 0x2000_0000, &["secure-area"]);
 }
 
 #[test]
 fn it_passes_on_an_h743() {
     about_st!();
-    passes_on("h743", "64000000", 0x2400_0000, &["address-0"]);
+    passes_on("h743", "64000000", 0x2400_0000, &["address-0", "secure-area"]);
 }
 
 #[test]
 fn it_passes_on_an_n657() {
     about_st!();
-    passes_on("n657", "64000000", 0x3418_0400, &["address-0", "option-bytes", "reset", "upload-in-reset", "reset-bit"]);
+    let lacking = "long-read address-0 option-bytes secure-area flash-size dbgmcu reset upload-in-reset reset-bit reset-flags \
+                   unique-id reset-catch";
+    passes_on("n657", "64000000", 0x3418_0400, &Vec::from_iter(lacking.split(' ')));
 }
 
 #[test]
 fn it_passes_on_a_g071() {
     about_st!();
-    passes_on("g071", "16000000", 0x2000_0000, &["swo"]);
+    passes_on("g071", "16000000", 0x2000_0000, &["secure-area", "swo"]);
 }
 
 #[test]
@@ -155,12 +180,12 @@ fn address_0_is_seen_to_show_the_memory_that_was_booted_from() {
 #[test]
 fn running_names_the_broken_assumption() {
     about_st!();
-    for (model, quirk, broken) in [
-        ("h743", "stale-dcache", "live-read"),
-        ("f407", "one-gdb-client", "second-client"),
-        ("g071", "halt-outlasts-programmer", "halt-ends"),
+    for (model, quirks, broken) in [
+        ("h743", &["stale-dcache"][..], &["live-read"][..]),
+        ("f407", &["one-gdb-client", "dbgmcu-unclocked"], &["second-client", "dbgmcu-write"]),
+        ("g071", &["byte-writes-padded", "halt-outlasts-programmer"], &["live-write", "halt-ends"]),
     ] {
-        runs_its_own_program(&Selftest::under(model, &[quirk], &["--run"]).breaks(&[broken]).rig);
+        runs_its_own_program(&Selftest::under(model, quirks, &["--run"]).breaks(broken).rig);
     }
 }
 
@@ -197,7 +222,7 @@ fn the_other_side_of_an_open_question_is_an_answer_and_no_fault() {
     for (name, answer) in [("failed-read", "yes:"), ("failed-write", "no:"), ("reset-bit", "no:")] {
         test.check(name).has("outcome", "answered").says("seen", answer);
     }
-    assert_eq!(test.that_are("not checked"), [["shared-read", "server-end", "swo"].as_slice(), &NEVER].concat());
+    assert_eq!(test.passed_over(), ["secure-area", "shared-read", "server-end", "swo"]);
 }
 
 #[test]
@@ -227,7 +252,9 @@ fn a_probe_that_cannot_be_used_is_no_pass() {
     assert_eq!(chosen(several.path("")).status.code(), Some(2), "an earlier report is never written over");
     let output = chosen(several.rig.dir().join("second"));
     let printed = String::from_utf8(output.stdout).unwrap();
-    assert!(output.status.success() && printed.contains("device 0x460") && printed.contains("7 held, 0 broken"));
+    assert!(output.status.success() && printed.contains("device 0x460") && printed.contains("10 held, 0 broken"));
+    let ending: Vec<&str> = printed.lines().rev().take(2).collect();
+    assert!(ending[1].ends_with("second/report.md") && ending[0].contains("into a new issue"), "{printed}");
 }
 
 #[test]
@@ -244,4 +271,131 @@ fn ctrl_c_gives_the_board_back() {
     assert!(output.status.code() == Some(3) && printed.contains("reset at the end, to start"), "{printed}");
     assert!(printed.contains("interrupted") || printed.contains("cancelled"), "{printed}");
     runs_its_own_program(&rig);
+}
+
+/// A bench for each engine.
+fn rigs(model: &str, quirks: &[&str]) -> [Rig; 2] {
+    ["st", "openocd"].map(|engine| Rig::start_with(&[model], quirks, &["--engine", engine]))
+}
+
+#[test]
+fn on_openocd_it_makes_every_check_that_the_part_allows() {
+    for (model, clock, lacking) in
+        [("f407", "16000000", &[][..]), ("h743", "64000000", &["address-0"]), ("g071", "16000000", &["swo"])]
+    {
+        let test = Selftest::on(Rig::for_openocd(&[model], &[]), &["--run", "--swo-clock-hz", clock], &[]).breaks(&[]);
+        assert_eq!((test.passed_over().as_slice(), test.that_are("answered").len()), (lacking, 2), "{:#}", test.result);
+        runs_its_own_program(&test.rig);
+    }
+}
+
+#[test]
+fn on_openocd_it_names_the_broken_assumption() {
+    for (quirk, broken) in [
+        ("same-word", "connect"),
+        ("reset-ignored", "reset"),
+        ("load-ignored", "ram-load"),
+        ("start-ignored", "ram-start"),
+        ("resume-ignored", "reset"),
+    ] {
+        let test = Selftest::on(Rig::for_openocd(&["f407"], &[quirk]), &["--run"], &[]);
+        assert_eq!((test.that_are("broken").first(), test.code), (Some(&broken), 1), "{quirk}: {:#}", test.result);
+    }
+}
+
+#[test]
+fn what_the_table_says_of_a_chip_is_held_against_it() {
+    for rig in rigs("f407", &["size-hidden"]) {
+        Selftest::on(rig, &[], &[]).check("flash-size").has("outcome", "inconclusive");
+    }
+    let rig = Rig::for_openocd(&["f407"], &["dbgmcu-unclocked"]);
+    rig.poke(SIZE_REGISTER, &8192_u16.to_le_bytes());
+    rig.poke(UNIQUE_ID, &[0xFF; 12]);
+    let test = Selftest::on(rig, &["--run"], &[]);
+    assert_eq!(test.that_are("broken"), ["flash-size", "unique-id", "dbgmcu-write"], "{:#}", test.result);
+    test.check("sectors").has("outcome", "inconclusive");
+}
+
+#[test]
+fn a_programmer_that_says_less_than_assumed_is_found_out() {
+    about_st!();
+    let quirks = ["low-power-debug", "secure-area"];
+    let honest = Selftest::under("g071", &quirks, &["--run"]).breaks(&[]);
+    honest.check("connect-bits").has("outcome", "held").says("seen", "0x00000007 of 0x40015804");
+    honest.check("secure-area").has("outcome", "held").says("seen", "0x801C000");
+
+    let rig = Rig::start(&["g071"], &quirks);
+    filter_programmer(&rig, "sed -u -e '/Debug in Low Power/d' -e '/SFSA/s/(.*//' -e '/^0x08007FF0/d'");
+    rig.poke(G071_UNIQUE_ID, &[0xFF; 12]);
+    // The filter also drains the pipe.
+    let silent = Selftest::on(rig, &["--run"], &[]);
+    assert_eq!(
+        silent.that_are("broken"),
+        ["long-read", "secure-area", "unique-id", "connect-bits", "full-pipe"],
+        "{:#}",
+        silent.result
+    );
+}
+
+#[test]
+fn a_meter_is_questioned_only_when_asked_and_its_supply_is_left_alone() {
+    let on = |meter, quirks: &[&str]| Rig::start_with(&["f407"], quirks, &["--power-meter", meter]);
+    Selftest::on(on("lpm01a", &[]), &[], &[]).breaks(&[]).check("meter").says("seen", "--meter");
+    for meter in ["lpm01a", "v3pwr"] {
+        let test = Selftest::on(on(meter, &[]), &["--meter"], &[]).breaks(&[]);
+        assert!(test.that_are("held").ends_with(&METER), "{:#}", test.result);
+        assert!(test.text("report.md").contains("firmware 1.0.6") && !test.text("report.md").contains("4780003"));
+    }
+    for (quirk, check, outcome) in [
+        ("meter-no-get", "meter-get", "broken"),
+        ("meter-refuses-rate", "meter-settings", "broken"),
+        ("meter-drops-sample", "meter-binary", "broken"),
+        ("meter-overflow", "meter-text", "inconclusive"),
+        ("meter-nameless", "meter", "inconclusive"),
+    ] {
+        let test = Selftest::on(on("v3pwr", &[quirk]), &["--meter"], &[]);
+        test.check(check).has("outcome", outcome);
+        // A measurement switches on a supply that may be off.
+        assert!(quirk != "meter-no-get" || test.rig.events_named("measured").is_empty());
+    }
+    let output = binary_on(&Rig::start(&["f407"], &[])).args(["selftest", "--meter"]).output().unwrap();
+    assert!(output.status.code() == Some(2) && String::from_utf8_lossy(&output.stderr).contains("no power meter"));
+}
+
+#[test]
+fn the_report_stands_alone_and_has_nothing_private() {
+    let mut names = std::collections::BTreeSet::new();
+    for (rig, program) in rigs("f407", &[]).into_iter().zip(["ST-LINK GDB server 7.14.0", "Open On-Chip Debugger 0."]) {
+        rig.poke(UNIQUE_ID, b"\x78\x56\x34\x12-one chip");
+        // The meter's failure quotes its port.
+        let settings = [("STLINK_MCP_POWER_METER", "/srv/ada lovelace/tty"), ("USER", "ada")];
+        let test = Selftest::on(rig, &["--run", "--meter"], &settings);
+        test.check("meter").has("outcome", "inconclusive").says("seen", "lovelace");
+        let report = std::fs::read_to_string(test.result["report"].as_str().unwrap()).unwrap();
+        let entry = format!("```toml\n{}```\n", test.text("board.toml"));
+        for wanted in [env!("CARGO_PKG_VERSION"), "- System: Linux", program, "GNU gdb", "firmware V", "0x413", &entry]
+        {
+            assert!(report.contains(wanted), "no {wanted} in {report}");
+        }
+        for private in [test.rig.serial(0), test.rig.dir().to_str().unwrap(), "lovelace", "12345678", "]("] {
+            assert!(!report.contains(private), "{private} is in {report}");
+        }
+        let mut transcripts = std::fs::read_dir(test.path("transcripts")).unwrap();
+        assert!(transcripts.all(|file| !std::fs::read_to_string(file.unwrap().path()).unwrap().contains("12345678")));
+        for check in test.checks() {
+            let [name, claim, outcome] = ["name", "claim", "outcome"].map(|key| check[key].as_str().unwrap());
+            assert!(report.contains(&format!("\n| {name} | {claim} | {outcome} | ")) && check["seen"] != "");
+            names.insert(name.to_owned());
+        }
+    }
+    // The manual gives the check of each assumption, in the last column of these tables.
+    let pages =
+        [(include_str!("../../docs/findings.md"), "## Assumed"), (include_str!("../../docs/selftest.md"), "## Checks")];
+    for (page, heading) in pages {
+        let section = page.split_once(heading).unwrap().1.split("\n## ").next().unwrap();
+        for row in section.lines().filter(|line| line.starts_with("| ")).skip(1) {
+            let mut listed = row.rsplit('|').nth(1).unwrap().split(',').map(|name| name.trim().trim_matches('`'));
+            assert!(listed.all(|name| names.contains(name)), "{row}");
+        }
+    }
 }

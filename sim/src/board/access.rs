@@ -53,7 +53,8 @@ impl Board {
             }
             return Some(self.stale_ram.as_ref()?[span].to_vec());
         }
-        self.read(address, len, Effects::Apply)
+        let bytes = self.read(address, len, Effects::Apply)?;
+        Some(self.upset_by_read(address, bytes))
     }
 
     /// Whether system memory refuses a read now.

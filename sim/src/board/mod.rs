@@ -19,6 +19,7 @@ mod run;
 mod sprint;
 mod stlink;
 mod trace;
+mod upsets;
 
 use std::ops::Range;
 use std::path::Path;

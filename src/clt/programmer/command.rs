@@ -8,7 +8,7 @@ use crate::base::settings::DEFAULT_SERVER_PORT;
 use crate::base::{Interface, ProbeSerial, Span, hex};
 
 /// UM2237 may cap one `-r32` at this.
-const LONGEST_READ: u32 = 32 << 10;
+pub const LONGEST_READ: u32 = 32 << 10;
 
 /// The reads that `span` takes.
 pub(super) fn pieces(span: Span) -> impl Iterator<Item = Span> {

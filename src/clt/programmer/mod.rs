@@ -10,7 +10,7 @@ mod swv;
 mod transcript;
 
 pub use banner::Banner;
-pub use command::{Connect, Mode, Step, listing_arguments};
+pub use command::{Connect, LONGEST_READ, Mode, Step, listing_arguments};
 pub use errors::{cause, classify, explain};
 pub use listing::Listing;
 pub use option_bytes::OptionBytes;

@@ -9,7 +9,7 @@ use super::{block_on, paths, signals};
 use crate::base::settings::{Environment, Settings};
 use crate::base::{ProbeSerial, files};
 use crate::engine::Finding;
-use crate::front::selftest::{self, Request, Row, TRANSCRIPTS};
+use crate::front::selftest::{self, REPORT, Request, Row, TRANSCRIPTS, where_to_send};
 use crate::session::Host;
 
 #[derive(clap::Args)]
@@ -18,6 +18,9 @@ pub struct Options {
     /// Also reset and halt the board, and run a small program in its RAM. Without this it only reads
     #[arg(long)]
     run: bool,
+    /// Also question the power meter, and measure for a moment. Its supply is left as it is
+    #[arg(long)]
+    meter: bool,
     /// The probe, if several are attached
     #[arg(long, value_name = "SERIAL", value_parser = serial)]
     probe_serial: Option<ProbeSerial>,
@@ -45,6 +48,9 @@ pub fn run(options: &Options, environment: &Environment, json: bool) -> Result<E
         .and_then(|settings| Host::new(Settings { record_folder, ..settings }))
         .map_err(|failure| failure.message)?;
     host.install().map_err(|failure| failure.to_string())?;
+    if options.meter {
+        host.check_equipment("measure_power").map_err(|failure| failure.to_string())?;
+    }
     if !files::entries(&folder).is_empty() {
         return Err(format!("{} is not empty; give --output a new folder", folder.display()));
     }
@@ -54,6 +60,7 @@ pub fn run(options: &Options, environment: &Environment, json: bool) -> Result<E
         serial: options.probe_serial.clone(),
         access_port: options.access_port,
         may_disturb: options.run,
+        may_use_meter: options.meter,
         swo_clock_hz: options.swo_clock_hz,
     };
     let on_row: fn(&Row) = if json { |_| {} } else { print_row };
@@ -63,16 +70,19 @@ pub fn run(options: &Options, environment: &Environment, json: bool) -> Result<E
     })?
     .map_err(|failure| failure.to_string())?;
 
+    report.save(&folder).map_err(unwritable)?;
     if json {
         let mut result = report.json();
         result["folder"] = folder.to_string_lossy().into();
+        result["report"] = folder.join(REPORT).to_string_lossy().into();
+        result["next_step"] = where_to_send().into();
         terminal::print_json(&result);
     } else {
         say("");
         report.summary().iter().for_each(|line| say(line));
-        say(&format!("Report: {}", folder.join("report.md").display()));
+        say(&format!("Report: {}", folder.join(REPORT).display()));
+        say(&where_to_send());
     }
-    report.save(&folder).map_err(unwritable)?;
     Ok(ExitCode::from(match (report.has_broken(), report.is_unfinished()) {
         (true, _) => 1,
         (false, true) => 3,

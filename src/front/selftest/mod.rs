@@ -1,5 +1,7 @@
 //! `selftest`: whether the engine's programs behave on this board as it assumes.
 
+mod checks;
+mod machine;
 mod report;
 
 use std::collections::BTreeSet;
@@ -8,9 +10,10 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
-pub use self::report::{Report, Row, TRANSCRIPTS};
+use self::machine::Machine;
+pub use self::report::{REPORT, Report, Row, TRANSCRIPTS, where_to_send};
 use crate::base::{Call, ErrorKind, Failure, Interface, ProbeSerial, Topic, files, hex};
-use crate::engine::{Check, Finding, Freshness, Trial};
+use crate::engine::{Check, Finding, Freshness, ListedProbe, Trial};
 use crate::session::trials::{self, Counter, Tried};
 use crate::session::{Board, Host, Reach, Recovery, Session, identify, restart};
 use crate::verify::{self, Verdict};
@@ -23,6 +26,8 @@ pub struct Request {
     pub access_port: Option<u8>,
     /// Whether the board may be reset, and its RAM overwritten.
     pub may_disturb: bool,
+    /// Whether the power meter may be questioned.
+    pub may_use_meter: bool,
     pub swo_clock_hz: Option<u32>,
 }
 
@@ -43,9 +48,9 @@ pub async fn run(host: &Arc<Host>, request: Request, on_row: impl Fn(&Row)) -> R
         serial => serial,
     };
     let driver = serial.map_or_else(|| install.engines.usual(), |serial| install.engines.serving(&serial))?;
-    let report = Report::new(&install, &*driver, request.may_disturb);
+    let report = Report::new(&install, &*driver, Machine::find(install.toolset()).await, &request);
     let mut runner = Runner { host, request, is_disturbed: false, transcripts: BTreeSet::new(), report };
-    for check in driver.checks() {
+    for check in driver.checks().iter().chain(checks::CHECKS) {
         let row = runner.row(check).await;
         on_row(&row);
         runner.report.rows.push(row);
@@ -54,6 +59,7 @@ pub async fn run(host: &Arc<Host>, request: Request, on_row: impl Fn(&Row)) -> R
         runner.report.last_reset = Some(runner.reset_at_last().await);
     }
     host.close().await;
+    runner.report.versions = driver.versions();
     Ok(runner.report)
 }
 
@@ -67,12 +73,13 @@ impl Runner<'_> {
         let time = started.elapsed();
         self.wind_up(&session).await;
         let finding = finding.unwrap_or_else(|failure| Finding::Inconclusive(failure.to_string()));
-        Row { check, finding, time, transcripts: self.new_transcripts() }
+        Row { check, finding, time, transcripts: self.new_transcripts(check) }
     }
 
     fn obstacle(&self, check: &Check) -> Option<Finding> {
         let why = match (check.trial, check.needs.filter(|&needed| !self.report.has_held(needed))) {
             (Trial::Never(why), _) => why.to_owned(),
+            (Trial::Meter(_), _) if !self.request.may_use_meter => "it needs --meter".to_owned(),
             (trial, _) if trial.disturbs() && !self.request.may_disturb => "it needs --run".to_owned(),
             _ if self.host.closing.is_cancelled() => return Some(Finding::Inconclusive("interrupted".into())),
             (_, Some(needed)) => {
@@ -91,6 +98,7 @@ impl Runner<'_> {
         match check.trial {
             Trial::Listing => return self.list(session).await,
             Trial::Connect => return self.connect(session).await,
+            Trial::Meter(trial) => return trials::meter::run(session, self.request.serial.clone(), trial).await,
             _ => self.is_disturbed |= check.trial.disturbs(),
         }
         let mut board = self.board(session, Recovery::None).await?;
@@ -110,7 +118,8 @@ impl Runner<'_> {
     async fn list(&mut self, session: &Session) -> Tried {
         let listed = self.host.list(&session.call, Freshness::Fresh).await?;
         let serial = self.request.serial.clone().map_or_else(|| listed.sole_probe(), Ok)?;
-        if !listed.probes.iter().any(|probe| probe.serial == serial && probe.is_readable()) {
+        self.report.probe = listed.probes.iter().find(|probe| probe.serial == serial).cloned();
+        if !self.report.probe.as_ref().is_some_and(ListedProbe::is_readable) {
             return Err(Failure::new(ErrorKind::SerialNotFound, format!("the listing did not open probe {serial}"))
                 .next("Check the serial with --check, and that no other program has the probe."));
         }
@@ -156,8 +165,10 @@ impl Runner<'_> {
         self.report.record_note = session.call.remark_on(Topic::NotRecorded).or(self.report.record_note.take());
     }
 
-    fn new_transcripts(&mut self) -> Vec<String> {
+    fn new_transcripts(&mut self, check: &Check) -> Vec<String> {
         let saved = self.host.settings.record_folder.iter().flat_map(|folder| files::entries(folder));
-        saved.map(|path| files::name_of(&path)).filter(|name| self.transcripts.insert(name.clone())).collect()
+        let new = saved.filter(|path| self.transcripts.insert(files::name_of(path)));
+        let kept = new.filter(|path| !check.trial.is_private() || std::fs::remove_file(path).is_err());
+        kept.map(|path| files::name_of(&path)).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! What a self-test found: as JSON, as a page for a pull request, and as a board entry.
+//! What a self-test found: as JSON, as a page for a bug tracker, and as a board entry.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -8,15 +8,26 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::base::{Mask, VERSION, files, hex, printable};
-use crate::engine::{Check, Driver, Finding, Trial};
+use super::{Machine, Request};
+use crate::base::{VERSION, files, hex, pattern, printable};
+use crate::engine::{Check, Driver, Finding, ListedProbe, Trial};
 use crate::session::trials::Counter;
 use crate::session::{Identity, Install};
 use crate::verify::Verdict;
 
+pub const REPORT: &str = "report.md";
 /// The folder for transcripts, inside that of the report.
 pub const TRANSCRIPTS: &str = "transcripts";
 const OUTCOMES: [&str; 5] = ["held", "broken", "answered", "inconclusive", "not checked"];
+
+/// The last thing that the command says.
+pub fn where_to_send() -> String {
+    let tracker = match env!("CARGO_PKG_REPOSITORY") {
+        "" => "in the repository that you got stlink-witness from".to_owned(),
+        repository => format!("at {repository}/issues"),
+    };
+    format!("Paste it as it is into a new issue {tracker}. It has no serial, unique ID, path, or user or host name.")
+}
 
 pub struct Row {
     pub check: &'static Check,
@@ -40,9 +51,13 @@ impl Row {
 }
 
 pub struct Report {
-    tools: String,
+    package: &'static str,
     simulated: bool,
-    may_disturb: bool,
+    machine: Machine,
+    /// As it was given, but for the probe's serial and the folder.
+    command: String,
+    pub(super) versions: Vec<String>,
+    pub(super) probe: Option<ListedProbe>,
     pub(super) rows: Vec<Row>,
     pub(super) identity: Option<Arc<Identity>>,
     pub(super) changes: BTreeSet<String>,
@@ -51,11 +66,20 @@ pub struct Report {
 }
 
 impl Report {
-    pub(super) fn new(install: &Install, driver: &dyn Driver, may_disturb: bool) -> Self {
+    pub(super) fn new(install: &Install, driver: &dyn Driver, machine: Machine, request: &Request) -> Self {
+        let options = [
+            request.may_disturb.then(|| " --run".to_owned()),
+            request.may_use_meter.then(|| " --meter".to_owned()),
+            request.access_port.map(|port| format!(" --access-port {port}")),
+            request.swo_clock_hz.map(|hz| format!(" --swo-clock-hz {hz}")),
+        ];
         Self {
-            tools: format!("{} ({})", driver.toolset().package, files::name_of(&driver.toolset().root)),
+            package: driver.toolset().package,
             simulated: install.toolset().simulated,
-            may_disturb,
+            machine,
+            command: format!("selftest{}", options.into_iter().flatten().collect::<String>()),
+            versions: Vec::new(),
+            probe: None,
             rows: Vec::new(),
             identity: None,
             changes: BTreeSet::new(),
@@ -118,47 +142,79 @@ impl Report {
         })
     }
 
-    /// Writes `report.md`, and `board.toml` if a part was identified.
+    /// Writes the report, and `board.toml` if a part was identified.
     pub fn save(&self, folder: &Path) -> io::Result<()> {
-        let mut mask = Mask::default();
-        files::write_ordinary(&folder.join("report.md"), mask.apply(&self.page()).as_bytes())?;
-        let Some(identity) = &self.identity else { return Ok(()) };
-        files::write_ordinary(&folder.join("board.toml"), mask.apply(&self.board_entry(identity)).as_bytes())
+        let entry = self.identity.as_deref().map(|identity| self.board_entry(identity));
+        files::write_ordinary(&folder.join(REPORT), self.page(entry.as_deref()).as_bytes())?;
+        entry.map_or(Ok(()), |entry| files::write_ordinary(&folder.join("board.toml"), entry.as_bytes()))
     }
 
-    fn page(&self) -> String {
-        let cell = |text: &str| printable(text).replace('|', "\\|");
-        let mut lines = vec![
-            format!("# stlink-witness {VERSION} selftest{}\n", self.flag()),
-            format!("- Host: {} on {}", std::env::consts::OS, std::env::consts::ARCH),
-            format!("- Tools: {}", self.tools),
-        ];
-        if let Some(Identity { connection, .. }) = self.identity.as_deref() {
-            let fields = [
-                ("Probe firmware", &connection.probe_firmware),
-                ("Board", &connection.board),
-                ("Device", &connection.device_name),
-                ("Revision", &connection.revision),
-            ];
-            lines.extend(fields.iter().filter_map(|(name, text)| Some(format!("- {name}: {}", cell(text.as_ref()?)))));
-        }
-        lines.extend(self.summary().iter().map(|line| format!("- {line}")));
-        lines.push("\n| Check | Claim | Outcome | Seen | Time | Transcripts |\n|---|---|---|---|---|---|".into());
+    /// It stands alone. All that a program, a device or the system wrote passes [`Self::quoted`] or [`plain`].
+    fn page(&self, board_entry: Option<&str>) -> String {
+        let mut lines = vec![format!("# stlink-witness {VERSION} {}\n", self.command)];
+        lines.extend(self.setting().into_iter().map(|(name, text)| format!("- {name}: {text}")));
+        lines.extend(self.summary().iter().map(|line| format!("- {}", self.quoted(line))));
+        lines.push("\n| Check | Claim | Outcome | Seen | Time |\n|---|---|---|---|---|".into());
         for row in &self.rows {
             let (Check { name, claim, .. }, (outcome, seen), ms) = (row.check, row.outcome(), row.time.as_millis());
-            let link = |(number, file): (u32, &String)| format!("[{number}]({TRANSCRIPTS}/{file})");
-            let links = (1..).zip(&row.transcripts).map(link).collect::<Vec<_>>().join(" ");
             let time = if row.time.is_zero() { String::new() } else { format!("{ms} ms") };
-            lines.push(format!("| {name} | {claim} | {outcome} | {} | {time} | {links} |", cell(seen)));
+            lines.push(format!("| {name} | {claim} | {outcome} | {} | {time} |", self.quoted(seen)));
         }
+        for row in self.rows.iter().filter(|row| matches!(row.finding, Finding::Broken(_) | Finding::Inconclusive(_))) {
+            let files = Some(row.transcripts.join(", ")).filter(|files| !files.is_empty());
+            lines.extend(files.map(|files| format!("\nThe sender has transcripts of `{}`: {files}.", row.check.name)));
+        }
+        lines.push(match board_entry {
+            Some(entry) => format!("\n## Proposed board file\n\n```toml\n{entry}```"),
+            None => "\nNo part was identified, so no board file is proposed.".into(),
+        });
         lines.join("\n") + "\n"
+    }
+
+    /// What the checks ran on.
+    fn setting(&self) -> [(&'static str, String); 5] {
+        let list = |facts: Vec<String>| if facts.is_empty() { "not known".into() } else { facts.join(", ") };
+        let version = |text: &String| plain(&self.machine.without_names(text));
+        let (mut probe, mut part) = (Vec::new(), Vec::new());
+        if let Some(listed) = &self.probe {
+            probe.extend(listed.adapter.map(str::to_owned).into_iter().chain(listed.board.clone()));
+        }
+        let connection = self.identity.as_deref().map(|identity| &identity.connection);
+        let firmware = connection.and_then(|it| it.probe_firmware.as_ref());
+        let firmware = firmware.or(self.probe.as_ref().and_then(|listed| listed.firmware.as_ref()));
+        probe.extend(firmware.map(|firmware| format!("firmware {firmware}")));
+        if let Some(Identity { connection, cpu, part: known, access_port, .. }) = self.identity.as_deref() {
+            probe.extend(connection.clock_khz.map(|khz| format!("{khz} kHz")));
+            probe.extend(connection.voltage.map(|volts| format!("target at {volts:.2} V")));
+            part.extend(connection.device_name.clone().into_iter().chain([format!("device {}", known.id)]));
+            part.extend(connection.revision.as_ref().map(|revision| format!("revision ID {revision}")));
+            part.push(format!(
+                "{} on access port {} ({})",
+                cpu.name,
+                access_port.value,
+                access_port.provenance.label()
+            ));
+        }
+        [
+            ("System", version(&self.machine.system)),
+            ("Engine", self.package.to_owned()),
+            ("Programs", list(self.versions.iter().chain(&self.machine.gdb).map(version).collect())),
+            ("Probe", self.quoted(&list(probe))),
+            ("Part", self.quoted(&list(part))),
+        ]
+    }
+
+    fn quoted(&self, text: &str) -> String {
+        plain(&self.machine.anonymous(text))
     }
 
     /// Only what this run saw to work.
     fn board_entry(&self, identity: &Identity) -> String {
         let (part, text) = (&identity.part, |text: &str| toml::Value::from(text).to_string());
+        // The name in the user's own board file may be a product's.
+        let name = identity.connection.device_name.as_deref().unwrap_or("generic");
         let mut keys = vec![
-            ("name", text(identity.connection.device_name.as_deref().unwrap_or(&part.name))),
+            ("name", text(&printable(&self.machine.anonymous(name)))),
             ("access_port", identity.access_port.value.to_string()),
         ];
         if self.has_held(Trial::RamStart) {
@@ -171,11 +227,12 @@ impl Report {
         let boot = part.boot_address().filter(|&boot| part.flash_base.is_none_or(|base| base.value == boot));
         keys.extend(boot.filter(|_| self.has_held(Trial::Reset)).map(|boot| ("flash_base", hex(boot))));
         let place = if self.simulated { "a virtual board, which is no measurement" } else { "a real board" };
-        keys.push(("notes", text(&format!("Seen by selftest{} on {place}.", self.flag()))));
+        keys.push(("notes", text(&format!("Seen by {} on {place}.", self.command))));
         keys.iter().fold(format!("[\"{}\"]\n", part.id), |entry, (key, value)| format!("{entry}{key} = {value}\n"))
     }
+}
 
-    fn flag(&self) -> &'static str {
-        if self.may_disturb { " --run" } else { "" }
-    }
+/// One line that Markdown shows as it is, but for code spans.
+fn plain(text: &str) -> String {
+    pattern!(r"[\\|<>\[\]*&~]").replace_all(&printable(text), r"\$0").into_owned()
 }

@@ -7,7 +7,7 @@ mod reading;
 
 pub(super) use arming::Armed;
 pub use control::{Halter, Motion, Stop};
-pub(super) use control::{advance, halt, moved_from};
+pub(super) use control::{advance, after_our_change, halt, moved_from};
 pub use following::Request;
 pub(super) use reading::{is_only_way_in, look_by_halting};
 

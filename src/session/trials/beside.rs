@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::server::judge_write;
 use super::{Counter, Tried, is_halted, lone_word, owe_resume, whole_batch};
 use crate::base::{Pattern, hex};
 use crate::cortexm::{CPUID, DEMCR, DEMCR_TRCENA, DHCSR, NVIC_ISPR0};
@@ -18,17 +17,10 @@ const NOWHERE: u32 = 0xFFFF_FFF0;
 
 pub(super) async fn live_read(board: &mut Board, program: Counter) -> Tried {
     let (first, second) = (lone_word(board, program.count()).await?, lone_word(board, program.count()).await?);
-    Ok(Finding::held_if(first != second, format!("the program's count read as {first}, and then as {second}")))
-}
-
-pub(super) async fn live_write(board: &mut Board, program: Counter) -> Tried {
-    let at = program.scratch();
-    let ops = [Op::WriteWord(at, 0x1122_3344), Op::WriteByte(at + 1, 0xA5), Op::word(at), Op::word(DHCSR)];
-    let reply = board.hot_plug(&ops).await?;
-    Ok(match reply.word_at(at).zip(reply.word_at(DHCSR)) {
-        Some((word, dhcsr)) => judge_write(0x1122_A544, word, dhcsr),
-        None => Finding::Broken(reply.explain("write RAM and read it back").message),
-    })
+    Ok(Finding::held_if(
+        first != second,
+        format!("the program's count read as {}, and then as {}", hex(first), hex(second)),
+    ))
 }
 
 /// Leaves the trace unit on, for [`pc_samples`].

@@ -19,14 +19,34 @@ const CODE: [u16; 12] = [
     0xE7F9, //       b     loop
     0xBF00, //       nop
 ];
-const ENTRY: u32 = 0x08;
-const LOOP: Span = Span::new(0x12, 12);
-const COUNT: u32 = 0x20;
-const SCRATCH: u32 = 0x28;
-const UNHEARD: u32 = 0x2C;
+/// The core gets here only if its PC is set.
+const DETOURS: [u16; 8] = [
+    0x2013, // call:  movs  r0, #SYS_ERRNO
+    0xBEAB, //        bkpt  0xAB
+    0x0005, //        movs  r5, r0          keeps the answer
+    0xE7EC, //        b     loop
+    0xDE00, // fault: udf
+    0x6001, // store: str   r1, [r0]
+    0xE7FE, // rest:  b     rest            also the handler of NMI and HardFault
+    0xBF00, //        nop
+];
+const ENTRY: u32 = 0x10;
+const LOOP: Span = Span::new(0x1A, 12);
+const COUNT: u32 = 0x28;
+const SCRATCH: u32 = 0x30;
+const UNHEARD: u32 = 0x34;
 /// With the code, it fits the smallest STM32's 2 KB.
-const FILLER: Span = Span::new(0x30, 1024);
+const FILLER: Span = Span::new(0x48, 1024);
 const ITM_STIMULUS: u32 = 0xE000_0000;
+
+/// The places in [`DETOURS`], by their offsets in the program.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Detour {
+    Call = 0x38,
+    Fault = 0x40,
+    Store = 0x42,
+    Rest = 0x44,
+}
 
 #[derive(Debug, Clone, Copy)]
 pub struct Counter {
@@ -37,6 +57,7 @@ pub struct Counter {
 
 impl Counter {
     pub(super) const ITM_PORT: u8 = 1;
+    pub(super) const SYS_ERRNO: u32 = 0x13;
 
     pub fn new(part: &Part, swo_clock_hz: Option<u32>) -> Self {
         Self { address: part.vector_table_addr.unwrap_or(Provenance::Assumed.of(SRAM_REGION.start)), swo_clock_hz }
@@ -55,16 +76,22 @@ impl Counter {
     pub(super) fn bytes(self, has_itm: bool) -> Sparse {
         let port = ITM_STIMULUS + 4 * u32::from(Self::ITM_PORT);
         let letter_to = if has_itm && self.swo_clock_hz.is_some() { port } else { self.at(UNHEARD) };
-        let vectors = self.vectors();
-        let mut bytes: Vec<u8> = [vectors.initial_sp, vectors.reset].into_iter().flat_map(u32::to_le_bytes).collect();
+        let (vectors, handler) = (self.vectors(), self.place_of(Detour::Rest) | 1);
+        let table = [vectors.initial_sp, vectors.reset, handler, handler];
+        let mut bytes: Vec<u8> = table.into_iter().flat_map(u32::to_le_bytes).collect();
         bytes.extend(CODE.into_iter().flat_map(u16::to_le_bytes));
         bytes.extend([0, letter_to, 0, 0].into_iter().flat_map(u32::to_le_bytes));
+        bytes.extend(DETOURS.into_iter().flat_map(u16::to_le_bytes));
         bytes.extend((0..FILLER.len).map(|index| (index % 251) as u8));
         Sparse::from_runs([Run { address: vectors.address, bytes }]).unwrap_or_default()
     }
 
     pub(super) fn main_loop(self) -> Span {
         Span::new(self.at(LOOP.start), LOOP.len)
+    }
+
+    pub(super) fn place_of(self, detour: Detour) -> u32 {
+        self.at(detour as u32)
     }
 
     pub(super) fn count(self) -> u32 {

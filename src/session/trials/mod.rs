@@ -1,7 +1,10 @@
 //! The experiments of `selftest`. Each puts one question to the engine, and none has a step that writes flash.
 
 mod beside;
+mod chip;
 mod counter;
+mod detours;
+pub mod meter;
 mod reading;
 mod server;
 
@@ -23,6 +26,15 @@ pub async fn run(board: &mut Board, check: &Check, program: Counter) -> Tried {
         Trial::HotPlug => reading::hot_plug(board).await,
         Trial::AddressZero => reading::address_zero(board).await,
         Trial::OptionBytes => reading::option_bytes(board).await,
+        Trial::SecureArea => reading::secure_area(board).await,
+        Trial::FlashSize => Ok(chip::flash_size(board)),
+        Trial::Dbgmcu => chip::dbgmcu(board).await,
+        Trial::ResetFlags => chip::reset_flags(board).await,
+        Trial::UniqueId => chip::unique_id(board).await,
+        Trial::Sectors => chip::sectors(board).await,
+        Trial::DbgmcuWrite => chip::dbgmcu_write(board).await,
+        Trial::ConnectBits => chip::connect_bits(board).await,
+        Trial::LeftAsFound => reading::left_as_found(board).await,
         Trial::ResetBit => reading::reset_bit(board).await,
         Trial::ServerStart => server::start_server(board).await,
         Trial::RamLoad => server::load(board, program).await,
@@ -30,11 +42,15 @@ pub async fn run(board: &mut Board, check: &Check, program: Counter) -> Tried {
         Trial::Breakpoint => server::breakpoint(board, program).await,
         Trial::Watch => server::watch(board, program).await,
         Trial::VectorCatches => server::vector_catches(board).await,
+        Trial::ControlByte => server::byte(board, program).await,
+        Trial::Semihosting => detours::semihosting(board, program).await,
+        Trial::FaultCatch => detours::fault_catch(board, program).await,
+        Trial::ResetCatch => detours::reset_catch(board, program).await,
         Trial::FastRead => server::fast_read(board).await,
         Trial::FastWrite => server::fast_write(board, program).await,
         Trial::SharedRead => server::shared_read(board).await,
         Trial::LiveRead => beside::live_read(board, program).await,
-        Trial::LiveWrite => beside::live_write(board, program).await,
+        Trial::LiveWrite => server::live_write(board, program).await,
         Trial::Demcr => beside::demcr(board).await,
         Trial::PcSamples => beside::pc_samples(board, program).await,
         Trial::Mark => beside::mark(board).await,
@@ -43,7 +59,7 @@ pub async fn run(board: &mut Board, check: &Check, program: Counter) -> Tried {
         Trial::FailedWrite => beside::failed_write(board).await,
         Trial::Swo => beside::swo(board, program).await,
         Trial::Own(disturbance) => own(board, check, disturbance, program).await,
-        Trial::Listing | Trial::Connect | Trial::Reset | Trial::Never(_) => {
+        Trial::Listing | Trial::Connect | Trial::Reset | Trial::Meter(_) | Trial::Never(_) => {
             Err(Failure::new(ErrorKind::Internal, format!("`{}` is no trial of a board", check.name)))
         }
     }
@@ -51,7 +67,7 @@ pub async fn run(board: &mut Board, check: &Check, program: Counter) -> Tried {
 
 async fn own(board: &mut Board, check: &Check, disturbance: Disturbance, program: Counter) -> Tried {
     match disturbance {
-        Disturbance::None | Disturbance::NeedsProgram => {}
+        Disturbance::None | Disturbance::ReadsFlash | Disturbance::NeedsProgram => {}
         Disturbance::EndsServer => drop(hold::end(&mut board.probe).await),
         Disturbance::Halts => owe_resume(board),
         Disturbance::Resets => {
@@ -59,7 +75,12 @@ async fn own(board: &mut Board, check: &Check, disturbance: Disturbance, program
             owe_resume(board);
         }
     }
-    let ground = Ground { route: board.identity.route, steady: reading::steady_span(board), filler: program.filler() };
+    let ground = Ground {
+        route: board.identity.route,
+        steady: reading::steady_span(board),
+        flash: chip::flash(board),
+        filler: program.filler(),
+    };
     let call = board.call();
     board.probe.engine().await?.try_own(&call, check, ground).await
 }

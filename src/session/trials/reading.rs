@@ -1,13 +1,13 @@
 //! Experiments that only read, beside whatever program the board runs or under a reset.
 
-use super::{Tried, is_halted, is_locked_up, lone_word};
-use crate::base::{ErrorKind, Span, hex};
-use crate::cortexm::{CPUID, DHCSR, Dhcsr, SRAM_REGION};
-use crate::engine::{Entry, Finding, Op};
+use super::{Tried, is_halted, is_locked_up, lone_word, owe_resume, whole_batch};
+use crate::base::{ErrorKind, Failure, Span, hex, parse_address};
+use crate::cortexm::{CPUID, DEMCR, DEMCR_VC_CORERESET, DHCSR, Dhcsr, SRAM_REGION};
+use crate::engine::{Entry, Finding, Op, read_protection};
 use crate::session::board::after_reset;
 use crate::session::ledger::{Sign, Window};
 use crate::session::readout::RESET_VECTOR;
-use crate::session::{Board, options};
+use crate::session::{Board, options, restart};
 
 pub(super) async fn hot_plug(board: &mut Board) -> Tried {
     // The first reading clears the reset bit.
@@ -39,13 +39,43 @@ pub(super) async fn address_zero(board: &mut Board) -> Tried {
 
 pub(super) async fn option_bytes(board: &mut Board) -> Tried {
     Ok(match options::read(board).await {
-        Ok(readout) => Finding::Held(format!("{} fields were understood", readout.fields.len())),
+        Ok(readout) => {
+            let level = read_protection(&readout.fields).map(|it| format!(", and {} is {:#X}", it.name, it.value));
+            Finding::Held(format!("{} fields were understood{}", readout.fields.len(), level.unwrap_or_default()))
+        }
         Err(failure) if failure.kind == ErrorKind::Unsupported => {
             Finding::NotChecked("this part has no option bytes".into())
         }
         Err(failure) if failure.kind == ErrorKind::ToolFailed => Finding::Broken(failure.message),
         Err(failure) => return Err(failure),
     })
+}
+
+pub(super) async fn secure_area(board: &mut Board) -> Tried {
+    let fields = options::read(board).await?.fields;
+    Ok(match fields.iter().find(|field| field.name == "SFSA") {
+        None => Finding::NotChecked("this part has no SFSA".into()),
+        Some(start) => {
+            Finding::held_if(parse_address(&start.meaning).is_some(), format!("it gave {:?}", start.meaning))
+        }
+    })
+}
+
+pub(super) async fn left_as_found(board: &mut Board) -> Tried {
+    let before = debug_bits(board).await?;
+    owe_resume(board);
+    whole_batch(board, &[Op::Halt, Op::Resume]).await?;
+    let after_halt = debug_bits(board).await?;
+    restart::run(board, &[]).await?;
+    let after_reset = debug_bits(board).await?;
+    let seen = format!("they were {before:?} before, {after_halt:?} after a halt, and {after_reset:?} after a reset");
+    Ok(Finding::held_if([after_halt, after_reset] == [before; 2], seen))
+}
+
+/// C_DEBUGEN and VC_CORERESET.
+async fn debug_bits(board: &mut Board) -> Result<[u32; 2], Failure> {
+    let is_enabled = Dhcsr(lone_word(board, DHCSR).await?).is_debug_enabled();
+    Ok([is_enabled.into(), lone_word(board, DEMCR).await? & DEMCR_VC_CORERESET])
 }
 
 pub(super) async fn reset_bit(board: &mut Board) -> Tried {

@@ -14,10 +14,13 @@ use crate::session::hold::{self, TimeLimit};
 use crate::session::ram_load::{self};
 use crate::session::{Board, Recovery, live};
 
-const FIRST_RUN: Duration = Duration::from_millis(100);
+pub(super) const FIRST_RUN: Duration = Duration::from_millis(100);
 /// For what should happen at once.
-const LONG_ENOUGH: Duration = Duration::from_secs(10);
-const TEST_WORD: u32 = 0x5EC0_4D01;
+pub(super) const LONG_ENOUGH: Duration = Duration::from_secs(10);
+const TEST_WORD: u32 = 0x1122_3344;
+const TEST_BYTE: u8 = 0xA5;
+/// That word, with that byte as its second.
+const PATCHED_WORD: u32 = 0x1122_A544;
 
 pub(super) async fn start_server(board: &mut Board) -> Tried {
     use ErrorKind::{ApClosed, NoTarget, NotGenuine, NotHalted, ToolMissing};
@@ -89,6 +92,15 @@ pub(super) async fn vector_catches(board: &mut Board) -> Tried {
     Ok(Finding::held_if(demcr & wanted == wanted, format!("DEMCR was {} after a run and a halt", hex(demcr))))
 }
 
+pub(super) async fn byte(board: &mut Board, program: Counter) -> Tried {
+    debugger::halt(board, Recovery::None).await?;
+    let (limit, control, at) = (TimeLimit::of(board), &mut hold::of(board)?.control, program.scratch());
+    limit.on(control.write(at, &TEST_WORD.to_le_bytes())).await?;
+    limit.on(control.write(at + 1, &[TEST_BYTE])).await?;
+    let word = limit.on(control.word(at)).await?;
+    Ok(Finding::held_if(word == PATCHED_WORD, format!("{} read back as {}", hex(PATCHED_WORD), hex(word))))
+}
+
 pub(super) async fn fast_read(board: &mut Board) -> Tried {
     if let Some(why) = open_channel(board).await? {
         return Ok(Finding::Broken(why));
@@ -100,12 +112,10 @@ pub(super) async fn fast_write(board: &mut Board, program: Counter) -> Tried {
     if let Some(why) = open_channel(board).await? {
         return Ok(Finding::Broken(format!("a second client could not connect again: {why}")));
     }
-    match board.hot_plug(&[Op::WriteWord(program.scratch(), TEST_WORD)]).await {
-        Err(failure) if failure.kind == ErrorKind::WriteFailed => return Ok(Finding::Broken(failure.message)),
-        outcome => outcome?,
-    };
-    let word = lone_word(board, program.scratch()).await?;
-    Ok(judge_write(TEST_WORD, word, lone_word(board, DHCSR).await?))
+    match live_write(board, program).await {
+        Err(failure) if failure.kind == ErrorKind::WriteFailed => Ok(Finding::Broken(failure.message)),
+        outcome => outcome,
+    }
 }
 
 pub(super) async fn shared_read(board: &mut Board) -> Tried {
@@ -120,7 +130,7 @@ pub(super) async fn shared_read(board: &mut Board) -> Tried {
 }
 
 /// What was set is taken out, and the core resumed, when the turn ends.
-async fn run_for(board: &mut Board, from: &Stop, points: &[Point], time: Duration) -> Result<Stop, Failure> {
+pub(super) async fn run_for(board: &mut Board, from: &Stop, points: &[Point], time: Duration) -> Result<Stop, Failure> {
     debugger::advance(board, from, points, Motion::RunUntil(Instant::now() + time)).await
 }
 
@@ -149,11 +159,21 @@ fn judge_stop(stop: &Stop, is_in_place: bool, is_cause: fn(HaltReason) -> bool) 
     }
 }
 
-pub(super) fn judge_write(written: u32, read: u32, dhcsr: u32) -> Finding {
+/// By whichever route batches take at present.
+pub(super) async fn live_write(board: &mut Board, program: Counter) -> Tried {
+    let at = program.scratch();
+    // Not what an earlier trial has left, which would pass for a write that worked.
+    let others = !lone_word(board, at).await? & 0xFFFF_00FF;
+    let written = others | u32::from(TEST_BYTE) << 8;
+    let ops = [Op::WriteWord(at, others), Op::WriteByte(at + 1, TEST_BYTE), Op::word(at), Op::word(DHCSR)];
+    let reply = board.hot_plug(&ops).await?;
+    let Some((read, dhcsr)) = reply.word_at(at).zip(reply.word_at(DHCSR)) else {
+        return Ok(Finding::Broken(reply.explain("write RAM and read it back").message));
+    };
     if is_locked_up(dhcsr) {
-        return Finding::Inconclusive("the core is locked up, so it cannot be seen to run on".into());
+        return Ok(Finding::Inconclusive("the core is locked up, so it cannot be seen to run on".into()));
     }
     let core = if is_halted(dhcsr) { "halted" } else { "not halted" };
     let seen = format!("{} read back as {}, and the core was {core}", hex(written), hex(read));
-    Finding::held_if(read == written && !is_halted(dhcsr), seen)
+    Ok(Finding::held_if(read == written && !is_halted(dhcsr), seen))
 }

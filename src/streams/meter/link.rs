@@ -114,8 +114,8 @@ pub struct Acquisition {
 /// A meter that has named itself.
 pub struct Meter {
     pub model: Model,
-    /// Its model, its own number and its firmware.
-    pub identity: String,
+    pub firmware: String,
+    number: String,
     link: Arc<Mutex<Link>>,
 }
 
@@ -123,8 +123,13 @@ impl Meter {
     pub async fn open(path: &str) -> Result<Self, Failure> {
         let port = serial::open(path, Speed { baud: BAUD, framing: Framing::default() })?;
         let link = Arc::new(Mutex::new(Link { port, path: path.to_owned(), unread: Vec::new() }));
-        let (model, identity) = on_thread(&link, Link::greet).await?;
-        Ok(Self { model, identity, link })
+        let (model, number, firmware) = on_thread(&link, Link::greet).await?;
+        Ok(Self { model, firmware, number, link })
+    }
+
+    /// Its model, its own number and its firmware.
+    pub fn identity(&self) -> String {
+        format!("{} {}, firmware {}", self.model.name(), self.number, self.firmware)
     }
 
     /// `None` if the meter will not say.
@@ -188,7 +193,7 @@ struct Link {
 
 impl Link {
     /// Errors are passed over here: an earlier client may have left one, or a stream running.
-    fn greet(&mut self) -> Result<(Model, String), Failure> {
+    fn greet(&mut self) -> Result<(Model, String, String), Failure> {
         self.send("stop")?;
         self.send("powershield")?;
         let name = pattern!(r"(?i)ack (powershield|STLINK-V3PWR)[: ]*([\w.-]{0,64})");
@@ -206,7 +211,7 @@ impl Link {
         let version =
             self.wait_for(|line| Some(line.strip_prefix("ack version")?.trim_matches([':', ' ']).to_owned()))?;
         let version = version.ok_or_else(|| self.no_answer("version"))?;
-        Ok((model, format!("{} {number}, firmware {version:.40}", model.name())))
+        Ok((model, number, format!("{version:.40}")))
     }
 
     fn prepare(&mut self, model: Model, plan: Plan) -> Result<(), Failure> {
