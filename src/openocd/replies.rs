@@ -39,7 +39,8 @@ impl Answers {
 pub fn bytes_of(result: &str, span: Span) -> Option<Vec<u8>> {
     let mut bytes = Vec::with_capacity(result.len().min(span.len as usize));
     for word in result.split_ascii_whitespace() {
-        bytes.extend(u32::from_str_radix(word.strip_prefix("0x")?, 16).ok()?.to_le_bytes());
+        let digits = word.strip_prefix("0x").filter(|digits| !digits.starts_with('+'))?;
+        bytes.extend(u32::from_str_radix(digits, 16).ok()?.to_le_bytes());
     }
     (bytes.len() == span.len as usize).then_some(bytes)
 }
@@ -85,7 +86,7 @@ pub(super) fn version_in(log: &str) -> Option<&str> {
 pub fn probe_in(log: &str) -> Connection {
     let firmware =
         pattern!(r"(?m)^Info : (?:STLINK (V\d\w+)|(J-Link [^\r\n]*?) compiled|CMSIS-DAP: FW Version = (\S+))");
-    let voltage = pattern!(r"(?m)^Info : (?:Target voltage: |VTarget = )(\d+\.\d+)");
+    let voltage = pattern!(r"(?m)^Info : (?:Target voltage: |VTarget = )(\d{1,3}\.\d+)");
     Connection {
         probe_firmware: firmware
             .captures(log)
@@ -109,6 +110,7 @@ mod tests {
         assert_eq!(bytes_of(&answers.results[0], Span::new(0, 8)), Some(vec![1, 0, 0, 0, 2, 0, 0, 0]));
         assert_eq!(bytes_of(&answers.results[0], Span::new(0, 12)), None);
         assert_eq!(bytes_of("0x1 Error", Span::new(0, 8)), None);
+        assert_eq!(bytes_of("0x+1", Span::word(0)), None);
         assert_eq!(Answers::parse("ok \nfailed -4\n", 3).refusal.as_deref(), Some("-4"));
     }
 
