@@ -97,11 +97,9 @@ impl Trial {
     /// Such a trial is made only with `--run`.
     pub fn disturbs(self) -> bool {
         use Trial::*;
-        match self {
-            Listing | Connect | HotPlug | AddressZero | OptionBytes | SecureArea | FlashSize | Dbgmcu => false,
-            Own(Disturbance::None | Disturbance::ReadsFlash) | Meter(_) | Never(_) => false,
-            _ => true,
-        }
+        let only_reads =
+            matches!(self, Listing | Connect | HotPlug | AddressZero | OptionBytes | SecureArea | FlashSize | Dbgmcu);
+        !only_reads && !matches!(self, Own(Disturbance::None | Disturbance::ReadsFlash) | Meter(_) | Never(_))
     }
 
     /// What such a trial reads is not for publishing, so its transcripts are not kept.
