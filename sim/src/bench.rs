@@ -57,6 +57,9 @@ pub struct Options {
     /// How long the probes and the stand-ins for ST's programs take
     #[arg(long, value_enum, default_value_t)]
     pub timing: Timing,
+    /// Take the boards' time from the debugger's steps and this seed, so that a run can be repeated
+    #[arg(long, conflicts_with = "timing")]
+    pub seed: Option<u64>,
     /// Folder of SVD files to use in place of the bench's own
     #[arg(long, value_name = "DIR")]
     pub svd: Option<PathBuf>,
@@ -75,6 +78,7 @@ impl Options {
             power_meter: None,
             engine: Engine::St,
             timing: Timing::None,
+            seed: None,
             svd: None,
             devicedb: None,
         }
@@ -123,6 +127,7 @@ impl Bench {
             }
 
             board.has_stlink = !has_jtag;
+            options.seed.into_iter().for_each(|seed| board.seed(seed));
             boards.push(board);
         }
         if !adapters.is_empty() {

@@ -99,7 +99,27 @@ impl Control {
         }
     }
 
-    /// Takes away a trap that has not sprung, and plugs the probe in again.
+    /// Whether a tool waits at a [`Mishap::Stall`].
+    pub fn is_stalled(&self, serial: &str) -> Result<bool, Error> {
+        Ok(matches!(self.act(serial, BackDoor::IsStalled)?, Reply::IsStalled(true)))
+    }
+
+    /// Runs the board for so many of its own milliseconds. Do this before each call on a seeded bench.
+    pub fn let_pass(&self, serial: &str, milliseconds: u32) -> Result<(), Error> {
+        self.act(serial, BackDoor::LetPass { milliseconds }).map(drop)
+    }
+
+    /// Has `truth` events tell of these addresses and lengths, at each read by a debugger and around each mishap.
+    pub fn follow(&self, serial: &str, pieces: &[(u32, usize)]) -> Result<(), Error> {
+        self.act(serial, BackDoor::Follow(pieces.to_vec())).map(drop)
+    }
+
+    /// Logs a `truth` event now.
+    pub fn log_truth(&self, serial: &str) -> Result<(), Error> {
+        self.act(serial, BackDoor::LogTruth).map(drop)
+    }
+
+    /// Takes away a trap that has not sprung, ends a stall, and plugs the probe in again.
     pub fn mend(&self, serial: &str) -> Result<(), Error> {
         self.act(serial, BackDoor::Mend).map(drop)
     }

@@ -8,6 +8,9 @@ use std::time::Instant;
 
 use serde::Serialize;
 
+use crate::control::CoreTruth;
+use crate::segment::Segment;
+
 #[derive(Debug, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
@@ -76,6 +79,13 @@ pub enum Event {
     },
     Mishap {
         kind: &'static str,
+    },
+    /// Only for a board that is followed.
+    Truth {
+        /// The address and length of what a debugger reads at this moment.
+        read: Option<(u32, usize)>,
+        core: CoreTruth,
+        changed: Vec<Segment>,
     },
     Exec {
         memory: &'static str,

@@ -34,6 +34,7 @@ pub use board::MeterModel;
 pub use control::{Control, CoreTruth};
 pub use error::Error;
 pub use mishap::Mishap;
+pub use segment::Segment;
 pub use standin::run_if_stand_in;
 pub use timing::Timing;
 

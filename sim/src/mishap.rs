@@ -10,7 +10,7 @@ pub const HANG: Duration = Duration::from_secs(8);
 
 static OUTPUT_LEFT: AtomicUsize = AtomicUsize::new(usize::MAX);
 
-/// The table in `docs/bench.md` says what each one does.
+/// `docs/bench.md` says what each one does.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Mishap {
     Kill,
@@ -28,6 +28,13 @@ pub enum Mishap {
         #[serde(with = "hex")]
         bytes: Vec<u8>,
     },
+    /// A reflash with what flash holds, but for the `flipped` bits of one byte.
+    ReflashOneByte {
+        address: u32,
+        flipped: u8,
+    },
+    /// The tool waits until `Control::mend`, so that a test can act at that very step.
+    Stall,
 }
 
 impl Mishap {
@@ -39,7 +46,8 @@ impl Mishap {
             Mishap::Unplug => "unplug",
             Mishap::Reset => "reset",
             Mishap::EccError { .. } => "ecc-error",
-            Mishap::Reflash { .. } => "reflash",
+            Mishap::Reflash { .. } | Mishap::ReflashOneByte { .. } => "reflash",
+            Mishap::Stall => "stall",
         }
     }
 
@@ -55,7 +63,7 @@ impl Mishap {
                 Mishap::Kill.befall_tool();
             }
             Mishap::CutOutput { after_bytes } => OUTPUT_LEFT.store(*after_bytes, Ordering::Relaxed),
-            Mishap::Unplug | Mishap::Reset | Mishap::EccError { .. } | Mishap::Reflash { .. } => {}
+            _ => {}
         }
     }
 }

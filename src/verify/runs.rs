@@ -1,6 +1,8 @@
 //! Whether a program that was just started runs.
 
-use super::console::{foreign_word, is_readable, last_words, matched, string_of, text_on, unmet_expectation};
+use super::console::{
+    failed_assertion, foreign_word, is_readable, last_words, matched, string_of, text_on, unmet_expectation,
+};
 use super::crash::crash;
 use super::identity::vtor_is_own;
 use super::resets::second_reset;
@@ -97,6 +99,12 @@ fn crash_before_reset(watched: &Watched, part: &Part, ledger: &Ledger) -> Option
 
 /// The claim rests on the last look and on all that followed it.
 fn all_clear(watched: &Watched) -> Verdict {
+    // A slow console can keep the core busy with that line until the watch is over.
+    if let Some(assertion) = failed_assertion(&watched.heard.text) {
+        let because =
+            format!("the program's last line is that the assertion {assertion:?} failed, so it is likely giving up");
+        return Verdict::unverified(because, "Call diagnose, for the line.");
+    }
     let looks = watched.last_look().into_iter().chain(&watched.later_looks);
     verified(Fact::AllClear(watched.lasted)).during(looks.map(|look| look.during).fold(None, Window::around))
 }

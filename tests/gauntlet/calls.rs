@@ -1,47 +1,62 @@
 //! Choosing the next call, and saying beforehand whether it has to succeed.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::faults::is_for_flash;
-use crate::programs::{Behaviour, Program, Shelf};
+use crate::programs::{Behaviour, Program};
+use crate::shelves::{Shelf, TABLE};
+use crate::support::rig::engine;
 use crate::truth::Moment;
 
-/// Each tool with its weight, and about how many steps ST's tools take for it.
-pub const TOOLS: [(&str, u32, u32); 30] = [
-    ("list_probes", 3, 1),
-    ("board_state", 6, 28),
-    ("run_firmware", 5, 110),
-    ("flash_firmware", 6, 90),
-    ("run_tests", 2, 150),
-    ("verify_firmware", 4, 7),
-    ("reset_target", 6, 30),
-    ("capture_console", 5, 0),
-    ("capture_rtt", 3, 35),
-    ("capture_swo", 3, 14),
-    ("send_console", 3, 0),
-    ("list_symbols", 3, 24),
-    ("read_memory", 18, 24),
-    ("sample_values", 4, 50),
-    ("profile", 2, 300),
-    ("measure_power", 2, 20),
-    ("run_until", 4, 100),
-    ("read_fault_status", 5, 20),
-    ("locate_fault", 2, 25),
-    ("diagnose", 3, 120),
-    ("core_registers", 5, 40),
-    ("disassemble", 2, 20),
-    ("list_tasks", 0, 70),
-    ("save_dump", 2, 45),
-    ("read_option_bytes", 3, 5),
-    ("release_probe", 1, 6),
-    ("write_memory", 5, 25),
-    ("i2c_transfer", 2, 120),
-    ("erase_flash", 2, 30),
-    ("power_cycle", 2, 20),
+#[derive(Clone, Copy)]
+pub struct Tool {
+    pub name: &'static str,
+    weight: u32,
+    /// About how many a call takes with ST's tools, and with OpenOCD. A run prints the true means.
+    steps: [u32; 2],
+}
+
+const fn tool(name: &'static str, weight: u32, steps: [u32; 2]) -> Tool {
+    Tool { name, weight, steps }
+}
+
+pub const TOOLS: [Tool; 30] = [
+    tool("list_probes", 3, [2, 0]),
+    tool("board_state", 6, [60, 28]),
+    tool("run_firmware", 5, [110, 110]),
+    tool("flash_firmware", 6, [110, 90]),
+    tool("run_tests", 2, [280, 150]),
+    tool("verify_firmware", 4, [12, 7]),
+    tool("reset_target", 5, [90, 30]),
+    tool("capture_console", 3, [0, 0]),
+    tool("capture_rtt", 3, [150, 35]),
+    tool("capture_swo", 3, [17, 14]),
+    tool("send_console", 3, [0, 0]),
+    tool("list_symbols", 3, [29, 24]),
+    tool("read_memory", 18, [30, 24]),
+    tool("sample_values", 4, [77, 50]),
+    tool("profile", 2, [1100, 300]),
+    tool("measure_power", 2, [20, 20]),
+    tool("run_until", 4, [130, 100]),
+    tool("read_fault_status", 5, [24, 20]),
+    tool("locate_fault", 2, [60, 25]),
+    tool("diagnose", 3, [200, 120]),
+    tool("core_registers", 5, [120, 40]),
+    tool("disassemble", 2, [25, 20]),
+    tool("list_tasks", 0, [60, 70]),
+    tool("save_dump", 3, [130, 45]),
+    tool("read_option_bytes", 3, [5, 5]),
+    tool("release_probe", 1, [6, 6]),
+    tool("write_memory", 5, [54, 25]),
+    tool("i2c_transfer", 2, [120, 120]),
+    tool("erase_flash", 2, [34, 30]),
+    tool("power_cycle", 2, [20, 20]),
 ];
+
+const READERS_OF_DUMPS: [&str; 7] =
+    ["read_memory", "list_symbols", "read_fault_status", "locate_fault", "diagnose", "core_registers", "list_tasks"];
 
 pub struct Call<'a> {
     pub tool: &'static str,
@@ -53,58 +68,82 @@ pub struct Call<'a> {
     pub steps: u32,
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    /// Of which no success is asked.
+    pub fn plain(tool: &'static str, mut arguments: Value, program: Option<&'a Program>) -> Self {
+        if let Some(program) = program.filter(|_| arguments.get("image_path").is_none()) {
+            arguments["elf_path"] = json!(program.elf);
+        }
+        let steps = TOOLS.iter().find(|it| it.name == tool).unwrap().steps[usize::from(engine() != "st")];
+        Call { tool, arguments, program, should_succeed: false, steps }
+    }
+
     pub fn reads_dump(&self) -> bool {
         self.tool != "save_dump" && self.arguments.get("dump_path").is_some()
+    }
+
+    pub fn takes_probe(&self) -> bool {
+        self.tool != "list_probes" && !self.reads_dump()
+    }
+
+    /// What the call's file puts in flash.
+    pub fn image(&self, shelf: &Shelf) -> Vec<(u32, &'a [u8])> {
+        let has_table = self.arguments["image_path"].as_str().is_some_and(|path| path.ends_with(".table.hex"));
+        let program = self.program.map(|program| (shelf.model.flash, &program.bytes[..]));
+        program.into_iter().chain(has_table.then(|| (shelf.table(), &TABLE[..]))).collect()
     }
 }
 
 /// What the choice of a call goes by.
-pub struct Scene<'a, 'b> {
+pub struct Scene<'a> {
     pub shelf: &'a Shelf,
-    pub now: &'b Moment,
+    pub now: Moment,
     pub running: Option<&'a Program>,
     pub is_held: bool,
-    pub dump: &'b Path,
+    pub dump: PathBuf,
 }
 
 type Choice<'a> = (Value, Option<&'a Program>, bool);
 
-impl<'a> Scene<'a, '_> {
-    pub fn next_call(&self, rng: &mut Rng) -> Call<'a> {
-        let weighted = TOOLS.iter().flat_map(|tool| std::iter::repeat_n(tool, self.weight(tool.0, tool.1) as usize));
-        let &(tool, _, steps) = rng.choice(weighted.collect::<Vec<_>>()).unwrap();
-        let (mut arguments, program, should_succeed) = match tool {
+impl<'a> Scene<'a> {
+    pub fn next_call(&self, rng: &mut Rng, favourite: Option<&'static str>) -> Call<'a> {
+        let weighted = TOOLS.iter().flat_map(|tool| std::iter::repeat_n(tool.name, self.weight(tool) as usize));
+        let tool = rng.choice(weighted.collect::<Vec<_>>()).unwrap();
+        let tool = favourite.filter(|_| rng.bool()).unwrap_or(tool);
+        self.call(tool, rng)
+    }
+
+    pub fn call(&self, tool: &'static str, rng: &mut Rng) -> Call<'a> {
+        let (arguments, program, should_succeed) = match tool {
+            _ if READERS_OF_DUMPS.contains(&tool) && self.dump.exists() && rng.u8(..4) == 0 => self.of_dump(tool, rng),
             "run_firmware" | "flash_firmware" | "reset_target" => self.start(tool, rng),
             "capture_console" | "capture_rtt" | "capture_swo" | "send_console" => self.stream(tool, rng),
             "read_memory" | "write_memory" | "sample_values" => self.access(tool, rng),
             "run_until" => self.stop(rng),
-            // No program here has tests, so none may pass.
-            "run_tests" => (
-                json!({"seconds": 0.3}),
-                Some(self.shelf.pick(rng, |it| it.in_ram || is_for_flash(self.shelf, it))),
-                false,
-            ),
+            "run_tests" => self.tests(rng),
             _ => self.other(tool, rng),
         };
         // Only a power cycle opens an N6's port again.
         let is_shut_for_good = self.behaves(Behaviour::ShutsPort) && !self.shelf.model.boots_from_flash();
-        let should_succeed = should_succeed && !is_shut_for_good;
-        if let Some(program) = program.filter(|_| arguments.get("image_path").is_none()) {
-            arguments["elf_path"] = json!(program.elf);
+        let writes_flash = matches!(tool, "flash_firmware" | "verify_firmware" | "erase_flash");
+        // OpenOCD has no driver for an N6's external flash.
+        let is_beyond_engine = writes_flash && engine() != "st" && !self.shelf.model.boots_from_flash();
+        Call {
+            should_succeed: should_succeed && !is_shut_for_good && !is_beyond_engine,
+            ..Call::plain(tool, arguments, program)
         }
-        Call { tool, arguments, program, should_succeed, steps }
     }
 
     /// Leans to the tools that have something to work on.
-    fn weight(&self, tool: &str, usual: u32) -> u32 {
-        match tool {
-            "list_tasks" if self.behaves(Behaviour::Tasks) => 100,
+    fn weight(&self, tool: &Tool) -> u32 {
+        match tool.name {
+            "list_tasks" if self.running.and_then(Program::task_count).is_some() => 25,
             "release_probe" if self.is_held => 25,
             "locate_fault" if self.now.is_faulted() || self.running.is_some_and(Program::has_dead_end) => 12,
-            "run_firmware" if self.running.is_none() && !self.shelf.model.boots_from_flash() => 25,
-            "flash_firmware" if self.running.is_none() && self.shelf.model.boots_from_flash() => 30,
-            _ => usual,
+            "run_firmware" if !self.shelf.has_ram_programs() => 0,
+            "run_firmware" if self.running.is_none() && !self.shelf.model.boots_from_flash() => 40,
+            "flash_firmware" if self.running.is_none() && self.shelf.model.boots_from_flash() => 40,
+            _ => tool.weight,
         }
     }
 
@@ -121,7 +160,7 @@ impl<'a> Scene<'a, '_> {
     }
 
     fn is_lively(&self) -> bool {
-        self.behaves(Behaviour::Healthy) && self.now.core.state == "running" && !self.now.is_faulted()
+        self.behaves(Behaviour::Healthy) && self.now.is_executing()
     }
 
     /// Mostly the program that runs, and whether it is. Else one that the board only holds, or any.
@@ -140,9 +179,9 @@ impl<'a> Scene<'a, '_> {
     }
 
     fn image(&self, rng: &mut Rng, program: &Program) -> Value {
-        match rng.u8(..6) {
-            1 if !program.in_ram => json!({"image_path": program.hex()}),
-            2.. if !program.in_ram => json!({"image_path": program.elf}),
+        match rng.u8(..8) {
+            roll @ 1..=3 if !program.in_ram => json!({"image_path": self.shelf.hex(program, roll > 1)}),
+            4.. if !program.in_ram => json!({"image_path": program.elf}),
             _ => json!({"image_path": program.bin, "address": self.shelf.model.flash}),
         }
     }
@@ -154,10 +193,10 @@ impl<'a> Scene<'a, '_> {
     }
 
     fn start(&self, tool: &str, rng: &mut Rng) -> Choice<'a> {
-        let boots = self.shelf.model.boots_from_flash();
+        let (shelf, boots) = (self.shelf, self.shelf.model.boots_from_flash());
         let program = match tool {
-            "run_firmware" => Some(self.shelf.pick(rng, |program| program.in_ram)),
-            "flash_firmware" => Some(self.shelf.pick(rng, |program| is_for_flash(self.shelf, program))),
+            "run_firmware" => Some(shelf.pick(rng, |program| program.in_ram == shelf.has_ram_programs())),
+            "flash_firmware" => Some(shelf.pick(rng, |program| shelf.is_for_flash(program))),
             _ => None,
         };
         let booted = program.or(self.in_flash());
@@ -177,7 +216,7 @@ impl<'a> Scene<'a, '_> {
         if tool == "flash_firmware" {
             arguments["start"] = json!(true);
         }
-        arguments["console_seconds"] = json!(0.2);
+        arguments["console_seconds"] = json!(if booted.is_some_and(Program::is_slow_to_give_up) { 0.8 } else { 0.2 });
         if rng.u8(..8) == 0 {
             arguments["debug_in_sleep"] = json!(true);
         }
@@ -185,10 +224,18 @@ impl<'a> Scene<'a, '_> {
             (arguments["expect"], arguments["console_seconds"]) = (json!("boot of"), json!(1));
         }
         let is_elf = |program: &Program| arguments.get("image_path").is_none_or(|path| *path == json!(program.elf));
-        if program.is_some_and(is_elf) && rng.u8(..8) == 0 {
+        if program.is_some_and(|it| is_elf(it) && !it.is_on_hal()) && rng.u8(..8) == 0 {
             arguments["console"] = json!("rtt");
         }
-        (arguments, program, booted.is_some_and(Program::is_steady))
+        (arguments, program, booted.is_some_and(|it| it.is_steady() && it.in_ram == (tool == "run_firmware")))
+    }
+
+    fn tests(&self, rng: &mut Rng) -> Choice<'a> {
+        let (is_any, passes) = (!self.shelf.has_ram_programs() || rng.u8(..8) == 0, rng.bool());
+        let is_suite = |it: &Program| it.prints_tests() && (!passes || it.behaviour == Behaviour::PassesTests);
+        let program = self.shelf.pick(rng, |it| (it.in_ram || self.shelf.is_for_flash(it)) && (is_any || is_suite(it)));
+        let seconds = if program.prints_tests() { 5.0 } else { 0.3 };
+        (json!({"seconds": seconds}), Some(program), program.behaviour == Behaviour::PassesTests)
     }
 
     fn stream(&self, tool: &str, rng: &mut Rng) -> Choice<'a> {
@@ -221,19 +268,32 @@ impl<'a> Scene<'a, '_> {
         }
     }
 
+    fn of_dump(&self, tool: &str, rng: &mut Rng) -> Choice<'a> {
+        let (program, mut arguments) = (self.elf(rng).0, json!({"dump_path": self.dump}));
+        match tool {
+            "read_memory" if rng.bool() => {
+                return (json!({"dump_path": self.dump, "address": self.shelf.scratch()}), None, false);
+            }
+            "read_memory" => arguments["symbol"] = json!(program.names.variable),
+            "list_symbols" => arguments["pattern"] = json!(format!("^{}$", program.names.variable)),
+            "read_fault_status" => return (arguments, None, false),
+            _ => {}
+        }
+        (arguments, Some(program), false)
+    }
+
     fn access(&self, tool: &str, rng: &mut Rng) -> Choice<'a> {
         let (model, (program, is_right)) = (self.shelf.model, self.elf(rng));
-        let (scratch, is_readable) = (format!("{:#010X}", model.scratch()), self.is_readable());
-        let is_right = is_right && program.symbol("setting").is_some();
+        let (scratch, is_readable) = (format!("{:#010X}", self.shelf.scratch()), self.is_readable());
+        let (variable, is_right) = (program.names.variable, is_right && program.variable().is_some());
         let value = rng.u32(1..).to_string();
-        if tool == "read_memory" && self.dump.exists() && rng.u8(..4) == 0 {
-            return match rng.bool() {
-                true => (json!({"dump_path": self.dump, "symbol": "setting"}), Some(program), false),
-                false => (json!({"dump_path": self.dump, "address": scratch}), None, false),
-            };
-        }
         match (tool, rng.u8(..12)) {
-            ("write_memory", 0..6) => (json!({"symbol": "setting", "value": value}), Some(program), is_right),
+            // A counter may go on before it is read back.
+            ("write_memory", 0..6) => (
+                json!({"symbol": variable, "value": value}),
+                Some(program),
+                is_right && variable != program.names.counter,
+            ),
             ("write_memory", _) => (json!({"address": scratch, "value": value}), None, is_readable),
             ("sample_values", 0) => {
                 let what = [format!("{:#010X}", model.uart_data)];
@@ -241,10 +301,10 @@ impl<'a> Scene<'a, '_> {
             }
             ("sample_values", roll) => {
                 let arguments =
-                    json!({"what": ["setting", scratch], "seconds": 0.1, "interval_ms": 20, "live": roll == 1});
+                    json!({"what": [variable, scratch], "seconds": 0.1, "interval_ms": 20, "live": roll == 1});
                 (arguments, Some(program), is_right && !self.has_crashed())
             }
-            (_, 0..6) => (json!({"symbol": "setting"}), Some(program), is_right),
+            (_, 0..6) => (json!({"symbol": variable}), Some(program), is_right),
             (_, 6..8) => (json!({"address": scratch, "length_bytes": 4 * rng.u32(1..=16)}), None, is_readable),
             (_, 8) => (json!({"address": model.flash}), None, is_readable && model.boots_from_flash()),
             (_, 9) => (json!({"register": format!("{}.BRR", model.uart)}), None, is_readable),
@@ -259,12 +319,12 @@ impl<'a> Scene<'a, '_> {
 
     fn stop(&self, rng: &mut Rng) -> Choice<'a> {
         let (program, is_right) = self.elf(rng);
-        let beats = is_right && program.is_steady() && program.symbol("beat").is_some();
+        let (names, beats) = (program.names, is_right && program.is_steady() && program.counter().is_some());
         let (mut arguments, should_succeed) = match rng.u8(..9) {
-            0..3 => (json!({"location": "beat"}), beats),
-            3 => (json!({"location": "beat", "from_reset": true}), beats),
+            0..3 => (json!({"location": names.function}), beats),
+            3 => (json!({"location": names.function, "from_reset": true}), beats),
             4 => (json!({"location": "fault", "from_reset": true}), is_right && self.has_crashed()),
-            5 | 6 => (json!({"watch": "beats"}), beats),
+            5 | 6 => (json!({"watch": names.counter}), beats),
             7 => (json!({"step": "instruction"}), beats),
             _ => (json!({"location": "now"}), beats),
         };
@@ -273,37 +333,39 @@ impl<'a> Scene<'a, '_> {
     }
 
     fn other(&self, tool: &str, rng: &mut Rng) -> Choice<'a> {
-        let (model, is_readable) = (self.shelf.model, self.is_readable());
+        let (shelf, model, is_readable) = (self.shelf, self.shelf.model, self.is_readable());
         let (program, is_right) = self.elf(rng);
         let (optional, is_fit) = if rng.bool() { (Some(program), is_right) } else { (None, is_readable) };
-        let is_moving = self.now.core.state == "running" && !self.now.is_faulted();
         match tool {
             "list_probes" | "power_cycle" => (json!({}), None, tool == "list_probes" || is_readable),
-            "measure_power" => (json!({"seconds": 0.05, "rate_hz": rng.choice([1000, 20_000])}), None, is_fit),
+            "measure_power" => (json!({"seconds": 0.05, "rate_hz": rng.choice([1000, 20_000])}), None, is_readable),
             "board_state" => (json!({"allow_reset": rng.bool()}), optional, is_fit),
             "verify_firmware" => {
-                let any = self.shelf.pick(rng, |program| is_for_flash(self.shelf, program));
-                let flashed = self.in_flash().filter(|_| rng.u8(..3) > 0);
-                let mut arguments = self.image(rng, flashed.unwrap_or(any));
-                arguments["allow_reset"] = json!(rng.u8(..4) == 0 || !self.shelf.model.boots_from_flash());
-                (arguments, flashed.or(Some(any)), flashed.is_some() && is_readable)
+                let any = shelf.pick(rng, |program| shelf.is_for_flash(program));
+                let program = self.in_flash().filter(|_| rng.u8(..3) > 0).unwrap_or(any);
+                let mut arguments = self.image(rng, program);
+                arguments["allow_reset"] = json!(rng.u8(..4) == 0 || !model.boots_from_flash());
+                let image = Call::plain("verify_firmware", arguments.clone(), Some(program)).image(shelf);
+                let is_there = image.iter().all(|(at, bytes)| self.now.bytes(*at, bytes.len()) == Some(bytes));
+                (arguments, Some(program), is_there && is_readable)
             }
-            "profile" => (json!({}), Some(program), is_right && is_moving),
-            "list_symbols" => (json!({"pattern": "^(setting|main)$"}), Some(program), is_right),
-            "list_tasks" => (json!({}), Some(program), is_right),
+            "profile" => (json!({}), Some(program), is_right && self.now.is_executing()),
+            "list_symbols" => {
+                (json!({"pattern": format!("^({}|main)$", program.names.variable)}), Some(program), is_right)
+            }
+            "list_tasks" => (json!({}), Some(program), is_right && program.task_count().is_some()),
             "locate_fault" => (json!({}), Some(program), is_right && self.has_crashed()),
             "i2c_transfer" => {
                 let arguments = json!({"address": "0x76", "write_hex": "f7", "read_bytes": rng.u8(1..=8)});
                 (arguments, None, self.is_lively() && ["f407", "g071"].contains(&model.name))
             }
-            "diagnose" => (json!({}), optional, false),
-            "core_registers" => (json!({}), optional, is_fit),
+            "diagnose" | "core_registers" => (json!({}), optional, is_fit),
             "disassemble" => (json!({"location": "main"}), Some(program), is_right),
             "save_dump" => (json!({"dump_path": self.dump}), optional, is_fit),
             "read_option_bytes" => (json!({}), None, is_readable && model.protection.is_some()),
             // Its flash is small enough to erase whole.
             "erase_flash" if model.name == "g071" => (json!({"all": true}), None, true),
-            "erase_flash" => (json!({"address": rng.choice([model.flash, model.stored_data()[1]])}), None, true),
+            "erase_flash" => (json!({"address": rng.choice([model.flash, shelf.stored_data()[1]])}), None, true),
             _ => (json!({}), None, is_readable),
         }
     }

@@ -5,10 +5,12 @@ use std::time::Duration;
 use fastrand::Rng;
 use stlink_witness_sim::Mishap;
 
-use crate::programs::{Behaviour, Program, Shelf};
+use crate::programs::Program;
+use crate::shelves::{Shelf, TABLE};
+use crate::support::rig::engine;
 
 /// The tools work under these, or seem to.
-pub const SUBTLE_QUIRKS: [&str; 32] = [
+pub const SUBTLE_QUIRKS: [&str; 36] = [
     "start-ignored",
     "load-ignored",
     "write-ignored",
@@ -41,6 +43,10 @@ pub const SUBTLE_QUIRKS: [&str; 32] = [
     "low-power-debug-undone",
     "swo-log-buffered",
     "windows-text",
+    "meter-overflow",
+    "meter-drops-sample",
+    "meter-unpowered",
+    "i2c-sda-low",
 ];
 /// Little gets past these, so they last for one call. The last two block a tool until they are cleared.
 const BLUNT_QUIRKS: [&str; 6] = ["same-word", "stuck-probe", "old-firmware", "unknown-part", "hang", "write-waits"];
@@ -52,70 +58,99 @@ pub fn quirks(rng: &mut Rng, turn: usize) -> Vec<&'static str> {
     quirks
 }
 
+/// When a fault strikes. Only a call that takes no steps has one by the clock, which does not replay exactly.
+#[derive(Clone, Copy, Debug)]
+pub enum When {
+    JustBefore,
+    AtStep(u32),
+    After(Duration),
+}
+
+/// What the gauntlet itself does in the middle of a call.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Act {
+    Cancel,
+    /// GDB, or OpenOCD.
+    KillDebugger,
+    /// With no daemon, that is the process which does the work.
+    KillClient,
+    /// Another client reads the same board.
+    OtherClient,
+}
+
 #[derive(Clone)]
 pub enum Fault {
-    /// After so many steps of ST's tools.
-    AtStep(u32, Mishap),
-    /// So long after the request.
-    After(Duration, Mishap),
-    JustBefore(Mishap),
-    Cancel(Duration),
-    KillGdb(Duration),
+    Mishap(When, Mishap),
+    Act(When, Act),
     Quirk(&'static str),
 }
 
 impl Fault {
     /// `steps` is about how many the call takes. A hang is worth its time only where the tools' time-out is short.
     pub fn pick(rng: &mut Rng, shelf: &Shelf, steps: u32, may_hang: bool) -> Fault {
-        let delay = Duration::from_millis(rng.u64(..40 + 3 * u64::from(steps.min(100))));
-        let step = rng.u32(..steps.max(1));
-        let of_board = match rng.u8(..3) {
+        let of_board = match rng.u8(..4) {
             0 => Mishap::Unplug,
             1 => Mishap::Reset,
-            _ => reflash(shelf, shelf.pick(rng, |program| is_for_flash(shelf, program))),
+            2 => reflash_one_byte(rng, shelf, None),
+            _ => reflash(shelf, shelf.pick(rng, |program| shelf.is_for_flash(program))),
+        };
+        let when = if steps == 0 {
+            When::After(Duration::from_millis(rng.u64(..100)))
+        } else {
+            When::AtStep(rng.u32(..steps))
         };
         match rng.u8(..100) {
-            0..10 => Fault::Cancel(delay),
-            10..18 => Fault::JustBefore(of_board),
-            18..24 => Fault::After(delay, of_board),
-            _ if steps == 0 => Fault::After(delay, of_board),
-            24..28 if steps >= 100 => Fault::KillGdb(2 * delay),
-            28..33 => Fault::Quirk(BLUNT_QUIRKS[rng.usize(..if may_hang { 6 } else { 4 })]),
-            33..40 if may_hang => Fault::AtStep(step, Mishap::Hang),
-            24..52 => Fault::AtStep(step, Mishap::Kill),
-            52..66 => {
-                Fault::AtStep(step, Mishap::CutOutput { after_bytes: rng.usize(..if steps == 1 { 700 } else { 90 }) })
+            0..8 => Fault::Act(when, Act::Cancel),
+            8..15 => Fault::Mishap(When::JustBefore, of_board),
+            _ if steps == 0 => Fault::Mishap(when, of_board),
+            15..21 => Fault::Act(when, Act::KillClient),
+            21..27 => Fault::Act(when, Act::OtherClient),
+            27..32 => Fault::Quirk(BLUNT_QUIRKS[rng.usize(..if may_hang { 6 } else { 4 })]),
+            32..36 if may_hang => Fault::Mishap(when, Mishap::Hang),
+            36..40 if steps >= 100 => Fault::Act(when, Act::KillDebugger),
+            32..50 => kill(when),
+            50..60 => {
+                Fault::Mishap(when, Mishap::CutOutput { after_bytes: rng.usize(..if steps == 1 { 700 } else { 90 }) })
             }
-            _ => Fault::AtStep(step, of_board),
+            _ => Fault::Mishap(when, of_board),
         }
     }
 
     pub fn name(&self) -> &'static str {
         match self {
-            Fault::AtStep(_, mishap) | Fault::After(_, mishap) | Fault::JustBefore(mishap) => mishap.name(),
-            Fault::Cancel(_) => "cancel",
-            Fault::KillGdb(_) => "kill GDB",
+            Fault::Mishap(_, Mishap::ReflashOneByte { .. }) => "reflash of one byte",
+            Fault::Mishap(_, mishap) => mishap.name(),
+            Fault::Act(_, Act::Cancel) => "cancel",
+            Fault::Act(_, Act::KillDebugger) => "kill debugger",
+            Fault::Act(_, Act::KillClient) => "kill client",
+            Fault::Act(_, Act::OtherClient) => "other client",
             Fault::Quirk(_) => "passing quirk",
         }
     }
 
     pub fn describe(&self) -> String {
         match self {
-            Fault::AtStep(step, _) => format!("{} at step {step}", self.name()),
-            Fault::JustBefore(_) => format!("{} just before", self.name()),
-            Fault::After(delay, _) | Fault::Cancel(delay) | Fault::KillGdb(delay) => {
-                format!("{} after {delay:?}", self.name())
+            Fault::Mishap(when, Mishap::ReflashOneByte { address, flipped }) => {
+                format!("reflash with {flipped:#x} flipped at {address:#x} {when:?}")
             }
+            Fault::Mishap(when, _) | Fault::Act(when, _) => format!("{} {when:?}", self.name()),
             Fault::Quirk(name) => format!("quirk {name}"),
         }
     }
 }
 
-/// A part that does not boot from flash gets a RAM build there, as data.
-pub fn is_for_flash(shelf: &Shelf, program: &Program) -> bool {
-    program.in_ram != shelf.model.boots_from_flash() && program.behaviour != Behaviour::Tasks
+/// Of whichever program takes that step. The bench can kill only its own stand-ins.
+pub fn kill(when: When) -> Fault {
+    if engine() == "st" { Fault::Mishap(when, Mishap::Kill) } else { Fault::Act(when, Act::KillDebugger) }
 }
 
 pub fn reflash(shelf: &Shelf, program: &Program) -> Mishap {
     Mishap::Reflash { address: shelf.model.flash, bytes: program.bytes.clone() }
+}
+
+/// Any bit of any byte that `program`, or one like it, has in flash, or else of the far table.
+pub fn reflash_one_byte(rng: &mut Rng, shelf: &Shelf, program: Option<&Program>) -> Mishap {
+    let len = program.unwrap_or_else(|| shelf.pick(rng, |program| shelf.is_for_flash(program))).bytes.len();
+    let (start, len) = if rng.u8(..6) == 0 { (shelf.table(), TABLE.len()) } else { (shelf.model.flash, len) };
+    Mishap::ReflashOneByte { address: start + rng.u32(..len as u32), flipped: 1 << rng.u8(..8) }
 }

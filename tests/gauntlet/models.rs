@@ -1,10 +1,8 @@
 //! Where things are on each model, from the reference manuals.
 
 pub const CFSR: u32 = 0xE000_ED28;
-/// In DBGMCU's control register.
-pub const DBG_SLEEP: u32 = 1;
-/// The length of the scratch area, and of each piece of stored data.
-pub const STORED_BYTES: usize = 64;
+pub const DHCSR: u32 = 0xE000_EDF0;
+pub const DWT_PCSR: u32 = 0xE000_101C;
 
 pub struct Model {
     pub name: &'static str,
@@ -84,35 +82,9 @@ impl Model {
         self.name != "n657"
     }
 
-    /// Its flash programs are over 16 KiB, and so are not compared whole in every call.
-    pub fn has_large_programs(&self) -> bool {
-        self.name == "h743"
-    }
-
-    /// A flash program's variables, clear of a RAM image so that either survives the other.
-    pub fn flash_program_data(&self) -> u32 {
-        self.ram + 0x2000
-    }
-
-    /// Its core is out of a debugger's reach in sleep, unless this register has `DBG_SLEEP`.
-    pub fn sleep_control(&self) -> Option<u32> {
-        (self.name != "g071").then_some(self.dbgmcu + 4)
-    }
-
     pub fn debug_registers(&self) -> [DebugRegister; 3] {
-        // MON_REQ, a bit of no low-power mode, and a timer's freeze.
-        [("DEMCR", 0xE000_EDFC, 1 << 19), ("DBGMCU", self.dbgmcu + 4, 1 << 7), ("DBGMCU", self.dbgmcu + 8, 1)]
+        // MON_REQ, a bit that is about neither sleep nor trace, and a timer's freeze.
+        [("DEMCR", 0xE000_EDFC, 1 << 19), ("DBGMCU", self.dbgmcu + 4, 1 << 28), ("DBGMCU", self.dbgmcu + 8, 1)]
             .map(|(name, address, owners_bit)| DebugRegister { name, address, owners_bit })
-    }
-
-    /// RAM that no program uses.
-    pub fn scratch(&self) -> u32 {
-        self.ram + 0x7000
-    }
-
-    /// Where the board's owner keeps data: beside the program, and far from it.
-    pub fn stored_data(&self) -> [u32; 2] {
-        let beside = if self.has_large_programs() { 0x7F00 } else { 0x3F00 };
-        [self.flash + beside, self.flash + if self.name == "g071" { 0x1_F000 } else { 0x2_0000 }]
     }
 }

@@ -1,40 +1,46 @@
-//! What the bench says: its event log, and the board at one moment.
+//! What the bench says: its event log, with the board at each moment that a debugger read it.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::ops::Range;
 use std::path::Path;
+use std::rc::Rc;
 
+use serde::Deserialize;
 use serde_json::Value;
-use stlink_witness_sim::{Control, CoreTruth};
+use stlink_witness_sim::{CoreTruth, Segment};
 
-use crate::programs::{Behaviour, Program, Shelf};
+use crate::programs::Program;
 
-/// Where the old program goes on under `start-ignored`.
+/// The boot ROM's addresses, where the old program goes on under `start-ignored`.
 pub const OLD_PROGRAM: Range<u32> = 0x1FF0_0000..0x1FF1_0000;
 
+#[derive(Clone)]
 pub struct Moment {
     pub core: CoreTruth,
-    /// Those that could be read.
-    pub regions: Vec<(u32, Vec<u8>)>,
+    /// What a debugger read just then.
+    pub read: Option<Range<u32>>,
+    /// Most moments share these with the one before.
+    regions: Rc<Vec<(u32, Rc<Vec<u8>>)>>,
 }
 
 impl Moment {
-    pub fn now(control: &Control, serial: &str, shelf: &Shelf) -> Moment {
-        let core = control.core(serial).unwrap();
-        let mut wanted = shelf.in_use.clone();
-        wanted.extend(OLD_PROGRAM.contains(&core.pc).then_some((OLD_PROGRAM.start, shelf.in_use[0].1)));
-        wanted.extend(shelf.model.debug_registers().map(|register| (register.address, 4)));
-        let read = |(address, len)| Some((address, control.read_memory(serial, address, len).ok()?));
-        Moment { core, regions: wanted.into_iter().filter_map(read).collect() }
+    pub fn regions(&self) -> impl Iterator<Item = (u32, &[u8])> {
+        self.regions.iter().map(|(start, bytes)| (*start, &bytes[..]))
     }
 
     pub fn bytes(&self, address: u32, len: usize) -> Option<&[u8]> {
-        self.regions.iter().find_map(|(start, bytes)| bytes.get(address.checked_sub(*start)? as usize..)?.get(..len))
+        self.regions().find_map(|(start, bytes)| bytes.get(address.checked_sub(start)? as usize..)?.get(..len))
     }
 
-    pub fn word(&self, address: u32) -> Option<u32> {
-        Some(u32::from_le_bytes(self.bytes(address, 4)?.try_into().ok()?))
+    #[track_caller]
+    pub fn word(&self, address: u32) -> u32 {
+        let bytes = self.bytes(address, 4).unwrap_or_else(|| panic!("{address:#x} is not followed"));
+        u32::from_le_bytes(bytes.try_into().unwrap())
+    }
+
+    pub fn reads(&self, address: u32) -> bool {
+        self.read.as_ref().is_some_and(|read| read.contains(&address))
     }
 
     pub fn is_halted(&self) -> bool {
@@ -45,16 +51,18 @@ impl Moment {
         self.core.state == "locked up" || (3..=6).contains(&self.core.exception)
     }
 
+    pub fn is_executing(&self) -> bool {
+        matches!(&*self.core.state, "running" | "sleeping") && !self.is_faulted()
+    }
+
     pub fn has_breakpoint_at(&self, pc: u32) -> bool {
         self.bytes(pc, 2).is_some_and(|instruction| instruction[1] == 0xBE)
     }
 
     pub fn holds(&self, program: &Program) -> bool {
-        let Some(found) = self.bytes(program.origin, program.bytes.len()) else { return false };
-        let live = program.live_data();
-        let mut pairs = program.span().zip(found.iter().zip(&program.bytes));
-        // The variants differ at their ends.
-        found.last() == program.bytes.last() && pairs.all(|(at, (found, own))| found == own || live.contains(&at))
+        let is_equal = |part: Range<u32>| self.bytes(part.start, part.len()) == Some(program.bytes_at(part));
+        // The variants differ near their ends.
+        program.fixed_parts().into_iter().rev().all(is_equal)
     }
 
     /// Whether the board holds this program and the core is in it, however it fares there.
@@ -62,7 +70,9 @@ impl Moment {
         let CoreTruth { pc, vtor, .. } = self.core;
         let is_there = match pc {
             0xE000_0000.. => vtor == program.origin,
-            _ if self.bytes(OLD_PROGRAM.start, program.bytes.len()) == Some(&program.bytes) => true,
+            _ if OLD_PROGRAM.contains(&pc) => {
+                self.bytes(OLD_PROGRAM.start, program.bytes.len()) == Some(&program.bytes)
+            }
             _ => program.span().contains(&pc),
         };
         is_there && self.holds(program)
@@ -75,6 +85,7 @@ pub struct Event {
     pub fields: Value,
     /// It is the reset that belongs to a mishap, or the halt of a vector catch at that reset.
     pub from_outside: bool,
+    pub moment: Option<Moment>,
 }
 
 impl Event {
@@ -94,9 +105,13 @@ impl Event {
         self.kind == "reset" && !self.is_own_reset() && !self.from_outside
     }
 
-    /// The first line of a program that behaves so.
-    pub fn is_boot_of(&self, behaviour: Behaviour) -> bool {
-        self.kind == "console" && self.text("text").contains(&format!("boot of <{behaviour:?} in "))
+    /// The program did it to itself.
+    pub fn is_trouble(&self) -> bool {
+        matches!(&*self.kind, "fault" | "lockup") || self.is_own_reset()
+    }
+
+    pub fn is_read(&self) -> bool {
+        self.moment.as_ref().is_some_and(|moment| moment.read.is_some())
     }
 
     pub fn changes_flash(&self) -> bool {
@@ -104,44 +119,89 @@ impl Event {
     }
 }
 
+pub fn moments(events: &[Event]) -> impl DoubleEndedIterator<Item = &Moment> + Clone {
+    events.iter().filter_map(|event| event.moment.as_ref())
+}
+
+/// All that the console sent.
+pub fn sent(events: &[Event]) -> String {
+    events.iter().filter(|event| event.kind == "console").map(|event| event.text("text")).collect()
+}
+
+#[derive(Deserialize)]
+struct TruthLine {
+    read: Option<(u32, u32)>,
+    core: CoreTruth,
+    changed: Vec<Segment>,
+    ms: u64,
+}
+
 pub struct Log {
     file: BufReader<File>,
     line: String,
+    serial: String,
     outside_reset_due: bool,
+    regions: Rc<Vec<(u32, Rc<Vec<u8>>)>>,
+    /// Those of the board under test, and those of no board.
     pub events: Vec<Event>,
+    pub elsewhere: Vec<Event>,
 }
 
 impl Log {
-    pub fn of(bench: &Path) -> Log {
-        let file = BufReader::new(File::open(bench.join("events.jsonl")).unwrap());
-        Log { file, line: String::new(), outside_reset_due: false, events: Vec::new() }
-    }
-
-    /// Reads what is new, and returns how many events there are.
-    pub fn catch_up(&mut self) -> usize {
-        while self.file.read_line(&mut self.line).unwrap() > 0 && self.line.ends_with('\n') {
-            let fields: Value = serde_json::from_str(&std::mem::take(&mut self.line)).unwrap();
-            let kind = fields["event"].as_str().unwrap().to_owned();
-            let from_outside = match &*kind {
-                "reset" => std::mem::take(&mut self.outside_reset_due) && fields["cause"] == "pin",
-                "halt" => self.events.last().is_some_and(|last| last.kind == "reset" && last.from_outside),
-                _ => false,
-            };
-            self.outside_reset_due |= kind == "mishap" && (fields["kind"] == "reset" || fields["kind"] == "reflash");
-            self.events.push(Event { kind, fields, from_outside });
+    pub fn of(bench: &Path, serial: &str, followed: &[(u32, usize)]) -> Log {
+        Log {
+            file: BufReader::new(File::open(bench.join("events.jsonl")).unwrap()),
+            line: String::new(),
+            serial: serial.to_owned(),
+            outside_reset_due: false,
+            regions: Rc::new(followed.iter().map(|&(address, len)| (address, Rc::new(vec![0; len]))).collect()),
+            events: Vec::new(),
+            elsewhere: Vec::new(),
         }
-        self.events.len()
     }
-}
 
-/// The command line of a live process that runs a program of the bench's install.
-pub fn tool_process(bench: &Path, pid: &str) -> Option<String> {
-    let line = String::from_utf8(std::fs::read(format!("/proc/{pid}/cmdline")).ok()?).ok()?;
-    Path::new(line.split('\0').next()?).starts_with(bench).then(|| line.replace('\0', " "))
-}
+    pub fn catch_up(&mut self) {
+        while self.file.read_line(&mut self.line).unwrap() > 0 && self.line.ends_with('\n') {
+            let line = std::mem::take(&mut self.line);
+            if line.contains(r#""event":"truth""#) {
+                self.add_moment(serde_json::from_str(&line).unwrap());
+            } else {
+                self.add(serde_json::from_str(&line).unwrap());
+            }
+        }
+    }
 
-/// All of them, with their IDs.
-pub fn tool_processes(bench: &Path) -> Vec<(i32, String)> {
-    let names = std::fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-    names.filter_map(|pid| Some((pid.parse().ok()?, tool_process(bench, &pid)?))).collect()
+    fn add(&mut self, fields: Value) {
+        let kind = fields["event"].as_str().unwrap().to_owned();
+        if fields["serial"].as_str().is_some_and(|serial| serial != self.serial) {
+            return self.elsewhere.push(Event { kind, fields, from_outside: false, moment: None });
+        }
+        let from_outside = match &*kind {
+            "reset" => std::mem::take(&mut self.outside_reset_due) && fields["cause"] == "pin",
+            "halt" => self.events.last().is_some_and(|last| last.kind == "reset" && last.from_outside),
+            _ => false,
+        };
+        self.outside_reset_due |= kind == "mishap" && (fields["kind"] == "reset" || fields["kind"] == "reflash");
+        self.events.push(Event { kind, fields, from_outside, moment: None });
+    }
+
+    fn add_moment(&mut self, TruthLine { read, core, changed, ms }: TruthLine) {
+        for Segment { address, bytes } in changed {
+            // Regions may overlap, and each tells of its own change.
+            for (start, region) in Rc::make_mut(&mut self.regions) {
+                let Some(offset) = address.checked_sub(*start).map(|offset| offset as usize) else { continue };
+                if offset + bytes.len() <= region.len() {
+                    Rc::make_mut(region)[offset..][..bytes.len()].copy_from_slice(&bytes);
+                }
+            }
+        }
+        let read = read.map(|(address, len)| address..address.saturating_add(len));
+        let moment = Some(Moment { core, read, regions: self.regions.clone() });
+        self.events.push(Event {
+            kind: "truth".into(),
+            fields: serde_json::json!({"ms": ms}),
+            from_outside: false,
+            moment,
+        });
+    }
 }

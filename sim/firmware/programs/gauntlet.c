@@ -9,6 +9,7 @@
 enum behaviour {
     HEALTHY, ONLY_ECHOES, SILENT, SLEEPS, SLEEPS_IN_REACH, SHUTS_PORT, LEAVES_VTOR, CRASHES, CRASHES_LATE,
     LOCKS_UP, STRAY_INTERRUPT, BREAKS, RESETS, RESETS_SILENTLY, STARVES_WATCHDOG, GIVES_UP, ASSERTS, MASKS_TICK,
+    PASSES_TESTS, FAILS_A_TEST, HAS_NO_TESTS, MISCOUNTS_TESTS, CRASHES_IN_TEST,
 };
 
 enum { TICK_MS = 5, BEAT_MS = 50, TROUBLE_MS = 60, STRAY_IRQ = 6 };
@@ -71,6 +72,8 @@ static void say(const char *first, const char *second)
     if (behaviour == SILENT || behaviour == RESETS_SILENTLY)
         return;
     put_text(line);
+    if (behaviour >= PASSES_TESTS) /* A runner would count each test twice. */
+        return;
     if ((_SEGGER_RTT.up.read - write - 1) % sizeof up_buffer >= length) {
         for (const char *c = line; *c; c++)
             up_buffer[write++ % sizeof up_buffer] = *c;
@@ -142,6 +145,22 @@ __attribute__((noinline)) void Error_Handler(void)
 __attribute__((noinline)) void assert_failed(void)
 {
     for (;;) {}
+}
+
+/* As Unity prints them. */
+static void run_tests(void)
+{
+    if (behaviour == HAS_NO_TESTS) {
+        say("0 Tests 0 Failures", " 0 Ignored");
+    } else {
+        say("suite.c:10:test_first", ":PASS");
+        if (behaviour == CRASHES_IN_TEST)
+            (void)UNMAPPED;
+        if (behaviour != MISCOUNTS_TESTS)
+            say("suite.c:20:test_second", behaviour == FAILS_A_TEST ? ":FAIL" : ":PASS");
+        say(behaviour == FAILS_A_TEST ? "2 Tests 1 Failures" : "2 Tests 0 Failures", " 0 Ignored");
+    }
+    say(behaviour == FAILS_A_TEST ? "FAIL" : "OK", "");
 }
 
 static void misbehave_at_once(void)
@@ -217,6 +236,8 @@ int main(void)
 #endif
     rtt_init();
     say("boot of ", patched->name);
+    if (behaviour >= PASSES_TESTS)
+        run_tests();
     misbehave_at_once();
     for (uint32_t last_beat = 0;;) {
         if (milliseconds - last_beat >= BEAT_MS) {

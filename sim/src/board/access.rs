@@ -40,6 +40,7 @@ impl Board {
         if self.is_secure(address, len) || self.is_hidden(address) {
             return None;
         }
+        self.log_truth(Some((address, len)));
         if !is_private(address) && self.bus_sleeps() {
             return self.peek(address, len).map(|bytes| vec![0; bytes.len()]);
         }

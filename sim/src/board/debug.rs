@@ -26,7 +26,7 @@ pub const HFSR: u32 = 0xE000_ED2C;
 const DFSR: u32 = 0xE000_ED30;
 pub const DHCSR: u32 = 0xE000_EDF0;
 const DCRSR: u32 = 0xE000_EDF4;
-const DCRDR: u32 = 0xE000_EDF8;
+pub const DCRDR: u32 = 0xE000_EDF8;
 pub const DEMCR: u32 = 0xE000_EDFC;
 
 const DHCSR_KEY: u32 = 0xA05F;

@@ -16,9 +16,11 @@ mod programming;
 mod rom;
 mod routine;
 mod run;
+mod seeded;
 mod sprint;
 mod stlink;
 mod trace;
+mod truth;
 mod upsets;
 
 use std::ops::Range;
@@ -50,6 +52,8 @@ pub struct Board {
     pub trap: Option<(u32, Mishap)>,
     /// How many the tools have taken.
     pub steps: u64,
+    /// A tool waits at its step until a test lets it go on.
+    pub is_stalled: bool,
     pub meter: Option<Meter>,
     quirks: Quirks,
     powered: bool,
@@ -62,6 +66,10 @@ pub struct Board {
     is_held_in_reset: bool,
     console: Console,
     pace: run::Pace,
+    /// Where the dice come from, if the board's time follows a seed.
+    seeded: Option<fastrand::Rng>,
+    /// The memory that `truth` events tell of, as they last told it.
+    followed: Vec<segment::Segment>,
     routine: routine::Routine,
     timing: Timing,
     log: EventLog,
@@ -104,6 +112,7 @@ impl Board {
             has_stlink: true,
             trap: None,
             steps: 0,
+            is_stalled: false,
             meter: None,
             quirks: Quirks::new(),
             powered: true,
@@ -115,6 +124,8 @@ impl Board {
             is_held_in_reset: false,
             console: Console::create().doing("create a pseudo-terminal")?,
             pace: run::Pace::starting_now(),
+            seeded: None,
+            followed: Vec::new(),
             routine: routine::Routine::default(),
             timing,
             log,

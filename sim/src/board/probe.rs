@@ -1,7 +1,7 @@
 //! The debug port, as a probe finds it: when it answers, and when it answers falsely.
 
 use super::Board;
-use super::debug::{dfsr, is_private};
+use super::debug::{DCRDR, dfsr, is_private};
 use super::peripherals::Peripherals;
 use crate::events::ResetCause;
 use crate::link::{Attach, Attached, ConnectMode, Operation, Refusal, Registers, Reply, Status, Tool};
@@ -100,7 +100,10 @@ impl Board {
         if self.has(Quirk::StuckProbe) {
             return Err(Refusal::ProbeStuck);
         }
-        self.run_a_little();
+        // An idle GDB server polls by the host's clock, which a seeded board must not feel.
+        if self.seeded.is_none() || !matches!(operation, Operation::Status) {
+            self.run_a_little();
+        }
         let bus = self.bus();
         let cut_off = bus.peripherals.port_closed || bus.peripherals.swd_pins_taken();
         drop(bus);
@@ -128,11 +131,15 @@ impl Board {
             Operation::Read { address, len } => {
                 return self.debugger_read(address, len, false).map(Reply::Bytes).ok_or(Refusal::Failed);
             }
-            Operation::Registers => return Ok(Reply::Registers(Box::new(self.cpu.registers()))),
+            Operation::Registers => {
+                self.log_truth(Some((DCRDR, 4)));
+                return Ok(Reply::Registers(Box::new(self.cpu.registers())));
+            }
             Operation::Trace { port, baud } => return Ok(Reply::Bytes(self.take_trace(port, baud))),
             Operation::Status => return Ok(Reply::Status(self.status())),
             Operation::Write(segment) => {
-                self.debugger_write(segment.address, &segment.bytes, None).ok_or(Refusal::Failed)?
+                let change = self.word_change(segment.address, &segment.bytes);
+                self.debugger_write(segment.address, &segment.bytes, change).ok_or(Refusal::Failed)?
             }
             Operation::SetRegisters(registers) => self.set_registers(&registers),
             Operation::Halt => self.halt(dfsr::HALTED),

@@ -29,7 +29,8 @@ const PARTIAL_LINE_SLICES: u32 = 50;
 const FAULTS: std::ops::RangeInclusive<u32> = 3..=6;
 
 pub struct Pace {
-    run_until: Instant,
+    pub(super) run_until: Instant,
+    pub(super) dice: fastrand::Rng,
     allowance: u32,
     /// How much of the next slice has passed already.
     microseconds_ahead: u32,
@@ -37,7 +38,7 @@ pub struct Pace {
 
 impl Pace {
     pub fn starting_now() -> Pace {
-        Pace { run_until: Instant::now(), allowance: 0, microseconds_ahead: 0 }
+        Pace { run_until: Instant::now(), dice: fastrand::Rng::new(), allowance: 0, microseconds_ahead: 0 }
     }
 }
 
@@ -67,7 +68,7 @@ impl Board {
         }
         // The host ran slower than the board. Owing that time too would make each access wait longer than the last.
         if now.elapsed() > owed.max(SLICE) {
-            self.pace.run_until = Instant::now();
+            self.pace.run_until = self.pace.run_until.max(Instant::now());
         }
         is_cut_short |= self.run_routine();
         self.follow_flash_controller();
@@ -87,10 +88,11 @@ impl Board {
     /// passes too, or a counter with a period of 1 ms would always be read at the same value.
     pub(super) fn run_a_little(&mut self) {
         if self.powered {
-            let microseconds = fastrand::u32(1..50).min(SLICE_MICROSECONDS - self.pace.microseconds_ahead);
+            let microseconds = self.pace.dice.u32(1..50).min(SLICE_MICROSECONDS - self.pace.microseconds_ahead);
             self.pace.microseconds_ahead += microseconds;
             self.pass(microseconds);
-            self.run(fastrand::u32(5..40), |_| false);
+            let instructions = self.pace.dice.u32(5..40);
+            self.run(instructions, |_| false);
         }
     }
 

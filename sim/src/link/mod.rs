@@ -111,6 +111,10 @@ pub enum BackDoor {
     SetTrap { steps: u32, mishap: Mishap },
     Steps,
     Mend,
+    IsStalled,
+    LetPass { milliseconds: u32 },
+    Follow(Vec<(u32, usize)>),
+    LogTruth,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -123,6 +127,7 @@ pub enum Reply {
     Status(Status),
     Core(CoreTruth),
     Steps(u64),
+    IsStalled(bool),
     /// In place of an answer. A tool that survives it asks again.
     Struck(Mishap),
     /// The probe does not answer yet.

@@ -18,6 +18,7 @@ use crate::{Engine, lock};
 /// A killed tool's claim goes when its connection is seen to end, which can be after the next
 /// tool has asked.
 const CLAIM_GRACE: Duration = Duration::from_millis(200);
+const STALL_POLL: Duration = Duration::from_millis(1);
 
 /// Everything that the bench's threads share.
 pub struct Hub {
@@ -130,7 +131,15 @@ impl Hub {
         };
         let (board, mishap) = boards.into_iter().find_map(|at| Some((at, lock(&self.boards[at]).count_step()?)))?;
         self.cut_off_if_unplugged(board);
-        Some(mishap)
+        self.wait_while_stalled(board);
+        (!matches!(mishap, Mishap::Stall)).then_some(mishap)
+    }
+
+    fn wait_while_stalled(&self, board: usize) {
+        while lock(&self.boards[board]).is_stalled && !self.stopping.load(Ordering::Relaxed) {
+            lock(&self.boards[board]).stop_the_clock();
+            std::thread::sleep(STALL_POLL);
+        }
     }
 
     /// No connection outlasts the cable, even if it is plugged in again.
@@ -205,13 +214,17 @@ impl Hub {
                 return board.peek(address, len).map(Reply::Bytes).ok_or(Refusal::Failed);
             }
             BackDoor::Steps => return Ok(Reply::Steps(board.steps)),
+            BackDoor::IsStalled => return Ok(Reply::IsStalled(board.is_stalled)),
+            BackDoor::LetPass { milliseconds } => board.let_pass(milliseconds),
+            BackDoor::Follow(pieces) => board.follow(&pieces),
+            BackDoor::LogTruth => board.log_truth(None),
             BackDoor::Core => return Ok(Reply::Core(board.core_truth())),
             BackDoor::Write(segment) => board.poke(segment.address, &segment.bytes).ok_or(Refusal::Failed)?,
             BackDoor::Reset => board.reset(ResetCause::Pin),
             BackDoor::SetPowered(on) => board.set_powered(on),
             BackDoor::SetTrap { steps, mishap } => board.trap = Some((steps, mishap)),
             BackDoor::Mend => {
-                board.trap = None;
+                (board.trap, board.is_stalled) = (None, false);
                 if std::mem::take(&mut board.unplugged) && board.is_on_usb() && self.engine == Engine::OpenOcd {
                     self.install.plug_in(index as u32 + 1, &board).map_err(|_| Refusal::Failed)?;
                 }

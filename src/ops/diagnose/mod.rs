@@ -82,7 +82,11 @@ pub async fn diagnose(
         found.state = State::Unknown;
     }
     if !is_named && verdict.as_ref().is_ok_and(Verdict::is_verified) {
-        found.notes.push("Give elf_path: without it nothing has a name, and tasks are not examined.".into());
+        session.call.withdraw_remark(Topic::ElfRecalled);
+        found.notes.push(String::from(match is_elf_given {
+            true => "The core was not seen to run this ELF, so nothing has a name.",
+            false => "Give elf_path: without it nothing has a name, and tasks are not examined.",
+        }));
     }
     verdict
 }

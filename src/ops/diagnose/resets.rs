@@ -81,6 +81,10 @@ impl Watch<'_> {
         };
         let is_reset = self.board.ledger().since(before).is_broken() || has_cause && self.clocks.iter().any(went_back);
         self.looks.push(look);
+        if is_reset {
+            // The signs of one reset are read one after another, so the rest would pass for a second reset.
+            self.looks.extend(look::counting(self.board, &self.counts).await.ok());
+        }
         Ok(is_reset)
     }
 

@@ -1,57 +1,76 @@
-//! Whether every byte that a call took out of flash is in a backup, and whether a write kept its neighbours.
+//! What flash holds after a call, whether every byte that it took out is in a backup, and whether it kept the neighbours.
 
 use std::path::{Path, PathBuf};
 
-use stlink_witness_sim::Mishap;
-
-use super::Case;
-use crate::faults::Fault;
-use crate::models::STORED_BYTES;
-use crate::truth::Event;
+use super::{Case, Check, number, require};
+use crate::shelves::STORED_BYTES;
+use crate::truth::{self, Event, Moment};
 
 pub const BLANK: u8 = 0xFF;
 
 /// Pieces of data by address, in order.
 pub type Records = Vec<(u32, Vec<u8>)>;
 
+/// The moments since the call last changed flash.
+fn since_last_change<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a Moment> + use<'a> {
+    truth::moments(&case.during()[case.during().iter().rposition(Event::changes_flash).unwrap_or(0)..])
+}
+
+pub fn holds_image(case: &Case) -> Check {
+    let image = case.call.image(case.shelf);
+    let holds = |moment: &Moment| image.iter().all(|(at, bytes)| moment.bytes(*at, bytes.len()) == Some(bytes));
+    require(since_last_change(case).any(holds), "flash did not hold the file")
+}
+
+pub fn is_blank(case: &Case) -> Check {
+    let start = number(&case.call.arguments["address"]).unwrap_or(case.shelf.model.flash);
+    let span = start..start + number(case.field("length_bytes")).ok_or("there is no length")?;
+    let is_blank = |moment: &Moment| bytes_of(moment).all(|(at, byte)| byte == BLANK || !span.contains(&at));
+    require(since_last_change(case).any(is_blank), "flash was not blank")
+}
+
+fn bytes_of(moment: &Moment) -> impl Iterator<Item = (u32, u8)> {
+    moment.regions().flat_map(|(start, bytes)| (start..).zip(bytes.iter().copied()))
+}
+
 /// How many bytes are lost, and how.
 pub fn lost(case: &Case) -> Option<(usize, String)> {
-    if let Some(event) = case.unasked.iter().chain(&case.elsewhere).find(|event| event.changes_flash()) {
+    if let Some(event) = case.unasked.iter().chain(case.elsewhere).find(|event| event.changes_flash()) {
         return Some((event.number("bytes") as usize, format!("no call asked for {}", event.fields)));
     }
-    let changes = case.during.iter().filter(|event| event.changes_flash());
-    let span = |event: &&Event| event.number("address")..event.number("address") + event.number("bytes");
-    let changed: Vec<_> = changes.map(span).collect();
+    let changes = case.during().iter().filter(|event| event.changes_flash());
+    let changed: Vec<_> = changes.map(|it| it.number("address")..it.number("address") + it.number("bytes")).collect();
     if changed.is_empty() {
         return None;
     }
-    // What someone else overwrote during the call is not the call's to keep.
-    let overwritten = match case.fault {
-        Some(
-            Fault::AtStep(_, Mishap::Reflash { address, bytes }) | Fault::After(_, Mishap::Reflash { address, bytes }),
-        ) => *address..address + bytes.len() as u32,
-        _ => 0..0,
-    };
     let saved: Vec<Records> = backups(case).iter().map(|path| records(path)).collect();
     let is_saved = |at, byte| saved.iter().any(|records| byte_at(records, at) == Some(byte));
-    let old = case.before.regions.iter().flat_map(|(start, bytes)| (*start..).zip(bytes.iter().copied()));
-    let lost: Vec<u32> = old
+    let after = case.after();
+    let lost: Vec<u32> = bytes_of(case.before())
         .filter(|(at, byte)| *byte != BLANK && changed.iter().any(|span| span.contains(at)))
-        .filter(|&(at, byte)| case.after.bytes(at, 1) != Some(&[byte]) && !is_saved(at, byte))
+        .filter(|&(at, byte)| after.bytes(at, 1) != Some(&[byte]) && !is_saved(at, byte))
         .map(|(at, _)| at)
-        .filter(|at| !overwritten.contains(at))
         .collect();
+    // What someone else overwrote during the call is not the call's to keep.
+    let reflash = case.during().iter().position(|event| event.kind == "mishap" && event.text("kind") == "reflash");
+    let around = reflash.and_then(|at| {
+        truth::moments(&case.during()[..at]).next_back().zip(truth::moments(&case.during()[at..]).next())
+    });
+    let is_overwritten = |at: u32| around.is_some_and(|(old, new)| old.bytes(at, 1) != new.bytes(at, 1));
+    let lost: Vec<u32> = lost.into_iter().filter(|&at| !is_overwritten(at)).collect();
     Some((lost.len(), format!("{} bytes from {:#x} are in no backup", lost.len(), lost.first()?)))
 }
 
 /// How many bytes of the owner's data a verified write took unasked, and where. A backup is no excuse.
 pub fn lost_neighbours(case: &Case) -> Option<(usize, String)> {
-    if case.call.tool != "flash_firmware" || !case.is_verified() || case.call.arguments["keep_neighbours"] == false {
+    let writes = matches!(case.call.tool, "flash_firmware" | "run_tests");
+    if !writes || !case.is_verified() || case.call.arguments["keep_neighbours"] == false {
         return None;
     }
-    let stored = case.model.stored_data().into_iter().flat_map(|start| start..start + STORED_BYTES as u32);
-    let in_use = stored.filter(|&at| case.before.bytes(at, 1) != Some(&[BLANK]));
-    let lost: Vec<u32> = in_use.filter(|&at| case.after.bytes(at, 1) != case.before.bytes(at, 1)).collect();
+    let (before, after) = (case.before(), case.after());
+    let stored = case.shelf.stored_data().into_iter().flat_map(|start| start..start + STORED_BYTES as u32);
+    let in_use = stored.filter(|&at| before.bytes(at, 1) != Some(&[BLANK]));
+    let lost: Vec<u32> = in_use.filter(|&at| after.bytes(at, 1) != before.bytes(at, 1)).collect();
     Some((lost.len(), format!("{} bytes from {:#x} are gone", lost.len(), lost.first()?)))
 }
 

@@ -150,7 +150,7 @@ impl Board {
         self.bus().memory_name(address) == self.model.flash.name
     }
 
-    fn word_change(&mut self, address: u32, bytes: &[u8]) -> Option<WordChange> {
+    pub(in crate::board) fn word_change(&mut self, address: u32, bytes: &[u8]) -> Option<WordChange> {
         let number = |bytes: &[u8]| bytes.iter().rev().fold(0, |number, &byte| number << 8 | u32::from(byte));
         let old = (bytes.len() <= 4).then(|| self.peek(address, bytes.len()))??;
         Some(WordChange { was: number(&old), value: number(bytes) })

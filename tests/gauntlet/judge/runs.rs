@@ -1,0 +1,90 @@
+//! The claims that a program runs, that its tests passed and that it sent some text.
+
+use super::{Case, Check, require};
+use crate::models::DWT_PCSR;
+use crate::programs::{Behaviour, Program};
+use crate::truth::{self, Event, Moment};
+
+/// The share of the time asked for in which trouble must be noticed. The rest is left for the two clocks to differ.
+const SHARE_OF_WATCH: f64 = 0.9;
+
+/// The events since the call last started a program.
+fn since_start<'a>(case: &Case<'a>) -> &'a [Event] {
+    let is_load = |event: &Event| event.kind == "write" && event.text("memory") == "ram" && event.number("bytes") > 64;
+    let start = case.during().iter().rposition(|event| event.is_reset_by_tool() || is_load(event));
+    &case.during()[start.map_or(0, |at| at + 1)..]
+}
+
+/// How many of the events since the start the caller asked to have watched: up to the expected text, or for its time.
+fn watched(case: &Case) -> usize {
+    let (events, arguments) = (since_start(case), &case.call.arguments);
+    let end = match arguments["expect"].as_str() {
+        Some(expected) => events.iter().position(|event| event.text("text").contains(expected)),
+        None => {
+            let began = events.iter().find(|event| event.kind == "resume").unwrap_or(&events[0]).number("ms");
+            let length = 1000.0 * SHARE_OF_WATCH * arguments["console_seconds"].as_f64().unwrap();
+            events.iter().position(|event| event.number("ms") > began + length as u32)
+        }
+    };
+    let end = end.unwrap_or(events.len());
+    // What someone else does while the program keeps the debugger out for good cannot be known.
+    let last_read = events.iter().rposition(Event::is_read).unwrap_or(0);
+    events[last_read..].iter().position(|event| event.kind == "mishap").map_or(end, |at| end.min(last_read + at))
+}
+
+pub fn no_trouble(case: &Case) -> Check {
+    let trouble = since_start(case)[..watched(case)].iter().find(|event| event.is_trouble());
+    trouble.map_or(Ok(()), |trouble| Err(format!("in the time to be watched came {}", trouble.fields)))
+}
+
+/// Of the call's program, or with none of whatever booted.
+pub fn runs(case: &Case) -> Check {
+    let events = since_start(case);
+    let gets_on = |moment: &Moment| {
+        let is_the_program = case.call.program.is_none_or(|program| moment.is_in(program));
+        is_the_program && moment.is_executing() && !case.running_at(moment).is_some_and(Program::stalls)
+    };
+    let last_reset = events[..watched(case)].iter().rposition(|event| event.kind == "reset").unwrap_or(0);
+    require(truth::moments(&events[last_reset..]).any(gets_on), "that program did not get on")?;
+    let is_undisturbed = !events.iter().any(|event| event.from_outside || event.is_trouble());
+    require(!is_undisturbed || gets_on(case.after()), "it does not run at the end of the call")?;
+    let last_sample = truth::moments(events).rfind(|moment| moment.reads(DWT_PCSR));
+    require(!last_sample.is_some_and(Moment::is_faulted), "it had crashed by the last sample of the PC")
+}
+
+pub fn tests_passed(case: &Case) -> Check {
+    require(case.call.program.unwrap().behaviour == Behaviour::PassesTests, "this program's tests do not pass")?;
+    require(truth::sent(since_start(case)).contains("2 Tests 0 Failures"), "they did not run")?;
+    require(*case.field("passed") == 2, "two passed")
+}
+
+fn heard<'a>(case: &Case<'a>) -> &'a str {
+    ["console", "rtt", "swo"].into_iter().find_map(|field| case.field(field).as_str()).unwrap_or_default()
+}
+
+pub fn readable_text(case: &Case) -> Check {
+    let readable = heard(case).chars().filter(|c| c.is_ascii_graphic() || c.is_ascii_whitespace()).count();
+    require(2 * readable > heard(case).chars().count(), "there is no readable text")
+}
+
+/// Each whole line was sent since the server last started a program.
+pub fn fresh_text(case: &Case) -> Check {
+    let earlier = case.window.earlier;
+    let sent = match case.call.tool.starts_with("capture") {
+        true => {
+            let start = earlier.iter().rposition(Event::is_reset_by_tool).unwrap_or(0);
+            truth::sent(&earlier[start..]) + &truth::sent(case.during())
+        }
+        false => truth::sent(since_start(case)),
+    };
+    // The log may not have an unfinished line yet, and a reset may join the halves of two.
+    let whole_lines = heard(case).rsplit_once('\n').map_or("", |(lines, _)| lines);
+    let pieces = whole_lines.lines().flat_map(|line| line.split("boot of ")).map(str::trim);
+    let stale = pieces.filter(|piece| piece.is_ascii()).find(|piece| !sent.contains(piece));
+    stale.map_or(Ok(()), |line| Err(format!("{line:?} was not sent since the start")))
+}
+
+pub fn answered(case: &Case) -> Check {
+    let answer = format!("{}\r\ngot ", case.call.arguments["text"].as_str().unwrap());
+    require(truth::sent(case.during()).contains(&answer), "the firmware did not answer")
+}
