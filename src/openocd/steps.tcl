@@ -73,6 +73,13 @@ proc w_expect_core {} {
     return ""
 }
 
+# For a word that is to be written back.
+proc w_true_word {address} {
+    set word [w_word $address]
+    w_expect_core
+    return $word
+}
+
 proc w_control {bits} {
     w_write 0xE000EDF0 32 [expr {0xA05F0000 | $bits}]
 }
@@ -246,7 +253,7 @@ proc w_pulse_reset {} {
 
 # Runs a script with OpenOCD's own idea of the core, which only its flash drivers need. Examining overwrites DEMCR.
 proc w_with_core {script} {
-    set demcr [w_word 0xE000EDFC]
+    set demcr [w_true_word 0xE000EDFC]
     w_status
     set has_failed [catch {
         witness.core arp_examine
@@ -294,7 +301,7 @@ proc w_end_trace {} {
 }
 
 proc w_change_bits {address set clear} {
-    w_write $address 32 [expr {([w_word $address] & ~$clear) | $set}]
+    w_write $address 32 [expr {([w_true_word $address] & ~$clear) | $set}]
 }
 
 # OpenOCD just exits when its input closes, which would leave a held core halted with breakpoints set. So while a
