@@ -13,7 +13,7 @@ const FILE_LIMIT: u64 = 1 << 20;
 /// The list as it was read from its file.
 pub struct Kept {
     pub names: Vec<String>,
-    _sealed: Sealed,
+    pub(super) _sealed: Sealed,
 }
 
 fn path(probe: &Probe) -> PathBuf {

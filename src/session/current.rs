@@ -44,7 +44,7 @@ pub struct DebugState {
     pub bits: SleepBits,
     pub dbgmcu: Option<u32>,
     pub dhcsr: Option<Dhcsr>,
-    _sealed: Sealed,
+    pub(super) _sealed: Sealed,
 }
 
 impl DebugState {

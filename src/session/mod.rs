@@ -38,6 +38,8 @@ pub mod restart;
 pub mod rtt;
 mod saved;
 mod snapshot;
+#[cfg(test)]
+mod specimens;
 mod state;
 pub mod store;
 pub mod supply;

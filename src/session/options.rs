@@ -9,7 +9,7 @@ use crate::engine::{Op, OptionField, read_protection};
 #[derive(Debug, Clone)]
 pub struct OptionReadout {
     pub fields: Vec<OptionField>,
-    _sealed: Sealed,
+    pub(super) _sealed: Sealed,
 }
 
 /// A core that dozes can give zeros, which would read as protection, so those are read again.

@@ -98,7 +98,7 @@ pub struct Burst {
     pub words: Vec<u32>,
     /// Its look has all the addresses among them.
     pub readout: Readout,
-    _sealed: Sealed,
+    pub(super) _sealed: Sealed,
 }
 
 /// Fails unless all of `reads` arrive. Their effects are recorded however it ends.

@@ -36,7 +36,7 @@ pub struct Released {
     pub console_closed: bool,
     pub rtt_stopped: bool,
     pub dbgmcu: TakenBack,
-    _sealed: Sealed,
+    pub(super) _sealed: Sealed,
 }
 
 /// What one process did about a [`Scope`].
@@ -74,7 +74,7 @@ pub struct Freed {
     pub obstacle: Option<Failure>,
     /// Processes of ours that did not answer.
     pub silent: Vec<String>,
-    _sealed: Sealed,
+    pub(super) _sealed: Sealed,
 }
 
 pub async fn free_port(session: &Session, path: &str) -> Result<Freed, Failure> {

@@ -27,7 +27,7 @@ pub struct Restart {
     pub showed_reset_bit: bool,
     /// The signs of this reset itself are older.
     pub at: Moment,
-    _sealed: Sealed,
+    pub(super) _sealed: Sealed,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

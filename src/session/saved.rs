@@ -21,7 +21,7 @@ const RANGES_NAMED: usize = 6;
 pub struct Saved {
     pub dump: Dump,
     pub file_bytes: usize,
-    look: Look,
+    pub(super) look: Look,
 }
 
 impl Saved {

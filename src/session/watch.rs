@@ -75,7 +75,7 @@ pub struct Watched {
     pub first_look: FirstLook,
     pub lost_look: Option<LostLook>,
     pub marker: Marker,
-    _sealed: Sealed,
+    pub(super) _sealed: Sealed,
 }
 
 impl Watched {

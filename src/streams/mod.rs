@@ -14,6 +14,8 @@ mod port_reader;
 mod port_users;
 mod ports;
 pub mod serial;
+#[cfg(test)]
+mod specimens;
 mod stream;
 
 pub use dialogue::{Ending, Exchange, Request, Wire, converse};

@@ -6,6 +6,8 @@ mod dead_end;
 mod glance;
 mod last_words;
 mod names;
+#[cfg(test)]
+mod specimens;
 mod standstill;
 mod wait;
 

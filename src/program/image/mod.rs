@@ -7,6 +7,8 @@ mod ram;
 mod records;
 mod shared_file;
 mod sparse;
+#[cfg(test)]
+mod specimens;
 mod srec;
 mod view;
 

@@ -15,6 +15,8 @@ mod namer;
 mod registers;
 mod running_task;
 mod shim;
+#[cfg(test)]
+mod specimens;
 mod unwind;
 
 pub use exception::{ExcReturn, ExceptionFrame};

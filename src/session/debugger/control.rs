@@ -44,7 +44,7 @@ pub struct Stop {
     /// How many inlined calls that begin at the PC are shown as not yet made.
     pub calls_ahead: usize,
     pub during: Window,
-    pub(super) _sealed: Sealed,
+    pub(in crate::session) _sealed: Sealed,
 }
 
 impl Stop {

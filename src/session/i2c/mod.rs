@@ -121,7 +121,7 @@ pub struct Traffic {
     /// The block's registers read back as they were found.
     pub is_put_back: bool,
     pub during: Window,
-    _sealed: Sealed,
+    pub(super) _sealed: Sealed,
 }
 
 /// Does `job` with the block that the program has set up.

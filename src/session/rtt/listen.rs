@@ -31,7 +31,7 @@ pub struct RttHeard {
     pub is_of_unknown_age: bool,
     /// Why the bytes read may not be those that the program wrote.
     pub doubt: Option<Failure>,
-    _sealed: Sealed,
+    pub(in crate::session) _sealed: Sealed,
 }
 
 /// A program that is about to be started, and is to be heard over RTT.

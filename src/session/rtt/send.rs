@@ -26,7 +26,7 @@ pub struct RttExchange {
     pub exchange: Exchange,
     /// What was still in the down channel at the end, or why that is not known.
     pub unread_bytes: Result<u32, Failure>,
-    _sealed: Sealed,
+    pub(in crate::session) _sealed: Sealed,
 }
 
 /// A down channel, and the up channel of the same number.

@@ -108,7 +108,7 @@ pub struct Acquisition {
     pub recording: Recording,
     /// The first.
     pub flaw: Option<Flaw>,
-    _sealed: Sealed,
+    pub(super) _sealed: Sealed,
 }
 
 /// A meter that has named itself.

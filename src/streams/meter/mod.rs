@@ -3,6 +3,8 @@
 pub mod decode;
 mod link;
 mod recording;
+#[cfg(test)]
+mod specimens;
 
 pub use link::{Acquisition, Flaw, Meter, Plan};
 pub use recording::{Recording, Row};

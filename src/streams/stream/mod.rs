@@ -7,6 +7,8 @@ mod hear;
 mod log;
 mod mirror;
 mod patterns;
+#[cfg(test)]
+mod specimens;
 mod timed;
 mod view;
 

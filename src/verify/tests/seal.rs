@@ -1,31 +1,12 @@
-use super::evidence::StopPlace;
-use super::resets::by_signs;
 use super::*;
-use crate::base::ErrorKind;
 use crate::cortexm::HaltReason;
-use crate::devicedb::ResetCause;
-use crate::session::ledger::{self, Event, Ledger, LostStop, Moment, Sign};
-use crate::session::watch::FirstLook;
+use crate::session::ledger::LostStop;
+use crate::verify::evidence::StopPlace;
 
-const BIT: Event = Event::Sign(Sign::ResetBit);
-const WATCHDOG: Event = Event::Sign(Sign::InternalFlag(ResetCause::IndependentWatchdog));
 const BLIND: Event = Event::Doubt(ledger::Gap::ServerAttached);
 
-fn status(verdict: &Verdict) -> &'static str {
-    match verdict {
-        Verdict::Verified(_) => "verified",
-        Verdict::Unverified(_) => "unverified",
-        Verdict::Failed(_) => "failed",
-    }
-}
-
-/// The moment after the first `count` of `events`.
-fn moment(events: &[Event], count: usize) -> Moment {
-    Ledger::of(events[..count].to_vec()).now()
-}
-
-fn observed(events: &[Event], from: usize, to: usize) -> Verdict {
-    verified(Fact::Words(1)).during(Some(Window { from: moment(events, from), to: moment(events, to) }))
+fn observed(at: usize) -> Verdict {
+    verified(Fact::Words(1)).during(Some(Window::of(at as u64, at as u64)))
 }
 
 #[test]
@@ -48,12 +29,12 @@ fn a_claim_is_sealed_only_if_nothing_came_between_its_observations() {
         ([Event::Resume, Event::Doubt(ledger::Gap::VtorMoved), Event::Resume], Some("VTOR changed")),
     ];
     for (events, doubt) in cases {
-        let claim = observed(&events, 1, 1).and(observed(&events, 2, 2));
+        let claim = observed(1).and(observed(2));
         let sealed = seal(claim, Some(&Ledger::of(events.clone())), None).into_verdict();
         assert_eq!(sealed.shortfall().is_some(), doubt.is_some(), "{events:?}");
         assert!(sealed.shortfall().zip(doubt).is_none_or(|(said, due)| said.contains(due)), "{sealed:?}");
     }
-    assert!(!seal(observed(&[], 0, 0), None, None).verdict().is_verified());
+    assert!(!seal(observed(0), None, None).verdict().is_verified());
 }
 
 #[test]
@@ -61,7 +42,7 @@ fn an_action_rests_on_a_claim_only_if_nothing_has_come_since() {
     for (events, due) in
         [([BIT, Event::Resume], "verified"), ([Event::Resume, BIT], "unverified"), ([BIT, BLIND], "unverified")]
     {
-        assert_eq!(status(&still(observed(&events, 1, 1), &Ledger::of(events.clone()))), due, "{events:?}");
+        assert_eq!(status(&still(observed(1), &Ledger::of(events.clone()))), due, "{events:?}");
     }
 }
 
@@ -82,35 +63,13 @@ fn a_lost_stop_spoils_only_claims_about_a_stop() {
 }
 
 #[test]
-fn a_second_reset_is_told_from_the_start_by_the_first_look() {
-    let (prompt, late): (fn(_) -> _, fn(_) -> _) = (FirstLook::Prompt, FirstLook::Late);
-    let quiet = Event::Resume;
-    // The first event lies before that look, and the second after it.
-    let cases = [
-        ([quiet.clone(), quiet.clone()], late, None),
-        ([BIT, quiet.clone()], prompt, None),
-        ([BIT, quiet.clone()], late, Some("unverified")),
-        ([quiet.clone(), BIT], prompt, Some("failed")),
-        ([WATCHDOG, quiet.clone()], prompt, Some("failed")),
-        ([quiet.clone(), Event::Sign(Sign::ExternalFlag)], prompt, Some("unverified")),
-        ([quiet.clone(), Event::Sign(Sign::LeftItsHalt)], prompt, Some("unverified")),
-        ([quiet, Event::Doubt(ledger::Gap::VtorMoved)], prompt, None),
-    ];
-    for (events, look, due) in cases {
-        let ledger = Ledger::of(events.clone());
-        let verdict = by_signs(ledger.since(Moment::default()), look(moment(&events, 1)), &ledger);
-        assert_eq!(verdict.as_ref().map(status), due, "{events:?}");
-    }
-}
-
-#[test]
 fn whatever_is_sealed_saw_no_reset_and_no_gap() {
     for mut random in (0..2000).map(fastrand::Rng::with_seed) {
         let kinds = [BIT, WATCHDOG, BLIND, Event::Reset];
         let mut draw = |_| kinds.get(random.usize(..16)).cloned().unwrap_or(Event::Resume);
         let events: Vec<Event> = (0..12).map(&mut draw).collect();
         let times: Vec<usize> = (0..random.usize(1..4)).map(|_| random.usize(..=12)).collect();
-        let claim = times.iter().map(|&at| observed(&events, at, at)).reduce(Verdict::and).unwrap();
+        let claim = times.iter().copied().map(observed).reduce(Verdict::and).unwrap();
         let between = &events[*times.iter().min().unwrap()..*times.iter().max().unwrap()];
         let sealed = seal(claim, Some(&Ledger::of(events.clone())), None);
         assert_eq!(

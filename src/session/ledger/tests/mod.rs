@@ -1,3 +1,6 @@
+mod file;
+mod views;
+
 use super::event::Mismatch;
 use super::*;
 use crate::cortexm::{CPUID, DEMCR, DEMCR_TRCENA, DHCSR, VTOR};
@@ -27,6 +30,13 @@ impl Ledger {
 
     fn read(&mut self, words: Words) -> Window {
         self.take_in(&Readings { reads: &runs(words), discarded: &[], layout: Some(LAYOUT), wrote_demcr: false })
+    }
+}
+
+impl Window {
+    /// From after the first `from` events to after the first `to`.
+    pub fn of(from: u64, to: u64) -> Self {
+        Self { from: Moment(from), to: Moment(to) }
     }
 }
 
@@ -65,7 +75,8 @@ fn what_two_readings_say_of_the_time_between_them() {
 
 #[test]
 fn only_a_later_reading_of_the_reset_bit_falls_inside_a_batch() {
-    let cases: [(Words, Words, Continuity); 3] = [
+    let cases: [(Words, Words, Continuity); 4] = [
+        (&[RUNNING], &[RUNNING], Continuity::Unbroken),
         (&[WAS_RESET, RUNNING], &[], Continuity::Unbroken),
         (&[RUNNING, WAS_RESET], &[], BY_BIT),
         (&[RUNNING, RUNNING], &[WAS_RESET], BY_BIT),
@@ -146,8 +157,7 @@ fn histories() -> impl Iterator<Item = Vec<Event>> {
 fn a_run_is_unbroken_exactly_if_both_its_halves_are() {
     for events in histories() {
         let ledger = Ledger::of(events.clone());
-        let of =
-            |from: usize, to: usize| ledger.continuity(Window { from: Moment(from as u64), to: Moment(to as u64) });
+        let of = |from: usize, to: usize| ledger.continuity(Window::of(from as u64, to as u64));
         let (whole, end) = (of(0, events.len()), events.len());
         assert_eq!(
             whole.is_broken(),
@@ -184,23 +194,36 @@ fn boiling_the_record_down_changes_no_answer_and_no_call_sees_across_a_gap() {
 }
 
 #[test]
-fn another_process_finds_the_same_record_and_a_damaged_file_is_a_gap() {
-    let folder = tempfile::tempdir().unwrap();
-    for events in histories().take(200) {
-        let (mut ours, mut theirs) = (Ledger::of(events.clone()), Ledger::default());
-        ours.save(folder.path());
-        theirs.load(folder.path());
-        assert_eq!(theirs.last_seen(), ours.last_seen(), "{events:?}");
+fn the_record_between_calls_stays_small() {
+    let stops = (0..20).map(|client| Event::StopHeld(client.to_string()));
+    let passing = [Event::StopOver("19".into()), Event::Halt(Seen::Yes), Event::Changed(Change::Flash)];
+    let mut ledger = Ledger::of(stops.chain(passing).chain(vec![Event::Reset; 100]));
+    ledger.begin_turn();
+    let held: Vec<u32> = (0..20).filter(|client| ledger.stop_of(&client.to_string()).is_some()).collect();
+    assert_eq!(held, (3..19).collect::<Vec<_>>(), "the latest 16 stops are kept");
+    assert_eq!(ledger.entries.len(), 16 + 2, "and beside them one reset and the gap");
+}
 
-        let parted = ours.now();
-        theirs.record(Event::Reset);
-        theirs.save(folder.path());
-        ours.begin_turn();
-        ours.load(folder.path());
-        assert_eq!(ours.since(parted), Continuity::Broken(Break::ByUs), "{events:?}");
+#[test]
+fn the_flags_rule_out_a_reset_only_while_they_show_the_pin_and_no_cause_of_the_programs() {
+    use ResetCause::{IndependentWatchdog, Pin, Software};
+    // Each core of an H7 has a flag for its own software reset.
+    let layout = ResetFlags {
+        register: RCC_CSR,
+        bits: [&[(0, Software), (1, IndependentWatchdog), (2, Pin)], &[(3, Software)]],
+    };
+    let (software, watchdog, pin) = ("a software reset", "the independent watchdog", "the reset pin");
+    let cases: [(u32, &[&str], &[&str], bool); 4] = [
+        (0b0000, &[], &[], false),
+        (0b0100, &[pin], &[], true),
+        (0b0110, &[watchdog, pin], &[watchdog], false),
+        (0b1001, &[software], &[software], false),
+    ];
+    for (flags, names, internal, rules_out) in cases {
+        let causes = Causes::of(layout, flags);
+        assert_eq!((&causes.names()[..], &causes.internal_names()[..]), (names, internal));
+        assert_eq!((causes.rule_out_internal_reset(), causes.has_watchdog()), (rules_out, names.contains(&watchdog)));
     }
-    std::fs::write(folder.path().join("ledger.json"), "{").unwrap();
-    let mut ledger = Ledger::default();
-    ledger.load(folder.path());
-    assert_eq!(ledger.since(Moment::default()), Continuity::Unknown(Gap::RecordLost));
+    let signs = [Sign::InternalFlag(IndependentWatchdog), Sign::InternalFlag(Software), Sign::ResetBit];
+    assert_eq!(signs.map(Sign::watchdog), [Some(watchdog), None, None]);
 }
