@@ -46,9 +46,8 @@ pub fn image_runs(image: &Image, part: &Part, watched: &Watched, after: Aftermat
         // For a RAM image, what runs after a reset is another program, and the reset is the cause.
         (Some(upset), _) => upset.and(place),
         (None, Some(progress)) if progress.is_verified() => place.and(progress).and(all_clear(watched)),
-        (None, Some(progress)) if matches!(place, Verdict::Failed(_)) => place.and(progress),
-        (None, Some(progress)) => progress.and(place),
-        (None, None) => place,
+        (None, Some(progress)) if !matches!(place, Verdict::Failed(_)) => progress,
+        (None, _) => place,
     };
     unmet_expectation(&watched.heard).into_iter().fold(verdict, Verdict::and)
 }

@@ -118,6 +118,7 @@ fn rtt_text_counts_if_it_is_known_to_be_this_programs() {
 fn rtt_bytes_in_hex_need_be_new_and_not_readable() {
     let rows: &[Row<RttHeard>] = &[
         (|_| {}, "verified: 3 bytes on RTT channel 0, the newest 0.5 s old$"),
+        (|it| it.heard = heard("oops").failing_on("oops"), "failed FailOnMatched"),
         (|it| it.heard = heard("\0").after("\0"), "verified: 2 bytes*some are from before"),
         (|it| it.heard = heard("").after("\0"), "unverified: all these bytes are from before"),
         (|it| it.heard = heard("boot").expecting("ready"), "unverified: *did not match"),

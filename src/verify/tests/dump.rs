@@ -63,6 +63,15 @@ fn a_dump_is_of_the_build_that_was_seen_to_run() {
 }
 
 #[test]
+fn a_dump_names_at_most_six_places_that_were_filled_in() {
+    let everywhere = |word| Sparse::from_runs((0..7).map(|page| run(FLASH + page * 0x100, &[word]))).unwrap();
+    let mut saved = saved();
+    (image_of(&mut saved).sha256, saved.dump.memory) = (image_hash(&everywhere(0)), everywhere(9));
+    let said = said(Some(dump_is_of(&saved, &everywhere(0))));
+    assert!(said.contains("0x08000500") && !said.contains("0x08000600"), "{said}");
+}
+
+#[test]
 fn words_come_from_a_whole_dump_or_from_its_own_elf() {
     let rows: &[Row<(Saved, Readout, Span)>] = &[
         (|_| {}, "verified: *checksum is right$"),

@@ -114,6 +114,7 @@ fn a_diagnosis_rests_on_the_looks_that_showed_it() {
     lapses_with_a_reset(|| came_to_rest(&Condition::Stuck(stuck().into()), &looks));
     lapses_with_a_reset(|| came_to_rest(&Condition::DeadEnd(DeadEnd::specimen(place("stop")).into()), &looks));
     lapses_with_a_reset(|| in_boot_rom(&looks[1], &part(F4)));
+    says(seen_healthy(&Activity::Working, &looks), "verified: *no fault, dead end or reset seen");
     says(came_to_rest(&Condition::GettingOn(Activity::Working), &looks), "unverified");
     says(in_boot_rom(&looks[0], &part(F4)), "unverified");
     says(dead_end_found(good()), "verified: *no way out");

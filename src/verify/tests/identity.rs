@@ -34,6 +34,7 @@ fn an_image_in_flash_is_in_use_unless_something_shows_another() {
         (|it| it.look.pc_samples = vec![OUTSIDE, INSIDE], "verified: 1 of 2 PC samples"),
         (|it| it.look.pc_samples = vec![OUTSIDE], "unverified: *runs outside it, at 0x08008000"),
         (|it| (it.part, it.look.pc_samples) = (part(F7), vec![0x0020_0120]), "verified: 1 of 1"),
+        (|it| (it.image, it.look.vtor) = (Image::specimen(OUTSIDE, b""), OUTSIDE), "verified: VTOR shows no other"),
         // Another program may lie where this one would copy a function.
         (|it| it.look.pc_samples = vec![RAM_FUNCTION], "verified: VTOR shows no other"),
         (|it| (it.look.dhcsr, it.look.dfsr) = (HALTED, DFSR_VECTOR_CATCH), "unverified: *halted at a reset"),
@@ -58,6 +59,7 @@ fn an_image_in_ram_needs_pc_samples_vtor_or_our_own_start() {
         (|it| it.look.vtor = RAM, "verified: VTOR points at its vector table"),
         (|it| it.seen.started = Some(it.image.fingerprint()), "verified: run_firmware started it"),
         (|it| it.seen.started = Some(7), "unverified: *RAM outlasts a reset"),
+        (|it| it.image.bytes = sparse(RAM, &[0]), "unverified: *RAM outlasts a reset"),
         (|it| it.image = Image::specimen(0, b""), "unverified: *RAM outlasts a reset"),
         (|it| it.image = Image::specimen(0x1000_0000, b""), "unverified: *RAM outlasts a reset"),
     ];

@@ -21,7 +21,10 @@ impl Start {
     fn healthy() -> Self {
         let watched = Watched::specimen(Restart::specimen(ENTRY), Look::specimen(&[INSIDE; 5]));
         let after = Aftermath { progress: Some(verified(Fact::GettingOn(Activity::Working))), ..Aftermath::default() };
-        Self { image: Image::specimen(FLASH, STRINGS), part: part(F4), watched, after, events: vec![QUIET] }
+        let mut image = Image::specimen(FLASH, STRINGS);
+        // A page of settings, apart from the program.
+        image.bytes = image.bytes.joined(&sparse(FLASH + 0x4000, &[1]));
+        Self { image, part: part(F4), watched, after, events: vec![QUIET] }
     }
 
     /// It printed a string of its own, and then kept the debugger out.
@@ -86,6 +89,12 @@ fn all_samples_lie_inside_the_image_or_some_do_and_it_printed() {
     ];
     check(Start::healthy, Start::runs, rows);
     lapses_with_a_reset(|| Start::healthy().runs());
+    lapses_with_a_reset(|| {
+        let mut start = Start::healthy();
+        start.look().during = Some(Window::of(0, 0));
+        start.watched.later_looks.push(Look::specimen(&[INSIDE]));
+        start.runs()
+    });
 }
 
 #[test]
@@ -101,6 +110,7 @@ fn a_core_that_is_elsewhere_fails_the_start_and_says_where() {
             "failed NotStarted: *another program's",
         ),
         (|it| it.at(&[OUTSIDE]).after.progress = Some(trouble().into()), "failed NotStarted"),
+        (|it| it.at(&[OUTSIDE]).events.push(Event::Sign(Sign::ExternalFlag)), "failed NotStarted"),
         // Only an ELF says what code is copied to RAM.
         (|it| _ = it.at(&[RAM]), "failed NotStarted"),
         (|it| it.at(&[RAM, 0x100]).image.format = Format::Hex, "unverified: *in RAM"),

@@ -19,6 +19,11 @@ fn two_claims_are_as_good_as_the_worse() {
 }
 
 #[test]
+fn evidence_is_said_in_order_and_once() {
+    says(good().and(verified(Fact::Written)).and(good()), "verified: 1 word read; read back the value written$");
+}
+
+#[test]
 fn a_claim_is_sealed_only_if_nothing_came_between_its_observations() {
     let cases = [
         ([BIT, Event::Resume, BIT], None),
@@ -50,15 +55,15 @@ fn an_action_rests_on_a_claim_only_if_nothing_has_come_since() {
 fn a_lost_stop_spoils_only_claims_about_a_stop() {
     let stop = |place| Fact::Stopped { reason: HaltReason(1), pc: 0, place };
     let cases = [
-        (Fact::OneHalt, Some(LostStop::Reset), vec![], "unverified"),
+        (Fact::OneHalt, Some(LostStop::Reset), vec![], "unverified: *was reset since"),
         (stop(StopPlace::Location), Some(LostStop::Resumed), vec![], "verified"),
-        (stop(StopPlace::EndOfStep), Some(LostStop::Resumed), vec![], "unverified"),
+        (stop(StopPlace::EndOfStep), Some(LostStop::Resumed), vec![], "unverified: *another client"),
         (stop(StopPlace::EndOfStep), Some(LostStop::Reset), vec![Event::Reset], "verified"),
         (Fact::Words(1), Some(LostStop::Reset), vec![], "verified"),
         (Fact::OneHalt, None, vec![], "verified"),
     ];
-    for (row, (fact, lost, own, due)) in cases.into_iter().enumerate() {
-        assert_eq!(status(seal(verified(fact), Some(&Ledger::of(own)), lost).verdict()), due, "row {row}");
+    for (fact, lost, own, due) in cases {
+        says(seal(good().and(verified(fact)), Some(&Ledger::of(own)), lost).into_verdict(), due);
     }
 }
 

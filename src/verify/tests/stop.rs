@@ -41,7 +41,7 @@ fn a_reset_spoils_every_stop_and_a_fault_all_that_did_not_ask_for_it() {
     let rows: &[Row<(Stop, StopClaim<'_>)>] = &[
         (|it| it.0.reason = None, "unverified: *no DFSR"),
         (|it| it.0 = stop(ASLEEP_WORD | BREAKPOINT), "unverified: *not a DFSR value"),
-        (|it| it.0.by = Halter::Us, "unverified: the time ran out"),
+        (|it| it.0.by = Halter::Us, "unverified: the time ran out*from_reset"),
         (|it| it.0.reset = Some("a watchdog"), "failed WasReset: *by a watchdog"),
         (|it| (it.0.reset, it.1) = (Some("a watchdog"), StopClaim::Halt), "failed WasReset"),
         (|it| it.0.fault = Some(HARD_FAULT), "failed Fault: *HardFault handler: a bus error"),

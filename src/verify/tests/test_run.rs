@@ -52,6 +52,7 @@ fn tests_passed_if_they_add_up_to_a_good_summary_of_one_start() {
         (|it| it.finish = Finish::Trouble(trouble()), "failed ToolFailed"),
         (|it| it.finish = Finish::Interrupted, "unverified: *interrupted"),
         (|it| it.fails(1), "failed TestsFailed: 1 of 4 tests failed: adds: was 5 > Look at the line"),
+        (|it| it.fails(0), "failed TestsFailed: 1 of 4"),
         (|it| it.fails(2), "failed TestsFailed: 2 of 5 tests failed, first adds"),
         (|it| it.tally.is_called_bad = true, "failed TestsFailed: the framework calls*Read the output"),
         (|it| it.tally.counts = counts(0, 0, 0), "failed NoTests: no test was run >"),

@@ -24,7 +24,9 @@ fn another_process_finds_the_same_record_and_a_damaged_file_is_a_gap() {
 
 #[test]
 fn a_file_that_is_missing_or_whose_moments_cannot_be_is_a_lost_record() {
-    let file = |now: u64, at: u64| Some(format!(r#"{{"now":{now},"entries":[{{"at":{at},"event":"FlashWritten"}}]}}"#));
+    let file = |now: u64, at: u64| {
+        Some(format!(r#"{{"now":{now},"entries":[{{"at":0,"event":"Resume"}},{{"at":{at},"event":"FlashWritten"}}]}}"#))
+    };
     let cases = [
         (file(5, 4), true),
         (None, false),
@@ -69,4 +71,15 @@ fn a_file_that_nobody_has_changed_adds_nothing() {
     let saved = ledger.now();
     ledger.load(folder.path());
     assert_eq!(ledger.now(), saved);
+}
+
+#[test]
+fn time_does_not_go_back_when_another_process_has_begun_the_record_afresh() {
+    let (folder, mut ours) = (tempfile::tempdir().unwrap(), Ledger::of(vec![Event::Reset; 10]));
+    ours.save(folder.path());
+    let parted = ours.now();
+    Ledger::of([Event::Resume]).save(folder.path());
+    ours.begin_turn();
+    ours.load(folder.path());
+    assert_eq!(ours.since(parted), Continuity::Unknown(Gap::BetweenCalls));
 }

@@ -68,6 +68,8 @@ fn what_two_readings_say_of_the_time_between_them() {
     for (first, second, due) in cases {
         let mut ledger = Ledger::default();
         let from = ledger.read(first).to;
+        // A batch that reads none of them neither hides a change nor adds to the record.
+        assert_eq!(ledger.read(&[]).to, from);
         ledger.read(second);
         assert_eq!(ledger.since(from), due, "{first:x?}, then {second:x?}");
     }

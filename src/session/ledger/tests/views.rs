@@ -36,14 +36,12 @@ fn a_call_reports_its_own_resets_as_surely_as_they_were_seen() {
 #[test]
 fn a_call_reports_once_each_change_that_it_has_not_undone_on_any_board() {
     let (flash, armed) = (Changed(Change::Flash), Changed(Change::Armed));
-    let mut effects =
+    let effects =
         turn_with(&[flash.clone(), armed, Halt(Seen::Yes), Halt(Seen::Unknown), Undone(Change::Armed)]).effects();
     assert_eq!(effects, Effects { reset: Seen::No, halted: Seen::Yes, changes: vec![Change::Flash] });
-    effects.add(turn_with(&[Reset, flash, Changed(Change::Power)]).effects());
-    assert_eq!(
-        effects,
-        Effects { reset: Seen::Unknown, halted: Seen::Yes, changes: vec![Change::Flash, Change::Power] }
-    );
+    let mut both = turn_with(&[Reset, flash, Changed(Change::Power)]).effects();
+    both.add(effects);
+    assert_eq!(both, Effects { reset: Seen::Unknown, halted: Seen::Yes, changes: vec![Change::Flash, Change::Power] });
 }
 
 #[test]
@@ -108,6 +106,7 @@ fn a_stretch_of_time_shows_only_the_events_in_it() {
     let ledger = Ledger::of([Reset, Sign(bit), Doubt(Gap::RttRestarted), Doubt(Gap::ServerAttached)]);
     let shown = |at| (ledger.has_own_reset(Window::of(at, at + 1)), ledger.has_sign(bit, Window::of(at, at + 1)));
     assert_eq!([0, 1, 2].map(shown), [(true, false), (false, true), (false, false)]);
+    assert!(ledger.has_sign(bit, Window::of(0, 4)) && !ledger.has_sign(bit, Window::of(1, 1)));
     assert_eq!([2, 3].map(|at| ledger.has_restarted_since(Moment(at))), [true, false]);
     assert!(Ledger::of([Reset]).has_restarted_since(Moment(0)));
 }
