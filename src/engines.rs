@@ -1,4 +1,4 @@
-//! Which engine serves which probe. This is the only file above the seam that names one.
+//! Which engine serves which probe. Nothing above this file names one.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -223,6 +223,9 @@ impl Drop for Bench {
 pub fn serve(options: &Options) -> Result<(), Error> {
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP]).doing("catch signals")?;
     let bench = Bench::start(options)?;
+    if options.boards.is_empty() {
+        eprintln!("No board is attached. Name one with --board, such as --board f407.");
+    }
     let env: serde_json::Map<_, _> = bench.env().into_iter().map(|(name, value)| (name, value.into())).collect();
     let line = serde_json::json!({ "env": env, "boards": bench.boards() });
     writeln!(io::stdout(), "{line}").doing("describe the bench")?;

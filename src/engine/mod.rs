@@ -99,6 +99,8 @@ pub struct TurnEnd {
     pub may_catch_resets: bool,
     /// It cleared such a catch.
     pub has_ended_catch: bool,
+    /// A flash driver broke off before DEMCR was put back.
+    pub may_have_lost_demcr: bool,
 }
 
 /// What an engine can do at present.

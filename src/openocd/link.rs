@@ -22,6 +22,8 @@ const SCRIPT: &str = concat!(include_str!("steps.tcl"), include_str!("setup.tcl"
 const SCRIPT_FILE: &str = "openocd.tcl";
 /// There from before a reset of ours sets the vector catch until it has cleared it.
 const CATCH_FILE: &str = "catching";
+/// There from before a flash driver overwrites DEMCR until that is put back.
+const EXAMINE_FILE: &str = "examining";
 const LOG_FILE: &str = "openocd.log";
 /// Under a sixth of the reset clock of most parts, and what OpenOCD's own files use for them.
 const USUAL_KHZ: u32 = 2000;
@@ -114,6 +116,11 @@ impl Link {
 
     pub fn may_catch_resets(&self) -> bool {
         self.folder.join(CATCH_FILE).exists()
+    }
+
+    /// Says so once.
+    pub fn may_have_lost_demcr(&self) -> bool {
+        std::fs::remove_file(self.folder.join(EXAMINE_FILE)).is_ok()
     }
 
     pub fn process(&mut self) -> Result<&mut Process, Trouble> {

@@ -100,6 +100,7 @@ impl Engine for OpenOcdProbe {
             is_open,
             may_catch_resets: turn.has_tried_reset && link.may_catch_resets(),
             has_ended_catch: turn.found_catch == Some(true) && !link.may_catch_resets(),
+            may_have_lost_demcr: link.may_have_lost_demcr(),
         }
     }
 

@@ -255,13 +255,16 @@ proc w_pulse_reset {} {
 proc w_with_core {script} {
     set demcr [w_true_word 0xE000EDFC]
     w_status
+    close [open examining w]
     set has_failed [catch {
         witness.core arp_examine
         witness.core arp_poll
         w_write 0xE000EDFC 32 $demcr
         uplevel 1 $script
     } result]
-    catch {w_write 0xE000EDFC 32 $demcr}
+    if {![catch {w_write 0xE000EDFC 32 $demcr}]} {
+        file delete examining
+    }
     if {$has_failed} {
         error $result
     }

@@ -61,17 +61,20 @@ pub async fn allow_debug_in_sleep(board: &mut Board) -> Result<bool, Failure> {
             .next("Leave out `debug_in_sleep`, and have the firmware set them.")
     })?;
     let before = word_under_reset(board, &[], register).await?.ok_or_else(unread)?;
-    let mut after = before;
-    if before & bits != bits {
-        board.changed(Change::SleepBits(register));
-        note_ours(&board.probe, register, bits & !before);
-        // A write that does not read back can end the batch.
-        after = word_under_reset(board, &[Op::WriteWord(register, before | bits)], register).await?.unwrap_or(before);
-        if after == before {
-            board.undone(Change::SleepBits(register));
-        }
+    if before & bits == bits {
+        return Ok(true);
     }
-    Ok(after & bits == bits)
+    board.changed(Change::SleepBits(register));
+    note_ours(&board.probe, register, bits & !before);
+    // A batch can end after the write, whether that took or not.
+    let mut after = word_under_reset(board, &[Op::WriteWord(register, before | bits)], register).await?;
+    if after.is_none() {
+        after = word_under_reset(board, &[], register).await?;
+    }
+    if after == Some(before) {
+        board.undone(Change::SleepBits(register));
+    }
+    Ok(after.is_some_and(|after| after & bits == bits))
 }
 
 /// Reads a register after `first`, while a reset has the core halted.

@@ -6,7 +6,9 @@ use super::ledger::{Change, Event};
 use super::watch::Origin;
 use super::{Board, ReadBack, restart, rtt};
 use crate::base::{ErrorKind, Failure};
-use crate::cortexm::{CPUID, CoreState, Cpu, DEMCR, DEMCR_TRCENA, DHCSR, Dhcsr, HaltedCore, XPSR_THUMB};
+use crate::cortexm::{
+    CPUID, CoreState, Cpu, DEMCR, DEMCR_TRCENA, DFSR, DHCSR, Dhcsr, HaltReason, HaltedCore, XPSR_THUMB,
+};
 use crate::engine::Sharing;
 use crate::engine::{Control, Register};
 use crate::program::image::{Run, Sparse, VectorTable};
@@ -95,6 +97,8 @@ pub async fn start(board: &mut Board, vectors: VectorTable, afterwards: Afterwar
 
 /// Sets the core up as a reset would, had it booted from `vectors`.
 pub(super) async fn enter(control: &mut dyn Control, vectors: VectorTable) -> Result<(), Failure> {
+    // The catch of our own reset would later pass for that of a lockup.
+    control.write(DFSR, &HaltReason::ALL.to_le_bytes()).await?;
     control.set_register(Register::Sp, vectors.initial_sp).await?;
     control.set_register(Register::Xpsr, XPSR_THUMB).await?;
     control.set_register(Register::Pc, vectors.reset & !1).await
@@ -103,7 +107,6 @@ pub(super) async fn enter(control: &mut dyn Control, vectors: VectorTable) -> Re
 /// Without this reset, a program inherits the interrupts that the last one enabled.
 async fn reset_core(
     control: &mut dyn Control,
-
     cpu: Cpu,
     boot: Option<u32>,
 ) -> Result<(HaltedCore, Option<u32>), Failure> {

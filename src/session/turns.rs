@@ -197,14 +197,18 @@ async fn end_turn(probe: &mut Probe) {
     if probe.state().turn.enabled_low_power_debug {
         dbgmcu::report_bits_of_connecting(probe).await;
     }
-    let TurnEnd { is_open, may_catch_resets, has_ended_catch } = match &mut probe.state_mut().engine {
-        Some(engine) => engine.end_turn().await,
-        None => TurnEnd::default(),
-    };
+    let TurnEnd { is_open, may_catch_resets, has_ended_catch, may_have_lost_demcr } =
+        match &mut probe.state_mut().engine {
+            Some(engine) => engine.end_turn().await,
+            None => TurnEnd::default(),
+        };
     if may_catch_resets {
         probe.record(Event::Changed(Change::Armed));
     } else if has_ended_catch {
         probe.record(Event::Changed(Change::CatchEnded));
+    }
+    if may_have_lost_demcr {
+        probe.record(Event::Changed(Change::DemcrLost));
     }
     let (ledger, client) = (probe.ledger(), &session.call.client);
     if ledger.has_moved_core() && ledger.stop_of(client).is_some_and(|since| since < ledger.turn_began()) {

@@ -134,6 +134,8 @@ pub fn flattened(text: &str) -> Vec<String> {
         [peripheral, register @ .., last] if !register.is_empty() => {
             ['.', '_'].map(|joint| format!("{peripheral}.{}{joint}{last}", register.join("_"))).into()
         }
+        // The reference manuals write `RCC_CR`.
+        [whole] if whole.contains('_') => vec![unindexed.to_string(), unindexed.replacen('_', ".", 1)],
         _ => vec![unindexed.to_string()],
     }
 }

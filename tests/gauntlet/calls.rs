@@ -24,35 +24,35 @@ const fn tool(name: &'static str, weight: u32, steps: [u32; 2]) -> Tool {
 
 pub const TOOLS: [Tool; 30] = [
     tool("list_probes", 3, [2, 0]),
-    tool("board_state", 6, [60, 28]),
-    tool("run_firmware", 5, [110, 110]),
-    tool("flash_firmware", 6, [110, 90]),
-    tool("run_tests", 2, [280, 150]),
-    tool("verify_firmware", 4, [12, 7]),
-    tool("reset_target", 5, [90, 30]),
+    tool("board_state", 6, [60, 66]),
+    tool("run_firmware", 5, [110, 480]),
+    tool("flash_firmware", 6, [110, 670]),
+    tool("run_tests", 2, [280, 990]),
+    tool("verify_firmware", 4, [12, 32]),
+    tool("reset_target", 5, [90, 350]),
     tool("capture_console", 3, [0, 0]),
-    tool("capture_rtt", 3, [150, 35]),
-    tool("capture_swo", 3, [17, 14]),
+    tool("capture_rtt", 3, [150, 200]),
+    tool("capture_swo", 3, [17, 23]),
     tool("send_console", 3, [0, 0]),
-    tool("list_symbols", 3, [29, 24]),
-    tool("read_memory", 18, [30, 24]),
-    tool("sample_values", 4, [77, 50]),
-    tool("profile", 2, [1100, 300]),
-    tool("measure_power", 2, [20, 20]),
-    tool("run_until", 4, [130, 100]),
-    tool("read_fault_status", 5, [24, 20]),
-    tool("locate_fault", 2, [60, 25]),
-    tool("diagnose", 3, [200, 120]),
-    tool("core_registers", 5, [120, 40]),
-    tool("disassemble", 2, [25, 20]),
-    tool("list_tasks", 0, [60, 70]),
-    tool("save_dump", 3, [130, 45]),
-    tool("read_option_bytes", 3, [5, 5]),
+    tool("list_symbols", 3, [29, 38]),
+    tool("read_memory", 18, [30, 25]),
+    tool("sample_values", 4, [77, 74]),
+    tool("profile", 2, [1100, 1100]),
+    tool("measure_power", 2, [20, 15]),
+    tool("run_until", 4, [130, 270]),
+    tool("read_fault_status", 5, [24, 22]),
+    tool("locate_fault", 2, [60, 126]),
+    tool("diagnose", 3, [200, 330]),
+    tool("core_registers", 5, [120, 180]),
+    tool("disassemble", 2, [25, 22]),
+    tool("list_tasks", 0, [60, 150]),
+    tool("save_dump", 3, [130, 200]),
+    tool("read_option_bytes", 3, [5, 6]),
     tool("release_probe", 1, [6, 6]),
-    tool("write_memory", 5, [54, 25]),
-    tool("i2c_transfer", 2, [120, 120]),
-    tool("erase_flash", 2, [34, 30]),
-    tool("power_cycle", 2, [20, 20]),
+    tool("write_memory", 5, [54, 39]),
+    tool("i2c_transfer", 2, [120, 200]),
+    tool("erase_flash", 2, [34, 270]),
+    tool("power_cycle", 2, [20, 24]),
 ];
 
 const READERS_OF_DUMPS: [&str; 7] =
@@ -217,7 +217,8 @@ impl<'a> Scene<'a> {
             arguments["start"] = json!(true);
         }
         arguments["console_seconds"] = json!(if booted.is_some_and(Program::is_slow_to_give_up) { 0.8 } else { 0.2 });
-        if rng.u8(..8) == 0 {
+        // Where an N6 has those bits is not known.
+        if rng.u8(..8) == 0 && boots {
             arguments["debug_in_sleep"] = json!(true);
         }
         if booted.is_some_and(|it| it.behaviour == Behaviour::Healthy) && rng.bool() {

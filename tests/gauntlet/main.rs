@@ -24,6 +24,8 @@ mod truth;
 
 use std::process::ExitCode;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use clap::{Parser, ValueEnum};
@@ -87,8 +89,16 @@ impl Run<'_> {
         let shelf = &self.shelves[0];
         let tools =
             TOOLS.iter().map(|tool| tool.name).filter(|name| self.options.tool.is_none_or(|only| only == *name));
-        let sweeps = tools.flat_map(|tool| blows.iter().map(move |&blow| (tool, blow)));
-        self.side_by_side(sweeps, |(tool, blow)| sweep::sweep(self, shelf, tool, blow));
+        let sweeps: Vec<_> =
+            tools.flat_map(|tool| blows.iter().map(move |&blow| (tool, blow, AtomicBool::new(true)))).collect();
+        let unfinished = || sweeps.iter().filter(|(.., has_more)| has_more.load(Relaxed));
+        // Round by round, so that the tools with the most steps have all the jobs at the end.
+        let rounds = self.options.episode.map_or(0..u64::MAX, |only| only..only + 1);
+        let rounds = rounds.take_while(|_| unfinished().next().is_some());
+        let parts = rounds.flat_map(|round| unfinished().map(move |sweep| (sweep, round as u32)));
+        self.side_by_side(parts, |((tool, blow, has_more), round)| {
+            has_more.fetch_and(sweep::part(self, shelf, tool, *blow, round), Relaxed);
+        });
     }
 
     fn side_by_side<T>(&self, work: impl Iterator<Item = T> + Send, job: impl Fn(T) + Sync) {

@@ -41,7 +41,7 @@ pub struct Options {
     #[arg(long, num_args = 0..=1, default_missing_value = "", value_name = "FINDING")]
     pub until: Option<String>,
     /// How many episodes run side by side
-    #[arg(long, default_value_t = 8)]
+    #[arg(long, default_value_t = 10)]
     pub jobs: usize,
     /// Start no episode after this many seconds
     #[arg(long, default_value_t = u64::MAX, hide_default_value = true)]

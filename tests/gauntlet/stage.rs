@@ -109,17 +109,17 @@ impl<'a> Stage<'a> {
             has_stop: false,
             dumped: None,
         };
-        for register in model.debug_registers() {
-            stage.poke(register.address, &register.owners_bit.to_le_bytes());
-        }
         stage.put_in_flash(rng, first);
         stage
     }
 
-    /// As the board's owner would, with data of their own.
+    /// As the board's owner would, with data and debug bits of their own.
     pub fn put_in_flash(&self, rng: &mut Rng, program: &Program) {
         self.shelf.stored_data().into_iter().for_each(|address| self.poke(address, &noise(rng)));
         self.poke(self.shelf.table(), &TABLE);
+        for register in self.shelf.model.debug_registers() {
+            self.poke(register.address, &register.owners_bit.to_le_bytes());
+        }
         self.control.strike(&self.serial, faults::reflash(self.shelf, program)).unwrap();
     }
 

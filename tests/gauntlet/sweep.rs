@@ -24,29 +24,24 @@ pub enum Blow {
     Kill,
 }
 
-/// Goes on until the call ends before its fault is due.
-pub fn sweep(run: &Run, shelf: &Shelf, tool: &'static str, blow: Blow) {
+/// Strikes at one stage's share of the steps. False once the call ends before its fault is due.
+pub fn part(run: &Run, shelf: &Shelf, tool: &'static str, blow: Blow, number: u32) -> bool {
     let wanted = |program: &&Program| match tool {
         "list_tasks" => program.task_count().is_some() && program.is_steady(),
         "locate_fault" => program.behaviour == Behaviour::Crashes,
         _ => program.is_sound(),
     };
-    let Some(program) = shelf.programs.iter().filter(|program| !program.in_ram).find(wanted) else { return };
-    let stages = run.options.episode.map_or(0..u32::MAX, |only| only as u32..only as u32 + 1);
-    for number in stages.take_while(|_| !run.has_found_enough()) {
-        let name = blow.to_possible_value().unwrap();
-        let (replay, name) = (run.options.for_replay(), name.get_name());
-        let replay = format!("{replay} --sweep {name} --shelf {} --tool {tool} --episode {number}", shelf.name);
-        let mut rng = Rng::with_seed(run.options.seed ^ u64::from(number) << 32);
-        let setting = Setting { quirks: run.options.quirk.into_iter().collect(), ..Setting::default() };
-        let mut sweep = Sweep { run, stage: Stage::set_up(&mut rng, shelf, setting, program), rng, replay, program };
-        let mut steps = number * STEPS_PER_STAGE..(number + 1) * STEPS_PER_STAGE;
-        let has_more = steps.all(|step| sweep.strike(shelf, tool, blow, step));
-        run.report_ending(&sweep.replay, &sweep.stage.end());
-        if !has_more {
-            return;
-        }
-    }
+    let Some(program) = shelf.programs.iter().filter(|program| !program.in_ram).find(wanted) else { return false };
+    let name = blow.to_possible_value().unwrap();
+    let (replay, name) = (run.options.for_replay(), name.get_name());
+    let replay = format!("{replay} --sweep {name} --shelf {} --tool {tool} --episode {number}", shelf.name);
+    let mut rng = Rng::with_seed(run.options.seed ^ u64::from(number) << 32);
+    let setting = Setting { quirks: run.options.quirk.into_iter().collect(), ..Setting::default() };
+    let mut sweep = Sweep { run, stage: Stage::set_up(&mut rng, shelf, setting, program), rng, replay, program };
+    let mut steps = number * STEPS_PER_STAGE..(number + 1) * STEPS_PER_STAGE;
+    let has_more = steps.all(|step| sweep.strike(shelf, tool, blow, step));
+    run.report_ending(&sweep.replay, &sweep.stage.end());
+    has_more
 }
 
 struct Sweep<'a> {

@@ -115,3 +115,16 @@ fn the_demo_tells_its_story_with_no_other_program_on_the_path() {
     assert!(stdout.contains("about to crash") && stdout.contains("HardFault"));
     assert!(stdout.contains("Error_Handler") && stdout.contains("masked interrupts and loops for ever"), "{stdout}");
 }
+
+#[test]
+fn a_newcomer_s_guess_at_a_command_gets_the_right_one() {
+    let guesses = [
+        ("board_state", "call board_state`"),
+        ("check", "--check`"),
+        ("flash app.elf", "call flash_firmware image_path"),
+    ];
+    for (typed, meant) in guesses {
+        let (code, _, stderr) = run(binary("/".as_ref()).args(typed.split(' ')));
+        assert!(code == 2 && stderr.contains(&format!("`stlink-witness {meant}")), "{stderr}");
+    }
+}

@@ -259,3 +259,51 @@ fn the_reset_that_began_a_write_does_not_count_as_a_start_after_it() {
     assert!(was_left_in_loader);
     session.call("read_memory", json!({"symbol": "period_ms", "elf_path": elf})).unverified("since flash was written");
 }
+
+#[test]
+fn sleep_bits_are_reported_although_the_launch_that_set_them_is_killed() {
+    about_st!();
+    const DBGMCU_CR: u32 = 0xE004_2004;
+    let mut session = Session::start("f407", &[]);
+    let struck_after_the_write = (8..40).any(|steps| {
+        session.poke(DBGMCU_CR, &[0; 4]);
+        trap(&session, steps, Mishap::Kill);
+        let result = session.client.call("reset_target", json!({"debug_in_sleep": true}));
+        let is_told = result["target_changes"].to_string().contains("DBGMCU");
+        assert!(is_told || session.word(DBGMCU_CR) == 0, "at step {steps}: {result:#}");
+        let is_write_then_kill = |pair: &[Value]| pair[0]["address"] == DBGMCU_CR && pair[1]["event"] == "mishap";
+        let mut events = session.rig.events();
+        events.retain(|event| event["event"] != "console");
+        events.windows(2).any(is_write_then_kill)
+    });
+    assert!(struck_after_the_write);
+}
+
+#[test]
+fn a_start_from_ram_leaves_no_trace_of_its_reset_that_could_pass_for_a_lockup() {
+    const DFSR: u32 = 0xE000_ED30;
+    let mut session = Session::start("f407", &[]);
+    let start = json!({"expect": HELLO, "keep_probe": true});
+    session.start_program(&Firmware::new("hello").ram().elf(), true, start).verified();
+    assert_eq!(session.word(DFSR), 0);
+}
+
+#[test]
+fn one_press_of_reset_during_a_diagnosis_is_no_reset_loop() {
+    let mut session = Session::start("f407", &[]);
+    let elf = Firmware::new("hello").elf();
+    session.start_program(&elf, false, json!({"expect": HELLO})).verified();
+    for steps in (20..80).step_by(12) {
+        trap(&session, steps, Mishap::Reset);
+        let result = session.client.call("diagnose", json!({"elf_path": elf}));
+        session.rig.control().mend(session.rig.serial(0)).unwrap();
+        assert_ne!(result["condition"], "reset_loop", "at step {steps}: {result:#}");
+    }
+    assert!(!session.events("mishap").is_empty());
+}
+
+#[test]
+fn a_tool_with_no_address_is_not_told_to_give_one_for_rtt() {
+    let arguments = json!({"via": "rtt", "text": "a", "elf_path": Firmware::new("hello").elf()});
+    Session::start("f407", &[]).call("send_console", arguments).failed("no_rtt").says("next_step", "leave out");
+}

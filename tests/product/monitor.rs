@@ -52,6 +52,7 @@ fn alone_it_follows_rtt_and_sends_with_no_halt() {
     monitor.signal("INT");
     assert_eq!((monitor.wait(), monitor.output()), (Some(0), "hello over rtt\ngot cba backwards\nrtt> ".into()));
     assert_eq!(session.events("halt").len(), halts);
+    assert!(!monitor.log().contains("cancelled"), "{}", monitor.log());
 }
 
 #[test]

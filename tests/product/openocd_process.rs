@@ -140,3 +140,22 @@ fn the_vector_catch_of_a_reset_that_breaks_off_is_reported_and_then_cleared() {
     }
     assert!(left_set > 0);
 }
+
+#[test]
+fn demcr_as_a_flash_driver_left_it_is_reported_if_the_link_dies_just_then() {
+    const DEMCR: u32 = 0xE000_EDFC;
+    const MON_REQ: u32 = 1 << 19;
+    let (mut session, elf) = (session(), Firmware::new("hello").elf());
+    let broken = (20..80).find_map(|steps| {
+        session.rig.set_bits(DEMCR, MON_REQ);
+        trap(&session, steps, stlink_witness_sim::Mishap::Unplug);
+        let result = session.client.call("flash_firmware", json!({"image_path": elf}));
+        session.rig.control().mend(session.rig.serial(0)).unwrap();
+        let is_told = result["target_changes"].to_string().contains("flash driver");
+        assert!(is_told || session.word(DEMCR) & MON_REQ != 0, "at step {steps}: {result:#}");
+        (session.word(DEMCR) & MON_REQ == 0).then_some(result)
+    });
+    broken.unwrap().failed("usb_comm");
+    let whole = session.call("flash_firmware", json!({"image_path": elf})).verified();
+    assert!(!whole.to_string().contains("flash driver"), "{whole:#}");
+}

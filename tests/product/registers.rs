@@ -20,6 +20,7 @@ fn a_register_comes_with_its_fields_and_costs_one_launch() {
     board.session.poke(0x4000_0000, &[0x11]);
     let field = |board: &mut Named| board.register("TIM2.CR1.DIR").verified().has("fields", json!({"DIR": 1}));
     assert_eq!(board.launches_of(|board| field(board).has("/field_meanings/DIR", "Down")), if_st(1));
+    board.register("USART2_CR1").verified().has("register", "USART2.CR1");
     board.register("USART2.CR9").failed("unknown_register").says("next_step", "CR1");
     board.register("IWDG.KR").failed("read_refused").says("error", "write-only");
     board.call("read_memory", json!({"register": "GPIOA.ODR", "svd": "../x"})).failed("no_svd");

@@ -166,7 +166,7 @@ impl Gdb {
                 && class == "error"
             {
                 self.running = false;
-                return Err(refused(format!("GDB: {}", fields.text("msg").unwrap_or("error"))));
+                return Err(refusal_in(&fields));
             }
         }
         Ok(())
@@ -223,7 +223,7 @@ impl Gdb {
             match self.next_record().await? {
                 Record::Result { token, class, fields } if token == Some(self.token) => {
                     return match class.as_str() {
-                        "error" => Err(refused(format!("GDB: {}", fields.text("msg").unwrap_or("error")))),
+                        "error" => Err(refusal_in(&fields)),
                         _ => Ok(fields),
                     };
                 }
@@ -272,6 +272,12 @@ pub(super) fn refused(message: String) -> Failure {
 
 fn endless() -> Failure {
     refused(format!("GDB printed more than {} MiB in one answer", OUTPUT_LIMIT >> 20))
+}
+
+fn refusal_in(fields: &Value) -> Failure {
+    let said = fields.text("msg").unwrap_or("error");
+    let is_alone = said.contains("only be sent to a remote target") || said.contains("Remote connection closed");
+    refused(if is_alone { format!("GDB has lost its server ({said})") } else { format!("GDB: {said}") })
 }
 
 fn ended() -> Failure {

@@ -23,6 +23,7 @@ mod watch;
 
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::simulation::Simulation;
@@ -30,7 +31,7 @@ use crate::base::settings::{self, Settings};
 use crate::front::daemon::Backend;
 use crate::front::mcp;
 use crate::session::Host;
-use crate::tools::Toolbox;
+use crate::tools::{TOOLS, Toolbox};
 
 /// The exit code for a bad setting or bad usage.
 const BAD_USAGE: u8 = 2;
@@ -95,7 +96,7 @@ pub fn main() -> ExitCode {
     if let Some(code) = stlink_witness_sim::run_if_stand_in() {
         return code;
     }
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| with_likely_command(error).exit());
     let misuse = match &cli.command {
         Some(_) if cli.check => Some("--check takes no subcommand"),
         Some(Command::Flash(_)) => None,
@@ -109,12 +110,28 @@ pub fn main() -> ExitCode {
         _ => None,
     };
     if let Some(misuse) = misuse {
-        Cli::command().error(clap::error::ErrorKind::ArgumentConflict, misuse).exit();
+        Cli::command().error(ErrorKind::ArgumentConflict, misuse).exit();
     }
     run(cli).unwrap_or_else(|problem| {
         terminal::complain(&problem);
         ExitCode::from(BAD_USAGE)
     })
+}
+
+/// Clap's own tips know nothing of the tools.
+fn with_likely_command(mut error: clap::Error) -> clap::Error {
+    let words: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    let words: Vec<&str> = words.iter().map(String::as_str).filter(|word| !word.starts_with('-')).collect();
+    let meant = match (error.kind(), &words[..]) {
+        (ErrorKind::InvalidSubcommand, ["check", ..]) => "--check".to_owned(),
+        (ErrorKind::InvalidSubcommand, [tool, ..]) if TOOLS.iter().any(|it| it.name == *tool) => format!("call {tool}"),
+        (ErrorKind::UnknownArgument, ["flash", _, ..]) => "call flash_firmware image_path=FILE start=true".to_owned(),
+        _ => return error,
+    };
+    error.remove(ContextKind::SuggestedSubcommand);
+    let tip = format!("you may mean `stlink-witness {meant}`");
+    error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    error
 }
 
 fn run(cli: Cli) -> Result<ExitCode, String> {

@@ -105,7 +105,7 @@ impl<'a> Monitor<'a> {
         }
     }
 
-    /// Until nobody reads the output, or the daemon ends.
+    /// Until nobody reads the output, Ctrl-C or the daemon's end.
     async fn follow(&self, mut result: Value) -> Result<(), String> {
         let mut screen = Screen { field: if self.options.rtt { "rtt" } else { "console" }, ..Screen::default() };
         while screen.show(&result).is_ok() {
@@ -117,6 +117,9 @@ impl<'a> Monitor<'a> {
             result = self.read(Some(screen.cursor)).await;
             if result["error_kind"] == "no_daemon" {
                 return Err(reason(&result));
+            }
+            if self.backend.toolbox().host().closing.is_cancelled() {
+                break;
             }
         }
         Ok(())

@@ -106,9 +106,13 @@ impl Debugger {
         let (part, mut ours) = (self.board.part(), dbgmcu::Bits::new());
         let Some(control) = part.dbgmcu_control() else { return ours };
         for &(register, bits) in part.watchdog_freezes().iter().chain([&(control, part.debug_in_sleep_bits())]) {
-            if let Ok(before) = self.borrow(register, bits, bits).await {
+            let Ok((control, limit)) = self.control() else { break };
+            let Ok(before) = limit.on(control.word(register)).await else { continue };
+            if before & bits != bits {
+                self.board.changed(Change::DbgmcuBorrowed(register));
                 dbgmcu::note_ours(&self.board.probe, register, bits & !before);
                 *ours.entry(register).or_default() |= bits & !before;
+                self.borrow(register, bits, bits).await.ok();
             }
         }
         ours
@@ -117,7 +121,10 @@ impl Debugger {
     /// Disarms the core, which also clears `borrowed`.
     pub async fn hand_back(&mut self, borrowed: &dbgmcu::Bits) -> Result<(), Failure> {
         self.disarm().await?;
-        borrowed.iter().for_each(|(&register, &bits)| dbgmcu::note_cleared(&self.board.probe, register, bits));
+        for (&register, &bits) in borrowed {
+            dbgmcu::note_cleared(&self.board.probe, register, bits);
+            self.board.undone(Change::DbgmcuBorrowed(register));
+        }
         Ok(())
     }
 

@@ -39,8 +39,10 @@ pub enum Change {
     TraceLeftOn,
     TraceByServer,
     DemcrMended,
+    DemcrLost,
     SleepBits(u32),
     WatchdogsFrozen(u32),
+    DbgmcuBorrowed(u32),
     BitsSetByConnecting {
         register: u32,
         bits: u32,
@@ -87,11 +89,15 @@ impl fmt::Display for Change {
             Self::DemcrMended => {
                 write!(out, "DEMCR: the program set bits as we wrote it, and they were off until we put them back")
             }
+            Self::DemcrLost => write!(out, "DEMCR: may be as OpenOCD's flash driver left it, with only TRCENA set"),
             Self::SleepBits(at) => {
                 write!(out, "DBGMCU {}: debug in low-power modes is on, until release_probe", hex(*at))
             }
             Self::WatchdogsFrozen(at) => {
                 write!(out, "DBGMCU {}: watchdog freeze bits set, until release_probe", hex(*at))
+            }
+            Self::DbgmcuBorrowed(at) => {
+                write!(out, "DBGMCU {}: sleep or watchdog freeze bits may be left set, until release_probe", hex(*at))
             }
             Self::BitsSetByConnecting { register, bits } => write!(
                 out,

@@ -128,6 +128,7 @@ fn a_crash_a_reset_a_wait_or_the_wrong_text_spoils_any_start() {
         (|it| it.events.push(BIT), "failed ResetLoop: *reset bit was set > Look for a watchdog"),
         (|it| it.at(&[OUTSIDE]).events.push(BIT), "failed ResetLoop"),
         (|it| it.watched.crashes.push(crashed()), "verified"),
+        (|it| it.prints("assertion \"n < 8\" failed: file \"main.c\""), "unverified: *n < 8*giving up"),
         (
             |it| (it.watched.crashes, it.events) = (vec![crashed()], vec![WATCHDOG]),
             "failed ResetLoop: *before that*HardFault",

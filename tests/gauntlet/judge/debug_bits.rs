@@ -13,7 +13,10 @@ pub fn changed(case: &Case) -> Vec<String> {
         let (before, after) = (case.before().word(register.address), case.after().word(register.address));
         let changed = (before ^ after) & (left_alone(case, register.address) ^ after);
         let is_told = case.result.is_none() || names(register.name);
-        let wrong = changed & if is_told { before & register.owners_bit } else { u32::MAX };
+        // OpenOCD's flash drivers overwrite DEMCR, and nobody can put it back once the link is lost.
+        let is_beyond_repair = register.name == "DEMCR" && case.fault.is_some() && case.tells_of("flash driver");
+        let owners = if is_beyond_repair { 0 } else { before & register.owners_bit };
+        let wrong = changed & if is_told { owners } else { u32::MAX };
         (wrong != 0 && !is_stand_ins_word(case, &register, after))
             .then(|| format!("{} at {:#x} went from {before:#x} to {after:#x}", register.name, register.address))
     });

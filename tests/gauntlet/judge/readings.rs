@@ -119,6 +119,8 @@ pub fn dump(case: &Case) -> Check {
         let ends: Vec<u32> = range.as_str().unwrap().split('-').filter_map(|end| number(&end.into())).collect();
         (ends[0]..=ends[1]).contains(&scratch)
     };
-    require(!case.list("ram").is_empty() && place.is_some() == case.list("ram").iter().any(covers), "RAM is missing")?;
+    let uses_ram = case.moments().all(|moment| case.running_at(moment).is_some());
+    require(!uses_ram || !case.list("ram").is_empty(), "there is no RAM in it")?;
+    require(place.is_some() == case.list("ram").iter().any(covers), "RAM is missing")?;
     place.map_or(Ok(()), |place| word_is(case, scratch, &word(place).into()))
 }
