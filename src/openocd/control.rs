@@ -81,6 +81,7 @@ impl Direct {
     /// Fails unless every step succeeds.
     async fn ask(&mut self, steps: &[Step], kind: ErrorKind, task: &str) -> Result<Answers, Failure> {
         let link = &mut *self.link.lock().await;
+        link.note_request(steps);
         // A process that was started since knows nothing of this hold.
         let Some(process) = link.process.as_mut().filter(|process| process.pipe.is_guarded()) else {
             return Err(errors::ended("").explain(task));

@@ -171,9 +171,14 @@ impl Link {
         }
     }
 
-    async fn exchange(&mut self, call: &Call, steps: &[Step]) -> Result<Result<Answers, Gone>, Trouble> {
+    /// To be called before it is sent.
+    pub fn note_request(&mut self, steps: &[Step]) {
         self.turn.found_catch = self.turn.found_catch.or_else(|| Some(self.may_catch_resets()));
         self.turn.has_tried_reset |= steps.iter().any(|step| matches!(step, Step::Reset { .. }));
+    }
+
+    async fn exchange(&mut self, call: &Call, steps: &[Step]) -> Result<Result<Answers, Gone>, Trouble> {
+        self.note_request(steps);
         let bytes: usize = steps.iter().map(Step::bytes).sum();
         let transfer = Duration::from_secs((bytes / SLOWEST_BYTES_PER_SECOND) as u64);
         call.allow(transfer);

@@ -209,6 +209,9 @@ pub(super) async fn end(probe: &mut Probe) -> Option<String> {
         if hold.is_gdb_server {
             probe.record(Event::Halt(Seen::Yes));
         }
+    } else if !hold.is_kept {
+        // A debugger that has died cannot let the core go on.
+        probe.state_mut().turn.owed = Some(Owed::Resume);
     }
     if hold.is_gdb_server && hold.is_kept && !hold.is_driven && hold.stop.is_none() {
         let stopped_by_us =

@@ -44,6 +44,9 @@ pub(super) async fn reset(board: &mut Board) -> Result<Option<u32>, Failure> {
     let hold = hold::of(board)?;
     let outcome = limit.on(reset_core(&mut *hold.control, cpu, boot)).await;
     let outcome = outcome.map_err(|failure| hold.control.quoted_in(failure));
+    if hold.is_gdb_server {
+        board.changed(Change::TraceByServer);
+    }
     hold::note_own_reset(&mut board.probe);
     let (stopped, reset_vector) = outcome?;
     restart::note_stop(&mut board.probe, Some(stopped), reset_vector);

@@ -174,7 +174,7 @@ impl Stored {
 impl Traffic {
     pub fn specimen() -> Self {
         let (bus, found, last) = ("I2C1".into(), Vec::new(), Default::default());
-        Self { bus, found, last, trouble: None, is_put_back: true, during: during(), _sealed: Sealed }
+        Self { bus, found, last, trouble: None, is_put_back: true, is_let_go: true, during: during(), _sealed: Sealed }
     }
 }
 

@@ -147,6 +147,7 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
         groundwork = groundwork.and(runner.restart().await?);
     }
 
+    let is_from_reset_vector = runner.is_at_reset_vector();
     let (started, mut progress) = (Instant::now(), RunProgress::default());
     let outcome = stops::run_to_goal(&mut runner, &goal, points, test.as_mut(), started + wait, &mut progress).await;
     report.steps_done = progress.steps_done;
@@ -170,6 +171,9 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
             (shown(before), shown(&stops::value_of(&mut runner, item).await?), hex(item.span().start));
         report.watched =
             Some(json!({"expression": args.watch, "address": address, "value_before": before, "value_now": now}));
+    }
+    if is_from_reset_vector {
+        groundwork = runner.doubt_about_image().await.into_iter().fold(groundwork, Verdict::and);
     }
     let held = stops::hold(&mut runner, &mut report.stop).await?;
 

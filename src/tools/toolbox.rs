@@ -131,7 +131,7 @@ async fn dispatch(tool: &'static Tool, given: Map<String, Value>, session: Sessi
     let is_so = |condition| match condition {
         When::Given(name) => has(name),
         When::Absent(name) => !has(name),
-        When::NotTaken(name) => tool.param(name).is_none(),
+        When::NotTaken(name) => tool.param(name).is_none_or(|param| param.name != name),
         When::In(name) => name == tool.name,
     };
     let outcome = Outcome::new(verdict, &log.effects, simulated, &reports, &is_so);

@@ -45,6 +45,12 @@ pub fn i2c_done(traffic: &Traffic, job: &Job, pins: Option<&[(String, bool)]>) -
             "Call reset_target before relying on the program's own transfers.",
         );
     }
+    if !traffic.is_let_go {
+        return Verdict::unverified(
+            "the transfer ended, but the core, which was halted for it, was not seen to go on",
+            "Call board_state to see how the core was left.",
+        );
+    }
     verified(fact).and(verified(Fact::I2cPutBack)).during(Some(traffic.during))
 }
 

@@ -4,8 +4,8 @@ use super::memory::asleep;
 use super::runs::loaded_address;
 use super::target::{BOOTLOADER_STEP, OTHER_WRITER_STEP};
 use super::{Fact, Verdict, verified};
-use crate::base::hex;
-use crate::cortexm::{CoreRegisters, CoreState, Cpu, Exception, SRAM_REGION};
+use crate::base::{ErrorKind, Failure, hex};
+use crate::cortexm::{CoreRegisters, CoreState, Cpu, DEMCR_TRCENA, Exception, SRAM_REGION};
 use crate::devicedb::{ASLEEP_WORD, Part};
 use crate::program::image::Image;
 use crate::session::Look;
@@ -66,7 +66,8 @@ pub fn in_use(
 
     match in_ram {
         true if vtor_is_own(image, part, look) => seen_in_use(Fact::VtorIsOwn),
-        true if we_started_it == Some(true) => seen_in_use(Fact::WeStartedIt),
+        // A start leaves the trace unit on, and a reset turns it off, even one that came during the start's last look.
+        true if we_started_it == Some(true) && look.demcr & DEMCR_TRCENA != 0 => seen_in_use(Fact::WeStartedIt),
         true => not_shown(format!("nothing shows it running: RAM outlasts a reset, and VTOR is {vtor}")),
         false if vtor_tells(image, part, cpu, look) => seen_in_use(Fact::VtorShowsNoOther),
         false if active_reset.is_some() && active_reset == own_reset => seen_in_use(Fact::ResetVectorAtVtor(look.vtor)),
@@ -108,6 +109,19 @@ pub fn unrefuted(in_use: Verdict, image: &Image, part: &Part, seen: &LastSeen) -
         (None, None) => return in_use,
     };
     Verdict::unverified(format!("the target holds this ELF, but {why}"), START_IT)
+}
+
+/// `again` is a second comparison, after a run from the reset vector. A reset there changes nothing that can be seen,
+/// so it hides whoever has written flash.
+pub fn still_held(again: Result<Verdict, Failure>) -> Verdict {
+    match again.unwrap_or_else(Verdict::Failed) {
+        Verdict::Failed(failure) if failure.kind == ErrorKind::VerifyMismatch => Verdict::unverified(
+            format!("the target held this ELF before the run, but not after it: {}", failure.message),
+            OTHER_WRITER_STEP,
+        ),
+        Verdict::Failed(failure) => Verdict::unchecked("the image could not be compared again after the run", failure),
+        holds => holds,
+    }
 }
 
 /// The target's bytes fit the caller's ELF and also the one that we loaded, which has `what` otherwise, or may have.

@@ -36,7 +36,9 @@ pub use fault::{fault_located, fault_status, stood_still};
 pub use health::{OWN_TABLE_STEP, Wording, came_to_rest, dead_end_found, getting_on, in_boot_rom, seen_healthy};
 pub use i2c::i2c_done;
 pub use i2c_shell::{ShellReply, shell_read, shell_scanned, shell_wrote};
-pub use identity::{OTHER_BUILD_STEP, halted_outside, in_use, needs_reset_vector, other_layout, unrefuted, witnessed};
+pub use identity::{
+    OTHER_BUILD_STEP, halted_outside, in_use, needs_reset_vector, other_layout, still_held, unrefuted, witnessed,
+};
 pub use memory::{Difference, holds, holds_but_for, words};
 pub use power::{current_measured, unless_debugged};
 pub use reply::replied;

@@ -22,6 +22,7 @@ mod sweep;
 mod tally;
 mod truth;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
@@ -107,7 +108,14 @@ impl Run<'_> {
         let next = || work.lock().unwrap().next().filter(|_| !is_over());
         std::thread::scope(|scope| {
             for _ in 0..self.options.jobs {
-                scope.spawn(|| std::iter::from_fn(next).for_each(&job));
+                scope.spawn(|| {
+                    // A failed assertion of the rig, which has been printed, ends only its own piece of work.
+                    for piece in std::iter::from_fn(next) {
+                        if catch_unwind(AssertUnwindSafe(|| job(piece))).is_err() {
+                            self.tally.lock().unwrap().add_breakdown();
+                        }
+                    }
+                });
             }
         });
     }

@@ -73,6 +73,10 @@ impl Tally {
         self.calls
     }
 
+    pub fn add_breakdown(&mut self) {
+        self.found.insert("Breakdown".into());
+    }
+
     pub fn add_replay(&mut self, is_equal: bool) {
         self.replays += 1;
         self.equal_replays += usize::from(is_equal);

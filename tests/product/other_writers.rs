@@ -129,3 +129,20 @@ fn a_reset_that_only_a_lost_look_showed_still_counts() {
     session.rig.control().strike(session.rig.serial(0), reflash).unwrap();
     session.client.finish(id).failed("reset_loop").has("/core/state", "not read");
 }
+
+#[test]
+fn a_stop_in_another_program_is_not_verified_where_our_own_reset_hid_the_write() {
+    let (ours, theirs) = (Firmware::new("hello"), Firmware::new("hello").define("LAST_BYTE", "1"));
+    let mut session = Session::start("f407", &[]);
+    let arguments =
+        json!({"location": "main", "from_reset": true, "elf_path": ours.elf(), "probe_serial": session.rig.serial(0)});
+    let bytes = [&ours, &theirs].map(|firmware| std::fs::read(firmware.bin()).unwrap());
+    let was_noticed_afterwards = (10..400).step_by(4).any(|steps| {
+        session.poke(FLASH, &bytes[0]);
+        trap(&session, steps, Mishap::Reflash { address: FLASH, bytes: bytes[1].clone() });
+        let result = session.client.call("run_until", arguments.clone());
+        assert_ne!(result["status"], "verified", "at step {steps}: {result:#}");
+        result["unverified_because"].to_string().contains("but not after it")
+    });
+    assert!(was_noticed_afterwards);
+}

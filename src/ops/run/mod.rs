@@ -119,6 +119,9 @@ pub async fn run(mut board: Board, job: &Job, report: &mut RunReport) -> Result<
     report.seconds = Some((started.elapsed().as_secs_f64() * 100.0).round() / 100.0);
     // What is not handed back here is at the end of the call's turn, or else is reported.
     let _ = run.runner.inspector.target.hand_back(&borrowed).await;
+    let is_in_flash_to_the_end =
+        !job.is_for_ram() && finish.as_ref().is_ok_and(|it| !matches!(it, Finish::Interrupted));
+    let doubt = if is_in_flash_to_the_end { run.runner.doubt_about_image().await } else { None };
     let (tally, signs) = run.conclude(report);
     let verdict = match finish {
         Ok(finish) => {
@@ -129,7 +132,7 @@ pub async fn run(mut board: Board, job: &Job, report: &mut RunReport) -> Result<
         Err(_) if tally.first_failure.is_some() => verify::program_ran(&tally, Finish::Interrupted, &signs, true),
         Err(failure) => Verdict::unchecked("the run could not be followed to its end", failure),
     };
-    Ok(held.and(verdict))
+    Ok(doubt.into_iter().fold(held.and(verdict), Verdict::and))
 }
 
 async fn write(board: &mut Board, program: &Program, path: &Path, report: &mut RunReport) -> Result<Verdict, Failure> {

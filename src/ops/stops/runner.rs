@@ -10,6 +10,7 @@ use crate::cortexm::{Comparators, HaltReason, SRAM_REGION};
 use crate::engine::Point;
 use crate::ops::inspect::{Inspector, Program};
 use crate::program::code::{Excerpt, Site};
+use crate::program::image::Sparse;
 use crate::session::debugger::{Debugger, Halter, Motion, Stop};
 use crate::session::{Readable, Recovery, loaded};
 use crate::verify::{self, Expected, Verdict};
@@ -48,22 +49,34 @@ impl Runner {
 
     /// Compares every read-only byte. A breakpoint in another program would stop at nonsense.
     pub async fn check_image(&mut self) -> Result<Verdict, Failure> {
-        let Program { constant, image, .. } = &*self.program;
-        let spans: Vec<Span> = constant.spans().collect();
-        let read = self.inspector.read(&spans).await.and_then(|readout| readout.image);
-        let holds = match read {
-            Ok(read) => self.program.compare(&self.inspector.target.board, constant, &read).await,
-            Err(failure) => Err(failure),
-        };
-        match holds.unwrap_or_else(Verdict::Failed) {
+        let program = self.program.clone();
+        match self.compare(&program.constant).await.unwrap_or_else(Verdict::Failed) {
             Verdict::Failed(failure) if matches!(failure.kind, ErrorKind::VerifyMismatch | ErrorKind::ReadFailed) => {
-                self.inspector.target.board.saw_mismatch(image);
+                self.inspector.target.board.saw_mismatch(&program.image);
                 let message = format!("the target does not hold this ELF: {}", failure.message);
                 Err(Failure { message, ..failure }.next(verify::OTHER_BUILD_STEP))
             }
             Verdict::Failed(failure) => Err(failure),
             holds => Ok(holds),
         }
+    }
+
+    /// Whether the core is at the first instruction of a program in flash, where a reset would not move it.
+    pub fn is_at_reset_vector(&self) -> bool {
+        let (image, part) = (&self.program.image, self.inspector.part());
+        let table = image.vector_table(|address| part.fold(address)).filter(|it| !SRAM_REGION.contains(it.address));
+        table.is_some_and(|it| self.from_reset || it.reset & !1 == self.stop.pc())
+    }
+
+    /// For the end of a run from there. Why it cannot be vouched for, if the program is no longer the same.
+    pub async fn doubt_about_image(&mut self) -> Option<Verdict> {
+        let expected = self.program.constant.within(self.program.image.program_bytes().spans());
+        Some(verify::still_held(self.compare(&expected).await)).filter(|again| !again.is_verified())
+    }
+
+    async fn compare(&mut self, expected: &Sparse) -> Result<Verdict, Failure> {
+        let read = self.inspector.read(&Vec::from_iter(expected.spans())).await?.image?;
+        self.program.compare(&self.inspector.target.board, expected, &read).await
     }
 
     /// Puts the core before the program's first instruction.

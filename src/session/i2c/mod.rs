@@ -120,6 +120,8 @@ pub struct Traffic {
     pub trouble: Option<Trouble>,
     /// The block's registers read back as they were found.
     pub is_put_back: bool,
+    /// The core was seen to go on afterwards, or is still at the stop where the caller holds it.
+    pub is_let_go: bool,
     pub during: Window,
     pub(super) _sealed: Sealed,
 }
@@ -137,12 +139,21 @@ pub async fn run(board: &mut Board, chip: &Chip, job: &Job) -> Result<Traffic, F
     board.probe.session = session.for_cleanup();
     board.call().allow(OVERTIME);
     hold::end_turn(&mut board.probe).await;
-    if !debugger::is_attached(board) {
-        board.probe.state_mut().turn.owed.get_or_insert(Owed::Resume);
-    }
+    let is_let_go = is_let_go(board).await;
     watchdogs::thaw(board, frozen).await;
     board.probe.session = session;
-    traffic
+    traffic.map(|traffic| Traffic { is_let_go, ..traffic })
+}
+
+async fn is_let_go(board: &mut Board) -> bool {
+    if debugger::is_attached(board) {
+        return !board.ledger().effects().changes.contains(&Change::MayBeHalted);
+    }
+    let after = look::core_after(&mut board.probe, Owed::Resume).await;
+    board.probe.session.log().core_after = Some(after.into());
+    let goes_on = after.is_some_and(|state| state != CoreState::Halted);
+    board.probe.state_mut().turn.owed = (!goes_on).then_some(Owed::Resume);
+    goes_on
 }
 
 /// Letting go of a core resumes it, whatever state it was found in.
@@ -194,7 +205,8 @@ async fn in_halt(board: &mut Board, mut stop: Stop, chip: &Chip, job: &Job, call
 
     let (bus, from) = (block.name.clone(), board.ledger().now());
     let (found, last, during) = (Vec::new(), Transfer::default(), Window { from, to: from });
-    let mut traffic = Traffic { bus, found, last, trouble: None, is_put_back: true, during, _sealed: Sealed };
+    let mut traffic =
+        Traffic { bus, found, last, trouble: None, is_put_back: true, is_let_go: false, during, _sealed: Sealed };
     let mut port = Port::new(board, block, watchdog);
     traffic.trouble = match borrowed {
         Ok(mut master) => use_and_put_back(&mut port, &mut *master, job, call, &mut traffic).await.err(),

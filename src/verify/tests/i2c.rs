@@ -33,6 +33,7 @@ fn a_transfer_needs_each_acknowledgement_and_the_block_put_back() {
     let rows: &[Row<Bus>] = &[
         (|_| {}, "verified: *2 byte(s) were acknowledged, 1 read*as they were found"),
         (|it| it.traffic.is_put_back = false, "unverified: *did not read back"),
+        (|it| it.traffic.is_let_go = false, "unverified: *not seen to go on"),
         (|it| slow(it, &[1, 0xFF], 25), "unverified: *end in ff*25 ms"),
         (|it| slow(it, &[1, 0xFF], 24), "verified"),
         (|it| slow(it, &[0xFF, 1], 25), "verified"),

@@ -23,6 +23,8 @@ fn used(it: Target) -> Verdict {
     in_use(&it.image, &it.part, it.cpu, &it.look, &it.seen, it.active_reset)
 }
 
+const TRACING: u32 = 1 << 24;
+
 fn cortex_m7() -> Cpu {
     Cpu::from_cpuid(0x411F_C272).unwrap()
 }
@@ -57,8 +59,15 @@ fn an_image_in_ram_needs_pc_samples_vtor_or_our_own_start() {
         (|_| {}, "unverified: *RAM outlasts a reset"),
         (|it| it.look.pc_samples = vec![RAM + 0x120], "verified: 1 of 1"),
         (|it| it.look.vtor = RAM, "verified: VTOR points at its vector table"),
-        (|it| it.seen.started = Some(it.image.fingerprint()), "verified: run_firmware started it"),
-        (|it| it.seen.started = Some(7), "unverified: *RAM outlasts a reset"),
+        (
+            |it| (it.seen.started, it.look.demcr) = (Some(it.image.fingerprint()), TRACING),
+            "verified: run_firmware started it",
+        ),
+        (
+            |it| (it.seen.started, it.look.demcr) = (Some(it.image.fingerprint()), !TRACING),
+            "unverified: *RAM outlasts a reset",
+        ),
+        (|it| (it.seen.started, it.look.demcr) = (Some(7), TRACING), "unverified: *RAM outlasts a reset"),
         (|it| it.image.bytes = sparse(RAM, &[0]), "unverified: *RAM outlasts a reset"),
         (|it| it.image = Image::specimen(0, b""), "unverified: *RAM outlasts a reset"),
         (|it| it.image = Image::specimen(0x1000_0000, b""), "unverified: *RAM outlasts a reset"),
@@ -128,4 +137,15 @@ fn a_known_word_has_to_read_true_before_and_after_the_values() {
 fn a_layout_that_may_differ_is_unverified() {
     says(other_layout("`g`", true), "unverified: *another layout of `g`");
     says(other_layout("`g`", false), "unverified: *no longer at hand");
+}
+
+#[test]
+fn a_second_comparison_that_fails_leaves_a_run_unverified() {
+    use crate::base::{ErrorKind, Failure};
+    let rows: &[Row<Result<Verdict, Failure>>] = &[
+        (|_| {}, "verified"),
+        (|it| *it = Ok(Failure::new(ErrorKind::VerifyMismatch, "1 byte").into()), "unverified: *not after it: 1 byte"),
+        (|it| *it = Err(trouble()), "unverified: *could not be compared again"),
+    ];
+    check(|| Ok(crate::verify::verified(crate::verify::Fact::OneHalt)), crate::verify::still_held, rows);
 }

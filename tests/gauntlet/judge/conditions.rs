@@ -3,7 +3,7 @@
 use super::{Case, Check, number, readings, require};
 use crate::models::{CFSR, DHCSR};
 use crate::programs::Program;
-use crate::truth::{Moment, OLD_PROGRAM};
+use crate::truth::{Event, Moment, OLD_PROGRAM};
 
 pub fn core_state(case: &Case) -> Check {
     let said = case.field("/core/state").as_str().unwrap_or(case.text("core_state"));
@@ -13,7 +13,9 @@ pub fn core_state(case: &Case) -> Check {
         ("running", "sleeping") | ("not seen running", "running" | "sleeping" | "in reset") => true,
         (said, truth) => said == truth,
     };
-    let is_unread = said == "not read" && case.reads_of(DHCSR).next().is_none();
+    // A call that got in by a reset has seen the core only in its own halt.
+    let is_unread = said == "not read"
+        && (case.during().iter().any(Event::is_reset_by_tool) || case.reads_of(DHCSR).next().is_none());
     require(is_unread || case.reads_of(DHCSR).any(fits), "the core was never read in that state")
 }
 

@@ -54,7 +54,10 @@ pub fn runs(case: &Case) -> Check {
 
 pub fn tests_passed(case: &Case) -> Check {
     require(case.call.program.unwrap().behaviour == Behaviour::PassesTests, "this program's tests do not pass")?;
-    require(truth::sent(since_start(case)).contains("2 Tests 0 Failures"), "they did not run")?;
+    let events = since_start(case);
+    let summary = events.iter().position(|event| event.text("text").contains("2 Tests 0 Failures"));
+    let then = truth::moments(&events[..summary.ok_or("they did not run")?]).next_back();
+    require(then.is_none_or(|it| it.holds(case.call.program.unwrap())), "they were those of another program")?;
     require(*case.field("passed") == 2, "two passed")
 }
 
@@ -86,5 +89,7 @@ pub fn fresh_text(case: &Case) -> Check {
 
 pub fn answered(case: &Case) -> Check {
     let answer = format!("{}\r\ngot ", case.call.arguments["text"].as_str().unwrap());
-    require(truth::sent(case.during()).contains(&answer), "the firmware did not answer")
+    // A program with a changed byte may answer over RTT alone, of which the bench keeps no log.
+    let is_unknown = case.call.arguments["via"] == "rtt" && case.running_at(case.after()).is_none();
+    require(is_unknown || truth::sent(case.during()).contains(&answer), "the firmware did not answer")
 }
