@@ -6,11 +6,12 @@ use object::Object;
 
 use super::inspect::{Inspector, Program, in_background};
 use crate::base::{Advice, ErrorKind, Failure, When};
+use crate::cortexm::{CoreState, DFSR_BREAKPOINT};
 use crate::program::image::Image;
 use crate::program::rtt::{self, defmt};
-use crate::session::Probe;
 use crate::session::ledger::Moment;
 use crate::session::rtt::{RttStart, Strings, Vouching, attach as attach_block, decode, is_attached, is_defmt_channel};
+use crate::session::{Look, Probe};
 use crate::streams::Form;
 use crate::verify::Verdict;
 
@@ -53,15 +54,18 @@ pub async fn attach(
     form: Form,
 ) -> Result<Option<Verdict>, Failure> {
     let program = inspector.program().cloned();
-    if program.is_some() {
-        let (_, identity) = inspector.read_identified(&[]).await?;
+    let mut has_set_up_ram = false;
+    if let Some(program) = &program {
+        let (readout, identity) = inspector.read_identified(&[]).await?;
         if !identity.is_verified() {
             return Ok(Some(identity));
         }
+        has_set_up_ram = !is_before_start_up(inspector, &program.image, &readout.look);
     }
     let symbol = program.as_ref().and_then(|program| rtt::symbol(&program.image));
     let (board, address) = (&mut inspector.target, given.or(symbol.map(|symbol| symbol.address)));
-    let is_own = symbol.is_some_and(|symbol| symbol.is_initialised && Some(symbol.address) == address);
+    let is_own =
+        has_set_up_ram && symbol.is_some_and(|symbol| symbol.is_initialised && Some(symbol.address) == address);
     attach_block(board, address, if is_own { Vouching::ByItsElf } else { Vouching::None }).await?;
     if form != Form::Hex && is_defmt_channel(board, channel) {
         let strings = match &program {
@@ -76,6 +80,14 @@ pub async fn attach(
         decode(board, channel, &strings);
     }
     Ok(None)
+}
+
+/// Whether the core is halted at its reset vector, where RAM is as the run before left it.
+fn is_before_start_up(inspector: &Inspector, image: &Image, look: &Look) -> bool {
+    let (seen, part) = (inspector.target.ledger().last_seen(), inspector.part());
+    let first = image.vector_table(|address| part.fold(address)).map(|table| table.reset & !1);
+    let is_there = seen.is_at_boot || first.is_some_and(|first| seen.pc_samples == [first]);
+    is_there && look.state() == CoreState::Halted && look.dfsr & DFSR_BREAKPOINT == 0
 }
 
 /// `verdict` on text that was heard `since` the ELF was last seen in use. Its strings mean nothing to another build,

@@ -148,7 +148,7 @@ fn seen_running(image: &Image, part: &Part, look: &Look, watched: &Watched, afte
         Some(pc) if is_own(pc) => return seen(Fact::HaltedInside),
         Some(pc) => return elsewhere(image, part, &[pc], watched),
         None if total == 0 && after.is_ticking && vtor_is_own(image, part, look) => {
-            return seen(Fact::SleepsBetweenInterrupts);
+            return after_true_start(watched, part, seen(Fact::SleepsBetweenInterrupts));
         }
         None => {}
     }
@@ -220,9 +220,13 @@ fn heard_running(image: &Image, part: &Part, watched: &Watched, unseen: &str) ->
     }
     let (string, had_look) = (string.chars().take(60).collect(), watched.lost_look.is_none());
     let heard = verified(Fact::OwnString { string, unseen: unseen.to_owned(), had_look, watched: watched.lasted });
-    // An older build prints the same strings, and would still be running if the reset had not happened.
+    after_true_start(watched, part, heard)
+}
+
+/// For a claim with no PC to go by. An older build does the same, and would still be running if the reset had not happened.
+fn after_true_start(watched: &Watched, part: &Part, runs: Verdict) -> Verdict {
     match &watched.origin {
-        Origin::Reset(restart) => was_reset(restart, part).and(heard),
-        Origin::Ram(_) => heard,
+        Origin::Reset(restart) => was_reset(restart, part).and(runs),
+        Origin::Ram(_) => runs,
     }
 }

@@ -228,7 +228,8 @@ impl<'a> Scene<'a> {
         if program.is_some_and(|it| is_elf(it) && !it.is_on_hal()) && rng.u8(..8) == 0 {
             arguments["console"] = json!("rtt");
         }
-        (arguments, program, booted.is_some_and(|it| it.is_steady() && it.in_ram == (tool == "run_firmware")))
+        // With no ELF, a kernel's idle loop cannot be told from an error handler.
+        (arguments, program, booted.is_some_and(|it| it.is_sound() && it.in_ram == (tool == "run_firmware")))
     }
 
     fn tests(&self, rng: &mut Rng) -> Choice<'a> {

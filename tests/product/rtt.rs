@@ -156,3 +156,11 @@ fn a_reset_loop_and_a_data_cache_verify_nothing() {
     session.start_program(&elf, false, watch).has("status", "unverified");
     briefly(&mut session, json!({"elf_path": elf, "cursor": 0})).has("ok", false);
 }
+
+#[test]
+fn text_that_a_core_at_its_reset_vector_has_in_ram_is_that_of_the_run_before() {
+    let elf = on_segger("rtt").elf();
+    let mut session = running(&elf);
+    session.call("run_until", json!({"elf_path": elf, "location": "now", "from_reset": true})).verified();
+    briefly(&mut session, json!({"elf_path": elf})).has("ok", false).says("rtt_buffered", BANNER);
+}

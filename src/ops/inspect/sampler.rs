@@ -9,7 +9,7 @@ use super::pace::Pace;
 use super::track::{self, Sampled, Track};
 use super::{Inspector, Item, Program};
 use crate::base::{ErrorKind, Failure, Span};
-use crate::cortexm::CoreState;
+use crate::cortexm::{CoreState, DEMCR_TRCENA};
 use crate::effects;
 use crate::ops::samples::Samples;
 use crate::program::variables::{Condition, Value};
@@ -121,6 +121,18 @@ impl Sampler {
             if self.has_held() || self.check.upset().is_some() {
                 break;
             }
+        }
+        self.identify_again().await
+    }
+
+    /// With the trace unit off, a reset shows only in a bit that ST's programs may consume. Whoever has written flash
+    /// meanwhile would then go unnoticed.
+    async fn identify_again(&mut self) -> Result<(), Failure> {
+        let is_blind = self.inspector.target.abilities().has_gdb_server
+            && self.check.latest().is_some_and(|look| look.demcr & DEMCR_TRCENA == 0);
+        if is_blind && self.trusted_program().is_some() && self.check.upset().is_none() {
+            let (_, again) = self.inspector.read_identified(&[]).await?;
+            self.identity = if again.is_verified() { self.identity.take() } else { Some(again) };
         }
         Ok(())
     }

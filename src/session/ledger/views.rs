@@ -48,6 +48,8 @@ pub struct LastSeen {
     pub stopped_at: Option<u32>,
     /// The latest, unless something may have moved the core since.
     pub pc_samples: Vec<u32>,
+    /// Our last reset stopped at the reset vector, and nothing has shown the core anywhere since.
+    pub is_at_boot: bool,
     /// The fingerprint of the RAM image that we started, unless something suggests that it has ended.
     pub started: Option<u64>,
 }
@@ -104,6 +106,7 @@ impl Ledger {
                 Some(PcSamples(samples)) => samples.clone(),
                 _ => Vec::new(),
             },
+            is_at_boot: last(moves_the_core) == Some(&Booted),
             started: match last(ends_a_ram_image) {
                 Some(&RamStarted(fingerprint)) => Some(fingerprint),
                 _ => None,

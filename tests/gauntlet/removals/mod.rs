@@ -107,7 +107,7 @@ fn build() -> PathBuf {
     }
     let target = Path::new(WORKSHOP).join("target");
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--quiet", "--config", "profile.dev.debug=false", "--target-dir"]).arg(&target);
+    cargo.args(["build", "--quiet", "--target-dir"]).arg(&target);
     assert!(cargo.current_dir(copy).status().unwrap().success(), "the copy with flaws does not build");
     target.join("debug/stlink-witness")
 }
