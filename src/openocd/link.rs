@@ -22,6 +22,8 @@ const SCRIPT: &str = concat!(include_str!("steps.tcl"), include_str!("setup.tcl"
 const SCRIPT_FILE: &str = "openocd.tcl";
 /// There from before a reset of ours sets the vector catch until it has cleared it.
 const CATCH_FILE: &str = "catching";
+/// There for as long as run control may have catches or comparators set.
+const ARMED_FILE: &str = "armed";
 /// There from before a flash driver overwrites DEMCR until that is put back.
 const EXAMINE_FILE: &str = "examining";
 const LOG_FILE: &str = "openocd.log";
@@ -115,7 +117,7 @@ impl Link {
     }
 
     pub fn may_catch_resets(&self) -> bool {
-        self.folder.join(CATCH_FILE).exists()
+        self.folder.join(CATCH_FILE).exists() || !self.is_held() && self.folder.join(ARMED_FILE).exists()
     }
 
     /// Says so once.

@@ -129,7 +129,7 @@ impl fmt::Display for Step {
             Self::StillHalted => write!(out, "w_still_halted"),
             Self::Halt => write!(out, "w_halt"),
             Self::OweDebugOff => write!(out, "w_owe_debug_off"),
-            Self::EndCatch => write!(out, "w_end_catch"),
+            Self::EndCatch => write!(out, "w_end_lost_catch"),
             Self::Go => write!(out, "w_go"),
             Self::Resume => write!(out, "w_resume"),
             Self::Instruction => write!(out, "w_step"),

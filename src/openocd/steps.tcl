@@ -179,6 +179,24 @@ proc w_end_catch {} {
     return ""
 }
 
+# Takes out what a lost link has left set, and lets go a core that it has halted. That can be as late as now: a probe
+# keeps the reset pin low if OpenOCD dies just then.
+proc w_end_lost_catch {} {
+    w_end_catch
+    if {!$::w_is_guarding && [file exists armed]} {
+        w_disarm
+    }
+    if {[w_word 0xE000ED30] & 0xE} {
+        w_resume
+    }
+    return ""
+}
+
+proc w_disarm {} {
+    source armed
+    file delete armed
+}
+
 # Has the next reset halt the core. Returns DHCSR as it was.
 proc w_catch_reset {} {
     w_expect_core
@@ -311,6 +329,9 @@ proc w_change_bits {address set clear} {
 # core is held, requests are read here, a line each.
 proc w_guard {} {
     set ::w_is_guarding 1
+    set ::w_free_catches 0xFFF
+    catch {set ::w_free_catches [expr {0xFFF & ~[w_true_word 0xE000EDFC]}]}
+    w_on_loss
     stdin ndelay 0
     while {$::w_is_guarding} {
         puts -nonewline "\x1a"
@@ -319,7 +340,7 @@ proc w_guard {} {
             foreach step $::w_undo {
                 catch {{*}$step}
             }
-            catch {w_change_bits 0xE000EDFC 0 0xFFF}
+            catch w_disarm
             catch w_resume
             break
         }
@@ -328,13 +349,23 @@ proc w_guard {} {
     return ""
 }
 
+# The file is for the next process, if this one is killed. RAM may be another program's by then, so it is left out.
 proc w_on_loss {args} {
     set ::w_undo $args
+    set file [open armed w]
+    foreach step $args {
+        if {[lindex $step 0] eq "w_write" && [lindex $step 1] >> 16 == 0xE000} {
+            puts $file $step
+        }
+    }
+    puts $file "w_change_bits 0xE000EDFC 0 $::w_free_catches"
+    close $file
     return ""
 }
 
 proc w_end_guard {} {
     set ::w_undo {}
     set ::w_is_guarding 0
+    file delete armed
     return ""
 }

@@ -11,7 +11,7 @@ use crate::program::image::Image;
 use crate::program::rtt::{self, defmt};
 use crate::session::ledger::Moment;
 use crate::session::rtt::{RttStart, Strings, Vouching, attach as attach_block, decode, is_attached, is_defmt_channel};
-use crate::session::{Look, Probe};
+use crate::session::{Look, Probe, debugger};
 use crate::streams::Form;
 use crate::verify::Verdict;
 
@@ -84,9 +84,9 @@ pub async fn attach(
 
 /// Whether the core is halted at its reset vector, where RAM is as the run before left it.
 fn is_before_start_up(inspector: &Inspector, image: &Image, look: &Look) -> bool {
-    let (seen, part) = (inspector.target.ledger().last_seen(), inspector.part());
+    let (board, part) = (&inspector.target, inspector.part());
     let first = image.vector_table(|address| part.fold(address)).map(|table| table.reset & !1);
-    let is_there = seen.is_at_boot || first.is_some_and(|first| seen.pc_samples == [first]);
+    let is_there = debugger::held_at(board).map_or(board.ledger().last_seen().is_at_boot, |pc| Some(pc) == first);
     is_there && look.state() == CoreState::Halted && look.dfsr & DFSR_BREAKPOINT == 0
 }
 

@@ -206,6 +206,7 @@ async fn end_turn(probe: &mut Probe) {
         probe.record(Event::Changed(Change::Armed));
     } else if has_ended_catch {
         probe.record(Event::Changed(Change::CatchEnded));
+        probe.record(Event::Halt(Seen::Unknown));
     }
     if may_have_lost_demcr {
         probe.record(Event::Changed(Change::DemcrLost));

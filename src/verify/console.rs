@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::evidence::Matched;
 use super::{Fact, Verdict, Wire, verified};
-use crate::base::{ErrorKind, Failure, Pattern, pattern};
+use crate::base::{Advice, ErrorKind, Failure, Pattern, When, pattern};
 use crate::program::image::Image;
 use crate::session::release::Freed;
 use crate::streams::Heard;
@@ -133,7 +133,8 @@ fn no_text(heard: &Heard) -> Verdict {
         ),
         None => Verdict::unverified(
             "no text arrived on the console; a UART that is not wired to the probe looks the same",
-            "Call board_state to see whether the program runs, or reset_target with console_seconds for its boot text.",
+            Advice::new("Call board_state to see whether the program runs, or reset_target with console_seconds for its boot text.")
+                .when(When::In("reset_target"), "Call diagnose, which checks the UART's clock and pins."),
         ),
     }
 }

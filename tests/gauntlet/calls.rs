@@ -340,7 +340,11 @@ impl<'a> Scene<'a> {
         let (optional, is_fit) = if rng.bool() { (Some(program), is_right) } else { (None, is_readable) };
         match tool {
             "list_probes" | "power_cycle" => (json!({}), None, tool == "list_probes" || is_readable),
-            "measure_power" => (json!({"seconds": 0.05, "rate_hz": rng.choice([1000, 20_000])}), None, is_readable),
+            "measure_power" => {
+                // With these bits, the current is not the product's.
+                let can_sleep = self.now.word(model.dbgmcu + 4) & 7 == 0;
+                (json!({"seconds": 0.05, "rate_hz": rng.choice([1000, 20_000])}), None, is_readable && can_sleep)
+            }
             "board_state" => (json!({"allow_reset": rng.bool()}), optional, is_fit),
             "verify_firmware" => {
                 let any = shelf.pick(rng, |program| shelf.is_for_flash(program));

@@ -159,3 +159,20 @@ fn demcr_as_a_flash_driver_left_it_is_reported_if_the_link_dies_just_then() {
     let whole = session.call("flash_firmware", json!({"image_path": elf})).verified();
     assert!(!whole.to_string().contains("flash driver"), "{whole:#}");
 }
+
+#[test]
+fn what_a_run_had_set_when_its_link_died_is_taken_out_by_the_next_call() {
+    const DEMCR: u32 = 0xE000_EDFC;
+    const FP_COMP0: u32 = 0xE000_2008;
+    const OWNERS_CATCH: u32 = 1 << 9;
+    let (mut session, elf) = (session(), Firmware::new("hello").elf());
+    session.start_program(&elf, false, json!({"expect": HELLO})).verified();
+    session.rig.set_bits(DEMCR, OWNERS_CATCH);
+    let id = session.begin("run_until", json!({"elf_path": elf, "location": "Reset_Handler", "seconds": 60}));
+    eventually(|| (session.word(FP_COMP0) != 0 && session.core().state != "halted").then_some(())).unwrap();
+    trap(&session, 0, stlink_witness_sim::Mishap::Unplug);
+    session.client.finish(id).says("target_changes", "may be left set");
+    session.rig.control().mend(session.rig.serial(0)).unwrap();
+    session.call("board_state", json!({})).verified().says("target_changes", "cleared the vector catches");
+    assert_eq!((session.word(FP_COMP0), session.word(DEMCR) & 0xFFF), (0, OWNERS_CATCH));
+}

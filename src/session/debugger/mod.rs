@@ -30,6 +30,11 @@ pub fn is_attached(board: &Board) -> bool {
     board.probe.state().hold.is_some()
 }
 
+/// The PC of the stop at which the core is held, if it is.
+pub fn held_at(board: &Board) -> Option<u32> {
+    Some(board.probe.state().hold.as_ref()?.stop.as_ref()?.pc())
+}
+
 impl Debugger {
     fn control(&mut self) -> Result<(&mut dyn Control, TimeLimit), Failure> {
         let limit = TimeLimit::of(&self.board);

@@ -78,7 +78,9 @@ impl fmt::Display for Change {
             }
             Self::MayBeHalted => write!(out, "core: may be left halted"),
             Self::Armed => write!(out, "debug unit: a breakpoint, a watch or a vector catch in DEMCR may be left set"),
-            Self::CatchEnded => write!(out, "DEMCR: cleared the vector catch that an interrupted reset may have left"),
+            Self::CatchEnded => {
+                write!(out, "DEMCR: cleared the vector catches and breakpoints that an interrupted call may have left")
+            }
             Self::PcMoved(at) => write!(out, "PC: moved past the BKPT instruction at {}", hex(*at)),
             Self::Mark(irq) => {
                 write!(out, "NVIC: IRQ {irq}, which has no handler, may still be pending as a mark for noticing resets")

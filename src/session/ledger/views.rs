@@ -48,7 +48,7 @@ pub struct LastSeen {
     pub stopped_at: Option<u32>,
     /// The latest, unless something may have moved the core since.
     pub pc_samples: Vec<u32>,
-    /// Our last reset stopped at the reset vector, and nothing has shown the core anywhere since.
+    /// Nothing has shown the core away from its reset vector since our last reset.
     pub is_at_boot: bool,
     /// The fingerprint of the RAM image that we started, unless something suggests that it has ended.
     pub started: Option<u64>,
@@ -83,12 +83,12 @@ impl Ledger {
     pub fn last_seen(&self) -> LastSeen {
         use Event::*;
         let last = |test: fn(&Event) -> bool| self.latest(test).map(|entry| &entry.event);
-        let moves_the_core = |event: &Event| {
+        fn moves_the_core(event: &Event) -> bool {
             matches!(
                 event,
                 PcSamples(_) | FlashWritten | StoppedAt(_) | Booted | PowerCycled | Sign(_) | Doubt(Gap::VtorMoved)
             )
-        };
+        }
         let ends_a_ram_image = |event: &Event| match event {
             Doubt(gap) => gap.is_hint() && *gap != Gap::RttRestarted,
             _ => {
@@ -106,7 +106,7 @@ impl Ledger {
                 Some(PcSamples(samples)) => samples.clone(),
                 _ => Vec::new(),
             },
-            is_at_boot: last(moves_the_core) == Some(&Booted),
+            is_at_boot: matches!(last(|it| *it == Reset || moves_the_core(it)), Some(Reset | Booted)),
             started: match last(ends_a_ram_image) {
                 Some(&RamStarted(fingerprint)) => Some(fingerprint),
                 _ => None,

@@ -155,9 +155,17 @@ fn with_no_pc_sample_a_halt_or_its_own_ticks_show_the_image() {
         (|it| (it.at(&[]).after.halted_at, it.part) = (Some(0x0020_0120), part(F7)), "verified: a halt found"),
         (|it| it.at(&[]).after.halted_at = Some(OUTSIDE), "failed NotStarted"),
         (|it| it.at(&[OUTSIDE]).after.halted_at = Some(INSIDE), "failed NotStarted"),
-        (|it| it.at(&[]).after.is_ticking = true, "verified: the core sleeps between"),
+        (|it| it.at(&[]).after.is_ticking = true, "verified: *the core sleeps between"),
         (|it| (it.at(&[]).after.is_ticking, it.look().vtor) = (true, OUTSIDE), "unverified"),
         (|it| it.at(&[OUTSIDE]).after.is_ticking = true, "failed NotStarted"),
+        (
+            |it| {
+                let mut missed = Restart::specimen(ENTRY);
+                (missed.stopped.pc, missed.stopped.lr) = (INSIDE, ENTRY);
+                (it.at(&[]).after.is_ticking, it.watched.origin) = (true, Origin::Reset(missed));
+            },
+            "failed ResetFailed",
+        ),
         // The look has shown that there is no fault, whatever the text says.
         (|it| it.at(&[]).prints("motor ready, no panic"), "verified: *so the PC was not seen"),
     ];

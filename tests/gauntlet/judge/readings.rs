@@ -100,7 +100,8 @@ pub fn profile(case: &Case) -> Check {
         case.list("functions").iter().filter_map(|it| Some((program.symbol(it["function"].as_str()?)?, it)));
     require((1..=case.reads_of(DWT_PCSR).count() as u64).contains(&listed), "there were not that many samples")?;
     // A sample is of the instruction before the PC, which at a call or a return is in another function.
-    in_program.take(1).try_for_each(|(function, entry)| {
+    // A label in assembly has no size.
+    in_program.take(1).filter(|(function, _)| !function.is_empty()).try_for_each(|(function, entry)| {
         let inside = taken.iter().filter(|moment| function.contains(&moment.core.pc)).count() as u64;
         require(2 * inside >= entry["samples"].as_u64().unwrap(), "the core was not mostly in that function")
     })

@@ -61,7 +61,7 @@ fn what_speaks_against_a_program_lasts_until_something_moves_the_core() {
         (vec![FlashWritten, Reset], LastSeen { flash_written: true, ..nothing() }),
         (vec![FlashWritten, InLoader(true), Reset, Booted], LastSeen { is_at_boot: true, ..nothing() }),
         (vec![FlashWritten, InLoader(true), PowerCycled], nothing()),
-        (vec![InLoader(true), Reset], LastSeen { in_loader: true, ..nothing() }),
+        (vec![InLoader(true), Reset], LastSeen { in_loader: true, is_at_boot: true, ..nothing() }),
         (vec![PcSamples(vec![1]), StoppedAt(2), PowerCycled], LastSeen { stopped_at: Some(2), ..nothing() }),
         (vec![StoppedAt(2), Booted], LastSeen { is_at_boot: true, ..nothing() }),
         (vec![Booted, PcSamples(vec![1])], LastSeen { pc_samples: vec![1], ..nothing() }),
