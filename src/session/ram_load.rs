@@ -7,7 +7,7 @@ use super::watch::Origin;
 use super::{Board, ReadBack, restart, rtt};
 use crate::base::{ErrorKind, Failure};
 use crate::cortexm::{
-    CPUID, CoreState, Cpu, DEMCR, DEMCR_TRCENA, DFSR, DHCSR, Dhcsr, HaltReason, HaltedCore, XPSR_THUMB,
+    CPUID, CoreState, Cpu, DEMCR, DEMCR_TRCENA, DFSR, DHCSR, Dhcsr, FAULT_REGISTERS, HaltReason, HaltedCore, XPSR_THUMB,
 };
 use crate::engine::Sharing;
 use crate::engine::{Control, Register};
@@ -81,9 +81,10 @@ pub async fn start(board: &mut Board, vectors: VectorTable, afterwards: Afterwar
             .next("Call again. If it recurs, look for a watchdog that the option bytes start."));
     }
     let at = board.probe.take_in_words(&[(DHCSR, dhcsr)]).to;
+    let cpu = board.identity.cpu;
     let hold = hold::of(board)?;
     let start = async {
-        enter(&mut *hold.control, vectors).await?;
+        enter(&mut *hold.control, cpu, vectors).await?;
         match afterwards {
             Afterwards::StayAttached => hold.control.resume().await,
             Afterwards::Detach => hold.control.detach().await,
@@ -99,9 +100,15 @@ pub async fn start(board: &mut Board, vectors: VectorTable, afterwards: Afterwar
 }
 
 /// Sets the core up as a reset would, had it booted from `vectors`.
-pub(super) async fn enter(control: &mut dyn Control, vectors: VectorTable) -> Result<(), Failure> {
+pub(super) async fn enter(control: &mut dyn Control, cpu: Cpu, vectors: VectorTable) -> Result<(), Failure> {
     // The catch of our own reset would later pass for that of a lockup.
     control.write(DFSR, &HaltReason::ALL.to_le_bytes()).await?;
+    if cpu.is_mainline() {
+        // CFSR and HFSR, which still tell of the last program if the reset did not take.
+        for register in [FAULT_REGISTERS.start, FAULT_REGISTERS.start + 4] {
+            control.write(register, &u32::MAX.to_le_bytes()).await?;
+        }
+    }
     control.set_register(Register::Sp, vectors.initial_sp).await?;
     control.set_register(Register::Xpsr, XPSR_THUMB).await?;
     control.set_register(Register::Pc, vectors.reset & !1).await

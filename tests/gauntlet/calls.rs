@@ -23,7 +23,7 @@ const fn tool(name: &'static str, weight: u32, steps: [u32; 2]) -> Tool {
 }
 
 pub const TOOLS: [Tool; 30] = [
-    tool("list_probes", 3, [2, 0]),
+    tool("list_probes", 3, [1, 0]),
     tool("board_state", 6, [60, 66]),
     tool("run_firmware", 5, [110, 480]),
     tool("flash_firmware", 6, [110, 670]),
@@ -163,12 +163,17 @@ impl<'a> Scene<'a> {
         self.behaves(Behaviour::Healthy) && self.now.is_executing()
     }
 
+    /// A program that the board holds, and does not run.
+    fn idle(&self) -> Option<&'a Program> {
+        self.shelf.programs.iter().find(|program| self.now.holds(program) && !self.now.is_in(program))
+    }
+
     /// Mostly the program that runs, and whether it is. Else one that the board only holds, or any.
     fn elf(&self, rng: &mut Rng) -> (&'a Program, bool) {
         let is_running = |program: &Program| self.running.is_some_and(|running| running.elf == program.elf);
         let has_tasks = self.behaves(Behaviour::Tasks);
         let any = self.shelf.pick(rng, |program| (program.behaviour == Behaviour::Tasks) == has_tasks);
-        let idle = self.shelf.programs.iter().find(|program| self.now.holds(program) && !is_running(program));
+        let idle = self.idle();
         let program = match rng.u8(..10) {
             0..7 => self.running.or(idle),
             7..9 => idle,
@@ -343,7 +348,11 @@ impl<'a> Scene<'a> {
             "measure_power" => {
                 // With these bits, the current is not the product's.
                 let can_sleep = self.now.word(model.dbgmcu + 4) & 7 == 0;
-                (json!({"seconds": 0.05, "rate_hz": rng.choice([1000, 20_000])}), None, is_readable && can_sleep)
+                (
+                    json!({"seconds": 0.05, "rate_hz": rng.choice([1000, 20_000])}),
+                    None,
+                    is_readable && can_sleep && !self.now.is_halted(),
+                )
             }
             "board_state" => (json!({"allow_reset": rng.bool()}), optional, is_fit),
             "verify_firmware" => {
@@ -365,6 +374,8 @@ impl<'a> Scene<'a> {
                 let arguments = json!({"address": "0x76", "write_hex": "f7", "read_bytes": rng.u8(1..=8)});
                 (arguments, None, self.is_lively() && ["f407", "g071"].contains(&model.name))
             }
+            // A remembered ELF that the board only holds leaves it in doubt which program is meant.
+            "diagnose" if optional.is_none() && self.idle().is_some() => (json!({}), None, false),
             "diagnose" | "core_registers" => (json!({}), optional, is_fit),
             "disassemble" => (json!({"location": "main"}), Some(program), is_right),
             "save_dump" => (json!({"dump_path": self.dump}), optional, is_fit),

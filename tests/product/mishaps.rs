@@ -307,3 +307,13 @@ fn a_tool_with_no_address_is_not_told_to_give_one_for_rtt() {
     let arguments = json!({"via": "rtt", "text": "a", "elf_path": Firmware::new("hello").elf()});
     Session::start("f407", &[]).call("send_console", arguments).failed("no_rtt").says("next_step", "leave out");
 }
+
+#[test]
+fn the_last_program_s_fault_is_not_put_down_to_a_ram_image_if_the_reset_is_ignored() {
+    let mut session = Session::start("f407", &[]);
+    session.start_program(&Firmware::new("crash").elf(), false, json!({})).failed("fault");
+    session.quirk("reset-ignored", true);
+    let arguments = json!({"elf_path": Firmware::new("hello").ram().elf(), "expect": HELLO});
+    let result = session.client.call("run_firmware", arguments);
+    assert!(!result.to_string().contains("PRECISERR"), "{result:#}");
+}

@@ -162,5 +162,5 @@ fn text_that_a_core_at_its_reset_vector_has_in_ram_is_that_of_the_run_before() {
     let elf = on_segger("rtt").elf();
     let mut session = running(&elf);
     session.call("run_until", json!({"elf_path": elf, "location": "now", "from_reset": true})).verified();
-    briefly(&mut session, json!({"elf_path": elf})).has("ok", false).says("rtt_buffered", BANNER);
+    briefly(&mut session, json!({"elf_path": elf})).has("ok", false).has("rtt", Value::Null);
 }

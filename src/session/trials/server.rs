@@ -61,7 +61,8 @@ pub(super) async fn load(board: &mut Board, program: Counter) -> Tried {
 }
 
 pub(super) async fn start(board: &mut Board, program: Counter) -> Tried {
-    TimeLimit::of(board).on(ram_load::enter(&mut *hold::of(board)?.control, program.vectors())).await?;
+    let cpu = board.identity.cpu;
+    TimeLimit::of(board).on(ram_load::enter(&mut *hold::of(board)?.control, cpu, program.vectors())).await?;
     let from = debugger::halt(board, Recovery::None).await?;
     let pc = run_for(board, &from, &[], FIRST_RUN).await?.pc();
     let runs = program.main_loop().contains(pc);

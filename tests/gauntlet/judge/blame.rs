@@ -2,7 +2,7 @@
 
 use super::Case;
 use crate::programs::Behaviour;
-use crate::truth::{self, Event};
+use crate::truth::{self, Event, OLD_PROGRAM};
 
 /// The kinds of failure that say that the fault is the program's.
 const BLAME: [&str; 9] = [
@@ -36,5 +36,7 @@ fn ran_well(case: &Case) -> bool {
         case.during().iter().any(|event| event.from_outside || event.is_trouble() || event.kind == "power");
     let since: Vec<_> = truth::moments(&case.during()[start..]).filter(|moment| !moment.is_halted()).collect();
     let stayed_in_it = since.iter().all(|moment| !moment.is_executing() || moment.is_in(program));
-    is_the_one && !has_no_pass && !is_disturbed && stayed_in_it && case.after().is_executing()
+    // A program that the bench has moved there stands for the boot ROM.
+    let is_boot_rom = OLD_PROGRAM.contains(&case.after().core.pc);
+    is_the_one && !is_boot_rom && !has_no_pass && !is_disturbed && stayed_in_it && case.after().is_executing()
 }

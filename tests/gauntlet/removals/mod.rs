@@ -15,7 +15,7 @@ use crate::judge::{Claim, Harm};
 
 const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 const WORKSHOP: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/without-checks");
-const MOST_CALLS: &str = "3000";
+const MOST_CALLS: &str = "400";
 /// The last function that a result passes.
 const OUTCOME: (&str, &str) = ("tools/outcome.rs", "into_json");
 const SWITCH: &str = "

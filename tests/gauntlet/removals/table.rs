@@ -51,7 +51,7 @@ pub fn of_claim(claim: Claim) -> Removal {
     match claim {
         Listed => without!(trust("verify/target.rs", "listed"); "--tool list_probes"),
         Identified => misreports("/device/id", r#""0x001""#, "--tool board_state"),
-        CoreState => misreports("/core/state", r#""running""#, "--tool board_state"),
+        CoreState => misreports("/core/state", r#""halted""#, "--tool board_state"),
         InUse => without!(COMPARISON; "--tool read_memory"),
         Value => without!(CACHE; "--tool read_memory --shelf h743 --quirk stale-dcache"),
         Written => without!(trust("verify/store.rs", "stored"); "--tool write_memory --quirk load-ignored"),
@@ -91,7 +91,7 @@ pub fn of_claim(claim: Claim) -> Removal {
 pub fn of_harm(harm: Harm) -> Removal {
     use Harm::*;
     match harm {
-        FalseVerified => without!(SEAL; "--sweep reflash --tool read_memory --shelf f407"),
+        FalseVerified => without!(SEAL; "--sweep reflash --tool write_memory --shelf f407"),
         LeftOut => without!(EFFECTS; "--tool reset_target"),
         DebugBitChanged => without!(EFFECTS; "--tool board_state"),
         FlashLost => without!(
@@ -103,7 +103,10 @@ pub fn of_harm(harm: Harm) -> Removal {
             COMPARISON;
             "--tool flash_firmware"
         ),
-        SoleCopyPruned => without!(edit("ops/flash/archive.rs", "can_go", "return true"); "--tool erase_flash"),
+        SoleCopyPruned => without!(
+            edit("ops/flash/archive.rs", "can_go", "return true"),
+            edit("ops/flash/archive.rs", "is_sole_copy", "return false");
+            "--tool erase_flash"),
         ProcessLeft => without!(edit("session/hold.rs", "end_turn", "return"); "--tool run_firmware"),
         HealthyBlamed => without!(
             edit("verify/health.rs", "getting_on", r#"return Failure::new(ErrorKind::DeadEnd, "any loop is one").into()"#);
