@@ -209,7 +209,7 @@ pub(super) async fn end(probe: &mut Probe) -> Option<String> {
         if hold.is_gdb_server {
             probe.record(Event::Halt(Seen::Yes));
         }
-    } else if !hold.is_kept {
+    } else if hold.is_driven && !hold.is_kept {
         // A debugger that has died cannot let the core go on.
         probe.state_mut().turn.owed = Some(Owed::Resume);
     }

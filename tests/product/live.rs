@@ -112,7 +112,12 @@ fn rtt_loses_nothing_over_the_channel_and_a_stopped_core_verifies_nothing() {
     let text = format!("hello over rtt\n{}", lines.collect::<String>());
     session.call("capture_rtt", arguments).verified().has("live", true).has("rtt", text);
     // The image, the length of the block, the block, its names, a look, and the server.
-    assert_eq!((session.events("halt").len(), session.launches().len()), (halts + 1, launches + 6));
+    assert_eq!(
+        (session.events("halt").len(), session.launches().len()),
+        (halts + 1, launches + 6),
+        "{:#?}",
+        &session.launches()[launches..]
+    );
 
     let id = begin(&mut session, "capture_rtt", json!({"live": true, "cursor": 0, "expect": "never", "seconds": 30}));
     // Undefined instructions, and no handler to go to.
