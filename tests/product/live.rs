@@ -122,5 +122,9 @@ fn rtt_loses_nothing_over_the_channel_and_a_stopped_core_verifies_nothing() {
     let id = begin(&mut session, "capture_rtt", json!({"live": true, "cursor": 0, "expect": "never", "seconds": 30}));
     // Undefined instructions, and no handler to go to.
     session.poke(FLASH, &vec![0xDE; 0x2000]);
-    session.client.finish(id).failed("lockup").says("rtt", "line 0150").has("target_was_reset", Value::Null);
+    // The server's reset may come before the last look at the core, or after it.
+    let result = session.client.finish(id).has("ok", false);
+    let reason = result.get("error").unwrap_or(&result["unverified_because"]).to_string();
+    assert!(reason.contains("locked up"), "{result:#}");
+    result.says("rtt", "line 0150").has("target_was_reset", Value::Null);
 }

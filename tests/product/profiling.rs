@@ -72,3 +72,10 @@ fn sleep_is_given_its_share_and_a_halted_core_is_refused() {
     board.session.call("run_until", json!({"elf_path": board.elf, "location": "main", "from_reset": true})).verified();
     board.session.call("profile", arguments).failed("halted");
 }
+
+#[test]
+fn a_core_that_is_locked_up_has_no_profile() {
+    let (mut session, elf) = (Session::start("f407", &[]), Firmware::new("lockup").elf());
+    session.start_program(&elf, false, json!({})).failed("lockup");
+    session.call("profile", json!({"elf_path": elf})).failed("lockup").has("functions", Value::Null);
+}
