@@ -130,7 +130,9 @@ fn a_cancelled_call_frees_the_probe_for_the_next() {
         session.client.cancel(id);
         eventually(|| children(&session).is_empty().then_some(())).unwrap();
         session.quirk("hang", false);
-        session.call("board_state", json!({})).verified().has("/core/state", "running");
+        // The probe may carry out the hung command only now, and its reset is not this call's.
+        let id = session.begin("board_state", json!({}));
+        session.client.finish(id).verified().has("/core/state", "running");
     }
     let mut session = Session::start("f407", &[]);
     let id = session.begin("capture_console", json!({"seconds": 60}));

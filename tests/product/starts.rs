@@ -75,7 +75,8 @@ fn a_sleeping_program_needs_a_string_of_its_own() {
         both_ways(model, &[], "sleepy_silent", briefly(), |result, _, _| drop(result.unverified("printed nothing")));
     }
     both_ways("f407", &["garbled-console"], "sleepy", json!({}), |result, _, _| {
-        drop(result.unverified("nothing readable"))
+        // OpenOCD can get in while it is awake, and lose it in the middle of the look.
+        drop(result.unverified(if engine() == "st" { "nothing readable" } else { "last look" }))
     });
 }
 
