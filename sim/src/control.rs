@@ -20,6 +20,8 @@ pub struct CoreTruth {
     /// The active exception's number, or 0 in thread mode.
     pub exception: u32,
     pub vtor: u32,
+    /// An N6 keeps every debugger out until its power is removed.
+    pub is_port_shut: bool,
 }
 
 /// The back door of a running bench.

@@ -71,7 +71,7 @@ impl Op {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Splitting {
     Never,
-    /// It has reads with effects, so no operation may run twice.
+    /// No operation may run twice, as with reads that have effects.
     WithoutRepeats,
     /// It opens with a read of CPUID, and its writes bear being repeated.
     Freely,

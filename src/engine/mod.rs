@@ -95,12 +95,18 @@ pub trait Engine: Send + Sync {
 pub struct TurnEnd {
     /// It keeps the probe open, so the probe's lock has to be kept too.
     pub is_open: bool,
-    /// A reset broke off with its vector catch set.
-    pub may_catch_resets: bool,
-    /// It cleared such a catch.
-    pub has_ended_catch: bool,
-    /// A flash driver broke off before DEMCR was put back.
-    pub may_have_lost_demcr: bool,
+    pub leftovers: Vec<Leftover>,
+}
+
+/// What work that broke off has left in the debug unit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Leftover {
+    /// A vector catch, a breakpoint or a watch may still be set.
+    Armed,
+    /// An earlier turn had left that, and this one has cleared it.
+    Disarmed,
+    /// A flash driver has overwritten DEMCR, which was not put back.
+    Demcr,
 }
 
 /// What an engine can do at present.

@@ -1,10 +1,10 @@
 //! Getting at the core: a process that answers, the reset that was asked for, and the chip's identity.
 
 use super::chip::{self, Chip, Found};
-use super::errors;
 use super::link::{Link, Trouble};
 use super::replies::Answers;
 use super::step::Step;
+use super::{errors, leftovers};
 use crate::base::{Advice, Call, ErrorKind, Failure, When};
 use crate::cortexm::{CPUID, CoreState, Dhcsr};
 use crate::engine::{Cause, Reply, Route, Wording};
@@ -19,13 +19,13 @@ pub async fn enter(
     reply: &mut Reply,
 ) -> Result<Chip, Trouble> {
     let outcome = reach(link, call, route, reset, reply).await;
-    if outcome.is_ok() && link.may_catch_resets() {
-        link.ask(call, &[Step::ExpectCore, Step::EndCatch]).await?;
-    }
     reply.connection = match &outcome {
         Ok(chip) => chip.described(&link.probe),
         Err(_) => link.probe.clone(),
     };
+    if outcome.is_ok() && leftovers::is_armed(link) {
+        link.ask(call, &[Step::ExpectCore, Step::EndCatch]).await?;
+    }
     outcome
 }
 

@@ -12,7 +12,7 @@ use super::pipe::{Gone, Pipe};
 use super::replies::{self, Answers, Sector};
 use super::step::Step;
 use super::usb::{Adapter, UsbProbe};
-use super::{OPENOCD, OpenOcd, errors};
+use super::{OPENOCD, OpenOcd, errors, leftovers};
 use crate::base::locks::unusable;
 use crate::base::{Call, ErrorKind, Failure, Interface, ProbeSerial};
 use crate::cortexm::CPUID;
@@ -20,12 +20,6 @@ use crate::engine::{Cause, Connection, Route, stlink_server};
 
 const SCRIPT: &str = concat!(include_str!("steps.tcl"), include_str!("setup.tcl"));
 const SCRIPT_FILE: &str = "openocd.tcl";
-/// There from before a reset of ours sets the vector catch until it has cleared it.
-const CATCH_FILE: &str = "catching";
-/// There for as long as run control may have catches or comparators set.
-const ARMED_FILE: &str = "armed";
-/// There from before a flash driver overwrites DEMCR until that is put back.
-const EXAMINE_FILE: &str = "examining";
 const LOG_FILE: &str = "openocd.log";
 /// Under a sixth of the reset clock of most parts, and what OpenOCD's own files use for them.
 const USUAL_KHZ: u32 = 2000;
@@ -116,15 +110,6 @@ impl Link {
         self.process.as_ref().is_some_and(|process| process.pipe.is_guarded())
     }
 
-    pub fn may_catch_resets(&self) -> bool {
-        self.folder.join(CATCH_FILE).exists() || !self.is_held() && self.folder.join(ARMED_FILE).exists()
-    }
-
-    /// Says so once.
-    pub fn may_have_lost_demcr(&self) -> bool {
-        std::fs::remove_file(self.folder.join(EXAMINE_FILE)).is_ok()
-    }
-
     pub fn process(&mut self) -> Result<&mut Process, Trouble> {
         self.process.as_mut().ok_or_else(|| Trouble::Refused(errors::ended("")))
     }
@@ -175,7 +160,7 @@ impl Link {
 
     /// To be called before it is sent.
     pub fn note_request(&mut self, steps: &[Step]) {
-        self.turn.found_catch = self.turn.found_catch.or_else(|| Some(self.may_catch_resets()));
+        self.turn.found_catch = self.turn.found_catch.or_else(|| Some(leftovers::is_armed(self)));
         self.turn.has_tried_reset |= steps.iter().any(|step| matches!(step, Step::Reset { .. }));
     }
 

@@ -14,6 +14,7 @@ pub mod errors;
 mod flash;
 mod install;
 pub mod itm;
+mod leftovers;
 mod link;
 pub mod option_bytes;
 mod pipe;

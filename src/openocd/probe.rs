@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::link::{Link, Turn};
-use super::{OpenOcd, batches, control, swo};
+use super::{OpenOcd, batches, control, leftovers, swo};
 use crate::base::{Call, EngineKind, ErrorKind, Failure, ProbeSerial};
 use crate::engine::{
     Abilities, Batch, Check, Connection, ControlRequest, ControlStart, Engine, Finding, Ground, Reply, Route,
@@ -96,12 +96,7 @@ impl Engine for OpenOcdProbe {
             }
             _ => false,
         };
-        TurnEnd {
-            is_open,
-            may_catch_resets: turn.has_tried_reset && link.may_catch_resets(),
-            has_ended_catch: turn.found_catch == Some(true) && !link.may_catch_resets(),
-            may_have_lost_demcr: link.may_have_lost_demcr(),
-        }
+        TurnEnd { is_open, leftovers: leftovers::take(&link, &turn) }
     }
 
     async fn close(&mut self) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use object::Object;
 
 use super::inspect::{Inspector, Program, in_background};
-use crate::base::{Advice, ErrorKind, Failure, When};
+use crate::base::{Advice, ErrorKind, Failure};
 use crate::cortexm::{CoreState, DFSR_BREAKPOINT};
 use crate::program::image::Image;
 use crate::program::rtt::{self, defmt};
@@ -30,10 +30,8 @@ pub async fn start(image: &Image) -> Result<RttStart, Failure> {
 /// Refuses, before the board is asked, an ELF that does not say where its block is.
 pub fn check_findable(program: Option<&Program>, address: Option<u32>) -> Result<(), Failure> {
     if address.is_none() && program.is_some_and(|program| rtt::symbol(&program.image).is_none()) {
-        let step = Advice::new("Build RTT into the firmware, or give `address`.").when(
-            When::NotTaken("address"),
-            "Build RTT into the firmware, or leave out `elf_path` to have RAM searched.",
-        );
+        let otherwise = "Build RTT into the firmware, or leave out `elf_path` to have RAM searched.";
+        let step = Advice::to_add("address", "Build RTT into the firmware, or give `address`.", otherwise);
         return Err(Failure::new(ErrorKind::NoRtt, "this ELF has no symbol _SEGGER_RTT").next(step));
     }
     Ok(())

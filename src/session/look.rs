@@ -141,7 +141,10 @@ pub(super) async fn run(board: &mut Board, extras: Extras<'_>) -> Result<Observe
     let dbgmcu = part.dbgmcu_control().filter(|_| extras.reads_dbgmcu);
     ops.extend(part.reset_flags().map(|flags| flags.register).into_iter().chain(dbgmcu).map(Op::word));
 
-    let splitting = if session.log().read_effects.is_empty() { Splitting::Freely } else { Splitting::WithoutRepeats };
+    // A look that was repeated would find its own write, and take it for the program's.
+    let writes_first = extras.before.iter().any(|op| matches!(op, Op::WriteWord(..)));
+    let may_repeat = !writes_first && session.log().read_effects.is_empty();
+    let splitting = if may_repeat { Splitting::Freely } else { Splitting::WithoutRepeats };
     let started = Instant::now();
     let outcome = board.run(Batch { splitting, ..board.batch(Entry::HotPlug, ops) }).await;
     board.is_shut_out = outcome.is_err() && started.elapsed() > SLOW_FAILURE;

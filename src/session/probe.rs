@@ -181,7 +181,7 @@ impl Probe {
         turn.enabled_low_power_debug |= reply.connection.enables_low_power_debug;
         turn.has_seen_core = reply.word_at(DHCSR).is_some() && reply.is_bracketed() && !reply.has_complained;
         // Some programmers take their bits back as they leave, which needs a link that has lasted.
-        if (reply.was_killed || reply.has_complained) && reply.connection.enables_low_power_debug {
+        if (reply.was_killed || reply.has_complained) && turn.enabled_low_power_debug {
             self.record(Event::Changed(Change::BitsMayBeSetByConnecting));
         }
         hold::check_core(self, &reply);

@@ -14,7 +14,7 @@ use super::{Host, Probe, console, dbgmcu, hold, idle, live, look, pause};
 use crate::base::{Call, EngineKind, ErrorKind, Failure, Interface, ProbeSerial, Topic, locked};
 use crate::cortexm::CoreState;
 use crate::effects::Effect;
-use crate::engine::{Entry, Freshness, ProbeList, TurnEnd};
+use crate::engine::{Entry, Freshness, Leftover, ProbeList, TurnEnd};
 use crate::streams::Port;
 
 /// A call that has queued for longer than its time less this would only time out at the probe.
@@ -197,19 +197,19 @@ async fn end_turn(probe: &mut Probe) {
     if probe.state().turn.enabled_low_power_debug {
         dbgmcu::report_bits_of_connecting(probe).await;
     }
-    let TurnEnd { is_open, may_catch_resets, has_ended_catch, may_have_lost_demcr } =
-        match &mut probe.state_mut().engine {
-            Some(engine) => engine.end_turn().await,
-            None => TurnEnd::default(),
-        };
-    if may_catch_resets {
-        probe.record(Event::Changed(Change::Armed));
-    } else if has_ended_catch {
-        probe.record(Event::Changed(Change::CatchEnded));
-        probe.record(Event::Halt(Seen::Unknown));
-    }
-    if may_have_lost_demcr {
-        probe.record(Event::Changed(Change::DemcrLost));
+    let TurnEnd { is_open, leftovers } = match &mut probe.state_mut().engine {
+        Some(engine) => engine.end_turn().await,
+        None => TurnEnd::default(),
+    };
+    for leftover in leftovers {
+        match leftover {
+            Leftover::Armed => probe.record(Event::Changed(Change::Armed)),
+            Leftover::Demcr => probe.record(Event::Changed(Change::DemcrLost)),
+            Leftover::Disarmed => {
+                probe.record(Event::Changed(Change::CatchEnded));
+                probe.record(Event::Halt(Seen::Unknown));
+            }
+        }
     }
     let (ledger, client) = (probe.ledger(), &session.call.client);
     if ledger.has_moved_core() && ledger.stop_of(client).is_some_and(|since| since < ledger.turn_began()) {

@@ -61,10 +61,6 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
         Err(failure) if failure.kind == ErrorKind::Cancelled || profiler.bursts == 0 => return Err(failure),
         Err(failure) => Verdict::unchecked("the sampling ended early", failure),
     };
-    // Its samples all repeat the last instruction that it executed.
-    if let Some(lockup) = profiler.check.trouble_before().filter(|it| it.kind == ErrorKind::Lockup) {
-        return Err(lockup.clone().next("Call locate_fault."));
-    }
     report.core_note = profiler.check.trouble_before().map(|it| format!("From before the sampling: {}.", it.message));
     if profiler.bursts == 0 {
         return Ok(verdict);

@@ -44,7 +44,9 @@ pub use power::{current_measured, unless_debugged};
 pub use reply::replied;
 pub use resets::{RESET_STEP, Resets, resets_again, second_reset};
 pub use rtt::{rtt_received, rtt_replied};
-pub use runs::{Aftermath, has_printed, image_runs, keeps_running, loaded_address, samples_inside, upset};
+pub use runs::{
+    Aftermath, has_code, has_printed, image_runs, is_elsewhere, keeps_running, loaded_address, samples_inside, upset,
+};
 pub use sampling::{SampleCheck, Upset, has_addresses};
 pub use seal::{Sealed, seal, still};
 pub use stop::{StopClaim, breakpoints_kept, mishap, never_held, out_of_time, restarted, stopped};

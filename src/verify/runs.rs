@@ -34,10 +34,9 @@ pub struct Aftermath {
 
 /// The claim that `image`, which is on the target, runs.
 pub fn image_runs(image: &Image, part: &Part, watched: &Watched, after: Aftermath, ledger: &Ledger) -> Verdict {
-    let is_elsewhere = |look: &Look| !look.pc_samples.is_empty() && samples_inside(image, part, look) == 0;
     let place = match (&watched.lost_look, watched.looks.last()) {
         (None, Some(look)) => seen_running(image, part, look, watched, &after),
-        (Some(LostLook::ShutOut(lost)), look) if !look.is_some_and(is_elsewhere) => {
+        (Some(LostLook::ShutOut(lost)), look) if !look.is_some_and(|look| is_elsewhere(image, part, look)) => {
             heard_running(image, part, watched, &format!("the target allowed no last look ({})", lost.message))
         }
         _ => look_lost(watched),
@@ -109,10 +108,16 @@ fn all_clear(watched: &Watched) -> Verdict {
 }
 
 pub fn samples_inside(image: &Image, part: &Part, look: &Look) -> usize {
-    look.pc_samples
-        .iter()
-        .filter(|&&pc| image.has_code_at(pc) || image.has_code_at(loaded_address(image, part, pc)))
-        .count()
+    look.pc_samples.iter().filter(|&&pc| has_code(image, part, pc)).count()
+}
+
+/// Whether there are PC samples, and none is in `image`.
+pub fn is_elsewhere(image: &Image, part: &Part, look: &Look) -> bool {
+    !look.pc_samples.is_empty() && samples_inside(image, part, look) == 0
+}
+
+pub fn has_code(image: &Image, part: &Part, pc: u32) -> bool {
+    image.has_code_at(pc) || image.has_code_at(loaded_address(image, part, pc))
 }
 
 /// `pc` in the view of flash that the image is loaded through.
@@ -143,9 +148,9 @@ fn seen_running(image: &Image, part: &Part, look: &Look, watched: &Watched, afte
     if let Some(table) = after.handed_to {
         return seen(Fact::HandedOver(table));
     }
-    let is_own = |pc| image.has_code_at(pc) || image.has_code_at(loaded_address(image, part, pc));
+
     match after.halted_at.filter(|_| total == 0) {
-        Some(pc) if is_own(pc) => return seen(Fact::HaltedInside),
+        Some(pc) if has_code(image, part, pc) => return seen(Fact::HaltedInside),
         Some(pc) => return elsewhere(image, part, &[pc], watched),
         None if total == 0 && after.is_ticking && vtor_is_own(image, part, look) => {
             return after_true_start(watched, part, seen(Fact::SleepsBetweenInterrupts));

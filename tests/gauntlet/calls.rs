@@ -123,13 +123,12 @@ impl<'a> Scene<'a> {
             "run_tests" => self.tests(rng),
             _ => self.other(tool, rng),
         };
-        // Only a power cycle opens an N6's port again.
-        let is_shut_for_good = self.behaves(Behaviour::ShutsPort) && !self.shelf.model.boots_from_flash();
+
         let writes_flash = matches!(tool, "flash_firmware" | "verify_firmware" | "erase_flash");
         // OpenOCD has no driver for an N6's external flash.
         let is_beyond_engine = writes_flash && engine() != "st" && !self.shelf.model.boots_from_flash();
         Call {
-            should_succeed: should_succeed && !is_shut_for_good && !is_beyond_engine,
+            should_succeed: should_succeed && !self.now.core.is_port_shut && !is_beyond_engine,
             ..Call::plain(tool, arguments, program)
         }
     }

@@ -317,3 +317,22 @@ fn the_last_program_s_fault_is_not_put_down_to_a_ram_image_if_the_reset_is_ignor
     let result = session.client.call("run_firmware", arguments);
     assert!(!result.to_string().contains("PRECISERR"), "{result:#}");
 }
+
+#[test]
+fn the_trace_unit_is_reported_although_the_look_that_turned_it_on_is_cut() {
+    about_st!();
+    const DEMCR: u32 = 0xE000_EDFC;
+    let silent = std::fs::read(Firmware::new("silent").bin()).unwrap();
+    let was_cut_after_the_write = (60..120).step_by(6).any(|steps| {
+        // A cut between two reads passes for a short chain, which a server remembers.
+        let mut session = Session::start("f407", &[]);
+        session.rig.preload(&silent);
+        trap(&session, steps, Mishap::CutOutput { after_bytes: 0 });
+        let result = session.client.call("reset_target", json!({"console_seconds": 0.05}));
+        let is_told = result["target_changes"].to_string().contains("TRCENA");
+        assert!(is_told || session.word(DEMCR) == 0, "at step {steps}: {result:#}");
+        let events = session.rig.events();
+        events.iter().skip_while(|event| event["address"] != DEMCR).any(|event| event["event"] == "mishap")
+    });
+    assert!(was_cut_after_the_write);
+}

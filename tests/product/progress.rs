@@ -114,9 +114,7 @@ fn a_bootloader_is_judged_by_the_application_that_it_starts() {
         behind(at_slot(habit("gives_up", level)).elf()).failed("dead_end").has("/dead_end/function", "Error_Handler");
         behind(at_slot(habit("gives_up", level)).hex()).failed("dead_end");
         // It takes no interrupt, and so need not move VTOR.
-        let silent = at_slot(Firmware::new("silent").define("NO_VTOR", "1")).hex();
-        // A PC sample can fall in a handler of the bootloader's, which then counts as running itself.
-        assert!((0..5).any(|_| behind(silent.clone())["control_passed_to"] == "0x08020000"));
+        behind(at_slot(Firmware::new("silent").define("NO_VTOR", "1")).hex()).has("control_passed_to", "0x08020000");
     }
 }
 

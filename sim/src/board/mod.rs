@@ -254,7 +254,8 @@ impl Board {
             () if self.cpu.is_asleep() => "sleeping",
             () => "running",
         };
-        CoreTruth { state: state.to_owned(), pc: self.cpu.pc(), exception: self.cpu.exception(), vtor: self.cpu.vtor() }
+        let (pc, exception, vtor) = (self.cpu.pc(), self.cpu.exception(), self.cpu.vtor());
+        CoreTruth { state: state.to_owned(), pc, exception, vtor, is_port_shut: self.bus().peripherals.port_closed }
     }
 
     fn bus(&self) -> MutexGuard<'_, Bus> {

@@ -41,6 +41,10 @@ impl Profiler {
                 .next("Let it run, with release_probe or reset_target, and call again."));
         }
         self.check.observe(&readout, self.target.ledger());
+        // Its samples would all repeat the last instruction that it executed.
+        if let Some(lockup) = self.check.trouble_before().filter(|it| it.kind == ErrorKind::Lockup) {
+            return Err(lockup.clone().next("Call locate_fault."));
+        }
         self.program.is_held(&mut self.target, &readout).await
     }
 

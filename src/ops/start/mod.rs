@@ -10,6 +10,7 @@ use super::health;
 use super::inspect::{Examination, Inspector, Program, in_background, loops, table_of_program_at};
 use crate::base::{ErrorKind, Failure};
 use crate::program::health::{Activity, Condition, DeadEnd};
+use crate::program::image::Image;
 use crate::reports::{CoreReport, Hex, Nested, StartReport, TextReport};
 use crate::session::watch::{self, Origin, Watched};
 use crate::session::{Board, Look, dbgmcu};
@@ -72,18 +73,15 @@ async fn examine(
     report: &mut StartReport,
 ) -> Result<Option<Verdict>, Failure> {
     let part = inspector.part();
-    let is_inside = |program: &&Arc<Program>| verify::samples_inside(&program.image, &part, look) > 0;
     let program = match (started, look.pc_samples.first()) {
-        (Some(program), None) => Some(program.clone()),
-        (Some(program), Some(_)) if is_inside(&program) => Some(program.clone()),
-        (Some(loader), Some(&pc)) => {
-            let Origin::Reset(restart) = &watched.origin else { return Ok(None) };
-            if loader.image.has_code_at(verify::loaded_address(&loader.image, &part, restart.stopped.pc)) {
-                after.handed_to = table_of_program_at(inspector, pc, look, &loader.image).await?;
+        (Some(program), _) => {
+            after.handed_to = hand_over(inspector, &watched.origin, look, &program.image).await?;
+            report.control_passed_to = after.handed_to.map(Hex);
+            match after.handed_to {
+                Some(_) => loops::program_at(inspector, look).await?,
+                None if verify::is_elsewhere(&program.image, &part, look) => return Ok(None),
+                None => Some(program.clone()),
             }
-            let Some(table) = after.handed_to else { return Ok(None) };
-            report.control_passed_to = Some(Hex(table));
-            loops::program_at(inspector, look).await?
         }
         (None, Some(&pc)) if part.is_boot_rom(pc) => return Ok(None),
         (None, _) => loops::program_at(inspector, look).await?,
@@ -114,4 +112,22 @@ async fn examine(
         report.fault.stack = halt.found.1;
     }
     Ok(Some(verify::despite_halt(progress, &halt.snapshot)))
+}
+
+/// The vector table of a program that `loader` has started. One that keeps the loader's handlers is sometimes in those.
+async fn hand_over(
+    inspector: &mut Inspector,
+    origin: &Origin,
+    look: &Look,
+    loader: &Image,
+) -> Result<Option<u32>, Failure> {
+    let part = inspector.part();
+    let is_own = |pc| verify::has_code(loader, &part, pc);
+    let outside: Vec<u32> = look.pc_samples.iter().copied().filter(|&pc| !is_own(pc)).collect();
+    match origin {
+        Origin::Reset(restart) if is_own(restart.stopped.pc) && 2 * outside.len() > look.pc_samples.len() => {
+            table_of_program_at(inspector, outside[0], look, loader).await
+        }
+        _ => Ok(None),
+    }
 }

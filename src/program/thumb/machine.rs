@@ -1,6 +1,8 @@
 //! A core on paper. A value may be unknown, and remembers which load it came from.
 
 use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use super::Bytes;
 use super::instruction::{ALWAYS, Indexing, Instruction, LR, Op, Operand, Operation, PC, SP, Transfer};
@@ -40,7 +42,7 @@ impl Input {
 }
 
 /// The load that a value was made from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Source {
     pub input: Input,
     pub is_local: bool,
@@ -69,7 +71,7 @@ impl Source {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 struct Value {
     number: Option<u32>,
     source: Option<Source>,
@@ -81,7 +83,7 @@ impl From<u32> for Value {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 struct Flags {
     negative: Option<bool>,
     zero: Option<bool>,
@@ -136,13 +138,21 @@ pub(super) struct Step {
     pub slept: bool,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Machine {
     pub(super) pc: u32,
     registers: [Value; 15],
     flags: Flags,
     if_then: u8,
-    written: BTreeMap<(u32, u32), Value>,
+    /// Most states share this with the one before.
+    written: Arc<BTreeMap<(u32, u32), Value>>,
+}
+
+/// The registers' numbers tell nearly all states apart, and hashing the rest took most of a run's time.
+impl Hash for Machine {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (self.pc, self.registers.map(|value| value.number.unwrap_or(0))).hash(hasher);
+    }
 }
 
 impl Machine {
@@ -161,7 +171,7 @@ impl Machine {
             registers: std::array::from_fn(|number| core.general[number].into()),
             flags: Flags { negative: flag(31), zero: flag(30), carry: flag(29), overflow: flag(28), source: None },
             if_then: (core.xpsr >> 8 & 0xFC | core.xpsr >> 25 & 3) as u8,
-            written: BTreeMap::new(),
+            written: Arc::default(),
         }
     }
 
@@ -305,7 +315,7 @@ impl Machine {
             }) {
                 step.counted = Some(address);
             } else {
-                self.written.insert((address, transfer.size), value);
+                Arc::make_mut(&mut self.written).insert((address, transfer.size), value);
             }
         }
         Some(())

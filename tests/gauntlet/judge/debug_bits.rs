@@ -16,7 +16,7 @@ pub fn changed(case: &Case) -> Vec<String> {
         // OpenOCD's flash drivers overwrite DEMCR, and nobody can put it back once the link is lost.
         let is_beyond_repair = register.name == "DEMCR" && case.fault.is_some() && case.tells_of("flash driver");
         let owners = if is_beyond_repair { 0 } else { before & register.owners_bit };
-        let wrong = changed & if is_told { owners } else { u32::MAX };
+        let wrong = changed & !not_taken_back(case, &register) & if is_told { owners } else { u32::MAX };
         (wrong != 0 && !is_stand_ins_word(case, &register, after))
             .then(|| format!("{} at {:#x} went from {before:#x} to {after:#x}", register.name, register.address))
     });
@@ -25,6 +25,13 @@ pub fn changed(case: &Case) -> Vec<String> {
 
 fn releases(case: &Case) -> bool {
     ["dbgmcu_cleared", "dbgmcu_in_doubt"].iter().any(|field| !case.field(field).is_null())
+}
+
+/// The bits that a programmer could not take back as it left, if the probe was pulled out after the call's last read.
+fn not_taken_back(case: &Case, register: &DebugRegister) -> u32 {
+    let mut at_the_end = case.during().iter().rev().take_while(|event| !event.is_read());
+    let is_cut_off = case.has_quirk("low-power-debug-undone") && at_the_end.any(|it| it.text("kind") == "unplug");
+    if is_cut_off && register.name == "DBGMCU" { stand_ins_bits(case, register) } else { 0 }
 }
 
 /// What the register would hold with only the changes of the program and of resets.
@@ -47,16 +54,20 @@ fn left_alone(case: &Case, address: u32) -> u32 {
 
 /// Under `same-word`, a stand-in that changes its own bits of a register writes the false word back around them.
 fn is_stand_ins_word(case: &Case, register: &DebugRegister, word: u32) -> bool {
-    let own_bits = match register.address.wrapping_sub(case.shelf.model.dbgmcu) {
-        // The low-power modes and the trace pin; the watchdogs' freeze; TRCENA.
-        4 => 0x27,
-        8 => 0x1800,
-        _ => 1 << 24,
-    };
+    let own_bits = stand_ins_bits(case, register);
     let is_false = |word: u32| (word ^ SAME_WORD) & !own_bits == 0;
     // A false word that the product asks to have written is its own fault.
     let mut commands = case.during().iter().filter_map(|it| it.fields["argv"].as_array()).flat_map(|it| it.windows(3));
     let is_asked_for = commands
         .any(|it| it[0] == "-w32" && number(&it[1]) == Some(register.address) && number(&it[2]).is_some_and(is_false));
     case.has_quirk("same-word") && case.saw("launch") && is_false(word) && !is_asked_for
+}
+
+fn stand_ins_bits(case: &Case, register: &DebugRegister) -> u32 {
+    match register.address.wrapping_sub(case.shelf.model.dbgmcu) {
+        // The low-power modes and the trace pin; the watchdogs' freeze; TRCENA.
+        4 => 0x27,
+        8 => 0x1800,
+        _ => 1 << 24,
+    }
 }
