@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Op, Reply, Route};
+use super::{Op, Reply, Route, false_data};
 use crate::base::{Call, ErrorKind, Failure, Span, word_of};
-use crate::cortexm::{DCRDR, DCRSR, DHCSR, Dhcsr, fpu_registers};
+use crate::cortexm::{CPUID, Cpu, DCRDR, DCRSR, DHCSR, Dhcsr, fpu_registers};
+use crate::devicedb::ASLEEP_WORD;
 
 /// Slower than any probe at its default clock.
 const SLOWEST_BYTES_PER_SECOND: u64 = 10_000;
@@ -103,6 +104,16 @@ pub trait Control: Send + Sync {
 
     async fn word(&mut self, address: u32) -> Result<u32, Failure> {
         Ok(word_of(&self.read(Span::word(address)).await?))
+    }
+
+    /// For a word that is to be written back. A core that has gone to sleep gives false ones, and still takes writes.
+    async fn true_word(&mut self, address: u32) -> Result<u32, Failure> {
+        let (word, cpuid) = (self.word(address).await?, self.word(CPUID).await?);
+        match Cpu::from_cpuid(cpuid) {
+            None => Err(false_data(cpuid)),
+            Some(_) if word == ASLEEP_WORD => Err(false_data(word)),
+            Some(_) => Ok(word),
+        }
     }
 
     async fn write(&mut self, address: u32, bytes: &[u8]) -> Result<(), Failure>;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::base::{Advice, Detail, DeviceId, ErrorKind, Failure, Interface, Span, When, word_of};
+use crate::base::{Advice, Detail, DeviceId, ErrorKind, Failure, Interface, Span, When, hex, word_of};
 use crate::cortexm::CPUID;
 use crate::program::image::Run;
 
@@ -210,4 +210,15 @@ pub fn unreadable_range() -> Advice {
     let usual = "Check that the whole range exists on this part, and call read_option_bytes to see whether flash is read-protected.";
     Advice::new(usual)
         .when(When::In("read_option_bytes"), "The part may be read-protected, or keep its option bytes elsewhere.")
+}
+
+pub fn false_data(word: u32) -> Failure {
+    let message = format!("the target returns false data: a register that cannot hold {} read as that", hex(word));
+    let hint = "A core asleep with its debug clocks off gives one word for every address, with no error.";
+    Failure::new(ErrorKind::FalseData, message)
+        .with(Detail::FalseWord(hex(word)))
+        .with(Detail::Hint(hint.into()))
+        .next_by_reset(Advice::about_sleep(
+            "Call reset_target with debug_in_sleep: true, or have the firmware set the DBGMCU sleep bits.",
+        ))
 }

@@ -76,9 +76,11 @@ async fn reach(
             return Err(Trouble::Refused(errors::lost(&link.new_log(), &link.probe, route.interface)));
         }
     }
+    if first.contains(&Step::Reset { by_pin: true }) {
+        check_probe(link, call, route).await?;
+    }
     let opened = link.open(call, route, &first).await;
-    let is_probe_lacking = matches!(&opened, Err(Trouble::Refused(cause)) if cause.failure.kind != ErrorKind::NoTarget && matches!(cause.wording, Wording::CouldNot(_)));
-    reply.may_have_reset |= !first.is_empty() && !is_probe_lacking;
+    reply.may_have_reset |= !first.is_empty() && !opened.as_ref().is_err_and(is_about_probe);
     opened?.results.iter().for_each(|result| note_reset(link, result));
     let cause = match chip::identify(link, call).await? {
         Found::Chip(chip) => return keep(link, chip),
@@ -100,6 +102,19 @@ async fn reach(
         }
     };
     Err(Trouble::Refused(cause))
+}
+
+/// When it connects under reset, OpenOCD pulls the pin low before it finds that a probe is too old, and leaves it low.
+async fn check_probe(link: &mut Link, call: &Call, route: Route) -> Result<(), Trouble> {
+    match link.open(call, route, &[]).await {
+        Err(trouble) if is_about_probe(&trouble) || matches!(trouble, Trouble::Aborted(_)) => Err(trouble),
+        _ => Ok(()),
+    }
+}
+
+fn is_about_probe(trouble: &Trouble) -> bool {
+    matches!(trouble, Trouble::Refused(cause)
+        if cause.failure.kind != ErrorKind::NoTarget && matches!(cause.wording, Wording::CouldNot(_)))
 }
 
 fn keep(link: &mut Link, chip: Chip) -> Result<Chip, Trouble> {

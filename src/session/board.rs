@@ -6,10 +6,10 @@ use super::ledger::{Change, Event, Ledger};
 use super::probe::Observed;
 use super::{Identity, Probe};
 use crate::base::settings::Settings;
-use crate::base::{Advice, Call, Detail, DeviceId, ErrorKind, Failure, ProbeSerial, hex};
+use crate::base::{Advice, Call, Detail, DeviceId, ErrorKind, Failure, ProbeSerial};
 use crate::cortexm::{CPUID, Cpu, DHCSR};
 use crate::devicedb::Part;
-use crate::engine::{Abilities, Batch, Engine, Entry, Op, Reply};
+use crate::engine::{Abilities, Batch, Engine, Entry, Op, Reply, false_data};
 use crate::program::image::Image;
 
 pub struct Board {
@@ -140,17 +140,6 @@ pub(super) fn check_link(reply: &Reply, part: Option<&Part>) -> Result<(Cpu, Dev
         Some(cpu) => Ok((cpu, id)),
         None => Err(false_data(*false_word.unwrap_or(&cpuid))),
     }
-}
-
-pub(super) fn false_data(word: u32) -> Failure {
-    let message = format!("the target returns false data: a register that cannot hold {} read as that", hex(word));
-    let hint = "A core asleep with its debug clocks off gives one word for every address, with no error.";
-    Failure::new(ErrorKind::FalseData, message)
-        .with(Detail::FalseWord(hex(word)))
-        .with(Detail::Hint(hint.into()))
-        .next_by_reset(Advice::about_sleep(
-            "Call reset_target with debug_in_sleep: true, or have the firmware set the DBGMCU sleep bits.",
-        ))
 }
 
 fn closed_port(mut failure: Failure, part: Option<&Part>) -> Failure {

@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 
-use super::board::{check_link, false_data};
+use super::board::check_link;
 use super::identify::SLOW_FAILURE;
 use super::ledger::{Causes, Window};
 use super::probe::Observed;
@@ -15,7 +15,7 @@ use crate::cortexm::{
 };
 use crate::devicedb::{ASLEEP_WORD, Part};
 use crate::effects::ClearedRead;
-use crate::engine::{Batch, Entry, Op, Splitting};
+use crate::engine::{Batch, Entry, Op, Splitting, false_data};
 
 pub const PC_SAMPLES: usize = 5;
 

@@ -1,6 +1,5 @@
 //! Loading a program into RAM and starting it.
 
-use super::board::false_data;
 use super::hold::{self, TimeLimit};
 use super::ledger::{Change, Event};
 use super::watch::Origin;
@@ -9,8 +8,8 @@ use crate::base::{ErrorKind, Failure};
 use crate::cortexm::{
     CPUID, CoreState, Cpu, DEMCR, DEMCR_TRCENA, DFSR, DHCSR, Dhcsr, FAULT_REGISTERS, HaltReason, HaltedCore, XPSR_THUMB,
 };
-use crate::engine::Sharing;
 use crate::engine::{Control, Register};
+use crate::engine::{Sharing, false_data};
 use crate::program::image::{Run, Sparse, VectorTable};
 
 /// What becomes of run control once the program runs.

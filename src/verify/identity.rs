@@ -4,7 +4,7 @@ use super::memory::asleep;
 use super::runs::loaded_address;
 use super::target::{BOOTLOADER_STEP, OTHER_WRITER_STEP};
 use super::{Fact, Verdict, verified};
-use crate::base::{ErrorKind, Failure, hex};
+use crate::base::{Advice, ErrorKind, Failure, When, hex};
 use crate::cortexm::{CoreRegisters, CoreState, Cpu, DEMCR_TRCENA, Exception, SRAM_REGION};
 use crate::devicedb::{ASLEEP_WORD, Part};
 use crate::program::image::Image;
@@ -78,7 +78,10 @@ pub fn in_use(
         false if active_reset.is_none() => not_shown(format!("the vector table at VTOR, {vtor}, could not be read")),
         false => Verdict::unverified(
             format!("the target holds this ELF, but VTOR is {vtor}, where the vector table is not this program's"),
-            "Call diagnose: either this program has not set SCB->VTOR, or another one runs.",
+            Advice::new("Call diagnose: either this program has not set SCB->VTOR, or another one runs.").when(
+                When::In("diagnose"),
+                "Give the ELF of the program whose table that is. If this one is meant to run, have it set SCB->VTOR.",
+            ),
         ),
     }
 }

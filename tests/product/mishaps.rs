@@ -3,6 +3,7 @@
 use stlink_witness_sim::Mishap;
 
 use crate::installs::wrap_programmer;
+use crate::named::DEMCR;
 use crate::prelude::*;
 
 pub fn trap(session: &Session, steps: u32, mishap: Mishap) {
@@ -321,7 +322,6 @@ fn the_last_program_s_fault_is_not_put_down_to_a_ram_image_if_the_reset_is_ignor
 #[test]
 fn the_trace_unit_is_reported_although_the_look_that_turned_it_on_is_cut() {
     about_st!();
-    const DEMCR: u32 = 0xE000_EDFC;
     let silent = std::fs::read(Firmware::new("silent").bin()).unwrap();
     let was_cut_after_the_write = (60..120).step_by(6).any(|steps| {
         // A cut between two reads passes for a short chain, which a server remembers.
@@ -335,4 +335,24 @@ fn the_trace_unit_is_reported_although_the_look_that_turned_it_on_is_cut() {
         events.iter().skip_while(|event| event["address"] != DEMCR).any(|event| event["event"] == "mishap")
     });
     assert!(was_cut_after_the_write);
+}
+
+#[test]
+fn a_probe_that_is_too_old_does_not_leave_the_target_in_reset() {
+    let mut session = Session::start("f407", &["old-firmware"]);
+    session.call("reset_target", json!({})).has("status", "failed").has("target_was_reset", false);
+    assert_eq!((session.events("reset").len(), &*session.core().state), (0, "running"));
+}
+
+#[test]
+fn the_word_of_a_core_that_falls_asleep_during_a_run_is_not_written_to_demcr() {
+    const MON_REQ: u32 = 1 << 19;
+    let (mut session, elf) = (Session::start("h743", &[]), Firmware::new("sleepy").model("h743").elf());
+    session.start_program(&elf, false, json!({}));
+    session.poke(DEMCR, &MON_REQ.to_le_bytes());
+    let result =
+        session.call("run_until", json!({"elf_path": elf, "location": "fault", "from_reset": true, "seconds": 0.5}));
+    let demcr = session.word(DEMCR);
+    assert_eq!(demcr & 0xFF_F000, MON_REQ, "{result}");
+    assert!(demcr & 0xFFF == 0 || result["target_changes"].to_string().contains("DEMCR"), "{result}");
 }

@@ -24,7 +24,7 @@ pub(in crate::session) struct Armed {
 impl Hold {
     pub(in crate::session) async fn arm(&mut self, cpu: Cpu, points: &[Point]) -> Result<(), Failure> {
         // Watches need the trace unit on.
-        let (demcr, wanted) = (self.control.word(DEMCR).await?, vector_catches(cpu) | DEMCR_TRCENA);
+        let (demcr, wanted) = (self.control.true_word(DEMCR).await?, vector_catches(cpu) | DEMCR_TRCENA);
         if demcr & wanted != wanted {
             self.armed.catches |= wanted & !demcr;
             self.control.write(DEMCR, &(demcr | wanted).to_le_bytes()).await?;
@@ -65,12 +65,12 @@ impl Hold {
             self.control.interrupt().await?;
         }
         if self.armed.catches != 0 {
-            let demcr = self.control.word(DEMCR).await? & !self.armed.catches;
+            let demcr = self.control.true_word(DEMCR).await? & !self.armed.catches;
             self.control.write(DEMCR, &demcr.to_le_bytes()).await?;
             self.armed.catches = 0;
         }
         while let Some(&(address, bits, before)) = self.armed.borrowed.last() {
-            let word = self.control.word(address).await? & !bits | before & bits;
+            let word = self.control.true_word(address).await? & !bits | before & bits;
             self.control.write(address, &word.to_le_bytes()).await?;
             self.armed.borrowed.pop();
         }

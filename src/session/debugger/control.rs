@@ -11,9 +11,8 @@ use crate::cortexm::{
     CPUID, CoreRegisters, CoreState, DEMCR, DEMCR_TRCENA, DFSR, DFSR_VECTOR_CATCH, DHCSR, Dhcsr, Exception, HaltReason,
     HaltedCore,
 };
-use crate::engine::Point;
 use crate::engine::{ControlEntry, Sharing};
-use crate::session::board::false_data;
+use crate::engine::{Point, false_data};
 use crate::session::hold::{self, TimeLimit};
 use crate::session::ledger::{Break, Change, Continuity, Event, LostStop, Moment, Seen, Sign, Window};
 use crate::session::{Board, Recovery, Sealed};

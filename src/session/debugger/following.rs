@@ -89,7 +89,7 @@ impl Debugger {
     /// Gives `bits` of a word the values that they have in `wanted`, until the core is disarmed. Returns the word as it was.
     pub(in crate::session) async fn borrow(&mut self, address: u32, bits: u32, wanted: u32) -> Result<u32, Failure> {
         let (control, limit) = self.control()?;
-        let before = limit.on(control.word(address)).await?;
+        let before = limit.on(control.true_word(address)).await?;
         if before & bits != wanted {
             self.board.changed(Change::Armed);
             let borrowed = &mut hold::of(&mut self.board)?.armed.borrowed;

@@ -75,7 +75,7 @@ impl Debugger {
     pub async fn freeze_watchdogs(&mut self) -> Result<(), Failure> {
         for &(register, bits) in self.board.part().watchdog_freezes() {
             let (control, limit) = self.control()?;
-            let before = limit.on(control.word(register)).await?;
+            let before = limit.on(control.true_word(register)).await?;
             if before & bits == bits {
                 continue;
             }

@@ -11,9 +11,8 @@ use crate::cortexm::{
 };
 use crate::devicedb::Part;
 use crate::effects::ClearedRead;
-use crate::engine::{Control, Register};
+use crate::engine::{Control, Register, false_data};
 use crate::program::image::{Run, Sparse};
-use crate::session::board::false_data;
 use crate::session::hold::{self, TimeLimit};
 use crate::session::ledger::{Event, Ledger, Seen};
 use crate::session::look::PC_SAMPLES;
