@@ -339,7 +339,11 @@ fn the_trace_unit_is_reported_although_the_look_that_turned_it_on_is_cut() {
 
 #[test]
 fn a_probe_that_is_too_old_does_not_leave_the_target_in_reset() {
-    let mut session = Session::start("f407", &["old-firmware"]);
+    let mut session = Session::start("f407", &[]);
+    // A chip that is known is reset with no look at it first.
+    session.call("board_state", json!({})).verified();
+    session.call("release_probe", json!({}));
+    session.quirk("old-firmware", true);
     session.call("reset_target", json!({})).has("status", "failed").has("target_was_reset", false);
     assert_eq!((session.events("reset").len(), &*session.core().state), (0, "running"));
 }
