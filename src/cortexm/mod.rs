@@ -14,6 +14,8 @@ pub const DWT_PCSR: u32 = 0xE000_101C;
 pub const SYST_CSR: u32 = 0xE000_E010;
 pub const SYST_CVR: u32 = 0xE000_E018;
 /// A 1 makes one of IRQ 0 to 31 pending, and a 0 does nothing. It reads as those that are pending.
+pub const NVIC_ISER0: u32 = 0xE000_E100;
+pub const NVIC_ICER0: u32 = 0xE000_E180;
 pub const NVIC_ISPR0: u32 = 0xE000_E200;
 /// The same, to take that back.
 pub const NVIC_ICPR0: u32 = 0xE000_E280;

@@ -5,6 +5,7 @@ set w_reset_bit 0
 set w_debug_was_off 0
 set w_is_guarding 0
 set w_undo {}
+set w_reason 0
 
 # Answers with a line for each step, up to the first that fails. A result would be copied to the log.
 proc w_run {args} {
@@ -117,6 +118,7 @@ proc w_halt {} {
 
 # Lets the core run, with breakpoints armed.
 proc w_go {} {
+    set ::w_reason 0
     w_write 0xE000ED30 32 0x1F
     w_control 1
 }
@@ -135,17 +137,19 @@ proc w_resume {} {
 
 # One instruction, or the entry to a handler. A core that does not come back has fallen asleep.
 proc w_step {} {
+    set ::w_reason 0
     w_write 0xE000ED30 32 0x1F
     w_control 5
     w_halts_within 100
     w_control 3
 }
 
-# DFSR, which is then cleared so that it cannot be taken for a later halt's.
+# DFSR, which is then cleared so that it cannot be taken for a later halt's. It is kept until the core goes on, as the
+# wait for this answer may have been given up.
 proc w_take_reason {} {
-    set reason [w_word 0xE000ED30]
+    set ::w_reason [expr {$::w_reason | [w_word 0xE000ED30]}]
     w_write 0xE000ED30 32 0x1F
-    return $reason
+    return [format 0x%x $::w_reason]
 }
 
 # One read has DHCSR, with S_REGRDY, and then DCRDR.

@@ -178,8 +178,18 @@ pub(super) async fn end_turn(probe: &mut Probe) {
     if hold.stop.is_none() && !matches!(timeout(RESUME_WAIT, resume_if_halted(&mut *hold.control)).await, Ok(Ok(()))) {
         probe.record(Event::Changed(Change::MayBeHalted));
     }
-    if is_disarmed {
-        probe.record(Event::Undone(Change::Armed));
+    note_disarming(probe, is_disarmed);
+}
+
+/// What an earlier call had to leave set is told of by the call that takes it out, or tries to.
+pub(super) fn note_disarming(probe: &mut Probe, has_worked: bool) {
+    if !has_worked {
+        return probe.record(Event::Changed(Change::Armed));
+    }
+    probe.record(Event::Undone(Change::Armed));
+    probe.record(Event::Undone(Change::InterruptsHeldBack));
+    if probe.state().turn.found_armed {
+        probe.record(Event::Changed(Change::CatchEnded));
     }
 }
 
@@ -223,9 +233,7 @@ pub(super) async fn end(probe: &mut Probe) -> Option<String> {
     if hold.stop.is_some() {
         probe.record(Event::Resume);
     }
-    if hold.disarm_anyhow().await {
-        probe.record(Event::Undone(Change::Armed));
-    }
+    note_disarming(probe, hold.disarm_anyhow().await);
     hold.control.end(&call).await;
     probe.state().lock.iter().for_each(|lock| lock.sign(&call.caller, Tenure::OneCall));
     probe.session.host.status(probe.serial(), |status| status.held_by.take())

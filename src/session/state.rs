@@ -42,6 +42,8 @@ pub(super) struct Turn {
     pub enabled_low_power_debug: bool,
     /// A GDB server of ours has been on the probe.
     pub had_server: bool,
+    /// An earlier call could not take out what it had set on the held core.
+    pub found_armed: bool,
     /// The latest batch read the core's state, so no reset by that server has gone unseen.
     pub has_seen_core: bool,
     pub has_checked_boot_pins: bool,

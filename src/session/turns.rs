@@ -145,7 +145,12 @@ impl Session {
 
     pub(super) fn begin_turn(&self, mut state: OwnedMutexGuard<State>) -> Probe {
         state.ledger.begin_turn();
-        state.turn = Turn { had_server: state.hold.as_ref().is_some_and(|hold| hold.is_gdb_server), ..Turn::default() };
+        let hold = state.hold.as_ref();
+        state.turn = Turn {
+            had_server: hold.is_some_and(|hold| hold.is_gdb_server),
+            found_armed: hold.is_some_and(|hold| hold.armed.is_any()),
+            ..Turn::default()
+        };
         Probe::new(self.clone(), state)
     }
 

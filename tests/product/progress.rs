@@ -92,8 +92,12 @@ fn a_wait_for_a_timer_that_counts_is_healthy() {
 }
 
 #[test]
-fn a_data_cache_that_hides_the_tick_does_not_make_a_program_stuck() {
-    start(&mut Session::start("h743", &["stale-dcache"]), &habit("blinks", "-Os").model("h743").elf()).verified();
+fn a_tick_that_the_data_cache_hides_is_judged_by_the_cores_registers() {
+    let mut session = Session::start("h743", &["stale-dcache"]);
+    for level in LEVELS {
+        start(&mut session, &habit("blinks", level).model("h743").elf()).verified().says("verified_by", "advanced");
+    }
+    start(&mut session, &habit("delays_with_no_tick", "-Os").model("h743").elf()).unverified("stands still");
 }
 
 #[test]

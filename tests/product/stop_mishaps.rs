@@ -1,5 +1,7 @@
 //! `run_until` when something else comes first: a fault, a reset, the time limit or a cancellation.
 
+use stlink_witness_sim::Mishap;
+
 use crate::prelude::*;
 use crate::stopping::{Board, at, line};
 
@@ -120,4 +122,21 @@ fn a_cancelled_wait_leaves_the_program_running_and_whole_under_the_server_that_h
     let launch = board.session.launches().into_iter().find(|launch| launch.contains("gdbserver")).unwrap();
     std::fs::remove_file(launch.split(' ').find(|word| word.ends_with(".log")).unwrap()).unwrap();
     board.until(json!({"location": "send"})).unverified("recorded no DFSR").has("/stopped_at/function", "send");
+}
+
+#[test]
+fn catches_that_a_lost_link_left_on_a_held_core_are_told_of_by_the_call_that_clears_them() {
+    let mut board = Board::running("f407", Firmware::new("stops"), false, &[]);
+    board.until(json!({"location": "now"})).verified();
+    let resumes = board.session.events("resume").len();
+    let id = board.session.begin("run_until", json!({"elf_path": board.elf, "location": "rarely", "seconds": 0.5}));
+    eventually(|| (board.session.events("resume").len() > resumes).then_some(())).unwrap();
+    board.session.rig.control().strike(board.session.rig.serial(0), Mishap::Unplug).unwrap();
+    board.session.client.finish(id).says("target_changes", "may be left set");
+    board.session.rig.control().mend(board.session.rig.serial(0)).unwrap();
+
+    let armed = board.armed();
+    let result = board.session.client.call("release_probe", json!({}));
+    assert_ne!(armed, 0);
+    assert!(board.armed() == armed || result["target_changes"].to_string().contains("DEMCR"), "{result:#}");
 }

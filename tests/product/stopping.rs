@@ -202,3 +202,22 @@ fn what_cannot_be_honoured_is_refused_and_the_program_runs_on() {
     board.session.quirk("reset-ignored", true);
     board.until(json!({"location": "main", "from_reset": true})).failed("reset_failed");
 }
+
+#[test]
+fn a_timer_that_interrupts_every_halt_does_not_keep_a_step_from_getting_on() {
+    const NVIC_ISER: u32 = 0xE000_E100;
+    const TIM3: u32 = 1 << 29;
+    let mut board = Board::running("f407", Firmware::new("timer_tick"), false, &[]);
+    board.until(json!({"location": "work"})).verified();
+    let rounds = board.word(board.address("rounds"));
+    board.until(json!({"location": "work", "seconds": 30})).verified();
+    board.until(json!({"step": "line", "seconds": 30})).verified();
+    assert_eq!((board.word(board.address("rounds")), board.word(NVIC_ISER) & TIM3), (rounds + 2, TIM3));
+
+    // What the program itself disables stays so.
+    board.session.poke(board.address("is_to_rest"), &[1]);
+    board.until(json!({"location": "rest", "seconds": 30})).verified();
+    let result = board.until(json!({"step": "line", "seconds": 30})).verified();
+    assert_eq!(board.word(NVIC_ISER) & TIM3, 0);
+    assert!(!result["target_changes"].to_string().contains("NVIC"), "{result}");
+}

@@ -2,13 +2,12 @@
 
 use super::{Words, ask_map, bits, peek};
 use crate::base::{Failure, Span};
-use crate::cortexm::{Cpu, Exception, NVIC_IABR0, NVIC_ISPR0};
+use crate::cortexm::{Cpu, Exception, NVIC_IABR0, NVIC_ISER0, NVIC_ISPR0};
 use crate::devicedb::Part;
 use crate::ops::inspect::Inspector;
 use crate::session::Readable;
 use crate::svd::RegisterMap;
 
-const ISER: u32 = 0xE000_E100;
 const IPR: u32 = 0xE000_E400;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -40,10 +39,10 @@ fn count(cpu: Cpu) -> u32 {
 
 /// `None` if the NVIC's enable and pending registers were not read.
 pub fn interrupts_in(map: &RegisterMap, cpu: Cpu, words: Words<'_>) -> Option<Vec<Interrupt>> {
-    words(ISER).and(words(NVIC_ISPR0))?;
+    words(NVIC_ISER0).and(words(NVIC_ISPR0))?;
     let interrupt = |irq: u32| {
         let is_in = |bank: u32| words(bank + irq / 32 * 4).is_some_and(|word| bits(word, irq % 32, 1) == 1);
-        let (enabled, pending, active) = (is_in(ISER), is_in(NVIC_ISPR0), cpu.is_mainline() && is_in(NVIC_IABR0));
+        let (enabled, pending, active) = (is_in(NVIC_ISER0), is_in(NVIC_ISPR0), cpu.is_mainline() && is_in(NVIC_IABR0));
         let (exception, priority) = (Exception(irq + 16), words(IPR + irq / 4 * 4));
         let priority = priority.map(|word| word.to_le_bytes()[irq as usize % 4]);
         (enabled || pending || active).then(|| Interrupt {
@@ -61,7 +60,7 @@ pub fn interrupts_in(map: &RegisterMap, cpu: Cpu, words: Words<'_>) -> Option<Ve
 pub async fn interrupts(inspector: &mut Inspector<impl Readable>) -> Result<Option<Vec<Interrupt>>, Failure> {
     let cpu = inspector.target.cpu();
     let bank = |start| Span::new(start, count(cpu).div_ceil(32) * 4);
-    let mut spans = vec![bank(ISER), bank(NVIC_ISPR0), Span::new(IPR, count(cpu))];
+    let mut spans = vec![bank(NVIC_ISER0), bank(NVIC_ISPR0), Span::new(IPR, count(cpu))];
     spans.extend(cpu.is_mainline().then(|| bank(NVIC_IABR0)));
     let Some(readout) = peek(inspector, &spans).await? else { return Ok(None) };
     ask_map(inspector, move |map| interrupts_in(map, cpu, &|address| readout.word(address))).await

@@ -60,8 +60,12 @@ impl Case<'_> {
         if let Some(crash) = looks.iter().find_map(verify::crash) {
             self.found.findings.push(format!("Before a reset, {}.", crash.message));
         }
-        self.program = held.clone();
-        self.found.findings.extend(in_background(move || Ok(held.and_then(|it| busiest(&it, &samples)))).await?);
+        // A program can be held and never run, as one in RAM is after the first reset.
+        let candidate = held.clone();
+        if let Some(busiest) = in_background(move || Ok(candidate.and_then(|it| busiest(&it, &samples)))).await? {
+            self.found.findings.push(busiest);
+            self.program = held;
+        }
         Ok(Some(verdict))
     }
 }

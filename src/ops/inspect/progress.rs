@@ -1,7 +1,10 @@
 //! Finding out whether a program that has just started gets on. Only one that samples cannot clear is halted.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::halt::{self, HaltedView, IdentifiedLook, Stopped};
 use super::loops::{self, Code, LoopFinding};
@@ -25,6 +28,10 @@ const FLAG_SAMPLES: usize = 100;
 const COUNTER_PAUSES_MS: [u64; 4] = [1, 3, 7, 13];
 /// A halt can fall in an interrupt, and is then made again.
 const HALT_TRIES: usize = 4;
+/// Enough for two halts to fall on one instruction of an unoptimised delay.
+const CACHE_HALTS: usize = 24;
+const CACHE_PAUSE: Duration = Duration::from_millis(20);
+const FASTEST_TICK_KHZ: u32 = 10;
 const FRAMES_SEARCHED: usize = 24;
 
 /// A halted core, and its call stack.
@@ -167,6 +174,9 @@ impl<'a, T: Readable> Examination<'a, T> {
             Err(Awaited::Flag(flag)) if !is_blocked && self.gets_past(&flag, found, look).await? => {
                 return Ok(Condition::GettingOn(Activity::Working));
             }
+            Err(Awaited::Clock(name)) if !is_blocked && self.moves_in_cache(found).await? => {
+                return Ok(Condition::GettingOn(Activity::Ticking(name)));
+            }
             Err(awaited) => Some(awaited),
         };
         let part = self.inspector.part();
@@ -200,7 +210,7 @@ impl<'a, T: Readable> Examination<'a, T> {
             // A wait that reads a running clock has a time-out, whatever else it reads.
             return Ok(match self.advancing(&clocks, TICK_PAUSES_MS.len()).await? {
                 Some(name) => Ok(Activity::Ticking(name)),
-                None if self.is_cached(clock).await? && self.held_back().is_none() => Ok(Activity::Working),
+
                 None => Err(Awaited::Clock(self.name_of(clock))),
             });
         }
@@ -295,10 +305,32 @@ impl<'a, T: Readable> Examination<'a, T> {
         Ok(())
     }
 
-    /// The data cache can hide from a debugger that a count advances.
-    async fn is_cached(&mut self, count: u32) -> Result<bool, Failure> {
-        let span = Span::word(count);
-        Ok(self.inspector.part().may_cache(span) && self.inspector.read(&[]).await?.data_cache_on)
+    /// The data cache can hide from a debugger that a count advances. The core sees through it, so two halts at one
+    /// instruction of the wait differ in their registers.
+    async fn moves_in_cache(&mut self, found: &Standstill) -> Result<bool, Failure> {
+        let (part, inputs) = (self.inspector.part(), found.wait().into_iter().flat_map(|wait| &wait.deciding));
+        let may_be_cached = inputs.filter_map(Input::variable).any(|at| part.may_cache(Span::word(at & !3)));
+        let Some(call) = self.inspector.target.board().map(|board| board.call()) else { return Ok(false) };
+        if !may_be_cached || !self.inspector.read(&[]).await?.data_cache_on {
+            return Ok(false);
+        }
+        let (began, mut first_at) = (Instant::now(), BTreeMap::new());
+        for _ in 0..CACHE_HALTS {
+            call.allow(CACHE_PAUSE);
+            call.pause(CACHE_PAUSE).await?;
+            let (snapshot, verdict) = self.inspector.snapshot(&[]).await?;
+            let registers = snapshot.registers;
+            if matches!(verdict, Verdict::Failed(_)) || Exception::active(registers.xpsr) != found.exception {
+                continue;
+            }
+            let (earlier, now) = (first_at.entry(registers.pc()).or_insert(registers.general), registers.general);
+            // A count of the loop's own rounds moves much further than a clock.
+            let ticks = 1..=FASTEST_TICK_KHZ * began.elapsed().as_millis() as u32;
+            if earlier.iter().zip(now).any(|(earlier, now)| ticks.contains(&earlier.abs_diff(now))) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// An exception that is never taken. A program that masks often has SysTick pending at most readings, and counts on.

@@ -216,9 +216,20 @@ impl Runner {
     }
 
     pub(super) async fn advance(&mut self, points: &[Point], motion: Motion) -> Result<(), Failure> {
-        self.stop = self.inspector.target.advance(&self.stop, points, motion).await?;
-        let site = self.sites.iter().find(|site| site.address == self.stop.pc());
-        self.stop.calls_ahead = site.map_or(0, |site| site.calls_ahead);
+        let stop = self.inspector.target.advance(&self.stop, points, motion).await?;
+        self.arrive_at(stop);
         Ok(())
+    }
+
+    pub(super) async fn step_without(&mut self, points: &[Point], irqs: &[u32]) -> Result<(), Failure> {
+        let stop = self.inspector.target.step_without(&self.stop, points, irqs).await?;
+        self.arrive_at(stop);
+        Ok(())
+    }
+
+    fn arrive_at(&mut self, stop: Stop) {
+        let site = self.sites.iter().find(|site| site.address == stop.pc());
+        self.stop = stop;
+        self.stop.calls_ahead = site.map_or(0, |site| site.calls_ahead);
     }
 }

@@ -1,14 +1,19 @@
 //! Steps, made of single instructions and of runs to a return address.
 
+use std::ops::Range;
+
 use tokio::time::Instant;
 
 use super::{Ending, Runner, Survey};
 use crate::base::{ErrorKind, Failure, Span};
-use crate::cortexm::{Exception, HaltReason};
+use crate::cortexm::{Exception, HaltReason, NVIC_ISPR0};
 use crate::engine::Point;
 use crate::program::code::{LineStep, Lines};
 use crate::program::stack::ExcReturn;
 use crate::session::debugger::{Halter, Motion, Stop};
+
+/// What a register holds through which code reaches the NVIC's enable bits.
+const NVIC_BASES: Range<u32> = 0xE000_E000..NVIC_ISPR0;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Step {
@@ -32,19 +37,38 @@ impl Runner {
     }
 
     /// One instruction. An interrupt that is taken instead runs to its end, unless `points` stop it.
+    ///
+    /// A timer goes on while the core is halted, so its interrupt would come first at every try. One that has had its
+    /// turn is therefore held back.
     pub(super) async fn instruction(&mut self, points: &[Point]) -> Result<Ending, Failure> {
+        let mut served = Vec::new();
         loop {
             let from = self.stop.clone();
-            self.advance(points, Motion::Step).await?;
+            if let Some(next) = self.after_access_to_nvic().filter(|_| !served.is_empty()) {
+                return self.return_to(next, |stop| stop.exception() == from.exception(), points).await;
+            }
+            self.step_without(points, &served).await?;
             if !self.is_undisturbed() || !self.stop.reason.is_some_and(HaltReason::is_step) {
                 return Ok(Ending::Diverted);
             }
             let Some((pc, sp)) = self.interrupted_place(&from).await? else { return Ok(Ending::Arrived) };
+            served.extend(self.stop.exception().and_then(Exception::irq));
             let ending = self.return_to(pc, |stop| stop.registers.sp() == sp, points).await?;
             if ending != Ending::Arrived || pc != from.pc() {
                 return Ok(ending);
             }
         }
+    }
+
+    /// The next instruction, if this one may read or write the NVIC's enable bits, and so has to find them as they are.
+    fn after_access_to_nvic(&self) -> Option<u32> {
+        let (pc, registers) = (self.stop.pc(), &self.stop.registers.general);
+        let length = match self.halfword(pc)? {
+            first if first & 0xF000 == 0x6000 || first & 0xF600 == 0x5000 => 2,
+            first if first & 0xFF60 == 0xF840 && self.halfword(pc.wrapping_add(2))? >> 12 != 15 => 4,
+            _ => return None,
+        };
+        registers.iter().any(|register| NVIC_BASES.contains(register)).then_some(pc.wrapping_add(length))
     }
 
     /// The PC and SP to come back to, if the step from `from` has entered a handler.
@@ -67,7 +91,7 @@ impl Runner {
         is_frame: impl Fn(&Stop) -> bool,
         others: &[Point],
     ) -> Result<Ending, Failure> {
-        let back = [self.breakpoint(address)?];
+        let (back, mut served) = ([self.breakpoint(address)?], Vec::new());
         loop {
             self.advance(&[others, &back].concat(), Motion::RunUntil(self.end)).await?;
             if !self.is_at(&back) {
@@ -80,10 +104,13 @@ impl Runner {
             if Instant::now() >= self.end {
                 return Ok(Ending::OutOfTime);
             }
-            self.advance(others, Motion::Step).await?;
+            let (from, held_back) =
+                (self.stop.exception(), if self.after_access_to_nvic().is_none() { served.len() } else { 0 });
+            self.step_without(others, &served[..held_back]).await?;
             if !self.is_undisturbed() || self.is_at(others) {
                 return Ok(Ending::Diverted);
             }
+            served.extend(self.stop.exception().filter(|&now| Some(now) != from).and_then(Exception::irq));
         }
     }
 
@@ -148,17 +175,17 @@ impl Runner {
 
     /// The length of the instruction at `address`, if it is a `BL` or a `BLX`.
     fn call_length(&self, address: u32) -> Option<u32> {
-        let halfword = |at: u32| Some(u16::from_le_bytes(*self.code(Span::new(at, 2))?.first_chunk()?));
-        let first = halfword(address)?;
+        let first = self.halfword(address)?;
         if first & 0xFF87 == 0x4780 {
             return Some(2);
         }
-        (first & 0xF800 == 0xF000 && halfword(address.wrapping_add(2))? & 0xD000 == 0xD000).then_some(4)
+        (first & 0xF800 == 0xF000 && self.halfword(address.wrapping_add(2))? & 0xD000 == 0xD000).then_some(4)
     }
 
-    fn code(&self, span: Span) -> Option<&[u8]> {
-        let image = &self.program.image;
-        image.bytes.get(span).or_else(|| crate::program::code::bytes_at(image.elf()?, span))
+    fn halfword(&self, address: u32) -> Option<u16> {
+        let (image, span) = (&self.program.image, Span::new(address, 2));
+        let code = image.bytes.get(span).or_else(|| crate::program::code::bytes_at(image.elf()?, span))?;
+        Some(u16::from_le_bytes(*code.first_chunk()?))
     }
 
     async fn out(&mut self, lines: &Lines) -> Result<Ending, Failure> {

@@ -27,7 +27,9 @@ pub trait Kernel: Send + Sync {
     fn name(&self) -> &'static str;
 
     /// Where its tasks probably are, to be read first. That saves a batch for each link.
-    fn usual_places(&self) -> Vec<Span>;
+    fn usual_places(&self) -> Vec<Span> {
+        Vec::new()
+    }
 
     /// Whether another build of the same code puts the kernel's variables or their members elsewhere.
     fn is_disputed_by(&self, other: &DebugInfo) -> bool;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use crate::base::{ErrorKind, Failure, Span, hex};
-use crate::cortexm::{Cpu, DEMCR, DEMCR_TRCENA, vector_catches};
+use crate::cortexm::{Cpu, DEMCR, DEMCR_TRCENA, NVIC_ICER0, NVIC_ISER0, vector_catches};
 use crate::engine::Point;
 use crate::session::hold::Hold;
 
@@ -19,6 +19,14 @@ pub(in crate::session) struct Armed {
     catches: u32,
     /// Each word of which we have changed some bits: its address, those bits, and the word as it was.
     pub(super) borrowed: Vec<(u32, u32, u32)>,
+    /// The IRQs that we have disabled.
+    pub(super) held_back: Vec<u32>,
+}
+
+impl Armed {
+    pub fn is_any(&self) -> bool {
+        self.catches != 0 || !self.points.is_empty() || !self.borrowed.is_empty() || !self.held_back.is_empty()
+    }
 }
 
 impl Hold {
@@ -46,6 +54,26 @@ impl Hold {
         Ok(())
     }
 
+    /// Disables those of `irqs` that are enabled. They stay pending meanwhile.
+    pub(super) async fn hold_back(&mut self, irqs: &[u32]) -> Result<(), Failure> {
+        for &irq in irqs {
+            let (offset, bit) = place_of(irq);
+            if self.control.true_word(NVIC_ISER0 + offset).await? & bit != 0 {
+                self.armed.held_back.push(irq);
+                self.control.write(NVIC_ICER0 + offset, &bit.to_le_bytes()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn let_interrupts_in(&mut self) -> Result<(), Failure> {
+        while let Some((offset, bit)) = self.armed.held_back.last().copied().map(place_of) {
+            self.control.write(NVIC_ISER0 + offset, &bit.to_le_bytes()).await?;
+            self.armed.held_back.pop();
+        }
+        Ok(())
+    }
+
     async fn keep_only(&mut self, points: &[Point]) -> Result<(), Failure> {
         let mut stuck = None;
         for point in self.armed.points.clone().into_iter().filter(|point| !points.contains(point)) {
@@ -64,6 +92,7 @@ impl Hold {
         if self.control.is_running().await? && self.is_gdb_server {
             self.control.interrupt().await?;
         }
+        self.let_interrupts_in().await?;
         if self.armed.catches != 0 {
             let demcr = self.control.true_word(DEMCR).await? & !self.armed.catches;
             self.control.write(DEMCR, &demcr.to_le_bytes()).await?;
@@ -79,9 +108,13 @@ impl Hold {
 
     /// For a call that was cut short. False if something may be left set.
     pub(in crate::session) async fn disarm_anyhow(&mut self) -> bool {
-        let is_armed = self.armed.catches != 0 || !self.armed.points.is_empty() || !self.armed.borrowed.is_empty();
-        !is_armed || matches!(timeout(DISARM_WAIT, self.disarm()).await, Ok(Ok(())))
+        !self.armed.is_any() || matches!(timeout(DISARM_WAIT, self.disarm()).await, Ok(Ok(())))
     }
+}
+
+/// Its word's offset in each of the NVIC's banks, and its bit.
+fn place_of(irq: u32) -> (u32, u32) {
+    (irq / 32 * 4, 1 << (irq % 32))
 }
 
 fn describe(point: Point) -> String {

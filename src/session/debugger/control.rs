@@ -85,6 +85,25 @@ impl Debugger {
         advance(&mut self.board, from, points, motion).await
     }
 
+    /// One step, in which `irqs` cannot be taken.
+    pub async fn step_without(&mut self, from: &Stop, points: &[Point], irqs: &[u32]) -> Result<Stop, Failure> {
+        let (limit, board) = (TimeLimit::of(&self.board), &mut self.board);
+        if !irqs.is_empty() {
+            board.changed(Change::InterruptsHeldBack);
+        }
+        limit.on(hold::of(board)?.hold_back(irqs)).await?;
+        let stop = advance(board, from, points, Motion::Step).await?;
+        if stop.reset.is_some() {
+            // The program has not enabled them yet.
+            hold::of(board)?.armed.held_back.clear();
+        }
+        limit.on(hold::of(board)?.let_interrupts_in()).await?;
+        if !irqs.is_empty() {
+            board.undone(Change::InterruptsHeldBack);
+        }
+        Ok(stop)
+    }
+
     /// Where the core is, if no longer at `stop`.
     pub async fn moved_from(&mut self, stop: &Stop) -> Result<Option<Stop>, Failure> {
         moved_from(&mut self.board, stop).await

@@ -124,7 +124,7 @@ impl Debugger {
     /// Takes out whatever [`Self::advance`] has set.
     pub async fn disarm(&mut self) -> Result<(), Failure> {
         TimeLimit::of(&self.board).on(hold::of(&mut self.board)?.disarm()).await?;
-        self.board.undone(Change::Armed);
+        hold::note_disarming(&mut self.board.probe, true);
         Ok(())
     }
 

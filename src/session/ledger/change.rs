@@ -32,6 +32,7 @@ pub enum Change {
     MayBeHalted,
     Armed,
     CatchEnded,
+    InterruptsHeldBack,
     PcMoved(u32),
     /// The pending interrupt by which a reset is noticed.
     Mark(u32),
@@ -81,6 +82,7 @@ impl fmt::Display for Change {
             Self::CatchEnded => {
                 write!(out, "DEMCR: cleared the vector catches and breakpoints that an interrupted call may have left")
             }
+            Self::InterruptsHeldBack => write!(out, "NVIC: an IRQ that was disabled for one step may be left disabled"),
             Self::PcMoved(at) => write!(out, "PC: moved past the BKPT instruction at {}", hex(*at)),
             Self::Mark(irq) => {
                 write!(out, "NVIC: IRQ {irq}, which has no handler, may still be pending as a mark for noticing resets")

@@ -3,8 +3,8 @@
 use super::{Case, number};
 use crate::models::DebugRegister;
 
-/// What every read gives under `same-word`.
-const SAME_WORD: u32 = 0x0101_0001;
+/// The quirks under which a read can give a false word, and that word.
+const FALSE_WORDS: [(&str, u32); 3] = [("same-word", 0x0101_0001), ("nap", 0), ("zeros-in-sleep", 0)];
 
 /// The bits that a debugger changed with no word of it in the result, and the owner's that are gone whatever it says.
 pub fn changed(case: &Case) -> Vec<String> {
@@ -52,15 +52,16 @@ fn left_alone(case: &Case, address: u32) -> u32 {
     alone
 }
 
-/// Under `same-word`, a stand-in that changes its own bits of a register writes the false word back around them.
+/// A stand-in that changes its own bits of a register writes a false word back around them.
 fn is_stand_ins_word(case: &Case, register: &DebugRegister, word: u32) -> bool {
     let own_bits = stand_ins_bits(case, register);
-    let is_false = |word: u32| (word ^ SAME_WORD) & !own_bits == 0;
+    let is_false =
+        |word: u32| FALSE_WORDS.iter().any(|&(quirk, it)| case.has_quirk(quirk) && (word ^ it) & !own_bits == 0);
     // A false word that the product asks to have written is its own fault.
     let mut commands = case.during().iter().filter_map(|it| it.fields["argv"].as_array()).flat_map(|it| it.windows(3));
     let is_asked_for = commands
         .any(|it| it[0] == "-w32" && number(&it[1]) == Some(register.address) && number(&it[2]).is_some_and(is_false));
-    case.has_quirk("same-word") && case.saw("launch") && is_false(word) && !is_asked_for
+    case.saw("launch") && is_false(word) && !is_asked_for
 }
 
 fn stand_ins_bits(case: &Case, register: &DebugRegister) -> u32 {

@@ -169,10 +169,6 @@ impl Kernel for ThreadX {
         "ThreadX"
     }
 
-    fn usual_places(&self) -> Vec<Span> {
-        Vec::new()
-    }
-
     fn is_disputed_by(&self, other: &DebugInfo) -> bool {
         Layout::of(other).is_ok_and(|theirs| theirs != self.0)
     }
