@@ -39,7 +39,7 @@ pub const TOOLS: [Tool; 30] = [
     tool("sample_values", 4, [77, 74]),
     tool("profile", 2, [1100, 1100]),
     tool("measure_power", 2, [20, 15]),
-    tool("run_until", 4, [130, 270]),
+    tool("run_until", 5, [130, 270]),
     tool("read_fault_status", 5, [24, 22]),
     tool("locate_fault", 2, [60, 126]),
     tool("diagnose", 3, [200, 330]),
@@ -136,8 +136,8 @@ impl<'a> Scene<'a> {
     /// Leans to the tools that have something to work on.
     fn weight(&self, tool: &Tool) -> u32 {
         match tool.name {
-            "list_tasks" if self.running.and_then(Program::task_count).is_some() => 25,
-            "release_probe" if self.is_held => 25,
+            "list_tasks" if self.running.and_then(Program::task_count).is_some() => 45,
+            "release_probe" if self.is_held => 55,
             "locate_fault" if self.now.is_faulted() || self.running.is_some_and(Program::has_dead_end) => 12,
             "run_firmware" if !self.shelf.has_ram_programs() => 0,
             "run_firmware" if self.running.is_none() && !self.shelf.model.boots_from_flash() => 40,

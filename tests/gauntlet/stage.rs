@@ -52,6 +52,8 @@ pub struct Stage<'a> {
     judged_to: usize,
     /// A verified `run_until` has halted the core, and nothing has disturbed that.
     has_stop: bool,
+    /// By the last result. It only steers the choice of the next call.
+    is_held: bool,
     dumped: Option<Dumped>,
 }
 
@@ -107,6 +109,7 @@ impl<'a> Stage<'a> {
             setting,
             judged_to: 0,
             has_stop: false,
+            is_held: false,
             dumped: None,
         };
         stage.put_in_flash(rng, first);
@@ -156,7 +159,7 @@ impl<'a> Stage<'a> {
         self.poke(self.shelf.scratch(), &noise(rng));
         let value = rng.u32(1..1 << 31).to_le_bytes();
         running.and_then(Program::variable).into_iter().for_each(|address| self.poke(address, &value));
-        let is_held = self.has_stop || !processes::of(self.rig.dir(), &[GDB_SERVER]).is_empty();
+        let is_held = self.is_held || self.has_stop || !processes::of(self.rig.dir(), &[GDB_SERVER]).is_empty();
         Scene { shelf: self.shelf, now, running, is_held, dump: self.dump_path() }
     }
 
@@ -212,6 +215,7 @@ impl<'a> Stage<'a> {
 
         let is_stopped = case.is_verified() && call.tool == "run_until" || self.has_stop && !case.saw("resume");
         self.has_stop = is_stopped && case.fault.is_none() && case.after().is_halted();
+        self.is_held = case.tells_of_hold();
         self.judged_to = end;
         let is_new = |file: &Vec<u8>| self.dumped.as_ref().is_none_or(|dumped| dumped.file != *file);
         if let Some(file) =

@@ -325,10 +325,10 @@ fn a_core_that_a_reset_has_left_halted_is_not_said_to_have_faulted() {
 
 #[test]
 fn a_reset_loop_is_not_put_down_to_a_program_that_only_lies_in_ram() {
-    let (mut session, in_ram) = (Session::start("f407", &[]), Firmware::new("silent").ram());
+    const UNUSED_RAM: u32 = 0x2001_0000;
+    let (mut session, in_ram) = (Session::start("f407", &[]), Firmware::new("silent").ram().origin(UNUSED_RAM));
     session.rig.preload(&std::fs::read(Firmware::new("reset_loop").bin()).unwrap());
-    session.start_program(&in_ram.elf(), true, json!({})).verified();
-    session.rig.press_reset();
+    session.poke(UNUSED_RAM, &std::fs::read(in_ram.bin()).unwrap());
     let result = session.call("diagnose", json!({"elf_path": in_ram.elf()}));
     result.has("condition", "reset_loop").says("notes", "not seen to run this ELF");
 }

@@ -51,6 +51,10 @@ impl<'a> Case<'a> {
         self.field("status") == "verified"
     }
 
+    pub fn tells_of_hold(&self) -> bool {
+        self.flag("gdb_server_held")
+    }
+
     pub fn should_succeed(&self) -> bool {
         self.setting.is_calm && self.call.should_succeed
     }

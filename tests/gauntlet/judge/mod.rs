@@ -85,7 +85,7 @@ pub fn left_behind(find: impl Fn() -> Vec<Process>) -> Vec<Finding> {
 
 fn surplus_processes(case: &Case) -> Vec<Process> {
     // A call that does not get to the probe need say nothing of a hold.
-    let may_hold = case.flag("gdb_server_held") || case.result.is_none() || !case.used_probe();
+    let may_hold = case.tells_of_hold() || case.result.is_none() || !case.used_probe();
     // An RTT reader that an earlier call left starts one programmer after another.
     let launched = |pid| case.during().iter().any(|event| event.kind == "launch" && event.fields["pid"] == pid);
     let mut openocds = 0;
