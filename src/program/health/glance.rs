@@ -1,5 +1,7 @@
 //! What PC samples alone show of a program.
 
+use std::collections::BTreeMap;
+
 use super::names;
 use crate::cortexm::Exception;
 use crate::program::code::Functions;
@@ -28,9 +30,9 @@ pub enum Glance {
 impl Glance {
     /// `handler` is the one that the core was always found in.
     pub fn of(samples: &[u32], handler: Option<Exception>, code: Bytes<'_>, functions: Option<&Functions>) -> Self {
-        let (mut loops, mut readers) = (Vec::new(), Vec::new());
+        let (mut loops, mut readers, mut spots) = (Vec::new(), Vec::new(), BTreeMap::new());
         for &pc in samples {
-            match Spot::of_sample(pc & !1, code) {
+            match spots.entry(pc).or_insert_with(|| Spot::of_sample(pc & !1, code)).clone() {
                 Spot::Endless(endless) => return Self::Endless(endless),
                 Spot::Waiting(wait) => loops.push(wait),
                 Spot::Reading(inputs) => readers.push((pc, inputs)),

@@ -1,6 +1,7 @@
 //! What a core at one address is doing, found by running it on paper until it repeats itself.
 
 use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 
 use super::instruction::{Instruction, SP};
 use super::machine::{Input, Machine, Step};
@@ -77,8 +78,7 @@ impl Spot {
         if let Some(cycle) = run.cycle() {
             return run.classify(&cycle);
         }
-        let only_returns =
-            run.steps.iter().all(|step| (step.returned || !step.next.is_empty()) && !step.wrote_variable);
+        let only_returns = !run.meets_work && !run.steps.iter().any(|step| step.wrote_variable);
         let inputs = distinct(run.steps.iter().filter_map(|step| step.loaded));
         if only_returns && run.steps.len() == run.states.len() { Self::Reading(inputs) } else { Self::Working }
     }
@@ -86,21 +86,25 @@ impl Spot {
 
 /// The states that a machine can reach without doing any work.
 struct Run {
-    states: Vec<Machine>,
+    states: Vec<Rc<Machine>>,
     /// One for each state, up to the limit.
     steps: Vec<Step>,
     edges: Vec<(usize, usize)>,
+    /// Some way ends otherwise than in a return.
+    meets_work: bool,
 }
 
 impl Run {
     fn from(start: Machine, code: Bytes<'_>, data: Option<Bytes<'_>>) -> Self {
+        let start = Rc::new(start);
         let mut numbers = HashMap::from([(start.clone(), 0)]);
-        let mut run = Self { states: vec![start], steps: Vec::new(), edges: Vec::new() };
+        let mut run = Self { states: vec![start], steps: Vec::new(), edges: Vec::new(), meets_work: false };
         while let Some(state) = run.states.get(run.steps.len()).filter(|_| run.steps.len() < STATES_LIMIT) {
-            let step = Instruction::at(state.pc, code).map(|it| state.step(&it, code, data)).unwrap_or_default();
-            for next in &step.next {
+            let mut step = Instruction::at(state.pc, code).map(|it| state.step(&it, code, data)).unwrap_or_default();
+            run.meets_work |= step.next.is_empty() && !step.returned;
+            for next in std::mem::take(&mut step.next).into_iter().map(Rc::new) {
                 let number = *numbers.entry(next.clone()).or_insert_with(|| {
-                    run.states.push(next.clone());
+                    run.states.push(next);
                     run.states.len() - 1
                 });
                 run.edges.push((run.steps.len(), number));
@@ -136,7 +140,7 @@ impl Run {
         let deciders = || steps().filter_map(|step| step.decided_by);
         let counters: Vec<u32> = steps().filter_map(|step| step.counted).collect();
         let counts_to_an_end = deciders().any(|source| source.input.address.is_some_and(|at| counters.contains(&at)));
-        let states = cycle.iter().map(|&state| &self.states[state]);
+        let states = cycle.iter().map(|&state| &*self.states[state]);
         let rank = |state: &&Machine| {
             let is_branched_to = steps().any(|step| step.back_to == Some(state.pc));
             (std::cmp::Reverse(state.register(SP)), !is_branched_to, state.pc)
