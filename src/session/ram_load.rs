@@ -73,13 +73,14 @@ pub async fn start(board: &mut Board, vectors: VectorTable, afterwards: Afterwar
     board.probe.state_mut().console.mark_now("load");
     let hold = hold::of(board)?;
     // This also takes the sign of our own reset, so that the next one is the program's.
-    let dhcsr = limit.on(hold.control.word(DHCSR)).await.map_err(|failure| hold.control.quoted_in(failure))?;
+    let words = async { Ok((hold.control.word(DEMCR).await?, hold.control.word(DHCSR).await?)) };
+    let (demcr, dhcsr) = limit.on(words).await.map_err(|failure| hold.control.quoted_in(failure))?;
     if Dhcsr(dhcsr).state() != CoreState::Halted {
         let message = "the core left its halt during the load, so another program may have changed the image";
         return Err(Failure::new(ErrorKind::NotHalted, message)
             .next("Call again. If it recurs, look for a watchdog that the option bytes start."));
     }
-    let at = board.probe.take_in_words(&[(DHCSR, dhcsr)]).to;
+    let at = board.probe.take_in_words(&[(DEMCR, demcr), (DHCSR, dhcsr)]).to;
     let cpu = board.identity.cpu;
     let hold = hold::of(board)?;
     let start = async {

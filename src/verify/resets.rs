@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::console::is_readable;
 use super::{Fact, Verdict, verified};
 use crate::base::{ErrorKind, Failure, pattern};
+use crate::cortexm::SRAM_REGION;
 use crate::devicedb::Part;
 use crate::session::Marker;
 use crate::session::ledger::{Break, Continuity, Gap, Ledger, Sign};
@@ -50,6 +51,9 @@ pub fn second_reset(watched: &Watched, part: &Part, ledger: &Ledger) -> Option<V
     if let Some(verdict) = by_signs(ledger.since(watched.origin.moment()), watched.first_look, ledger) {
         return Some(verdict);
     }
+    if let Some(gap) = ram_image_in_doubt(watched, ledger) {
+        return Some(probably_reset(gap));
+    }
     let last = watched.last_look();
     let ruled_out =
         last.and_then(|look| look.reset_causes(part)).is_some_and(|causes| causes.rule_out_internal_reset());
@@ -61,15 +65,30 @@ pub fn second_reset(watched: &Watched, part: &Part, ledger: &Ledger) -> Option<V
         (Marker::LostTwice, _) => Some(failed(format!("{mark_lost}, twice running"))),
         (Marker::Lost, Some(times)) => Some(failed(format!("its first line came {times} times, and {mark_lost}"))),
         // A reset loop has no other trace once its flag is up, but a program may set the register too.
-        (Marker::Lost, None) => Some(Verdict::unverified(
-            format!("the target has probably been reset since the start: {mark_lost}"),
-            "Look for a watchdog or a software reset, or have the program print a banner.",
-        )),
+        (Marker::Lost, None) => Some(probably_reset(mark_lost)),
         (Marker::Absent, Some(times)) => Some(Verdict::unverified(
             format!("the program's first line came {times} times, as in a reset loop, and nothing could rule one out"),
             "Look for a watchdog or a software reset. If it is healthy, have it print one line that it never repeats first.",
         )),
     }
+}
+
+/// A look shows that a reset has left a RAM image, unless it has no PC sample and VTOR is not in RAM.
+fn ram_image_in_doubt(watched: &Watched, ledger: &Ledger) -> Option<Gap> {
+    let Origin::Ram(start) = watched.origin else { return None };
+    let is_blind =
+        watched.last_look().is_some_and(|look| look.pc_samples.is_empty() && !SRAM_REGION.contains(look.vtor));
+    match ledger.since(start) {
+        Continuity::Unknown(gap @ (Gap::TraceUnitOff | Gap::VtorMoved)) if is_blind => Some(gap),
+        _ => None,
+    }
+}
+
+fn probably_reset(gap: Gap) -> Verdict {
+    Verdict::unverified(
+        format!("the target has probably been reset since the start: {gap}"),
+        "Look for a watchdog or a software reset, or have the program print a banner.",
+    )
 }
 
 /// Until the first look, the reset bit may be that of the start itself.

@@ -194,6 +194,23 @@ fn a_ram_program_that_was_not_seen_running_is_not_remembered_as_started() {
 }
 
 #[test]
+fn a_sleeping_program_that_a_hidden_reset_booted_is_not_taken_for_the_ram_image() {
+    about_st!();
+    let mut session = Session::start("f407", &["reset-bit-consumed"]);
+    session.call("flash_firmware", json!({"image_path": Firmware::new("sleepy_silent").elf()})).verified();
+    let elf = Firmware::new("hello").ram().elf();
+    let arguments = json!({"elf_path": elf, "expect": HELLO, "debug_in_sleep": true, "keep_probe": true});
+    // The reset has to fall late in the start's first look. At other steps, a halt shows where the core is.
+    let is_doubted = (62..90).step_by(2).any(|steps| {
+        session.call("release_probe", json!({}));
+        trap(&session, steps, Mishap::Reset);
+        let result = session.client.call("run_firmware", arguments.clone());
+        result["unverified_because"].to_string().contains("TRCENA was cleared")
+    });
+    assert!(is_doubted);
+}
+
+#[test]
 fn option_bytes_are_not_taken_from_a_nap() {
     about_st!();
     let mut session = Session::start("h743", &[]);

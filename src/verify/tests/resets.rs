@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::*;
 use crate::session::Marker;
-use crate::session::ledger::Moment;
+use crate::session::ledger::{self, Moment};
 use crate::session::restart::Restart;
 use crate::session::watch::{FirstLook, LostLook, Origin, Watched};
 use crate::verify::resets::by_signs;
@@ -42,6 +42,25 @@ fn a_repeated_first_line_is_a_doubt_and_with_a_lost_mark_a_loop() {
         ),
     ];
     check(|| watched("boot\ntick\nboot\n"), reset_again, rows);
+}
+
+#[test]
+fn a_ram_image_that_no_look_can_place_is_in_doubt_once_the_trace_unit_went_off() {
+    let in_ram = || {
+        let mut it = watched("");
+        (it.origin, it.looks) = (Origin::Ram(Moment::default()), vec![Look::specimen(&[])]);
+        it
+    };
+    let after = |event: Event| move |watched| second_reset(&watched, &part(F4), &Ledger::of([event.clone()]));
+    let rows: &[Row<Watched>] = &[
+        (|_| {}, "unverified: *probably been reset*TRCENA"),
+        (|it| it.looks[0].pc_samples = vec![INSIDE], "none"),
+        (|it| it.looks[0].vtor = 0x2000_0000, "none"),
+        (|it| it.origin = Origin::Reset(Restart::specimen(ENTRY)), "none"),
+    ];
+    check(in_ram, after(Event::Doubt(ledger::Gap::TraceUnitOff)), rows);
+    says(after(Event::Doubt(ledger::Gap::VtorMoved))(in_ram()), "unverified: *VTOR changed");
+    says(after(QUIET)(in_ram()), "none");
 }
 
 #[test]
