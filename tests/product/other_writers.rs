@@ -61,6 +61,31 @@ fn another_write_is_noticed_after_a_start_where_the_reset_bit_never_shows() {
     assert!(doubts.filter(|doubt| doubt.contains("but not after the start")).nth(3).is_some());
 }
 
+#[test]
+fn a_block_that_needed_no_write_is_read_back_too() {
+    let mut session = Session::start("f407", &[]);
+    let (image, far) = (crate::neighbours::program(FLASH, 0x2_0400, 0), 0x2_0200);
+    let arguments = json!({"image_path": session.file("image.bin", &image), "address": FLASH});
+    let mut older = image.clone();
+    older[0x200] ^= 1;
+    let mut tried = 0;
+    for steps in (0..).step_by(4) {
+        session.poke(FLASH, &older);
+        let earlier = session.rig.events().len();
+        trap(&session, steps, Mishap::ReflashOneByte { address: FLASH + far, flipped: 4 });
+        let result = session.client.call("flash_firmware", arguments.clone());
+        let events = session.rig.events().split_off(earlier);
+        let first = |kind: &str| events.iter().position(|event| event["event"] == kind);
+        if first("mishap").is_none_or(|struck| first("erase").is_some_and(|erased| erased < struck)) {
+            break;
+        }
+        let holds = session.memory(FLASH, image.len()) == image;
+        assert!(holds || result["status"] != "verified", "at step {steps}: {result:#}");
+        tried += 1;
+    }
+    assert!(tried > 2);
+}
+
 /// Makes the call with ever later reflashes to `theirs`, until one comes after its end.
 fn while_reflashed(
     session: &mut Session,

@@ -163,8 +163,10 @@ impl Write<'_> {
         let blocks = Span::merge(backup.bytes.spans().chain(backup.unreadable.iter().copied()), 0);
         let readable = Span::subtract(blocks, &self.left_unread());
         let spans: Vec<Span> = readable.into_iter().filter_map(|block| hull(&self.plan.of_interest, block)).collect();
-        let after = match self.read_back_written(&spans).await? {
-            Some(after) => after,
+        // Blocks that were not written are read again too: the old program or another tool may have changed them since.
+        let is_untouched = self.change.complaint.is_none() && !flash_io::has_changed(self.change.target);
+        let after = match backup.sound.clone().filter(|_| is_untouched) {
+            Some(earlier) => earlier,
             None => self.change.read_back(&spans).await?,
         };
         let leftovers = self.leftovers(&after);
@@ -173,25 +175,6 @@ impl Write<'_> {
         }
         self.change.erase_sectors(&leftovers).await?;
         self.change.read_back(&spans).await
-    }
-
-    /// Reads `spans` only in the blocks that were written, as no sector reaches out of its block. The others were read for
-    /// the backup, and a unit of each shows that it was not erased since. `None` if anything speaks against that.
-    async fn read_back_written(&mut self, spans: &[Span]) -> Result<Option<ReadBack>, Failure> {
-        let (region, backup) = (&self.placed.region, &self.change.backup);
-        let Some(earlier) = backup.sound.clone().filter(|_| self.change.complaint.is_none()) else { return Ok(None) };
-        if !flash_io::has_changed(self.change.target) {
-            return Ok(Some(earlier));
-        }
-        let (reached, mut samples) = (region.blocks(&self.written), Vec::new());
-        let mut rest = Span::subtract(backup.bytes.used_units(region.part.blank(), region.write_unit()), &reached);
-        while let Some(unit) = rest.first().map(|span| Span::new(span.start, span.len.min(region.write_unit()))) {
-            rest = Span::subtract(rest, &[region.blocks(&[unit]), vec![unit]].concat());
-            samples.push(unit);
-        }
-        let later = self.change.read_back(&[Span::common(spans, &reached), samples.clone()].concat()).await?;
-        let is_as_before = later.bytes.within(samples.iter().copied()) == earlier.bytes.within(samples);
-        Ok(is_as_before.then(|| earlier.then(&later)))
     }
 
     /// A sector that is to be all blank was not written, so it was not erased either.

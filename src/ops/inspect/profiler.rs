@@ -63,7 +63,14 @@ impl Profiler {
         if is_ours && (!was_reset || is_off(&mut self.target).await) {
             trace_unit::stop(&mut self.target).await;
         }
-        outcome.map(|()| self.check.verdict().and(verify::has_addresses(self.counts.keys().copied())))
+        outcome?;
+        let sampled = self.check.verdict().and(verify::has_addresses(self.counts.keys().copied()));
+        if !sampled.is_verified() {
+            return Ok(sampled);
+        }
+        // Whoever writes flash meanwhile may consume the sign of their reset, and the new program may hide the others.
+        let again = verify::still_held(self.identify().await);
+        Ok(if again.is_verified() { sampled } else { again })
     }
 
     pub async fn profile(&self) -> Result<Profile, Failure> {

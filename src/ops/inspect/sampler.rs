@@ -9,7 +9,7 @@ use super::pace::Pace;
 use super::track::{self, Sampled, Track};
 use super::{Inspector, Item, Program};
 use crate::base::{ErrorKind, Failure, Span};
-use crate::cortexm::{CoreState, DEMCR_TRCENA};
+use crate::cortexm::CoreState;
 use crate::effects;
 use crate::ops::samples::Samples;
 use crate::program::variables::{Condition, Value};
@@ -125,12 +125,9 @@ impl Sampler {
         self.identify_again().await
     }
 
-    /// With the trace unit off, a reset shows only in a bit that ST's programs may consume. Whoever has written flash
-    /// meanwhile would then go unnoticed.
+    /// Whoever writes flash meanwhile may consume the sign of their reset, and the new program may hide the others.
     async fn identify_again(&mut self) -> Result<(), Failure> {
-        let is_blind = self.inspector.target.abilities().has_gdb_server
-            && self.check.latest().is_some_and(|look| look.demcr & DEMCR_TRCENA == 0);
-        if is_blind && self.trusted_program().is_some() && self.check.upset().is_none() {
+        if self.trusted_program().is_some() && self.check.upset().is_none() {
             let (_, again) = self.inspector.read_identified(&[]).await?;
             self.identity = if again.is_verified() { self.identity.take() } else { Some(again) };
         }

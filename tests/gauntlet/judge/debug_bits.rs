@@ -55,8 +55,9 @@ fn left_alone(case: &Case, address: u32) -> u32 {
 /// A stand-in that changes its own bits of a register writes a false word back around them.
 fn is_stand_ins_word(case: &Case, register: &DebugRegister, word: u32) -> bool {
     let own_bits = stand_ins_bits(case, register);
-    let is_false =
-        |word: u32| FALSE_WORDS.iter().any(|&(quirk, it)| case.has_quirk(quirk) && (word ^ it) & !own_bits == 0);
+    // An H743 gives that word by itself, while it sleeps.
+    let can_give = |quirk| case.has_quirk(quirk) || quirk == "same-word" && case.shelf.model.name == "h743";
+    let is_false = |word: u32| FALSE_WORDS.iter().any(|&(quirk, it)| can_give(quirk) && (word ^ it) & !own_bits == 0);
     // A false word that the product asks to have written is its own fault.
     let mut commands = case.during().iter().filter_map(|it| it.fields["argv"].as_array()).flat_map(|it| it.windows(3));
     let is_asked_for = commands
