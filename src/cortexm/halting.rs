@@ -71,6 +71,16 @@ impl Comparators {
         }
     }
 
+    /// Each FP_COMPn.
+    pub fn breakpoint_registers(self) -> impl Iterator<Item = u32> {
+        (FP_CTRL + 8..).step_by(4).take(self.breakpoints)
+    }
+
+    /// Each DWT_FUNCTIONn.
+    pub fn watch_registers(self) -> impl Iterator<Item = u32> {
+        (DWT_CTRL + 0x28..).step_by(16).take(self.watches)
+    }
+
     /// ST's server accepts a hardware breakpoint beyond this, and it never fires.
     pub fn reach(self, address: u32) -> bool {
         !self.first_revision || address < 0x2000_0000

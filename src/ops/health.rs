@@ -26,6 +26,8 @@ pub struct Located {
     pub halt: HaltReport,
     pub stack: StackReport,
     pub verdict: Verdict,
+    /// It is the handler of a fault that came after the caller's look.
+    pub has_crashed: bool,
 }
 
 /// This may parse an SVD file, for the name of an interrupt.
@@ -90,6 +92,7 @@ pub async fn locate_dead_end(
         trouble,
         halt: HaltReport::of(&halt.snapshot),
         stack,
+        has_crashed: super::faults::has_crashed(&halt.snapshot.readout.look),
         verdict: verify::dead_end_found(halt.verdict),
     }))
 }

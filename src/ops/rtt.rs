@@ -80,11 +80,11 @@ pub async fn attach(
     Ok(None)
 }
 
-/// Whether the core is halted at its reset vector, where RAM is as the run before left it.
+/// Whether the core may be halted at its reset vector, where RAM is as the run before left it.
 fn is_before_start_up(inspector: &Inspector, image: &Image, look: &Look) -> bool {
     let (board, part) = (&inspector.target, inspector.part());
     let first = image.vector_table(|address| part.fold(address)).map(|table| table.reset & !1);
-    let is_there = debugger::held_at(board).map_or(board.ledger().last_seen().is_at_boot, |pc| Some(pc) == first);
+    let is_there = debugger::held_at(board).is_none_or(|pc| Some(pc) == first);
     is_there && look.state() == CoreState::Halted && look.dfsr & DFSR_BREAKPOINT == 0
 }
 

@@ -223,7 +223,7 @@ async fn still_holds(probe: &mut Probe, programs: &[(Span, u32)]) -> bool {
     !programs.is_empty()
 }
 
-async fn beside_program(probe: &mut Probe, ops: &[Op]) -> Option<Observed> {
+pub(super) async fn beside_program(probe: &mut Probe, ops: &[Op]) -> Option<Observed> {
     let identity = probe.state().identity.clone().filter(|_| !ops.is_empty())?;
     let ops = [&[Op::word(CPUID)], ops].concat();
     let reply = probe.run(Batch::new(identity.route, Entry::HotPlug, ops)).await.ok()?;

@@ -10,6 +10,7 @@ use super::ledger::{Change, Event, Gap, Seen, Sign};
 use super::live::Live;
 use super::lock::Tenure;
 use super::state::Owed;
+use super::stranded::Record;
 use super::{Board, Probe, look};
 use crate::base::{Call, ErrorKind, Failure, Interface, Topic};
 use crate::cortexm::{CoreState, DFSR, DHCSR, Dhcsr, is_vector_catch};
@@ -98,7 +99,7 @@ pub(super) async fn open(board: &mut Board, entry: ControlEntry, sharing: Sharin
         }
     }
     let connected = control.map(|control| {
-        let (armed, interface) = (Armed::default(), route.interface);
+        let (armed, interface) = (Armed::with(is_gdb_server.then(|| Record::of(probe))), route.interface);
         let hold =
             Hold { control, is_gdb_server, interface, is_kept: false, is_driven: false, stop: None, armed, live: None };
         probe.state_mut().hold = Some(hold);

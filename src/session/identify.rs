@@ -72,19 +72,21 @@ struct Miss {
 
 /// The board as an earlier call identified it, or else as it is found now.
 pub async fn connect(mut probe: Probe, reach: Reach) -> Result<Board, Failure> {
-    match remembered(&probe, reach) {
+    let mut board = match remembered(&probe, reach) {
         Some(identity) => {
             probe.session.log().interface = Some(reach.interface);
             probe.engine().await?;
-            Ok(board(probe, identity))
+            board(probe, identity)
         }
         None => {
             if reach.recovery == Recovery::Reset {
                 hold::end_first(&mut probe).await;
             }
-            connect_afresh(probe, reach).await
+            connect_afresh(probe, reach).await?
         }
-    }
+    };
+    super::stranded::clear(&mut board.probe).await;
+    Ok(board)
 }
 
 pub async fn connect_afresh(mut probe: Probe, reach: Reach) -> Result<Board, Failure> {

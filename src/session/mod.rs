@@ -42,6 +42,7 @@ mod snapshot;
 mod specimens;
 mod state;
 pub mod store;
+mod stranded;
 pub mod supply;
 pub mod swo;
 pub mod trace_unit;

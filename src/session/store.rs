@@ -5,7 +5,7 @@ use super::probe::Observed;
 use super::readout::{begin_read, end_read, ended_at_witness, flash_witness, witnessed};
 use super::{Board, Sealed};
 use crate::base::{ErrorKind, Failure, Span};
-use crate::cortexm::{CCR, CCR_DATA_CACHE, CoreState, DHCSR, Dhcsr};
+use crate::cortexm::{CCR, CCR_DATA_CACHE, CoreState, DEMCR, DHCSR, Dhcsr, VTOR};
 use crate::effects::ClearedRead;
 use crate::engine::Op;
 
@@ -54,7 +54,8 @@ pub async fn write(
         Store::Word(address, word) => Op::WriteWord(address, word),
         Store::Byte(address, byte) => Op::WriteByte(address, byte),
     });
-    let closing: Vec<Op> = read.clone().into_iter().chain([Op::word(DHCSR)]).collect();
+    // A GDB server may consume the reset bit, so the ledger is also given the registers that a reset changes.
+    let closing: Vec<Op> = read.clone().into_iter().chain([DHCSR, VTOR, DEMCR].map(Op::word)).collect();
     let ops: Vec<Op> = state.iter().cloned().chain(read).chain(writes).chain(closing.clone()).collect();
     let written = |done| Change::Written(name.to_owned(), done);
     board.changed(written(Done::Maybe));

@@ -10,7 +10,7 @@ use super::ledger::{Change, Effects, Event, Ledger, LostStop, Seen};
 use super::lock::ProbeLock;
 use super::rtt::RttLog;
 use super::state::{Owed, State, Turn};
-use super::{Host, Probe, console, dbgmcu, hold, idle, live, look, pause};
+use super::{Host, Probe, console, dbgmcu, hold, idle, live, look, pause, stranded};
 use crate::base::{Call, EngineKind, ErrorKind, Failure, Interface, ProbeSerial, Topic, locked};
 use crate::cortexm::CoreState;
 use crate::effects::Effect;
@@ -191,6 +191,9 @@ async fn end_turn(probe: &mut Probe) {
     probe.state_mut().rtt.start = None;
     live::close(probe).await;
     hold::end_turn(probe).await;
+    if probe.state().turn.had_server {
+        stranded::clear(probe).await;
+    }
     if let Some(owed) = probe.state_mut().turn.owed.take() {
         // Where a halt would last for good, a core that a reset has stopped goes on as it does after any reset.
         let halt_lasts = probe.state().engine.as_ref().is_some_and(|engine| engine.abilities().stays_connected());

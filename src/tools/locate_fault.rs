@@ -3,7 +3,8 @@ use serde_json::{Map, Value};
 use super::prelude::*;
 use super::shared::{RunningElf, SourceArgs, SourceReport};
 use crate::base::{Detail, sentence};
-use crate::ops::inspect::{Naming, halt};
+use crate::ops::inspect::halt::{self, IdentifiedLook};
+use crate::ops::inspect::{Inspector, Naming};
 use crate::ops::{faults, health};
 use crate::reports::FaultReport;
 use crate::session::Readable;
@@ -43,19 +44,27 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
     let program = args.elf_path.if_any(session).await?;
     let mut source = args.source.open(session, program, Naming::USUAL, &mut report.source).await?;
     report.cpu = Some(source.target.cpu().name);
-    let seen = halt::identified_look(&mut source).await?;
-    report.fault.halt.core_state = Some(seen.look.state().name());
-    report.diagnosis = faults::diagnosis(&seen.look);
+    let mut seen = look(&mut source, report).await?;
     if !faults::has_crashed(&seen.look)
         && let Some(found) = health::locate_dead_end(session, &mut source, &seen).await?
     {
-        (report.fault.halt, report.fault.place.stack) = (found.halt, found.stack);
-        found.trouble.into_iter().for_each(|trouble| report_dead_end(trouble, report));
-        return Ok(seen.identity.into_iter().fold(found.verdict, Verdict::and));
+        if !found.has_crashed {
+            (report.fault.halt, report.fault.place.stack) = (found.halt, found.stack);
+            found.trouble.into_iter().for_each(|trouble| report_dead_end(trouble, report));
+            return Ok(seen.identity.into_iter().fold(found.verdict, Verdict::and));
+        }
+        seen = look(&mut source, report).await?;
     }
     let verdict;
     (report.fault, verdict) = faults::locate(session, &mut source, seen).await?;
     Ok(verdict)
+}
+
+async fn look(source: &mut Inspector<impl Readable>, report: &mut Report) -> Result<IdentifiedLook, Failure> {
+    let seen = halt::identified_look(source).await?;
+    report.fault.halt.core_state = Some(seen.look.state().name());
+    report.diagnosis = faults::diagnosis(&seen.look);
+    Ok(seen)
 }
 
 fn report_dead_end(trouble: Failure, report: &mut Report) {

@@ -50,7 +50,7 @@ pub const TOOLS: [Tool; 30] = [
     tool("read_option_bytes", 3, [5, 6]),
     tool("release_probe", 1, [6, 6]),
     tool("write_memory", 5, [54, 39]),
-    tool("i2c_transfer", 2, [120, 200]),
+    tool("i2c_transfer", 3, [120, 200]),
     tool("erase_flash", 2, [34, 270]),
     tool("power_cycle", 2, [20, 24]),
 ];

@@ -158,6 +158,17 @@ fn a_reset_loop_and_a_data_cache_verify_nothing() {
 }
 
 #[test]
+fn text_in_the_ram_of_a_core_that_someone_else_has_halted_may_be_that_of_the_run_before() {
+    let elf = on_segger("rtt").elf();
+    let mut session = Session::start("f407", &["halt-outlasts-programmer"]);
+    session.start_program(&elf, false, json!({"console_seconds": 0.1})).verified();
+    session.poke(0xE000_EDF0, &0xA05F_0003u32.to_le_bytes());
+    session.poke(0xE000_ED30, &0x1Fu32.to_le_bytes());
+    assert_eq!(session.core().state, "halted");
+    briefly(&mut session, json!({"elf_path": elf})).has("ok", false).has("rtt", Value::Null);
+}
+
+#[test]
 fn text_that_a_core_at_its_reset_vector_has_in_ram_is_that_of_the_run_before() {
     let elf = on_segger("rtt").elf();
     let mut session = running(&elf);

@@ -4,6 +4,7 @@ use stlink_witness_sim::Mishap;
 
 use crate::prelude::*;
 use crate::stopping::{Board, at, line};
+use crate::support::process::signal;
 
 const FAULT: u8 = 1;
 const RESET: u8 = 2;
@@ -139,4 +140,27 @@ fn catches_that_a_lost_link_left_on_a_held_core_are_told_of_by_the_call_that_cle
     let result = board.session.client.call("release_probe", json!({}));
     assert_ne!(armed, 0);
     assert!(board.armed() == armed || result["target_changes"].to_string().contains("DEMCR"), "{result:#}");
+}
+
+#[test]
+fn what_a_killed_gdb_server_had_set_is_taken_out_and_does_not_halt_the_next_start() {
+    about_st!();
+    for was_held in [false, true] {
+        let mut board = Board::running("f407", Firmware::new("stops"), false, &[]);
+        if was_held {
+            board.until(json!({"location": "now"})).verified();
+        }
+        let id = board.session.begin("run_until", json!({"elf_path": board.elf, "location": "rarely", "seconds": 30}));
+        eventually(|| (board.word(0xE000_2008) != 0 && board.session.core().state == "running").then_some(())).unwrap();
+        let server = board.session.rig.wait_for_event(|event| event["program"] == "ST-LINK_gdbserver");
+        assert!(signal("KILL", &server["pid"]));
+        let mut result = board.session.client.finish(id);
+        // A hold that was kept ends at the next call.
+        if was_held {
+            result.says("target_changes", "may be left set");
+            result = board.session.client.call("reset_target", json!({"expect": "ready to stop"})).verified();
+        }
+        assert!(!result.says("target_changes", "cleared the vector catches").to_string().contains("a watch or"));
+        assert_eq!(board.armed(), 0);
+    }
 }

@@ -205,3 +205,29 @@ fn a_name_from_another_parts_file_is_not_verified() {
         .failed("invalid_argument")
         .says("next_step", "one register");
 }
+
+#[test]
+fn a_write_by_name_is_not_verified_after_a_reset_whose_bit_never_shows() {
+    about_st!();
+    let mut board = Named::flashed(Rig::start(&["f407"], &["reset-bit-consumed"]), &build());
+    let arguments = json!({"symbol": "g.level", "value": 7, "elf_path": board.elf});
+    let mut tried = 0;
+    for steps in (0..).step_by(2) {
+        board.session.client.call("reset_target", json!({"expect": crate::named::READY})).verified();
+        let earlier = board.session.rig.events().len();
+        crate::mishaps::trap(&board.session, steps, stlink_witness_sim::Mishap::Reset);
+        let result = board.session.client.call("write_memory", arguments.clone());
+        let events = board.session.rig.events().split_off(earlier);
+        let last = |kind: &str| events.iter().rposition(|event| event["event"] == kind);
+        match (last("launch"), last("mishap"), last("write")) {
+            (_, None, _) => break,
+            // It fell into the batch that writes, before the write.
+            (Some(launch), Some(reset), Some(write)) if launch < reset && reset < write => {
+                result.unverified("TRCENA was cleared");
+                tried += 1;
+            }
+            _ => {}
+        }
+    }
+    assert!(tried > 0);
+}

@@ -8,6 +8,7 @@ use crate::base::{ErrorKind, Failure, Span, hex};
 use crate::cortexm::{Cpu, DEMCR, DEMCR_TRCENA, NVIC_ICER0, NVIC_ISER0, vector_catches};
 use crate::engine::Point;
 use crate::session::hold::Hold;
+use crate::session::stranded::Record;
 
 const DISARM_WAIT: Duration = Duration::from_secs(2);
 
@@ -21,9 +22,15 @@ pub(in crate::session) struct Armed {
     pub(super) borrowed: Vec<(u32, u32, u32)>,
     /// The IRQs that we have disabled.
     pub(super) held_back: Vec<u32>,
+    /// `None` where the engine takes out by itself what a hold that died has left.
+    record: Option<Record>,
 }
 
 impl Armed {
+    pub fn with(record: Option<Record>) -> Self {
+        Self { record, ..Self::default() }
+    }
+
     pub fn is_any(&self) -> bool {
         self.catches != 0 || !self.points.is_empty() || !self.borrowed.is_empty() || !self.held_back.is_empty()
     }
@@ -33,6 +40,9 @@ impl Hold {
     pub(in crate::session) async fn arm(&mut self, cpu: Cpu, points: &[Point]) -> Result<(), Failure> {
         // Watches need the trace unit on.
         let (demcr, wanted) = (self.control.true_word(DEMCR).await?, vector_catches(cpu) | DEMCR_TRCENA);
+        if let Some(record) = &mut self.armed.record {
+            record.note(self.armed.catches | wanted & !demcr, &[&self.armed.points, points].concat());
+        }
         if demcr & wanted != wanted {
             self.armed.catches |= wanted & !demcr;
             self.control.write(DEMCR, &(demcr | wanted).to_le_bytes()).await?;
@@ -103,7 +113,9 @@ impl Hold {
             self.control.write(address, &word.to_le_bytes()).await?;
             self.armed.borrowed.pop();
         }
-        self.keep_only(&[]).await
+        self.keep_only(&[]).await?;
+        self.armed.record.iter_mut().for_each(|record| record.note(0, &[]));
+        Ok(())
     }
 
     /// For a call that was cut short. False if something may be left set.

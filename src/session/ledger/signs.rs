@@ -103,20 +103,23 @@ pub struct Readings<'a> {
 }
 
 impl Readings<'_> {
-    fn levels(&self) -> Levels {
+    /// `pick` takes one of a register's readings.
+    fn levels(&self, pick: fn(&[u32]) -> Option<&u32>) -> Levels {
         let is_true = |cpuid: u32| Cpu::from_cpuid(cpuid).is_some();
         if !words_at(self.reads, CPUID).all(is_true) {
             return Levels::default();
         }
-        let last = |address| words_at(self.reads, address).last().filter(|&word| word != ASLEEP_WORD);
+        let word = |address| {
+            pick(&words_at(self.reads, address).collect::<Vec<_>>()).copied().filter(|&word| word != ASLEEP_WORD)
+        };
         // The RCC of a sleeping core can read as zero.
         let slept = words_at(self.reads, DHCSR).any(|word| Dhcsr(word).state() == CoreState::Sleeping);
         let flags =
-            |layout: ResetFlags| Some(Causes::of(layout, last(layout.register).filter(|&it| it != 0 || !slept)?));
+            |layout: ResetFlags| Some(Causes::of(layout, word(layout.register).filter(|&it| it != 0 || !slept)?));
         Levels {
             causes: self.layout.and_then(flags),
-            vtor: last(VTOR),
-            is_tracing: last(DEMCR).map(|demcr| demcr & DEMCR_TRCENA != 0),
+            vtor: word(VTOR),
+            is_tracing: word(DEMCR).map(|demcr| demcr & DEMCR_TRCENA != 0),
         }
     }
 }
@@ -129,28 +132,29 @@ fn words_at(reads: &[Run], address: u32) -> impl Iterator<Item = u32> {
 impl Ledger {
     /// Records what `readings` show, and returns when they were made.
     ///
-    /// The first reading of DHCSR tells of the time before them, and so do the registers that keep their value.
+    /// The first reading of DHCSR tells of the time before them, and so does that of each register that keeps its value.
     pub(in crate::session) fn take_in(&mut self, readings: &Readings<'_>) -> Window {
         let mut bits = words_at(readings.reads, DHCSR).map(|word| word & RESET_BIT != 0);
         if bits.next() == Some(true) {
             self.record(Event::Sign(Sign::ResetBit));
         }
-        self.compare_levels(readings);
+        self.compare_levels(readings.levels(<[u32]>::first), readings.wrote_demcr);
         let from = self.now;
+        self.compare_levels(readings.levels(<[u32]>::last), readings.wrote_demcr);
         if bits.any(|is_set| is_set) || words_at(readings.discarded, DHCSR).any(|word| word & RESET_BIT != 0) {
             self.record(Event::Sign(Sign::ResetBit));
         }
         Window { from, to: self.now }
     }
 
-    fn compare_levels(&mut self, readings: &Readings<'_>) {
+    fn compare_levels(&mut self, now: Levels, wrote_demcr: bool) {
         // Our own reset explains whatever changed across it.
         let mut then = match self.latest(|event| matches!(event, Event::Levels(_) | Event::Reset)) {
             Some(super::Entry { event: Event::Levels(levels), .. }) => *levels,
             _ => Levels::default(),
         };
-        let (known, now) = (then, readings.levels());
-        then.is_tracing.take_if(|_| readings.wrote_demcr);
+        let known = then;
+        then.is_tracing.take_if(|_| wrote_demcr);
         if let Some((then, now)) = then.causes.zip(now.causes).filter(|(then, now)| then != now) {
             let gained = now.without(then);
             self.record(match gained.internal() {

@@ -48,8 +48,6 @@ pub struct LastSeen {
     pub stopped_at: Option<u32>,
     /// The latest, unless something may have moved the core since.
     pub pc_samples: Vec<u32>,
-    /// Nothing has shown the core away from its reset vector since our last reset.
-    pub is_at_boot: bool,
     /// The fingerprint of the RAM image that we started, unless something suggests that it has ended.
     pub started: Option<u64>,
 }
@@ -106,7 +104,6 @@ impl Ledger {
                 Some(PcSamples(samples)) => samples.clone(),
                 _ => Vec::new(),
             },
-            is_at_boot: matches!(last(|it| *it == Reset || moves_the_core(it)), Some(Reset | Booted)),
             started: match last(ends_a_ram_image) {
                 Some(&RamStarted(fingerprint)) => Some(fingerprint),
                 _ => None,

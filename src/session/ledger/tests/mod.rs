@@ -76,6 +76,18 @@ fn what_two_readings_say_of_the_time_between_them() {
 }
 
 #[test]
+fn a_change_between_two_readings_of_one_batch_falls_inside_it() {
+    const ON: (u32, u32) = (DEMCR, DEMCR_TRCENA);
+    const OFF: (u32, u32) = (DEMCR, 0);
+    for (reads, due) in [(&[ON, OFF], Continuity::Unknown(Gap::TraceUnitOff)), (&[OFF, OFF], Continuity::Unbroken)] {
+        let mut ledger = Ledger::default();
+        ledger.read(&[ON]);
+        let during = ledger.read(reads);
+        assert_eq!(ledger.continuity(during), due);
+    }
+}
+
+#[test]
 fn only_a_later_reading_of_the_reset_bit_falls_inside_a_batch() {
     let cases: [(Words, Words, Continuity); 4] = [
         (&[RUNNING], &[RUNNING], Continuity::Unbroken),

@@ -58,12 +58,12 @@ fn a_change_that_was_not_seen_through_is_said_to_be_possible() {
 fn what_speaks_against_a_program_lasts_until_something_moves_the_core() {
     let nothing = LastSeen::default;
     let cases = [
-        (vec![FlashWritten, Reset], LastSeen { flash_written: true, is_at_boot: true, ..nothing() }),
-        (vec![FlashWritten, InLoader(true), Reset, Booted], LastSeen { is_at_boot: true, ..nothing() }),
+        (vec![FlashWritten, Reset], LastSeen { flash_written: true, ..nothing() }),
+        (vec![FlashWritten, InLoader(true), Reset, Booted], nothing()),
         (vec![FlashWritten, InLoader(true), PowerCycled], nothing()),
-        (vec![InLoader(true), Reset], LastSeen { in_loader: true, is_at_boot: true, ..nothing() }),
+        (vec![InLoader(true), Reset], LastSeen { in_loader: true, ..nothing() }),
         (vec![PcSamples(vec![1]), StoppedAt(2), PowerCycled], LastSeen { stopped_at: Some(2), ..nothing() }),
-        (vec![StoppedAt(2), Booted], LastSeen { is_at_boot: true, ..nothing() }),
+        (vec![StoppedAt(2), Booted], nothing()),
         (vec![Booted, PcSamples(vec![1])], LastSeen { pc_samples: vec![1], ..nothing() }),
         (vec![PcSamples(vec![1]), Doubt(Gap::BetweenCalls)], LastSeen { pc_samples: vec![1], ..nothing() }),
         (vec![PcSamples(vec![1]), Doubt(Gap::VtorMoved)], nothing()),
