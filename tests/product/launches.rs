@@ -35,7 +35,7 @@ fn each_tool_takes_a_known_number_of_launches() {
         ("list_symbols", json!({"elf_path": elf}), 1),
         ("write_memory", json!({"address": "0x20010000", "value": 1}), 2),
         ("sample_values", json!({"what": ["0x20010000"], "until": "0x20010000 == 1"}), 1),
-        ("profile", json!({"elf_path": elf}), 11),
+        ("profile", json!({"elf_path": elf}), 12),
         ("measure_power", json!({"seconds": 0.01}), 1),
         ("disassemble", json!({"elf_path": elf, "location": "main"}), 1),
         ("read_option_bytes", json!({}), 1),

@@ -125,6 +125,22 @@ fn a_value_of_the_old_program_is_not_given_the_name_of_the_new() {
 }
 
 #[test]
+fn a_variable_of_the_old_program_is_not_said_to_be_written_in_the_new() {
+    about_st!();
+    let (old, new) = (Firmware::new("hello"), Firmware::new("hello").define("LAST_BYTE", "1"));
+    let rig = Rig::start(&["f407"], &["reset-bit-consumed"]);
+    let mut session = Session::on(rig, &[("STLINK_MCP_ALLOW", "write_memory")]);
+    let arguments =
+        json!({"symbol": "period_ms", "value": 60, "elf_path": old.elf(), "probe_serial": session.rig.serial(0)});
+    let is_noticed_afterwards = std::cell::Cell::new(false);
+    while_reflashed(&mut session, [&old, &new], ("write_memory", arguments), 3, |_, result| {
+        let is_written = result["after"] == 60 && result["unverified_because"].to_string().contains("hold this ELF");
+        is_noticed_afterwards.set(is_noticed_afterwards.get() || is_written);
+    });
+    assert!(is_noticed_afterwards.get());
+}
+
+#[test]
 fn samples_of_the_new_program_are_not_given_the_name_of_the_old() {
     let (old, new) =
         (Firmware::new("hello"), Firmware::new("hello").define("PERIOD_MS", "70").define("LAST_BYTE", "1"));

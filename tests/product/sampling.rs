@@ -71,8 +71,8 @@ fn each_sample_costs_one_launch_and_changing_values_come_first() {
     let what = ["depth", "mode", "label", "position", "steps", &word, "USART2.CR1.TE", "current->id"];
     let result = board.sample(&what, json!({"until": "steps changes", "seconds": 30})).verified();
     let samples = result["samples"].as_u64().unwrap();
-    // One more finds where `current` points, and one compares the image.
-    assert_eq!(board.session.launches().len() - launches, if_st(samples as usize + 2));
+    // One more finds where `current` points, and two compare the image.
+    assert_eq!(board.session.launches().len() - launches, if_st(samples as usize + 3));
     assert_eq!(result["values"].as_object().unwrap().values().next().unwrap()["changes"], 1, "{result:#}");
     assert!(result["values"]["steps"]["first"].as_u64() < result["until"]["value"].as_u64(), "{result:#}");
     let still = |value: Value| json!({"value": value, "changes": 0});
