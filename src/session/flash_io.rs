@@ -187,11 +187,15 @@ async fn change(board: &mut Board, access: Access, work: Vec<Op>, task: &str) ->
         Access::Live | Access::UnderReset => board.batch(Entry::Stopped, after_reset(&work)),
     };
     board.call().check_cancelled()?;
+    let was_in_loader = board.ledger().last_seen().in_loader;
     // On disk before the write, which goes on if we die.
     board.probe.record(Event::FlashWritten);
     board.probe.record(Event::InLoader(true));
-    board.probe.state_mut().save_ledger();
-    let reply = board.probe.attempt(batch).await?;
+    let reply = board.probe.attempt(batch).await;
+    if !reply.as_ref().is_ok_and(|reply| !reply.reads.is_empty()) {
+        board.probe.record(Event::InLoader(was_in_loader));
+    }
+    let reply = reply?;
     if reply.may_have_changed_flash {
         board.changed(Change::Flash);
         board.changed(Change::RamLostToLoader);

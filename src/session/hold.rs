@@ -200,11 +200,13 @@ async fn resume_if_halted(control: &mut dyn Control) -> Result<(), Failure> {
 
 /// Stops a kept server and sees that the core goes on. Returns who had kept it, and the core's state.
 pub(super) async fn release(probe: &mut Probe) -> Option<(String, Option<CoreState>)> {
-    let held_by = end(probe).await?;
+    let unreleased = probe.state_mut().unreleased.take();
+    let held_by = end(probe).await.or(unreleased)?;
     let mut after = look::core_after(probe, Owed::Report).await;
     if after == Some(CoreState::Halted) {
         after = look::core_after(probe, Owed::Resume).await;
     }
+    probe.state_mut().unreleased = (after == Some(CoreState::Halted)).then(|| held_by.clone());
     Some((held_by, after))
 }
 

@@ -71,7 +71,12 @@ impl Probe {
         if matches!(event, Event::Reset | Event::Sign(_) | Event::Doubt(Gap::RttRestarted)) {
             self.state_mut().mark_reset();
         }
+        // We may be killed before the turn ends, and the next process has to know which program has the core.
+        let is_urgent = matches!(event, Event::FlashWritten | Event::InLoader(_) | Event::Booted | Event::PowerCycled);
         self.state_mut().ledger.record(event);
+        if is_urgent {
+            self.state_mut().save_ledger();
+        }
     }
 
     /// The engine, once this process has the probe's lock.
@@ -152,7 +157,10 @@ impl Probe {
                 Entry::UnderReset | Entry::Stopped => self.session.log().reset_entry = Some(Entry::UnderReset),
                 Entry::ResetPulse => self.session.log().reset_entry = Some(entry),
                 Entry::Loader(_) => {
-                    self.record(Event::InLoader(true));
+                    // A programmer that died before it read anything may not have got as far as its loader.
+                    if !reply.reads.is_empty() {
+                        self.record(Event::InLoader(true));
+                    }
                     self.record(Event::Changed(Change::RamLostToLoader));
                     self.state_mut().turn.owed = Some(Owed::Report);
                 }

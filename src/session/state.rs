@@ -25,6 +25,8 @@ pub(super) struct State {
     pub ledger: Ledger,
     pub identity: Option<Arc<Identity>>,
     pub hold: Option<Hold>,
+    /// Who had a hold whose release left the core halted, so that the next release tries again.
+    pub unreleased: Option<String>,
     pub console: Console,
     pub rtt: Rtt,
     /// What brief reads take the rest of their look from, while the engine keeps the probe open.
@@ -72,6 +74,7 @@ impl State {
             ledger: Ledger::default(),
             identity: None,
             hold: None,
+            unreleased: None,
             console: Console::default(),
             rtt: Rtt::default(),
             whole_look: None,

@@ -5,7 +5,6 @@ use serde_json::{Map, Value};
 use super::prelude::*;
 use super::shared::{BoardArgs, RunningElf, offer_reset};
 use crate::base::DeviceId;
-use crate::cortexm::CoreState;
 use crate::devicedb::Part;
 use crate::ops::health;
 use crate::ops::inspect::{Inspector, Naming, Program, loops};
@@ -163,7 +162,7 @@ async fn describe_core(
     let (part, seen) = (inspector.part(), inspector.target.ledger().last_seen());
     let is_inside = |program: &&Arc<Program>| verify::samples_inside(&program.image, &part, look) > 0;
     let trouble = match verify::crash(look) {
-        None if seen.in_loader && look.state() == CoreState::Running => {
+        None if verify::is_in_loader(inspector.target.cpu(), look, &seen) && !held.iter().any(is_inside) => {
             core.state = Some(IN_FLASH_LOADER);
             core.note = Some("Nothing has started a program since flash was accessed. Call reset_target.".into());
             None

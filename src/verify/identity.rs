@@ -86,6 +86,11 @@ pub fn in_use(
     }
 }
 
+/// Whether a flash loader of ours still has the core. A loader never sleeps, so a core with a sampler gives samples of it.
+pub fn is_in_loader(cpu: Cpu, look: &Look, seen: &LastSeen) -> bool {
+    seen.in_loader && look.state() == CoreState::Running && (!look.pc_samples.is_empty() || !cpu.is_mainline())
+}
+
 /// `None` if the core was halted in `image`, or in a fault, whose handler may be another program's.
 pub fn halted_outside(image: &Image, part: &Part, registers: &CoreRegisters, look: &Look) -> Option<Verdict> {
     let pc = registers.pc();

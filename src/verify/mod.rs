@@ -37,7 +37,8 @@ pub use health::{OWN_TABLE_STEP, Wording, came_to_rest, dead_end_found, getting_
 pub use i2c::i2c_done;
 pub use i2c_shell::{ShellReply, shell_read, shell_scanned, shell_wrote};
 pub use identity::{
-    OTHER_BUILD_STEP, halted_outside, in_use, needs_reset_vector, other_layout, still_held, unrefuted, witnessed,
+    OTHER_BUILD_STEP, halted_outside, in_use, is_in_loader, needs_reset_vector, other_layout, still_held, unrefuted,
+    witnessed,
 };
 pub use memory::{Difference, holds, holds_but_for, words};
 pub use power::{current_measured, unless_debugged};

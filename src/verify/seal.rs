@@ -1,6 +1,7 @@
 //! The last check of every claim: that what it rests on was observed of one unbroken run of the program.
 
 use super::{Evidence, Verdict};
+use crate::base::{Advice, When};
 use crate::session::ledger::{Continuity, Ledger, LostStop, Window};
 
 /// A verdict that has passed [`seal`], and so may be reported.
@@ -25,7 +26,8 @@ pub fn seal(verdict: Verdict, ledger: Option<&Ledger>, lost: Option<LostStop>) -
         let since = if lost == LostStop::Reset { "the target was reset" } else { "another client let it go on" };
         return Sealed(Verdict::unverified(
             format!("this is not the stop that run_until left the core at: {since} since"),
-            "Call run_until to stop it afresh, or release_probe.",
+            Advice::new("Call run_until to stop it afresh, or release_probe.")
+                .when(When::In("run_until"), "Go on from this new stop, or call release_probe."),
         ));
     }
     Sealed(match (during, ledger) {

@@ -61,7 +61,9 @@ fn a_core_that_is_told_to_run_and_stays_halted_is_not_taken_for_resumed() {
     session.start_program(&elf, false, json!({"expect": HELLO})).verified();
     session.call("run_until", json!({"elf_path": elf, "location": "now"})).verified();
     session.quirk("resume-ignored", true);
-    session.call("release_probe", json!({})).failed("halted");
+    for _ in 0..2 {
+        session.call("release_probe", json!({})).failed("halted");
+    }
     session.call("reset_target", json!({})).failed("halted");
     // With the output cut just after `Core run`, only another look can tell.
     for steps in 0.. {

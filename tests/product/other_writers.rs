@@ -141,6 +141,21 @@ fn a_variable_of_the_old_program_is_not_said_to_be_written_in_the_new() {
 }
 
 #[test]
+fn registers_of_the_new_program_are_not_given_the_names_of_the_old() {
+    about_st!();
+    let (old, new) = (Firmware::new("hello"), Firmware::new("hello").define("LAST_BYTE", "1"));
+    let mut session = Session::start("f407", &["reset-bit-consumed"]);
+    let arguments = json!({"elf_path": old.elf(), "probe_serial": session.rig.serial(0)});
+    let verdicts = std::cell::RefCell::new(Vec::new());
+    while_reflashed(&mut session, [&old, &new], ("core_registers", arguments), 7, |_, result| {
+        verdicts.borrow_mut().push(result["status"] == "verified");
+    });
+    // Only a write after the last comparison can pass.
+    let verdicts = verdicts.into_inner();
+    assert!(verdicts.len() > 6 && verdicts.iter().rev().skip(2).all(|is_verified| !is_verified), "{verdicts:?}");
+}
+
+#[test]
 fn samples_of_the_new_program_are_not_given_the_name_of_the_old() {
     let (old, new) =
         (Firmware::new("hello"), Firmware::new("hello").define("PERIOD_MS", "70").define("LAST_BYTE", "1"));

@@ -223,3 +223,19 @@ fn a_serial_that_is_not_hex_works_only_alone() {
     let mut two = Session::on(Rig::start(&["f407", "f407"], &["odd-serial"]), &[]);
     two.call("board_state", json!({"probe_serial": null})).failed("several_probes").says("next_step", "sole probe");
 }
+
+#[test]
+fn a_ram_program_is_not_taken_for_a_loader_that_was_killed_before_it_ran() {
+    about_st!();
+    let (mut session, hello) = (Session::start("n657", &[]), Firmware::new("hello").model("n657"));
+    session.start_program(&hello.elf(), true, json!({"expect": HELLO})).verified();
+    let arguments = json!({"image_path": hello.bin(), "allow_reset": true});
+    let is_cut_off = (0..12).any(|steps| {
+        crate::mishaps::trap(&session, steps, stlink_witness_sim::Mishap::Kill);
+        let result = session.client.call("verify_firmware", arguments.clone());
+        result["target_changes"].to_string().contains("lost to the flash loader")
+    });
+    assert!(is_cut_off);
+    session.rig.forget_elf();
+    session.call("board_state", json!({})).verified().has("/core/state", "running");
+}

@@ -139,3 +139,15 @@ fn an_unwritable_cache_slows_a_read_and_an_unwritable_run_folder_is_named() {
     std::fs::rename(&obstacle, obstacle.with_file_name("cache")).unwrap();
     session.call("read_memory", json!({"register": "USART2.BRR"})).verified();
 }
+
+#[test]
+fn a_program_that_a_killed_server_had_started_is_not_taken_for_the_flash_loader() {
+    about_st!();
+    let (mut session, hello) = (Session::start("n657", &[]), Firmware::new("hello").model("n657"));
+    session.call("flash_firmware", json!({"image_path": hello.bin()})).verified().says("core_after", "flash loader");
+    session.begin("run_firmware", json!({"elf_path": hello.elf(), "console_seconds": 30}));
+    session.rig.wait_for_event(|event| event["event"] == "console" && event["text"].to_string().contains("tick"));
+    kill(&mut session);
+    restart(&mut session);
+    session.call("board_state", json!({})).verified().has("/core/state", "running");
+}

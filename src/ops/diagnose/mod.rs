@@ -95,7 +95,7 @@ impl Case<'_> {
     async fn examine(&mut self, seen: IdentifiedLook, is_held: bool) -> Result<Verdict, Failure> {
         let IdentifiedLook { look, identity, .. } = seen;
         let (part, began) = (self.source.part(), self.source.target.ledger().now());
-        if self.source.target.ledger().last_seen().in_loader && look.state() == CoreState::Running {
+        if verify::is_in_loader(self.source.target.cpu(), &look, &self.source.target.ledger().last_seen()) {
             return Ok(Verdict::unverified("the core is in a flash loader, so no program runs", "Call reset_target."));
         }
         if look.pc_samples.iter().any(|&pc| part.is_boot_rom(pc)) {

@@ -199,9 +199,11 @@ pub async fn stopped<T: Send + 'static>(
         };
         if is_one_moment || matches!(verdict, Verdict::Failed(_)) {
             inspector.note_mismatch(mismatch);
-            let identity = identity
-                .map(|identity| inspector.at_halt(identity, &snapshot))
-                .map(|it| inspector.unless_layout_differs(it));
+            let identity = match identity {
+                Some(identity) => Some(inspector.at_halt(identity, &snapshot).await),
+                None => None,
+            };
+            let identity = identity.map(|it| inspector.unless_layout_differs(it));
             let verdict = identity.into_iter().chain(doubts).fold(verdict, Verdict::and);
             return Ok(Stopped { found, snapshot, verdict });
         }

@@ -1,6 +1,7 @@
 //! Gathering the evidence that a target holds a program, and that it is the one in use.
 //!
 //! Anyone may write flash between two calls, so each call compares the whole image, in the batch that reads its values.
+//! A call that reads them in later batches compares it again at the end.
 
 use std::sync::Arc;
 
@@ -22,9 +23,21 @@ impl<T: Readable> Inspector<T> {
         verify::still(identity, self.target.ledger())
     }
 
-    /// The same at a halt, whose PC tells where the core is even if no sample could.
-    pub(super) fn at_halt(&mut self, identity: Verdict, snapshot: &Snapshot) -> Verdict {
-        let identity = self.unless_lapsed(identity);
+    /// `claim`, which rests on batches later than the comparison, unless the image now differs. Whoever writes flash may
+    /// consume the sign of their reset. A target that no longer answers shows nothing, as it may have gone to sleep.
+    pub(super) async fn unless_replaced(&mut self, claim: Verdict) -> Verdict {
+        let program = self.program.clone().filter(|_| claim.is_verified());
+        let (Some(board), Some(program)) = (self.target.board(), program) else { return claim };
+        let Ok(readout) = board.read(Vec::new(), program.image_reads(board)).await else { return claim };
+        match program.is_held(board, &readout).await {
+            Ok(doubt @ Verdict::Unverified(_)) => doubt,
+            _ => claim,
+        }
+    }
+
+    /// Both at a halt, whose PC tells where the core is even if no sample could.
+    pub(super) async fn at_halt(&mut self, identity: Verdict, snapshot: &Snapshot) -> Verdict {
+        let identity = self.unless_replaced(self.unless_lapsed(identity)).await;
         let (Some(board), Some(program)) = (self.target.board(), &self.program) else { return identity };
         let outside =
             verify::halted_outside(&program.image, &board.part(), &snapshot.registers, &snapshot.readout.look);

@@ -113,7 +113,7 @@ pub async fn survey(inspector: &mut Source, program: &Program, kernel: &dyn Kern
                 core = Some(found.describe(inspector.exception_name(found.handler).await?));
                 (stall, verdict) = (Some(found), verdict.and(last_reading));
             }
-            let identity = inspector.unless_lapsed(identity);
+            let identity = inspector.unless_replaced(inspector.unless_lapsed(identity)).await;
             return Ok(Surveyed { survey, ram, deadlocks, core, stall, identity, verdict });
         }
         retries -= usize::from(is_complete);

@@ -1,12 +1,9 @@
 //! Changing a value on a running target, and as little around it as can be.
 
-use std::sync::Arc;
-
-use super::{Inspector, Program, in_background};
+use super::{Inspector, in_background};
 use crate::base::{ErrorKind, Failure, Span, hex, parse_address, word_of};
 use crate::effects::{WriteTarget, check_write, takes_whole_value, vital_bits};
 use crate::program::variables::{Patch, Variable};
-use crate::session::Readable;
 use crate::session::store::{self, Check, Store, Stored};
 use crate::svd::{Field, Register};
 use crate::verify::{self, Verdict};
@@ -126,22 +123,8 @@ pub async fn write(inspector: &mut Inspector, write: Write<'_>) -> Result<Writte
         Some(lapsed @ Verdict::Unverified(_)) => lapsed.and(took),
         identity => identity.into_iter().fold(took, Verdict::and),
     };
-    let verdict = match inspector.program().cloned().filter(|_| variable.is_some() && verdict.is_verified()) {
-        Some(program) => unless_replaced(inspector, &program, verdict).await,
-        None => verdict,
-    };
+    let verdict = if variable.is_some() { inspector.unless_replaced(verdict).await } else { verdict };
     Ok(Written { stored, verdict, rewrites, accesses: stores.len() })
-}
-
-/// Whoever wrote flash just before our write may have consumed the sign of their reset. A target that no longer answers
-/// shows nothing, as the value may have sent it to sleep.
-async fn unless_replaced(inspector: &mut Inspector, program: &Arc<Program>, written: Verdict) -> Verdict {
-    let target = &mut inspector.target;
-    let Ok(readout) = target.read(Vec::new(), program.image_reads(target)).await else { return written };
-    match program.is_held(target, &readout).await {
-        Ok(doubt @ Verdict::Unverified(_)) => doubt,
-        _ => written,
-    }
 }
 
 /// Writes `patch` again as whole words, over what `stored` found before.

@@ -149,3 +149,12 @@ fn a_second_comparison_that_fails_leaves_a_run_unverified() {
     ];
     check(|| Ok(crate::verify::verified(crate::verify::Fact::OneHalt)), crate::verify::still_held, rows);
 }
+
+#[test]
+fn a_loader_is_taken_to_have_the_core_only_if_the_core_may_be_in_it() {
+    let (m4, m0) = (Cpu::specimen(), Cpu::from_cpuid(0x410C_C601).unwrap());
+    let loaded = LastSeen { in_loader: true, ..LastSeen::default() };
+    let (sampled, unsampled) = (Look::specimen(&[RAM]), Look::specimen(&[]));
+    assert!(is_in_loader(m4, &sampled, &loaded) && is_in_loader(m0, &unsampled, &loaded));
+    assert!(!is_in_loader(m4, &unsampled, &loaded) && !is_in_loader(m4, &sampled, &LastSeen::default()));
+}
