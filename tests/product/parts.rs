@@ -228,14 +228,15 @@ fn a_serial_that_is_not_hex_works_only_alone() {
 fn a_ram_program_is_not_taken_for_a_loader_that_was_killed_before_it_ran() {
     about_st!();
     let (mut session, hello) = (Session::start("n657", &[]), Firmware::new("hello").model("n657"));
-    session.start_program(&hello.elf(), true, json!({"expect": HELLO})).verified();
-    let arguments = json!({"image_path": hello.bin(), "allow_reset": true});
-    let is_cut_off = (0..12).any(|steps| {
+    let arguments = json!({"image_path": hello.bin(), "allow_reset": true, "probe_serial": session.rig.serial(0)});
+    let is_spared = (0..16).any(|steps| {
+        session.start_program(&hello.elf(), true, json!({"expect": HELLO})).verified();
         crate::mishaps::trap(&session, steps, stlink_witness_sim::Mishap::Kill);
+        let halts = session.events("halt").len();
         let result = session.client.call("verify_firmware", arguments.clone());
-        result["target_changes"].to_string().contains("lost to the flash loader")
+        session.events("halt").len() == halts && result["target_changes"].to_string().contains("flash loader")
     });
-    assert!(is_cut_off);
+    assert!(is_spared);
     session.rig.forget_elf();
     session.call("board_state", json!({})).verified().has("/core/state", "running");
 }

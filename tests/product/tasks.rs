@@ -76,7 +76,7 @@ fn check_both(session: &mut Session, elf: &Path, inbox: &str) -> Value {
     let (launches, halts) = (session.launches().len(), session.events("halt").len());
     let live = session.call("list_tasks", json!({"elf_path": elf})).verified();
     check(&live, inbox, &free["value"]);
-    assert_eq!((session.launches().len() - launches, session.events("halt").len()), (if_st(2), halts));
+    assert_eq!((session.launches().len() - launches, session.events("halt").len()), (if_st(3), halts));
 
     live.clone().has("/heaps/0/free_bytes", session.word(symbol(elf, "xFreeBytesRemaining")));
 
