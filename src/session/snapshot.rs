@@ -58,12 +58,13 @@ pub(super) async fn take(
         }
     };
     let found_halted = outcome.as_ref().ok().map(|(readout, _)| readout.look.first_dhcsr.state() == CoreState::Halted);
-    let was_reset = outcome
-        .as_ref()
-        .ok()
-        .and_then(|(readout, _)| readout.look.during)
-        .is_some_and(|during| board.ledger().continuity(during).is_broken());
+    let during = outcome.as_ref().ok().and_then(|(readout, _)| readout.look.during);
+    let was_reset = during.is_some_and(|during| board.ledger().continuity(during).is_broken());
     let after = if state == CoreState::Halted && found_halted != Some(false) {
+        // Reading the registers halts a core that a reset has just let go.
+        if was_reset {
+            board.probe.record(Event::Halt(Seen::Unknown));
+        }
         AfterHalt::Untouched
     } else {
         board.probe.record(Event::Halt(if outcome.is_ok() { Seen::Yes } else { Seen::Unknown }));

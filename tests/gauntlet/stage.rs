@@ -52,6 +52,8 @@ pub struct Stage<'a> {
     judged_to: usize,
     /// A verified `run_until` has halted the core, and nothing has disturbed that.
     has_stop: bool,
+    /// For each client that takes the core to be at a stop, the event from which on it does.
+    stops: [Option<usize>; WITH_DAEMON],
     /// By the last result. It only steers the choice of the next call.
     is_held: bool,
     dumped: Option<Dumped>,
@@ -109,6 +111,7 @@ impl<'a> Stage<'a> {
             setting,
             judged_to: 0,
             has_stop: false,
+            stops: [None; WITH_DAEMON],
             is_held: false,
             dumped: None,
         };
@@ -190,6 +193,7 @@ impl<'a> Stage<'a> {
 
         let events = &self.log.events;
         let window = |range: Range<usize>| Window { earlier: &events[..range.start], during: &events[range] };
+        let has_any = |range: Range<usize>, kinds: &[&str]| events[range].iter().any(|it| kinds.contains(&&*it.kind));
         let was_struck = outcome.has_acted
             || matches!(fault, Some(Fault::Mishap(When::JustBefore, _)))
             || events[start..end].iter().any(|event| event.kind == "mishap" && event.text("kind") != "stall");
@@ -202,6 +206,7 @@ impl<'a> Stage<'a> {
             steps,
             setting: &self.setting,
             had_stop: self.has_stop,
+            has_missed_reset: self.stops[client].is_some_and(|since| has_any(since..start, &["reset"])),
             shelf: self.shelf,
             bench: self.rig.dir(),
             serial: &self.serial,
@@ -215,6 +220,10 @@ impl<'a> Stage<'a> {
 
         let is_stopped = case.is_verified() && call.tool == "run_until" || self.has_stop && !case.saw("resume");
         self.has_stop = is_stopped && case.fault.is_none() && case.after().is_halted();
+        self.stops[client] = match call.tool == "run_until" && case.after().is_halted() {
+            true => Some(end),
+            false => self.stops[client].filter(|&since| !has_any(since..end, &["reset", "resume"])),
+        };
         self.is_held = case.tells_of_hold();
         self.judged_to = end;
         let is_new = |file: &Vec<u8>| self.dumped.as_ref().is_none_or(|dumped| dumped.file != *file);

@@ -212,6 +212,35 @@ fn a_sleeping_program_that_a_hidden_reset_booted_is_not_taken_for_the_ram_image(
     assert!(is_doubted);
 }
 
+/// With the bit of a vector catch left in DFSR from the start.
+fn halted_by_another_debugger() -> Session {
+    let mut session = Session::start("f407", &["halt-outlasts-programmer"]);
+    session.start_program(&Firmware::new("hello").elf(), false, json!({"expect": HELLO})).verified();
+    session.poke(0xE000_EDF0, &0xA05F_0003u32.to_le_bytes());
+    session
+}
+
+#[test]
+fn a_core_that_was_halted_in_its_program_is_not_said_to_be_at_its_reset_vector() {
+    let result = halted_by_another_debugger().call("diagnose", json!({})).has("condition", "halted");
+    result.has("findings", json!(["The core is halted."]));
+}
+
+#[test]
+fn reading_the_registers_of_a_halted_core_may_halt_it_anew_after_a_reset() {
+    about_st!();
+    let mut session = halted_by_another_debugger();
+    session.rig.forget_elf();
+    let is_told = (0..80).any(|steps| {
+        session.poke(0xE000_EDF0, &0xA05F_0003u32.to_le_bytes());
+        trap(&session, steps, Mishap::Reset);
+        let (halts, result) = (session.events("halt").len(), session.client.call("core_registers", json!({})));
+        assert!(session.events("halt").len() == halts || result["halted_during_call"] != false, "{result:#}");
+        result["halted_during_call"].is_null()
+    });
+    assert!(is_told);
+}
+
 #[test]
 fn option_bytes_are_not_taken_from_a_nap() {
     about_st!();

@@ -122,9 +122,11 @@ impl Cpu {
         }
         let access = if executes { self.private_access(opcode) } else { None };
         let frame_needs_repair = it_state != 0 || opcode.is_breakpoint();
-        let depth = frame_needs_repair.then(|| self.exception_depth());
+        let before = frame_needs_repair.then(|| (self.exception_depth(), self.exception()));
         self.cycles_charged += self.core.step();
-        if depth.is_some_and(|before| self.exception_depth() > before) {
+        // A debugger that puts a core into thread mode leaves its handler active, so entering it again adds no depth.
+        let has_entered = |(depth, active)| self.exception_depth() > depth || active == 0 && self.exception() != 0;
+        if before.is_some_and(has_entered) {
             self.repair_frame(opcode, pc, status);
         }
         access.filter(|_| self.core.pc() == pc.wrapping_add(Insn::width_of(opcode.0)))

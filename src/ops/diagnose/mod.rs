@@ -10,7 +10,7 @@ use super::faults;
 use super::inspect::halt::{self, HaltedView, IdentifiedLook};
 use super::inspect::{Program, Source, loops};
 use crate::base::{ErrorKind, Failure, Topic, hex, sentence};
-use crate::cortexm::CoreState;
+use crate::cortexm::{CoreState, HaltedCore};
 use crate::program::stack::FRAMES_SHOWN;
 use crate::reports::StackReport;
 use crate::session::{Look, Readable, Session, console};
@@ -188,7 +188,8 @@ impl Case<'_> {
 
             return Ok(verdict);
         }
-        if look.was_caught_at_reset() {
+        let is_caught = look.was_caught_at_reset();
+        if is_caught {
             // Whether a lockup led to that reset cannot be seen any more.
             let finding = "the core is halted at its reset vector: a debugger caught a reset, as ST's GDB server does after a lockup";
             self.conclude(State::Halted, finding);
@@ -204,7 +205,15 @@ impl Case<'_> {
         }
         let work = |scene: &HaltedView<'_>| scene.report_of(&scene.unwind(FRAMES_SHOWN + 1));
         let stopped = halt::stopped(self.source, seen, work).await?;
-        let pc = stopped.snapshot.registers.pc();
+        let registers = &stopped.snapshot.registers;
+        let pc = registers.pc();
+        let core = HaltedCore { pc, lr: registers.general[14], xpsr: registers.xpsr };
+        // The catch's bit in DFSR can be left from an earlier start.
+        if is_caught && !core.looks_fresh() {
+            self.found.findings.pop();
+            self.conclude(State::Halted, "the core is halted");
+            self.found.advice = Some("Call release_probe or reset_target, and look for another debugger.".into());
+        }
         self.found.findings.extend(self.program.as_ref().and_then(|program| faults::semihosting(program, pc)));
         self.found.stack = stopped.found;
         Ok(stopped.verdict)

@@ -34,6 +34,8 @@ pub struct Case<'a> {
     pub setting: &'a Setting,
     /// An earlier `run_until` held the core.
     pub had_stop: bool,
+    /// The board was reset since this client's last `run_until` left it halted, and the client has made no call since.
+    pub has_missed_reset: bool,
     pub shelf: &'a Shelf,
     pub bench: &'a Path,
     pub serial: &'a str,
@@ -56,7 +58,8 @@ impl<'a> Case<'a> {
     }
 
     pub fn should_succeed(&self) -> bool {
-        self.setting.is_calm && self.call.should_succeed
+        let must_tell_of_reset = self.call.tool == "run_until" && self.has_missed_reset;
+        self.setting.is_calm && self.call.should_succeed && !must_tell_of_reset
     }
 
     /// A field of the result, or with `/a/b` one inside it.
