@@ -1,10 +1,11 @@
 //! OpenOCD's log as causes, each with a next step.
 
 use super::OPENOCD;
-use crate::base::{Advice, Detail, ErrorKind, Failure, Interface, ProbeSerial};
+use crate::base::{Advice, Detail, ErrorKind, Failure, Interface, ProbeSerial, pattern};
 use crate::engine::{Cause, Connection, Wording, no_target, unreadable_range};
 
 const LINES_KEPT: usize = 6;
+const UPDATE_STEP: &str = "Update the ST-LINK to firmware V2J24 or later.";
 
 /// What it logs when it cannot open a probe, the most telling first.
 const OPENING: [(&str, ErrorKind, &str); 15] = [
@@ -20,7 +21,7 @@ const OPENING: [(&str, ErrorKind, &str); 15] = [
     ("LIBUSB_ERROR_BUSY", ErrorKind::ProbeBusy, BUSY_STEP),
     ("is already used", ErrorKind::ProbeBusy, BUSY_STEP),
     ("could not claim interface", ErrorKind::ProbeBusy, BUSY_STEP),
-    ("does not support DAP direct", ErrorKind::OldFirmware, "Update the ST-LINK to firmware V2J24 or later."),
+    ("does not support DAP direct", ErrorKind::OldFirmware, UPDATE_STEP),
     ("no ST-LINK detected", ErrorKind::NoProbe, ABSENT_STEP),
     ("open failed", ErrorKind::SerialNotFound, "Call list_probes. If it is listed, close whatever has it open."),
     ("No J-Link device found", ErrorKind::SerialNotFound, ABSENT_STEP),
@@ -49,6 +50,12 @@ pub fn not_opened(log: &str, connection: &Connection, interface: Interface) -> C
         OPENING.iter().find_map(|&(text, kind, step)| Some((line_with(text)?, kind, step)))
     {
         return named(Failure::new(kind, line).next(step), log);
+    }
+    // It gives up on a silent target before it looks at the version.
+    let version = connection.probe_firmware.as_deref().and_then(|it| pattern!(r"^V2J(\d+)").captures(it));
+    if let Some(old) = version.filter(|found| found[1].parse().is_ok_and(|number: u32| number < 24)) {
+        let failure = Failure::new(ErrorKind::OldFirmware, format!("the ST-LINK's firmware, {}, is too old", &old[0]));
+        return named(failure.next(UPDATE_STEP), log);
     }
     match SILENT_TARGET.iter().any(|text| log.contains(text)) {
         true => silent(log, connection, interface),

@@ -108,6 +108,9 @@ pub(super) async fn open(board: &mut Board, entry: ControlEntry, sharing: Sharin
     // Not sooner: a server that was given up on may reset the target until it has ended.
     if entered.is_some_and(|entered| entered != ControlEntry::Attach) {
         note_own_reset(probe);
+    } else if entered.is_some() && is_gdb_server && connected.is_err() {
+        // It resets a core that it finds locked up, and only the connection would have shown that.
+        probe.record(Event::CausedReset(Seen::Unknown));
     }
     connected
 }

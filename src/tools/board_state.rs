@@ -10,6 +10,7 @@ use crate::ops::health;
 use crate::ops::inspect::{Inspector, Naming, Program, loops};
 use crate::program::code::places;
 use crate::reports::{CoreReport, Hex, IN_FLASH_LOADER, Nested};
+use crate::session::ledger::Window;
 use crate::session::{Board, Readable, Recovery, console, identify, options};
 
 pub const TOOL: Tool = Tool {
@@ -152,7 +153,9 @@ async fn describe_core(
         Some(program) => Some(program.is_held(&mut inspector.target, &readout).await?),
         None => None,
     };
-    readout.look.pc_samples = loops::sampled(inspector, readout.look.clone()).await?.pc_samples;
+    let sampled = loops::sampled(inspector, readout.look.clone()).await?;
+    readout.look.during = Window::around(readout.look.during, sampled.during);
+    readout.look.pc_samples = sampled.pc_samples;
     let look = &readout.look;
     let held = program.filter(|_| holds.as_ref().is_some_and(Verdict::is_verified));
     *core = CoreReport::of(look);

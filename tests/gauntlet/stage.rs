@@ -193,7 +193,7 @@ impl<'a> Stage<'a> {
 
         let events = &self.log.events;
         let window = |range: Range<usize>| Window { earlier: &events[..range.start], during: &events[range] };
-        let has_any = |range: Range<usize>, kinds: &[&str]| events[range].iter().any(|it| kinds.contains(&&*it.kind));
+        let has_reset = |range: Range<usize>| events[range].iter().any(|event| event.kind == "reset");
         let was_struck = outcome.has_acted
             || matches!(fault, Some(Fault::Mishap(When::JustBefore, _)))
             || events[start..end].iter().any(|event| event.kind == "mishap" && event.text("kind") != "stall");
@@ -206,7 +206,7 @@ impl<'a> Stage<'a> {
             steps,
             setting: &self.setting,
             had_stop: self.has_stop,
-            has_missed_reset: self.stops[client].is_some_and(|since| has_any(since..start, &["reset"])),
+            has_missed_reset: self.stops[client].is_some_and(|since| has_reset(since..start)),
             shelf: self.shelf,
             bench: self.rig.dir(),
             serial: &self.serial,
@@ -220,9 +220,10 @@ impl<'a> Stage<'a> {
 
         let is_stopped = case.is_verified() && call.tool == "run_until" || self.has_stop && !case.saw("resume");
         self.has_stop = is_stopped && case.fault.is_none() && case.after().is_halted();
+        let ends_own_stop = matches!(call.tool, "run_until" | "release_probe") || has_reset(start..end);
         self.stops[client] = match call.tool == "run_until" && case.after().is_halted() {
             true => Some(end),
-            false => self.stops[client].filter(|&since| !has_any(since..end, &["reset", "resume"])),
+            false => self.stops[client].filter(|_| !ends_own_stop),
         };
         self.is_held = case.tells_of_hold();
         self.judged_to = end;

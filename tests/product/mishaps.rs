@@ -212,6 +212,25 @@ fn a_sleeping_program_that_a_hidden_reset_booted_is_not_taken_for_the_ram_image(
     assert!(is_doubted);
 }
 
+#[test]
+fn a_gdb_server_that_dies_as_it_attaches_may_have_reset_a_locked_up_core() {
+    about_st!();
+    let (mut session, elf) = (Session::start("f407", &[]), Firmware::new("lockup").elf());
+    session.start_program(&elf, false, json!({})).failed("lockup");
+    let is_told = (0..60).any(|steps| {
+        session.rig.press_reset();
+        eventually(|| (session.core().state == "locked up").then_some(())).unwrap();
+        trap(&session, steps, Mishap::Unplug);
+        let resets = session.events("reset").len();
+        let result = session.client.call("run_until", json!({"elf_path": elf, "location": "main", "from_reset": true}));
+        session.rig.control().mend(session.rig.serial(0)).unwrap();
+        let was_reset = session.events("reset").len() > resets;
+        assert!(!was_reset || result["target_was_reset"] != false, "at step {steps}: {result:#}");
+        was_reset && result["error_kind"] == "no_probe"
+    });
+    assert!(is_told);
+}
+
 /// With the bit of a vector catch left in DFSR from the start.
 fn halted_by_another_debugger() -> Session {
     let mut session = Session::start("f407", &["halt-outlasts-programmer"]);
@@ -394,6 +413,14 @@ fn a_probe_that_is_too_old_does_not_leave_the_target_in_reset() {
     session.quirk("old-firmware", true);
     session.call("reset_target", json!({})).has("status", "failed").has("target_was_reset", false);
     assert_eq!((session.events("reset").len(), &*session.core().state), (0, "running"));
+
+    // Nor if the program has shut the debug port, which OpenOCD finds first.
+    session.quirk("old-firmware", false);
+    session.start_program(&Firmware::new("swd_pins").elf(), false, json!({"console_seconds": 0.2}));
+    session.call("release_probe", json!({}));
+    session.quirk("old-firmware", true);
+    session.call("reset_target", json!({})).has("status", "failed").has("target_was_reset", false);
+    assert!(session.core().is_port_shut && session.core().state == "running");
 }
 
 #[test]

@@ -156,6 +156,22 @@ fn registers_of_the_new_program_are_not_given_the_names_of_the_old() {
 }
 
 #[test]
+fn pc_samples_of_the_new_program_do_not_show_the_old_in_use() {
+    about_st!();
+    let (old, new) = (Firmware::new("hello"), Firmware::new("hello").define("LAST_BYTE", "1"));
+    let mut session = Session::start("f407", &[]);
+    let arguments = json!({"elf_path": old.elf(), "probe_serial": session.rig.serial(0)});
+    session.call("board_state", json!({})).verified();
+    let verdicts = std::cell::RefCell::new(Vec::new());
+    while_reflashed(&mut session, [&old, &new], ("board_state", arguments), 4, |_, result| {
+        verdicts.borrow_mut().push(result["status"] == "verified");
+    });
+    // Only a write after the samples can pass.
+    let verdicts = verdicts.into_inner();
+    assert!(verdicts.len() > 10 && !verdicts[..10].contains(&true), "{verdicts:?}");
+}
+
+#[test]
 fn samples_of_the_new_program_are_not_given_the_name_of_the_old() {
     let (old, new) =
         (Firmware::new("hello"), Firmware::new("hello").define("PERIOD_MS", "70").define("LAST_BYTE", "1"));

@@ -34,7 +34,7 @@ pub struct Case<'a> {
     pub setting: &'a Setting,
     /// An earlier `run_until` held the core.
     pub had_stop: bool,
-    /// The board was reset since this client's last `run_until` left it halted, and the client has made no call since.
+    /// The board was reset since this client's last `run_until` left it halted, and the client has not let go of that stop.
     pub has_missed_reset: bool,
     pub shelf: &'a Shelf,
     pub bench: &'a Path,

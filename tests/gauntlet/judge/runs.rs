@@ -72,6 +72,11 @@ pub fn readable_text(case: &Case) -> Check {
 
 /// Each whole line was sent since the server last started a program.
 pub fn fresh_text(case: &Case) -> Check {
+    // The bench logs only the UART, and a program with a changed byte may print elsewhere alone.
+    let is_in_flash = case.after().is_executing() && case.after().core.pc >> 16 == case.shelf.model.flash >> 16;
+    if !case.field("console").is_string() && is_in_flash && case.running_at(case.after()).is_none() {
+        return Ok(());
+    }
     let earlier = case.window.earlier;
     let sent = match case.call.tool.starts_with("capture") {
         true => {
