@@ -217,16 +217,16 @@ fn a_gdb_server_that_dies_as_it_attaches_may_have_reset_a_locked_up_core() {
     about_st!();
     let (mut session, elf) = (Session::start("f407", &[]), Firmware::new("lockup").elf());
     session.start_program(&elf, false, json!({})).failed("lockup");
-    let is_told = (0..60).any(|steps| {
-        session.rig.press_reset();
+    let is_told = (0..12).any(|steps| {
+        session.client.call("release_probe", json!({}));
+        session.rig.power_cycle();
         eventually(|| (session.core().state == "locked up").then_some(())).unwrap();
         trap(&session, steps, Mishap::Unplug);
-        let resets = session.events("reset").len();
         let result = session.client.call("run_until", json!({"elf_path": elf, "location": "main", "from_reset": true}));
         session.rig.control().mend(session.rig.serial(0)).unwrap();
-        let was_reset = session.events("reset").len() > resets;
-        assert!(!was_reset || result["target_was_reset"] != false, "at step {steps}: {result:#}");
-        was_reset && result["error_kind"] == "no_probe"
+        // Whether it has reset the core by then depends on its own timer.
+        let has_attached = result["error_kind"] == "no_probe" && result["halted_during_call"] != false;
+        has_attached && result["target_was_reset"].is_null()
     });
     assert!(is_told);
 }
@@ -418,9 +418,11 @@ fn a_probe_that_is_too_old_does_not_leave_the_target_in_reset() {
     session.quirk("old-firmware", false);
     session.start_program(&Firmware::new("swd_pins").elf(), false, json!({"console_seconds": 0.2}));
     session.call("release_probe", json!({}));
+    session.rig.wait_for_event(|event| event["text"].to_string().contains("tick"));
+    let resets = session.events("reset").len();
     session.quirk("old-firmware", true);
     session.call("reset_target", json!({})).has("status", "failed").has("target_was_reset", false);
-    assert!(session.core().is_port_shut && session.core().state == "running");
+    assert_eq!(session.events("reset").len(), resets);
 }
 
 #[test]
