@@ -74,10 +74,15 @@ proc w_expect_core {} {
     return ""
 }
 
-# For a word that is to be written back.
+# For a word that is to be written back. An H7 can wake just after giving its sleeping word, which DEMCR can also hold.
 proc w_true_word {address} {
-    set word [w_word $address]
-    w_expect_core
+    for {set round 0} {$round < 4} {incr round} {
+        set word [w_word $address]
+        w_expect_core
+        if {$word != 0x01010001} {
+            break
+        }
+    }
     return $word
 }
 

@@ -18,7 +18,8 @@ impl Session<'_> {
         // Only these two have the watchdogs' bits at that place.
         let count = if matches!(self.model.family, Family::F4 | Family::G0) { 2 } else { 1 };
         let mut found = Vec::new();
-        for (offset, mask) in MASKS.into_iter().take(if applies(self.probe) { count } else { 0 }) {
+        // The masks come from the database, so a part that is not in it has none.
+        for (offset, mask) in MASKS.into_iter().take(if applies(self.probe) && self.identified { count } else { 0 }) {
             let register = self.model.registers.dbgmcu + offset;
             if let Ok(word) = self.link.read_word(register) {
                 let _ = self.link.write_word(register, if on { word | mask } else { word & !mask });
