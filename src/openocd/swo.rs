@@ -27,6 +27,7 @@ const UNLOCK: u32 = 0xC5AC_CE55;
 /// ITMENA, and trace bus ID 1.
 const ITM_ON: u32 = 1 | 1 << 16;
 const TPIU: u32 = 0xE004_0000;
+const PRESCALER: u32 = 0x10;
 const FETCH: Step = Step::Sleep { milliseconds: 10 };
 const PARTING_WAIT: Duration = Duration::from_secs(3);
 
@@ -94,8 +95,10 @@ fn steps(chip: &Chip, trace: Trace) -> Vec<Step> {
         (_, Some(unit @ 0xE004_2000)) => steps.push(set(unit + 4, 0x20)),
         _ => {}
     }
-    let pin_hz = trace.core_hz / trace.core_hz.div_ceil(FASTEST_PIN_HZ).max(1);
-    steps.push(Step::StartTrace { base, core_hz: trace.core_hz, pin_hz });
+    let divider = trace.core_hz.div_ceil(FASTEST_PIN_HZ).max(1);
+    // OpenOCD listens before it sets the rate, and would hear some bytes at that of an earlier capture.
+    steps.push(Step::write(base + PRESCALER, divider - 1));
+    steps.push(Step::StartTrace { base, core_hz: trace.core_hz, pin_hz: trace.core_hz / divider });
     steps.extend([Step::write(ITM_LAR, UNLOCK), set(ITM_TCR, ITM_ON), set(ITM_TER, 1 << trace.port)]);
     steps
 }
