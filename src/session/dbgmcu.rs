@@ -43,6 +43,13 @@ struct Record {
     programs: Vec<(Span, u32)>,
 }
 
+impl Record {
+    fn programmers_among(&self, masks: &Bits) -> Bits {
+        let among = |(&register, mask): (&u32, &u32)| Some((register, self.programmers.get(&register)? & mask));
+        masks.iter().filter_map(among).filter(|&(_, bits)| bits != 0).collect()
+    }
+}
+
 /// What a release did about DBGMCU.
 #[derive(Debug, Clone, Default)]
 pub struct TakenBack {
@@ -112,6 +119,7 @@ pub(super) fn note_trace_pin(board: &Board) {
         save(&board.probe, &record);
     }
 }
+
 /// To be called before the write, which may take although its batch fails.
 pub(super) fn note_ours(probe: &Probe, register: u32, bits: u32) {
     let mut record = load(probe);
@@ -132,29 +140,31 @@ pub(super) fn forget(probe: &Probe) {
     save(probe, &Record { ours: Bits::new(), programmers: Bits::new(), ..load(probe) });
 }
 
-/// For a call in which the programmer said that it has enabled debug in low-power modes. It is told once.
+/// For a call in which the programmer said that it has enabled debug in low-power modes. Each such call tells
+/// of it, as the board may have lost its power since the last, but the bits are read only once.
 pub(super) async fn report_bits_of_connecting(probe: &mut Probe) {
     let mut record = load(probe);
     let Some(identity) = probe.state().identity.clone().filter(|it| it.part.dbgmcu_control().is_some()) else {
         return probe.record(Event::Changed(Change::BitsMayBeSetByConnecting));
     };
     let wanted = programmers_masks(&identity.part);
-    if wanted.iter().any(|(register, mask)| record.programmers.get(register).is_some_and(|bits| bits & mask != 0)) {
-        return;
-    }
-    let reads: Vec<Op> = wanted.keys().copied().map(Op::word).collect();
-    let Some(reply) = beside_program(probe, &reads).await else {
-        return probe.record(Event::Changed(Change::BitsMayBeSetByConnecting));
-    };
-    for (register, mask) in wanted {
-        let ours = record.ours.get(&register).copied().unwrap_or(0);
-        let bits = reply.word_at(register).filter(|&word| word != ASLEEP_WORD).unwrap_or(0) & mask & !ours;
-        if bits != 0 {
-            *record.programmers.entry(register).or_default() |= bits;
-            probe.record(Event::Changed(Change::BitsSetByConnecting { register, bits }));
+    if record.programmers_among(&wanted).is_empty() {
+        let reads: Vec<Op> = wanted.keys().copied().map(Op::word).collect();
+        let Some(reply) = beside_program(probe, &reads).await else {
+            return probe.record(Event::Changed(Change::BitsMayBeSetByConnecting));
+        };
+        for (&register, mask) in &wanted {
+            let ours = record.ours.get(&register).copied().unwrap_or(0);
+            let bits = reply.word_at(register).filter(|&word| word != ASLEEP_WORD).unwrap_or(0) & mask & !ours;
+            if bits != 0 {
+                *record.programmers.entry(register).or_default() |= bits;
+            }
         }
+        save(probe, &record);
     }
-    save(probe, &record);
+    for (register, bits) in record.programmers_among(&wanted) {
+        probe.record(Event::Changed(Change::BitsSetByConnecting { register, bits }));
+    }
 }
 
 /// Whether low-power bits are on record as set, by us or by an earlier connect.

@@ -111,13 +111,15 @@ fn a_byte_write_that_is_padded_does_not_cost_its_neighbours() {
 }
 
 #[test]
-fn the_bits_that_the_programmer_sets_as_it_connects_are_reported_once_and_taken_back() {
+fn the_bits_that_the_programmer_sets_as_it_connects_are_reported_and_taken_back() {
     about_st!();
     for quirk in ["low-power-debug", "low-power-debug-undone"] {
         let mut session = Session::start("f407", &[quirk]);
         let result = start(&mut session, &habit("blinks", "-Os").hex()).verified();
         result.says("target_changes", "DBGMCU 0xE0042004").says("target_changes", "0x00001800");
-        session.call("read_memory", json!({"address": FLASH})).verified().has("target_changes", json!([]));
+        // They are lost with the power, and no call can see that before it has set them again.
+        session.rig.power_cycle();
+        session.call("read_memory", json!({"address": FLASH})).verified().says("target_changes", "DBGMCU 0xE0042004");
 
         // Another process does it, with no memory of the calls before.
         let mut shell = Client::start(binary_on(&session.rig));
