@@ -21,6 +21,9 @@ pub enum Event {
     },
     Halt {
         pc: u32,
+        /// The core ran into a BKPT instruction.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        bkpt: bool,
     },
     Resume {
         pc: u32,

@@ -12,6 +12,17 @@ use crate::stage::{Setting, Stage};
 pub const CALLS_PER_EPISODE: u64 = 20;
 const FAULT_PERCENT: u8 = 70;
 
+/// A failed assertion of the rig does not say in which episode it was.
+struct ReplayOnPanic<'a>(&'a str);
+
+impl Drop for ReplayOnPanic<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            println!("FINDING: Breakdown, as printed above\n{}", self.0);
+        }
+    }
+}
+
 /// Returns the course that it took: each call with its fault and its verdict.
 pub fn play(run: &Run, number: u64) -> Vec<String> {
     let (options, shelves) = (run.options, run.shelves);
@@ -22,6 +33,7 @@ pub fn play(run: &Run, number: u64) -> Vec<String> {
     let first =
         shelf.pick(&mut rng, |it| if has_tasks { it.behaviour == Behaviour::Tasks } else { shelf.is_for_flash(it) });
     let replay = format!("{} --episode {number} ({} {})", options.for_replay(), shelf.name, describe(&setting));
+    let _on_breakdown = ReplayOnPanic(&replay);
     let mut stage = Stage::set_up(&mut rng, shelf, setting.clone(), first);
     let mut course = Vec::new();
     for index in (0..CALLS_PER_EPISODE).take_while(|_| !run.has_found_enough()) {

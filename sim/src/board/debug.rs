@@ -89,6 +89,9 @@ impl DebugUnit {
     }
 }
 
+/// The high byte of that instruction.
+const BKPT: u8 = 0xBE;
+
 impl Board {
     pub(super) fn halt(&mut self, reason: u32) {
         self.debug.enabled = true;
@@ -99,7 +102,11 @@ impl Board {
             // ST's tools follow every stop with a request to halt.
             self.debug.dfsr |= reason | if self.port.is_connected { 0 } else { dfsr::HALTED };
             self.cpu.wake();
-            self.record(Event::Halt { pc: self.cpu.pc() });
+            let (pc, mut instruction) = (self.cpu.pc(), [0; 2]);
+            if reason == dfsr::BREAKPOINT {
+                self.bus().fetch(pc, &mut instruction);
+            }
+            self.record(Event::Halt { pc, bkpt: instruction[1] == BKPT });
         }
     }
 

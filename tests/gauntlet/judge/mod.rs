@@ -107,9 +107,11 @@ fn left_out(case: &Case) -> Vec<String> {
         case.elsewhere.iter().filter(touches).map(|event| format!("on another board, {}", event.fields)).collect();
     let Some(result) = case.result else { return omissions };
     let denies = |field| result.denies(field) && case.beside.is_none_or(|beside| beside.denies(field));
-    let is_own_halt = |pc| case.moments().any(|moment| moment.has_breakpoint_at(pc));
+    let is_own_halt = |event: &Event| {
+        event.fields["bkpt"] == true || case.moments().any(|moment| moment.has_breakpoint_at(event.number("pc")))
+    };
     let is_omitted = |event: &&Event| match &*event.kind {
-        "halt" => denies("halted_during_call") && !event.from_outside && !is_own_halt(event.number("pc")),
+        "halt" => denies("halted_during_call") && !event.from_outside && !is_own_halt(event),
         // The command of a cancelled power cycle goes on to its end, into the next call.
         "reset" if event.text("cause") == "power" && case.call.tool != "power_cycle" => false,
         "reset" => denies("target_was_reset") && event.is_reset_by_tool(),
