@@ -84,6 +84,7 @@ pub(super) async fn open(board: &mut Board, entry: ControlEntry, sharing: Sharin
     board.check_control()?;
     let (is_gdb_server, route, probe) = (board.abilities().has_gdb_server, board.identity.route, &mut board.probe);
     end_first(probe).await;
+    let may_be_locked_up = probe.state().turn.last_state.is_none_or(|state| state == CoreState::LockedUp);
     let call = probe.call();
     let ControlStart { entered, control } =
         probe.engine().await?.take_control(&call, ControlRequest { route, entry, sharing }).await;
@@ -108,8 +109,8 @@ pub(super) async fn open(board: &mut Board, entry: ControlEntry, sharing: Sharin
     // Not sooner: a server that was given up on may reset the target until it has ended.
     if entered.is_some_and(|entered| entered != ControlEntry::Attach) {
         note_own_reset(probe);
-    } else if entered.is_some() && is_gdb_server && connected.is_err() {
-        // It resets a core that it finds locked up, and only the connection would have shown that.
+    } else if entered.is_some() && is_gdb_server && (may_be_locked_up || connected.is_err()) {
+        // It resets a core that it finds locked up. A lost connection hides that, and so does another reset.
         probe.record(Event::CausedReset(Seen::Unknown));
     }
     connected

@@ -13,7 +13,7 @@ use super::state::{Owed, State};
 use super::{Session, hold, live};
 
 use crate::base::{Call, Failure, ProbeSerial, Topic, locked};
-use crate::cortexm::{DEMCR, DHCSR};
+use crate::cortexm::{DEMCR, DHCSR, Dhcsr};
 use crate::engine::{Batch, Engine, Entry, Op, ProbeList, Reply};
 use crate::program::image::Run;
 
@@ -72,7 +72,10 @@ impl Probe {
             self.state_mut().mark_reset();
         }
         // We may be killed before the turn ends, and the next process has to know which program has the core.
-        let is_urgent = matches!(event, Event::FlashWritten | Event::InLoader(_) | Event::Booted | Event::PowerCycled);
+        let is_urgent = matches!(
+            event,
+            Event::FlashWritten | Event::InLoader(_) | Event::PcSet(_) | Event::Booted | Event::PowerCycled
+        );
         self.state_mut().ledger.record(event);
         if is_urgent {
             self.state_mut().save_ledger();
@@ -188,6 +191,7 @@ impl Probe {
         let turn = &mut self.state_mut().turn;
         turn.enabled_low_power_debug |= reply.connection.enables_low_power_debug;
         turn.has_seen_core = reply.word_at(DHCSR).is_some() && reply.is_bracketed() && !reply.has_complained;
+        turn.last_state = reply.words_at(DHCSR).last().map(|&word| Dhcsr(word).state()).or(turn.last_state);
         // Some programmers take their bits back as they leave, which needs a link that has lasted.
         if (reply.was_killed || reply.has_complained) && turn.enabled_low_power_debug {
             self.record(Event::Changed(Change::BitsMayBeSetByConnecting));

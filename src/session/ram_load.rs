@@ -81,10 +81,9 @@ pub async fn start(board: &mut Board, vectors: VectorTable, afterwards: Afterwar
             .next("Call again. If it recurs, look for a watchdog that the option bytes start."));
     }
     let at = board.probe.take_in_words(&[(DEMCR, demcr), (DHCSR, dhcsr)]).to;
-    let cpu = board.identity.cpu;
+    enter(board, vectors).await?;
     let hold = hold::of(board)?;
     let start = async {
-        enter(&mut *hold.control, cpu, vectors).await?;
         match afterwards {
             Afterwards::StayAttached => hold.control.resume().await,
             Afterwards::Detach => hold.control.detach().await,
@@ -100,7 +99,14 @@ pub async fn start(board: &mut Board, vectors: VectorTable, afterwards: Afterwar
 }
 
 /// Sets the core up as a reset would, had it booted from `vectors`.
-pub(super) async fn enter(control: &mut dyn Control, cpu: Cpu, vectors: VectorTable) -> Result<(), Failure> {
+pub(super) async fn enter(board: &mut Board, vectors: VectorTable) -> Result<(), Failure> {
+    // A halted core gives no samples, so nothing else would show that it has left the program in flash.
+    board.probe.record(Event::PcSet(vectors.reset & !1));
+    let (limit, cpu, hold) = (TimeLimit::of(board), board.identity.cpu, hold::of(board)?);
+    limit.on(set_up_core(&mut *hold.control, cpu, vectors)).await.map_err(|failure| hold.control.quoted_in(failure))
+}
+
+async fn set_up_core(control: &mut dyn Control, cpu: Cpu, vectors: VectorTable) -> Result<(), Failure> {
     // The catch of our own reset would later pass for that of a lockup.
     control.write(DFSR, &HaltReason::ALL.to_le_bytes()).await?;
     if cpu.is_mainline() {

@@ -12,6 +12,7 @@ use super::lock::ProbeLock;
 use super::rtt::Rtt;
 use super::{Identity, Look};
 use crate::base::ProbeSerial;
+use crate::cortexm::CoreState;
 use crate::engine::Engine;
 use crate::streams::Stream;
 
@@ -48,6 +49,8 @@ pub(super) struct Turn {
     pub found_armed: bool,
     /// The latest batch read the core's state, so no reset by that server has gone unseen.
     pub has_seen_core: bool,
+    /// What the latest reading of this turn showed.
+    pub last_state: Option<CoreState>,
     pub has_checked_boot_pins: bool,
     /// Read afresh in each turn, as the probe may have been moved.
     pub unique_id: Option<Vec<u8>>,

@@ -255,6 +255,13 @@ fn an_option_byte_moves_the_second_cores_boot_address() {
 }
 
 #[test]
+fn a_run_that_cannot_be_checked_against_the_flash_is_not_told_to_give_an_address() {
+    let mut session = Session::start("g071", &["unknown-part"]);
+    let result = session.call("run_tests", json!({"elf_path": Firmware::new("hello").model("g071").elf()}));
+    result.failed("unsupported").says("error", "cannot be checked").says("next_step", "RAM");
+}
+
+#[test]
 fn a_flash_size_that_the_part_cannot_have_is_not_believed() {
     for kib in [8192u16, 1000 + 1] {
         let mut session = erasing("f407", &[]);

@@ -45,6 +45,32 @@ fn the_reset_of_a_locked_up_core_by_a_new_server_is_not_denied() {
 }
 
 #[test]
+fn that_reset_is_not_denied_where_another_follows_it_at_once() {
+    about_st!();
+    let mut session = Session::start("f407", &[]);
+    session.start_program(&Firmware::new("lockup").elf(), false, json!({})).failed("lockup");
+    let bytes = std::fs::read(Firmware::new("silent").bin()).unwrap();
+    trap(&session, 5, Mishap::Reflash { address: FLASH, bytes });
+    let arguments = json!({"elf_path": Firmware::new("hello").elf(), "location": "main", "from_reset": true});
+    session.client.call("run_until", arguments).has("status", "failed").has("target_was_reset", Value::Null);
+}
+
+#[test]
+fn a_core_that_is_left_at_the_entry_of_a_ram_image_is_not_in_the_program_in_flash() {
+    let (in_flash, in_ram) = (Firmware::new("hello").elf(), Firmware::new("silent").ram().elf());
+    let mut session = Session::start("f407", &[]);
+    session.start_program(&in_flash, false, json!({"expect": HELLO})).verified();
+    let is_left_there = (0..200).any(|steps| {
+        trap(&session, steps, Mishap::Unplug);
+        session.client.call("run_firmware", json!({"elf_path": in_ram, "console_seconds": 0.05}));
+        session.rig.control().mend(session.rig.serial(0)).unwrap();
+        session.core().state == "halted" && session.core().pc >> 28 == 2
+    });
+    assert!(is_left_there);
+    session.call("read_memory", json!({"symbol": "period_ms", "elf_path": in_flash})).unverified("outside it");
+}
+
+#[test]
 fn text_from_just_before_a_reset_of_the_n6_is_not_new() {
     // The text comes while the programmer connects.
     about_st!();

@@ -141,6 +141,20 @@ fn a_variable_of_the_old_program_is_not_said_to_be_written_in_the_new() {
 }
 
 #[test]
+fn a_write_by_name_is_not_verified_if_the_second_comparison_breaks_off() {
+    about_st!();
+    let mut session = Session::on(Rig::start(&["f407"], &[]), &[("STLINK_MCP_ALLOW", "write_memory")]);
+    let elf = Firmware::new("hello").elf();
+    session.start_program(&elf, false, json!({"expect": HELLO})).verified();
+    let arguments = json!({"symbol": "period_ms", "value": 60, "elf_path": elf});
+    let steps = |session: &Session| session.rig.control().steps(session.rig.serial(0)).unwrap();
+    let before = steps(&session);
+    session.call("write_memory", arguments.clone()).verified();
+    trap(&session, (steps(&session) - before) as u32 - 10, Mishap::Unplug);
+    session.client.call("write_memory", arguments).unverified("compared again").has("after", 60);
+}
+
+#[test]
 fn registers_of_the_new_program_are_not_given_the_names_of_the_old() {
     about_st!();
     let (old, new) = (Firmware::new("hello"), Firmware::new("hello").define("LAST_BYTE", "1"));

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Region, backup, boot};
-use crate::base::{ErrorKind, Failure, Span, hex};
+use crate::base::{Advice, ErrorKind, Failure, Span, When, hex};
 use crate::devicedb::{Provenance, USUAL_FLASH_BASE};
 use crate::program::image::{Format, Image};
 use crate::reports::{Hex, Placement, ranges};
@@ -129,7 +129,10 @@ fn check_bounds_are_known(identity: &Identity, region: &Region) -> Result<(), Fa
         ErrorKind::Unsupported,
         format!("an ELF or HEX file cannot be checked against this part's flash: {problem}"),
     )
-    .next("Convert it (objcopy -O binary) and give the .bin with `address`."))
+    .next(Advice::new("Convert it (objcopy -O binary) and give the .bin with `address`.").when(
+        When::NotTaken("address"),
+        "Call board_state to see what is known of this part's flash, or link the program to run from RAM.",
+    )))
 }
 
 fn fold_alias(image: Image, region: &Region, report: &mut Placement) -> Result<Image, Failure> {

@@ -79,10 +79,7 @@ async fn take(
     wanted.extend(stray_stack_pointers(&snapshot, &ram).into_iter().map(Span::word));
 
     let filled = identity.as_ref().and_then(Verdict::filled_in).map(|filled| filled.bytes.clone()).unwrap_or_default();
-    let identity = match identity {
-        Some(identity) => Some(inspector.at_halt(identity, &snapshot).await),
-        None => None,
-    };
+    let identity = inspector.at_halt(identity, &snapshot).await;
     let (in_halt, late) = by_batch(&ram, board_of(inspector)?.abilities().batch_bytes);
     let mut verdict = verify::one_halt(&snapshot).and(inspector.believes(&snapshot.readout, &in_halt));
     let mut runs = snapshot.readout.runs().to_vec();

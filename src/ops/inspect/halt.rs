@@ -199,11 +199,7 @@ pub async fn stopped<T: Send + 'static>(
         };
         if is_one_moment || matches!(verdict, Verdict::Failed(_)) {
             inspector.note_mismatch(mismatch);
-            let identity = match identity {
-                Some(identity) => Some(inspector.at_halt(identity, &snapshot).await),
-                None => None,
-            };
-            let identity = identity.map(|it| inspector.unless_layout_differs(it));
+            let identity = inspector.at_halt(identity, &snapshot).await.map(|it| inspector.unless_layout_differs(it));
             let verdict = identity.into_iter().chain(doubts).fold(verdict, Verdict::and);
             return Ok(Stopped { found, snapshot, verdict });
         }

@@ -24,26 +24,30 @@ impl<T: Readable> Inspector<T> {
     }
 
     /// `claim`, which rests on batches later than the comparison, unless the image now differs. Whoever writes flash may
-    /// consume the sign of their reset. A target that no longer answers shows nothing, as it may have gone to sleep.
+    /// consume the sign of their reset. A program that has shut the debugger out since is no reason for doubt.
     pub(super) async fn unless_replaced(&mut self, claim: Verdict) -> Verdict {
         let program = self.program.clone().filter(|_| claim.is_verified());
         let (Some(board), Some(program)) = (self.target.board(), program) else { return claim };
-        let Ok(readout) = board.read(Vec::new(), program.image_reads(board)).await else { return claim };
-        match program.is_held(board, &readout).await {
-            Ok(doubt @ Verdict::Unverified(_)) => doubt,
-            _ => claim,
+        let again = async {
+            let readout = board.read(Vec::new(), program.image_reads(board)).await?;
+            program.is_held(board, &readout).await
+        };
+        match again.await {
+            Ok(Verdict::Verified(_)) | Err(Failure { kind: ErrorKind::NoTarget | ErrorKind::FalseData, .. }) => claim,
+            Ok(doubt) => doubt,
+            Err(failure) => Verdict::unchecked("the image could not be compared again afterwards", failure),
         }
     }
 
     /// Both at a halt, whose PC tells where the core is even if no sample could.
-    pub(super) async fn at_halt(&mut self, identity: Verdict, snapshot: &Snapshot) -> Verdict {
-        let identity = self.unless_replaced(self.unless_lapsed(identity)).await;
-        let (Some(board), Some(program)) = (self.target.board(), &self.program) else { return identity };
+    pub(super) async fn at_halt(&mut self, identity: Option<Verdict>, snapshot: &Snapshot) -> Option<Verdict> {
+        let identity = self.unless_replaced(self.unless_lapsed(identity?)).await;
+        let (Some(board), Some(program)) = (self.target.board(), &self.program) else { return Some(identity) };
         let outside =
             verify::halted_outside(&program.image, &board.part(), &snapshot.registers, &snapshot.readout.look);
-        let Some(outside) = outside else { return identity };
+        let Some(outside) = outside else { return Some(identity) };
         board.saw_pc(&[snapshot.registers.pc()]);
-        identity.and(outside)
+        Some(identity.and(outside))
     }
 }
 

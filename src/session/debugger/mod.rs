@@ -107,9 +107,7 @@ impl Debugger {
     /// loads it again, and points the core at its start.
     pub async fn reload(&mut self, bytes: &Sparse, vectors: VectorTable) -> Result<(Stop, ReadBack), Failure> {
         let read_back = ram_load::write(&mut self.board, bytes).await?;
-        let cpu = self.board.identity.cpu;
-        let (control, limit) = self.control()?;
-        limit.on(ram_load::enter(control, cpu, vectors)).await?;
+        ram_load::enter(&mut self.board, vectors).await?;
         Ok((control::after_our_change(&mut self.board).await?, read_back))
     }
 

@@ -26,6 +26,8 @@ pub enum Event {
     FlashWritten,
     /// A flash loader has the core, and later no longer.
     InLoader(bool),
+    /// We are about to point the core at this address in a RAM image.
+    PcSet(u32),
     /// The RAM image with this fingerprint was seen to run after we started it.
     RamStarted(u64),
     /// An image was compared with the target, and differs.

@@ -84,7 +84,14 @@ impl Ledger {
         fn moves_the_core(event: &Event) -> bool {
             matches!(
                 event,
-                PcSamples(_) | FlashWritten | StoppedAt(_) | Booted | PowerCycled | Sign(_) | Doubt(Gap::VtorMoved)
+                PcSamples(_)
+                    | PcSet(_)
+                    | FlashWritten
+                    | StoppedAt(_)
+                    | Booted
+                    | PowerCycled
+                    | Sign(_)
+                    | Doubt(Gap::VtorMoved)
             )
         }
         let ends_a_ram_image = |event: &Event| match event {
@@ -102,6 +109,7 @@ impl Ledger {
             },
             pc_samples: match last(moves_the_core) {
                 Some(PcSamples(samples)) => samples.clone(),
+                Some(&PcSet(pc)) => vec![pc],
                 _ => Vec::new(),
             },
             started: match last(ends_a_ram_image) {

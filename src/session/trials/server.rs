@@ -61,8 +61,7 @@ pub(super) async fn load(board: &mut Board, program: Counter) -> Tried {
 }
 
 pub(super) async fn start(board: &mut Board, program: Counter) -> Tried {
-    let cpu = board.identity.cpu;
-    TimeLimit::of(board).on(ram_load::enter(&mut *hold::of(board)?.control, cpu, program.vectors())).await?;
+    ram_load::enter(board, program.vectors()).await?;
     let from = debugger::halt(board, Recovery::None).await?;
     let pc = run_for(board, &from, &[], FIRST_RUN).await?.pc();
     let runs = program.main_loop().contains(pc);
