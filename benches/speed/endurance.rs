@@ -16,25 +16,32 @@ const WARM_CALLS: usize = 5_000;
 const ROUND: usize = 200;
 /// The console's buffer alone may still take 1 MiB.
 const MIB_ALLOWED: f64 = 2.0;
+const MOST_RECORD_FILES: usize = 5;
 
 #[derive(Clone, Copy)]
 struct Usage {
     mib: f64,
     descriptors: usize,
     files: usize,
+    /// The page's record of calls is still filling up when all else is warm.
+    record_files: usize,
 }
 
 impl Usage {
     fn of(session: &Session) -> Self {
+        let record_files = count(&session.rig.dir().join("state/run/activity"));
+        let files: usize = ["state", "tmp"].iter().map(|folder| count(&session.rig.dir().join(folder))).sum();
         Self {
             mib: status_mib(&session.client, "VmRSS:"),
             descriptors: files::entries(Path::new(&format!("/proc/{}/fd", session.client.pid()))).len(),
-            files: ["state", "tmp"].iter().map(|folder| count(&session.rig.dir().join(folder))).sum(),
+            files: files - record_files,
+            record_files,
         }
     }
 
     fn text(self, calls: usize) -> String {
-        format!("{:.1} MiB, {} descriptors, {} files after {calls}", self.mib, self.descriptors, self.files)
+        let Self { mib, descriptors, files, record_files } = self;
+        format!("{mib:.1} MiB, {descriptors} descriptors, {files} files and {record_files} of the record after {calls}")
     }
 }
 
@@ -89,7 +96,12 @@ pub fn rows() -> Vec<Row> {
         baseline: warm.text(WARM_CALLS),
         product: last.text(CALLS),
         result: format!("{:+.1} MiB", last.mib - warm.mib),
-        target: format!("Under {MIB_ALLOWED} MiB more, and no more descriptors or files"),
-        met: last.mib - warm.mib < MIB_ALLOWED && last.descriptors <= warm.descriptors && last.files <= warm.files,
+        target: format!(
+            "Under {MIB_ALLOWED} MiB more, no more descriptors or files, and a record of {MOST_RECORD_FILES} at most"
+        ),
+        met: last.mib - warm.mib < MIB_ALLOWED
+            && last.descriptors <= warm.descriptors
+            && last.files <= warm.files
+            && last.record_files <= MOST_RECORD_FILES,
     }]
 }
