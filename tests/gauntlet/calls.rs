@@ -127,8 +127,10 @@ impl<'a> Scene<'a> {
         let writes_flash = matches!(tool, "flash_firmware" | "verify_firmware" | "erase_flash");
         // OpenOCD has no driver for an N6's external flash.
         let is_beyond_engine = writes_flash && engine() != "st" && !self.shelf.model.boots_from_flash();
+        // Only a power cycle is known to get into an N6 that sleeps.
+        let is_shut = self.now.core.is_port_shut || self.shelf.model.name == "n657" && self.behaves(Behaviour::Sleeps);
         Call {
-            should_succeed: should_succeed && !self.now.core.is_port_shut && !is_beyond_engine,
+            should_succeed: should_succeed && !is_shut && !is_beyond_engine,
             ..Call::plain(tool, arguments, program)
         }
     }
