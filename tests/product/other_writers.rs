@@ -186,6 +186,25 @@ fn pc_samples_of_the_new_program_do_not_show_the_old_in_use() {
 }
 
 #[test]
+fn a_program_is_not_called_healthy_if_it_was_replaced_while_its_console_was_examined() {
+    let mut session = Session::start("f407", &["reset-bit-consumed"]);
+    let (ours, crashing) = (Firmware::new("hello").elf(), std::fs::read(Firmware::new("crash").bin()).unwrap());
+    session.start_program(&ours, false, json!({"expect": HELLO})).verified();
+    let steps = |session: &Session| session.rig.control().steps(session.rig.serial(0)).unwrap();
+    // The number of its steps depends a little on the host, so the trap may not be reached.
+    let struck = (0..10).find_map(|_| {
+        let before = steps(&session);
+        session.call("diagnose", json!({"elf_path": ours})).verified().has("condition", "healthy");
+        let reflash = Mishap::Reflash { address: FLASH, bytes: crashing.clone() };
+        trap(&session, (steps(&session) - before) as u32 - 40, reflash);
+        let result = session.client.call("diagnose", json!({"elf_path": ours}));
+        session.rig.control().mend(session.rig.serial(0)).unwrap();
+        (!session.events("mishap").is_empty()).then_some(result)
+    });
+    assert_ne!(struck.unwrap()["condition"], "healthy");
+}
+
+#[test]
 fn samples_of_the_new_program_are_not_given_the_name_of_the_old() {
     let (old, new) =
         (Firmware::new("hello"), Firmware::new("hello").define("PERIOD_MS", "70").define("LAST_BYTE", "1"));

@@ -132,10 +132,10 @@ impl Case<'_> {
         }
         looks.push(look);
         let verdict = self.running(&looks).await?;
-        if self.source.target.ledger().since(began).is_broken() {
+        if self.source.target.ledger().since(began).hints_at_reset() {
             // What was seen may be of two runs.
             *self.found = Diagnosis::default();
-            return Ok(Verdict::unverified("the target was reset while it was examined", "Call again."));
+            return Ok(Verdict::unverified("the target showed signs of a reset while it was examined", "Call again."));
         }
         Ok(seen.identity.into_iter().fold(verdict, |verdict, identity| identity.and(verdict)))
     }

@@ -19,11 +19,7 @@ impl Case<'_> {
         let Examination { looks: later, halt, .. } = examination;
         let halted_at = halt.iter().map(|halt| &halt.snapshot.readout.look);
         if let Some(late) = later.iter().chain(halted_at).find(|look| faults::has_crashed(look)) {
-            self.conclude(State::Faulted, &faults::diagnosis(late));
-            return Ok(Verdict::unverified(
-                "the fault came while the program was examined",
-                "Call again, for its line.",
-            ));
+            return Ok(self.faulted_late(late));
         }
         let (overflow, reading) = match halt {
             Some(halt) => {
@@ -49,12 +45,22 @@ impl Case<'_> {
         self.found.findings.extend(others);
         if self.found.state == State::Healthy {
             self.found.stack = Default::default();
+            // The reads of its tasks and its console have taken time.
+            let last = self.source.read(&[]).await?.look;
+            if faults::has_crashed(&last) {
+                return Ok(self.faulted_late(&last));
+            }
         }
         Ok(reading.into_iter().fold(verdict, |verdict, reading| match reading.is_verified() && verdict.is_verified() {
             // The evidence of a healthy program's halt would only lengthen its result.
             true if self.found.state == State::Healthy => verdict,
             _ => verdict.and(reading),
         }))
+    }
+
+    fn faulted_late(&mut self, look: &Look) -> Verdict {
+        self.conclude(State::Faulted, &faults::diagnosis(look));
+        Verdict::unverified("the fault came while the program was examined", "Call again, for its line.")
     }
 
     /// For a program that runs on, and has a finding all the same.

@@ -40,6 +40,11 @@ impl Continuity {
     pub fn is_broken(self) -> bool {
         matches!(self, Self::Broken(_))
     }
+
+    /// Whether a reset was seen, or something that suggests one.
+    pub fn hints_at_reset(self) -> bool {
+        self.is_broken() || matches!(self, Self::Unknown(gap) if gap.is_hint())
+    }
 }
 
 impl fmt::Display for Break {
