@@ -130,7 +130,8 @@ impl Control for Debugging {
     }
 
     fn has_ended(&mut self) -> bool {
-        self.serving.server.has_ended()
+        // The server lets the core go, and ends, some time after it has lost GDB.
+        self.serving.server.has_ended() || self.gdb.has_ended()
     }
 
     fn quoted_in(&self, failure: Failure) -> Failure {

@@ -170,12 +170,27 @@ pub(super) async fn end_first(probe: &mut Probe) {
     }
 }
 
+/// Returns whether there was a hold whose debugger has died.
+pub(super) async fn end_if_dead(probe: &mut Probe) -> bool {
+    let is_dead = probe.state_mut().hold.as_mut().is_some_and(|hold| hold.control.has_ended());
+    if is_dead {
+        end(probe).await;
+        probe.call().remark(Topic::HoldEnded, "The hold on this probe had ended by itself.");
+    }
+    is_dead
+}
+
 /// Takes out what the call has set, lets a core that is at no stop run on, and stops a server that is not to be kept.
 pub(super) async fn end_turn(probe: &mut Probe) {
     let Some(hold) = probe.state_mut().hold.as_mut() else { return };
     if !hold.is_kept {
         return drop(end(probe).await);
     }
+    if hold.is_gdb_server && end_if_dead(probe).await {
+        probe.state_mut().turn.owed.get_or_insert(Owed::Resume);
+        return;
+    }
+    let Some(hold) = probe.state_mut().hold.as_mut() else { return };
     if !std::mem::take(&mut hold.is_driven) {
         return;
     }

@@ -136,10 +136,7 @@ impl Session {
         {
             self.call.remark(Topic::ReleasedByAnother, note);
         }
-        if probe.state_mut().hold.as_mut().is_some_and(|hold| hold.control.has_ended()) {
-            hold::end(&mut probe).await;
-            self.call.remark(Topic::HoldEnded, "The hold on this probe had ended by itself.");
-        }
+        hold::end_if_dead(&mut probe).await;
         Ok(probe)
     }
 

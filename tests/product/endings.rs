@@ -2,14 +2,24 @@
 
 #![cfg(target_os = "linux")]
 
+use stlink_witness_sim::Mishap;
+
 use crate::prelude::*;
+use crate::stopping::Board;
+use crate::support::process::signal;
 
 /// The command lines of the processes that run from the bench's folder or in it: ST's programs, OpenOCD and GDB.
 pub fn children(session: &Session) -> Vec<String> {
+    processes(session).into_iter().map(|(_, line)| line).collect()
+}
+
+/// The same, each after its process ID.
+fn processes(session: &Session) -> Vec<(String, String)> {
     let command_line = |entry: std::fs::DirEntry| {
         let line = String::from_utf8_lossy(&std::fs::read(entry.path().join("cmdline")).ok()?).replace('\0', " ");
         let is_inside = entry.path().join("cwd").read_link().is_ok_and(|folder| folder.starts_with(session.rig.dir()));
-        (is_inside || line.starts_with(session.rig.dir().to_str().unwrap())).then_some(line)
+        (is_inside || line.starts_with(session.rig.dir().to_str().unwrap()))
+            .then_some((entry.file_name().into_string().ok()?, line))
     };
     std::fs::read_dir("/proc").unwrap().flatten().filter_map(command_line).collect()
 }
@@ -150,4 +160,21 @@ fn a_cancelled_flash_write_is_finished() {
     session.quirk("write-waits", false);
     let check = session.begin("verify_firmware", json!({"image_path": path}));
     session.client.finish(check).verified();
+}
+
+#[test]
+fn a_hold_whose_gdb_dies_during_a_read_is_not_said_to_last() {
+    about_st!();
+    let mut board = Board::running("f407", Firmware::new("stops"), false, &[]);
+    board.until(json!({"location": "now"})).verified();
+    let (control, serial) = (board.session.rig.control(), board.session.rig.serial(0).to_owned());
+    control.set_trap(&serial, 3, Mishap::Stall).unwrap();
+    let id = board.session.begin("read_fault_status", json!({}));
+    eventually(|| control.is_stalled(&serial).unwrap().then_some(())).unwrap();
+    let gdb = processes(&board.session).into_iter().find(|(_, line)| line.contains("--interpreter"));
+    assert!(signal("KILL", gdb.unwrap().0));
+    control.mend(&serial).unwrap();
+    let result = board.session.client.finish(id).has("gdb_server_held", Value::Null);
+    result.says("hold_note", "ended by itself").has("core_after", "running");
+    assert_eq!(board.session.core().state, "running");
 }

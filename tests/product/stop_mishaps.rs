@@ -154,12 +154,7 @@ fn what_a_killed_gdb_server_had_set_is_taken_out_and_does_not_halt_the_next_star
         eventually(|| (board.word(0xE000_2008) != 0 && board.session.core().state == "running").then_some(())).unwrap();
         let server = board.session.rig.wait_for_event(|event| event["program"] == "ST-LINK_gdbserver");
         assert!(signal("KILL", &server["pid"]));
-        let mut result = board.session.client.finish(id);
-        // A hold that was kept ends at the next call.
-        if was_held {
-            result.says("target_changes", "may be left set");
-            result = board.session.client.call("reset_target", json!({"expect": "ready to stop"})).verified();
-        }
+        let result = board.session.client.finish(id).has("gdb_server_held", Value::Null);
         assert!(!result.says("target_changes", "cleared the vector catches").to_string().contains("a watch or"));
         assert_eq!(board.armed(), 0);
     }

@@ -70,6 +70,10 @@ impl Gdb {
         })
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.has_ended()
+    }
+
     /// Connecting halts the core.
     pub async fn connect(&mut self, port: u16) -> Result<(), Failure> {
         for setting in SETUP {
