@@ -110,6 +110,15 @@ impl Board {
     }
 }
 
+/// For tidying up: `None` unless the chip that was last identified answered soundly.
+pub(super) async fn beside_program(probe: &mut Probe, ops: &[Op]) -> Option<Observed> {
+    let identity = probe.state().identity.clone().filter(|_| !ops.is_empty())?;
+    let ops = [&[Op::word(CPUID)], ops].concat();
+    let reply = probe.run(Batch::new(identity.route, Entry::HotPlug, ops)).await.ok()?;
+    let (_, id) = check_link(&reply, Some(&identity.part)).ok()?;
+    (id == identity.part.id).then_some(reply)
+}
+
 fn device_of(reply: &Reply) -> Result<DeviceId, Failure> {
     reply.connection.device_id.ok_or_else(|| reply.explain("connect to the target"))
 }

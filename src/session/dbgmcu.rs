@@ -6,15 +6,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::board::{after_reset, check_link};
+use super::board::{after_reset, beside_program};
 use super::ledger::{Change, Event};
-use super::probe::Observed;
 use super::restart::RESUME_AND_CHECK;
 use super::{Board, Probe, identify};
 use crate::base::{ErrorKind, Failure, Span, files};
-use crate::cortexm::{CPUID, SRAM_REGION};
+use crate::cortexm::SRAM_REGION;
 use crate::devicedb::{ASLEEP_WORD, Part};
-use crate::engine::{Batch, Entry, Op};
+use crate::engine::{Entry, Op};
 use crate::program::image::Image;
 
 const FILE: &str = "dbgmcu.json";
@@ -231,14 +230,6 @@ async fn still_holds(probe: &mut Probe, programs: &[(Span, u32)]) -> bool {
         }
     }
     !programs.is_empty()
-}
-
-pub(super) async fn beside_program(probe: &mut Probe, ops: &[Op]) -> Option<Observed> {
-    let identity = probe.state().identity.clone().filter(|_| !ops.is_empty())?;
-    let ops = [&[Op::word(CPUID)], ops].concat();
-    let reply = probe.run(Batch::new(identity.route, Entry::HotPlug, ops)).await.ok()?;
-    let (_, id) = check_link(&reply, Some(&identity.part)).ok()?;
-    (id == identity.part.id).then_some(reply)
 }
 
 fn load(probe: &Probe) -> Record {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Probe;
-use super::dbgmcu::beside_program;
+use super::board::beside_program;
 use super::ledger::{Change, Event};
 use super::probe::Observed;
 use crate::base::files;
