@@ -6,7 +6,7 @@ use super::watch::Origin;
 use super::{Board, ReadBack, restart, rtt};
 use crate::base::{ErrorKind, Failure};
 use crate::cortexm::{
-    CPUID, CoreState, Cpu, DEMCR, DEMCR_TRCENA, DFSR, DHCSR, Dhcsr, FAULT_REGISTERS, HaltReason, HaltedCore, XPSR_THUMB,
+    CPUID, CoreState, Cpu, DEMCR, DFSR, DHCSR, Dhcsr, FAULT_REGISTERS, HaltReason, HaltedCore, XPSR_THUMB,
 };
 use crate::engine::{Control, Register};
 use crate::engine::{Sharing, false_data};
@@ -58,11 +58,8 @@ pub(super) async fn write(board: &mut Board, bytes: &Sparse) -> Result<ReadBack,
     board.probe.record(Event::InLoader(false));
     bytes.spans().for_each(|span| board.changed(Change::RamLoaded(span)));
     let hold = hold::of(board)?;
-    let (bytes, demcr) =
+    let bytes =
         limit.on(write_and_read(&mut *hold.control, bytes)).await.map_err(|failure| hold.control.quoted_in(failure))?;
-    if demcr & DEMCR_TRCENA == 0 {
-        board.undone(Change::TraceByServer);
-    }
     Ok(ReadBack::awake(bytes))
 }
 
@@ -149,7 +146,7 @@ async fn reset_core(
 }
 
 /// Everything is written before anything is read, so that two addresses of one cell show up.
-async fn write_and_read(control: &mut dyn Control, bytes: &Sparse) -> Result<(Sparse, u32), Failure> {
+async fn write_and_read(control: &mut dyn Control, bytes: &Sparse) -> Result<Sparse, Failure> {
     for run in bytes.runs() {
         control.write(run.address, &run.bytes).await.map_err(|failure| {
             let message = format!("{} could not be written ({})", run.span(), failure.message);
@@ -161,5 +158,5 @@ async fn write_and_read(control: &mut dyn Control, bytes: &Sparse) -> Result<(Sp
     for span in bytes.spans() {
         runs.push(Run { address: span.start, bytes: control.read(span).await? });
     }
-    Ok((Sparse::from_runs(runs).unwrap_or_default(), control.word(DEMCR).await?))
+    Ok(Sparse::from_runs(runs).unwrap_or_default())
 }

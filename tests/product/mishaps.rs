@@ -313,6 +313,18 @@ fn a_ram_image_is_not_started_if_a_reset_ended_the_halt_during_its_load() {
 }
 
 #[test]
+fn the_trace_unit_is_reported_although_a_reset_had_it_off_during_the_load() {
+    about_st!();
+    let mut session = Session::start("f407", &[]);
+    session.call("flash_firmware", json!({"image_path": Firmware::new("silent").elf()})).verified();
+    for steps in (9..18).step_by(2) {
+        trap(&session, steps, Mishap::Reset);
+        let result = session.client.call("run_firmware", json!({"elf_path": Firmware::new("hello").ram().elf()}));
+        result.says("target_changes", "TRCENA");
+    }
+}
+
+#[test]
 fn a_later_reset_is_not_taken_for_our_own_when_the_first_look_is_lost() {
     about_st!();
     let mut session = with_failing_reads("*0xE000101C*", "mkdir first-look 2>/dev/null");

@@ -8,8 +8,7 @@ use super::Debugger;
 use crate::base::locks::poll;
 use crate::base::{Advice, ErrorKind, Failure};
 use crate::cortexm::{
-    CPUID, CoreRegisters, CoreState, DEMCR, DEMCR_TRCENA, DFSR, DFSR_VECTOR_CATCH, DHCSR, Dhcsr, Exception, HaltReason,
-    HaltedCore,
+    CPUID, CoreRegisters, CoreState, DFSR, DFSR_VECTOR_CATCH, DHCSR, Dhcsr, Exception, HaltReason, HaltedCore,
 };
 use crate::engine::{ControlEntry, Sharing};
 use crate::engine::{Point, false_data};
@@ -148,9 +147,6 @@ pub(in crate::session) async fn halt(board: &mut Board, recovery: Recovery) -> R
         None => is_at_reset(board, core).await.then_some(began),
     };
     if is_new {
-        if limit.on(hold::of(board)?.control.word(DEMCR)).await? & DEMCR_TRCENA == 0 {
-            board.undone(Change::TraceByServer);
-        }
         if is_at_reset(board, core).await {
             // A new GDB server may have found it locked up, and reset it.
             if hold::of(board)?.is_gdb_server {

@@ -38,6 +38,7 @@ pub enum Change {
     Mark(u32),
     TraceMayBeOn,
     TraceLeftOn,
+    /// It does so at every stop, so a reading without the bit does not show that it stays off.
     TraceByServer,
     DemcrMended,
     DemcrLost,
