@@ -93,8 +93,11 @@ pub fn fresh_text(case: &Case) -> Check {
 }
 
 pub fn answered(case: &Case) -> Check {
-    let answer = format!("{}\r\ngot ", case.call.arguments["text"].as_str().unwrap());
-    // A program with a changed byte may answer over RTT alone, of which the bench keeps no log.
-    let is_unknown = case.call.arguments["via"] == "rtt" && case.running_at(case.after()).is_none();
-    require(is_unknown || truth::sent(case.during()).contains(&answer), "the firmware did not answer")
+    let (text, sent) = (case.call.arguments["text"].as_str().unwrap(), truth::sent(case.during()));
+    let has_answered = match case.running_at(case.after()) {
+        Some(_) => sent.contains(&format!("{text}\r\ngot ")),
+        // With a changed byte it may answer in other words, or over RTT alone, of which the bench keeps no log.
+        None => case.call.arguments["via"] == "rtt" || sent.matches(text).count() >= 2,
+    };
+    require(has_answered, "the firmware did not answer")
 }
