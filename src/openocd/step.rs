@@ -21,6 +21,8 @@ pub enum Step {
     WriteHalf(u32, u16),
     WriteByte(u32, u8),
     SetBits(u32, u32),
+    /// In the control register of the DBGMCU at this address.
+    SetDebugBits(u32, u32),
     ExpectCore,
     /// DHCSR, with its reset bit kept for the next [`Self::Read`] of it.
     Status,
@@ -123,6 +125,7 @@ impl fmt::Display for Step {
             }
             Self::WriteHalf(address, half) => write!(out, "w_write {address} 16 {half}"),
             Self::WriteByte(address, byte) => write!(out, "w_write {address} 8 {byte}"),
+            Self::SetDebugBits(unit, bits) => write!(out, "w_set_debug_bits {unit} {bits}"),
             Self::SetBits(address, bits) => write!(out, "w_change_bits {address} {bits} 0"),
             Self::ExpectCore => write!(out, "w_expect_core"),
             Self::Status => write!(out, "w_status"),

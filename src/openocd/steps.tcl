@@ -334,6 +334,19 @@ proc w_change_bits {address set clear} {
     w_write $address 32 [expr {([w_true_word $address] & ~$clear) | $set}]
 }
 
+# DBGMCU can read as zeros while the core sleeps, so a zero counts only if it is read twice between readings of the ID.
+proc w_set_debug_bits {unit bits} {
+    set control [expr {$unit + 4}]
+    for {set round 0} {$round < 8} {incr round} {
+        set before [w_word $unit]
+        set word [w_true_word $control]
+        if {$word != 0 || ($before != 0 && [w_word $unit] != 0 && [w_word $control] == 0 && [w_word $unit] != 0)} {
+            return [w_write $control 32 [expr {$word | $bits}]]
+        }
+    }
+    error "false data"
+}
+
 # OpenOCD just exits when its input closes, which would leave a held core halted with breakpoints set. So while a
 # core is held, requests are read here, a line each.
 proc w_guard {} {

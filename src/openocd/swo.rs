@@ -83,7 +83,7 @@ fn steps(chip: &Chip, trace: Trace) -> Vec<Step> {
             base = unit + 0x2000;
             let funnel = unit + 0x3000;
             steps.extend([
-                set(unit + 4, 7 << 20),
+                Step::SetDebugBits(unit, 7 << 20),
                 Step::write(base + 0xFB0, UNLOCK),
                 Step::write(funnel + 0xFB0, UNLOCK),
                 set(funnel, 1),
@@ -91,8 +91,8 @@ fn steps(chip: &Chip, trace: Trace) -> Vec<Step> {
         }
         (Some("STM32N6"), _) => base = 0xE008_A000,
         // TRACE_IOEN and TRACE_EN. TRACE_MODE is the owner's, and is asynchronous unless they use a trace port.
-        (Some("STM32H5" | "STM32L5" | "STM32U3" | "STM32U5"), Some(unit)) => steps.push(set(unit + 4, 0x30)),
-        (_, Some(unit @ 0xE004_2000)) => steps.push(set(unit + 4, 0x20)),
+        (Some("STM32H5" | "STM32L5" | "STM32U3" | "STM32U5"), Some(unit)) => steps.push(Step::SetDebugBits(unit, 0x30)),
+        (_, Some(unit @ 0xE004_2000)) => steps.push(Step::SetDebugBits(unit, 0x20)),
         _ => {}
     }
     let divider = trace.core_hz.div_ceil(FASTEST_PIN_HZ).max(1);

@@ -79,6 +79,23 @@ fn a_cursor_reads_an_earlier_capture_without_the_target() {
 }
 
 #[test]
+fn zeros_from_a_sleeping_core_are_not_written_back_to_dbgmcu() {
+    const DBGMCU_CR: u32 = 0xE004_2004;
+    // What ST's programmer does with them is not ours to mend.
+    if engine() == "st" {
+        return;
+    }
+    let mut session = Session::start("f407", &[]);
+    let arguments = json!({"expect": "tick", "debug_in_sleep": true});
+    session.start_program(&Firmware::new("sleepy").elf(), false, arguments).verified();
+    session.quirk("zeros-in-sleep", true);
+    for _ in 0..3 {
+        session.call("capture_swo", json!({"core_clock_hz": HZ, "seconds": 0.05}));
+        assert_eq!(session.word(DBGMCU_CR) & 7, 7);
+    }
+}
+
+#[test]
 fn it_shares_a_held_probe_but_not_over_jtag() {
     let mut session = Session::start("f407", &[]);
     let elf = Firmware::new("itm").ram().elf();
