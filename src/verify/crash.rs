@@ -19,7 +19,8 @@ pub fn crash(look: &Look) -> Option<Failure> {
             format!("the core is locked up{cause}"),
             "Look for a bad stack pointer or vector table, or a fault inside a fault handler.",
         )
-    } else if look.was_caught_at_reset() {
+    } else if look.was_caught_at_reset() && look.state() == CoreState::Halted {
+        // A core that has gone on by the end of the look was held by no server.
         let message = "the core is halted at its reset vector, as the GDB server leaves one that locked up";
         (ErrorKind::Lockup, message.into(), "Start it again without keep_probe, so that the fault registers survive.")
     } else if seen(CoreState::Halted) {

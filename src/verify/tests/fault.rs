@@ -13,6 +13,7 @@ fn a_lockup_a_halt_a_fault_and_an_nmi_are_crashes() {
         (|it| (it.dhcsr, it.interrupted) = (HALTED, true), "none"),
         (|it| it.first_dhcsr = LOCKED_UP, "failed Lockup: the core is locked up >*handler.$"),
         (|it| (it.dhcsr, it.dfsr) = (HALTED, DFSR_VECTOR_CATCH), "failed Lockup: *at its reset vector"),
+        (|it| (it.first_dhcsr, it.dfsr) = (HALTED, DFSR_VECTOR_CATCH), "failed Halted: the core is halted >"),
         (|it| (it.dhcsr, it.dfsr) = (HALTED, 1), "failed Halted: the core is halted >"),
         (|it| (it.dhcsr, it.dfsr) = (HALTED, DFSR_BREAKPOINT), "failed Halted: *on a breakpoint instruction"),
         (|it| it.exceptions[1] = Some(Exception::NMI), "failed Fault: *in its NMI handler"),
