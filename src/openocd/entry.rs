@@ -24,6 +24,8 @@ pub async fn enter(
         Err(_) => link.probe.clone(),
     };
     if outcome.is_ok() && leftovers::is_armed(link) {
+        // A hold that could not be ended hides it from the turn's first request.
+        link.turn.found_catch = Some(true);
         link.ask(call, &[Step::ExpectCore, Step::EndCatch]).await?;
     }
     outcome
