@@ -201,6 +201,14 @@ proc w_end_lost_catch {} {
     return ""
 }
 
+# A write to an H7 that has just fallen asleep is lost with no error.
+proc w_clear_catches {catches} {
+    w_change_bits 0xE000EDFC 0 $catches
+    if {[w_true_word 0xE000EDFC] & $catches} {
+        error "false data"
+    }
+}
+
 proc w_disarm {} {
     source armed
     file delete armed
@@ -380,7 +388,7 @@ proc w_on_loss {args} {
             puts $file $step
         }
     }
-    puts $file "w_change_bits 0xE000EDFC 0 $::w_free_catches"
+    puts $file "w_clear_catches $::w_free_catches"
     close $file
     return ""
 }

@@ -172,7 +172,10 @@ fn a_hold_whose_gdb_dies_during_a_read_is_not_said_to_last() {
     let id = board.session.begin("read_fault_status", json!({}));
     eventually(|| control.is_stalled(&serial).unwrap().then_some(())).unwrap();
     let gdb = processes(&board.session).into_iter().find(|(_, line)| line.contains("--interpreter"));
-    assert!(signal("KILL", gdb.unwrap().0));
+    let (pid, _) = gdb.unwrap();
+    assert!(signal("KILL", &pid));
+    let is_dead = |status: &String| status.contains("(zombie)") && status.contains("Threads:\t1\n");
+    eventually(|| std::fs::read_to_string(format!("/proc/{pid}/status")).iter().all(is_dead).then_some(())).unwrap();
     control.mend(&serial).unwrap();
     let result = board.session.client.finish(id).has("gdb_server_held", Value::Null);
     result.says("hold_note", "ended by itself").has("core_after", "running");

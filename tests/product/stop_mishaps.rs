@@ -168,7 +168,11 @@ fn catches_that_were_left_on_a_sleeping_core_are_told_of_by_the_call_that_clears
     let (mut session, firmware) = (Session::start("h743", &[]), Firmware::new("sleepy_silent").model("h743"));
     session.rig.preload(&std::fs::read(firmware.bin()).unwrap());
     let until = |location| json!({"elf_path": firmware.elf(), "location": location, "from_reset": true, "seconds": 1});
-    session.client.call("run_until", until("fault"));
-    assert_ne!(session.word(crate::named::DEMCR) & 0xFFF, 0);
+    // The core may happen to be awake when the time is up.
+    assert!((0..20).any(|_| {
+        session.client.call("release_probe", json!({}));
+        session.client.call("run_until", until("fault"));
+        session.word(crate::named::DEMCR) & 0xFFF != 0
+    }));
     session.client.call("run_until", until("main")).says("target_changes", "cleared the vector catches");
 }
