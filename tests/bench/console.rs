@@ -13,7 +13,9 @@ const GPIOA_AFRL: u32 = 0x4002_0020;
 const USART2: u32 = 0x4000_4400;
 
 fn open(rig: &Rig, baud: u32) -> Box<dyn SerialPort> {
-    serialport::new(rig.console(0).to_str().unwrap(), baud).timeout(Duration::from_secs(20)).open().unwrap()
+    let port = serialport::new(rig.console(0).to_str().unwrap(), baud).timeout(Duration::from_secs(20));
+    // A process that another test is starting has a copy of our last handle, and its lock, until it executes.
+    eventually(|| port.clone().open().ok()).unwrap()
 }
 
 /// The next bytes to arrive at this baud rate, after `prompt` has been done.
