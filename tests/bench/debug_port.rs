@@ -183,9 +183,10 @@ fn gdb_loads_breaks_watches_and_steps_through_openocd() {
 #[test]
 fn swo_gives_itm_packets_only_when_it_is_set_up_rightly() {
     for (model, object, hz) in [("f407", "stm32f4x.tpiu", 16_000_000), ("h743", "stm32h7x.swo", 64_000_000)] {
-        let rig = Rig::running_for_openocd(model, Firmware::new("itm").define("ITM_PORT", "3"));
         let packets: Vec<u8> = b"itm tick".iter().flat_map(|&byte| [3 << 3 | 1, byte]).collect();
         for (stated_hz, is_right) in [(hz, true), (hz / 8 * 9, false)] {
+            // A board for each, as OpenOCD listens before it has changed the rate that the last one left.
+            let rig = Rig::running_for_openocd(model, Firmware::new("itm").define("ITM_PORT", "3"));
             let (mut openocd, file) = (rig.stock_openocd(model, ""), rig.file("swo", ""));
             let options = format!("-protocol uart -traceclk {stated_hz} -pin-freq 2000000 -output {}", file.display());
             openocd.run(&format!("{object} configure {options}; {object} enable; itm port 3 on"));
