@@ -12,7 +12,7 @@ use super::restart::Restart;
 use super::trace_unit::{self, Left};
 use super::{Board, Look, Sealed, console, debugger, glances, rtt};
 use crate::base::{Detail, ErrorKind, Failure, hex};
-use crate::cortexm::NVIC_ISPR0;
+use crate::cortexm::{CoreState, NVIC_ISPR0};
 use crate::devicedb::ASLEEP_WORD;
 use crate::effects::ClearedRead;
 use crate::engine::Op;
@@ -186,11 +186,12 @@ async fn closing_look(
 
 /// A probe that is pulled out in mid-batch, or one read that fails, looks like a closed port, but not twice.
 async fn blame(board: &mut Board, mut failure: Failure, looks: &mut Vec<Look>) -> Result<LostLook, Failure> {
-    let mut has_answered = false;
+    let mut is_in_reach = false;
     if is_shut_out(&failure) {
         match look::counting(board, &[]).await {
             Ok(look) => {
-                has_answered = true;
+                // OpenOCD can get in as the core wakes for a moment. That it sleeps explains the failure.
+                is_in_reach = !look.was_ever(CoreState::Sleeping);
                 looks.push(look);
             }
             Err(other) if !is_shut_out(&other) => failure = other,
@@ -203,7 +204,7 @@ async fn blame(board: &mut Board, mut failure: Failure, looks: &mut Vec<Look>) -
         ErrorKind::FalseData => {
             board.identity.part.series == "STM32H7" && failure.details.contains(&Detail::FalseWord(hex(ASLEEP_WORD)))
         }
-        _ => is_shut_out(&failure) && !has_answered,
+        _ => is_shut_out(&failure) && !is_in_reach,
     };
     Ok(if is_own_doing { LostLook::ShutOut(failure) } else { LostLook::ToolFailed(failure) })
 }
