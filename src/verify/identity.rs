@@ -109,6 +109,8 @@ pub fn unrefuted(in_use: Verdict, image: &Image, part: &Part, seen: &LastSeen) -
     }
     let why = match (samples.first(), seen.stopped_at.filter(|&pc| !is_loaded_at(image, part, pc))) {
         (Some(&pc), _) => format!("the core was last seen outside it, at {}, with no reset seen since", hex(pc)),
+        // A loader leaves VTOR as it was, and a reset that did not take leaves the core in the loader.
+        _ if is_in_ram(image, part) && seen.in_loader => "a flash loader has taken the core since".into(),
         _ if is_in_ram(image, part) => return in_use,
         (None, Some(pc)) => format!("our last reset stopped outside it, at {}", hex(pc)),
         _ if seen.flash_written => {
