@@ -42,7 +42,7 @@ pub enum Op {
     WriteWord(u32, u32),
     WriteByte(u32, u8),
     Halt,
-    /// Halts the core too.
+    /// Of a halted core. ST's programs halt one that runs, where OpenOCD fails.
     Registers,
     /// The same, where PC, LR and XPSR will do.
     Position,

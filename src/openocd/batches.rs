@@ -63,7 +63,7 @@ async fn carry_out(link: &mut Link, call: &Call, mut batch: Batch<'_>, reply: &m
             Op::WriteWord(address, word) => vec![Step::write(address, word)],
             Op::WriteByte(address, byte) => vec![Step::WriteByte(address, byte)],
             Op::Halt => vec![Step::Halt],
-            Op::Registers => [Step::Halt].into_iter().chain(registers::all().map(Step::Register)).collect(),
+            Op::Registers => registers::all().map(Step::Register).collect(),
             Op::Position => registers::POSITION.map(Step::Register).into(),
             Op::Resume => vec![Step::Resume],
             Op::OptionBytes => {

@@ -182,11 +182,11 @@ pub(super) async fn end_if_dead(probe: &mut Probe) -> bool {
 
 /// Takes out what the call has set, lets a core that is at no stop run on, and stops a server that is not to be kept.
 pub(super) async fn end_turn(probe: &mut Probe) {
-    let Some(hold) = probe.state_mut().hold.as_mut() else { return };
-    if !hold.is_kept {
+    let Some(Hold { is_kept, is_gdb_server, .. }) = probe.state().hold else { return };
+    if !is_kept {
         return drop(end(probe).await);
     }
-    if hold.is_gdb_server && end_if_dead(probe).await {
+    if is_gdb_server && end_if_dead(probe).await {
         probe.state_mut().turn.owed.get_or_insert(Owed::Resume);
         return;
     }

@@ -107,9 +107,14 @@ pub async fn take(board: &mut Board) -> Result<Look, Failure> {
 
 /// A look that also reads `counts`, by whatever way is open to the core.
 pub async fn counting(board: &mut Board, counts: &[ClearedRead]) -> Result<Look, Failure> {
+    by_any_way(board, Extras { counts, ..Extras::default() }).await
+}
+
+/// A look that has to halt the core reads only the counts of `extras`.
+pub(super) async fn by_any_way(board: &mut Board, extras: Extras<'_>) -> Result<Look, Failure> {
     match debugger::is_only_way_in(board) {
-        true => debugger::look_by_halting(board, counts).await,
-        false => with(board, Extras { counts, ..Extras::default() }).await.map(|(look, _)| look),
+        true => debugger::look_by_halting(board, extras.counts).await,
+        false => with(board, extras).await.map(|(look, _)| look),
     }
 }
 

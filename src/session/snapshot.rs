@@ -61,8 +61,8 @@ pub(super) async fn take(
     let during = outcome.as_ref().ok().and_then(|(readout, _)| readout.look.during);
     let was_reset = during.is_some_and(|during| board.ledger().continuity(during).is_broken());
     let after = if state == CoreState::Halted && found_halted != Some(false) {
-        // Reading the registers halts a core that a reset has just let go.
-        if was_reset {
+        // ST's programs halt a core to read its registers, even one that a reset has just let go.
+        if was_reset || outcome.is_err() {
             board.probe.record(Event::Halt(Seen::Unknown));
         }
         AfterHalt::Untouched

@@ -188,10 +188,11 @@ async fn closing_look(
 async fn blame(board: &mut Board, mut failure: Failure, looks: &mut Vec<Look>) -> Result<LostLook, Failure> {
     let mut is_in_reach = false;
     if is_shut_out(&failure) {
-        match look::counting(board, &[]).await {
+        match look::by_any_way(board, Extras { reads_dbgmcu: true, ..Extras::default() }).await {
             Ok(look) => {
-                // OpenOCD can get in as the core wakes for a moment. That it sleeps explains the failure.
-                is_in_reach = !look.was_ever(CoreState::Sleeping);
+                // OpenOCD can get in as the core wakes for a moment. Sleep explains the failure, unless debug lasts in it.
+                let lasts = look.dbgmcu.is_some_and(|word| word & board.part().debug_in_sleep_bits() != 0);
+                is_in_reach = lasts || !look.was_ever(CoreState::Sleeping);
                 looks.push(look);
             }
             Err(other) if !is_shut_out(&other) => failure = other,

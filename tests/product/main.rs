@@ -16,6 +16,15 @@ macro_rules! about_st {
     };
 }
 
+/// The same for OpenOCD.
+macro_rules! about_openocd {
+    () => {
+        if crate::support::rig::engine() == "st" {
+            return println!("Skipped from here on: it is about OpenOCD.");
+        }
+    };
+}
+
 mod address_names;
 mod advice;
 mod arguments;

@@ -192,6 +192,34 @@ fn text_from_before_a_reset_is_old_even_if_the_call_that_made_it_broke_off() {
 }
 
 #[test]
+fn a_failed_last_look_is_not_put_down_to_a_sleep_in_which_debug_lasts() {
+    about_st!();
+    let mut session = with_failing_reads("*0xE0042004*", "mkdir failed-once 2>/dev/null");
+    let elf = Firmware::new("irq_uart").define("DEBUG_IN_SLEEP", "1").elf();
+    session.start_program(&elf, false, json!({"expect": "168 MHz"})).unverified("last look");
+}
+
+#[test]
+fn a_halted_core_that_a_reset_lets_go_is_not_halted_again_for_its_registers() {
+    about_openocd!();
+    let mut session = Session::start("f407", &["reset-bit-consumed"]);
+    let elf = Firmware::new("breakpoint").elf();
+    let (hello, mut was_let_go) = (std::fs::read(Firmware::new("hello").bin()).unwrap(), false);
+    for steps in (20..80).step_by(6) {
+        session.start_program(&elf, false, json!({"console_seconds": 0.05}));
+        session.call("run_until", json!({"elf_path": elf, "location": "now"}));
+        let (halts, struck) = (session.events("halt").len(), session.events("mishap").len());
+        trap(&session, steps, Mishap::Reflash { address: FLASH, bytes: hello.clone() });
+        let result = session.client.call("core_registers", json!({}));
+        session.rig.control().mend(session.rig.serial(0)).unwrap();
+        let has_halted = session.events("halt").len() > halts;
+        assert!(!has_halted || result["halted_during_call"] != false, "at step {steps}: {result:#}");
+        was_let_go |= session.events("mishap").len() > struck && !has_halted;
+    }
+    assert!(was_let_go);
+}
+
+#[test]
 fn a_last_look_that_fails_once_is_not_taken_for_a_closed_port() {
     about_st!();
     // Only a last look reads DBGMCU_CR.

@@ -147,10 +147,9 @@ fn a_write_by_name_is_not_verified_if_the_second_comparison_breaks_off() {
     let elf = Firmware::new("hello").elf();
     session.start_program(&elf, false, json!({"expect": HELLO})).verified();
     let arguments = json!({"symbol": "period_ms", "value": 60, "elf_path": elf});
-    let steps = |session: &Session| session.rig.control().steps(session.rig.serial(0)).unwrap();
-    let before = steps(&session);
+    let before = session.steps();
     session.call("write_memory", arguments.clone()).verified();
-    trap(&session, (steps(&session) - before) as u32 - 10, Mishap::Unplug);
+    trap(&session, (session.steps() - before) as u32 - 10, Mishap::Unplug);
     session.client.call("write_memory", arguments).unverified("compared again").has("after", 60);
 }
 
@@ -190,13 +189,12 @@ fn a_program_is_not_called_healthy_if_it_was_replaced_while_its_console_was_exam
     let mut session = Session::start("f407", &["reset-bit-consumed"]);
     let (ours, crashing) = (Firmware::new("hello").elf(), std::fs::read(Firmware::new("crash").bin()).unwrap());
     session.start_program(&ours, false, json!({"expect": HELLO})).verified();
-    let steps = |session: &Session| session.rig.control().steps(session.rig.serial(0)).unwrap();
     // The number of its steps depends a little on the host, so the trap may not be reached.
     let struck = (0..10).find_map(|_| {
-        let before = steps(&session);
+        let before = session.steps();
         session.call("diagnose", json!({"elf_path": ours})).verified().has("condition", "healthy");
         let reflash = Mishap::Reflash { address: FLASH, bytes: crashing.clone() };
-        trap(&session, (steps(&session) - before) as u32 - 40, reflash);
+        trap(&session, (session.steps() - before) as u32 - 40, reflash);
         let result = session.client.call("diagnose", json!({"elf_path": ours}));
         session.rig.control().mend(session.rig.serial(0)).unwrap();
         (!session.events("mishap").is_empty()).then_some(result)

@@ -162,9 +162,7 @@ fn what_a_killed_gdb_server_had_set_is_taken_out_and_does_not_halt_the_next_star
 
 #[test]
 fn catches_that_were_left_on_a_sleeping_core_are_told_of_by_the_call_that_clears_them() {
-    if engine() == "st" {
-        return;
-    }
+    about_openocd!();
     let (mut session, firmware) = (Session::start("h743", &[]), Firmware::new("sleepy_silent").model("h743"));
     session.rig.preload(&std::fs::read(firmware.bin()).unwrap());
     let until = |location| json!({"elf_path": firmware.elf(), "location": location, "from_reset": true, "seconds": 1});

@@ -82,9 +82,7 @@ fn a_cursor_reads_an_earlier_capture_without_the_target() {
 fn zeros_from_a_sleeping_core_are_not_written_back_to_dbgmcu() {
     const DBGMCU_CR: u32 = 0xE004_2004;
     // What ST's programmer does with them is not ours to mend.
-    if engine() == "st" {
-        return;
-    }
+    about_openocd!();
     let mut session = Session::start("f407", &[]);
     let arguments = json!({"expect": "tick", "debug_in_sleep": true});
     session.start_program(&Firmware::new("sleepy").elf(), false, arguments).verified();

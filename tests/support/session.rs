@@ -102,6 +102,11 @@ impl Session {
         self.rig.core()
     }
 
+    /// How many accesses the board has had, which is what a trap counts.
+    pub fn steps(&self) -> u64 {
+        self.rig.control().steps(self.rig.serial(0)).unwrap()
+    }
+
     pub fn events(&self, kind: &str) -> Vec<Value> {
         self.rig.events_named(kind)
     }

@@ -46,8 +46,7 @@ impl Case<'_> {
         if self.found.state == State::Healthy {
             self.found.stack = Default::default();
             // The reads of its tasks and its console have taken time.
-            let last = self.source.read(&[]).await?.look;
-            if faults::has_crashed(&last) {
+            if let Some(last) = self.source.last_look().await?.filter(faults::has_crashed) {
                 return Ok(self.faulted_late(&last));
             }
         }

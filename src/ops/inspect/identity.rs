@@ -11,7 +11,9 @@ use crate::effects;
 use crate::ops::flash;
 use crate::program::blanks;
 use crate::program::image::Sparse;
-use crate::session::{Access, Board, ImageReads, ReadBack, Readable, Readout, Snapshot, loaded, remembered};
+use crate::session::{
+    Access, Board, ImageReads, Look, ReadBack, Readable, Readout, Snapshot, identify, loaded, remembered,
+};
 use crate::verify::{self, Expected, Verdict};
 
 /// Sections this close are read as one.
@@ -29,14 +31,21 @@ impl<T: Readable> Inspector<T> {
         let program = self.program.clone().filter(|_| claim.is_verified());
         let (Some(board), Some(program)) = (self.target.board(), program) else { return claim };
         let again = async {
-            let readout = board.read(Vec::new(), program.image_reads(board)).await?;
-            program.is_held(board, &readout).await
+            let Some(readout) = read_unless_shut_out(board, |board| program.image_reads(board)).await? else {
+                return Ok(None);
+            };
+            program.is_held(board, &readout).await.map(Some)
         };
         match again.await {
-            Ok(Verdict::Verified(_)) | Err(Failure { kind: ErrorKind::NoTarget | ErrorKind::FalseData, .. }) => claim,
-            Ok(doubt) => doubt,
+            Ok(Some(Verdict::Verified(_)) | None) => claim,
+            Ok(Some(doubt)) => doubt,
             Err(failure) => Verdict::unchecked("the image could not be compared again afterwards", failure),
         }
+    }
+
+    /// A look at the end of an examination, unless the program has shut the debugger out by then.
+    pub async fn last_look(&mut self) -> Result<Option<Look>, Failure> {
+        Ok(read_unless_shut_out(&mut self.target, |_| ImageReads::default()).await?.map(|readout| readout.look))
     }
 
     /// Both at a halt, whose PC tells where the core is even if no sample could.
@@ -49,6 +58,20 @@ impl<T: Readable> Inspector<T> {
         board.saw_pc(&[snapshot.registers.pc()]);
         Some(identity.and(outside))
     }
+}
+
+/// `None` if the program keeps the debugger out. A probe that is pulled out in mid-batch looks the same, but not twice.
+async fn read_unless_shut_out<T: Readable>(
+    target: &mut T,
+    reads: impl Fn(&T) -> ImageReads,
+) -> Result<Option<Readout>, Failure> {
+    for _ in 0..2 {
+        match target.read(Vec::new(), reads(target)).await {
+            Err(failure) if identify::is_shut_out(&failure) => {}
+            outcome => return outcome.map(Some),
+        }
+    }
+    Ok(None)
 }
 
 impl Program {

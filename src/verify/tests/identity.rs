@@ -96,6 +96,7 @@ fn what_was_seen_since_the_last_reset_can_refute_it() {
         (|it| it.seen.flash_written = true, "unverified: *since flash was written"),
         (|it| (it.seen.flash_written, it.seen.pc_samples) = (true, vec![OUTSIDE, INSIDE]), "verified"),
         (|it| (it.seen.flash_written, it.image) = (true, Image::specimen(RAM, b"")), "verified"),
+        (|it| (it.seen.in_loader, it.image) = (true, Image::specimen(RAM, b"")), "unverified: *flash loader"),
     ];
     check(|| holding(FLASH), |it| unrefuted(good(), &it.image, &it.part, &it.seen), rows);
     let seen = LastSeen { flash_written: true, ..LastSeen::default() };
