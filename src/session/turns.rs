@@ -176,7 +176,7 @@ impl Session {
         let is_unwatched =
             |serial| !log.seen_at_last.contains(serial) && self.host.status(serial, |status| status.may_reset_unseen);
         if concerned.iter().any(is_unwatched) {
-            log.effects.reset = log.effects.reset.max(Seen::Unknown);
+            log.effects.may_have_halted_and_reset(Seen::Unknown);
         }
         log
     }

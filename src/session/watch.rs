@@ -93,6 +93,7 @@ pub async fn run(
     counts: &[ClearedRead],
 ) -> Result<Watched, Failure> {
     let started = Instant::now();
+    board.probe.state_mut().turn.has_read_crash = false;
     board.call().allow(listen.window + listen.settle);
     let restart = if let Origin::Reset(restart) = &origin { Some(restart) } else { None };
     let (mut looks, mut marking) = (Vec::new(), Marking::new(restart.and_then(Mark::unused_at)));
@@ -207,5 +208,10 @@ async fn blame(board: &mut Board, mut failure: Failure, looks: &mut Vec<Look>) -
         }
         _ => is_shut_out(&failure) && !is_in_reach,
     };
+    // Whatever sleeps now may be another program, which someone has loaded since.
+    if is_own_doing && board.probe.state().turn.has_read_crash {
+        failure.message += "; before that, the core was in a fault handler or locked up";
+        return Ok(LostLook::ToolFailed(failure));
+    }
     Ok(if is_own_doing { LostLook::ShutOut(failure) } else { LostLook::ToolFailed(failure) })
 }

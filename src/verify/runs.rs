@@ -214,7 +214,10 @@ fn heard_running(image: &Image, part: &Part, watched: &Watched, unseen: &str) ->
         Origin::Reset(restart) if !image.has_code_at(loaded_address(image, part, restart.stopped.pc)) => {
             Some("another program boots first, and the text may be that one's".to_owned())
         }
-        Origin::Reset(_) => None,
+        // With no look at the end, nothing else would show that someone has written flash.
+        Origin::Reset(_) => foreign_word(image, text)
+            .filter(|_| watched.lost_look.is_some())
+            .map(|word| format!("its text has {word:?}, which is not in this image: another program may be running")),
         Origin::Ram(_) => foreign_word(image, text)
             .map(|word| format!("its text has {word:?}, which is not in this image: the target may have rebooted")),
     };

@@ -161,3 +161,12 @@ fn a_call_that_cannot_tell_why_a_held_core_is_halted_does_not_deny_a_reset() {
     let result = session.call("verify_firmware", json!({"image_path": lockup.elf()})).verified();
     assert_eq!(result.get("target_was_reset"), Some(&Value::Null));
 }
+
+#[test]
+fn a_call_that_cannot_see_what_a_kept_server_does_denies_neither_a_reset_nor_a_halt() {
+    about_st!();
+    let (mut session, elf) = (Session::start("f407", &[]), Firmware::new("hello").ram().elf());
+    session.start_program(&elf, true, json!({"keep_probe": true, "expect": HELLO})).verified();
+    let heard = session.call("capture_console", json!({"expect": "tick"})).verified();
+    heard.has("target_was_reset", Value::Null).has("halted_during_call", Value::Null);
+}

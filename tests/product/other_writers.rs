@@ -86,6 +86,24 @@ fn a_block_that_needed_no_write_is_read_back_too() {
     assert!(tried > 2);
 }
 
+#[test]
+fn a_lockup_that_was_read_is_not_forgotten_when_a_sleeping_program_takes_over() {
+    about_st!();
+    let reflash = |name| Mishap::Reflash {
+        address: FLASH,
+        bytes: std::fs::read(Firmware::new(name).model("h743").bin()).unwrap(),
+    };
+    let mut session = Session::start("h743", &[]);
+    let is_told = (12..60).step_by(3).any(|steps| {
+        session.rig.control().strike(session.rig.serial(0), reflash("lockup")).unwrap();
+        trap(&session, steps, reflash("sleepy_silent"));
+        let result = session.client.call("reset_target", json!({"console_seconds": 0.1}));
+        session.rig.control().mend(session.rig.serial(0)).unwrap();
+        result["unverified_because"].to_string().contains("before that, the core was in a fault handler or locked up")
+    });
+    assert!(is_told);
+}
+
 /// Makes the call with ever later reflashes to `theirs`, until one comes after its end.
 fn while_reflashed(
     session: &mut Session,

@@ -101,6 +101,17 @@ fn a_tick_that_the_data_cache_hides_is_judged_by_the_cores_registers() {
 }
 
 #[test]
+fn an_old_tick_from_behind_the_data_cache_does_not_end_a_wait() {
+    let mut session = Session::start("h743", &["stale-dcache"]);
+    for level in LEVELS {
+        // The debugger goes on seeing RAM as it was when the image was loaded.
+        session.poke(0x2400_0000, &[0x55; 0x4000]);
+        let elf = habit("delays_with_no_tick", level).model("h743").ram().elf();
+        session.start_program(&elf, true, json!({"expect": BANNER})).unverified("stands still");
+    }
+}
+
+#[test]
 fn a_bootloader_is_judged_by_the_application_that_it_starts() {
     for level in LEVELS {
         let (mut session, loader) = (Session::start("f407", &[]), habit("boots_application", level));

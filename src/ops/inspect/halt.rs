@@ -31,6 +31,7 @@ pub struct HaltedView<'a> {
     pub chip: &'a RegisterMap,
     pub memory: &'a Memory,
     pub look: &'a Look,
+    pub data_cache_on: bool,
     pub initial_sp: Option<u32>,
     /// The vector table in use.
     pub vectors: u32,
@@ -152,7 +153,7 @@ pub async fn stopped<T: Send + 'static>(
         let mut memory = Memory::default();
         keep(&mut memory, &snapshot.readout, &gathered.read);
         gathered.refused.iter().for_each(|&span| memory.refuse(span));
-        let before = &snapshot.readout.look;
+        let (before, data_cache_on) = (&snapshot.readout.look, snapshot.readout.data_cache_on);
         let registers = registers_of(&snapshot, &look);
         let mut is_one_moment = true;
         let (found, mismatch) = loop {
@@ -169,6 +170,7 @@ pub async fn stopped<T: Send + 'static>(
                     chip: &chip,
                     memory: &memory,
                     look: &look,
+                    data_cache_on,
                     initial_sp,
                     vectors,
                 };

@@ -60,8 +60,10 @@ pub async fn standstill(
             (scene.unwind(FRAMES_SEARCHED), Code { program: file.as_deref(), part: &part, memory: scene.memory });
         let HaltedView { core, ref unwinder, memory, vectors, initial_sp, .. } = *scene;
         let (code, data) = (&|span| source.instructions(span), &|span| source.data(span));
+        let (frames, is_cached) =
+            (&stack.frames, &|at: u32| scene.data_cache_on && part.may_cache(Span::word(at & !3)));
         let mut found =
-            Standstill::of(&Halt { core, frames: &stack.frames, unwinder, memory, code, data, vectors, initial_sp });
+            Standstill::of(&Halt { core, frames, unwinder, memory, code, data, is_cached, vectors, initial_sp });
         found.overflow = scene.overflow();
         let is_named = unwinder.functions().is_some();
         (found, if is_named { scene.report_of(&scene.unwind(FRAMES_SHOWN + 1)) } else { StackReport::default() })

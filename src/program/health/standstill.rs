@@ -4,7 +4,7 @@ use super::{DeadEnd, Signs};
 use crate::base::{Span, word_of};
 use crate::cortexm::{CoreRegisters, Exception};
 use crate::program::stack::{Frame, Memory, Place, Unwinder};
-use crate::program::thumb::{Body, Bytes, Loop, Machine, Spot, loads_before};
+use crate::program::thumb::{Body, Bytes, Input, Loop, Machine, Spot, loads_before};
 
 /// How much of the stack is compared between two halts.
 const STACK_COMPARED: u32 = 96;
@@ -18,9 +18,26 @@ pub struct Halt<'a> {
     pub code: Bytes<'a>,
     /// Constants and RAM.
     pub data: Bytes<'a>,
+    /// Whether the data cache may hide from us what the core sees at an address.
+    pub is_cached: &'a dyn Fn(u32) -> bool,
     /// The table in use.
     pub vectors: u32,
     pub initial_sp: Option<u32>,
+}
+
+impl Halt<'_> {
+    /// Old values from behind the cache can lead out of a wait that the core never leaves, so it is also tried without any.
+    fn spot(&self) -> Spot {
+        let with = |data| Spot::of(Machine::halted(self.core), self.code, data);
+        let waits_on_cache = |spot: &Spot| match spot {
+            Spot::Waiting(wait) => wait.deciding.iter().filter_map(Input::variable).any(self.is_cached),
+            _ => false,
+        };
+        match with(Some(self.data)) {
+            spot @ (Spot::Working | Spot::Reading(_)) => Some(with(None)).filter(waits_on_cache).unwrap_or(spot),
+            spot => spot,
+        }
+    }
 }
 
 pub struct Standstill {
@@ -44,7 +61,7 @@ pub struct Standstill {
 impl Standstill {
     pub fn of(halt: &Halt<'_>) -> Self {
         let &Halt { core, frames, unwinder, code, data, .. } = halt;
-        let (spot, exception) = (Spot::of(Machine::halted(core), code, Some(data)), Exception::active(core.xpsr));
+        let (spot, exception) = (halt.spot(), Exception::active(core.xpsr));
         let (endless, wait) = match &spot {
             Spot::Endless(endless) => (Some(endless), None),
             Spot::Waiting(wait) => (None, Some(wait)),

@@ -25,6 +25,11 @@ pub struct Effects {
 }
 
 impl Effects {
+    /// A reset that we let happen comes with a halt: one starves the watchdog, and a GDB server catches its own reset.
+    pub fn may_have_halted_and_reset(&mut self, reset: Seen) {
+        (self.reset, self.halted) = (self.reset.max(reset), self.halted.max(Seen::Unknown));
+    }
+
     pub fn add(&mut self, other: Self) {
         (self.reset, self.halted) = (self.reset.max(other.reset), self.halted.max(other.halted));
         other.changes.into_iter().for_each(|change| self.change(change));
@@ -68,7 +73,7 @@ impl Ledger {
             match event {
                 Event::Reset => effects.reset = effects.reset.max(Seen::Unknown),
                 Event::Booted | Event::PowerCycled => effects.reset = Seen::Yes,
-                Event::CausedReset(seen) => effects.reset = effects.reset.max(*seen),
+                Event::CausedReset(seen) => effects.may_have_halted_and_reset(*seen),
                 Event::Halt(seen) => effects.halted = effects.halted.max(*seen),
                 Event::Changed(change) => effects.change(change.clone()),
                 Event::Undone(change) => effects.changes.retain(|other| other != change),

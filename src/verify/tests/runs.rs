@@ -186,6 +186,7 @@ fn out_of_reach_it_takes_a_string_of_the_image_and_no_word_of_a_fault() {
         (|it| it.prints("another program\n"), NO_STRING),
         (|it| it.prints(""), "unverified: *printed nothing readable"),
         (|it| it.prints("motor ready\nHardFault\n"), "unverified: *its text says \"HardFault\""),
+        (|it| it.prints("motor ready\nfactory\n"), "unverified: *\"factory\"*another program may be running"),
         (|it| _ = it.at(&[]), "verified"),
         (|it| _ = it.at(&[INSIDE]), "verified: *string"),
         (|it| _ = it.at(&[OUTSIDE]), "unverified: *last look at the core could not be had"),
