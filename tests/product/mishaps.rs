@@ -195,28 +195,28 @@ fn text_from_before_a_reset_is_old_even_if_the_call_that_made_it_broke_off() {
 fn a_failed_last_look_is_not_put_down_to_a_sleep_in_which_debug_lasts() {
     about_st!();
     let mut session = with_failing_reads("*0xE0042004*", "mkdir failed-once 2>/dev/null");
-    let elf = Firmware::new("irq_uart").define("DEBUG_IN_SLEEP", "1").elf();
-    session.start_program(&elf, false, json!({"expect": "168 MHz"})).unverified("last look");
+    let elf = Firmware::new("sleepy").define("DEBUG_IN_SLEEP", "1").elf();
+    session.start_program(&elf, false, json!({"expect": "tick 1"})).unverified("could not be had");
 }
 
 #[test]
 fn a_halted_core_that_a_reset_lets_go_is_not_halted_again_for_its_registers() {
     about_openocd!();
-    let mut session = Session::start("f407", &["reset-bit-consumed"]);
-    let elf = Firmware::new("breakpoint").elf();
-    let (hello, mut was_let_go) = (std::fs::read(Firmware::new("hello").bin()).unwrap(), false);
-    for steps in (20..80).step_by(6) {
-        session.start_program(&elf, false, json!({"console_seconds": 0.05}));
-        session.call("run_until", json!({"elf_path": elf, "location": "now"}));
-        let (halts, struck) = (session.events("halt").len(), session.events("mishap").len());
-        trap(&session, steps, Mishap::Reflash { address: FLASH, bytes: hello.clone() });
+    let (mut session, hello) = (Session::start("f407", &[]), Firmware::new("hello"));
+    session.start_program(&hello.elf(), false, json!({"expect": HELLO})).verified();
+    session.quirk("resume-ignored", true);
+    // The reset has to come between the look that finds the core halted and the reading of its registers.
+    let mut is_left_running = false;
+    for steps in (10..70).step_by(2) {
+        session.client.call("core_registers", json!({}));
+        let halts = session.events("halt").len();
+        trap(&session, steps, Mishap::Reflash { address: FLASH, bytes: std::fs::read(hello.bin()).unwrap() });
         let result = session.client.call("core_registers", json!({}));
         session.rig.control().mend(session.rig.serial(0)).unwrap();
-        let has_halted = session.events("halt").len() > halts;
-        assert!(!has_halted || result["halted_during_call"] != false, "at step {steps}: {result:#}");
-        was_let_go |= session.events("mishap").len() > struck && !has_halted;
+        assert!(session.events("halt").len() == halts || result["halted_during_call"] == true, "{steps}: {result:#}");
+        is_left_running |= result["error_kind"] == "not_halted" && session.core().state == "running";
     }
-    assert!(was_let_go);
+    assert!(is_left_running);
 }
 
 #[test]

@@ -25,12 +25,15 @@ fn a_call_reports_its_own_resets_as_surely_as_they_were_seen() {
     ];
     for (events, reset, has_moved) in cases {
         let ledger = turn_with(events);
-        assert_eq!(
-            (ledger.effects(), ledger.has_moved_core()),
-            (Effects { reset, ..Effects::default() }, has_moved),
-            "{events:?}"
-        );
+        assert_eq!((ledger.effects().reset, ledger.has_moved_core()), (reset, has_moved), "{events:?}");
     }
+}
+
+#[test]
+fn a_reset_that_a_call_has_let_happen_may_have_come_with_a_halt() {
+    assert_eq!(turn_with(&[Reset, Booted, PowerCycled]).effects().halted, Seen::No);
+    assert_eq!(turn_with(&[CausedReset(Seen::Yes)]).effects().halted, Seen::Unknown);
+    assert_eq!(turn_with(&[Halt(Seen::Yes), CausedReset(Seen::Unknown)]).effects().halted, Seen::Yes);
 }
 
 #[test]
