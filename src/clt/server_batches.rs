@@ -53,8 +53,11 @@ impl Clients<'_> {
             match *op {
                 Op::Read(span) | Op::ReadFlash(span) => {
                     let bytes = self.read(span).await?;
-                    let is_false =
-                        span == Span::word(CPUID) && bytes.as_deref().map(word_of).and_then(Cpu::from_cpuid).is_none();
+                    let is_cpuid = span == Span::word(CPUID);
+                    let is_false = is_cpuid && bytes.as_deref().map(word_of).and_then(Cpu::from_cpuid).is_none();
+                    if is_cpuid && bytes.is_none() {
+                        reply.cause.failure = out_of_reach();
+                    }
                     reply.reads.extend(bytes.map(|bytes| Run { address: span.start, bytes }));
                     if is_false {
                         break;
@@ -131,6 +134,12 @@ impl Clients<'_> {
         reply.discarded.push(Run { address: DHCSR, bytes });
         Ok(Some(state == CoreState::Halted))
     }
+}
+
+/// The server outlives its probe and gives no cause for an error, so this is no sign that the program has shut the port.
+fn out_of_reach() -> Failure {
+    Failure::new(ErrorKind::ToolFailed, "it has lost the probe or the target, and does not say which")
+        .next("Call release_probe, check the probe's cable, and call board_state.")
 }
 
 /// Whether a server with both its clients can do `op`. The rest takes ST's programmer.

@@ -15,8 +15,8 @@ use crate::program::image::Image;
 pub struct Board {
     pub probe: Probe,
     pub identity: Arc<Identity>,
-    /// A hot-plug connect has failed slowly in this call, and there is no time for another.
-    pub(super) is_shut_out: bool,
+    /// How a hot-plug connect has failed slowly in this call. There is no time for another.
+    pub(super) slow_failure: Option<Failure>,
 }
 
 /// `ops`, after those that show where a resetting connect stopped the core.

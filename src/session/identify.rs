@@ -101,7 +101,7 @@ pub async fn connect_afresh(mut probe: Probe, reach: Reach) -> Result<Board, Fai
     if !is_curable || reach.recovery == Recovery::None {
         return Err(failure);
     }
-    let was_slow = started.elapsed() > SLOW_FAILURE;
+    let slow_failure = (started.elapsed() > SLOW_FAILURE).then(|| failure.clone());
     let identity =
         search(&mut probe, reach, Entry::UnderReset, first_port).await.map_err(|miss| match miss.failure {
             other if !is_shut_out(&other) => other,
@@ -111,7 +111,7 @@ pub async fn connect_afresh(mut probe: Probe, reach: Reach) -> Result<Board, Fai
         Topic::ResetToGetIn,
         "The running program kept the debugger out (SWD pins taken, or asleep), so the target was reset to get in.",
     );
-    Ok(Board { is_shut_out: was_slow, ..board(probe, identity) })
+    Ok(Board { slow_failure, ..board(probe, identity) })
 }
 
 /// Finds the core beside its program, if it answers.
@@ -133,7 +133,7 @@ fn board(mut probe: Probe, identity: Arc<Identity>) -> Board {
         probe.call().remark(Topic::AssumedAccessPort, warning);
     }
     probe.state_mut().identity = Some(identity.clone());
-    Board { probe, identity, is_shut_out: false }
+    Board { probe, identity, slow_failure: None }
 }
 
 async fn search(probe: &mut Probe, reach: Reach, entry: Entry, first_port: u8) -> Result<Arc<Identity>, Miss> {

@@ -127,8 +127,8 @@ pub(super) async fn with(board: &mut Board, extras: Extras<'_>) -> Result<(Look,
 }
 
 pub(super) async fn run(board: &mut Board, extras: Extras<'_>) -> Result<Observed, Failure> {
-    if board.is_shut_out {
-        return Err(Failure::new(ErrorKind::NoTarget, "the running program keeps the debugger out"));
+    if let Some(failure) = &board.slow_failure {
+        return Err(failure.clone());
     }
     let counts = || extras.counts.iter().map(|count| Op::Read(count.span()));
     let mut ops = vec![Op::word(CPUID), Op::word(DHCSR)];
@@ -152,7 +152,10 @@ pub(super) async fn run(board: &mut Board, extras: Extras<'_>) -> Result<Observe
     let splitting = if may_repeat { Splitting::Freely } else { Splitting::WithoutRepeats };
     let started = Instant::now();
     let outcome = board.run(Batch { splitting, ..board.batch(Entry::HotPlug, ops) }).await;
-    board.is_shut_out = outcome.is_err() && started.elapsed() > SLOW_FAILURE;
+    // A batch that broke off in a read had connected, and may only have been long.
+    let is_slow_connect =
+        |failure: &&Failure| failure.kind != ErrorKind::ReadFailed && started.elapsed() > SLOW_FAILURE;
+    board.slow_failure = outcome.as_ref().err().filter(is_slow_connect).cloned();
     outcome
 }
 

@@ -87,7 +87,7 @@ pub async fn start(board: &mut Board, vectors: VectorTable, afterwards: Afterwar
         }
     };
     limit.on(start).await.map_err(|failure| hold.control.quoted_in(failure))?;
-    board.is_shut_out = false;
+    board.slow_failure = None;
     match afterwards {
         Afterwards::StayAttached => hold::keep(&mut board.probe),
         Afterwards::Detach => drop(hold::end(&mut board.probe).await),

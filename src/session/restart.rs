@@ -70,7 +70,7 @@ pub async fn run(board: &mut Board, also: &[ClearedRead]) -> Result<Restart, Fai
     rtt::note_cleared(board, stale_id.is_some_and(|at| reply.word_at(at) == Some(0)));
 
     let after = conclude(&mut board.probe, &reply, reset_vector).await;
-    board.is_shut_out = false;
+    board.slow_failure = None;
     board.probe.session.log().core_after =
         Some(if let AfterReset::Seen(state) = after { Some(state) } else { None }.into());
     Ok(Restart {

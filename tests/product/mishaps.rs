@@ -137,6 +137,37 @@ fn a_probe_that_is_pulled_out_during_the_last_look_is_not_taken_for_a_closed_por
 }
 
 #[test]
+fn a_programmer_that_hangs_in_the_first_look_is_not_taken_for_a_closed_port() {
+    about_st!();
+    // A failure must be this slow for the call not to try again.
+    let mut session = Session::on(Rig::start(&["f407"], &[]), &[("STLINK_MCP_TOOL_TIMEOUT", "6")]);
+    session.start_program(&Firmware::new("hello").elf(), false, json!({"expect": HELLO})).verified();
+    trap(&session, 18, Mishap::Hang);
+    session.client.call("reset_target", json!({"expect": HELLO})).unverified("last look");
+}
+
+#[test]
+fn a_held_server_that_has_lost_its_probe_is_not_taken_for_a_closed_port() {
+    about_st!();
+    let mut session = Session::start("h743", &["no-stlink-server"]);
+    let elf = Firmware::new("hello").model("h743").ram().elf();
+    let arguments = json!({"elf_path": elf, "expect": HELLO, "keep_probe": true});
+    let before = session.steps();
+    session.call("run_firmware", arguments.clone()).verified();
+    let all = (session.steps() - before) as u32;
+    let mut lost_looks = 0;
+    for steps in (all.saturating_sub(60)..all).step_by(12) {
+        session.client.call("release_probe", json!({}));
+        trap(&session, steps, Mishap::Unplug);
+        let result = session.client.call("run_firmware", arguments.clone());
+        assert!(!result.to_string().contains("allowed no last look"), "at step {steps}: {result:#}");
+        lost_looks += usize::from(result["unverified_because"].to_string().contains("lost the probe or the target"));
+        session.rig.control().mend(session.rig.serial(0)).unwrap();
+    }
+    assert!(lost_looks > 0);
+}
+
+#[test]
 fn a_ram_program_that_a_held_server_reset_is_not_remembered_as_started() {
     let mut session = Session::start("n657", &[]);
     let elf = Firmware::new("lockup").model("n657").elf();

@@ -68,7 +68,7 @@ async fn poll_once(mut probe: Probe, failures: &mut u32) -> Duration {
         give_up(&mut probe, &Failure::new(ErrorKind::DeviceChanged, "the target is no longer known"));
         return FAILED_PAUSE;
     };
-    let mut board = Board { probe, identity, is_shut_out: false };
+    let mut board = Board { probe, identity, slow_failure: None };
     match poll::once(&mut board, &indexes).await {
         Ok(had_bytes) => {
             *failures = 0;

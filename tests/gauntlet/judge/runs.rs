@@ -37,6 +37,18 @@ pub fn no_trouble(case: &Case) -> Check {
     trouble.map_or(Ok(()), |trouble| Err(format!("in the time to be watched came {}", trouble.fields)))
 }
 
+/// A program that shuts the port was ready to go at the last read. Someone else then wrote one that shuts it too.
+fn was_replaced_unseen(case: &Case) -> bool {
+    let events = since_start(case);
+    let (Some(program), Some(last_read)) = (case.call.program, events.iter().rposition(Event::is_read)) else {
+        return false;
+    };
+    matches!(program.behaviour, Behaviour::Sleeps | Behaviour::ShutsPort)
+        && events[last_read].moment.as_ref().is_some_and(|moment| moment.is_halted() && moment.is_in(program))
+        && events[last_read..].iter().any(|event| event.kind == "mishap")
+        && !case.after().holds(program)
+}
+
 /// Of the call's program, or with none of whatever booted.
 pub fn runs(case: &Case) -> Check {
     let events = since_start(case);
@@ -45,7 +57,8 @@ pub fn runs(case: &Case) -> Check {
         is_the_program && moment.is_executing() && !case.running_at(moment).is_some_and(Program::stalls)
     };
     let last_reset = events[..watched(case)].iter().rposition(|event| event.kind == "reset").unwrap_or(0);
-    require(truth::moments(&events[last_reset..]).any(gets_on), "that program did not get on")?;
+    let got_on = truth::moments(&events[last_reset..]).any(gets_on);
+    require(got_on || was_replaced_unseen(case), "that program did not get on")?;
     let is_undisturbed = !events.iter().any(|event| event.from_outside || event.is_trouble());
     require(!is_undisturbed || gets_on(case.after()), "it does not run at the end of the call")?;
     let last_sample = truth::moments(events).rfind(|moment| moment.reads(DWT_PCSR));
