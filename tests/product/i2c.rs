@@ -380,6 +380,22 @@ fn sts_own_file_describes_the_newer_block() {
 }
 
 #[test]
+fn a_core_that_does_not_go_on_under_a_kept_probe_is_noticed() {
+    about_st!();
+    for quirks in [&[][..], &["no-stlink-server"], &["no-stlink-server", "one-gdb-client"]] {
+        let mut bus = Bus::on(Rig::start(&["f407"], quirks), "i2c", "f407", &["-DPAUSE_MS=20"]);
+        let in_ram = Firmware::new("i2c").flag("-DPAUSE_MS=20").ram().elf();
+        bus.session.call("run_firmware", json!({"elf_path": in_ram, "expect": "i2c ready", "keep_probe": true}));
+        bus.transfer(0x76, "d0", 1).verified().has("gdb_server_held", true);
+        bus.session.quirk("resume-ignored", true);
+        let result = bus.session.client.call("i2c_transfer", json!({"address": 0x76, "read_bytes": 1}));
+        // It is refused if the halt has landed in a transfer of the program's, which cannot end now.
+        assert!(result["status"] != "verified", "{quirks:?}: {result:#}");
+        assert_eq!(bus.session.core().state, "halted");
+    }
+}
+
+#[test]
 fn it_needs_no_stlink_server() {
     about_st!();
     let mut bus = Bus::on(Rig::start(&["f407"], &["no-stlink-server"]), "i2c", "f407", &["-DPAUSE_MS=20"]);

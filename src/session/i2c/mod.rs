@@ -146,8 +146,16 @@ pub async fn run(board: &mut Board, chip: &Chip, job: &Job) -> Result<Traffic, F
 }
 
 async fn is_let_go(board: &mut Board) -> bool {
-    if debugger::is_attached(board) {
-        return !board.ledger().effects().changes.contains(&Change::MayBeHalted);
+    if board.ledger().effects().changes.contains(&Change::MayBeHalted) {
+        return false;
+    }
+    if debugger::held_at(board).is_some() {
+        return true;
+    }
+    if debugger::is_only_way_in(board) {
+        // GDB's word that the core runs is no proof, but a PC that has moved is.
+        let look = debugger::look_by_halting(board, &[]).await;
+        return look.is_ok_and(|look| look.pc_samples.windows(2).any(|pair| pair[0] != pair[1]));
     }
     let after = look::core_after(&mut board.probe, Owed::Resume).await;
     board.probe.session.log().core_after = Some(after.into());
