@@ -28,7 +28,7 @@ pub struct Options {
     /// Use only this kind of board and program
     #[arg(long, value_parser = shelves::NAMES)]
     pub shelf: Option<String>,
-    /// Put these faults, or all three, at every step of each tool in turn
+    /// Put these faults, or all of them, at every step of each tool in turn
     #[arg(long, num_args = 0..)]
     pub sweep: Option<Vec<Blow>>,
     /// Run each episode twice, and count those that go the same way

@@ -7,7 +7,7 @@ use stlink_witness_sim::Mishap;
 
 use crate::Run;
 use crate::calls::{Call, Scene};
-use crate::faults::{self, Fault, When};
+use crate::faults::{self, Act, Fault, When};
 use crate::programs::{Behaviour, Program};
 use crate::shelves::Shelf;
 use crate::stage::{Setting, Stage};
@@ -22,6 +22,8 @@ pub enum Blow {
     Reset,
     Reflash,
     Kill,
+    Cancel,
+    Unplug,
 }
 
 /// Strikes at one stage's share of the steps. False once the call ends before its fault is due.
@@ -70,6 +72,8 @@ impl<'a> Sweep<'a> {
         let when = When::AtStep(step);
         let fault = match blow {
             Blow::Reset => Fault::Mishap(when, Mishap::Reset),
+            Blow::Cancel => Fault::Act(when, Act::Cancel),
+            Blow::Unplug => Fault::Mishap(when, Mishap::Unplug),
             Blow::Kill => faults::kill(when),
             Blow::Reflash if self.rng.bool() => {
                 Fault::Mishap(when, faults::reflash_one_byte(&mut self.rng, shelf, Some(program)))

@@ -1,5 +1,9 @@
 //! `i2c_transfer` through the chip's own block, held against what crossed the bench's bus.
 
+use stlink_witness_sim::Mishap;
+
+use crate::mishaps::trap;
+use crate::named::DEMCR;
 use crate::prelude::*;
 use crate::support::cube::{Cube, Program};
 
@@ -320,6 +324,27 @@ fn a_watchdog_stands_still_during_the_halt_and_a_cancelled_scan_tidies_up() {
     bus.goes_on();
     assert!(!bus.session.events("reset").iter().any(|reset| reset["cause"] == "watchdog"));
     assert_eq!(bus.session.word(0xE004_2008), 0);
+}
+
+#[test]
+fn the_answer_to_a_read_that_was_cancelled_is_not_taken_for_the_next_one_s() {
+    about_st!();
+    let mut bus = Bus::start("f407", &["-DPAUSE_MS=20"]);
+    bus.transfer(0x76, "d0", 1).verified();
+    let (control, serial) = (bus.session.rig.control(), bus.session.rig.serial(0).to_owned());
+    let found = bus.session.word(DEMCR);
+    // Among these steps is the read of the reset flags, which that of DEMCR follows.
+    for steps in 46..56 {
+        trap(&bus.session, steps, Mishap::Stall);
+        let id = bus.session.begin("i2c_transfer", json!({"address": "0x76", "read_bytes": 1}));
+        eventually(|| control.is_stalled(&serial).unwrap().then_some(())).unwrap();
+        bus.session.client.cancel(id);
+        // Its answer shows that the cancellation has been taken in.
+        bus.session.client.tools();
+        control.mend(&serial).unwrap();
+        bus.session.call("board_state", json!({})).verified();
+        assert_eq!(bus.session.word(DEMCR), found, "at step {steps}");
+    }
 }
 
 #[test]

@@ -231,6 +231,8 @@ impl Gdb {
                         _ => Ok(fields),
                     };
                 }
+                // What came before the answer to a command that was given up on is that command's.
+                Record::Result { .. } => self.printed.clear(),
                 Record::Stream(_) if self.printed.len() > OUTPUT_LIMIT => return Err(endless()),
                 Record::Stream(text) => self.printed.push_str(&text),
                 _ => {}
