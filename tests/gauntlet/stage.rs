@@ -218,7 +218,9 @@ impl<'a> Stage<'a> {
         let findings = judge::call(&case).into_iter().chain(self.backups.after_call(&case)).collect();
         let reported = report(&case, findings);
 
-        let is_stopped = case.is_verified() && call.tool == "run_until" || self.has_stop && !case.saw("resume");
+        // A reset ends a stop, even if the core then fails to go on.
+        let has_left = case.saw("resume") || case.during().iter().any(|event| event.is_reset_by_tool());
+        let is_stopped = case.is_verified() && call.tool == "run_until" || self.has_stop && !has_left;
         self.has_stop = is_stopped && case.fault.is_none() && case.after().is_halted();
         let ends_own_stop = matches!(call.tool, "run_until" | "release_probe") || has_reset(start..end);
         self.stops[client] = match call.tool == "run_until" && case.after().is_halted() {

@@ -84,7 +84,7 @@ impl<'a> Case<'a> {
         self.result.into_iter().chain(self.beside).any(|said| said.field("target_changes").to_string().contains(word))
     }
 
-    pub(super) fn during(&self) -> &'a [Event] {
+    pub fn during(&self) -> &'a [Event] {
         self.window.during
     }
 
