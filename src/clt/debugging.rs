@@ -174,6 +174,14 @@ impl Control for Debugging {
         self.gdb.set_register(name_of(register), value).await
     }
 
+    async fn clear_masks(&mut self) -> Result<(), Failure> {
+        // GDB writes only those that differ.
+        for name in ["primask", "basepri", "faultmask", "control"] {
+            self.gdb.set_register(name, 0).await?;
+        }
+        Ok(())
+    }
+
     async fn disassemble(&mut self, span: Span) -> Result<Vec<(u32, String)>, Failure> {
         self.gdb.disassemble(span).await
     }

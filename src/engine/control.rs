@@ -140,6 +140,9 @@ pub trait Control: Send + Sync {
 
     async fn set_register(&mut self, register: Register, value: u32) -> Result<(), Failure>;
 
+    /// Gives PRIMASK, BASEPRI, FAULTMASK and CONTROL the zero that a reset leaves in them.
+    async fn clear_masks(&mut self) -> Result<(), Failure>;
+
     /// The address and text of each instruction that starts in `span`.
     async fn disassemble(&mut self, span: Span) -> Result<Vec<(u32, String)>, Failure>;
 

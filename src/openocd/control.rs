@@ -216,6 +216,11 @@ impl Control for Direct {
         self.ask(&[step], ErrorKind::WriteFailed, "set a register").await.map(drop)
     }
 
+    async fn clear_masks(&mut self) -> Result<(), Failure> {
+        let step = Step::SetRegister(registers::SPECIAL.0, 0);
+        self.ask(&[step], ErrorKind::WriteFailed, "set a register").await.map(drop)
+    }
+
     async fn disassemble(&mut self, span: Span) -> Result<Vec<(u32, String)>, Failure> {
         let bytes = self.read(span).await?;
         let link = self.link.lock().await;

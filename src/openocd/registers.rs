@@ -10,7 +10,7 @@ const NAMES: [&str; 19] = [
     "PSP",
 ];
 /// One word has these, a byte each. A baseline core has only the first and the last.
-const SPECIAL: (u8, [&str; 4]) = (20, ["PRIMASK", "BASEPRI", "FAULTMASK", "CONTROL"]);
+pub const SPECIAL: (u8, [&str; 4]) = (20, ["PRIMASK", "BASEPRI", "FAULTMASK", "CONTROL"]);
 
 pub const POSITION: [u8; 3] = [14, 15, 16];
 

@@ -112,6 +112,8 @@ async fn set_up_core(control: &mut dyn Control, cpu: Cpu, vectors: VectorTable) 
             control.write(register, &u32::MAX.to_le_bytes()).await?;
         }
     }
+    // So do these, and CONTROL decides which stack pointer is set.
+    control.clear_masks().await?;
     control.set_register(Register::Sp, vectors.initial_sp).await?;
     control.set_register(Register::Xpsr, XPSR_THUMB).await?;
     control.set_register(Register::Pc, vectors.reset & !1).await

@@ -2,6 +2,7 @@
 
 use stlink_witness_sim::Mishap;
 
+use crate::habits::habit;
 use crate::installs::wrap_programmer;
 use crate::named::DEMCR;
 use crate::prelude::*;
@@ -68,6 +69,15 @@ fn a_core_that_is_left_at_the_entry_of_a_ram_image_is_not_in_the_program_in_flas
     });
     assert!(is_left_there);
     session.call("read_memory", json!({"symbol": "period_ms", "elf_path": in_flash})).unverified("outside it");
+}
+
+#[test]
+fn a_ram_image_does_not_inherit_masked_interrupts_from_a_reset_that_did_not_take() {
+    let mut session = Session::start("n657", &["reset-ignored"]);
+    let masks = habit("gives_up", "-O1").model("n657").elf();
+    session.client.call("run_firmware", json!({"elf_path": masks, "console_seconds": 0.2})).failed("dead_end");
+    let hello = Firmware::new("hello").model("n657").elf();
+    session.client.call("run_firmware", json!({"elf_path": hello, "expect": "tick 2"})).verified();
 }
 
 #[test]
