@@ -195,6 +195,7 @@ fn an_http_client_that_dies_is_cancelled_and_leaves_no_core_held() {
     let elf = Firmware::new("hello").elf();
     session.start_program(&elf, false, json!({"expect": "tick 1"})).verified();
     let stop = json!({"elf_path": elf, "location": "put_count"});
+    let is_free = |session: &Session| call(&session.rig, &["list_probes"])["probes"][0]["held_by"].is_null();
 
     // In a call that would wait for a minute, going on from a stop of its own.
     let id = daemon.session("doomed");
@@ -206,6 +207,8 @@ fn an_http_client_that_dies_is_cancelled_and_leaves_no_core_held() {
     eventually(|| (session.events("resume").len() > resumes).then_some(())).unwrap();
     drop(connection);
     daemon.process.prints("seconds=60) -> failed");
+    // Ending the hold halts the core for a moment, which is not the next call's doing.
+    eventually(|| is_free(&session).then_some(())).unwrap();
     session.call("board_state", json!({})).verified().has("held_by", Value::Null).says("release_note", "doomed");
 
     // Between calls, with its stream of events open.
@@ -214,7 +217,7 @@ fn an_http_client_that_dies_is_cancelled_and_leaves_no_core_held() {
     events.read_exact(&mut [0; 12]).unwrap();
     daemon.client_in(id)("run_until", stop).verified();
     drop(events);
-    eventually(|| call(&session.rig, &["list_probes"])["probes"][0]["held_by"].is_null().then_some(())).unwrap();
+    eventually(|| is_free(&session).then_some(())).unwrap();
     eventually(|| (session.core().state != "halted").then_some(())).unwrap();
 }
 
