@@ -25,7 +25,12 @@ fn a_call_reports_its_own_resets_as_surely_as_they_were_seen() {
     ];
     for (events, reset, has_moved) in cases {
         let ledger = turn_with(events);
-        assert_eq!((ledger.effects().reset, ledger.has_moved_core()), (reset, has_moved), "{events:?}");
+        let halted = if matches!(events, [CausedReset(_), ..]) { Seen::Unknown } else { Seen::No };
+        assert_eq!(
+            (ledger.effects(), ledger.has_moved_core()),
+            (Effects { reset, halted, ..Effects::default() }, has_moved),
+            "{events:?}"
+        );
     }
 }
 
