@@ -13,7 +13,7 @@ use super::state::{Owed, State};
 use super::{Session, hold, live};
 
 use crate::base::{Call, Failure, ProbeSerial, Topic, locked};
-use crate::cortexm::{CoreState, DEMCR, DHCSR, Dhcsr, Exception, ICSR};
+use crate::cortexm::{DEMCR, DHCSR, Dhcsr};
 use crate::engine::{Batch, Engine, Entry, Op, ProbeList, Reply};
 use crate::program::image::Run;
 
@@ -192,8 +192,6 @@ impl Probe {
         turn.enabled_low_power_debug |= reply.connection.enables_low_power_debug;
         turn.has_seen_core = reply.word_at(DHCSR).is_some() && reply.is_bracketed() && !reply.has_complained;
         turn.last_state = reply.words_at(DHCSR).last().map(|&word| Dhcsr(word).state()).or(turn.last_state);
-        turn.has_read_crash |= reply.words_at(DHCSR).into_iter().any(|word| Dhcsr(word).state() == CoreState::LockedUp)
-            || reply.words_at(ICSR).into_iter().filter_map(Exception::active).any(Exception::is_fault);
         // Some programmers take their bits back as they leave, which needs a link that has lasted.
         if (reply.was_killed || reply.has_complained) && turn.enabled_low_power_debug {
             self.record(Event::Changed(Change::BitsMayBeSetByConnecting));

@@ -51,8 +51,6 @@ pub(super) struct Turn {
     pub has_seen_core: bool,
     /// What the latest reading of this turn showed.
     pub last_state: Option<CoreState>,
-    /// A batch, even one that broke off, has found the core locked up or in a fault handler since a watch began.
-    pub has_read_crash: bool,
     pub has_checked_boot_pins: bool,
     /// Read afresh in each turn, as the probe may have been moved.
     pub unique_id: Option<Vec<u8>>,

@@ -92,8 +92,7 @@ pub async fn run(
     listen: &Listen,
     counts: &[ClearedRead],
 ) -> Result<Watched, Failure> {
-    let started = Instant::now();
-    board.probe.state_mut().turn.has_read_crash = false;
+    let (started, began) = (Instant::now(), board.ledger().now());
     board.call().allow(listen.window + listen.settle);
     let restart = if let Origin::Reset(restart) = &origin { Some(restart) } else { None };
     let (mut looks, mut marking) = (Vec::new(), Marking::new(restart.and_then(Mark::unused_at)));
@@ -123,7 +122,7 @@ pub async fn run(
     };
     let lost_look = match last_looks.await {
         Ok(()) => None,
-        Err(failure) => Some(blame(board, failure, &mut looks).await?),
+        Err(failure) => Some(blame(board, began, failure, &mut looks).await?),
     };
     if let Some(look) = looks.last() {
         board.probe.session.log().core_after = Some(lost_look.is_none().then(|| look.state()).into());
@@ -186,7 +185,12 @@ async fn closing_look(
 }
 
 /// A probe that is pulled out in mid-batch, or one read that fails, looks like a closed port, but not twice.
-async fn blame(board: &mut Board, mut failure: Failure, looks: &mut Vec<Look>) -> Result<LostLook, Failure> {
+async fn blame(
+    board: &mut Board,
+    began: Moment,
+    mut failure: Failure,
+    looks: &mut Vec<Look>,
+) -> Result<LostLook, Failure> {
     let mut is_in_reach = false;
     if is_shut_out(&failure) {
         match look::by_any_way(board, Extras { reads_dbgmcu: true, ..Extras::default() }).await {
@@ -209,7 +213,7 @@ async fn blame(board: &mut Board, mut failure: Failure, looks: &mut Vec<Look>) -
         _ => is_shut_out(&failure) && !is_in_reach,
     };
     // Whatever sleeps now may be another program, which someone has loaded since.
-    if is_own_doing && board.probe.state().turn.has_read_crash {
+    if is_own_doing && board.ledger().has_crash_since(began) {
         failure.message += "; before that, the core was in a fault handler or locked up";
         return Ok(LostLook::ToolFailed(failure));
     }

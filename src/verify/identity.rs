@@ -1,7 +1,7 @@
 //! Whether an ELF describes the program that the target is running now.
 
 use super::memory::asleep;
-use super::runs::loaded_address;
+use super::runs::{has_code, loaded_address};
 use super::target::{BOOTLOADER_STEP, OTHER_WRITER_STEP};
 use super::{Fact, Verdict, verified};
 use crate::base::{Advice, ErrorKind, Failure, When, hex};
@@ -97,8 +97,7 @@ pub fn halted_outside(image: &Image, part: &Part, registers: &CoreRegisters, loo
     let is_crashed =
         Exception::active(registers.xpsr).is_some_and(Exception::is_fault) || look.was_ever(CoreState::LockedUp);
     let because = || format!("the target holds this ELF, but the core was halted outside it, at {}", hex(pc));
-    (!is_crashed && !image.has_code_at(pc) && !is_loaded_at(image, part, pc))
-        .then(|| Verdict::unverified(because(), START_IT))
+    (!is_crashed && !has_code(image, part, pc)).then(|| Verdict::unverified(because(), START_IT))
 }
 
 /// `in_use`, unless what was seen since the last reset speaks against it.
@@ -145,12 +144,12 @@ pub fn other_layout(what: &str, was_compared: bool) -> Verdict {
 
 /// Without those in functions that the program copies to RAM: another program may be there instead.
 fn telling_samples(image: &Image, part: &Part, samples: &[u32]) -> Vec<u32> {
-    let is_telling = |pc: &u32| is_loaded_at(image, part, *pc) || !image.has_code_at(*pc);
+    let is_telling = |pc: &u32| is_loaded_at(image, part, *pc) || !has_code(image, part, *pc);
     samples.iter().copied().filter(is_telling).collect()
 }
 
 fn is_loaded_at(image: &Image, part: &Part, pc: u32) -> bool {
-    image.bytes.byte(loaded_address(image, part, pc)).is_some()
+    image.bytes.byte(loaded_address(image, part, pc)).is_some() && has_code(image, part, pc)
 }
 
 fn is_in_ram(image: &Image, part: &Part) -> bool {

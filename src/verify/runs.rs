@@ -117,7 +117,13 @@ pub fn is_elsewhere(image: &Image, part: &Part, look: &Look) -> bool {
 }
 
 pub fn has_code(image: &Image, part: &Part, pc: u32) -> bool {
-    image.has_code_at(pc) || image.has_code_at(loaded_address(image, part, pc))
+    (image.has_code_at(pc) || image.has_code_at(loaded_address(image, part, pc))) && !is_in_table(image, part, pc)
+}
+
+/// Every vector table begins with two words of data, so a core that is there runs something else, such as a flash loader.
+fn is_in_table(image: &Image, part: &Part, pc: u32) -> bool {
+    let table = image.vector_table(|address| part.fold(address));
+    table.is_some_and(|table| Span::new(table.address, 8).contains(loaded_address(image, part, pc)))
 }
 
 /// `pc` in the view of flash that the image is loaded through.

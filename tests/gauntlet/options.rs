@@ -7,7 +7,7 @@ use crate::calls::TOOLS;
 use crate::faults::SUBTLE_QUIRKS;
 use crate::shelves;
 use crate::support::rig::engine;
-use crate::sweep::Blow;
+use crate::sweep::{Blow, Opening};
 
 /// With no arguments, runs the short slice that is part of the test suite. STLINK_MCP_TEST_ENGINE chooses the engine.
 #[derive(Parser)]
@@ -31,6 +31,9 @@ pub struct Options {
     /// Put these faults, or all of them, at every step of each tool in turn
     #[arg(long, num_args = 0..)]
     pub sweep: Option<Vec<Blow>>,
+    /// How each call of a sweep finds the board
+    #[arg(long, default_value = "free", requires = "sweep")]
+    pub opening: Opening,
     /// Run each episode twice, and count those that go the same way
     #[arg(long)]
     pub twice: bool,

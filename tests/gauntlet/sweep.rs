@@ -26,6 +26,17 @@ pub enum Blow {
     Unplug,
 }
 
+/// What each call of a sweep finds.
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Opening {
+    /// A program in flash, and a free probe
+    Free,
+    /// That program, held at a stop of run_until
+    Stopped,
+    /// A program in RAM, whose start has kept the probe
+    Kept,
+}
+
 /// Strikes at one stage's share of the steps. False once the call ends before its fault is due.
 pub fn part(run: &Run, shelf: &Shelf, tool: &'static str, blow: Blow, number: u32) -> bool {
     let wanted = |program: &&Program| match tool {
@@ -34,9 +45,9 @@ pub fn part(run: &Run, shelf: &Shelf, tool: &'static str, blow: Blow, number: u3
         _ => program.is_sound(),
     };
     let Some(program) = shelf.programs.iter().filter(|program| !program.in_ram).find(wanted) else { return false };
-    let name = blow.to_possible_value().unwrap();
-    let (replay, name) = (run.options.for_replay(), name.get_name());
-    let replay = format!("{replay} --sweep {name} --shelf {} --tool {tool} --episode {number}", shelf.name);
+    let (replay, name, opening) = (run.options.for_replay(), name_of(blow), name_of(run.options.opening));
+    let replay =
+        format!("{replay} --sweep {name} --opening {opening} --shelf {} --tool {tool} --episode {number}", shelf.name);
     let mut rng = Rng::with_seed(run.options.seed ^ u64::from(number) << 32);
     let setting = Setting { quirks: run.options.quirk.into_iter().collect(), ..Setting::default() };
     let mut sweep = Sweep { run, stage: Stage::set_up(&mut rng, shelf, setting, program), rng, replay, program };
@@ -44,6 +55,10 @@ pub fn part(run: &Run, shelf: &Shelf, tool: &'static str, blow: Blow, number: u3
     let has_more = steps.all(|step| sweep.strike(shelf, tool, blow, step));
     run.report_ending(&sweep.replay, &sweep.stage.end());
     has_more
+}
+
+fn name_of(value: impl ValueEnum) -> String {
+    value.to_possible_value().unwrap().get_name().to_owned()
 }
 
 struct Sweep<'a> {
@@ -62,10 +77,7 @@ impl<'a> Sweep<'a> {
             self.call(Call::plain("release_probe", json!({}), None), None, step);
         }
         self.stage.put_in_flash(&mut self.rng, program);
-        if tool == "release_probe" {
-            self.stage.scene(&mut self.rng);
-            self.call(Call::plain("run_until", json!({"location": "now"}), Some(program)), None, step);
-        }
+        self.open(shelf, tool, step);
         let Some(call) = fullest_call(&self.stage.scene(&mut self.rng), tool, self.run.options.seed) else {
             return false;
         };
@@ -90,6 +102,21 @@ impl<'a> Sweep<'a> {
         was_struck
     }
 
+    fn open(&mut self, shelf: &Shelf, tool: &str, step: u32) {
+        let (opening, in_ram) = (self.run.options.opening, shelf.programs.iter().find(|it| it.in_ram && it.is_sound()));
+        // An N6 boots nothing from flash, so its program has to be started in RAM.
+        let started = in_ram.filter(|_| opening == Opening::Kept || !shelf.model.boots_from_flash());
+        if started.is_some() {
+            self.stage.scene(&mut self.rng);
+            let arguments = json!({"keep_probe": opening == Opening::Kept, "console_seconds": 0.05});
+            self.call(Call::plain("run_firmware", arguments, started), None, step);
+        }
+        if opening == Opening::Stopped || opening == Opening::Free && tool == "release_probe" {
+            self.stage.scene(&mut self.rng);
+            self.call(Call::plain("run_until", json!({"location": "now"}), started.or(Some(self.program))), None, step);
+        }
+    }
+
     fn call(&mut self, mut call: Call, fault: Option<&Fault>, step: u32) -> bool {
         if call.takes_probe() {
             call.arguments["probe_serial"] = json!(self.stage.serial);
@@ -104,6 +131,7 @@ impl<'a> Sweep<'a> {
 fn fullest_call<'a>(scene: &Scene<'a>, tool: &'static str, seed: u64) -> Option<Call<'a>> {
     let mut rng = Rng::with_seed(seed);
     let calls = std::iter::repeat_with(|| scene.call(tool, &mut rng)).take(20 * DRAWS);
-    let sure = calls.filter(|call| call.should_succeed && !call.reads_dump()).take(DRAWS);
-    sure.max_by_key(|call| call.arguments.as_object().unwrap().len())
+    // At a stop many tools have nothing to succeed in, and must still tell the truth.
+    let calls = calls.filter(|call| (call.should_succeed || scene.now.is_halted()) && !call.reads_dump()).take(DRAWS);
+    calls.max_by_key(|call| (call.should_succeed, call.arguments.as_object().unwrap().len()))
 }

@@ -2,8 +2,6 @@
 
 use stlink_witness_sim::Mishap;
 
-use crate::habits::habit;
-use crate::installs::wrap_programmer;
 use crate::named::DEMCR;
 use crate::prelude::*;
 
@@ -24,18 +22,6 @@ fn a_listing_that_breaks_off_is_not_taken_for_all_the_probes() {
     session.call("list_probes", json!({})).verified().has("count", 2);
 }
 
-/// A session in which a read error follows DHCSR in each launch that matches the shell pattern, if `condition` holds.
-pub fn with_failing_reads(pattern: &str, condition: &str) -> Session {
-    let rig = Rig::start(&["f407"], &[]);
-    let filter = format!(
-        r#"{{ cd '{}'; case "$*" in {pattern}) {condition} || exec cat;; *) exec cat;; esac
-           sed '/^0xE000EDF0/{{n;s/.*/Error: failed to read the requested memory content/;q}}'; cat >/dev/null; }}"#,
-        rig.dir().display()
-    );
-    let root = wrap_programmer(&rig, &filter);
-    Session::on(rig, &[("STLINK_MCP_CLT_ROOT", &root)])
-}
-
 #[test]
 fn the_reset_of_a_locked_up_core_by_a_new_server_is_not_denied() {
     let mut session = Session::start("f407", &[]);
@@ -54,30 +40,6 @@ fn that_reset_is_not_denied_where_another_follows_it_at_once() {
     trap(&session, 5, Mishap::Reflash { address: FLASH, bytes });
     let arguments = json!({"elf_path": Firmware::new("hello").elf(), "location": "main", "from_reset": true});
     session.client.call("run_until", arguments).has("status", "failed").has("target_was_reset", Value::Null);
-}
-
-#[test]
-fn a_core_that_is_left_at_the_entry_of_a_ram_image_is_not_in_the_program_in_flash() {
-    let (in_flash, in_ram) = (Firmware::new("hello").elf(), Firmware::new("silent").ram().elf());
-    let mut session = Session::start("f407", &[]);
-    session.start_program(&in_flash, false, json!({"expect": HELLO})).verified();
-    let is_left_there = (0..200).any(|steps| {
-        trap(&session, steps, Mishap::Unplug);
-        session.client.call("run_firmware", json!({"elf_path": in_ram, "console_seconds": 0.05}));
-        session.rig.control().mend(session.rig.serial(0)).unwrap();
-        session.core().state == "halted" && session.core().pc >> 28 == 2
-    });
-    assert!(is_left_there);
-    session.call("read_memory", json!({"symbol": "period_ms", "elf_path": in_flash})).unverified("outside it");
-}
-
-#[test]
-fn a_ram_image_does_not_inherit_masked_interrupts_from_a_reset_that_did_not_take() {
-    let mut session = Session::start("n657", &["reset-ignored"]);
-    let masks = habit("gives_up", "-O1").model("n657").elf();
-    session.client.call("run_firmware", json!({"elf_path": masks, "console_seconds": 0.2})).failed("dead_end");
-    let hello = Firmware::new("hello").model("n657").elf();
-    session.client.call("run_firmware", json!({"elf_path": hello, "expect": "tick 2"})).verified();
 }
 
 #[test]
@@ -131,64 +93,6 @@ fn a_programmer_that_is_killed_is_not_taken_for_one_with_short_chains() {
 }
 
 #[test]
-fn a_probe_that_is_pulled_out_during_the_last_look_is_not_taken_for_a_closed_port() {
-    let mut session = Session::start("f407", &[]);
-    session.start_program(&Firmware::new("hello").elf(), false, json!({"expect": HELLO})).verified();
-    // The first steps are the reset's, and the rest are looks.
-    let mut lost_looks = 0;
-    for steps in (8..48).step_by(5) {
-        trap(&session, steps, Mishap::Unplug);
-        let result = session.client.call("reset_target", json!({"expect": HELLO}));
-        assert!(result["status"] != "verified", "at step {steps}: {result:#}");
-        lost_looks += usize::from(result["unverified_because"].to_string().contains("last look"));
-        session.rig.control().mend(session.rig.serial(0)).unwrap();
-    }
-    assert!(lost_looks > 0);
-}
-
-#[test]
-fn a_programmer_that_hangs_in_the_first_look_is_not_taken_for_a_closed_port() {
-    about_st!();
-    // A failure must be this slow for the call not to try again.
-    let mut session = Session::on(Rig::start(&["f407"], &[]), &[("STLINK_MCP_TOOL_TIMEOUT", "6")]);
-    session.start_program(&Firmware::new("hello").elf(), false, json!({"expect": HELLO})).verified();
-    trap(&session, 18, Mishap::Hang);
-    session.client.call("reset_target", json!({"expect": HELLO})).unverified("last look");
-}
-
-#[test]
-fn a_held_server_that_has_lost_its_probe_is_not_taken_for_a_closed_port() {
-    about_st!();
-    let mut session = Session::start("h743", &["no-stlink-server"]);
-    let elf = Firmware::new("hello").model("h743").ram().elf();
-    let arguments = json!({"elf_path": elf, "expect": HELLO, "keep_probe": true});
-    let before = session.steps();
-    session.call("run_firmware", arguments.clone()).verified();
-    let all = (session.steps() - before) as u32;
-    let mut lost_looks = 0;
-    for steps in (all.saturating_sub(60)..all).step_by(12) {
-        session.client.call("release_probe", json!({}));
-        trap(&session, steps, Mishap::Unplug);
-        let result = session.client.call("run_firmware", arguments.clone());
-        assert!(!result.to_string().contains("allowed no last look"), "at step {steps}: {result:#}");
-        lost_looks += usize::from(result["unverified_because"].to_string().contains("lost the probe or the target"));
-        session.rig.control().mend(session.rig.serial(0)).unwrap();
-    }
-    assert!(lost_looks > 0);
-}
-
-#[test]
-fn a_ram_program_that_a_held_server_reset_is_not_remembered_as_started() {
-    let mut session = Session::start("n657", &[]);
-    let elf = Firmware::new("lockup").model("n657").elf();
-    session.start_program(&elf, true, json!({"keep_probe": true, "console_seconds": 1})).failed("lockup");
-    // The server consumes the sign of this reset, which lets the boot ROM run.
-    session.quirk("reset-bit-consumed", true);
-    session.rig.control().reset(session.rig.serial(0)).unwrap();
-    session.call("board_state", json!({"elf_path": elf})).has("status", "unverified");
-}
-
-#[test]
 fn the_core_state_is_that_of_the_halt_that_gave_the_registers() {
     let reflash = |name| Mishap::Reflash { address: FLASH, bytes: std::fs::read(Firmware::new(name).bin()).unwrap() };
     let (lockup, hello) = (reflash("lockup"), reflash("hello"));
@@ -233,14 +137,6 @@ fn text_from_before_a_reset_is_old_even_if_the_call_that_made_it_broke_off() {
 }
 
 #[test]
-fn a_failed_last_look_is_not_put_down_to_a_sleep_in_which_debug_lasts() {
-    about_st!();
-    let mut session = with_failing_reads("*0xE0042004*", "mkdir failed-once 2>/dev/null");
-    let elf = Firmware::new("sleepy").define("DEBUG_IN_SLEEP", "1").elf();
-    session.start_program(&elf, false, json!({"expect": "tick 1"})).unverified("could not be had");
-}
-
-#[test]
 fn a_halted_core_that_a_reset_lets_go_is_not_halted_again_for_its_registers() {
     about_openocd!();
     let (mut session, hello) = (Session::start("f407", &[]), Firmware::new("hello"));
@@ -258,53 +154,6 @@ fn a_halted_core_that_a_reset_lets_go_is_not_halted_again_for_its_registers() {
         is_left_running |= result["error_kind"] == "not_halted" && session.core().state == "running";
     }
     assert!(is_left_running);
-}
-
-#[test]
-fn a_last_look_that_fails_once_is_not_taken_for_a_closed_port() {
-    about_st!();
-    // Only a last look reads DBGMCU_CR.
-    let mut session = with_failing_reads("*0xE0042004*", "mkdir failed-once 2>/dev/null");
-    let (elf, expect) = (Firmware::new("leaves").elf(), json!({"expect": "about to leave"}));
-    session.start_program(&elf, false, expect.clone()).unverified("last look");
-    session.start_program(&elf, false, expect).failed("not_started");
-}
-
-#[test]
-fn a_ram_program_that_was_not_seen_running_is_not_remembered_as_started() {
-    about_st!();
-    let elf = Firmware::new("reset_loop_silent").model("n657").elf();
-    // No sign of the program's reset is left, and the look that would have found the boot ROM is cut.
-    let cut = (0..90).rev().step_by(12).find_map(|steps| {
-        let mut session = Session::start("n657", &["reset-bit-consumed"]);
-        session.rig.press_reset();
-        trap(&session, steps, Mishap::CutOutput { after_bytes: 20 });
-        let result = session.client.call("run_firmware", json!({"elf_path": elf, "console_seconds": 0.5}));
-        result["unverified_because"].to_string().contains("last look").then_some(session)
-    });
-    let mut session = cut.unwrap();
-    // This turns off the PC samples that the cut look left on.
-    session.rig.press_reset();
-    session
-        .call("read_memory", json!({"elf_path": elf, "symbol": "milliseconds"}))
-        .unverified("nothing shows it running");
-}
-
-#[test]
-fn a_sleeping_program_that_a_hidden_reset_booted_is_not_taken_for_the_ram_image() {
-    about_st!();
-    let mut session = Session::start("f407", &["reset-bit-consumed"]);
-    session.call("flash_firmware", json!({"image_path": Firmware::new("sleepy_silent").elf()})).verified();
-    let elf = Firmware::new("hello").ram().elf();
-    let arguments = json!({"elf_path": elf, "expect": HELLO, "debug_in_sleep": true, "keep_probe": true});
-    // The reset has to fall late in the start's first look. At other steps, a halt shows where the core is.
-    let is_doubted = (62..90).step_by(2).any(|steps| {
-        session.call("release_probe", json!({}));
-        trap(&session, steps, Mishap::Reset);
-        let result = session.client.call("run_firmware", arguments.clone());
-        result["unverified_because"].to_string().contains("TRCENA was cleared")
-    });
-    assert!(is_doubted);
 }
 
 #[test]
@@ -368,45 +217,6 @@ fn option_bytes_are_not_taken_from_a_nap() {
 }
 
 #[test]
-fn a_ram_image_is_not_started_if_a_reset_ended_the_halt_during_its_load() {
-    about_st!();
-    let mut session = Session::start("f407", &[]);
-    session.call("flash_firmware", json!({"image_path": Firmware::new("silent").elf()})).verified();
-    let arguments = json!({"elf_path": Firmware::new("hello").ram().elf(), "expect": HELLO});
-    let refusal = (8..40).step_by(3).find_map(|steps| {
-        trap(&session, steps, Mishap::Reset);
-        let result = session.client.call("run_firmware", arguments.clone());
-        (result["error_kind"] == "not_halted").then_some(result)
-    });
-    refusal.unwrap().says("error", "during the load");
-}
-
-#[test]
-fn the_trace_unit_is_reported_although_a_reset_had_it_off_during_the_load() {
-    about_st!();
-    let mut session = Session::start("f407", &[]);
-    session.call("flash_firmware", json!({"image_path": Firmware::new("silent").elf()})).verified();
-    for steps in (9..18).step_by(2) {
-        trap(&session, steps, Mishap::Reset);
-        let result = session.client.call("run_firmware", json!({"elf_path": Firmware::new("hello").ram().elf()}));
-        result.says("target_changes", "TRCENA");
-    }
-}
-
-#[test]
-fn a_later_reset_is_not_taken_for_our_own_when_the_first_look_is_lost() {
-    about_st!();
-    let mut session = with_failing_reads("*0xE000101C*", "mkdir first-look 2>/dev/null");
-    session.call("flash_firmware", json!({"image_path": Firmware::new("silent").elf()})).verified();
-    let reflash = Mishap::Reflash { address: FLASH, bytes: std::fs::read(Firmware::new("hello").bin()).unwrap() };
-    let id = session.begin("reset_target", json!({"expect": HELLO, "console_seconds": 30}));
-    // The lost look ends by writing the mark.
-    session.rig.wait_for_event(|event| event["event"] == "write" && event["memory"] == "registers");
-    session.rig.control().strike(session.rig.serial(0), reflash).unwrap();
-    session.client.finish(id).unverified("came too late");
-}
-
-#[test]
 fn a_reset_between_ours_and_the_first_look_is_not_passed_over() {
     let mut session = Session::start("f407", &[]);
     session.start_program(&Firmware::new("silent").elf(), false, json!({"console_seconds": 0.1})).verified();
@@ -455,15 +265,6 @@ fn sleep_bits_are_reported_although_the_launch_that_set_them_is_killed() {
 }
 
 #[test]
-fn a_start_from_ram_leaves_no_trace_of_its_reset_that_could_pass_for_a_lockup() {
-    const DFSR: u32 = 0xE000_ED30;
-    let mut session = Session::start("f407", &[]);
-    let start = json!({"expect": HELLO, "keep_probe": true});
-    session.start_program(&Firmware::new("hello").ram().elf(), true, start).verified();
-    assert_eq!(session.word(DFSR), 0);
-}
-
-#[test]
 fn one_press_of_reset_during_a_diagnosis_is_no_reset_loop() {
     let mut session = Session::start("f407", &[]);
     let elf = Firmware::new("hello").elf();
@@ -481,16 +282,6 @@ fn one_press_of_reset_during_a_diagnosis_is_no_reset_loop() {
 fn a_tool_with_no_address_is_not_told_to_give_one_for_rtt() {
     let arguments = json!({"via": "rtt", "text": "a", "elf_path": Firmware::new("hello").elf()});
     Session::start("f407", &[]).call("send_console", arguments).failed("no_rtt").says("next_step", "leave out");
-}
-
-#[test]
-fn the_last_program_s_fault_is_not_put_down_to_a_ram_image_if_the_reset_is_ignored() {
-    let mut session = Session::start("f407", &[]);
-    session.start_program(&Firmware::new("crash").elf(), false, json!({})).failed("fault");
-    session.quirk("reset-ignored", true);
-    let arguments = json!({"elf_path": Firmware::new("hello").ram().elf(), "expect": HELLO});
-    let result = session.client.call("run_firmware", arguments);
-    assert!(!result.to_string().contains("PRECISERR"), "{result:#}");
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use stlink_witness_sim::Mishap;
 
-use crate::mishaps::{trap, with_failing_reads};
+use crate::lost_looks::with_failing_reads;
+use crate::mishaps::trap;
 use crate::prelude::*;
 
 /// Why starts were `unverified`, as another write moves through them: to the read-back, the reset and the first look.
@@ -218,6 +219,23 @@ fn a_program_is_not_called_healthy_if_it_was_replaced_while_its_console_was_exam
         (!session.events("mishap").is_empty()).then_some(result)
     });
     assert_ne!(struck.unwrap()["condition"], "healthy");
+}
+
+#[test]
+fn a_diagnosis_does_not_forget_what_its_first_looks_saw() {
+    about_st!();
+    let reflash = |name| Mishap::Reflash { address: FLASH, bytes: std::fs::read(Firmware::new(name).bin()).unwrap() };
+    // The reset is seen in one case, and only the fault before it in the other.
+    for (quirks, first) in [(&[][..], "silent"), (&["reset-bit-consumed"], "crash_silent")] {
+        let mut session = Session::start("f407", quirks);
+        session.start_program(&Firmware::new("hello").define("LAST_BYTE", "1").elf(), false, json!({})).verified();
+        session.rig.control().strike(session.rig.serial(0), reflash(first)).unwrap();
+        session.rig.control().let_pass(session.rig.serial(0), 200).unwrap();
+        let before = session.steps();
+        session.call("read_fault_status", json!({}));
+        trap(&session, (session.steps() - before) as u32, reflash("hello"));
+        session.client.call("diagnose", json!({})).unverified("signs of a reset").has("condition", "unknown");
+    }
 }
 
 #[test]

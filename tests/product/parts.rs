@@ -225,6 +225,15 @@ fn a_serial_that_is_not_hex_works_only_alone() {
 }
 
 #[test]
+fn a_loader_is_not_taken_for_the_ram_image_that_a_stale_cache_still_shows() {
+    about_st!();
+    let (mut session, hello) = (Session::start("n657", &["stale-dcache"]), Firmware::new("hello").model("n657"));
+    session.start_program(&hello.elf(), true, json!({"expect": HELLO})).verified();
+    session.call("flash_firmware", json!({"image_path": hello.bin()})).verified();
+    session.call("core_registers", json!({"elf_path": hello.elf()})).unverified("outside it");
+}
+
+#[test]
 fn a_ram_program_is_not_taken_for_a_loader_that_was_killed_before_it_ran() {
     about_st!();
     let (mut session, hello) = (Session::start("n657", &[]), Firmware::new("hello").model("n657"));

@@ -13,6 +13,7 @@ use crate::base::{ErrorKind, Failure, Topic, hex, sentence};
 use crate::cortexm::{CoreState, HaltedCore};
 use crate::program::stack::FRAMES_SHOWN;
 use crate::reports::StackReport;
+use crate::session::ledger::Moment;
 use crate::session::{Look, Readable, Session, console};
 use crate::verify::{self, Verdict};
 
@@ -69,14 +70,17 @@ pub async fn diagnose(
     is_elf_given: bool,
     found: &mut Diagnosis,
 ) -> Result<Verdict, Failure> {
-    let (mut seen, mut is_held) = halt::sampled_look(source).await?;
+    let first = source.read(&[]).await?.look;
+    // The signs that the first look begins with are of the time before the call.
+    let began = first.during.map_or(source.target.ledger().now(), |during| during.from);
+    let (mut seen, mut is_held) = halt::sampled_look(source, first).await?;
     if !is_elf_given && !is_held && source.forget_program() {
         session.call.withdraw_remark(Topic::ElfRecalled);
         found.notes.push("The target does not hold the remembered ELF, so that was not used.".into());
-        (seen, is_held) = halt::sampled_look(source).await?;
+        (seen, is_held) = halt::sampled_look(source, seen.look).await?;
     }
     let mut case = Case { session, source, program: seen.program.clone(), found };
-    let verdict = case.examine(seen, is_held).await;
+    let verdict = case.examine(seen, is_held, began).await;
     let is_named = case.program.is_some();
     if found.state == State::Healthy && !verdict.as_ref().is_ok_and(Verdict::is_verified) {
         found.state = State::Unknown;
@@ -92,9 +96,9 @@ pub async fn diagnose(
 }
 
 impl Case<'_> {
-    async fn examine(&mut self, seen: IdentifiedLook, is_held: bool) -> Result<Verdict, Failure> {
+    async fn examine(&mut self, seen: IdentifiedLook, is_held: bool, began: Moment) -> Result<Verdict, Failure> {
         let IdentifiedLook { look, identity, .. } = seen;
-        let (part, began) = (self.source.part(), self.source.target.ledger().now());
+        let part = self.source.part();
         if verify::is_in_loader(self.source.target.cpu(), &look, &self.source.target.ledger().last_seen()) {
             return Ok(Verdict::unverified("the core is in a flash loader, so no program runs", "Call reset_target."));
         }
@@ -132,8 +136,9 @@ impl Case<'_> {
         }
         looks.push(look);
         let verdict = self.running(&looks).await?;
-        if self.source.target.ledger().since(began).hints_at_reset() {
-            // What was seen may be of two runs.
+        let ledger = self.source.target.ledger();
+        // What was seen may be of two runs. Another debugger can hide the reset that ends a crash.
+        if ledger.since(began).hints_at_reset() || self.found.state == State::Healthy && ledger.has_crash_since(began) {
             *self.found = Diagnosis::default();
             return Ok(Verdict::unverified("the target showed signs of a reset while it was examined", "Call again."));
         }

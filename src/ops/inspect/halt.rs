@@ -106,14 +106,16 @@ pub async fn identified_look(inspector: &mut Inspector<impl Readable>) -> Result
 }
 
 /// The same with PC samples, which can show a program in use whatever VTOR says. With no ELF, the one that we loaded
-/// is taken. The flag tells whether the target holds the program, in use or not.
-pub async fn sampled_look(inspector: &mut Inspector<impl Readable>) -> Result<(IdentifiedLook, bool), Failure> {
+/// is taken. The flag tells whether the target holds the program, in use or not. `look` has just been taken.
+pub async fn sampled_look(
+    inspector: &mut Inspector<impl Readable>,
+    look: Look,
+) -> Result<(IdentifiedLook, bool), Failure> {
     if inspector.is_dump() {
         let seen = identified_look(inspector).await?;
         let is_held = seen.program.is_some();
         return Ok((seen, is_held));
     }
-    let look = inspector.read(&[]).await?.look;
     let look = loops::sampled(inspector, look).await?;
     if inspector.program.is_none() {
         inspector.program = loops::program_at(inspector, &look).await?;
@@ -122,7 +124,10 @@ pub async fn sampled_look(inspector: &mut Inspector<impl Readable>) -> Result<(I
         return Ok((IdentifiedLook::of(look, None), false));
     };
     let mut readout = board.read(Vec::new(), program.image_reads(board)).await?;
-    readout.look.pc_samples = look.pc_samples;
+    // Samples from before a reset may be of another program than the one that is compared.
+    if !look.during.is_some_and(|during| board.ledger().since(during.from).hints_at_reset()) {
+        readout.look.pc_samples = look.pc_samples;
+    }
     let mut identity = program.is_held(board, &readout).await?;
     let is_held = identity.is_verified();
     if is_held {

@@ -40,6 +40,8 @@ pub enum Event {
     Undone(Change),
     Sign(Sign),
     Doubt(Gap),
+    /// A reading, even in a batch that broke off, found the core locked up or in a fault handler.
+    Crash,
     /// The registers that a reset changes for good, as they now stand.
     Levels(Levels),
     PcSamples(Vec<u32>),
@@ -89,7 +91,7 @@ impl Gap {
 
 impl Event {
     pub(super) fn outlasts_its_call(&self) -> bool {
-        !matches!(self, Self::Halt(_) | Self::Changed(_) | Self::Undone(_))
+        !matches!(self, Self::Halt(_) | Self::Crash | Self::Changed(_) | Self::Undone(_))
     }
 
     /// Whether this later event says all that `earlier` did.

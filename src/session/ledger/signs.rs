@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Event, Gap, Ledger, Sign, Window};
 use crate::base::{Span, word_of};
-use crate::cortexm::{CPUID, CoreState, Cpu, DEMCR, DEMCR_TRCENA, DHCSR, Dhcsr, VTOR};
+use crate::cortexm::{CPUID, CoreState, Cpu, DEMCR, DEMCR_TRCENA, DHCSR, Dhcsr, Exception, ICSR, VTOR};
 use crate::devicedb::{ASLEEP_WORD, ResetCause, ResetFlags};
 use crate::program::image::Run;
 
@@ -103,6 +103,11 @@ pub struct Readings<'a> {
 }
 
 impl Readings<'_> {
+    fn show_crash(&self) -> bool {
+        words_at(self.reads, DHCSR).any(|word| Dhcsr(word).state() == CoreState::LockedUp)
+            || words_at(self.reads, ICSR).filter_map(Exception::active).any(Exception::is_fault)
+    }
+
     /// `pick` takes one of a register's readings.
     fn levels(&self, pick: fn(&[u32]) -> Option<&u32>) -> Levels {
         let is_true = |cpuid: u32| Cpu::from_cpuid(cpuid).is_some();
@@ -143,6 +148,9 @@ impl Ledger {
         self.compare_levels(readings.levels(<[u32]>::last), readings.wrote_demcr);
         if bits.any(|is_set| is_set) || words_at(readings.discarded, DHCSR).any(|word| word & RESET_BIT != 0) {
             self.record(Event::Sign(Sign::ResetBit));
+        }
+        if readings.show_crash() {
+            self.record(Event::Crash);
         }
         Window { from, to: self.now }
     }

@@ -158,6 +158,10 @@ impl Ledger {
         self.during(window).any(|event| *event == Event::Sign(sign))
     }
 
+    pub fn has_crash_since(&self, from: Moment) -> bool {
+        self.after(from).any(|event| *event == Event::Crash)
+    }
+
     /// Whether what a program has set up in RAM may have been set up again.
     pub fn has_restarted_since(&self, from: Moment) -> bool {
         self.since(from).is_broken() || self.after(from).any(|event| *event == Event::Doubt(Gap::RttRestarted))

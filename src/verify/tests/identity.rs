@@ -58,6 +58,7 @@ fn an_image_in_ram_needs_pc_samples_vtor_or_our_own_start() {
     let rows: &[Row<Target>] = &[
         (|_| {}, "unverified: *RAM outlasts a reset"),
         (|it| it.look.pc_samples = vec![RAM + 0x120], "verified: 1 of 1"),
+        (|it| (it.look.pc_samples, it.look.vtor) = (vec![RAM], RAM), "unverified: *runs outside it, at 0x20000000"),
         (|it| it.look.vtor = RAM, "verified: VTOR points at its vector table"),
         (
             |it| (it.seen.started, it.look.demcr) = (Some(it.image.fingerprint()), TRACING),
