@@ -28,7 +28,11 @@ pub fn play(run: &Run, number: u64) -> Vec<String> {
     let (options, shelves) = (run.options, run.shelves);
     let mut rng = Rng::with_seed(Rng::with_seed(options.seed).u64(..) ^ number.wrapping_mul(0x9E37_79B9_7F4A_7C15));
     let (round, shelf) = (number as usize / shelves.len(), &shelves[number as usize % shelves.len()]);
-    let setting = choose_setting(&mut rng, round, options.quirk);
+    let mut setting = choose_setting(&mut rng, round, options.quirk);
+    if options.harsh {
+        let quirks = rng.choose_multiple(faults::HARSH_QUIRKS, 2);
+        setting = Setting { quirks, is_calm: false, ..setting };
+    }
     let has_tasks = shelf.name == "f407" && round.is_multiple_of(3);
     let first =
         shelf.pick(&mut rng, |it| if has_tasks { it.behaviour == Behaviour::Tasks } else { shelf.is_for_flash(it) });

@@ -48,6 +48,21 @@ pub const SUBTLE_QUIRKS: [&str; 36] = [
     "meter-unpowered",
     "i2c-sda-low",
 ];
+/// Those among them that leave a core, or what is read of it, other than the tools say.
+pub const HARSH_QUIRKS: [&str; 12] = [
+    "start-ignored",
+    "reset-ignored",
+    "resume-ignored",
+    "stale-dcache",
+    "zeros-in-sleep",
+    "nap",
+    "no-stlink-server",
+    "halt-outlasts-programmer",
+    "reset-bit-consumed",
+    "one-gdb-client",
+    "low-power-debug",
+    "low-power-debug-undone",
+];
 /// Little gets past these, so they last for one call. The last two block a tool until they are cleared.
 const BLUNT_QUIRKS: [&str; 6] = ["same-word", "stuck-probe", "old-firmware", "unknown-part", "hang", "write-waits"];
 

@@ -22,6 +22,9 @@ pub struct Options {
     /// Give every episode this quirk, and no other
     #[arg(long, value_parser = one_of(SUBTLE_QUIRKS))]
     pub quirk: Option<&'static str>,
+    /// Give every episode two of the quirks that mislead most
+    #[arg(long, conflicts_with_all = ["quirk", "sweep"])]
+    pub harsh: bool,
     /// Make half of the calls with this tool, or sweep only this tool
     #[arg(long, value_parser = one_of(TOOLS.map(|tool| tool.name)))]
     pub tool: Option<&'static str>,
@@ -67,13 +70,14 @@ fn one_of<const N: usize>(names: [&'static str; N]) -> impl TypedValueParser<Val
 impl Options {
     /// Whether the calls are the usual mixture, of which certain shares can be asked.
     pub fn is_unfocused(&self) -> bool {
-        self.sweep.is_none() && self.tool.is_none() && self.shelf.is_none() && self.quirk.is_none()
+        self.sweep.is_none() && self.tool.is_none() && self.shelf.is_none() && self.quirk.is_none() && !self.harsh
     }
 
     /// The engine, and the options that decide what an episode is.
     pub fn for_replay(&self) -> String {
         let mut words = format!("on {}, --seed {}", engine(), self.seed);
         words.extend(self.quirk.map(|quirk| format!(" --quirk {quirk}")));
+        words.extend(self.harsh.then_some(" --harsh"));
         if self.sweep.is_none() {
             words.extend(self.tool.map(|tool| format!(" --tool {tool}")));
             words.extend(self.shelf.as_ref().map(|shelf| format!(" --shelf {shelf}")));
