@@ -94,6 +94,10 @@ impl Direct {
         Err(cause.explain(task))
     }
 
+    async fn set_selected(&mut self, selector: u8, value: u32) -> Result<(), Failure> {
+        self.ask(&[Step::SetRegister(selector, value)], ErrorKind::WriteFailed, "set a register").await.map(drop)
+    }
+
     async fn number(&mut self, step: Step, task: &str) -> Result<u32, Failure> {
         self.ask(&[step], ErrorKind::ReadFailed, task).await?.number(0).ok_or_else(|| not_understood(task))
     }
@@ -212,13 +216,11 @@ impl Control for Direct {
     }
 
     async fn set_register(&mut self, register: Register, value: u32) -> Result<(), Failure> {
-        let step = Step::SetRegister(registers::selector(register), value);
-        self.ask(&[step], ErrorKind::WriteFailed, "set a register").await.map(drop)
+        self.set_selected(registers::selector(register), value).await
     }
 
     async fn clear_masks(&mut self) -> Result<(), Failure> {
-        let step = Step::SetRegister(registers::SPECIAL.0, 0);
-        self.ask(&[step], ErrorKind::WriteFailed, "set a register").await.map(drop)
+        self.set_selected(registers::SPECIAL.0, 0).await
     }
 
     async fn disassemble(&mut self, span: Span) -> Result<Vec<(u32, String)>, Failure> {

@@ -222,6 +222,21 @@ fn a_program_is_not_called_healthy_if_it_was_replaced_while_its_console_was_exam
 }
 
 #[test]
+fn the_health_of_the_new_program_is_not_put_down_to_the_old() {
+    let (old, new) = (Firmware::new("hello"), Firmware::new("hello").define("LAST_BYTE", "1"));
+    let mut session = Session::start("f407", &["reset-bit-consumed"]);
+    session.poke(FLASH, &std::fs::read(old.bin()).unwrap());
+    session.rig.control().strike(session.rig.serial(0), Mishap::Reset).unwrap();
+    // It falls into the watch for resets, which takes most of the call's steps.
+    trap(&session, 120, Mishap::Reflash { address: FLASH, bytes: std::fs::read(new.bin()).unwrap() });
+    session
+        .client
+        .call("diagnose", json!({"elf_path": old.elf()}))
+        .unverified("hold this ELF")
+        .has("condition", "unknown");
+}
+
+#[test]
 fn a_diagnosis_does_not_forget_what_its_first_looks_saw() {
     about_st!();
     let reflash = |name| Mishap::Reflash { address: FLASH, bytes: std::fs::read(Firmware::new(name).bin()).unwrap() };

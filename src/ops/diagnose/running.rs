@@ -1,6 +1,6 @@
 //! A program that has not crashed: whether it gets on, by the examination that a start makes.
 
-use super::{Case, State};
+use super::{Case, Diagnosis, State};
 use crate::base::{Failure, hex};
 use crate::cortexm::Exception;
 use crate::ops::inspect::Examination;
@@ -45,9 +45,17 @@ impl Case<'_> {
         self.found.findings.extend(others);
         if self.found.state == State::Healthy {
             self.found.stack = Default::default();
-            // The reads of its tasks and its console have taken time.
-            if let Some(last) = self.source.last_look().await?.filter(faults::has_crashed) {
-                return Ok(self.faulted_late(&last));
+        }
+        if verdict.is_verified() {
+            // The examination has taken time.
+            let last = self.source.last_look(self.program.as_ref()).await?;
+            if let Some(replaced) = last.replaced {
+                *self.found = Diagnosis::default();
+                return Ok(replaced);
+            }
+            if let Some(look) = last.look.filter(|look| self.found.state == State::Healthy && faults::has_crashed(look))
+            {
+                return Ok(self.faulted_late(&look));
             }
         }
         Ok(reading.into_iter().fold(verdict, |verdict, reading| match reading.is_verified() && verdict.is_verified() {

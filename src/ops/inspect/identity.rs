@@ -19,6 +19,14 @@ use crate::verify::{self, Expected, Verdict};
 /// Sections this close are read as one.
 const READ_GAP: u32 = 256;
 
+/// It is empty for a dump, and if the program has shut the debugger out by then.
+#[derive(Default)]
+pub struct LastLook {
+    pub look: Option<Look>,
+    /// Why the target may no longer hold the program.
+    pub replaced: Option<Verdict>,
+}
+
 impl<T: Readable> Inspector<T> {
     /// `identity`, unless another program may have taken over since. A reset leaves RAM looking sound.
     pub(super) fn unless_lapsed(&self, identity: Verdict) -> Verdict {
@@ -29,23 +37,22 @@ impl<T: Readable> Inspector<T> {
     /// consume the sign of their reset. A program that has shut the debugger out since is no reason for doubt.
     pub(super) async fn unless_replaced(&mut self, claim: Verdict) -> Verdict {
         let program = self.program.clone().filter(|_| claim.is_verified());
-        let (Some(board), Some(program)) = (self.target.board(), program) else { return claim };
-        let again = async {
-            let Some(readout) = read_unless_shut_out(board, |board| program.image_reads(board)).await? else {
-                return Ok(None);
-            };
-            program.is_held(board, &readout).await.map(Some)
-        };
-        match again.await {
-            Ok(Some(Verdict::Verified(_)) | None) => claim,
-            Ok(Some(doubt)) => doubt,
+        let Some(program) = program else { return claim };
+        match self.last_look(Some(&program)).await {
+            Ok(LastLook { replaced, .. }) => replaced.unwrap_or(claim),
             Err(failure) => Verdict::unchecked("the image could not be compared again afterwards", failure),
         }
     }
 
-    /// A look at the end of an examination, unless the program has shut the debugger out by then.
-    pub async fn last_look(&mut self) -> Result<Option<Look>, Failure> {
-        Ok(read_unless_shut_out(&mut self.target, |_| ImageReads::default()).await?.map(|readout| readout.look))
+    /// Ends an examination, and compares `program` again.
+    pub async fn last_look(&mut self, program: Option<&Arc<Program>>) -> Result<LastLook, Failure> {
+        let Some(board) = self.target.board() else { return Ok(LastLook::default()) };
+        let Some(readout) = read_unless_shut_out(board, program).await? else { return Ok(LastLook::default()) };
+        let replaced = match program {
+            Some(program) => Some(program.is_held(board, &readout).await?).filter(|holds| !holds.is_verified()),
+            None => None,
+        };
+        Ok(LastLook { look: Some(readout.look), replaced })
     }
 
     /// Both at a halt, whose PC tells where the core is even if no sample could.
@@ -61,12 +68,10 @@ impl<T: Readable> Inspector<T> {
 }
 
 /// `None` if the program keeps the debugger out. A probe that is pulled out in mid-batch looks the same, but not twice.
-async fn read_unless_shut_out<T: Readable>(
-    target: &mut T,
-    reads: impl Fn(&T) -> ImageReads,
-) -> Result<Option<Readout>, Failure> {
+async fn read_unless_shut_out(board: &mut Board, program: Option<&Arc<Program>>) -> Result<Option<Readout>, Failure> {
     for _ in 0..2 {
-        match target.read(Vec::new(), reads(target)).await {
+        let reads = program.map(|program| program.image_reads(board)).unwrap_or_default();
+        match board.read(Vec::new(), reads).await {
             Err(failure) if identify::is_shut_out(&failure) => {}
             outcome => return outcome.map(Some),
         }
