@@ -88,12 +88,16 @@ pub async fn locate_dead_end(
     let Some(end) = found.dead_end.filter(|end| end.exit_code != Some(0)) else { return Ok(None) };
     let said = verdict(session, source, Condition::DeadEnd(end.into()), seen.program.as_deref()).await?;
     let trouble = if let Verdict::Failed(trouble) = said { Some(trouble) } else { None };
+    let mut verdict = verify::dead_end_found(halt.verdict);
+    if seen.program.is_some() {
+        verdict = source.unless_replaced(verdict).await;
+    }
     Ok(Some(Located {
         trouble,
         halt: HaltReport::of(&halt.snapshot),
         stack,
         has_crashed: super::faults::has_crashed(&halt.snapshot.readout.look),
-        verdict: verify::dead_end_found(halt.verdict),
+        verdict,
     }))
 }
 

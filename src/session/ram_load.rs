@@ -6,7 +6,7 @@ use super::watch::Origin;
 use super::{Board, ReadBack, restart, rtt};
 use crate::base::{ErrorKind, Failure};
 use crate::cortexm::{
-    CPUID, CoreState, Cpu, DEMCR, DFSR, DHCSR, Dhcsr, FAULT_REGISTERS, HaltReason, HaltedCore, XPSR_THUMB,
+    CPUID, CoreState, Cpu, DEMCR, DFSR, DHCSR, Dhcsr, Exception, FAULT_REGISTERS, HaltReason, HaltedCore, XPSR_THUMB,
 };
 use crate::engine::{Control, Register};
 use crate::engine::{Sharing, false_data};
@@ -53,6 +53,7 @@ pub(super) async fn reset(board: &mut Board) -> Result<Option<u32>, Failure> {
 }
 
 pub(super) async fn write(board: &mut Board, bytes: &Sparse) -> Result<ReadBack, Failure> {
+    check_in_no_handler(board).await?;
     let limit = TimeLimit::of(board).for_transfer(2 * bytes.len());
     board.probe.state_mut().mark_load();
     board.probe.record(Event::InLoader(false));
@@ -61,6 +62,15 @@ pub(super) async fn write(board: &mut Board, bytes: &Sparse) -> Result<ReadBack,
     let bytes =
         limit.on(write_and_read(&mut *hold.control, bytes)).await.map_err(|failure| hold.control.quoted_in(failure))?;
     Ok(ReadBack::awake(bytes))
+}
+
+/// A handler stays active until it returns, so an image that is started from within one would miss its interrupts.
+async fn check_in_no_handler(board: &mut Board) -> Result<(), Failure> {
+    let (limit, hold) = (TimeLimit::of(board), hold::of(board)?);
+    let xpsr = limit.on(hold.control.register(Register::Xpsr)).await.map_err(|it| hold.control.quoted_in(it))?;
+    let Some(handler) = Exception::active(xpsr) else { return Ok(()) };
+    let message = format!("the reset did not take, as the core is still in its {handler} handler; nothing was loaded");
+    Err(Failure::new(ErrorKind::ResetFailed, message).next("Power-cycle the board, and call again."))
 }
 
 /// Starts what [`load`] loaded.

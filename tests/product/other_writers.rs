@@ -2,6 +2,7 @@
 
 use stlink_witness_sim::Mishap;
 
+use crate::habits::habit;
 use crate::lost_looks::with_failing_reads;
 use crate::mishaps::trap;
 use crate::prelude::*;
@@ -234,6 +235,21 @@ fn the_health_of_the_new_program_is_not_put_down_to_the_old() {
         .call("diagnose", json!({"elf_path": old.elf()}))
         .unverified("hold this ELF")
         .has("condition", "unknown");
+}
+
+#[test]
+fn a_dead_end_of_the_new_program_is_not_given_the_names_of_the_old() {
+    about_st!();
+    let old = habit("gives_up", "-O1");
+    let reflash = Mishap::Reflash { address: FLASH, bytes: std::fs::read(old.bin()).unwrap() };
+    let mut session = Session::start("f407", &["reset-bit-consumed"]);
+    session.rig.control().strike(session.rig.serial(0), reflash).unwrap();
+    session.rig.control().let_pass(session.rig.serial(0), 200).unwrap();
+    let arguments = json!({"elf_path": old.elf()});
+    session.call("locate_fault", arguments.clone()).verified().has("trouble_kind", "dead_end");
+    // Just after the first comparison.
+    trap(&session, 30, Mishap::ReflashOneByte { address: FLASH + 4 * 40, flipped: 4 });
+    session.client.call("locate_fault", arguments).unverified("hold this ELF");
 }
 
 #[test]

@@ -114,11 +114,12 @@ fn a_start_from_ram_leaves_no_trace_of_its_reset_that_could_pass_for_a_lockup() 
 }
 
 #[test]
-fn the_last_program_s_fault_is_not_put_down_to_a_ram_image_if_the_reset_is_ignored() {
+fn a_ram_image_is_not_started_within_the_last_program_s_fault_handler() {
     let mut session = Session::start("f407", &[]);
     session.start_program(&Firmware::new("crash").elf(), false, json!({})).failed("fault");
     session.quirk("reset-ignored", true);
     let arguments = json!({"elf_path": Firmware::new("hello").ram().elf(), "expect": HELLO});
-    let result = session.client.call("run_firmware", arguments);
+    let result =
+        session.client.call("run_firmware", arguments).failed("reset_failed").says("error", "HardFault handler");
     assert!(!result.to_string().contains("PRECISERR"), "{result:#}");
 }

@@ -177,7 +177,7 @@ impl Case<'_> {
         self.found.findings.extend(faults::has_crashed(look).then(|| faults::diagnosis(look)));
         (self.found.stack, self.found.advice) = (stack, Some(verify::OWN_TABLE_STEP.into()));
         self.program = self.source.program().cloned();
-        Ok(Some(stopped.verdict))
+        Ok(Some(self.source.unless_replaced(stopped.verdict).await))
     }
 
     /// A fault, a halt, or the bits of a fault that is over.

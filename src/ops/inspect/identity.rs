@@ -35,7 +35,7 @@ impl<T: Readable> Inspector<T> {
 
     /// `claim`, which rests on batches later than the comparison, unless the image now differs. Whoever writes flash may
     /// consume the sign of their reset. A program that has shut the debugger out since is no reason for doubt.
-    pub(super) async fn unless_replaced(&mut self, claim: Verdict) -> Verdict {
+    pub async fn unless_replaced(&mut self, claim: Verdict) -> Verdict {
         let program = self.program.clone().filter(|_| claim.is_verified());
         let Some(program) = program else { return claim };
         match self.last_look(Some(&program)).await {
