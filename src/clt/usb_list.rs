@@ -11,7 +11,7 @@ pub(super) struct UsbProbe(Device);
 impl UsbProbe {
     /// `None` if there are none or several, or if any device cannot be read.
     pub fn sole(folder: &Path) -> Option<Self> {
-        let probes: Vec<Device> = usb::devices(folder)?.into_iter().filter(Device::is_stlink).collect();
+        let probes: Vec<Device> = usb::all_devices(folder)?.into_iter().filter(Device::is_stlink).collect();
         let [probe] = <[Device; 1]>::try_from(probes).ok()?;
         (!probe.instance.is_empty() && !probe.serial.is_empty()).then_some(Self(probe))
     }

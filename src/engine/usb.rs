@@ -28,42 +28,56 @@ impl Device {
     }
 }
 
-/// From `folder`, which is laid out as in Linux's sysfs. `None` if any device cannot be read.
-pub fn devices(folder: &Path) -> Option<Vec<Device>> {
+/// From `folder`, which is laid out as in Linux's sysfs. It leaves out a device that is being plugged in or pulled out.
+pub fn devices(folder: &Path) -> Vec<Device> {
+    let mut devices: Vec<Device> = listed(folder).into_iter().flatten().flatten().collect();
+    devices.sort_by(|this, that| this.serial.cmp(&that.serial));
+    devices
+}
+
+/// `None` if any device cannot be read.
+pub fn all_devices(folder: &Path) -> Option<Vec<Device>> {
+    listed(folder)?.into_iter().collect()
+}
+
+fn listed(folder: &Path) -> Option<Vec<Option<Device>>> {
     #[cfg(not(target_os = "linux"))]
     if !folder.exists() {
-        return of_system();
+        return Some(of_system()?.into_iter().map(Some).collect());
     }
-    let mut devices = Vec::new();
-    for entry in std::fs::read_dir(folder).ok()? {
-        let path = entry.ok()?.path();
-        let socket = files::name_of(&path);
-        if socket.contains(':') {
-            continue;
-        }
-        let id = |name| u16::from_str_radix(&attribute(&path, name)?, 16).ok();
-        let is_interface = |inner: &PathBuf| files::name_of(inner).contains(':');
-        let interfaces: Vec<PathBuf> = files::entries(&path).into_iter().filter(is_interface).collect();
-        let mut ports: Vec<PathBuf> = interfaces.iter().flat_map(|inner| files::entries(&inner.join("tty"))).collect();
-        ports.sort();
-        // The kernel writes a slash in a device's name so.
-        let mut ports = ports.iter().map(|port| format!("/dev/{}", files::name_of(port).replace('!', "/")));
-        devices.push(Device {
-            vendor: id("idVendor")?,
-            product: id("idProduct")?,
-            instance: attribute(&path, "devnum").map(|number| format!("{socket} {number}")).unwrap_or_default(),
-            serial: attribute(&path, "serial").unwrap_or_default(),
-            port: ports.next(),
-            second_port: ports.next(),
-            names: interfaces
-                .iter()
-                .filter_map(|inner| attribute(inner, "interface"))
-                .chain(attribute(&path, "product"))
-                .collect(),
-        });
-    }
-    devices.sort_by(|this, that| this.serial.cmp(&that.serial));
-    Some(devices)
+    let paths = std::fs::read_dir(folder).ok()?.map(|entry| entry.ok().map(|entry| entry.path()));
+    Some(
+        paths
+            .filter(|path| !path.as_ref().is_some_and(|path| is_interface(path)))
+            .map(|path| device_at(&path?))
+            .collect(),
+    )
+}
+
+fn is_interface(path: &Path) -> bool {
+    files::name_of(path).contains(':')
+}
+
+fn device_at(path: &Path) -> Option<Device> {
+    let id = |name| u16::from_str_radix(&attribute(path, name)?, 16).ok();
+    let interfaces: Vec<PathBuf> = files::entries(path).into_iter().filter(|inner| is_interface(inner)).collect();
+    let mut ports: Vec<PathBuf> = interfaces.iter().flat_map(|inner| files::entries(&inner.join("tty"))).collect();
+    ports.sort();
+    // The kernel writes a slash in a device's name so.
+    let mut ports = ports.iter().map(|port| format!("/dev/{}", files::name_of(port).replace('!', "/")));
+    let names = interfaces.iter().filter_map(|inner| attribute(inner, "interface"));
+    Some(Device {
+        instance: attribute(path, "devnum")
+            .map(|number| format!("{} {number}", files::name_of(path)))
+            .unwrap_or_default(),
+        serial: attribute(path, "serial").unwrap_or_default(),
+        port: ports.next(),
+        second_port: ports.next(),
+        names: names.chain(attribute(path, "product")).collect(),
+        // Last, so that a device that has gone meanwhile does not pass for one with no serial.
+        vendor: id("idVendor")?,
+        product: id("idProduct")?,
+    })
 }
 
 fn attribute(device: &Path, name: &str) -> Option<String> {

@@ -78,7 +78,7 @@ impl OpenOcd {
     }
 
     fn usb_probes(&self) -> Vec<UsbProbe> {
-        usb::devices(&self.settings.usb_devices).unwrap_or_default().iter().filter_map(UsbProbe::of).collect()
+        usb::devices(&self.settings.usb_devices).iter().filter_map(UsbProbe::of).collect()
     }
 }
 

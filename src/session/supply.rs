@@ -109,7 +109,7 @@ fn is_same(path: &str, other: &str) -> bool {
 }
 
 fn stlinks(host: &Host) -> impl Iterator<Item = usb::Device> + use<> {
-    usb::devices(&host.settings.usb_devices).into_iter().flatten().filter(usb::Device::is_stlink)
+    usb::devices(&host.settings.usb_devices).into_iter().filter(usb::Device::is_stlink)
 }
 
 /// A V3PWR's first port is the target's UART, so trying each in turn would type at the firmware.

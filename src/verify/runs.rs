@@ -171,6 +171,12 @@ fn seen_running(image: &Image, part: &Part, look: &Look, watched: &Watched, afte
             &format!("the core was {} and gave no usable PC sample", look.state().name()),
         );
     }
+    // A GDB server consumes the sign of a reset, after which the samples are of the program in flash.
+    let ends_outside = look.pc_samples.last().filter(|&&pc| inside > 0 && !has_code(image, part, pc));
+    if let (Origin::Ram(_), Some(&pc), Some(None)) = (&watched.origin, ends_outside, look.exceptions.last()) {
+        let because = format!("the last PC sample, {}, was outside the image and in no handler", hex(pc));
+        return Verdict::unverified(because, "Call board_state, to see whether a reset has ended the program.");
+    }
     if inside == total || (inside > 0 && has_text) {
         return seen(Fact::PcInside { inside, total });
     }

@@ -24,6 +24,8 @@ fn plug_in_others(rig: &Rig) {
         ("2-2/2-2:1.0/interface", "CMSIS-DAP v2 Interface"),
         ("2-3/idVendor", "046d"),
         ("2-3/idProduct", "c52b"),
+        // A device that is being pulled out must not hide the others.
+        ("2-4/devnum", "9"),
     ] {
         rig.file(&format!("{list}/{path}"), format!("{text}\n"));
     }

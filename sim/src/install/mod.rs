@@ -114,7 +114,10 @@ impl Install {
     }
 
     pub fn unplug(&self, number: u32) -> io::Result<()> {
-        fs::remove_dir_all(self.usb_device(number))
+        // A reader must not find half of a device.
+        let gone = self.root().join(format!("unplugged-{number}"));
+        fs::rename(self.usb_device(number), &gone)?;
+        fs::remove_dir_all(gone)
     }
 
     fn usb_device(&self, number: u32) -> PathBuf {

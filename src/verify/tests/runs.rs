@@ -79,6 +79,8 @@ fn all_samples_lie_inside_the_image_or_some_do_and_it_printed() {
         (|it| _ = it.at(&[INSIDE, OUTSIDE]), "unverified: only 1 of 2"),
         (|it| it.at(&[INSIDE, OUTSIDE]).prints(NOISE), "unverified: only 1 of 2"),
         (|it| it.at(&[INSIDE, OUTSIDE]).prints("hi"), "verified: 1 of 2*text arrived after the start"),
+        (|it| it.in_ram().at(&[OUTSIDE, RAM + 0x120]).prints("hi"), "verified: 1 of 2"),
+        (|it| it.in_ram().at(&[RAM + 0x120, OUTSIDE]).prints("hi"), "unverified: the last PC sample, 0x08008000"),
         (
             |it| it.at(&[OUTSIDE]).after.handed_to = Some(OUTSIDE),
             "verified: *passed control to the program at 0x08008000",
