@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use super::{Fact, Verdict, verified};
 use crate::base::{Advice, Detail, ErrorKind, Failure, When, hex};
-use crate::cortexm::{DWT_CYCCNT, Exception, PRIVATE_BUS};
+use crate::cortexm::{CoreState, DWT_CYCCNT, Exception, PRIVATE_BUS};
 use crate::devicedb::Part;
 use crate::program::health::{Activity, Awaited, Condition, DeadEnd, Stuck};
 use crate::program::stack::Place;
@@ -55,11 +55,11 @@ pub fn came_to_rest(condition: &Condition, looks: &[Look]) -> Verdict {
     .during(window_of(looks))
 }
 
-pub fn in_boot_rom(look: &Look, part: &Part) -> Verdict {
-    match look.pc_samples.iter().find(|&&pc| part.is_boot_rom(pc)) {
-        Some(&pc) => verified(Fact::InBootRom(pc)).during(look.during),
-        None => Verdict::unverified("no PC sample was in the boot ROM", "Call again."),
-    }
+/// The claim that the core runs ST's boot ROM, if it does. The samples of one that has locked up repeat an old address.
+pub fn in_boot_rom(look: &Look, part: &Part) -> Option<Verdict> {
+    let pc =
+        look.pc_samples.iter().find(|&&pc| part.is_boot_rom(pc)).filter(|_| !look.was_ever(CoreState::LockedUp))?;
+    Some(verified(Fact::InBootRom(*pc)).during(look.during))
 }
 
 fn window_of(looks: &[Look]) -> Option<Window> {

@@ -102,10 +102,10 @@ impl Case<'_> {
         if verify::is_in_loader(self.source.target.cpu(), &look, &self.source.target.ledger().last_seen()) {
             return Ok(Verdict::unverified("the core is in a flash loader, so no program runs", "Call reset_target."));
         }
-        if look.pc_samples.iter().any(|&pc| part.is_boot_rom(pc)) {
+        if let Some(verdict) = verify::in_boot_rom(&look, &part) {
             self.conclude(State::Stuck, "the core is running ST's boot ROM, not a program of yours");
             self.found.advice = Some(verify::BOOTLOADER_STEP.into());
-            return Ok(verify::in_boot_rom(&look, &part));
+            return Ok(verdict);
         }
         if let Some(board) = self.source.target.board() {
             console::open(&mut board.probe).await;

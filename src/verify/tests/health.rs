@@ -113,10 +113,12 @@ fn a_diagnosis_rests_on_the_looks_that_showed_it() {
     lapses_with_a_reset(|| seen_healthy(&Activity::Working, &looks));
     lapses_with_a_reset(|| came_to_rest(&Condition::Stuck(stuck().into()), &looks));
     lapses_with_a_reset(|| came_to_rest(&Condition::DeadEnd(DeadEnd::specimen(place("stop")).into()), &looks));
-    lapses_with_a_reset(|| in_boot_rom(&looks[1], &part(F4)));
+    lapses_with_a_reset(|| in_boot_rom(&looks[1], &part(F4)).unwrap());
     says(seen_healthy(&Activity::Working, &looks), "verified: *no fault, dead end or reset seen");
     says(came_to_rest(&Condition::GettingOn(Activity::Working), &looks), "unverified");
-    says(in_boot_rom(&looks[0], &part(F4)), "unverified");
+    let mut locked_up = looks[1].clone();
+    locked_up.dhcsr = LOCKED_UP;
+    assert!(in_boot_rom(&looks[0], &part(F4)).is_none() && in_boot_rom(&locked_up, &part(F4)).is_none());
     says(dead_end_found(good()), "verified: *no way out");
     says(dead_end_found(doubted()), "unverified");
 }

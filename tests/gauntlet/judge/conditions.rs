@@ -7,8 +7,8 @@ use crate::truth::{Event, Moment, OLD_PROGRAM};
 
 pub fn core_state(case: &Case) -> Check {
     let said = case.field("/core/state").as_str().unwrap_or(case.text("core_state"));
-    let said = if said.contains("flash loader") && case.running_at(case.after()).is_none() { "running" } else { said };
     let fits = |moment: &Moment| match (said, &*moment.core.state) {
+        (_, "running") if said.contains("flash loader") => case.running_at(moment).is_none(),
         // A core that sleeps between interrupts runs too.
         ("running", "sleeping") | ("not seen running", "running" | "sleeping" | "in reset") => true,
         (said, truth) => said == truth,
