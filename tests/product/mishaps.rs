@@ -279,6 +279,17 @@ fn one_press_of_reset_during_a_diagnosis_is_no_reset_loop() {
 }
 
 #[test]
+fn reset_flags_that_come_back_after_a_nap_are_not_counted_as_a_reset() {
+    let mut session = Session::start("f407", &[]);
+    let bytes = std::fs::read(Firmware::new("silent").bin()).unwrap();
+    session.rig.control().strike(session.rig.serial(0), Mishap::Reflash { address: FLASH, bytes }).unwrap();
+    session.call("board_state", json!({})).verified();
+    session.quirk("nap", true);
+    let result = session.call("diagnose", json!({})).has("condition", "unknown");
+    assert_eq!(result.get("findings"), None, "{result:#}");
+}
+
+#[test]
 fn a_tool_with_no_address_is_not_told_to_give_one_for_rtt() {
     let arguments = json!({"via": "rtt", "text": "a", "elf_path": Firmware::new("hello").elf()});
     Session::start("f407", &[]).call("send_console", arguments).failed("no_rtt").says("next_step", "leave out");

@@ -116,7 +116,7 @@ impl Case<'_> {
         let mut looks = Vec::new();
         if !self.source.is_dump() && look.state() != CoreState::Halted && (!stands || has_watchdog) {
             let held = self.source.program().filter(|_| is_held).cloned();
-            if let Some(verdict) = self.watch_for_resets(held, has_watchdog, &mut looks).await? {
+            if let Some(verdict) = self.watch_for_resets(held, &look, &mut looks).await? {
                 return Ok(verdict);
             }
         }

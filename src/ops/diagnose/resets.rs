@@ -10,6 +10,7 @@ use crate::base::{ErrorKind, Failure};
 use crate::effects::ClearedRead;
 use crate::ops::inspect::{Program, in_background};
 use crate::program::health;
+use crate::session::ledger::{Sign, Window};
 use crate::session::{Board, Look, Readable, look, trace_unit};
 use crate::verify::{self, Resets, Verdict};
 
@@ -27,6 +28,8 @@ struct Watch<'a> {
     counts: Vec<ClearedRead>,
     /// Those of `counts` that only ever rise.
     clocks: Vec<u32>,
+    first: &'a Look,
+    /// Those since `first`.
     looks: &'a mut Vec<Look>,
 }
 
@@ -35,17 +38,18 @@ impl Case<'_> {
     pub(super) async fn watch_for_resets(
         &mut self,
         held: Option<Arc<Program>>,
-        has_watchdog: bool,
+        first: &Look,
         looks: &mut Vec<Look>,
     ) -> Result<Option<Verdict>, Failure> {
         let (part, file) = (self.source.part(), held.clone());
+        let has_watchdog = first.reset_causes(&part).is_some_and(|causes| causes.has_watchdog());
         let counts = in_background(move || Ok(file.map(|it| it.tick_counts(&part)).unwrap_or_default())).await?;
         let is_clock = |&at: &u32| {
             held.as_ref().and_then(|it| it.functions()?.variable_at(at)).is_some_and(|name| health::is_clock(&name))
         };
         let clocks = counts.iter().map(|count| count.span().start).filter(is_clock).collect();
         let Some(board) = self.source.target.board() else { return Ok(None) };
-        let mut watch = Watch { board, counts, clocks, looks };
+        let mut watch = Watch { board, counts, clocks, first, looks };
         let mut was_reset = false;
         for &pause in [0].iter().chain(if has_watchdog { &WATCHDOG_PAUSES_MS[..] } else { &PAUSES_MS }) {
             was_reset = was_reset || watch.shows_reset(Duration::from_millis(pause)).await?;
@@ -83,7 +87,13 @@ impl Watch<'_> {
             let earlier = self.looks.last().and_then(|earlier| readings(earlier, clock).last());
             earlier.zip(readings(&look, clock).next()).is_some_and(|(then, now)| now < then)
         };
-        let is_reset = self.board.ledger().since(before).is_broken() || has_cause && self.clocks.iter().any(went_back);
+        // A core that dozes off gives zero for the flags, which then seem to be gained.
+        let (ledger, earlier) = (self.board.ledger(), self.looks.last().unwrap_or(self.first));
+        let has_sign = match earlier.reset_flags {
+            Some(0) => ledger.has_sign(Sign::ResetBit, Window { from: before, to: ledger.now() }),
+            _ => ledger.since(before).is_broken(),
+        };
+        let is_reset = has_sign || has_cause && self.clocks.iter().any(went_back);
         self.looks.push(look);
         if is_reset {
             // The signs of one reset are read one after another, so the rest would pass for a second reset.
