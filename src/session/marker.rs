@@ -13,10 +13,11 @@ use super::{Board, Look};
 use crate::base::{ErrorKind, Failure, Span, word_of};
 use crate::cortexm::{NVIC_ICPR0, NVIC_ISPR0};
 use crate::engine::Op;
+use crate::program::image::Run;
 
 const LONGEST_ROUND: Duration = Duration::from_secs(5);
 /// A reset can fall between the write and its check.
-const PLANTING_TRIES: usize = 3;
+pub(super) const PLANTING_TRIES: usize = 3;
 /// Up to the vector of IRQ 31.
 pub(super) const VECTORS_LEN: u32 = 4 * (16 + 32);
 /// So many vectors with one value are those of a default handler.
@@ -39,7 +40,11 @@ pub(super) struct Mark(pub u32);
 impl Mark {
     /// The first interrupt with no handler of its own in the table that `restart` booted from.
     pub fn unused_at(restart: &Restart) -> Option<Self> {
-        let table = restart.flash.first()?;
+        Self::unused_in(restart.flash.first()?, 0)
+    }
+
+    /// The same in `table`, leaving out those whose bits are set in `taken`.
+    pub fn unused_in(table: &Run, taken: u32) -> Option<Self> {
         let words: Vec<u32> = table.slice(Span::new(table.address, VECTORS_LEN))?.chunks(4).map(word_of).collect();
         let (reset, vectors) = (words[1], &words[16..]);
         let is_handler = |vector: &u32| {
@@ -47,7 +52,10 @@ impl Mark {
                 && vector >> 24 == reset >> 24
                 && vectors.iter().filter(|other| *other == vector).count() < SHARED_BY
         };
-        vectors.iter().position(|vector| !is_handler(vector)).map(|irq| Self(irq as u32))
+        (0..)
+            .zip(vectors)
+            .find(|&(irq, vector)| !is_handler(vector) && !Self(irq).is_in(taken))
+            .map(|(irq, _)| Self(irq))
     }
 
     pub fn is_in(self, pending: u32) -> bool {

@@ -47,6 +47,7 @@ pub mod supply;
 pub mod swo;
 pub mod trace_unit;
 pub mod trials;
+pub mod tripwire;
 mod turns;
 pub mod watch;
 pub mod watchdogs;

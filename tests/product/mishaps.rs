@@ -279,6 +279,21 @@ fn one_press_of_reset_during_a_diagnosis_is_no_reset_loop() {
 }
 
 #[test]
+fn a_reset_loop_is_diagnosed_with_no_elf_where_the_reset_bit_never_shows() {
+    let mut session = Session::start("f407", &["reset-bit-consumed"]);
+    let reflash = |name| Mishap::Reflash { address: FLASH, bytes: std::fs::read(Firmware::new(name).bin()).unwrap() };
+    session.rig.control().strike(session.rig.serial(0), reflash("reset_loop_silent")).unwrap();
+    session.rig.wait_for_event(|event| event["cause"] == "software");
+    session.call("diagnose", json!({})).verified().has("condition", "reset_loop");
+    // The flag of the software reset stays, so this watch needs the mark too, and has to take it away.
+    session.rig.control().strike(session.rig.serial(0), reflash("hello")).unwrap();
+    session.rig.wait_for_event(|event| event["text"].to_string().contains("tick"));
+    let result = session.call("diagnose", json!({})).verified().has("condition", "healthy");
+    assert!(!result["target_changes"].to_string().contains("pending"), "{result:#}");
+    assert_eq!(session.memory(0xE000_E200, 4), [0; 4]);
+}
+
+#[test]
 fn reset_flags_that_come_back_after_a_nap_are_not_counted_as_a_reset() {
     let mut session = Session::start("f407", &[]);
     let bytes = std::fs::read(Firmware::new("silent").bin()).unwrap();

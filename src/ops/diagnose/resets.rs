@@ -11,6 +11,7 @@ use crate::effects::ClearedRead;
 use crate::ops::inspect::{Program, in_background};
 use crate::program::health;
 use crate::session::ledger::{Sign, Window};
+use crate::session::tripwire::Tripwire;
 use crate::session::{Board, Look, Readable, look, trace_unit};
 use crate::verify::{self, Resets, Verdict};
 
@@ -28,6 +29,7 @@ struct Watch<'a> {
     counts: Vec<ClearedRead>,
     /// Those of `counts` that only ever rise.
     clocks: Vec<u32>,
+    wire: Tripwire,
     first: &'a Look,
     /// Those since `first`.
     looks: &'a mut Vec<Look>,
@@ -49,15 +51,11 @@ impl Case<'_> {
         };
         let clocks = counts.iter().map(|count| count.span().start).filter(is_clock).collect();
         let Some(board) = self.source.target.board() else { return Ok(None) };
-        let mut watch = Watch { board, counts, clocks, first, looks };
-        let mut was_reset = false;
-        for &pause in [0].iter().chain(if has_watchdog { &WATCHDOG_PAUSES_MS[..] } else { &PAUSES_MS }) {
-            was_reset = was_reset || watch.shows_reset(Duration::from_millis(pause)).await?;
-        }
-        if !was_reset {
-            return Ok(None);
-        }
-        let (resets, samples) = watch.time_resets().await?;
+        let wire = Tripwire::lay(board, first).await;
+        let mut watch = Watch { board, counts, clocks, wire, first, looks };
+        let seen = watch.run(if has_watchdog { &WATCHDOG_PAUSES_MS[..] } else { &PAUSES_MS }).await;
+        watch.wire.take_up(watch.board).await;
+        let Some((resets, samples)) = seen? else { return Ok(None) };
         let (finding, verdict) = verify::resets_again(&resets);
         self.conclude(if verdict.is_verified() { State::ResetLoop } else { State::Unknown }, &finding);
         self.found.advice = Some(verify::RESET_STEP.into());
@@ -75,13 +73,23 @@ impl Case<'_> {
 }
 
 impl Watch<'_> {
+    async fn run(&mut self, pauses_ms: &[u64]) -> Result<Option<(Resets, Vec<u32>)>, Failure> {
+        for &pause in [0].iter().chain(pauses_ms) {
+            if self.shows_reset(Duration::from_millis(pause)).await? {
+                return self.time_resets().await.map(Some);
+            }
+        }
+        Ok(None)
+    }
+
     /// Takes a look after `pause`.
     async fn shows_reset(&mut self, pause: Duration) -> Result<bool, Failure> {
         let (call, before) = (self.board.call(), self.board.ledger().now());
         call.allow(pause);
         call.pause(pause).await?;
         let look = look::counting(self.board, &self.counts).await?;
-        // Another debugger can consume the reset bit. A clock that has gone back tells, if the RCC names a cause.
+        // Another debugger can consume the reset bit. A lost mark or a clock that has gone back tells, if the RCC names a cause.
+        let is_tripped = self.wire.is_tripped(self.board, &look);
         let has_cause = look.reset_causes(&self.board.part()).is_some_and(|it| !it.internal_names().is_empty());
         let went_back = |&clock: &u32| {
             let earlier = self.looks.last().and_then(|earlier| readings(earlier, clock).last());
@@ -93,11 +101,14 @@ impl Watch<'_> {
             Some(0) => ledger.has_sign(Sign::ResetBit, Window { from: before, to: ledger.now() }),
             _ => ledger.since(before).is_broken(),
         };
-        let is_reset = has_sign || has_cause && self.clocks.iter().any(went_back);
+        let is_reset = has_sign || has_cause && (is_tripped || self.clocks.iter().any(went_back));
         self.looks.push(look);
         if is_reset {
             // The signs of one reset are read one after another, so the rest would pass for a second reset.
             self.looks.extend(look::counting(self.board, &self.counts).await.ok());
+        }
+        if is_reset || !self.wire.is_set() {
+            self.wire.set(self.board).await;
         }
         Ok(is_reset)
     }

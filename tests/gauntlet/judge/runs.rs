@@ -52,12 +52,17 @@ fn was_replaced_unseen(case: &Case) -> bool {
 /// Of the call's program, or with none of whatever booted.
 pub fn runs(case: &Case) -> Check {
     let events = since_start(case);
-    let gets_on = |moment: &Moment| {
+    let is_in_it = |moment: &Moment| {
         let is_the_program = case.call.program.is_none_or(|program| moment.is_in(program));
-        is_the_program && moment.is_executing() && !case.running_at(moment).is_some_and(Program::stalls)
+        is_the_program && !case.running_at(moment).is_some_and(Program::stalls)
     };
+    let gets_on = |moment: &Moment| is_in_it(moment) && moment.is_executing();
     let last_reset = events[..watched(case)].iter().rposition(|event| event.kind == "reset").unwrap_or(0);
-    let got_on = truth::moments(&events[last_reset..]).any(gets_on);
+    // Where only halts can show the core, it has got on if it was at several places in the program.
+    let resumed = events.iter().position(|event| event.kind == "resume").unwrap_or(events.len());
+    let mut halts = truth::moments(&events[resumed.max(last_reset)..]).filter(|it| it.is_halted() && is_in_it(it));
+    let has_moved = halts.next().is_some_and(|first| halts.any(|it| it.core.pc != first.core.pc));
+    let got_on = has_moved || truth::moments(&events[last_reset..]).any(gets_on);
     require(got_on || was_replaced_unseen(case), "that program did not get on")?;
     let is_undisturbed = !events.iter().any(|event| event.from_outside || event.is_trouble());
     require(!is_undisturbed || gets_on(case.after()), "it does not run at the end of the call")?;
