@@ -88,6 +88,8 @@ impl Sign {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Levels {
     causes: Option<Causes>,
+    /// The last that were not all clear.
+    last_set: Option<Causes>,
     vtor: Option<u32>,
     is_tracing: Option<bool>,
 }
@@ -123,6 +125,7 @@ impl Readings<'_> {
             |layout: ResetFlags| Some(Causes::of(layout, word(layout.register).filter(|&it| it != 0 || !slept)?));
         Levels {
             causes: self.layout.and_then(flags),
+            last_set: None,
             vtor: word(VTOR),
             is_tracing: word(DEMCR).map(|demcr| demcr & DEMCR_TRCENA != 0),
         }
@@ -143,9 +146,9 @@ impl Ledger {
         if bits.next() == Some(true) {
             self.record(Event::Sign(Sign::ResetBit));
         }
-        self.compare_levels(readings.levels(<[u32]>::first), readings.wrote_demcr);
+        self.compare_levels(readings.levels(<[u32]>::first), readings);
         let from = self.now;
-        self.compare_levels(readings.levels(<[u32]>::last), readings.wrote_demcr);
+        self.compare_levels(readings.levels(<[u32]>::last), readings);
         if bits.any(|is_set| is_set) || words_at(readings.discarded, DHCSR).any(|word| word & RESET_BIT != 0) {
             self.record(Event::Sign(Sign::ResetBit));
         }
@@ -155,16 +158,18 @@ impl Ledger {
         Window { from, to: self.now }
     }
 
-    fn compare_levels(&mut self, now: Levels, wrote_demcr: bool) {
+    fn compare_levels(&mut self, now: Levels, readings: &Readings<'_>) {
         // Our own reset explains whatever changed across it.
         let mut then = match self.latest(|event| matches!(event, Event::Levels(_) | Event::Reset)) {
             Some(super::Entry { event: Event::Levels(levels), .. }) => *levels,
             _ => Levels::default(),
         };
         let known = then;
-        then.is_tracing.take_if(|_| wrote_demcr);
+        then.is_tracing.take_if(|_| readings.wrote_demcr);
         if let Some((then, now)) = then.causes.zip(now.causes).filter(|(then, now)| then != now) {
-            let gained = now.without(then);
+            // A core that dozes off in mid-batch gives zero for them, so the same flags again are no proof.
+            let has_bit = words_at(readings.reads, DHCSR).any(|word| word & RESET_BIT != 0);
+            let gained = if known.last_set == Some(now) && !has_bit { Causes::default() } else { now.without(then) };
             self.record(match gained.internal() {
                 Some(cause) => Event::Sign(Sign::InternalFlag(cause)),
                 None if gained != Causes::default() => Event::Sign(Sign::ExternalFlag),
@@ -179,6 +184,7 @@ impl Ledger {
         }
         let levels = Levels {
             causes: now.causes.or(then.causes),
+            last_set: now.causes.filter(|&causes| causes != Causes::default()).or(then.last_set),
             vtor: now.vtor.or(then.vtor),
             is_tracing: now.is_tracing.or(then.is_tracing),
         };

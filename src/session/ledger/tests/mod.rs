@@ -45,6 +45,23 @@ fn runs(words: Words) -> Vec<Run> {
 }
 
 #[test]
+fn flags_that_come_back_as_they_were_are_a_reset_only_with_the_reset_bit() {
+    let by_watchdog = Continuity::Broken(Break::Seen(Sign::InternalFlag(ResetCause::IndependentWatchdog)));
+    let cases: [(u32, Words, Continuity); 3] = [
+        (PIN | WATCHDOG, &[RUNNING, (RCC_CSR, PIN | WATCHDOG)], Continuity::Unknown(Gap::FlagsCleared)),
+        (PIN | WATCHDOG, &[WAS_RESET, (RCC_CSR, PIN | WATCHDOG)], by_watchdog),
+        (PIN, &[RUNNING, (RCC_CSR, PIN | WATCHDOG)], by_watchdog),
+    ];
+    for (before, after, due) in cases {
+        let mut ledger = Ledger::default();
+        ledger.read(&[(RCC_CSR, before)]);
+        let from = ledger.read(&[(RCC_CSR, 0)]).to;
+        ledger.read(after);
+        assert_eq!(ledger.since(from), due, "{after:x?}");
+    }
+}
+
+#[test]
 fn what_two_readings_say_of_the_time_between_them() {
     use Continuity::{Broken, Unbroken, Unknown};
     let by_watchdog = Broken(Break::Seen(Sign::InternalFlag(ResetCause::IndependentWatchdog)));
