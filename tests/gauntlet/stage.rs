@@ -177,7 +177,11 @@ impl<'a> Stage<'a> {
         let client = if self.setting.has_daemon { rng.usize(..WITH_DAEMON) } else { 0 };
         self.clients.get(client);
         match fault.cloned() {
-            Some(Fault::Mishap(When::JustBefore, mishap)) => self.control.strike(&self.serial, mishap).unwrap(),
+            Some(Fault::Mishap(When::JustBefore, mishap)) => {
+                self.control.strike(&self.serial, mishap).unwrap();
+                // On a busy host the core could still be at its reset vector when a tool connects, as no real one is.
+                self.control.let_pass(&self.serial, 1).unwrap();
+            }
             Some(Fault::Quirk(name)) => self.control.set_quirk(&self.serial, name, true).unwrap(),
             _ => {}
         }
