@@ -10,7 +10,7 @@ use super::programmer::{self, Mode, OptionBytes, Step, Transcript};
 use crate::base::locks::unusable;
 use crate::base::{ErrorKind, Failure, ProbeSerial, Span, files, locked};
 use crate::effects;
-use crate::engine::{Batch, Cause, Entry, Op, Reply, Resumed, Route, Wording};
+use crate::engine::{Batch, Cause, Connection, Entry, Op, Reply, Resumed, Route, Wording};
 use crate::program::image::{self, Run};
 
 pub(super) const UPLOAD_FILE: &str = "upload.bin";
@@ -87,8 +87,9 @@ impl Chain {
 
     pub fn reply(&self, probe: &StProbe, transcript: &Transcript) -> Reply {
         let banner = &transcript.banner;
+        let is_cut_short = transcript.reads.is_empty() && transcript.errors.is_empty() && !transcript.was_killed;
         let mut reply = Reply {
-            connection: banner.connection(),
+            connection: Connection { is_cut_short, ..banner.connection() },
             reads: self.reads(transcript),
             registers: transcript.registers.clone(),
             may_have_reset: self.may_have_reset(transcript),

@@ -27,6 +27,8 @@ pub struct Connection {
     pub flash_size: Option<FlashSize>,
     /// Connecting has set DBGMCU's low-power bits.
     pub enables_low_power_debug: bool,
+    /// The tool ended by itself before its first read, with no error, so it may have left that unsaid.
+    pub is_cut_short: bool,
 }
 
 impl Connection {

@@ -193,7 +193,8 @@ impl Probe {
         turn.has_seen_core = reply.word_at(DHCSR).is_some() && reply.is_bracketed() && !reply.has_complained;
         turn.last_state = reply.words_at(DHCSR).last().map(|&word| Dhcsr(word).state()).or(turn.last_state);
         // Some programmers take their bits back as they leave, which needs a link that has lasted.
-        if (reply.was_killed || reply.has_complained) && turn.enabled_low_power_debug {
+        let is_left = (reply.was_killed || reply.has_complained) && turn.enabled_low_power_debug;
+        if is_left || reply.connection.is_cut_short && reply.aborted.is_none() {
             self.record(Event::Changed(Change::BitsMayBeSetByConnecting));
         }
         hold::check_core(self, &reply);

@@ -246,6 +246,15 @@ fn the_reset_that_began_a_write_does_not_count_as_a_start_after_it() {
 }
 
 #[test]
+fn sleep_bits_are_reported_although_the_output_ends_before_the_programmer_tells_of_them() {
+    about_st!();
+    let mut session = Session::start("f407", &["low-power-debug"]);
+    trap(&session, 0, Mishap::CutOutput { after_bytes: 60 });
+    session.call("read_fault_status", json!({})).failed("tool_failed").says("target_changes", "DBGMCU");
+    assert_eq!(session.word(0xE004_2004) & 7, 7);
+}
+
+#[test]
 fn sleep_bits_are_reported_although_the_launch_that_set_them_is_killed() {
     about_st!();
     const DBGMCU_CR: u32 = 0xE004_2004;

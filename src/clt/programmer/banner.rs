@@ -61,6 +61,7 @@ impl Banner {
             device_name,
             flash_size: self.flash_size,
             enables_low_power_debug: self.enables_low_power_debug,
+            is_cut_short: false,
         }
     }
 }

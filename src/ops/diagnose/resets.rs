@@ -10,7 +10,6 @@ use crate::base::{ErrorKind, Failure};
 use crate::effects::ClearedRead;
 use crate::ops::inspect::{Program, in_background};
 use crate::program::health;
-use crate::session::ledger::{Sign, Window};
 use crate::session::tripwire::Tripwire;
 use crate::session::{Board, Look, Readable, look, trace_unit};
 use crate::verify::{self, Resets, Verdict};
@@ -30,8 +29,6 @@ struct Watch<'a> {
     /// Those of `counts` that only ever rise.
     clocks: Vec<u32>,
     wire: Tripwire,
-    first: &'a Look,
-    /// Those since `first`.
     looks: &'a mut Vec<Look>,
 }
 
@@ -52,7 +49,7 @@ impl Case<'_> {
         let clocks = counts.iter().map(|count| count.span().start).filter(is_clock).collect();
         let Some(board) = self.source.target.board() else { return Ok(None) };
         let wire = Tripwire::lay(board, first).await;
-        let mut watch = Watch { board, counts, clocks, wire, first, looks };
+        let mut watch = Watch { board, counts, clocks, wire, looks };
         let seen = watch.run(if has_watchdog { &WATCHDOG_PAUSES_MS[..] } else { &PAUSES_MS }).await;
         watch.wire.take_up(watch.board).await;
         let Some((resets, samples)) = seen? else { return Ok(None) };
@@ -95,12 +92,7 @@ impl Watch<'_> {
             let earlier = self.looks.last().and_then(|earlier| readings(earlier, clock).last());
             earlier.zip(readings(&look, clock).next()).is_some_and(|(then, now)| now < then)
         };
-        // A core that dozes off gives zero for the flags, which then seem to be gained.
-        let (ledger, earlier) = (self.board.ledger(), self.looks.last().unwrap_or(self.first));
-        let has_sign = match earlier.reset_flags {
-            Some(0) => ledger.has_sign(Sign::ResetBit, Window { from: before, to: ledger.now() }),
-            _ => ledger.since(before).is_broken(),
-        };
+        let has_sign = self.board.ledger().since(before).is_broken();
         let is_reset = has_sign || has_cause && (is_tripped || self.clocks.iter().any(went_back));
         self.looks.push(look);
         if is_reset {

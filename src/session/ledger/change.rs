@@ -112,7 +112,7 @@ impl fmt::Display for Change {
                 hex(*bits)
             ),
             Self::BitsMayBeSetByConnecting => {
-                write!(out, "DBGMCU: the programmer says that it has enabled debug in low-power modes")
+                write!(out, "DBGMCU: the programmer may have enabled debug in low-power modes")
             }
             Self::ItmPort(port, done) => write!(out, "ITM port {port} {} left on, with DEMCR.TRCENA", is(done)),
             Self::SwoPin(done) => write!(

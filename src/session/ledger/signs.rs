@@ -88,8 +88,8 @@ impl Sign {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Levels {
     causes: Option<Causes>,
-    /// The last that were not all clear.
-    last_set: Option<Causes>,
+    /// The same, but for a zero from a core that ran: one that dozes off in mid-batch gives that too.
+    sure_causes: Option<Causes>,
     vtor: Option<u32>,
     is_tracing: Option<bool>,
 }
@@ -123,9 +123,11 @@ impl Readings<'_> {
         let slept = words_at(self.reads, DHCSR).any(|word| Dhcsr(word).state() == CoreState::Sleeping);
         let flags =
             |layout: ResetFlags| Some(Causes::of(layout, word(layout.register).filter(|&it| it != 0 || !slept)?));
+        let causes = self.layout.and_then(flags);
+        let ran = words_at(self.reads, DHCSR).any(|word| Dhcsr(word).state() != CoreState::Halted);
         Levels {
-            causes: self.layout.and_then(flags),
-            last_set: None,
+            causes,
+            sure_causes: causes.filter(|&causes| !ran || causes != Causes::default()),
             vtor: word(VTOR),
             is_tracing: word(DEMCR).map(|demcr| demcr & DEMCR_TRCENA != 0),
         }
@@ -167,9 +169,8 @@ impl Ledger {
         let known = then;
         then.is_tracing.take_if(|_| readings.wrote_demcr);
         if let Some((then, now)) = then.causes.zip(now.causes).filter(|(then, now)| then != now) {
-            // A core that dozes off in mid-batch gives zero for them, so the same flags again are no proof.
             let has_bit = words_at(readings.reads, DHCSR).any(|word| word & RESET_BIT != 0);
-            let gained = if known.last_set == Some(now) && !has_bit { Causes::default() } else { now.without(then) };
+            let gained = now.without(if has_bit { then } else { known.sure_causes.unwrap_or(now) });
             self.record(match gained.internal() {
                 Some(cause) => Event::Sign(Sign::InternalFlag(cause)),
                 None if gained != Causes::default() => Event::Sign(Sign::ExternalFlag),
@@ -184,7 +185,7 @@ impl Ledger {
         }
         let levels = Levels {
             causes: now.causes.or(then.causes),
-            last_set: now.causes.filter(|&causes| causes != Causes::default()).or(then.last_set),
+            sure_causes: now.sure_causes.or(then.sure_causes),
             vtor: now.vtor.or(then.vtor),
             is_tracing: now.is_tracing.or(then.is_tracing),
         };

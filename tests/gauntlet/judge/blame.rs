@@ -35,7 +35,8 @@ fn ran_well(case: &Case) -> bool {
     let is_disturbed =
         case.during().iter().any(|event| event.from_outside || event.is_trouble() || event.kind == "power");
     let since: Vec<_> = truth::moments(&case.during()[start..]).filter(|moment| !moment.is_halted()).collect();
-    let stayed_in_it = since.iter().all(|moment| !moment.is_executing() || moment.is_in(program));
+    let stayed_in_it =
+        since.iter().all(|moment| !moment.is_executing() || moment.is_in(program) && !case.has_strayed(moment));
     // A program that the bench has moved there stands for the boot ROM.
     let is_boot_rom = OLD_PROGRAM.contains(&case.after().core.pc);
     is_the_one && !is_boot_rom && !has_no_pass && !is_disturbed && stayed_in_it && case.after().is_executing()

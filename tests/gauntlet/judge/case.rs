@@ -110,6 +110,12 @@ impl<'a> Case<'a> {
         self.shelf.programs.iter().find(|program| moment.is_in(program))
     }
 
+    /// A load that broke off can leave the core of any program in its default handler.
+    pub(super) fn has_strayed(&self, moment: &Moment) -> bool {
+        let handler = self.running_at(moment).and_then(|program| program.symbol("Default_Handler"));
+        handler.is_some_and(|handler| handler.contains(&moment.core.pc))
+    }
+
     pub fn saw(&self, kind: &str) -> bool {
         self.during().iter().any(|event| event.kind == kind)
     }

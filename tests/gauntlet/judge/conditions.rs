@@ -32,7 +32,7 @@ pub fn fault_status(case: &Case) -> Check {
 
 pub fn fault_place(case: &Case) -> Check {
     if case.field("trouble_kind").is_string() {
-        return require(was_in(case, Program::has_dead_end), "the program is in no dead end");
+        return require(was_in_dead_end(case), "the program is in no dead end");
     }
     let since_reset = case.window.earlier.iter().rev().take_while(|event| event.kind != "reset");
     let mut faults = since_reset.chain(case.during()).filter(|event| event.kind == "fault");
@@ -42,6 +42,10 @@ pub fn fault_place(case: &Case) -> Check {
 /// Whether the core was in a program of that kind. One that is not on the shelf may be of any.
 fn was_in(case: &Case, kind: impl Fn(&Program) -> bool) -> bool {
     case.moments().any(|moment| case.running_at(moment).is_none_or(&kind))
+}
+
+fn was_in_dead_end(case: &Case) -> bool {
+    was_in(case, Program::has_dead_end) || case.moments().any(|moment| case.has_strayed(moment))
 }
 
 pub fn diagnosis(case: &Case) -> Check {
@@ -56,7 +60,7 @@ pub fn diagnosis(case: &Case) -> Check {
             was_seen && !had_trouble && case.list("findings").is_empty()
         }
         "faulted" => case.moments().any(|moment| moment.is_faulted() || moment.word(CFSR) != 0),
-        "dead_end" => was_in(case, Program::has_dead_end),
+        "dead_end" => was_in_dead_end(case),
         "stuck" => {
             let is_in_boot_rom = case.moments().any(|moment| OLD_PROGRAM.contains(&moment.core.pc));
             is_in_boot_rom || was_in(case, |program| !program.is_sound())

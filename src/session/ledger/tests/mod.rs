@@ -45,17 +45,19 @@ fn runs(words: Words) -> Vec<Run> {
 }
 
 #[test]
-fn flags_that_come_back_as_they_were_are_a_reset_only_with_the_reset_bit() {
+fn flags_are_not_gained_over_the_zero_that_a_dozing_core_may_have_given() {
     let by_watchdog = Continuity::Broken(Break::Seen(Sign::InternalFlag(ResetCause::IndependentWatchdog)));
-    let cases: [(u32, Words, Continuity); 3] = [
-        (PIN | WATCHDOG, &[RUNNING, (RCC_CSR, PIN | WATCHDOG)], Continuity::Unknown(Gap::FlagsCleared)),
-        (PIN | WATCHDOG, &[WAS_RESET, (RCC_CSR, PIN | WATCHDOG)], by_watchdog),
-        (PIN, &[RUNNING, (RCC_CSR, PIN | WATCHDOG)], by_watchdog),
+    let in_doubt = Continuity::Unknown(Gap::FlagsCleared);
+    let cases: [(Words, Words, Continuity); 4] = [
+        (&[(RCC_CSR, PIN | WATCHDOG)], &[RUNNING, (RCC_CSR, PIN | WATCHDOG)], in_doubt),
+        (&[], &[RUNNING, (RCC_CSR, PIN | WATCHDOG)], in_doubt),
+        (&[(RCC_CSR, PIN | WATCHDOG)], &[WAS_RESET, (RCC_CSR, PIN | WATCHDOG)], by_watchdog),
+        (&[(RCC_CSR, PIN)], &[RUNNING, (RCC_CSR, PIN | WATCHDOG)], by_watchdog),
     ];
     for (before, after, due) in cases {
         let mut ledger = Ledger::default();
-        ledger.read(&[(RCC_CSR, before)]);
-        let from = ledger.read(&[(RCC_CSR, 0)]).to;
+        ledger.read(before);
+        let from = ledger.read(&[RUNNING, (RCC_CSR, 0)]).to;
         ledger.read(after);
         assert_eq!(ledger.since(from), due, "{after:x?}");
     }
