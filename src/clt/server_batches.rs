@@ -123,7 +123,7 @@ impl Clients<'_> {
             }
         }
         reply.may_be_left_halted = false;
-        reply.resumed = Some(Resumed { reads_before: reply.reads.len(), has_complained_since: false });
+        reply.resumed = Some(Resumed { reads_before: reply.reads.len() });
         Ok(())
     }
 

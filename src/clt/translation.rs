@@ -105,9 +105,7 @@ impl Chain {
         if let Some((_, rest)) = transcript.text.split_once("Core run") {
             let since = Transcript::parse(rest);
             let later = since.reads.iter().filter(|block| block.is_whole()).count();
-            let (reads_before, has_complained_since) =
-                (reply.reads.len().saturating_sub(later), !since.errors.is_empty());
-            reply.resumed = Some(Resumed { reads_before, has_complained_since });
+            reply.resumed = Some(Resumed { reads_before: reply.reads.len().saturating_sub(later) });
         }
         if let Some(failure) = self.lack_of_room(&reply) {
             reply.cause = Cause { failure, wording: Wording::Whole };

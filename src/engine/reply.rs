@@ -62,7 +62,6 @@ pub fn read_protection(fields: &[OptionField]) -> Option<&OptionField> {
 pub struct Resumed {
     /// How many of the reply's reads came before that.
     pub reads_before: usize,
-    pub has_complained_since: bool,
 }
 
 /// Why something is missing from a reply. Only the caller knows what that something was for.

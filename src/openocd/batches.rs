@@ -20,7 +20,6 @@ pub async fn run(link: &mut Link, call: &Call, batch: Batch<'_>) -> Reply {
         Err(Trouble::Aborted(failure)) => reply.aborted = Some(failure),
     }
     link.turn.has_checked_chip = false;
-    reply.resumed.iter_mut().for_each(|resumed| resumed.has_complained_since = reply.has_complained);
     reply.may_be_left_halted = halts && reply.resumed.is_none() && link.process.is_some();
     reply
 }
@@ -121,9 +120,7 @@ impl Queue {
                     }
                 }
             }
-            Op::Resume => {
-                reply.resumed = Some(Resumed { reads_before: reply.reads.len(), has_complained_since: false })
-            }
+            Op::Resume => reply.resumed = Some(Resumed { reads_before: reply.reads.len() }),
             Op::OptionBytes => {
                 let words: Vec<u32> = (0..steps.len()).map(|index| answers.number(index)).collect::<Option<_>>()?;
                 reply.option_bytes = option_bytes::decode(self.chip.id(), &words);

@@ -18,7 +18,7 @@ pub fn is_armed(link: &Link) -> bool {
 /// What is to be told at the end of `turn`. A lost DEMCR cannot be mended, and is told once.
 pub fn take(link: &Link, turn: &Turn) -> Vec<Leftover> {
     let catches = match is_armed(link) {
-        true => turn.has_tried_reset.then_some(Leftover::Armed),
+        true => (turn.has_tried_reset || turn.found_catch == Some(true)).then_some(Leftover::Armed),
         false => (turn.found_catch == Some(true)).then_some(Leftover::Disarmed),
     };
     let demcr = std::fs::remove_file(link.folder.join(EXAMINE_FILE)).ok().map(|()| Leftover::Demcr);

@@ -217,11 +217,16 @@ fn look_in(board: &Board, reply: &Observed) -> Option<Look> {
 
 /// The state that the core is left in, after resuming it if that is `owed`. `None` if it cannot be read.
 pub(super) async fn core_after(probe: &mut Probe, owed: Owed) -> Option<CoreState> {
-    let identity = probe.state().identity.clone()?;
+    read_core_after(probe, owed).await.ok()
+}
+
+pub(super) async fn read_core_after(probe: &mut Probe, owed: Owed) -> Result<CoreState, Failure> {
+    let identity = probe.state().identity.clone();
+    let identity = identity.ok_or_else(|| Failure::new(ErrorKind::Internal, "the chip was not identified"))?;
     let mut ops = vec![Op::word(CPUID)];
     ops.extend((owed == Owed::Resume).then_some(Op::Resume));
     ops.extend([DHCSR, DHCSR, CPUID].map(Op::word));
-    let reply = probe.run(Batch::new(identity.route, Entry::HotPlug, ops)).await.ok()?;
-    check_link(&reply, Some(&identity.part)).ok()?;
-    Some(Dhcsr(*reply.words_at(DHCSR).last()?).state())
+    let reply = probe.run(Batch::new(identity.route, Entry::HotPlug, ops)).await?;
+    check_link(&reply, Some(&identity.part))?;
+    Ok(Dhcsr(*reply.words_at(DHCSR).last().ok_or_else(|| reply.explain("read the core's state"))?).state())
 }

@@ -1,6 +1,7 @@
 //! Resetting a target and letting it boot.
 
 use super::board::after_reset;
+use super::identify::is_shut_out;
 use super::ledger::{Event, Moment, Sign, Window};
 use super::marker::VECTORS_LEN;
 use super::state::Owed;
@@ -105,10 +106,14 @@ pub(super) async fn conclude(probe: &mut Probe, reply: &Reply, reset_vector: Opt
     // A program that falls asleep at once gives no word, or the same false one for both.
     let words = word(DHCSR).zip(word(DEMCR));
     let state = words.filter(|(dhcsr, demcr)| dhcsr != demcr).map(|(dhcsr, _)| Dhcsr(dhcsr).state());
-    let went_on = reply.resumed.is_some_and(|resumed| words.is_some() || resumed.has_complained_since);
-    let after = match went_on && state != Some(CoreState::Halted) {
+    let after = match words.is_some() && state != Some(CoreState::Halted) {
         true => state.map_or(AfterReset::ShutOut, AfterReset::Seen),
-        false => look::core_after(probe, Owed::Resume).await.map_or(AfterReset::NotSeenToGoOn, AfterReset::Seen),
+        // A link that breaks just after the resume looks like a program that shuts the port, but not twice.
+        false => match look::read_core_after(probe, Owed::Resume).await {
+            Ok(state) => AfterReset::Seen(state),
+            Err(failure) if reply.resumed.is_some() && words.is_none() && is_shut_out(&failure) => AfterReset::ShutOut,
+            Err(_) => AfterReset::NotSeenToGoOn,
+        },
     };
     if probe.call().check_cancelled().is_ok() {
         probe.state_mut().turn.owed = None;

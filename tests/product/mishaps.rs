@@ -63,17 +63,19 @@ fn a_core_that_is_told_to_run_and_stays_halted_is_not_taken_for_resumed() {
         session.call("release_probe", json!({})).failed("halted");
     }
     session.call("reset_target", json!({})).failed("halted");
-    // With the output cut just after `Core run`, only another look can tell.
-    for steps in 0.. {
-        trap(&session, steps, Mishap::CutOutput { after_bytes: 20 });
-        let struck = session.events("mishap").len();
-        let result = session.call("reset_target", json!({}));
-        assert!(result["status"] != "verified", "at step {steps}: {result:#}");
-        if session.events("mishap").len() == struck {
-            break;
+    // With the output cut or the link lost just after `Core run`, only another look can tell.
+    for mishap in [Mishap::CutOutput { after_bytes: 20 }, Mishap::Unplug] {
+        for steps in 0.. {
+            trap(&session, steps, mishap.clone());
+            let struck = session.events("mishap").len();
+            let result = session.client.call("reset_target", json!({}));
+            session.rig.control().mend(session.rig.serial(0)).unwrap();
+            assert!(result["status"] != "verified", "at step {steps}: {result:#}");
+            if session.events("mishap").len() == struck {
+                break;
+            }
         }
     }
-    session.rig.control().mend(session.rig.serial(0)).unwrap();
     session.quirk("resume-ignored", false);
     session.call("reset_target", json!({})).verified();
     session.quirk("resume-ignored", true);

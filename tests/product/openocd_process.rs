@@ -173,6 +173,10 @@ fn what_a_run_had_set_when_its_link_died_is_taken_out_by_the_next_call() {
     trap(&session, 0, stlink_witness_sim::Mishap::Unplug);
     session.client.finish(id).says("target_changes", "may be left set");
     session.rig.control().mend(session.rig.serial(0)).unwrap();
+    // A call that loses the link too may have got as far as taking them out.
+    trap(&session, 1, stlink_witness_sim::Mishap::Unplug);
+    session.client.call("read_fault_status", json!({})).says("target_changes", "may be left set");
+    session.rig.control().mend(session.rig.serial(0)).unwrap();
     session.call("board_state", json!({})).verified().says("target_changes", "cleared the vector catches");
     assert_eq!((session.word(FP_COMP0), session.word(DEMCR) & 0xFFF), (0, OWNERS_CATCH));
 }
