@@ -17,7 +17,7 @@ use crate::program::image::Run;
 
 const LONGEST_ROUND: Duration = Duration::from_secs(5);
 /// A reset can fall between the write and its check.
-pub(super) const PLANTING_TRIES: usize = 3;
+const PLANTING_TRIES: usize = 3;
 /// Up to the vector of IRQ 31.
 pub(super) const VECTORS_LEN: u32 = 4 * (16 + 32);
 /// So many vectors with one value are those of a default handler.

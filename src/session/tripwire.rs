@@ -1,57 +1,41 @@
 //! A [mark](super::marker) in a program that is already running, for as long as it is watched for resets.
 
-use super::ledger::{Event, Gap};
-use super::marker::{Mark, PLANTING_TRIES, VECTORS_LEN};
+use super::marker::{Mark, VECTORS_LEN};
 use super::{Board, Look};
 use crate::base::{Span, word_of};
 use crate::cortexm::{NVIC_ISER0, NVIC_ISPR0};
 use crate::effects;
 use crate::engine::Op;
 
-/// Nothing here fails: where no mark can be had, the other signs of a reset have to do.
-pub struct Tripwire {
-    mark: Option<Mark>,
-    is_set: bool,
-}
+/// A reset can fall between the write and its check, and in a fast loop often does.
+const TRIES: usize = 6;
+
+pub struct Tripwire(Mark);
 
 impl Tripwire {
-    /// Sets one, unless the flags in `look` would show any reset that the program brings about.
-    pub async fn lay(board: &mut Board, look: &Look) -> Self {
-        let is_needed = !look.reset_causes(&board.part()).is_some_and(|causes| causes.rule_out_internal_reset());
-        let mut wire = Self { mark: if is_needed { unused(board, look).await } else { None }, is_set: false };
-        wire.set(board).await;
-        wire
-    }
-
-    pub fn is_set(&self) -> bool {
-        self.is_set
-    }
-
-    pub async fn set(&mut self, board: &mut Board) {
-        let Some(mark) = self.mark else { return };
+    /// `None` if the flags in `look` would show any reset that the program brings about, or if no mark can be had.
+    pub async fn lay(board: &mut Board, look: &Look) -> Option<Self> {
+        if look.reset_causes(&board.part()).is_some_and(|causes| causes.rule_out_internal_reset()) {
+            return None;
+        }
+        let mark = unused(board, look).await?;
         board.changed(mark.left());
-        for _ in 0..PLANTING_TRIES {
-            self.is_set = is_pending_after(board, mark, &mark.planting()).await == Some(true);
-            if self.is_set {
-                return;
+        for _ in 0..TRIES {
+            if is_pending_after(board, mark, &mark.planting()).await == Some(true) {
+                return Some(Self(mark));
             }
         }
+        Self(mark).take_up(board).await;
+        None
     }
 
-    /// Whether `look` is the first to find the mark gone.
-    pub fn is_tripped(&mut self, board: &mut Board, look: &Look) -> bool {
-        let is_tripped = self.is_set && self.mark.is_some_and(|mark| !mark.is_in(look.pending));
-        if is_tripped {
-            self.is_set = false;
-            board.probe.record(Event::Doubt(Gap::MarkLost));
-        }
-        is_tripped
+    pub fn is_tripped(&self, look: &Look) -> bool {
+        !self.0.is_in(look.pending)
     }
 
     pub async fn take_up(self, board: &mut Board) {
-        let Some(mark) = self.mark else { return };
-        if is_pending_after(board, mark, &mark.removal()).await == Some(false) {
-            board.undone(mark.left());
+        if is_pending_after(board, self.0, &self.0.removal()).await == Some(false) {
+            board.undone(self.0.left());
         }
     }
 }

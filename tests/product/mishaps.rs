@@ -290,12 +290,12 @@ fn one_press_of_reset_during_a_diagnosis_is_no_reset_loop() {
 }
 
 #[test]
-fn a_reset_loop_is_diagnosed_with_no_elf_where_the_reset_bit_never_shows() {
+fn a_reset_loop_is_not_healthy_with_no_elf_where_the_reset_bit_never_shows() {
     let mut session = Session::start("f407", &["reset-bit-consumed"]);
     let reflash = |name| Mishap::Reflash { address: FLASH, bytes: std::fs::read(Firmware::new(name).bin()).unwrap() };
     session.rig.control().strike(session.rig.serial(0), reflash("reset_loop_silent")).unwrap();
     session.rig.wait_for_event(|event| event["cause"] == "software");
-    session.call("diagnose", json!({})).verified().has("condition", "reset_loop");
+    session.call("diagnose", json!({})).unverified("ruled out").says("findings", "likely reset");
     // The flag of the software reset stays, so this watch needs the mark too, and has to take it away.
     session.rig.control().strike(session.rig.serial(0), reflash("hello")).unwrap();
     session.rig.wait_for_event(|event| event["text"].to_string().contains("tick"));

@@ -10,6 +10,7 @@ use crate::base::{ErrorKind, Failure};
 use crate::effects::ClearedRead;
 use crate::ops::inspect::{Program, in_background};
 use crate::program::health;
+use crate::session::ledger::Gap;
 use crate::session::tripwire::Tripwire;
 use crate::session::{Board, Look, Readable, look, trace_unit};
 use crate::verify::{self, Resets, Verdict};
@@ -28,7 +29,6 @@ struct Watch<'a> {
     counts: Vec<ClearedRead>,
     /// Those of `counts` that only ever rise.
     clocks: Vec<u32>,
-    wire: Tripwire,
     looks: &'a mut Vec<Look>,
 }
 
@@ -49,10 +49,13 @@ impl Case<'_> {
         let clocks = counts.iter().map(|count| count.span().start).filter(is_clock).collect();
         let Some(board) = self.source.target.board() else { return Ok(None) };
         let wire = Tripwire::lay(board, first).await;
-        let mut watch = Watch { board, counts, clocks, wire, looks };
+        let mut watch = Watch { board, counts, clocks, looks };
         let seen = watch.run(if has_watchdog { &WATCHDOG_PAUSES_MS[..] } else { &PAUSES_MS }).await;
-        watch.wire.take_up(watch.board).await;
-        let Some((resets, samples)) = seen? else { return Ok(None) };
+        let is_tripped = wire.as_ref().is_some_and(|wire| watch.looks.iter().any(|look| wire.is_tripped(look)));
+        if let Some(wire) = wire {
+            wire.take_up(watch.board).await;
+        }
+        let Some((resets, samples)) = seen? else { return Ok(is_tripped.then(|| self.likely_reset())) };
         let (finding, verdict) = verify::resets_again(&resets);
         self.conclude(if verdict.is_verified() { State::ResetLoop } else { State::Unknown }, &finding);
         self.found.advice = Some(verify::RESET_STEP.into());
@@ -66,6 +69,12 @@ impl Case<'_> {
             self.program = held;
         }
         Ok(Some(verdict))
+    }
+
+    /// A program may clear pending interrupts itself, so a lost mark proves nothing.
+    fn likely_reset(&mut self) -> Verdict {
+        self.conclude(State::Unknown, &format!("the target was likely reset while it was watched: {}", Gap::MarkLost));
+        Verdict::unverified("a reset could not be ruled out", verify::RESET_STEP)
     }
 }
 
@@ -85,22 +94,17 @@ impl Watch<'_> {
         call.allow(pause);
         call.pause(pause).await?;
         let look = look::counting(self.board, &self.counts).await?;
-        // Another debugger can consume the reset bit. A lost mark or a clock that has gone back tells, if the RCC names a cause.
-        let is_tripped = self.wire.is_tripped(self.board, &look);
+        // Another debugger can consume the reset bit. A clock that has gone back tells, if the RCC names a cause.
         let has_cause = look.reset_causes(&self.board.part()).is_some_and(|it| !it.internal_names().is_empty());
         let went_back = |&clock: &u32| {
             let earlier = self.looks.last().and_then(|earlier| readings(earlier, clock).last());
             earlier.zip(readings(&look, clock).next()).is_some_and(|(then, now)| now < then)
         };
-        let has_sign = self.board.ledger().since(before).is_broken();
-        let is_reset = has_sign || has_cause && (is_tripped || self.clocks.iter().any(went_back));
+        let is_reset = self.board.ledger().since(before).is_broken() || has_cause && self.clocks.iter().any(went_back);
         self.looks.push(look);
         if is_reset {
             // The signs of one reset are read one after another, so the rest would pass for a second reset.
             self.looks.extend(look::counting(self.board, &self.counts).await.ok());
-        }
-        if is_reset || !self.wire.is_set() {
-            self.wire.set(self.board).await;
         }
         Ok(is_reset)
     }
