@@ -33,9 +33,20 @@ fn bytes_of(moment: &Moment) -> impl Iterator<Item = (u32, u8)> {
     moment.regions().flat_map(|(start, bytes)| (start..).zip(bytes.iter().copied()))
 }
 
+/// A flash loader whose link was lost goes on to program what it had been given, right behind what it had written.
+fn is_rest_of_a_write(case: &Case, event: &Event) -> bool {
+    let asked = &case.window.earlier[..case.window.earlier.len() - case.unasked.len()];
+    let last = asked.iter().rfind(|earlier| earlier.changes_flash());
+    event.kind == "write"
+        && last.is_some_and(|last| {
+            last.kind == "write" && last.number("address") + last.number("bytes") == event.number("address")
+        })
+}
+
 /// How many bytes are lost, and how.
 pub fn lost(case: &Case) -> Option<(usize, String)> {
-    if let Some(event) = case.unasked.iter().chain(case.elsewhere).find(|event| event.changes_flash()) {
+    let unasked = case.unasked.iter().filter(|event| !is_rest_of_a_write(case, event));
+    if let Some(event) = unasked.chain(case.elsewhere).find(|event| event.changes_flash()) {
         return Some((event.number("bytes") as usize, format!("no call asked for {}", event.fields)));
     }
     let changes = case.during().iter().filter(|event| event.changes_flash());
