@@ -132,6 +132,7 @@ impl Watched {
             lasted: Duration::from_secs(2),
             looks: vec![look],
             later_looks: Vec::new(),
+            halted_at: None,
             crashes: Vec::new(),
             first_look: FirstLook::Prompt(during().to),
             lost_look: None,

@@ -70,6 +70,8 @@ pub struct Watched {
     pub looks: Vec<Look>,
     /// Those that a closer examination took afterwards.
     pub later_looks: Vec<Look>,
+    /// Where that examination found the core, if it halted it.
+    pub halted_at: Option<u32>,
     /// Those taken on the way, because a glance found the core in a fault handler or locked up.
     pub crashes: Vec<Look>,
     pub first_look: FirstLook,
@@ -139,6 +141,7 @@ pub async fn run(
         lasted: started.elapsed(),
         looks,
         later_looks: Vec::new(),
+        halted_at: None,
         crashes,
         first_look,
         lost_look,

@@ -98,7 +98,9 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
     });
     let was_reset = verify::second_reset(&watched, &part, inspector.target.ledger()).is_some()
         || watched.looks.iter().any(Look::was_caught_at_reset);
-    let was_seen = !watched.looks.is_empty() && (watched.lost_look.is_none() || runs.is_verified());
+    let ends_inside = watched.last_look().is_some_and(|look| verify::samples_inside(image, &part, look) > 0)
+        || watched.halted_at.is_some_and(|pc| verify::has_code(image, &part, pc));
+    let was_seen = ends_inside || runs.is_verified() && !watched.looks.is_empty();
     if was_seen && !was_reset {
         watch::saw_ram_image_run(&mut inspector.target, image);
     }

@@ -25,8 +25,6 @@ pub(super) const SLEEP_STEP: &str =
 pub struct Aftermath {
     /// The claim that it gets on, if its core could be examined.
     pub progress: Option<Verdict>,
-    /// Where its core was, if it gave no PC sample and was halted or seen to count its ticks.
-    pub halted_at: Option<u32>,
     pub is_ticking: bool,
     /// The vector table of another program, which this one has started.
     pub handed_to: Option<u32>,
@@ -155,7 +153,7 @@ fn seen_running(image: &Image, part: &Part, look: &Look, watched: &Watched, afte
         return seen(Fact::HandedOver(table));
     }
 
-    match after.halted_at.filter(|_| total == 0) {
+    match watched.halted_at.filter(|_| total == 0) {
         Some(pc) if has_code(image, part, pc) => return seen(Fact::HaltedInside),
         Some(pc) => return elsewhere(image, part, &[pc], watched),
         None if total == 0 && after.is_ticking && vtor_is_own(image, part, look) => {

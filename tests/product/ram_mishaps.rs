@@ -62,6 +62,22 @@ fn a_ram_program_that_was_not_seen_running_is_not_remembered_as_started() {
 }
 
 #[test]
+fn a_ram_program_that_did_not_start_is_not_remembered_as_started() {
+    // The image lies above the RAM that the program in flash uses, and that one gives no PC samples.
+    let (in_flash, in_ram) =
+        (Firmware::new("sleepy_silent").elf(), Firmware::new("hello").ram().origin(0x2000_8000).elf());
+    let rig = Rig::start(&["f407"], &[]);
+    let entry = "[\"0x413\"]\naccess_port = 0\nram_load_base = 0x20008000\nvector_table_addr = 0x20008000\n";
+    let boards = rig.file("boards.toml", entry);
+    let mut session = Session::on(rig, &[("STLINK_MCP_BOARDS", boards.to_str().unwrap())]);
+    session.start_program(&in_flash, false, json!({"debug_in_sleep": true, "console_seconds": 0.2})).verified();
+    session.quirk("start-ignored", true);
+    let result = session.client.call("run_firmware", json!({"elf_path": in_ram, "console_seconds": 0.2}));
+    assert_ne!(result["status"], "verified");
+    session.call("read_memory", json!({"elf_path": in_ram, "symbol": "period_ms"})).unverified("holds this ELF, but");
+}
+
+#[test]
 fn a_sleeping_program_that_a_hidden_reset_booted_is_not_taken_for_the_ram_image() {
     about_st!();
     let mut session = Session::start("f407", &["reset-bit-consumed"]);

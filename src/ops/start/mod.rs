@@ -106,7 +106,7 @@ async fn examine(
     let session = inspector.target.probe.session.clone();
     let progress = health::verdict(&session, inspector, condition, program.as_deref()).await?;
     let Some(halt) = halt else { return Ok(Some(progress)) };
-    after.halted_at = Some(halt.snapshot.registers.pc());
+    watched.halted_at = Some(halt.snapshot.registers.pc());
     report.halt_note = Some("Halted for a moment, to see where it waits.");
     if !progress.is_verified() {
         report.fault.stack = halt.found.1;

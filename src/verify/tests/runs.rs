@@ -152,11 +152,11 @@ fn a_crash_a_reset_a_wait_or_the_wrong_text_spoils_any_start() {
 fn with_no_pc_sample_a_halt_or_its_own_ticks_show_the_image() {
     let rows: &[Row<Start>] = &[
         (|it| _ = it.at(&[]), "unverified: *no usable PC sample, and it printed nothing"),
-        (|it| it.at(&[]).after.halted_at = Some(INSIDE), "verified: a halt found"),
-        (|it| it.at(&[]).after.halted_at = Some(RAM_FUNCTION), "verified: a halt found"),
-        (|it| (it.at(&[]).after.halted_at, it.part) = (Some(0x0020_0120), part(F7)), "verified: a halt found"),
-        (|it| it.at(&[]).after.halted_at = Some(OUTSIDE), "failed NotStarted"),
-        (|it| it.at(&[OUTSIDE]).after.halted_at = Some(INSIDE), "failed NotStarted"),
+        (|it| it.at(&[]).watched.halted_at = Some(INSIDE), "verified: a halt found"),
+        (|it| it.at(&[]).watched.halted_at = Some(RAM_FUNCTION), "verified: a halt found"),
+        (|it| (it.at(&[]).watched.halted_at, it.part) = (Some(0x0020_0120), part(F7)), "verified: a halt found"),
+        (|it| it.at(&[]).watched.halted_at = Some(OUTSIDE), "failed NotStarted"),
+        (|it| it.at(&[OUTSIDE]).watched.halted_at = Some(INSIDE), "failed NotStarted"),
         (|it| it.at(&[]).after.is_ticking = true, "verified: *the core sleeps between"),
         (|it| (it.at(&[]).after.is_ticking, it.look().vtor) = (true, OUTSIDE), "unverified"),
         (|it| it.at(&[OUTSIDE]).after.is_ticking = true, "failed NotStarted"),
