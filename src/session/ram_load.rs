@@ -1,7 +1,7 @@
 //! Loading a program into RAM and starting it.
 
 use super::hold::{self, TimeLimit};
-use super::ledger::{Change, Event};
+use super::ledger::{Change, Event, Moment};
 use super::watch::Origin;
 use super::{Board, ReadBack, restart, rtt};
 use crate::base::{ErrorKind, Failure};
@@ -78,17 +78,11 @@ pub async fn start(board: &mut Board, vectors: VectorTable, afterwards: Afterwar
     let (call, limit) = (board.call(), TimeLimit::of(board));
     call.within(call.time_left(), board.probe.state().console.drained()).await?;
     board.probe.state_mut().console.mark_now("load");
-    let hold = hold::of(board)?;
     // This also takes the sign of our own reset, so that the next one is the program's.
-    let words = async { Ok((hold.control.word(DEMCR).await?, hold.control.word(DHCSR).await?)) };
-    let (demcr, dhcsr) = limit.on(words).await.map_err(|failure| hold.control.quoted_in(failure))?;
-    if Dhcsr(dhcsr).state() != CoreState::Halted {
-        let message = "the core left its halt during the load, so another program may have changed the image";
-        return Err(Failure::new(ErrorKind::NotHalted, message)
-            .next("Call again. If it recurs, look for a watchdog that the option bytes start."));
-    }
-    let at = board.probe.take_in_words(&[(DEMCR, demcr), (DHCSR, dhcsr)]).to;
+    let at = check_still_halted(board).await?;
     enter(board, vectors).await?;
+    // Registers that are set while another program runs would start the image on top of it.
+    check_still_halted(board).await?;
     let hold = hold::of(board)?;
     let start = async {
         match afterwards {
@@ -103,6 +97,19 @@ pub async fn start(board: &mut Board, vectors: VectorTable, afterwards: Afterwar
         Afterwards::Detach => drop(hold::end(&mut board.probe).await),
     }
     Ok(Origin::Ram(at))
+}
+
+/// Returns when it was seen so.
+async fn check_still_halted(board: &mut Board) -> Result<Moment, Failure> {
+    let (limit, hold) = (TimeLimit::of(board), hold::of(board)?);
+    let words = async { Ok((hold.control.word(DEMCR).await?, hold.control.word(DHCSR).await?)) };
+    let (demcr, dhcsr) = limit.on(words).await.map_err(|failure| hold.control.quoted_in(failure))?;
+    if Dhcsr(dhcsr).state() != CoreState::Halted {
+        let message = "the core left its halt during the load, so another program may have changed the image";
+        return Err(Failure::new(ErrorKind::NotHalted, message)
+            .next("Call again. If it recurs, look for a watchdog that the option bytes start."));
+    }
+    Ok(board.probe.take_in_words(&[(DEMCR, demcr), (DHCSR, dhcsr)]).to)
 }
 
 /// Sets the core up as a reset would, had it booted from `vectors`.

@@ -95,6 +95,18 @@ fn a_sleeping_program_that_a_hidden_reset_booted_is_not_taken_for_the_ram_image(
 }
 
 #[test]
+fn a_ram_image_is_not_started_on_top_of_a_program_that_booted_while_its_registers_were_set() {
+    about_st!();
+    let mut session = Session::start("f407", &["reset-bit-consumed"]);
+    let arguments = json!({"elf_path": Firmware::new("hello").ram().elf(), "expect": HELLO});
+    session.call("run_firmware", arguments.clone()).verified();
+    for steps in 17..21 {
+        trap(&session, steps, Mishap::Reset);
+        session.client.call("run_firmware", arguments.clone()).failed("not_halted");
+    }
+}
+
+#[test]
 fn a_ram_image_is_not_started_if_a_reset_ended_the_halt_during_its_load() {
     about_st!();
     let mut session = Session::start("f407", &[]);
