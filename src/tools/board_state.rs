@@ -170,7 +170,7 @@ async fn describe_core(
             core.note = Some("Nothing has started a program since flash was accessed. Call reset_target.".into());
             None
         }
-        None if look.pc_samples.iter().any(|&pc| part.is_boot_rom(pc)) => {
+        None if verify::in_boot_rom(look, &part).is_some() => {
             core.note = Some("The core is running ST's boot ROM, not a program of yours.".into());
             None
         }

@@ -245,6 +245,16 @@ fn old_bits_are_no_active_fault_and_cost_no_halt() {
 }
 
 #[test]
+fn a_ram_image_is_not_blamed_for_old_bits_that_a_reset_did_not_clear() {
+    let mut board = Crasher::start("f407", "-O0");
+    board.crash("HANDLED");
+    board.session.quirk("reset-ignored", true);
+    let arguments = json!({"elf_path": Firmware::new("hello").ram().elf(), "expect": HELLO});
+    board.session.client.call("run_firmware", arguments).verified();
+    board.session.call("read_fault_status", json!({})).verified().has("faults", json!([]));
+}
+
+#[test]
 fn names_come_only_from_the_elf_that_the_target_holds() {
     let mut board = Crasher::start("f407", "-O0");
     board.crash("READ");

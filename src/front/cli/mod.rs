@@ -196,6 +196,7 @@ fn run(cli: Cli) -> Result<ExitCode, String> {
 /// One thread is enough, as the time goes to other processes. Children die with the thread that
 /// spawned them, so there must not be more.
 fn block_on<T>(work: impl Future<Output = T>) -> Result<T, String> {
+    share_one_heap();
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| error.to_string())?;
     let outcome = runtime.block_on(work);
@@ -203,3 +204,14 @@ fn block_on<T>(work: impl Future<Output = T>) -> Result<T, String> {
     runtime.shutdown_background();
     Ok(outcome)
 }
+
+/// glibc would give each thread that parses a file a heap of its own, and keep about 1 MiB in every one.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[expect(unsafe_code, reason = "no crate of ours wraps mallopt")]
+fn share_one_heap() {
+    // SAFETY: it takes no pointer, and only limits the heaps that are made from now on.
+    unsafe { nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1) };
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+fn share_one_heap() {}

@@ -116,7 +116,8 @@ impl Case<'_> {
         let mut looks = Vec::new();
         if !self.source.is_dump() && look.state() != CoreState::Halted && (!stands || has_watchdog) {
             let held = self.source.program().filter(|_| is_held).cloned();
-            if let Some(verdict) = self.watch_for_resets(held, &look, &mut looks).await? {
+            let pauses_ms = if has_watchdog { resets::WATCHDOG_PAUSES_MS } else { resets::PAUSES_MS };
+            if let Some(verdict) = self.watch_for_resets(held, &look, pauses_ms, &mut looks).await? {
                 return Ok(verdict);
             }
         }

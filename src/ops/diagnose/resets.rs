@@ -16,9 +16,9 @@ use crate::session::{Board, Look, Readable, look, trace_unit};
 use crate::verify::{self, Resets, Verdict};
 
 /// The reset bit stays set until it is read, so a few looks are enough.
-const PAUSES_MS: [u64; 3] = [100, 300, 600];
+pub(super) const PAUSES_MS: &[u64] = &[100, 300, 600];
 /// Where a watchdog has struck before, and may take longer.
-const WATCHDOG_PAUSES_MS: [u64; 6] = [100, 300, 600, 1000, 1000, 1500];
+pub(super) const WATCHDOG_PAUSES_MS: &[u64] = &[100, 300, 600, 1000, 1000, 1500];
 const TIMING_PAUSE: Duration = Duration::from_millis(10);
 const TIMING_LIMIT: Duration = Duration::from_secs(10);
 const RESETS_TIMED: usize = 3;
@@ -38,10 +38,10 @@ impl Case<'_> {
         &mut self,
         held: Option<Arc<Program>>,
         first: &Look,
+        pauses_ms: &[u64],
         looks: &mut Vec<Look>,
     ) -> Result<Option<Verdict>, Failure> {
         let (part, file) = (self.source.part(), held.clone());
-        let has_watchdog = first.reset_causes(&part).is_some_and(|causes| causes.has_watchdog());
         let counts = in_background(move || Ok(file.map(|it| it.tick_counts(&part)).unwrap_or_default())).await?;
         let is_clock = |&at: &u32| {
             held.as_ref().and_then(|it| it.functions()?.variable_at(at)).is_some_and(|name| health::is_clock(&name))
@@ -50,7 +50,7 @@ impl Case<'_> {
         let Some(board) = self.source.target.board() else { return Ok(None) };
         let wire = Tripwire::lay(board, first).await;
         let mut watch = Watch { board, counts, clocks, looks };
-        let seen = watch.run(if has_watchdog { &WATCHDOG_PAUSES_MS[..] } else { &PAUSES_MS }).await;
+        let seen = watch.run(pauses_ms).await;
         let is_tripped = wire.as_ref().is_some_and(|wire| watch.looks.iter().any(|look| wire.is_tripped(look)));
         if let Some(wire) = wire {
             wire.take_up(watch.board).await;
