@@ -22,6 +22,8 @@ pub struct CoreTruth {
     pub vtor: u32,
     /// An N6 keeps every debugger out until its power is removed.
     pub is_port_shut: bool,
+    /// The program uses the SWD pins for something else.
+    pub has_taken_pins: bool,
 }
 
 /// The back door of a running bench.

@@ -11,7 +11,7 @@ use super::ledger::{Change, Event};
 use super::restart::RESUME_AND_CHECK;
 use super::{Board, Probe, identify};
 use crate::base::{ErrorKind, Failure, Span, files};
-use crate::cortexm::SRAM_REGION;
+use crate::cortexm::{CoreState, DHCSR, Dhcsr, SRAM_REGION};
 use crate::devicedb::{ASLEEP_WORD, Part};
 use crate::engine::{Entry, Op};
 use crate::program::image::Image;
@@ -83,10 +83,25 @@ pub async fn allow_debug_in_sleep(board: &mut Board) -> Result<bool, Failure> {
     Ok(after.is_some_and(|after| after & bits == bits))
 }
 
-/// Reads a register after `first`, while a reset has the core halted.
+/// Reads a register after `first`, while a reset has the core halted. Someone else's reset can end that halt, and a core
+/// that sleeps then gives false words.
 async fn word_under_reset(board: &mut Board, first: &[Op], register: u32) -> Result<Option<u32>, Failure> {
-    let ops = [first, &[Op::word(register)], &RESUME_AND_CHECK].concat();
-    Ok(board.run(board.batch(Entry::UnderReset, after_reset(&ops))).await?.word_at(register))
+    let ops = [first, &[Op::word(register), Op::word(DHCSR)], &RESUME_AND_CHECK].concat();
+    let reply = board.run(board.batch(Entry::UnderReset, after_reset(&ops))).await?;
+    let was_halted = reply.words_at(DHCSR).first().is_some_and(|&word| Dhcsr(word).state() == CoreState::Halted);
+    Ok(reply.word_at(register).filter(|_| was_halted))
+}
+
+/// What `registers` hold, if DBGMCU gave its ID code before and after: those of a sleeping core can read as anything.
+pub(super) async fn true_words(probe: &mut Probe, registers: &[u32]) -> Bits {
+    let part = probe.state().identity.as_ref().map(|identity| identity.part.clone()).filter(|_| !registers.is_empty());
+    let Some((id, id_code)) = part.and_then(|part| Some((u32::from(part.id.0), part.dbgmcu_control()? - 4))) else {
+        return Bits::new();
+    };
+    let ops: Vec<Op> = [&[id_code], registers, &[id_code, DHCSR]].concat().into_iter().map(Op::word).collect();
+    let Some(reply) = beside_program(probe, &ops).await else { return Bits::new() };
+    let is_true = reply.words_at(id_code).iter().filter(|&word| word & 0xFFF == id).count() == 2;
+    registers.iter().filter(|_| is_true).filter_map(|&register| Some((register, reply.word_at(register)?))).collect()
 }
 
 /// The target now holds `image`.
@@ -202,9 +217,11 @@ async fn take_back(probe: &mut Probe) -> TakenBack {
         std::mem::take(&mut left).into_iter().for_each(|(register, bits)| *ours.entry(register).or_default() |= bits);
     }
     let mut taken = TakenBack { left, in_doubt: ours.clone(), ..TakenBack::default() };
-    let reads: Vec<Op> = ours.keys().copied().map(Op::word).collect();
-    let Some(before) = beside_program(probe, &reads).await.filter(|_| !ours.is_empty()) else { return taken };
-    let found = |register: u32| before.word_at(register).filter(|&word| word != ASLEEP_WORD);
+    let before = true_words(probe, &Vec::from_iter(ours.keys().copied())).await;
+    if before.is_empty() {
+        return taken;
+    }
+    let found = |register: u32| before.get(&register).copied();
     // DBGMCU_CR is last: once it is cleared, a core that sleeps is out of reach.
     let set = ours.iter().rev().filter_map(|(&at, &bits)| Some((at, found(at)?, found(at)? & bits)));
     let (set, clear): (Vec<_>, Vec<_>) = set.partition(|(_, _, bits)| *bits != 0);
@@ -253,5 +270,5 @@ pub(super) fn programmers_masks(part: &Part) -> Bits {
 
 fn unread() -> Failure {
     Failure::new(ErrorKind::ReadFailed, "DBGMCU could not be read")
-        .next("Leave out `debug_in_sleep`, and have the firmware set its bits.")
+        .next("Call again. If it recurs, leave out `debug_in_sleep`, and have the firmware set its bits.")
 }

@@ -34,15 +34,9 @@ pub async fn thaw(board: &mut Board, ours: Bits) {
     }
 }
 
-/// The freeze registers, if DBGMCU gave its ID code before and after: that of a sleeping core can read as anything.
 async fn read(board: &mut Board) -> Bits {
-    let part = board.part();
-    let Some(id_code) = part.dbgmcu_control().map(|control| control - 4) else { return Bits::new() };
-    let registers = || part.watchdog_freezes().iter().map(|&(register, _)| register);
-    let ops: Vec<Op> = [id_code].into_iter().chain(registers()).chain([id_code, DHCSR]).map(Op::word).collect();
-    let Ok(reply) = board.hot_plug(&ops).await else { return Bits::new() };
-    let is_true = reply.words_at(id_code).iter().filter(|&word| word & 0xFFF == u32::from(part.id.0)).count() == 2;
-    registers().filter(|_| is_true).filter_map(|register| Some((register, reply.word_at(register)?))).collect()
+    let registers: Vec<u32> = board.part().watchdog_freezes().iter().map(|&(register, _)| register).collect();
+    dbgmcu::true_words(&mut board.probe, &registers).await
 }
 
 /// Returns the registers that read back as written.

@@ -240,7 +240,9 @@ impl fmt::Display for Fact {
             Self::NoProgress => write!(out, "repeated readings showed no progress"),
             Self::InBootRom(pc) => write!(out, "the PC sample {} is in the boot ROM", hex(*pc)),
             Self::Resets(count) => write!(out, "{count} readings each showed a new reset, none of them ours"),
-            Self::KeptDebuggerOut => write!(out, "the program then kept the debugger out, so its core was not seen"),
+            Self::KeptDebuggerOut => {
+                write!(out, "the program printed text and kept the debugger out, so faults and the PC were not seen")
+            }
             Self::Samples(count) => write!(out, "{count} sample(s) read over a sound link, with no reset seen"),
             Self::SampledAddresses(count) => {
                 write!(out, "they fell on {count} address(es), and each burst with one showed this ELF in use")

@@ -54,7 +54,7 @@ pub fn keeps_running(part: &Part, watched: &Watched, after: Aftermath, ledger: &
     let health = upset(watched, part, ledger).unwrap_or_else(|| match (after.progress, &watched.lost_look) {
         (Some(progress), _) => progress.and(all_clear(watched)),
         (None, None) => all_clear(watched),
-        (None, Some(LostLook::ShutOut(_))) => verified(Fact::KeptDebuggerOut),
+        (None, Some(LostLook::ShutOut(_))) => heard_booting(watched),
         (None, Some(_)) => look_lost(watched),
     });
     // With no image to compare, nothing shows that what runs now is what our reset started.
@@ -64,6 +64,17 @@ pub fn keeps_running(part: &Part, watched: &Watched, after: Aftermath, ledger: &
     let text =
         unmet_expectation(heard).or_else(|| heard.patterns.expect.is_some().then(|| text_on(Wire::Console, heard)));
     disturbed.into_iter().chain(text).fold(health, Verdict::and)
+}
+
+/// With no core to look at, only the text can show that a program came up.
+fn heard_booting(watched: &Watched) -> Verdict {
+    let doubt = match last_words(&watched.heard.text) {
+        Some(words) => format!("its text says {words:?}"),
+        None if has_printed(watched) => return verified(Fact::KeptDebuggerOut),
+        None => "it printed nothing readable".to_owned(),
+    };
+    let because = format!("the target was reset, but the program then kept the debugger out, and {doubt}");
+    Verdict::unverified(because, Advice::about_sleep(SLEEP_STEP))
 }
 
 pub fn has_printed(watched: &Watched) -> bool {

@@ -59,6 +59,16 @@ fn a_sleeping_program_can_be_reset_by_a_server_that_has_never_seen_the_board() {
 }
 
 #[test]
+fn a_watch_that_neither_sees_nor_hears_the_program_verifies_nothing() {
+    for (program, quirks) in [("sleepy_silent", &[][..]), ("swd_pins", &["console-unwired"])] {
+        let mut session = Session::start("f407", quirks);
+        session.call("flash_firmware", json!({"image_path": Firmware::new(program).elf()})).verified();
+        let result = session.client.call("reset_target", json!({"console_seconds": 0.3}));
+        result.unverified("printed nothing readable").has("target_was_reset", true);
+    }
+}
+
+#[test]
 fn a_reset_of_blank_flash_says_that_it_is_blank() {
     let mut session = Session::start("f407", &[]);
     session.poke(FLASH, &[0xFF; 8]);

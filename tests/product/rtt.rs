@@ -169,6 +169,19 @@ fn text_in_the_ram_of_a_core_that_someone_else_has_halted_may_be_that_of_the_run
 }
 
 #[test]
+fn text_behind_an_offset_of_ours_that_landed_in_a_restarted_program_is_no_evidence() {
+    let elf = on_segger("rtt").elf();
+    let mut session = running(&elf);
+    let arguments = json!({"elf_path": elf, "expect": BANNER, "keep_reading": false});
+    let block = block_of(&session.call("capture_rtt", arguments).verified());
+    // A reset that left no sign has cleared the banner, and our offset points past it at what RAM happens to hold.
+    let (buffer, read) = (session.word(block + UP_BUFFER), session.word(block + UP_WRITE));
+    session.poke(buffer + read - 1, b"\0stale words\n");
+    session.poke(block + UP_WRITE, &(read + 12).to_le_bytes());
+    briefly(&mut session, json!({"elf_path": elf})).has("ok", false).has("rtt", Value::Null);
+}
+
+#[test]
 fn text_that_a_core_at_its_reset_vector_has_in_ram_is_that_of_the_run_before() {
     let elf = on_segger("rtt").elf();
     let mut session = running(&elf);

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
+use stlink_witness_sim::Mishap;
+
 use crate::habits::{BANNER, habit, start};
+use crate::mishaps::trap;
 use crate::named::{DEMCR, Named};
 use crate::prelude::*;
 
@@ -157,6 +160,32 @@ fn a_release_takes_back_the_bits_that_were_asked_for_and_no_others() {
     assert_eq!([DBGMCU_CR, DBGMCU_FREEZE].map(|register| session.word(register)), [7, 0x1800]);
     session.call("release_probe", json!({})).verified().says("dbgmcu_cleared", "0x00000005");
     assert_eq!([DBGMCU_CR, DBGMCU_FREEZE].map(|register| session.word(register)), [2, 0]);
+}
+
+#[test]
+fn a_false_zero_of_a_dozing_core_is_not_taken_for_what_dbgmcu_holds() {
+    const OWNERS: u32 = 1 << 5;
+    let mut session = Session::start("f407", &[]);
+    start(&mut session, &habit("blinks", "-Os").elf()).verified();
+    let arguments = json!({"expect": BANNER, "debug_in_sleep": true});
+    for steps in 0..16 {
+        session.poke(DBGMCU_CR, &OWNERS.to_le_bytes());
+        session.quirk("nap", false);
+        session.call("read_memory", json!({"address": FLASH})).verified();
+        session.quirk("nap", true);
+        trap(&session, steps, Mishap::Reset);
+        session.client.call("reset_target", arguments.clone());
+        assert_eq!(session.word(DBGMCU_CR) & OWNERS, OWNERS, "at step {steps}");
+    }
+
+    session.rig.control().mend(session.rig.serial(0)).unwrap();
+    session.quirk("nap", false);
+    session.call("reset_target", arguments).verified();
+    session.call("read_memory", json!({"address": FLASH})).verified();
+    session.quirk("nap", true);
+    session.call("release_probe", json!({})).says("dbgmcu_in_doubt", "0xE0042004");
+    session.call("release_probe", json!({})).verified().says("dbgmcu_cleared", "0x00000007");
+    assert_eq!(session.word(DBGMCU_CR), OWNERS);
 }
 
 #[test]

@@ -255,7 +255,9 @@ impl Board {
             () => "running",
         };
         let (pc, exception, vtor) = (self.cpu.pc(), self.cpu.exception(), self.cpu.vtor());
-        CoreTruth { state: state.to_owned(), pc, exception, vtor, is_port_shut: self.bus().peripherals.port_closed }
+        let peripherals = &self.bus().peripherals;
+        let (is_port_shut, has_taken_pins) = (peripherals.port_closed, peripherals.swd_pins_taken());
+        CoreTruth { state: state.to_owned(), pc, exception, vtor, is_port_shut, has_taken_pins }
     }
 
     fn bus(&self) -> MutexGuard<'_, Bus> {

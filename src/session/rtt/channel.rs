@@ -33,6 +33,16 @@ pub(super) struct Channel {
     /// A reading that a sleeping core may have spoilt, which has to come again.
     pub unconfirmed: Vec<u8>,
     last: Option<Visit>,
+    /// The read offset that we last wrote, and the byte before it, which no writer can reach.
+    freed: Option<(u32, u8)>,
+}
+
+/// What a ring has from its read offset on.
+#[derive(Default)]
+pub(super) struct Pending {
+    pub bytes: Vec<u8>,
+    /// The one before them, unless they begin the buffer.
+    pub behind: Option<u8>,
 }
 
 /// Where the last poll left the ring.
@@ -64,7 +74,7 @@ impl Channel {
 
     pub fn begin_again(&mut self, why: &str) {
         self.mark_start(why);
-        (self.last, self.decoder, self.is_kept, self.found_full) = (None, None, false, 0);
+        (self.last, self.freed, self.decoder, self.is_kept, self.found_full) = (None, None, None, false, 0);
     }
 
     pub fn release(&mut self) {
@@ -92,9 +102,9 @@ impl Channel {
         }
     }
 
-    /// Takes in `bytes`, which are what `ring` has from its read offset on, less any that it already has.
-    /// True if some were written since the last poll.
-    pub fn accept(&mut self, ring: Ring, bytes: Vec<u8>, ledger: &Ledger, vouched: Option<Moment>) -> bool {
+    /// Takes in the bytes that it does not have yet. True if some were written since the last poll.
+    pub fn accept(&mut self, ring: Ring, pending: Pending, ledger: &Ledger, vouched: Option<Moment>) -> bool {
+        let Pending { bytes, behind } = pending;
         let (mut fresh, mut is_known) = (bytes.as_slice(), false);
         if let Some(last) = self.last.take() {
             let freed_to = last.ring.stretch(last.ring.read, last.taken.len() as u32).1;
@@ -114,6 +124,10 @@ impl Channel {
             }
             is_known |= !was_reset && !goes_on && ring.read != 0;
         }
+        // Our offset has landed in a program that had just started again, and points at bytes that it never wrote.
+        let is_astray = self.freed.zip(behind).is_some_and(|((read, was), is)| read == ring.read && was != is);
+        is_known &= !is_astray;
+        let is_vouched = !is_astray && vouched.is_some_and(|at| !ledger.has_restarted_since(at));
         self.raw.stream.push(fresh);
         if let Some(terminals) = &mut self.terminals {
             self.joined.stream.push(&terminals.push(fresh));
@@ -121,7 +135,7 @@ impl Channel {
         if let Some((_, decoder)) = &mut self.decoder {
             self.decoded.stream.push(decoder.push(fresh).as_bytes());
         }
-        if !fresh.is_empty() && !is_known && vouched.is_none_or(|at| ledger.has_restarted_since(at)) {
+        if !fresh.is_empty() && !is_known && !is_vouched {
             for feed in self.feeds() {
                 feed.doubted_until = feed.stream.end();
                 feed.stream.mark_start("found in the buffer up to here, of unknown age");
@@ -141,6 +155,7 @@ impl Channel {
     /// The target was seen to have `read` as its read offset.
     pub fn freed(&mut self, read: u32) {
         if let Some(last) = &mut self.last {
+            self.freed = last.taken.last().map(|&byte| (read, byte));
             (last.ring.read, last.taken) = (read, Vec::new());
         }
     }

@@ -1,5 +1,6 @@
 //! One round of reading: the offsets, the bytes between them, and only then the word that frees them.
 
+use super::channel::Pending;
 use super::{access, invalid_block};
 use crate::base::{Advice, ErrorKind, Failure, Span, hex};
 use crate::devicedb::ASLEEP_WORD;
@@ -75,10 +76,10 @@ pub(super) async fn take_pending(
     ring: Ring,
     read_at: Moment,
 ) -> Result<Option<Ring>, Failure> {
-    let Some(bytes) = pending_bytes(board, block, index, ring, read_at).await? else { return Ok(None) };
-    let (state, len) = (board.probe.state_mut(), bytes.len() as u32);
+    let Some(pending) = pending_bytes(board, block, index, ring, read_at).await? else { return Ok(None) };
+    let (state, len) = (board.probe.state_mut(), pending.bytes.len() as u32);
     let vouched_at = state.rtt.vouched_at;
-    if state.rtt.channel(index).accept(ring, bytes, &state.ledger, vouched_at) {
+    if state.rtt.channel(index).accept(ring, pending, &state.ledger, vouched_at) {
         state.rtt.alive_at = Some(read_at);
     }
     let text = state.rtt.channel(index).feed(Form::Text).stream.clone();
@@ -93,20 +94,22 @@ async fn pending_bytes(
     index: usize,
     ring: Ring,
     read_at: Moment,
-) -> Result<Option<Vec<u8>>, Failure> {
-    let (spans, _) = ring.stretch(ring.read, ring.pending().min(POLL_LIMIT));
-    if spans.is_empty() {
-        return Ok(Some(Vec::new()));
+) -> Result<Option<Pending>, Failure> {
+    if ring.pending() == 0 {
+        return Ok(Some(Pending::default()));
     }
+    let back = ring.read.min(1);
+    let (spans, _) = ring.stretch(ring.read - back, back + ring.pending().min(POLL_LIMIT));
     // The block comes last, to show that the bytes were still the same program's, and the bus awake.
     let readout = access::read(board, &[&spans[..], &[block.span]].concat()).await?;
     let now = ring_of(&block_in(board, &readout, block.span)?, Way::Up, index)?;
     let bytes = spans.iter().map(|&span| readout.bytes(span)).collect::<Option<Vec<_>>>();
     let is_same_run = now.continues(&ring) && !board.ledger().has_restarted_since(read_at);
     let rtt = &mut board.probe.state_mut().rtt;
-    let Some(bytes) = bytes.filter(|_| is_same_run).map(|parts| parts.concat()) else {
+    let Some(mut bytes) = bytes.filter(|_| is_same_run).map(|parts| parts.concat()) else {
         return Ok(None);
     };
+    let behind = bytes.drain(..back as usize).next();
     let has = |word: u32| bytes.windows(4).any(|four| four == word.to_le_bytes());
     let earlier = std::mem::take(&mut rtt.channel(index).unconfirmed);
     let came_twice = !earlier.is_empty() && bytes.starts_with(&earlier);
@@ -115,7 +118,7 @@ async fn pending_bytes(
         rtt.channel(index).unconfirmed = bytes;
         return Ok(None);
     }
-    Ok(Some(bytes))
+    Ok(Some(Pending { bytes, behind }))
 }
 
 async fn free(board: &mut Board, index: usize, ring: Ring, len: u32) -> Result<Option<Ring>, Failure> {

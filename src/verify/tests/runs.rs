@@ -222,6 +222,11 @@ fn after_a_plain_reset_whatever_boots_has_to_stay_up() {
         (|it| (it.events, it.after.progress) = (vec![BIT], Some(doubted())), "unverified: in doubt"),
     ];
     check(Start::healthy, Start::keeps_running, rows);
+    let unseen: &[Row<Start>] = &[
+        (|it| it.prints(""), "unverified: *printed nothing readable"),
+        (|it| it.prints("HardFault!\n"), "unverified: *says \"HardFault\""),
+    ];
+    check(Start::asleep, Start::keeps_running, unseen);
     lapses_with_a_reset(|| Start::healthy().keeps_running());
 }
 

@@ -34,7 +34,19 @@ fn watched(case: &Case) -> usize {
 
 pub fn no_trouble(case: &Case) -> Check {
     let trouble = since_start(case)[..watched(case)].iter().find(|event| event.is_trouble());
+    let trouble = trouble.filter(|_| !was_only_heard(case));
     trouble.map_or(Ok(()), |trouble| Err(format!("in the time to be watched came {}", trouble.fields)))
+}
+
+/// Whatever booted has printed, and taken the SWD pins before any trouble. A changed byte can make it crash after that.
+fn was_only_heard(case: &Case) -> bool {
+    let events = since_start(case);
+    let Some(trouble) = events.iter().position(Event::is_trouble) else { return false };
+    case.call.program.is_none()
+        && case.after().core.has_taken_pins
+        && !truth::sent(&events[..trouble]).is_empty()
+        && !events[trouble..].iter().any(|event| event.is_read() || event.kind == "reset")
+        && *case.field("core_after") == "not read"
 }
 
 /// A program that shuts the port was ready to go at the last read. Someone else then wrote one that shuts it too.
@@ -63,7 +75,7 @@ pub fn runs(case: &Case) -> Check {
     let mut halts = truth::moments(&events[resumed.max(last_reset)..]).filter(|it| it.is_halted() && is_in_it(it));
     let has_moved = halts.next().is_some_and(|first| halts.any(|it| it.core.pc != first.core.pc));
     let got_on = has_moved || truth::moments(&events[last_reset..]).any(gets_on);
-    require(got_on || was_replaced_unseen(case), "that program did not get on")?;
+    require(got_on || was_replaced_unseen(case) || was_only_heard(case), "that program did not get on")?;
     let is_undisturbed = !events.iter().any(|event| event.from_outside || event.is_trouble());
     require(!is_undisturbed || gets_on(case.after()), "it does not run at the end of the call")?;
     let last_sample = truth::moments(events).rfind(|moment| moment.reads(DWT_PCSR));
