@@ -151,6 +151,7 @@ pub(super) fn check_core(probe: &mut Probe, reply: &Reply) {
     if hold.is_gdb_server && (is_caught || states.contains(&CoreState::LockedUp)) {
         probe.record(Event::CausedReset(Seen::Unknown));
         probe.record(Event::Halt(Seen::Unknown));
+        probe.record(Event::Changed(Change::TraceByServer));
     }
     if has_left_its_stop {
         probe.record(Event::Sign(Sign::LeftItsHalt));

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use tokio_util::sync::CancellationToken;
 
+use super::ledger::Change;
 use super::state::State;
 use super::{Session, hold, onlooker, release};
 use crate::base::meters::{self, NamedMeter};
@@ -43,6 +44,8 @@ pub(super) struct Status {
     pub follower: Arc<Follower>,
     /// What the next call is told of a release that its client did not ask for.
     pub release_note: Option<String>,
+    /// What was changed between calls, which the next one tells of.
+    pub untold: Vec<Change>,
     /// The text of each RTT up channel that has been read.
     pub rtt: BTreeMap<usize, Arc<Stream>>,
     /// Whether any is read between calls.

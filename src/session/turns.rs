@@ -136,6 +136,10 @@ impl Session {
         {
             self.call.remark(Topic::ReleasedByAnother, note);
         }
+        if !self.call.is_from_page {
+            let untold = self.host.status(serial, |status| std::mem::take(&mut status.untold));
+            untold.into_iter().for_each(|change| probe.record(Event::Changed(change)));
+        }
         hold::end_if_dead(&mut probe).await;
         Ok(probe)
     }

@@ -142,6 +142,26 @@ fn the_vector_catch_of_a_reset_that_breaks_off_is_reported_and_then_cleared() {
 }
 
 #[test]
+fn a_vector_catch_that_the_reader_of_rtt_clears_between_calls_is_told_by_the_next() {
+    const DEMCR: u32 = 0xE000_EDFC;
+    let (mut session, elf) = (session(), crate::rtt::on_segger("rtt").elf());
+    session.start_program(&elf, false, json!({"console_seconds": 0.1})).verified();
+    let is_left_set = (0..24).any(|steps| {
+        session.call("capture_rtt", json!({"elf_path": elf, "seconds": 0.1, "keep_reading": true}));
+        let earlier = session.events("write").len();
+        trap(&session, steps, stlink_witness_sim::Mishap::Unplug);
+        session.client.call("reset_target", json!({}));
+        let writes = session.events("write").split_off(earlier);
+        let last = writes.iter().rfind(|write| write["address"] == DEMCR);
+        session.rig.control().mend(session.rig.serial(0)).unwrap();
+        last.is_some_and(|write| write["value"].as_u64().unwrap() & 1 == 1)
+    });
+    assert!(is_left_set);
+    eventually(|| (session.word(DEMCR) & 1 == 0).then_some(())).unwrap();
+    session.call("board_state", json!({})).says("target_changes", "cleared the vector catch");
+}
+
+#[test]
 fn demcr_as_a_flash_driver_left_it_is_reported_if_the_link_dies_just_then() {
     const DEMCR: u32 = 0xE000_EDFC;
     const MON_REQ: u32 = 1 << 19;

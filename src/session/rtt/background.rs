@@ -54,7 +54,20 @@ async fn read_between_calls(host: Arc<Host>, serial: ProbeSerial, stop: Cancella
         let session = Session::new(host.clone(), Arc::new(Call::new("capture_rtt with keep_reading", stop.clone())));
         pause = poll_once(session.begin_turn(turn), &mut failures).await;
         session.tidy().await;
+        leave_word(&session, &serial);
     }
+}
+
+/// A poll tidies up after an interrupted call as any call does. That it writes read offsets has been told already.
+fn leave_word(session: &Session, serial: &ProbeSerial) {
+    let changes = std::mem::take(&mut session.log().effects.changes);
+    session.host.status(serial, |status| {
+        for change in changes.into_iter().filter(|change| !matches!(change, Change::Written(..))) {
+            if !status.untold.contains(&change) {
+                status.untold.push(change);
+            }
+        }
+    });
 }
 
 /// Returns how long to wait for the next.
