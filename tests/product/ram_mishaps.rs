@@ -4,6 +4,7 @@ use stlink_witness_sim::Mishap;
 
 use crate::habits::habit;
 use crate::mishaps::trap;
+use crate::named::DEMCR;
 use crate::prelude::*;
 
 #[test]
@@ -49,7 +50,7 @@ fn the_trace_unit_that_a_held_server_turns_on_after_a_lockup_is_told_of() {
     let start = json!({"expect": HELLO, "keep_probe": true});
     session.start_program(&Firmware::new("hello").ram().elf(), true, start).verified();
     session.rig.press_reset();
-    eventually(|| (session.core().state == "halted").then_some(())).unwrap();
+    eventually(|| (session.word(DEMCR) >> 24 == 1).then_some(())).unwrap();
     session.call("read_fault_status", json!({})).says("target_changes", "TRCENA");
 }
 
