@@ -124,6 +124,10 @@ impl Part {
         value(self.family.debug_control).map(|(register, _)| register)
     }
 
+    pub fn dbgmcu_id_code(&self) -> Option<u32> {
+        self.dbgmcu_control().map(|control| control - 4)
+    }
+
     pub fn debug_in_sleep_bits(&self) -> u32 {
         value(self.family.debug_control).map_or(0, |(_, bits)| bits)
     }

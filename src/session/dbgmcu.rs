@@ -95,7 +95,7 @@ async fn word_under_reset(board: &mut Board, first: &[Op], register: u32) -> Res
 /// What `registers` hold, if DBGMCU gave its ID code before and after: those of a sleeping core can read as anything.
 pub(super) async fn true_words(probe: &mut Probe, registers: &[u32]) -> Bits {
     let part = probe.state().identity.as_ref().map(|identity| identity.part.clone()).filter(|_| !registers.is_empty());
-    let Some((id, id_code)) = part.and_then(|part| Some((u32::from(part.id.0), part.dbgmcu_control()? - 4))) else {
+    let Some((id, id_code)) = part.and_then(|part| Some((u32::from(part.id.0), part.dbgmcu_id_code()?))) else {
         return Bits::new();
     };
     let ops: Vec<Op> = [&[id_code], registers, &[id_code, DHCSR]].concat().into_iter().map(Op::word).collect();

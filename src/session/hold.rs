@@ -25,6 +25,8 @@ pub(super) struct Hold {
     /// See [`crate::engine::Abilities::has_gdb_server`].
     pub is_gdb_server: bool,
     pub interface: Interface,
+    /// Where DBGMCU has its ID code, which is never zero.
+    pub id_code: Option<u32>,
     /// It stays when the call that started it ends.
     pub is_kept: bool,
     /// A call has halted the core through it, and its end has to resume it.
@@ -82,6 +84,7 @@ pub(super) fn resetting_entry(board: &Board) -> ControlEntry {
 /// Takes control, which halts the core.
 pub(super) async fn open(board: &mut Board, entry: ControlEntry, sharing: Sharing) -> Result<(), Failure> {
     board.check_control()?;
+    let id_code = board.part().dbgmcu_id_code();
     let (is_gdb_server, route, probe) = (board.abilities().has_gdb_server, board.identity.route, &mut board.probe);
     end_first(probe).await;
     let may_be_locked_up = probe.state().turn.last_state.is_none_or(|state| state == CoreState::LockedUp);
@@ -101,8 +104,17 @@ pub(super) async fn open(board: &mut Board, entry: ControlEntry, sharing: Sharin
     }
     let connected = control.map(|control| {
         let (armed, interface) = (Armed::with(is_gdb_server.then(|| Record::of(probe))), route.interface);
-        let hold =
-            Hold { control, is_gdb_server, interface, is_kept: false, is_driven: false, stop: None, armed, live: None };
+        let hold = Hold {
+            control,
+            is_gdb_server,
+            interface,
+            id_code,
+            is_kept: false,
+            is_driven: false,
+            stop: None,
+            armed,
+            live: None,
+        };
         probe.state_mut().hold = Some(hold);
         probe.record(Event::Halt(Seen::Yes));
     });

@@ -189,6 +189,26 @@ fn a_false_zero_of_a_dozing_core_is_not_taken_for_what_dbgmcu_holds() {
 }
 
 #[test]
+fn a_core_that_leaves_a_held_halt_and_dozes_keeps_its_own_freeze_bits() {
+    about_st!();
+    const OWNERS: u32 = 1;
+    let (mut session, elf) = (Session::start("f407", &[]), habit("blinks", "-Os").elf());
+    start(&mut session, &elf).verified();
+    for steps in 0..10 {
+        session.quirk("nap", false);
+        session.call("release_probe", json!({}));
+        session.call("read_memory", json!({"address": FLASH})).verified();
+        session.poke(DBGMCU_FREEZE, &OWNERS.to_le_bytes());
+        session.call("run_until", json!({"elf_path": elf, "location": "now"})).verified();
+        session.quirk("nap", true);
+        trap(&session, steps, Mishap::Reset);
+        session.client.call("run_until", json!({"elf_path": elf, "location": "now", "freeze_watchdogs": true}));
+        session.rig.control().mend(session.rig.serial(0)).unwrap();
+        assert_eq!(session.word(DBGMCU_FREEZE) & OWNERS, OWNERS, "at step {steps}");
+    }
+}
+
+#[test]
 fn no_read_is_over_32_kb() {
     let mut session = Session::start("h743", &["reads-capped"]);
     // A halt uploads one memory, and has to print the other.

@@ -6,7 +6,7 @@ use tokio::time::timeout;
 
 use crate::base::{ErrorKind, Failure, Span, hex};
 use crate::cortexm::{Cpu, DEMCR, DEMCR_TRCENA, NVIC_ICER0, NVIC_ISER0, vector_catches};
-use crate::engine::Point;
+use crate::engine::{Point, false_data};
 use crate::session::hold::Hold;
 use crate::session::stranded::Record;
 
@@ -64,6 +64,14 @@ impl Hold {
         Ok(())
     }
 
+    /// For a word outside the core. Someone else's reset can end the halt, and a core that dozes may then give zeros.
+    pub(super) async fn word_to_change(&mut self, address: u32) -> Result<u32, Failure> {
+        let word = self.control.true_word(address).await?;
+        let Some(id_code) = self.id_code.filter(|_| word == 0) else { return Ok(word) };
+        let (before, word) = (self.control.word(id_code).await?, self.control.true_word(address).await?);
+        if before == 0 || self.control.word(id_code).await? == 0 { Err(false_data(0)) } else { Ok(word) }
+    }
+
     /// Disables those of `irqs` that are enabled. They stay pending meanwhile.
     pub(super) async fn hold_back(&mut self, irqs: &[u32]) -> Result<(), Failure> {
         for &irq in irqs {
@@ -109,7 +117,7 @@ impl Hold {
             self.armed.catches = 0;
         }
         while let Some(&(address, bits, before)) = self.armed.borrowed.last() {
-            let word = self.control.true_word(address).await? & !bits | before & bits;
+            let word = self.word_to_change(address).await? & !bits | before & bits;
             self.control.write(address, &word.to_le_bytes()).await?;
             self.armed.borrowed.pop();
         }

@@ -88,8 +88,7 @@ impl Debugger {
 
     /// Gives `bits` of a word the values that they have in `wanted`, until the core is disarmed. Returns the word as it was.
     pub(in crate::session) async fn borrow(&mut self, address: u32, bits: u32, wanted: u32) -> Result<u32, Failure> {
-        let (control, limit) = self.control()?;
-        let before = limit.on(control.true_word(address)).await?;
+        let before = self.word_to_change(address).await?;
         if before & bits != wanted {
             self.board.changed(Change::Armed);
             let borrowed = &mut hold::of(&mut self.board)?.armed.borrowed;
@@ -106,8 +105,7 @@ impl Debugger {
         let (part, mut ours) = (self.board.part(), dbgmcu::Bits::new());
         let Some(control) = part.dbgmcu_control() else { return ours };
         for &(register, bits) in part.watchdog_freezes().iter().chain([&(control, part.debug_in_sleep_bits())]) {
-            let Ok((control, limit)) = self.control() else { break };
-            let Ok(before) = limit.on(control.word(register)).await else { continue };
+            let Ok(before) = self.word_to_change(register).await else { continue };
             if before & bits != bits {
                 self.board.changed(Change::DbgmcuBorrowed(register));
                 dbgmcu::note_ours(&self.board.probe, register, bits & !before);

@@ -41,6 +41,10 @@ impl Debugger {
         Ok((&mut *hold::of(&mut self.board)?.control, limit))
     }
 
+    async fn word_to_change(&mut self, address: u32) -> Result<u32, Failure> {
+        TimeLimit::of(&self.board).on(hold::of(&mut self.board)?.word_to_change(address)).await
+    }
+
     pub async fn comparators(&mut self) -> Result<Comparators, Failure> {
         let (control, limit) = self.control()?;
         Ok(Comparators::new(limit.on(control.word(FP_CTRL)).await?, limit.on(control.word(DWT_CTRL)).await?))
@@ -74,8 +78,7 @@ impl Debugger {
     /// Stops both watchdogs whenever the core is halted. Fails unless the bits read back set.
     pub async fn freeze_watchdogs(&mut self) -> Result<(), Failure> {
         for &(register, bits) in self.board.part().watchdog_freezes() {
-            let (control, limit) = self.control()?;
-            let before = limit.on(control.true_word(register)).await?;
+            let before = self.word_to_change(register).await?;
             if before & bits == bits {
                 continue;
             }
