@@ -8,7 +8,7 @@ use crate::cortexm::{CoreState, Cpu, HaltReason};
 use crate::program::blanks::Filled;
 use crate::program::health::Activity;
 use crate::program::testing::Counts;
-use crate::session::ledger::Window;
+use crate::session::ledger::{Moment, Window};
 
 /// Holding one proves that a check in this module passed.
 #[derive(Debug)]
@@ -89,7 +89,7 @@ pub(super) enum Fact {
     // Whether it gets on.
     PrintedAfterStart(Matched),
     GettingOn(Activity),
-    AllClear(Duration),
+    AllClear { watched: Duration, last_look: Option<Moment> },
     NothingAmiss,
     NoProgress,
     InBootRom(u32),
@@ -229,7 +229,7 @@ impl fmt::Display for Fact {
             Self::GettingOn(Activity::Polling(name)) => {
                 write!(out, "it polls {name} with interrupts enabled, and was not seen to get past that")
             }
-            Self::AllClear(watched) => {
+            Self::AllClear { watched, .. } => {
                 write!(
                     out,
                     "no fault, dead end or reset seen in the {:.1} s that it was watched",

@@ -113,7 +113,8 @@ fn all_clear(watched: &Watched) -> Verdict {
         return Verdict::unverified(because, "Call diagnose, for the line.");
     }
     let looks = watched.last_look().into_iter().chain(&watched.later_looks);
-    verified(Fact::AllClear(watched.lasted)).during(looks.map(|look| look.during).fold(None, Window::around))
+    let during = looks.map(|look| look.during).fold(None, Window::around);
+    verified(Fact::AllClear { watched: watched.lasted, last_look: during.map(|during| during.from) }).during(during)
 }
 
 pub fn samples_inside(image: &Image, part: &Part, look: &Look) -> usize {

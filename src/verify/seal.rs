@@ -1,6 +1,6 @@
 //! The last check of every claim: that what it rests on was observed of one unbroken run of the program.
 
-use super::{Evidence, Verdict};
+use super::{Evidence, Fact, Verdict};
 use crate::base::{Advice, When};
 use crate::session::ledger::{Continuity, Ledger, LostStop, Window};
 
@@ -29,6 +29,15 @@ pub fn seal(verdict: Verdict, ledger: Option<&Ledger>, lost: Option<LostStop>) -
             Advice::new("Call run_until to stop it afresh, or release_probe.")
                 .when(When::In("run_until"), "Go on from this new stop, or call release_probe."),
         ));
+    }
+    // A read that was made for something else sees the core too.
+    let is_outdated = |fact: &Fact| match (fact, ledger) {
+        (Fact::AllClear { last_look: Some(at), .. }, Some(ledger)) => ledger.has_crash_since(*at),
+        _ => false,
+    };
+    if facts.iter().any(is_outdated) {
+        let because = "the program ran while it was watched, but a fault or lockup was seen just afterwards";
+        return Sealed(Verdict::unverified(because, "Call diagnose, for the cause and the line."));
     }
     Sealed(match (during, ledger) {
         (None, _) => verdict,

@@ -372,3 +372,32 @@ fn the_word_of_a_core_that_falls_asleep_during_a_run_is_not_written_to_demcr() {
     assert_eq!(demcr & 0xFF_F000, MON_REQ, "{result}");
     assert!(demcr & 0xFFF == 0 || result["target_changes"].to_string().contains("DEMCR"), "{result}");
 }
+
+#[test]
+fn a_crash_that_is_seen_only_as_the_image_is_compared_is_not_passed_over() {
+    about_st!();
+    let mut session = Session::start("f407", &[]);
+    let (elf, arguments) = (Firmware::new("crash").define("ON_DEMAND", "1").elf(), json!({"expect": "about to crash"}));
+    session.start_program(&elf, false, arguments.clone()).verified();
+    let (control, serial) = (session.rig.control(), session.rig.serial(0).to_owned());
+    let before = session.steps();
+    session.call("reset_target", arguments.clone()).verified();
+    let all = (session.steps() - before) as u32;
+
+    // From the end backwards, until the crash comes within the watch.
+    let mut seen_late = 0;
+    for steps in (0..all).rev().step_by(6).skip(1) {
+        trap(&session, steps, Mishap::Stall);
+        let id = session.begin("reset_target", arguments.clone());
+        eventually(|| control.is_stalled(&serial).unwrap().then_some(())).unwrap();
+        session.rig.poke(symbol(&elf, "crash_now"), &[1]);
+        eventually(|| (session.rig.core().exception == 3).then_some(())).unwrap();
+        control.mend(&serial).unwrap();
+        let result = session.client.finish(id);
+        seen_late += usize::from(result["unverified_because"].to_string().contains("seen just afterwards"));
+        if result["status"] == "failed" {
+            break;
+        }
+    }
+    assert!(seen_late > 0);
+}

@@ -1,4 +1,5 @@
-/* Ends in its HardFault handler: at once, or with -DAFTER_MS=n that long after the banner. */
+/* Ends in its HardFault handler: at once, with -DAFTER_MS=n that long after the banner,
+   or with -DON_DEMAND once crash_now is set. */
 #include "board.h"
 
 #ifndef BANNER
@@ -15,6 +16,16 @@ __attribute__((noinline)) uint32_t read_unmapped(void)
     return UNMAPPED;
 }
 
+#ifdef ON_DEMAND
+volatile uint32_t crash_now;
+
+/* Too long for its caller's loop to pass for a wait. */
+__attribute__((noinline)) void work(void)
+{
+    __asm volatile(".rept 1000\n adds r0, #1\n .endr" ::: "r0", "cc");
+}
+#endif
+
 int main(void)
 {
     board_init();
@@ -23,6 +34,9 @@ int main(void)
 #endif
 #ifdef AFTER_MS
     delay_ms(AFTER_MS);
+#endif
+#ifdef ON_DEMAND
+    while (!crash_now) work();
 #endif
     read_unmapped();
 }

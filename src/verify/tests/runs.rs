@@ -212,6 +212,19 @@ fn out_of_reach_it_takes_a_string_of_the_image_and_no_word_of_a_fault() {
 }
 
 #[test]
+fn a_crash_that_any_later_read_has_seen_outdates_the_last_look() {
+    for claim in [Start::runs, Start::keeps_running] {
+        let sealed = |start, events: &[Event]| seal(claim(start), Some(&Ledger::of(events.to_vec())), None);
+        says(sealed(Start::healthy(), &[QUIET, Event::Crash]).into_verdict(), "unverified: *seen just afterwards");
+
+        let mut handled = Start::healthy();
+        let after_it = Ledger::of([Event::Crash]).now();
+        handled.look().during = Some(Window { from: after_it, to: after_it });
+        says(sealed(handled, &[Event::Crash, QUIET]).into_verdict(), "verified");
+    }
+}
+
+#[test]
 fn after_a_plain_reset_whatever_boots_has_to_stay_up() {
     let rows: &[Row<Start>] = &[
         (|it| _ = it.at(&[OUTSIDE]), "verified: it was not found in a wait; no fault*watched$"),
