@@ -211,13 +211,14 @@ async fn end_turn(probe: &mut Probe) {
         None => TurnEnd::default(),
     };
     for leftover in leftovers {
-        match leftover {
-            Leftover::Armed => probe.record(Event::Changed(Change::Armed)),
-            Leftover::Demcr => probe.record(Event::Changed(Change::DemcrLost)),
-            Leftover::Disarmed => {
-                probe.record(Event::Changed(Change::CatchEnded));
-                probe.record(Event::Halt(Seen::Unknown));
-            }
+        probe.record(Event::Changed(match leftover {
+            Leftover::Armed => Change::Armed,
+            Leftover::Disarmed => Change::CatchEnded,
+            Leftover::Demcr => Change::DemcrLost,
+        }));
+        // A catch that was set during the turn can have halted the core, as when connecting lets go of NRST.
+        if leftover != Leftover::Demcr {
+            probe.record(Event::Halt(Seen::Unknown));
         }
     }
     let (ledger, client) = (probe.ledger(), &session.call.client);

@@ -142,6 +142,30 @@ fn the_vector_catch_of_a_reset_that_breaks_off_is_reported_and_then_cleared() {
 }
 
 #[test]
+fn a_halt_by_an_earlier_vector_catch_is_told_although_the_call_cannot_clear_it() {
+    const DEMCR: u32 = 0xE000_EDFC;
+    let mut session = session();
+    let (control, serial) = (session.rig.control(), session.rig.serial(0).to_owned());
+    let killed_at = |session: &mut Session, steps, tool| {
+        trap(session, steps, stlink_witness_sim::Mishap::Stall);
+        let id = session.begin(tool, json!({}));
+        eventually(|| control.is_stalled(&serial).unwrap().then_some(())).unwrap();
+        assert!(signal("KILL", &processes(session)[0]));
+        control.mend(&serial).unwrap();
+        session.client.finish(id)
+    };
+    let is_held_in_reset = (0..12).any(|steps| {
+        session.call("reset_target", json!({})).verified();
+        killed_at(&mut session, steps, "reset_target");
+        session.core().state == "in reset" && session.word(DEMCR) & 1 == 1
+    });
+    assert!(is_held_in_reset);
+    let result = killed_at(&mut session, 2, "board_state");
+    assert_eq!(session.core().state, "halted");
+    assert_eq!(result.get("halted_during_call"), Some(&Value::Null), "{result:#}");
+}
+
+#[test]
 fn a_vector_catch_that_the_reader_of_rtt_clears_between_calls_is_told_by_the_next() {
     const DEMCR: u32 = 0xE000_EDFC;
     let (mut session, elf) = (session(), crate::rtt::on_segger("rtt").elf());
