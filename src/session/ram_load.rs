@@ -81,8 +81,13 @@ pub async fn start(board: &mut Board, vectors: VectorTable, afterwards: Afterwar
     // This also takes the sign of our own reset, so that the next one is the program's.
     let at = check_still_halted(board).await?;
     enter(board, vectors).await?;
-    // Registers that are set while another program runs would start the image on top of it.
-    check_still_halted(board).await?;
+    if let Err(failure) = check_still_halted(board).await {
+        // Registers that were set while another program ran leave a mix of the two, whose faults are of neither.
+        if failure.kind == ErrorKind::NotHalted {
+            reset(board).await?;
+        }
+        return Err(failure);
+    }
     let hold = hold::of(board)?;
     let start = async {
         match afterwards {
@@ -123,17 +128,18 @@ pub(super) async fn enter(board: &mut Board, vectors: VectorTable) -> Result<(),
 async fn set_up_core(control: &mut dyn Control, cpu: Cpu, vectors: VectorTable) -> Result<(), Failure> {
     // The catch of our own reset would later pass for that of a lockup.
     control.write(DFSR, &HaltReason::ALL.to_le_bytes()).await?;
+    // These are still the last program's if the reset did not take, and CONTROL decides which stack pointer is set.
+    control.clear_masks().await?;
+    control.set_register(Register::Sp, vectors.initial_sp).await?;
+    control.set_register(Register::Xpsr, XPSR_THUMB).await?;
+    control.set_register(Register::Pc, vectors.reset & !1).await?;
     if cpu.is_mainline() {
-        // CFSR and HFSR, which still tell of the last program if the reset did not take.
+        // CFSR and HFSR come last: a core that has left its halt may fault on the new registers, through no fault of the image.
         for register in [FAULT_REGISTERS.start, FAULT_REGISTERS.start + 4] {
             control.write(register, &u32::MAX.to_le_bytes()).await?;
         }
     }
-    // So do these, and CONTROL decides which stack pointer is set.
-    control.clear_masks().await?;
-    control.set_register(Register::Sp, vectors.initial_sp).await?;
-    control.set_register(Register::Xpsr, XPSR_THUMB).await?;
-    control.set_register(Register::Pc, vectors.reset & !1).await
+    Ok(())
 }
 
 /// Without this reset, a program inherits the interrupts that the last one enabled.

@@ -120,6 +120,25 @@ fn a_ram_image_is_not_started_on_top_of_a_program_that_booted_while_its_register
 }
 
 #[test]
+fn a_ram_image_is_not_left_running_on_top_of_a_program_that_crashed_while_its_registers_were_set() {
+    about_st!();
+    let (in_flash, in_ram) = (Firmware::new("crash_silent").elf(), Firmware::new("hello").ram().elf());
+    let mut session = Session::on(Rig::start_with(&["f407"], &[], &["--seed", "1"]), &[]);
+    session.start_program(&in_flash, false, json!({})).failed("fault");
+    let mut refused = 0;
+    for steps in 14..28 {
+        trap(&session, steps, Mishap::Reset);
+        let start = session.client.call("run_firmware", json!({"elf_path": in_ram, "console_seconds": 0.05}));
+        if start["error_kind"] == "not_halted" {
+            refused += 1;
+            let core = session.core();
+            assert_eq!((core.state.as_str(), core.pc >> 28), ("running", 0), "at step {steps}: {start:#}");
+        }
+    }
+    assert!(refused > 0);
+}
+
+#[test]
 fn a_ram_image_is_not_started_if_a_reset_ended_the_halt_during_its_load() {
     about_st!();
     let mut session = Session::start("f407", &[]);

@@ -21,7 +21,8 @@ pub fn undeserved(case: &Case) -> Option<String> {
     if case.should_succeed() && case.field("status") == "failed" {
         return Some("nothing was wrong, and the call failed".into());
     }
-    let is_diagnosed = !matches!(case.text("condition"), "" | "healthy" | "unknown" | "halted");
+    let is_diagnosed =
+        !matches!(case.text("condition"), "" | "healthy" | "unknown" | "halted") && !case.is_stuck_behind_a_fault();
     (ran_well(case) && (is_diagnosed || BLAME.contains(&case.text("error_kind"))))
         .then(|| "the program ran well".into())
 }

@@ -116,6 +116,17 @@ impl<'a> Case<'a> {
         handler.is_some_and(|handler| handler.contains(&moment.core.pc))
     }
 
+    /// The faults that the core has taken since the last reset before the call.
+    pub(super) fn faults(&self) -> impl Iterator<Item = &Event> {
+        let since_reset = self.window.earlier.iter().rev().take_while(|event| event.kind != "reset");
+        since_reset.chain(self.during()).filter(|event| event.kind == "fault")
+    }
+
+    /// A fault's handler stays active when a debugger moves the PC out of it, so even a sound program then gets no ticks.
+    pub(super) fn is_stuck_behind_a_fault(&self) -> bool {
+        self.text("condition") == "stuck" && self.faults().next().is_some()
+    }
+
     pub fn saw(&self, kind: &str) -> bool {
         self.during().iter().any(|event| event.kind == kind)
     }

@@ -34,9 +34,10 @@ pub fn fault_place(case: &Case) -> Check {
     if case.field("trouble_kind").is_string() {
         return require(was_in_dead_end(case), "the program is in no dead end");
     }
-    let since_reset = case.window.earlier.iter().rev().take_while(|event| event.kind != "reset");
-    let mut faults = since_reset.chain(case.during()).filter(|event| event.kind == "fault");
-    require(faults.any(|fault| Some(fault.number("pc")) == number(case.field("faulting_pc"))), "no fault was there")
+    require(
+        case.faults().any(|fault| Some(fault.number("pc")) == number(case.field("faulting_pc"))),
+        "no fault was there",
+    )
 }
 
 /// Whether the core was in a program of that kind. One that is not on the shelf may be of any.
@@ -63,7 +64,7 @@ pub fn diagnosis(case: &Case) -> Check {
         "dead_end" => was_in_dead_end(case),
         "stuck" => {
             let is_in_boot_rom = case.moments().any(|moment| OLD_PROGRAM.contains(&moment.core.pc));
-            is_in_boot_rom || was_in(case, |program| !program.is_sound())
+            is_in_boot_rom || case.is_stuck_behind_a_fault() || was_in(case, |program| !program.is_sound())
         }
         "reset_loop" => case.during().iter().filter(|event| event.kind == "reset").count() >= 2,
         "halted" => {
