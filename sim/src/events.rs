@@ -68,6 +68,10 @@ pub enum Event {
         cfsr: u32,
         hfsr: u32,
     },
+    /// The core wrote where a comparator watches for writes alone, be it the value that was there.
+    WatchedWrite {
+        address: u32,
+    },
     Lockup {
         pc: u32,
     },

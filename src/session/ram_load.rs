@@ -134,7 +134,7 @@ async fn set_up_core(control: &mut dyn Control, cpu: Cpu, vectors: VectorTable) 
     control.set_register(Register::Xpsr, XPSR_THUMB).await?;
     control.set_register(Register::Pc, vectors.reset & !1).await?;
     if cpu.is_mainline() {
-        // CFSR and HFSR come last: a core that has left its halt may fault on the new registers, through no fault of the image.
+        // CFSR and HFSR come last: a core that has left its halt may fault on the new registers, unlike the image.
         for register in [FAULT_REGISTERS.start, FAULT_REGISTERS.start + 4] {
             control.write(register, &u32::MAX.to_le_bytes()).await?;
         }

@@ -29,12 +29,15 @@ fn watch_counter(offset: u32, length: u32, lines_waited: usize) -> (Rig, String)
 
 #[test]
 fn a_watch_that_fires_is_a_plain_trap_with_no_reason() {
-    assert_eq!(watch_counter(0, 4, 0).1, "T05");
+    let (rig, reply) = watch_counter(0, 4, 0);
+    assert_eq!(reply, "T05");
+    assert_eq!(rig.events_named("watched_write")[0]["address"], symbol(&Firmware::new("hello").elf(), "next_tick"));
 }
 
 #[test]
 fn a_misaligned_watch_is_accepted_and_never_fires() {
-    assert_eq!(watch_counter(1, 2, 3).1, "S02");
+    let (rig, reply) = watch_counter(1, 2, 3);
+    assert_eq!((&*reply, rig.events_named("watched_write").len()), ("S02", 0));
 }
 
 #[test]

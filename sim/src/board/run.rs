@@ -227,6 +227,10 @@ impl Board {
     fn stop_after_watch_hit(&mut self) {
         let hits = std::mem::take(&mut self.bus().watch_hits);
         self.debug.matched |= hits;
+        let written = self.bus().watches.iter().find(|it| hits >> it.comparator & 1 != 0 && !it.reads).copied();
+        if let Some(watch) = written {
+            self.record(Event::WatchedWrite { address: watch.address });
+        }
         if hits != 0 && self.debug.enabled {
             let late_by = if self.model.family == Family::H7 { 2 } else { 0 };
             self.debug.steps_until_watch_stop.get_or_insert(late_by);

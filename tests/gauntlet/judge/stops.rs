@@ -26,7 +26,9 @@ pub fn place(case: &Case) -> Check {
         None if arguments.get("step").is_some() => Ok(()),
         None => {
             let counter = program.counter().unwrap();
-            let was_written = truth::moments(&case.during()[..since]).any(|it| it.word(counter) != stop.word(counter));
+            // The value may be the old one, as when the start-up code clears it.
+            let writes_it = |event: &Event| event.kind == "watched_write" && event.number("address") == counter;
+            let was_written = case.during()[since..].iter().any(writes_it);
             let is_told = number(case.field("/watched/value_now")) == Some(stop.word(counter));
             require(was_written && is_told, "the variable was not given that value")
         }
