@@ -48,6 +48,7 @@ pub(super) async fn take(
     optional: Vec<ClearedRead>,
 ) -> Result<Snapshot, Failure> {
     let (state, optional) = (earlier.dhcsr.state(), ImageReads { blocks: optional, ..ImageReads::default() });
+    let began = board.ledger().now();
     let outcome = match board.abilities().longest_batch {
         Some(longest) => in_short_halts(board, reads, optional, state, longest).await,
         None => {
@@ -61,8 +62,9 @@ pub(super) async fn take(
     let during = outcome.as_ref().ok().and_then(|(readout, _)| readout.look.during);
     let was_reset = during.is_some_and(|during| board.ledger().continuity(during).is_broken());
     let after = if state == CoreState::Halted && found_halted != Some(false) {
-        // ST's programs halt a core to read its registers, even one that a reset has just let go.
-        if was_reset || outcome.is_err() {
+        // ST's programs halt a core to read its registers, even one that a reset has just let go. That can consume
+        // the reset bit, so any hint counts, such as a PC that is not the held stop's.
+        if board.ledger().since(began).hints_at_reset() || outcome.is_err() {
             board.probe.record(Event::Halt(Seen::Unknown));
         }
         AfterHalt::Untouched

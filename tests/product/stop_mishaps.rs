@@ -174,3 +174,22 @@ fn catches_that_were_left_on_a_sleeping_core_are_told_of_by_the_call_that_clears
     }));
     session.client.call("run_until", until("main")).says("target_changes", "cleared the vector catches");
 }
+
+#[test]
+fn the_halt_that_comes_with_reading_the_registers_is_told_if_a_reset_has_just_ended_the_stop() {
+    about_st!();
+    let mut board = Board::running("f407", Firmware::new("stops"), false, &[]);
+    // The reset has to come between the last read of the core's state and that of its registers.
+    let halted_again = (40..140).step_by(2).find_map(|steps| {
+        board.until(json!({"location": at("fed"), "from_reset": true})).verified();
+        let halts = board.session.events("halt").len();
+        crate::mishaps::trap(&board.session, steps, Mishap::Reset);
+        let dump = board.session.rig.dir().join(format!("{steps}.core"));
+        let result = board.session.client.call("save_dump", json!({"dump_path": dump}));
+        board.session.rig.control().mend(board.session.rig.serial(0)).unwrap();
+        let is_halted_again = board.session.events("halt").len() > halts && board.session.core().state == "halted";
+        is_halted_again.then_some(result)
+    });
+    let result = halted_again.unwrap();
+    assert_ne!(result["halted_during_call"], false, "{result:#}");
+}
