@@ -51,8 +51,7 @@ pub struct Names {
 pub const OWN_NAMES: Names = Names { variable: "setting", counter: "beats", function: "beat" };
 pub const HAL_NAMES: Names = Names { variable: "blinks", counter: "blinks", function: "HAL_GPIO_TogglePin" };
 const TASK_COUNTS: [&str; 2] = ["uxCurrentNumberOfTasks", "_tx_thread_created_count"];
-/// Offsets of the vectors that no core uses, where a signing tool may put a checksum or a length.
-const RESERVED_VECTORS: [Range<u32>; 2] = [4 * 7..4 * 11, 4 * 13..4 * 14];
+const VECTOR_TABLES: [&str; 2] = ["vectors", "g_pfnVectors"];
 
 #[derive(Clone)]
 pub struct Program {
@@ -65,6 +64,8 @@ pub struct Program {
     pub elf: PathBuf,
     pub bin: PathBuf,
     symbols: BTreeMap<String, Range<u32>>,
+    /// The start-up files leave empty just those that the core or the chip reserves. A signing tool may put a sum there.
+    reserved_vectors: Vec<Range<u32>>,
 }
 
 impl Program {
@@ -76,9 +77,12 @@ impl Program {
             let start = number(2)? & !u32::from(words[1].eq_ignore_ascii_case("t"));
             Some((words[0].to_owned(), start..start + number(3).unwrap_or(0)))
         };
-        let symbols = String::from_utf8_lossy(&listing).lines().filter_map(symbol).collect();
+        let symbols: BTreeMap<_, Range<u32>> = String::from_utf8_lossy(&listing).lines().filter_map(symbol).collect();
         let (bytes, in_ram) = (std::fs::read(&bin).unwrap(), origin >= 0x2000_0000);
-        Program { behaviour, names, in_ram, origin, bytes, elf, bin, symbols }
+        let table = VECTOR_TABLES.into_iter().find_map(|name| symbols.get(name)).unwrap().clone();
+        let is_empty = |&vector: &u32| bytes[(vector - origin) as usize..][..4] == [0; 4];
+        let reserved_vectors = table.step_by(4).filter(is_empty).map(|vector| vector..vector + 4).collect();
+        Program { behaviour, names, in_ram, origin, bytes, elf, bin, symbols, reserved_vectors }
     }
 
     pub fn span(&self) -> Range<u32> {
@@ -91,10 +95,9 @@ impl Program {
 
     /// The bytes that make it this program: all but the reserved vectors, and in RAM the variables.
     pub fn fixed_parts(&self) -> Vec<Range<u32>> {
-        let reserved = RESERVED_VECTORS.map(|offsets| self.origin + offsets.start..self.origin + offsets.end);
         let variables = self.in_ram.then(|| self.symbols["data_start"].start..self.symbols["data_end"].start);
         let (end, mut start) = (self.span().end, self.origin);
-        let holes = reserved.into_iter().chain(variables).chain(std::iter::once(end..end));
+        let holes = self.reserved_vectors.iter().cloned().chain(variables).chain(std::iter::once(end..end));
         holes.map(|hole| std::mem::replace(&mut start, hole.end)..hole.start).collect()
     }
 
