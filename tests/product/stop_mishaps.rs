@@ -104,6 +104,20 @@ fn a_lockup_is_left_alone_and_the_reset_that_a_held_server_answers_it_with_is_re
 }
 
 #[test]
+fn a_lockup_under_a_held_probe_does_not_keep_a_program_from_being_started_afresh() {
+    let (mut session, lockup) = (Session::start("f407", &[]), Firmware::new("lockup").ram().elf());
+    session.start_program(&lockup, true, json!({"keep_probe": true, "console_seconds": 0.5})).failed("lockup");
+    session.call("run_until", json!({"elf_path": lockup, "location": "main", "from_reset": true})).verified();
+
+    let mut board = Board { session, elf: Firmware::new("lockup").elf() };
+    board.session.start_program(&board.elf, false, json!({"expect": "lock up"})).failed("lockup");
+    board.until(json!({"location": "main", "from_reset": true})).verified();
+    board.until(json!({"location": "fault"})).verified();
+    assert_eq!(board.until(json!({"location": "main"}))["status"], "failed");
+    board.until(json!({"location": "main", "from_reset": true})).verified();
+}
+
+#[test]
 fn a_cancelled_wait_leaves_the_program_running_and_whole_under_the_server_that_held_it() {
     let (mut session, elf) = (Session::start("f407", &[]), Firmware::new("stops").ram().elf());
     session.start_program(&elf, true, json!({"expect": "ready to stop", "keep_probe": true})).verified();

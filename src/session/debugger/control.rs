@@ -129,7 +129,14 @@ pub(in crate::session) async fn halt(board: &mut Board, recovery: Recovery) -> R
     let hold = hold::of(board)?;
     hold.is_driven = true;
     limit.on(hold.control.is_running()).await?;
-    let interrupted = limit.on(hold.control.interrupt()).await?;
+    let interrupted = match limit.on(hold.control.interrupt()).await {
+        // A lockup is left to be examined, unless the caller is about to start the program again.
+        Err(failure) if failure.kind == ErrorKind::Lockup && recovery == Recovery::Reset => {
+            limit.on(hold.control.halt_unawares()).await?;
+            !limit.on(hold.control.is_running()).await?
+        }
+        outcome => outcome?,
+    };
     let (held, began) = (hold.stop.clone(), board.ledger().turn_began());
     let Found { mut stop, was_running } = observe(board).await?;
     let core = HaltedCore { pc: stop.pc(), lr: stop.registers.general[14], xpsr: stop.registers.xpsr };
