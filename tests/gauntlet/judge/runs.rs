@@ -108,17 +108,20 @@ pub fn fresh_text(case: &Case) -> Check {
         return Ok(());
     }
     let earlier = case.window.earlier;
-    let sent = match case.call.tool.starts_with("capture") {
-        true => {
-            let start = earlier.iter().rposition(Event::is_reset_by_tool).unwrap_or(0);
-            truth::sent(&earlier[start..]) + &truth::sent(case.during())
-        }
-        false => truth::sent(since_start(case)),
+    let events = match case.call.tool.starts_with("capture") {
+        true => [&earlier[earlier.iter().rposition(Event::is_reset_by_tool).unwrap_or(0)..], case.during()],
+        false => [&[], since_start(case)],
     };
+    let sent = events.map(truth::sent).concat();
+    // The bench's port stays open while its probe is unplugged, so a line can lose its middle with no sign of that.
+    let was_unplugged = events.into_iter().flatten().any(|event| event.text("kind") == "unplug");
+    let is_joined = |(start, end): (&str, &str)| sent.split_once(start).is_some_and(|(_, later)| later.contains(end));
+    let was_sent =
+        |line: &str| sent.contains(line) || was_unplugged && (1..line.len()).map(|at| line.split_at(at)).any(is_joined);
     // The log may not have an unfinished line yet, and a reset may join the halves of two.
     let whole_lines = heard(case).rsplit_once('\n').map_or("", |(lines, _)| lines);
     let pieces = whole_lines.lines().flat_map(|line| line.split("boot of ")).map(str::trim);
-    let stale = pieces.filter(|piece| piece.is_ascii()).find(|piece| !sent.contains(piece));
+    let stale = pieces.filter(|piece| piece.is_ascii()).find(|piece| !was_sent(piece));
     stale.map_or(Ok(()), |line| Err(format!("{line:?} was not sent since the start")))
 }
 
