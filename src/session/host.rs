@@ -39,7 +39,7 @@ pub(super) struct Status {
     pub held_by: Option<String>,
     /// It holds the core at a stop.
     pub is_at_stop: bool,
-    /// That server lets the core run, and so may reset it at any time.
+    /// That server resets a core that locks up. A stop is no safeguard, as any reset ends it.
     pub may_reset_unseen: bool,
     pub follower: Arc<Follower>,
     /// What the next call is told of a release that its client did not ask for.

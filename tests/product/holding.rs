@@ -169,4 +169,11 @@ fn a_call_that_cannot_see_what_a_kept_server_does_denies_neither_a_reset_nor_a_h
     session.start_program(&elf, true, json!({"keep_probe": true, "expect": HELLO})).verified();
     let heard = session.call("capture_console", json!({"expect": "tick"})).verified();
     heard.has("target_was_reset", Value::Null).has("halted_during_call", Value::Null);
+
+    // Someone else's reset can end a stop, and the program then lock up.
+    session.call("run_until", json!({"elf_path": elf, "location": "now"})).verified().has("target_was_reset", false);
+    let bytes = std::fs::read(Firmware::new("lockup").bin()).unwrap();
+    session.rig.control().strike(session.rig.serial(0), Mishap::Reflash { address: FLASH, bytes }).unwrap();
+    let heard = session.call("capture_console", json!({"expect": "lock up"})).verified();
+    heard.has("target_was_reset", Value::Null).has("halted_during_call", Value::Null);
 }

@@ -16,11 +16,22 @@ pub fn changed(case: &Case) -> Vec<String> {
         // OpenOCD's flash drivers overwrite DEMCR, and nobody can put it back once the link is lost.
         let is_beyond_repair = register.name == "DEMCR" && case.fault.is_some() && case.tells_of("flash driver");
         let owners = if is_beyond_repair { 0 } else { before & register.owners_bit };
-        let wrong = changed & !not_taken_back(case, &register) & if is_told { owners } else { u32::MAX };
+        let wrong = changed
+            & !not_taken_back(case, &register)
+            & !set_again_by_server(case, &register)
+            & if is_told { owners } else { u32::MAX };
         (wrong != 0 && !is_stand_ins_word(case, &register, after))
             .then(|| format!("{} at {:#x} went from {before:#x} to {after:#x}", register.name, register.address))
     });
     changes.collect()
+}
+
+/// The call that took the hold has told of TRCENA. A later one that reads nothing can only leave a reset open.
+fn set_again_by_server(case: &Case, register: &DebugRegister) -> u32 {
+    const TRCENA: u32 = 1 << 24;
+    let is_by_server = case.saw("lockup") && case.during().iter().any(|event| event.text("cause") == "debugger");
+    let is_left_open = !case.saw("launch") && case.field("target_was_reset").is_null();
+    if register.name == "DEMCR" && is_by_server && is_left_open { TRCENA } else { 0 }
 }
 
 fn releases(case: &Case) -> bool {
