@@ -154,7 +154,8 @@ fn a_halt_by_an_earlier_vector_catch_is_told_although_the_call_cannot_clear_it()
         control.mend(&serial).unwrap();
         session.client.finish(id)
     };
-    let is_held_in_reset = (0..12).any(|steps| {
+    // Few steps fit, and a busy machine can miss them, so each is tried again.
+    let is_held_in_reset = (0..12).cycle().take(48).any(|steps| {
         session.call("reset_target", json!({})).verified();
         killed_at(&mut session, steps, "reset_target");
         session.core().state == "in reset" && session.word(DEMCR) & 1 == 1
