@@ -228,9 +228,10 @@ async fn end_turn(probe: &mut Probe) {
     console::tell_of_start(probe).await;
 
     let state = probe.state();
+    let stop = state.hold.as_ref().and_then(|hold| hold.stop.as_ref());
     let held_by = session.host.status(&serial, |status| {
         status.follower.note(&session.call);
-        status.is_at_stop = state.hold.as_ref().is_some_and(|hold| hold.stop.is_some());
+        status.is_at_stop = stop.is_some();
         status.keeps_reading_rtt = !state.rtt.kept().is_empty();
         status.may_reset_unseen = state.hold.as_ref().is_some_and(|hold| hold.is_gdb_server);
         status.held_by.clone()
@@ -238,7 +239,6 @@ async fn end_turn(probe: &mut Probe) {
     {
         let mut log = session.log();
         log.effects.add(state.ledger.effects());
-        let stop = state.hold.as_ref().and_then(|hold| hold.stop.as_ref());
         let has_seen_stop = stop.is_some_and(|stop| stop.during.to >= state.ledger.turn_began());
         log.seen_at_last.extend((state.turn.has_seen_core || has_seen_stop).then_some(serial));
         log.held_by = held_by.clone().or(log.held_by.take());

@@ -225,9 +225,11 @@ impl Board {
 
     /// A watchpoint stops the core after the access; on the Cortex-M7, a few instructions after.
     fn stop_after_watch_hit(&mut self) {
-        let hits = std::mem::take(&mut self.bus().watch_hits);
+        let mut bus = self.bus();
+        let hits = std::mem::take(&mut bus.watch_hits);
+        let written = bus.watches.iter().find(|it| hits >> it.comparator & 1 != 0 && !it.reads).copied();
+        drop(bus);
         self.debug.matched |= hits;
-        let written = self.bus().watches.iter().find(|it| hits >> it.comparator & 1 != 0 && !it.reads).copied();
         if let Some(watch) = written {
             self.record(Event::WatchedWrite { address: watch.address });
         }
