@@ -144,6 +144,7 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
         report.breakpoints = breakpoints::store(&runner.inspector.target.board.probe, &names)?.names;
     }
     if args.from_reset {
+        runner.prepare_restart().await?;
         groundwork = groundwork.and(runner.restart().await?);
     }
 

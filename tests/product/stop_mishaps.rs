@@ -118,6 +118,42 @@ fn a_lockup_under_a_held_probe_does_not_keep_a_program_from_being_started_afresh
 }
 
 #[test]
+fn a_start_afresh_after_a_lockup_is_believed_only_if_its_reset_takes() {
+    let suite = Firmware::new("hosted_tests").elf();
+    let mut board = Board { session: Session::start("f407", &[]), elf: Firmware::new("lockup").elf() };
+    let lock_up = |board: &mut Board| {
+        board.session.start_program(&board.elf, false, json!({"expect": "lock up"})).failed("lockup");
+        board.until(json!({"location": "main", "from_reset": true})).verified();
+        board.until(json!({"location": "fault"})).verified();
+        assert_eq!(board.until(json!({"location": "main"}))["status"], "failed");
+    };
+    lock_up(&mut board);
+    board.session.call("run_tests", json!({"elf_path": suite})).failed("tests_failed").has("passed", 1);
+
+    lock_up(&mut board);
+    board.session.quirk("reset-ignored", true);
+    board.until(json!({"location": "main", "from_reset": true})).failed("reset_failed");
+}
+
+#[test]
+fn a_core_that_is_held_at_its_reset_vector_is_no_proof_of_another_reset() {
+    let mut board = Board::running("f407", Firmware::new("stops"), false, &[]);
+    let afresh = json!({"location": "main", "from_reset": true});
+    for is_ignored in [false, true] {
+        board.until(json!({"location": "now"})).verified();
+        board.order(RESET);
+        board.until(json!({"location": "rarely"})).failed("was_reset").has("/stopped_at/function", "Reset_Handler");
+        board.session.quirk("reset-ignored", is_ignored);
+        let result = board.until(afresh.clone());
+        if is_ignored {
+            result.failed("reset_failed")
+        } else {
+            result.verified()
+        };
+    }
+}
+
+#[test]
 fn a_cancelled_wait_leaves_the_program_running_and_whole_under_the_server_that_held_it() {
     let (mut session, elf) = (Session::start("f407", &[]), Firmware::new("stops").ram().elf());
     session.start_program(&elf, true, json!({"expect": "ready to stop", "keep_probe": true})).verified();

@@ -99,6 +99,7 @@ pub async fn run(mut board: Board, job: &Job, report: &mut RunReport) -> Result<
     console::open(&mut board.probe).await;
     let inspector = Inspector::new(board, Some(program.clone()), Naming::USUAL)?;
     let mut run = Run::new(Runner::halt(inspector, program, true).await?, job);
+    run.runner.prepare_restart().await?;
     let held = call.stage("starting", 0.95, run.restart()).await?;
     // Our reset hides that of anyone who has written flash since the read-back.
     let held = if job.is_for_ram() { held } else { run.runner.check_image().await? };

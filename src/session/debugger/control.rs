@@ -54,6 +54,10 @@ impl Stop {
         Exception::active(self.registers.xpsr)
     }
 
+    fn core(&self) -> HaltedCore {
+        HaltedCore { pc: self.pc(), lr: self.registers.general[14], xpsr: self.registers.xpsr }
+    }
+
     fn is_same_as(&self, other: &Self) -> bool {
         (self.registers.general, self.registers.xpsr) == (other.registers.general, other.registers.xpsr)
     }
@@ -103,6 +107,14 @@ impl Debugger {
         Ok(stop)
     }
 
+    /// Steps a core that is still where a reset left it, since only a move back there can show the next reset.
+    pub async fn leave_reset_vector(&mut self, stop: &Stop) -> Result<(), Failure> {
+        if is_at_reset(&mut self.board, stop.core()).await {
+            advance(&mut self.board, stop, &[], Motion::Step).await?;
+        }
+        Ok(())
+    }
+
     /// Where the core is, if no longer at `stop`.
     pub async fn moved_from(&mut self, stop: &Stop) -> Result<Option<Stop>, Failure> {
         moved_from(&mut self.board, stop).await
@@ -139,7 +151,7 @@ pub(in crate::session) async fn halt(board: &mut Board, recovery: Recovery) -> R
     };
     let (held, began) = (hold.stop.clone(), board.ledger().turn_began());
     let Found { mut stop, was_running } = observe(board).await?;
-    let core = HaltedCore { pc: stop.pc(), lr: stop.registers.general[14], xpsr: stop.registers.xpsr };
+    let core = stop.core();
     let reset_since = match held {
         Some(held) if !was_running && held.is_same_as(&stop) => {
             stop = Stop { by: Halter::Earlier, fault: None, during: stop.during, ..held };
