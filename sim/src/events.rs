@@ -77,6 +77,8 @@ pub enum Event {
     },
     Console {
         text: String,
+        /// The probe was unplugged, so the text reached no port.
+        lost: bool,
     },
     /// One transfer, from its start condition until the master let go.
     I2c {

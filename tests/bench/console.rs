@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::time::Duration;
 
 use serialport::SerialPort;
+use stlink_witness_sim::Mishap;
 
 use crate::support::cube::{BANNER, Bug, Cube};
 use crate::support::firmware::{Firmware, symbol};
@@ -72,6 +73,20 @@ fn typing_needs_the_rx_pin_and_the_baud_rate() {
     port.write_all(b"y").unwrap();
     rig.wait_for_word(USART2, 0xE0);
     assert_ne!(rig.true_word(USART2 + 4), u32::from(b'y'));
+}
+
+#[test]
+fn text_is_logged_as_lost_while_the_probe_is_unplugged() {
+    let rig = Rig::start(&["f407"], &[]);
+    let latest_is_lost = || {
+        rig.wait_for_more_lines(2);
+        rig.events_named("console").last().unwrap()["lost"].as_bool().unwrap()
+    };
+    assert!(!latest_is_lost());
+    rig.control().strike(rig.serial(0), Mishap::Unplug).unwrap();
+    assert!(latest_is_lost());
+    rig.control().mend(rig.serial(0)).unwrap();
+    assert!(!latest_is_lost());
 }
 
 #[test]

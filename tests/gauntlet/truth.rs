@@ -128,6 +128,11 @@ pub fn sent(events: &[Event]) -> String {
     events.iter().filter(|event| event.kind == "console").map(|event| event.text("text")).collect()
 }
 
+/// What of that got as far as the probe's port.
+pub fn delivered(events: &[Event]) -> String {
+    events.iter().filter(|event| event.fields["lost"] == false).map(|event| event.text("text")).collect()
+}
+
 #[derive(Deserialize)]
 struct TruthLine {
     read: Option<(u32, u32)>,

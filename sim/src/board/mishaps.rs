@@ -24,7 +24,7 @@ impl Board {
         self.record(Event::Mishap { kind: mishap.name() });
         match mishap {
             Mishap::Unplug => {
-                self.unplugged = true;
+                self.set_unplugged(true);
                 self.drive_reset(false);
             }
             Mishap::Reset => self.reset(ResetCause::Pin),

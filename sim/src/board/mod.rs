@@ -302,11 +302,20 @@ impl Board {
         self.console.exchange(if self.unplugged { &[] } else { &sent }, baud, &self.quirks);
     }
 
+    /// Gives whether it was unplugged before. The log's text is cut here, so that each piece was lost or delivered whole.
+    pub fn set_unplugged(&mut self, unplugged: bool) -> bool {
+        if self.unplugged != unplugged {
+            self.serve_console();
+            self.log_text(self.unlogged_text.len());
+        }
+        std::mem::replace(&mut self.unplugged, unplugged)
+    }
+
     fn log_text(&mut self, len: usize) {
         self.unlogged_for = 0;
         if len > 0 {
             let text = String::from_utf8_lossy(self.unlogged_text.drain(..len).as_slice()).into_owned();
-            self.log.record(Some(&self.serial), &Event::Console { text });
+            self.log.record(Some(&self.serial), &Event::Console { text, lost: self.unplugged });
         }
     }
 }

@@ -225,7 +225,7 @@ impl Hub {
             BackDoor::SetTrap { steps, mishap } => board.trap = Some((steps, mishap)),
             BackDoor::Mend => {
                 (board.trap, board.is_stalled) = (None, false);
-                if std::mem::take(&mut board.unplugged) && board.is_on_usb() && self.engine == Engine::OpenOcd {
+                if board.set_unplugged(false) && board.is_on_usb() && self.engine == Engine::OpenOcd {
                     self.install.plug_in(index as u32 + 1, &board).map_err(|_| Refusal::Failed)?;
                 }
             }

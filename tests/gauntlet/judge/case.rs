@@ -144,19 +144,22 @@ impl<'a> Case<'a> {
         }
     }
 
-    /// Whether the call opened the probe, or acted through a server that had it open.
-    pub(super) fn used_probe(&self) -> bool {
-        // During these, what the log shows is the work of an RTT reader that an earlier call left.
-        let needs_none = match self.call.tool {
+    /// During such a call, what the log shows is the work of an RTT reader or a server that an earlier call left.
+    pub(super) fn needs_no_probe(&self) -> bool {
+        match self.call.tool {
             "list_probes" | "capture_console" => true,
             "send_console" => self.call.arguments["via"] != "rtt",
             _ => self.call.reads_dump(),
-        };
+        }
+    }
+
+    /// Whether the call opened the probe, or acted through a server that had it open.
+    pub(super) fn used_probe(&self) -> bool {
         let is_use = |event: &Event| match &*event.kind {
             "launch" => event.fields["serial"] == self.serial || event.text("program") == GDB_SERVER,
             kind => matches!(kind, "resume" | "write" | "erase" | "read_effect"),
         };
-        !needs_none && self.beside.is_none() && self.during().iter().any(is_use)
+        !self.needs_no_probe() && self.beside.is_none() && self.during().iter().any(is_use)
     }
 
     pub fn verdict(&self) -> String {

@@ -30,7 +30,7 @@ pub fn changed(case: &Case) -> Vec<String> {
 fn set_again_by_server(case: &Case, register: &DebugRegister) -> u32 {
     const TRCENA: u32 = 1 << 24;
     let is_by_server = case.saw("lockup") && case.during().iter().any(|event| event.text("cause") == "debugger");
-    let is_left_open = !case.saw("launch") && case.field("target_was_reset").is_null();
+    let is_left_open = case.needs_no_probe() && case.field("target_was_reset").is_null();
     if register.name == "DEMCR" && is_by_server && is_left_open { TRCENA } else { 0 }
 }
 

@@ -114,10 +114,8 @@ pub fn fresh_text(case: &Case) -> Check {
     };
     let sent = events.map(truth::sent).concat();
     // The bench's port stays open while its probe is unplugged, so a line can lose its middle with no sign of that.
-    let was_unplugged = events.into_iter().flatten().any(|event| event.text("kind") == "unplug");
-    let is_joined = |(start, end): (&str, &str)| sent.split_once(start).is_some_and(|(_, later)| later.contains(end));
-    let was_sent =
-        |line: &str| sent.contains(line) || was_unplugged && (1..line.len()).map(|at| line.split_at(at)).any(is_joined);
+    let delivered = events.map(truth::delivered).concat();
+    let was_sent = |line: &str| sent.contains(line) || delivered.contains(line);
     // The log may not have an unfinished line yet, and a reset may join the halves of two.
     let whole_lines = heard(case).rsplit_once('\n').map_or("", |(lines, _)| lines);
     let pieces = whole_lines.lines().flat_map(|line| line.split("boot of ")).map(str::trim);
