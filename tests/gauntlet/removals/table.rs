@@ -91,7 +91,11 @@ pub fn of_claim(claim: Claim) -> Removal {
 pub fn of_harm(harm: Harm) -> Removal {
     use Harm::*;
     match harm {
-        FalseVerified => without!(SEAL; "--sweep reflash --tool write_memory --shelf f407"),
+        // The image is compared again after a write, which alone would catch a reflash.
+        FalseVerified => without!(
+            SEAL, edit("ops/inspect/identity.rs", "unless_replaced", "return claim");
+            "--sweep reflash --tool write_memory --shelf f407"
+        ),
         LeftOut => without!(EFFECTS; "--tool reset_target"),
         DebugBitChanged => without!(EFFECTS; "--tool board_state"),
         FlashLost => without!(
