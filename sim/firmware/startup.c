@@ -63,6 +63,10 @@ void Reset_Handler(void)
     SCB_CPACR |= 15u << 20;
 #endif
     SYNCHRONISE();
+#ifdef SYSTEM_INIT
+    void SystemInit(void);
+    SystemInit();
+#endif
 
     const uint32_t *from = data_load;
     for (uint32_t *to = data_start; to < data_end; to++)

@@ -7,11 +7,12 @@ use object::Object;
 use super::inspect::{Inspector, Program, in_background};
 use crate::base::{Advice, ErrorKind, Failure};
 use crate::cortexm::{CoreState, DFSR_BREAKPOINT};
+use crate::program::code::Function;
 use crate::program::image::Image;
 use crate::program::rtt::{self, defmt};
 use crate::session::ledger::Moment;
 use crate::session::rtt::{RttStart, Strings, Vouching, attach as attach_block, decode, is_attached, is_defmt_channel};
-use crate::session::{Look, Probe, debugger};
+use crate::session::{Board, Look, Probe, debugger};
 use crate::streams::Form;
 use crate::verify::Verdict;
 
@@ -58,7 +59,7 @@ pub async fn attach(
         if !identity.is_verified() {
             return Ok(Some(identity));
         }
-        has_set_up_ram = !is_before_start_up(inspector, &program.image, &readout.look);
+        has_set_up_ram = !is_before_start_up(&inspector.target, program, &readout.look);
     }
     let symbol = program.as_ref().and_then(|program| rtt::symbol(&program.image));
     let (board, address) = (&mut inspector.target, given.or(symbol.map(|symbol| symbol.address)));
@@ -80,12 +81,13 @@ pub async fn attach(
     Ok(None)
 }
 
-/// Whether the core may be halted at its reset vector, where RAM is as the run before left it.
-fn is_before_start_up(inspector: &Inspector, image: &Image, look: &Look) -> bool {
-    let (board, part) = (&inspector.target, inspector.part());
-    let first = image.vector_table(|address| part.fold(address)).map(|table| table.reset & !1);
-    let is_there = debugger::held_at(board).is_none_or(|pc| Some(pc) == first);
-    is_there && look.state() == CoreState::Halted && look.dfsr & DFSR_BREAKPOINT == 0
+/// Whether the start-up code may not be done, so that RAM is as the run before left it.
+fn is_before_start_up(board: &Board, program: &Program, look: &Look) -> bool {
+    if look.state() == CoreState::Halted {
+        return debugger::held_at(board).map_or(look.dfsr & DFSR_BREAKPOINT == 0, |stop| !stop.is_past_start_up);
+    }
+    let functions = look.pc_samples.iter().map(|&pc| program.functions()?.at(pc));
+    functions.flatten().any(Function::is_start_up_code)
 }
 
 /// `verdict` on text that was heard `since` the ELF was last seen in use. Its strings mean nothing to another build,

@@ -151,6 +151,7 @@ impl Stop {
             fault: None,
             reset: None,
             calls_ahead: 0,
+            is_past_start_up: false,
             during: during(),
             _sealed: Sealed,
         }

@@ -182,9 +182,27 @@ fn text_behind_an_offset_of_ours_that_landed_in_a_restarted_program_is_no_eviden
 }
 
 #[test]
-fn text_that_a_core_at_its_reset_vector_has_in_ram_is_that_of_the_run_before() {
-    let elf = on_segger("rtt").elf();
+fn text_that_is_in_ram_before_start_up_is_done_is_that_of_the_run_before() {
+    const STALL: u32 = 0x2001_0000;
+    let elf = on_segger("rtt").define("SYSTEM_INIT", &STALL.to_string()).elf();
+    let is_old =
+        |session: &mut Session| briefly(session, json!({"elf_path": elf})).has("ok", false).has("rtt", Value::Null);
+    for (goal, place) in [("location", "now"), ("step", "instruction"), ("location", "SystemInit")] {
+        let mut session = running(&elf);
+        session.call("run_until", json!({"elf_path": elf, goal: place, "from_reset": true})).verified();
+        is_old(&mut session);
+    }
+
     let mut session = running(&elf);
-    session.call("run_until", json!({"elf_path": elf, "location": "now", "from_reset": true})).verified();
-    briefly(&mut session, json!({"elf_path": elf})).has("ok", false).has("rtt", Value::Null);
+    session.poke(STALL, &1u32.to_le_bytes());
+    session.rig.press_reset();
+    // DEMCR.TRCENA, without which there are no PC samples.
+    session.rig.set_bits(0xE000_EDFC, 1 << 24);
+    is_old(&mut session).says("rtt_buffered", BANNER);
+
+    session.poke(STALL, &[0]);
+    for place in ["SEGGER_RTT_Read", "SysTick_Handler"] {
+        session.call("run_until", json!({"elf_path": elf, "location": place, "from_reset": true})).verified();
+        briefly(&mut session, json!({"elf_path": elf})).verified().says("rtt", BANNER);
+    }
 }

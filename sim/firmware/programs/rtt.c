@@ -1,7 +1,8 @@
 /* Talks over SEGGER's RTT library, which the tests compile in, and has no UART.
    -DLINES=n first writes n numbered lines of 100 bytes. -DQUIET sets RTT up and prints nothing.
    -DRESET_AFTER_MS=n resets the chip. Each line on down channel 0 is answered, unless -DDEAF.
-   -DTICKS prints a tick every 20 ms. -DUNMOVED drops each line, and happens to log just then. */
+   -DTICKS prints a tick every 20 ms. -DUNMOVED drops each line, and happens to log just then.
+   With -DSYSTEM_INIT=address, start-up waits for as long as that word is 1. */
 #include <string.h>
 
 #include "SEGGER_RTT.h"
@@ -56,6 +57,13 @@ static void answer(void)
         SEGGER_RTT_WriteString(0, " backwards\nrtt> ");
     }
 }
+
+#ifdef SYSTEM_INIT
+void SystemInit(void)
+{
+    while (*(volatile uint32_t *)SYSTEM_INIT == 1) {}
+}
+#endif
 
 int main(void)
 {

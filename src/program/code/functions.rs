@@ -26,6 +26,12 @@ impl Function {
         addr2line::demangle_auto(self.symbol.as_str().into(), None).into_owned()
     }
 
+    /// Whether CMSIS, cortex-m-rt or a C library runs it before the variables have their first values.
+    pub fn is_start_up_code(&self) -> bool {
+        pattern!("^(SystemInit|ExitRun0Mode|__pre_init|_start|_mainCRTStartup|__c?main|__scatterload.*)$")
+            .is_match(self.original())
+    }
+
     /// Without the suffix of a copy such as `name.constprop.0`.
     fn original(&self) -> &str {
         let is_mangled = self.symbol.starts_with("_Z") || self.symbol.starts_with("_R");

@@ -41,6 +41,8 @@ pub struct Stop {
     pub reset: Option<&'static str>,
     /// How many inlined calls that begin at the PC are shown as not yet made.
     pub calls_ahead: usize,
+    /// Its call stack has shown that the start-up code is done.
+    pub is_past_start_up: bool,
     pub during: Window,
     pub(in crate::session) _sealed: Sealed,
 }
@@ -302,8 +304,17 @@ async fn observe(board: &mut Board) -> Result<Found, Failure> {
         )
     })?;
     let fault = Exception::active(registers.xpsr).filter(|exception| exception.is_fault());
-    let stop =
-        Stop { registers, by: Halter::Us, reason: None, fault, reset: None, calls_ahead: 0, during, _sealed: Sealed };
+    let stop = Stop {
+        registers,
+        by: Halter::Us,
+        reason: None,
+        fault,
+        reset: None,
+        calls_ahead: 0,
+        is_past_start_up: false,
+        during,
+        _sealed: Sealed,
+    };
     Ok(Found { stop, was_running: !is_halted(first) })
 }
 

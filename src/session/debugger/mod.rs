@@ -30,9 +30,9 @@ pub fn is_attached(board: &Board) -> bool {
     board.probe.state().hold.is_some()
 }
 
-/// The PC of the stop at which the core is held, if it is.
-pub fn held_at(board: &Board) -> Option<u32> {
-    Some(board.probe.state().hold.as_ref()?.stop.as_ref()?.pc())
+/// The stop at which the core is held, if it is.
+pub fn held_at(board: &Board) -> Option<Stop> {
+    board.probe.state().hold.as_ref()?.stop.clone()
 }
 
 impl Debugger {
