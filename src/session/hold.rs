@@ -133,6 +133,12 @@ pub(super) fn note_own_reset(probe: &mut Probe) {
     probe.state_mut().console.mark_now("reset");
 }
 
+/// A GDB server may have reset a core that locked up, after which it turns the trace unit on again.
+pub(super) fn note_servers_reset(probe: &mut Probe) {
+    probe.record(Event::CausedReset(Seen::Unknown));
+    probe.record(Event::Changed(Change::TraceByServer));
+}
+
 /// Makes the hold outlast this call.
 pub(super) fn keep(probe: &mut Probe) {
     let (call, state) = (probe.call(), probe.state_mut());
@@ -161,9 +167,8 @@ pub(super) fn check_core(probe: &mut Probe, reply: &Reply) {
     let is_caught =
         states.contains(&CoreState::Halted) && reply.word_at(DFSR).map_or(hold.stop.is_none(), is_vector_catch);
     if hold.is_gdb_server && (is_caught || states.contains(&CoreState::LockedUp)) {
-        probe.record(Event::CausedReset(Seen::Unknown));
+        note_servers_reset(probe);
         probe.record(Event::Halt(Seen::Unknown));
-        probe.record(Event::Changed(Change::TraceByServer));
     }
     if has_left_its_stop {
         probe.record(Event::Sign(Sign::LeftItsHalt));
@@ -262,7 +267,7 @@ pub(super) async fn end(probe: &mut Probe) -> Option<String> {
         let stopped_by_us =
             timeout(EXIT_WAIT, async { hold.control.is_running().await.and(hold.control.interrupt().await) }).await;
         if !matches!(stopped_by_us, Ok(Ok(true))) {
-            probe.record(Event::CausedReset(Seen::Unknown));
+            note_servers_reset(probe);
         }
     }
     if hold.stop.is_some() {

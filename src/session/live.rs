@@ -144,7 +144,7 @@ pub(super) fn check_reply(probe: &mut Probe, reply: &Reply) {
     let has_stopped = stopped.is_some();
     live.mishap = reply.aborted.clone().or(stopped);
     if has_stopped {
-        probe.record(Event::CausedReset(Seen::Unknown));
+        hold::note_servers_reset(probe);
     }
 }
 

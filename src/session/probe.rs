@@ -225,7 +225,7 @@ impl Probe {
             // A call that drives the core finds out for itself who reset it.
             let is_driven = state.hold.as_ref().is_some_and(|hold| hold.is_driven);
             if state.turn.had_server && !is_driven && sign.watchdog().is_none() {
-                state.ledger.record(Event::CausedReset(Seen::Unknown));
+                super::hold::note_servers_reset(self);
             }
         }
         during

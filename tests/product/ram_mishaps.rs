@@ -45,13 +45,15 @@ fn a_ram_program_that_a_held_server_reset_is_not_remembered_as_started() {
 #[test]
 fn the_trace_unit_that_a_held_server_turns_on_after_a_lockup_is_told_of() {
     about_st!();
-    let mut session = Session::start("f407", &[]);
-    session.call("flash_firmware", json!({"image_path": Firmware::new("lockup").elf()})).verified();
-    let start = json!({"expect": HELLO, "keep_probe": true});
-    session.start_program(&Firmware::new("hello").ram().elf(), true, start).verified();
-    session.rig.press_reset();
-    eventually(|| (session.word(DEMCR) >> 24 == 1).then_some(())).unwrap();
-    session.call("read_fault_status", json!({})).says("target_changes", "TRCENA");
+    for tool in ["read_fault_status", "release_probe"] {
+        let mut session = Session::start("f407", &[]);
+        session.call("flash_firmware", json!({"image_path": Firmware::new("lockup").elf()})).verified();
+        let start = json!({"expect": HELLO, "keep_probe": true});
+        session.start_program(&Firmware::new("hello").ram().elf(), true, start).verified();
+        session.rig.press_reset();
+        eventually(|| (session.word(DEMCR) >> 24 == 1).then_some(())).unwrap();
+        session.call(tool, json!({})).says("target_changes", "TRCENA");
+    }
 }
 
 #[test]

@@ -344,7 +344,7 @@ async fn after_reset(board: &mut Board, stop: Stop, since: Moment) -> Stop {
     let cause = cause_of_reset(board, since);
     board.probe.record(Event::Sign(Sign::LeftItsHalt));
     if cause.is_err() && board.abilities().has_gdb_server {
-        board.probe.record(Event::CausedReset(Seen::Unknown));
+        hold::note_servers_reset(&mut board.probe);
     }
     let now = board.ledger().now();
     Stop { reset: Some(cause.unwrap_or_else(|suspects| suspects)), during: Window { from: now, to: now }, ..stop }

@@ -14,7 +14,7 @@ use crate::effects::ClearedRead;
 use crate::engine::{Control, Register, false_data};
 use crate::program::image::{Run, Sparse};
 use crate::session::hold::{self, TimeLimit};
-use crate::session::ledger::{Event, Ledger, Seen};
+use crate::session::ledger::Ledger;
 use crate::session::look::PC_SAMPLES;
 use crate::session::readout::{begin_read, end_read};
 use crate::session::{AfterHalt, Board, ImageReads, Look, ReadBack, Readable, Readout, Sealed, Snapshot};
@@ -98,7 +98,7 @@ pub(in crate::session) async fn look_by_halting(board: &mut Board, counts: &[Cle
     let (limit, cpu) = (TimeLimit::of(board), board.identity.cpu);
     let look = limit.on(look_between_halts(&mut *hold::of(board)?.control, cpu, counts)).await?;
     if look.was_caught_at_reset() {
-        board.probe.record(Event::CausedReset(Seen::Unknown));
+        hold::note_servers_reset(&mut board.probe);
     }
     let look = recorded(board, look);
     board.saw_pc(&look.pc_samples);
