@@ -72,5 +72,5 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
     report.image_sha256 = dump.record.image.as_ref().map(|image| image.sha256.clone());
     report.elf_note =
         elf_name.is_none().then_some("With no elf_path, whatever is read from this dump by name is unverified.");
-    Ok(verify::dump_written(&dump, &read_back).and(verdict))
+    Ok(verify::dump_written(&dump, &read_back, &ram).and(verdict))
 }

@@ -51,11 +51,17 @@ pub fn despite_halt(progress: Verdict, snapshot: &Snapshot) -> Verdict {
     }
 }
 
-/// The claim that the file holds `dump`.
-pub fn dump_written(dump: &Dump, read_back: &Saved) -> Verdict {
+/// The claim that the file holds `dump`, in which `ram` is the RAM that was found.
+pub fn dump_written(dump: &Dump, read_back: &Saved, ram: &[Span]) -> Verdict {
     if read_back.dump != *dump {
         let failure = Failure::new(ErrorKind::FileUnusable, "the file reads back as another dump than was written");
         return failure.next("Give a path that nothing else writes to.").into();
+    }
+    if ram.is_empty() {
+        return Verdict::unverified(
+            "the dump has registers but no RAM, as no vector table, stack pointer or ELF led to RAM that could be read",
+            "Give the program's elf_path, or call diagnose to see why there is no stack.",
+        );
     }
     verified(Fact::DumpWritten(read_back.file_bytes))
 }

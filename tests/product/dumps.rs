@@ -128,6 +128,18 @@ fn a_locked_up_core_keeps_its_fault_registers() {
 }
 
 #[test]
+fn a_dump_for_which_no_ram_can_be_found_says_so() {
+    let elf = Firmware::new("hello").elf();
+    let (session, dump) = started("f407", &[], &elf);
+    let blank = stlink_witness_sim::Mishap::Reflash { address: FLASH, bytes: vec![0xFF; 8] };
+    session.rig.control().strike(session.rig.serial(0), blank).unwrap();
+    session.rig.forget_elf();
+    let mut session = Session::on(session.rig, &[]);
+    session.call("save_dump", json!({"dump_path": dump})).unverified("no RAM");
+    assert!(dump.exists());
+}
+
+#[test]
 fn where_a_halt_lasts_a_running_core_is_resumed_and_a_halted_one_is_not() {
     about_st!();
     let (mut session, dump) = started("f407", &["halt-outlasts-programmer"], &Firmware::new("hello").elf());

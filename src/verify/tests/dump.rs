@@ -47,7 +47,7 @@ fn a_torn_halt_shows_nothing_of_a_program_and_a_bad_resume_hides_no_failure() {
 fn a_dump_is_written_if_it_reads_back_the_same() {
     let rows: &[Row<Saved>] =
         &[(|_| {}, "verified: *900 bytes"), (|it| it.dump.memory = sparse(CACHEABLE, &[8]), "failed FileUnusable")];
-    check(saved, |it| dump_written(&saved().dump, &it), rows);
+    check(saved, |it| dump_written(&saved().dump, &it, &[Span::word(0x2000_0000)]), rows);
 }
 
 #[test]
