@@ -11,7 +11,8 @@ set w_reason 0
 proc w_run {args} {
     foreach step $args {
         set has_failed [catch {{*}$step} result]
-        puts "[lindex {ok failed} [expr {$has_failed != 0}]] [string map {\n { } \x1a { }} $result]"
+        # With no sender left to read it this fails, which must not part an erase from its write.
+        catch {puts "[lindex {ok failed} [expr {$has_failed != 0}]] [string map {\n { } \x1a { }} $result]"}
         if {$has_failed} {
             break
         }

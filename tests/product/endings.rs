@@ -134,6 +134,33 @@ fn a_flash_write_outlives_the_server_and_keeps_the_probe_until_it_is_done() {
 }
 
 #[test]
+fn a_server_that_is_killed_just_before_an_erase_does_not_leave_flash_blank() {
+    let (elf, image) = (Firmware::new("hello").elf(), std::fs::read(Firmware::new("hello").bin()).unwrap());
+    let mut session = Session::start("f407", &["write-waits"]);
+    session.begin("flash_firmware", json!({"image_path": elf}));
+    session.rig.wait_for_event(|event| event["event"] == "erase");
+    let steps_to_erase = session.steps() as u32;
+    session.quirk("write-waits", false);
+
+    for steps in (0..steps_to_erase).rev().step_by(8) {
+        let mut session = Session::start("f407", &[]);
+        let (control, serial) = (session.rig.control(), session.rig.serial(0).to_owned());
+        let old = session.memory(FLASH, image.len());
+        control.set_trap(&serial, steps, Mishap::Stall).unwrap();
+        session.begin("flash_firmware", json!({"image_path": elf}));
+        eventually(|| control.is_stalled(&serial).unwrap().then_some(())).unwrap();
+        let has_erased = !session.events("erase").is_empty();
+        end(&mut session, "KILL");
+        control.mend(&serial).unwrap();
+        eventually(|| children(&session).is_empty().then_some(())).unwrap();
+        assert!([&old, &image].contains(&&session.memory(FLASH, image.len())), "killed at step {steps}");
+        if !has_erased {
+            break;
+        }
+    }
+}
+
+#[test]
 fn a_cancelled_call_frees_the_probe_for_the_next() {
     for (tool, arguments, program) in hanging_calls() {
         let (mut session, id) = hung_in(tool, arguments, program);

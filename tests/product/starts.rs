@@ -72,10 +72,13 @@ fn a_sleeping_program_needs_a_string_of_its_own() {
         both_ways(model, &[], "sleepy", until("about to"), |result, _, _| {
             drop(result.verified().says("verified_by", "about to sleep"))
         });
-        both_ways(model, &[], "sleepy_silent", briefly(), |result, _, _| drop(result.unverified("printed nothing")));
+        both_ways(model, &[], "sleepy_silent", briefly(), |result, _, _| {
+            // OpenOCD can get in while it is awake, and lose it in the middle of the look.
+            let was_cut = engine() != "st" && result["unverified_because"].to_string().contains("last look");
+            drop(result.unverified(if was_cut { "last look" } else { "printed nothing" }))
+        });
     }
     both_ways("f407", &["garbled-console"], "sleepy", json!({}), |result, _, _| {
-        // OpenOCD can get in while it is awake, and lose it in the middle of the look.
         drop(result.unverified(if engine() == "st" { "nothing readable" } else { "last look" }))
     });
 }
