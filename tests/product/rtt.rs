@@ -206,3 +206,15 @@ fn text_that_is_in_ram_before_start_up_is_done_is_that_of_the_run_before() {
         briefly(&mut session, json!({"elf_path": elf})).verified().says("rtt", BANNER);
     }
 }
+
+#[test]
+fn text_at_a_stop_deep_in_calls_or_in_a_task_is_that_of_this_run() {
+    for (name, value) in [("DEPTH", "20"), ("TASK", "1")] {
+        let elf = on_segger("rtt").define(name, value).elf();
+        let mut session = running(&elf);
+        let stop = session.call("run_until", json!({"elf_path": elf, "location": "SEGGER_RTT_Read"})).verified();
+        let frames = stop["call_stack"].as_array().unwrap();
+        assert!(frames.iter().all(|frame| frame["function"] != "main"), "{stop}");
+        briefly(&mut session, json!({"elf_path": elf})).verified().says("rtt", BANNER);
+    }
+}

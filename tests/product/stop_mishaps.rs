@@ -154,6 +154,16 @@ fn a_core_that_is_held_at_its_reset_vector_is_no_proof_of_another_reset() {
 }
 
 #[test]
+fn tests_are_not_run_from_a_reset_vector_that_no_reset_of_ours_led_to() {
+    let mut board = Board { session: Session::start("f407", &[]), elf: Firmware::new("hosted_tests").elf() };
+    let suite = json!({"elf_path": board.elf});
+    board.session.call("run_tests", suite.clone()).failed("tests_failed");
+    board.until(json!({"location": "now", "from_reset": true})).verified().has("/stopped_at/function", "Reset_Handler");
+    board.session.quirk("reset-ignored", true);
+    board.session.call("run_tests", suite).failed("reset_failed");
+}
+
+#[test]
 fn a_cancelled_wait_leaves_the_program_running_and_whole_under_the_server_that_held_it() {
     let (mut session, elf) = (Session::start("f407", &[]), Firmware::new("stops").ram().elf());
     session.start_program(&elf, true, json!({"expect": "ready to stop", "keep_probe": true})).verified();

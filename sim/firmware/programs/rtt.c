@@ -2,7 +2,8 @@
    -DLINES=n first writes n numbered lines of 100 bytes. -DQUIET sets RTT up and prints nothing.
    -DRESET_AFTER_MS=n resets the chip. Each line on down channel 0 is answered, unless -DDEAF.
    -DTICKS prints a tick every 20 ms. -DUNMOVED drops each line, and happens to log just then.
-   With -DSYSTEM_INIT=address, start-up waits for as long as that word is 1. */
+   With -DSYSTEM_INIT=address, start-up waits for as long as that word is 1.
+   It waits for lines n calls below main with -DDEPTH=n, and in a task that has no caller with -DTASK. */
 #include <string.h>
 
 #include "SEGGER_RTT.h"
@@ -65,6 +66,26 @@ void SystemInit(void)
 }
 #endif
 
+#if defined DEPTH || defined TASK
+__attribute__((noinline, used)) static void serve(int depth)
+{
+    static volatile int is_serving = 1;
+    if (depth > 0)
+        serve(depth - 1);
+    while (is_serving)
+        answer();
+}
+#endif
+
+#ifdef TASK
+static void start_task(void)
+{
+    static uint64_t stack[64];
+    __asm volatile("msr psp, %0; movs r0, #2; msr control, r0; isb; movs r0, #0; mov lr, r0; b serve"
+                   :: "r"(&stack[64]) : "r0", "lr", "memory");
+}
+#endif
+
 int main(void)
 {
     static char events[64];
@@ -76,6 +97,12 @@ int main(void)
         SEGGER_RTT_WriteString(1, "an event\n");
 #endif
     write_lines();
+#ifdef DEPTH
+    serve(DEPTH);
+#endif
+#ifdef TASK
+    start_task();
+#endif
     for (;;) {
         if (!DEAF)
             answer();

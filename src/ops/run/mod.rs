@@ -27,7 +27,6 @@ use super::flash::{self, Losses, Purpose};
 use super::inspect::{Inspector, Naming, Program};
 use super::stops::Runner;
 use crate::base::{Call, ErrorKind, Failure, Printed};
-use crate::cortexm::SRAM_REGION;
 use crate::program::rtt;
 use crate::program::testing::embedded_test::{self, Selection, Test};
 use crate::program::testing::{Framework, Tally};
@@ -78,17 +77,13 @@ impl Job {
         call.print(Printed::Output(hosted::listing(&chosen))).await;
         Some(verify::program_ran(&Tally::default(), Finish::Listed(chosen.len()), &RunSigns::default(), false))
     }
-
-    fn is_for_ram(&self) -> bool {
-        self.program.image.bytes.spans().all(|span| SRAM_REGION.covers(span))
-    }
 }
 
 pub async fn run(mut board: Board, job: &Job, report: &mut RunReport) -> Result<Verdict, Failure> {
     board.check_control()?;
     let (call, program) = (board.call(), job.program.clone());
     program.names().await?;
-    if !job.is_for_ram() {
+    if !job.program.image.is_for_ram() {
         let written = write(&mut board, &program, &job.order.path, report).await?;
         if !written.is_verified() {
             return Ok(written);
@@ -102,7 +97,7 @@ pub async fn run(mut board: Board, job: &Job, report: &mut RunReport) -> Result<
     run.runner.prepare_restart().await?;
     let held = call.stage("starting", 0.95, run.restart()).await?;
     // Our reset hides that of anyone who has written flash since the read-back.
-    let held = if job.is_for_ram() { held } else { run.runner.check_image().await? };
+    let held = if job.program.image.is_for_ram() { held } else { run.runner.check_image().await? };
     let borrowed = run.runner.inspector.target.borrow_dbgmcu().await;
 
     let started = Instant::now();
@@ -121,7 +116,7 @@ pub async fn run(mut board: Board, job: &Job, report: &mut RunReport) -> Result<
     // What is not handed back here is at the end of the call's turn, or else is reported.
     let _ = run.runner.inspector.target.hand_back(&borrowed).await;
     let is_in_flash_to_the_end =
-        !job.is_for_ram() && finish.as_ref().is_ok_and(|it| !matches!(it, Finish::Interrupted));
+        !job.program.image.is_for_ram() && finish.as_ref().is_ok_and(|it| !matches!(it, Finish::Interrupted));
     let doubt = if is_in_flash_to_the_end { run.runner.doubt_about_image().await } else { None };
     let (tally, signs) = run.conclude(report);
     let verdict = match finish {

@@ -89,7 +89,7 @@ impl Run<'_> {
             return Ok(Some(Finish::Trouble(Failure { message, ..trouble })));
         }
         self.signs.reset = Some(cause.into());
-        if !self.expects_tests(tally) && !self.job.is_for_ram() {
+        if !self.expects_tests(tally) && !self.job.program.image.is_for_ram() {
             self.debugger().board.call().print(Printed::Note(format!("the target was reset, by {cause}"))).await;
             self.watch.began_in_ledger = self.debugger().ledger().now();
             if self.runner.stop.reset.take().is_some() {

@@ -1,18 +1,14 @@
 //! Describing a stop, and leaving the core held there.
 
-use object::Object;
 use serde_json::{Map, Value, json};
 
 use super::{Runner, Survey};
 use crate::base::{ErrorKind, Failure, Span, hex, parse_address, pattern};
 use crate::effects;
 use crate::ops::faults;
-use crate::ops::inspect::Program;
 use crate::program::code::{Excerpt, PieceKind, places};
-use crate::program::stack::{CallStack, End};
 use crate::program::thumb;
 use crate::reports::{FaultPlace, fpu_registers, registers, report};
-use crate::session::debugger::Stop;
 use crate::verify::Verdict;
 
 /// A Cortex-M7 stops up to four instructions after a watched write.
@@ -77,7 +73,7 @@ pub async fn hold(runner: &mut Runner, report: &mut StopReport) -> Result<Held, 
     let moved = target.moved_from(&runner.stop).await?;
     let is_current = moved.is_none();
     runner.stop = moved.unwrap_or_else(|| runner.stop.clone());
-    runner.stop.is_past_start_up = is_current && is_past_start_up(&program, &runner.stop, &survey.stack);
+    runner.stop.is_past_start_up = is_current && survey.is_past_start_up;
     let stop = &runner.stop;
     target.hold_at(stop)?;
     report.hold_note = Some(HOLD_NOTE);
@@ -108,21 +104,6 @@ pub async fn hold(runner: &mut Runner, report: &mut StopReport) -> Result<Held, 
     let returned_from = callee.and_then(|address| places(&program.image, &[address]).pop()?.function);
     let in_use = survey.belief.into_iter().fold(in_use, Verdict::and);
     Ok(Held { in_use, diagnosis, before, returned_from })
-}
-
-/// Whether `stack` leads back to `main` or a task's entry, or is deeper than start-up code goes.
-fn is_past_start_up(program: &Program, stop: &Stop, stack: &CallStack) -> bool {
-    let outermost = stack.frames.last().and_then(|frame| program.functions()?.at(frame.place.address));
-    let entry = program.image.parsed().map(|elf| elf.entry() as u32 & !1);
-    match stack.end {
-        End::Outermost => outermost.is_some_and(|it| Some(it.span.start) != entry && !it.is_start_up_code()),
-        End::Limit => true,
-        // Not every kernel marks the end of a task's stack.
-        End::Lost(_) => {
-            stop.registers.sp() != stop.registers.msp
-                || stack.exceptions.iter().any(|it| it.exc_return.on_process_stack())
-        }
-    }
 }
 
 /// What helps to find a watched write, which the core has already passed.

@@ -79,18 +79,19 @@ impl Runner {
         self.program.compare(&self.inspector.target.board, expected, &read).await
     }
 
-    fn is_for_ram(&self) -> bool {
-        self.program.image.bytes.spans().all(|span| SRAM_REGION.covers(span))
-    }
-
     /// For a call's first restart, so that its reset can be seen. A RAM program's start rests on its load instead.
     pub async fn prepare_restart(&mut self) -> Result<(), Failure> {
-        if self.is_for_ram() { Ok(()) } else { self.inspector.target.leave_reset_vector(&self.stop).await }
+        if self.program.image.is_for_ram() {
+            Ok(())
+        } else {
+            self.inspector.target.leave_reset_vector(&self.stop).await
+        }
     }
 
     /// Puts the core before the program's first instruction.
     pub async fn restart(&mut self) -> Result<Verdict, Failure> {
-        let (in_ram, target, image) = (self.is_for_ram(), &mut self.inspector.target, &self.program.image);
+        let (in_ram, target, image) =
+            (self.program.image.is_for_ram(), &mut self.inspector.target, &self.program.image);
         let part = target.part();
         let vectors = part.vector_table_addr.and_then(|address| image.vectors_at(address.value));
         let vectors = vectors.or_else(|| image.vector_table(|address| part.fold(address))).filter(|_| in_ram);

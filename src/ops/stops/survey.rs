@@ -18,6 +18,8 @@ const STACK_BLOCK: u32 = 256;
 pub struct Survey {
     pub stack: CallStack,
     pub report: StackReport,
+    /// The whole stack was asked for, and shows that the start-up code is done.
+    pub is_past_start_up: bool,
     /// The value of the path that was asked for, if it starts at an argument or a local.
     local: Option<Result<Value, Failure>>,
     /// The claim that the memory read is what the program sees.
@@ -59,7 +61,9 @@ impl Survey {
                         loaded_build.mismatch("the locals", |other| stack.disputed_local(names, other, path, &memory));
                     runner.inspector.note_mismatch(mismatch);
                 }
-                return Ok(Self { stack, report, local, belief });
+                let is_on_process_stack = runner.stop.registers.sp() != runner.stop.registers.msp;
+                let is_past_start_up = whole && unwinder.is_past_start_up(&stack, is_on_process_stack);
+                return Ok(Self { stack, report, is_past_start_up, local, belief });
             }
             let on_stack = |span: Span| span.start.wrapping_sub(runner.stop.registers.sp()) < LONGEST_SPAN;
             let widened = wanted.into_iter().map(|span| if on_stack(span) { span.aligned(STACK_BLOCK) } else { span });

@@ -23,6 +23,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
 use crate::base::{self, ErrorKind, Failure, Span, files};
+use crate::cortexm::SRAM_REGION;
 
 pub const FILE_LIMIT: u64 = 256 << 20;
 /// Of an ELF or a raw binary. The backup of so much is still a HEX file that can be read.
@@ -151,6 +152,10 @@ impl Image {
     /// Whether the core can be running this image at `address`.
     pub fn has_code_at(&self, address: u32) -> bool {
         self.code.iter().any(|span| span.contains(address)) || self.bytes.byte(address).is_some()
+    }
+
+    pub fn is_for_ram(&self) -> bool {
+        self.bytes.spans().all(|span| SRAM_REGION.covers(span))
     }
 
     /// Its bytes, but for data that an ELF places apart from its code and vectors: a program may rewrite its settings.

@@ -160,9 +160,23 @@ impl<'a> Unwinder<'a> {
         sections.map(|section| Span::new(section.address() as u32, section.size() as u32)).filter(|span| span.len > 0)
     }
 
+    fn is_entry(&self, function: &Function) -> bool {
+        self.elf.as_ref().is_some_and(|elf| elf.entry() as u32 & !1 == function.span.start)
+    }
+
     fn is_outermost(&self, at: u32) -> bool {
-        let entry = self.elf.as_ref().map(|elf| elf.entry() as u32 & !1);
-        self.function_at(at).is_some_and(|function| function.name() == "main" || Some(function.span.start) == entry)
+        self.function_at(at).is_some_and(|function| function.name() == "main" || self.is_entry(function))
+    }
+
+    /// Whether `stack` leads back to `main` or a task's entry, or is deeper than start-up code goes.
+    pub fn is_past_start_up(&self, stack: &CallStack, is_on_process_stack: bool) -> bool {
+        let outermost = stack.frames.last().and_then(|frame| self.function_at(frame.place.address));
+        match stack.end {
+            End::Outermost => outermost.is_some_and(|it| !self.is_entry(it) && !it.is_start_up_code()),
+            End::Limit => true,
+            // Not every kernel marks the end of a task's stack.
+            End::Lost(_) => is_on_process_stack || stack.exceptions.iter().any(|it| it.exc_return.on_process_stack()),
+        }
     }
 
     /// Whether a `BL` or a `BLX` ends at `link`.
