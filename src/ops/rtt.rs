@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use object::Object;
 
-use super::inspect::{Inspector, Program, in_background};
+use super::inspect::{Inspector, Program, in_background, loops};
 use crate::base::{Advice, ErrorKind, Failure};
-use crate::cortexm::{CoreState, DFSR_BREAKPOINT};
-use crate::program::code::Function;
+use crate::cortexm::{CoreState, DFSR_BREAKPOINT, Exception};
 use crate::program::image::Image;
 use crate::program::rtt::{self, defmt};
 use crate::session::ledger::Moment;
-use crate::session::rtt::{RttStart, Strings, Vouching, attach as attach_block, decode, is_attached, is_defmt_channel};
-use crate::session::{Board, Look, Probe, debugger};
+use crate::session::rtt::{RttStart, Strings, attach as attach_block, decode, is_attached, is_defmt_channel};
+use crate::session::{Look, Probe, debugger};
 use crate::streams::Form;
 use crate::verify::Verdict;
 
@@ -53,19 +52,21 @@ pub async fn attach(
     form: Form,
 ) -> Result<Option<Verdict>, Failure> {
     let program = inspector.program().cloned();
-    let mut has_set_up_ram = false;
+    let symbol = program.as_ref().and_then(|program| rtt::symbol(&program.image));
+    let (address, mut vouched_at) = (given.or(symbol.map(|symbol| symbol.address)), None);
     if let Some(program) = &program {
         let (readout, identity) = inspector.read_identified(&[]).await?;
         if !identity.is_verified() {
             return Ok(Some(identity));
         }
-        has_set_up_ram = !is_before_start_up(&inspector.target, program, &readout.look);
+        let identified = inspector.target.ledger().now();
+        let is_own = symbol.is_some_and(|symbol| symbol.is_initialised && Some(symbol.address) == address);
+        if is_own && is_past_start_up(inspector, program, readout.look).await? {
+            vouched_at = Some(identified);
+        }
     }
-    let symbol = program.as_ref().and_then(|program| rtt::symbol(&program.image));
-    let (board, address) = (&mut inspector.target, given.or(symbol.map(|symbol| symbol.address)));
-    let is_own =
-        has_set_up_ram && symbol.is_some_and(|symbol| symbol.is_initialised && Some(symbol.address) == address);
-    attach_block(board, address, if is_own { Vouching::ByItsElf } else { Vouching::None }).await?;
+    let board = &mut inspector.target;
+    attach_block(board, address, vouched_at).await?;
     if form != Form::Hex && is_defmt_channel(board, channel) {
         let strings = match &program {
             Some(program) => strings(&program.image).await?,
@@ -81,13 +82,18 @@ pub async fn attach(
     Ok(None)
 }
 
-/// Whether the start-up code may not be done, so that RAM is as the run before left it.
-fn is_before_start_up(board: &Board, program: &Program, look: &Look) -> bool {
-    if look.state() == CoreState::Halted {
-        return debugger::held_at(board).map_or(look.dfsr & DFSR_BREAKPOINT == 0, |stop| !stop.is_past_start_up);
-    }
-    let functions = look.pc_samples.iter().map(|&pc| program.functions()?.at(pc));
-    functions.flatten().any(Function::is_start_up_code)
+/// Whether the start-up code is seen to be done. Until then, RAM is as the run before left it.
+async fn is_past_start_up(inspector: &mut Inspector, program: &Program, look: Look) -> Result<bool, Failure> {
+    let look = loops::sampled(inspector, look).await?;
+    Ok(match look.state() {
+        CoreState::Halted => {
+            debugger::held_at(&inspector.target).map_or(look.dfsr & DFSR_BREAKPOINT != 0, |stop| stop.is_past_start_up)
+        }
+        // Start-up code can crash too.
+        CoreState::LockedUp => false,
+        _ if look.constant_handler().is_some_and(Exception::is_fault) => false,
+        _ => look.was_ever(CoreState::Sleeping) || !program.may_be_starting_up(&look.pc_samples, &inspector.part()),
+    })
 }
 
 /// `verdict` on text that was heard `since` the ELF was last seen in use. Its strings mean nothing to another build,

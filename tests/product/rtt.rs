@@ -193,14 +193,17 @@ fn text_that_is_in_ram_before_start_up_is_done_is_that_of_the_run_before() {
         is_old(&mut session);
     }
 
-    let mut session = running(&elf);
-    session.poke(STALL, &1u32.to_le_bytes());
-    session.rig.press_reset();
-    // DEMCR.TRCENA, without which there are no PC samples.
-    session.rig.set_bits(0xE000_EDFC, 1 << 24);
-    is_old(&mut session).says("rtt_buffered", BANNER);
+    // It waits, waits in a call, faults, and locks up.
+    for order in 1..=4u32 {
+        let mut session = running(&elf);
+        session.poke(STALL, &order.to_le_bytes());
+        session.rig.press_reset();
+        is_old(&mut session).says("rtt_buffered", BANNER);
+    }
 
-    session.poke(STALL, &[0]);
+    let mut session = running(&elf);
+    session.rig.press_reset();
+    briefly(&mut session, json!({"elf_path": elf})).verified().says("rtt", BANNER);
     for place in ["SEGGER_RTT_Read", "SysTick_Handler"] {
         session.call("run_until", json!({"elf_path": elf, "location": place, "from_reset": true})).verified();
         briefly(&mut session, json!({"elf_path": elf})).verified().says("rtt", BANNER);

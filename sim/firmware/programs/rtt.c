@@ -2,7 +2,8 @@
    -DLINES=n first writes n numbered lines of 100 bytes. -DQUIET sets RTT up and prints nothing.
    -DRESET_AFTER_MS=n resets the chip. Each line on down channel 0 is answered, unless -DDEAF.
    -DTICKS prints a tick every 20 ms. -DUNMOVED drops each line, and happens to log just then.
-   With -DSYSTEM_INIT=address, start-up waits for as long as that word is 1.
+   With -DSYSTEM_INIT=address, start-up waits while that word is 1, or in a call if it is 2. It faults at 3, and
+   locks up at 4.
    It waits for lines n calls below main with -DDEPTH=n, and in a task that has no caller with -DTASK. */
 #include <string.h>
 
@@ -60,9 +61,21 @@ static void answer(void)
 }
 
 #ifdef SYSTEM_INIT
+#define ORDER (*(volatile uint32_t *)SYSTEM_INIT)
+
+__attribute__((noinline)) static void set_clock(void)
+{
+    while (ORDER == 2) {}
+}
+
 void SystemInit(void)
 {
-    while (*(volatile uint32_t *)SYSTEM_INIT == 1) {}
+    while (ORDER == 1) {}
+    set_clock();
+    if (ORDER == 4)
+        __asm volatile("cpsid f");
+    if (ORDER == 3 || ORDER == 4)
+        __builtin_trap();
 }
 #endif
 

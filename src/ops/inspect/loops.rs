@@ -81,6 +81,12 @@ impl Program {
         table.is_some_and(|table| at < table.initial_sp && at >> 20 == (table.initial_sp - 1) >> 20)
     }
 
+    /// Without samples or function names, nothing shows that it is past that.
+    pub fn may_be_starting_up(&self, samples: &[u32], part: &Part) -> bool {
+        let code = Code { program: Some(self), part, memory: &Memory::default() };
+        self.functions().is_none_or(|it| health::may_be_starting_up(samples, it, &|span| code.instructions(span)))
+    }
+
     pub fn sleeps_in_a_dead_end(&self, part: &Part) -> bool {
         let code = Code { program: Some(self), part, memory: &Memory::default() };
         self.functions().is_some_and(|it| health::sleeps_in_a_dead_end(it, &|span| code.instructions(span)))

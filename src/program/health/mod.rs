@@ -13,7 +13,7 @@ mod wait;
 
 pub use dead_end::{DeadEnd, Signs, is_in_main};
 pub use glance::Glance;
-pub use names::{is_clock, sleeps_in_a_dead_end};
+pub use names::{is_clock, may_be_starting_up, sleeps_in_a_dead_end};
 pub use standstill::{Halt, Standstill};
 pub use wait::{Awaited, Flag, Stuck};
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use crate::base::pattern;
-use crate::program::code::Functions;
+use crate::program::code::{Function, Functions};
 use crate::program::stack::Place;
 use crate::program::thumb::{Body, Bytes};
 
-/// How far down the calls of a dead end are followed, such as to `HAL_Delay` and on to `HAL_GetTick`.
+/// How far down calls are followed, such as to `HAL_Delay` and on to `HAL_GetTick`.
 const CALL_DEPTH: usize = 3;
 /// From the C and C++ libraries, Rust, FreeRTOS, Zephyr, ChibiOS and RTX.
 const DEAD_ENDS: [&str; 12] = [
@@ -74,6 +74,22 @@ pub(super) fn may_run_under_dead_end(samples: &[u32], functions: &Functions, cod
     }
     called.extend(own);
     samples.iter().filter_map(|&pc| functions.at(pc)).any(|function| called.contains(&function.span.start))
+}
+
+/// Whether one of `samples` is in start-up code, or all are in what that calls on the way to `main`.
+pub fn may_be_starting_up(samples: &[u32], functions: &Functions, code: Bytes<'_>) -> bool {
+    let own = functions.all().iter().filter(|function| function.is_start_up_code());
+    let mut called: BTreeSet<u32> = own.map(|function| function.span.start).collect();
+    let comes_later = |name: String| name == "main" || is_exit(&name);
+    for _ in 0..CALL_DEPTH {
+        let callers = called.iter().filter_map(|&start| functions.at(start));
+        let targets = callers.flat_map(|it| Body::from(it.span.start, code).targets_from(it.span));
+        let callees = targets.filter_map(|target| functions.at(target)).filter(|it| !comes_later(it.name()));
+        called.extend(Vec::from_iter(callees.map(|function| function.span.start)));
+    }
+    let mut places = samples.iter().map(|&pc| functions.at(pc));
+    places.clone().flatten().any(Function::is_start_up_code)
+        || places.all(|function| function.is_some_and(|it| called.contains(&it.span.start)))
 }
 
 /// Such a dead end gives no PC sample.

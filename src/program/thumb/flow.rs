@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::Bytes;
 use super::instruction::{ALWAYS, Instruction, LR, Op, Operand, SP};
 use super::machine::Machine;
+use crate::base::Span;
 
 const LEAD_IN_BYTES: u32 = 96;
 const SHORT_LOOP_BYTES: usize = 64;
@@ -52,6 +53,13 @@ impl Body {
 
     pub fn callees(&self) -> impl Iterator<Item = u32> {
         self.0.values().filter_map(|it| if let Op::Call(Operand::Number(target)) = it.op { Some(target) } else { None })
+    }
+
+    /// Where the calls and branches in `function` go, tail calls too. A body can run on into the next function.
+    pub fn targets_from(&self, function: Span) -> Vec<u32> {
+        let own = self.0.values().filter(|it| function.contains(it.address));
+        own.filter_map(|it| if let Op::Call(Operand::Number(callee)) = it.op { Some(callee) } else { target(it) })
+            .collect()
     }
 
     /// From the target of each backward branch to its end.

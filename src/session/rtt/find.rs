@@ -10,13 +10,8 @@ use crate::cortexm::SRAM_REGION;
 use crate::devicedb::USUAL_FLASH_BASE;
 use crate::program::image::Run;
 use crate::program::rtt::{self, Block, Way};
+use crate::session::ledger::Moment;
 use crate::session::{Board, Probe};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Vouching {
-    ByItsElf,
-    None,
-}
 
 const SCAN_LIMIT: usize = 1 << 20;
 const LARGEST_PIECE: u32 = 64 << 10;
@@ -30,9 +25,9 @@ pub fn is_attached(probe: &Probe) -> bool {
 }
 
 /// Uses the block at `address`, else that of an earlier call, else the one in RAM.
-/// `vouching` says whether the running program is known to have initialised that memory.
-pub async fn attach(board: &mut Board, address: Option<u32>, vouching: Vouching) -> Result<(), Failure> {
-    let (known, began) = (board.probe.state().rtt.address, board.ledger().now());
+/// `vouched_at` is when the running program was seen to have initialised that memory.
+pub async fn attach(board: &mut Board, address: Option<u32>, vouched_at: Option<Moment>) -> Result<(), Failure> {
+    let known = board.probe.state().rtt.address;
     let chosen = match address.or(known) {
         Some(address) => address,
         None => scan(board).await?,
@@ -48,8 +43,8 @@ pub async fn attach(board: &mut Board, address: Option<u32>, vouching: Vouching)
         }
         rtt.address = Some(chosen);
     }
-    if vouching == Vouching::ByItsElf {
-        board.probe.state_mut().rtt.vouched_at = Some(began);
+    if vouched_at.is_some() {
+        board.probe.state_mut().rtt.vouched_at = vouched_at;
     }
     let block = match new_span {
         Some(span) => poll::read_block_at(board, span).await,
