@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::Said;
 use crate::calls::Call;
 use crate::faults::Fault;
+use crate::models::DHCSR;
 use crate::processes::GDB_SERVER;
 use crate::programs::Program;
 use crate::shelves::Shelf;
@@ -129,6 +130,16 @@ impl<'a> Case<'a> {
 
     pub fn saw(&self, kind: &str) -> bool {
         self.during().iter().any(|event| event.kind == kind)
+    }
+
+    /// The reset and the halt with which a held GDB server answers a lockup that began after the call last read the core's state.
+    pub(super) fn late_answer_to_lockup(&self) -> Vec<&'a Event> {
+        let reads_state = |event: &Event| event.moment.as_ref().is_some_and(|moment| moment.reads(DHCSR));
+        let last_read = self.during().iter().rposition(reads_state).filter(|_| self.tells_of_hold());
+        let unseen = last_read.map_or(&[][..], |last| &self.during()[last..]);
+        let mut after = unseen.iter().skip_while(|event| event.kind != "lockup");
+        let reset = after.find(|event| event.kind == "reset" && event.text("cause") == "debugger");
+        reset.into_iter().chain(after.find(|event| event.kind == "halt")).collect()
     }
 
     pub(super) fn has_quirk(&self, name: &str) -> bool {

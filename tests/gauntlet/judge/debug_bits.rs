@@ -31,7 +31,8 @@ fn set_again_by_server(case: &Case, register: &DebugRegister) -> u32 {
     const TRCENA: u32 = 1 << 24;
     let is_by_server = case.saw("lockup") && case.during().iter().any(|event| event.text("cause") == "debugger");
     let is_left_open = case.needs_no_probe() && case.field("target_was_reset").is_null();
-    if register.name == "DEMCR" && is_by_server && is_left_open { TRCENA } else { 0 }
+    let is_unseen = is_by_server && is_left_open || !case.late_answer_to_lockup().is_empty();
+    if register.name == "DEMCR" && is_unseen { TRCENA } else { 0 }
 }
 
 fn releases(case: &Case) -> bool {

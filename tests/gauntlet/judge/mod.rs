@@ -110,7 +110,9 @@ fn left_out(case: &Case) -> Vec<String> {
     let is_own_halt = |event: &Event| {
         event.fields["bkpt"] == true || case.moments().any(|moment| moment.has_breakpoint_at(event.number("pc")))
     };
+    let unseen = case.late_answer_to_lockup();
     let is_omitted = |event: &&Event| match &*event.kind {
+        _ if unseen.iter().any(|it| std::ptr::eq(*it, *event)) => false,
         "halt" => denies("halted_during_call") && !event.from_outside && !is_own_halt(event),
         // The command of a cancelled power cycle goes on to its end, into the next call.
         "reset" if event.text("cause") == "power" && case.call.tool != "power_cycle" => false,
