@@ -48,6 +48,7 @@ pub enum Quirk {
     OddSerial,
     UnknownPart,
     DbgmcuUnclocked,
+    PendingWriteIgnored,
     FlashAlias,
     Boot0High,
     MeterOverflow,

@@ -27,6 +27,8 @@ const SHARED_BY: usize = 4;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Marker {
     Absent,
+    /// It was never seen in place, as in a reset loop that is faster than the probe.
+    NeverTook,
     Kept,
     /// By a reset, or by a program that clears all pending interrupts.
     Lost,
@@ -146,7 +148,11 @@ pub(super) async fn check(
         }
         plant(board, looks, marking).await;
         if !marking.is_planted {
-            return look::with(board, extras).await.map(|(look, _)| looks.push(look));
+            looks.push(look::with(board, extras).await?.0);
+            if marking.outcome == Marker::Absent {
+                marking.outcome = Marker::NeverTook;
+            }
+            return Ok(());
         }
         board.call().pause(watched_for.min(LONGEST_ROUND)).await?;
     }

@@ -22,11 +22,11 @@ impl Tripwire {
         board.changed(mark.left());
         for _ in 0..TRIES {
             if is_pending_after(board, mark, &mark.planting()).await == Some(true) {
-                return Some(Self(mark));
+                break;
             }
         }
-        Self(mark).take_up(board).await;
-        None
+        // One that would not stay counts as tripped.
+        Some(Self(mark))
     }
 
     pub fn is_tripped(&self, look: &Look) -> bool {

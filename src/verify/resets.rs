@@ -66,6 +66,10 @@ pub fn second_reset(watched: &Watched, part: &Part, ledger: &Ledger) -> Option<V
         (Marker::Lost, Some(times)) => Some(failed(format!("its first line came {times} times, and {mark_lost}"))),
         // A reset loop has no other trace once its flag is up, but a program may set the register too.
         (Marker::Lost, None) => Some(probably_reset(mark_lost)),
+        (Marker::NeverTook, _) => Some(Verdict::unverified(
+            "a reset loop could not be ruled out: a value left in a register that every reset clears would not stay",
+            RESET_STEP,
+        )),
         (Marker::Absent, Some(times)) => Some(Verdict::unverified(
             format!("the program's first line came {times} times, as in a reset loop, and nothing could rule one out"),
             "Look for a watchdog or a software reset. If it is healthy, have it print one line that it never repeats first.",

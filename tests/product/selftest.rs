@@ -183,6 +183,7 @@ fn running_names_the_broken_assumption() {
     for (model, quirks, broken) in [
         ("h743", &["stale-dcache"][..], &["live-read"][..]),
         ("f407", &["one-gdb-client", "dbgmcu-unclocked"], &["second-client", "dbgmcu-write"]),
+        ("f407", &["pending-write-ignored"], &["reset-mark"]),
         ("g071", &["byte-writes-padded", "halt-outlasts-programmer"], &["live-write", "halt-ends"]),
     ] {
         runs_its_own_program(&Selftest::under(model, quirks, &["--run"]).breaks(broken).rig);

@@ -194,6 +194,23 @@ fn a_reset_loop_is_failed_even_when_its_flag_was_set_already() {
 }
 
 #[test]
+fn a_mark_that_will_not_stay_leaves_a_reset_loop_open_unless_the_flags_rule_it_out() {
+    let mut session = Session::start("f407", &["reset-bit-consumed", "pending-write-ignored"]);
+    session.start_program(&Firmware::new("silent").elf(), false, briefly()).verified();
+    session.call("diagnose", json!({})).verified().has("condition", "healthy");
+
+    let path = Firmware::new("reset_loop_silent").elf();
+    session.call("flash_firmware", json!({"image_path": path})).verified();
+    session.rig.wait_for_event(|event| event["cause"] == "software");
+    session.start_program(&path, false, briefly()).has("ok", false);
+    assert_ne!(session.call("diagnose", json!({}))["condition"], "healthy");
+
+    // Nothing but the mark could tell this program from that one.
+    session.start_program(&Firmware::new("silent").elf(), false, briefly()).unverified("would not stay");
+    session.call("diagnose", json!({})).unverified("ruled out");
+}
+
+#[test]
 fn a_kernel_or_a_bootloader_that_sets_the_nvic_up_late_is_not_taken_for_a_reset() {
     let mut session = Session::start("f407", &[]);
     // The flag of a software reset is set from here on, and so rules nothing out.

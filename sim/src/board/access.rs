@@ -75,7 +75,8 @@ impl Board {
     pub(super) fn debugger_write(&mut self, address: u32, bytes: &[u8], change: Option<WordChange>) -> Option<()> {
         let memory = self.bus().memory_name(address);
         let in_ram = self.bus().ram(address, bytes.len()).is_some();
-        if in_ram && self.has(Quirk::LoadIgnored) {
+        const NVIC_ISPR0: u32 = 0xE000_E200;
+        if in_ram && self.has(Quirk::LoadIgnored) || address == NVIC_ISPR0 && self.has(Quirk::PendingWriteIgnored) {
             return Some(());
         }
         if in_ram || memory == "registers" {

@@ -28,6 +28,7 @@ fn a_repeated_first_line_is_a_doubt_and_with_a_lost_mark_a_loop() {
     let rows: &[Row<Watched>] = &[
         (|_| {}, "unverified: the program's first line came 2 times"),
         (|it| it.marker = Marker::Kept, "none"),
+        (|it| (it.marker, it.heard) = (Marker::NeverTook, Heard::specimen("")), "unverified: *would not stay"),
         (|it| it.marker = Marker::Lost, "failed ResetLoop: *came 2 times, and a register that every reset clears"),
         (|it| (it.marker, it.heard) = (Marker::Lost, Heard::specimen("boot\n")), "unverified: *probably been reset"),
         (|it| (it.marker, it.heard) = (Marker::LostTwice, Heard::specimen("")), "failed ResetLoop: *twice running"),
