@@ -164,6 +164,18 @@ fn tests_are_not_run_from_a_reset_vector_that_no_reset_of_ours_led_to() {
 }
 
 #[test]
+fn a_watchdog_that_is_faster_than_the_probe_does_not_keep_a_program_from_being_started_afresh() {
+    let elf = Firmware::new("watchdog_loop").define("PERIOD_MS", "1").define("BANNER", "\"\"").elf();
+    let mut board = Board { session: Session::start("f407", &[]), elf };
+    board.session.start_program(&board.elf, false, json!({})).failed("reset_loop");
+    let suite = json!({"elf_path": Firmware::new("hosted_tests").ram().elf()});
+    board.session.call("run_tests", suite).failed("tests_failed").has("passed", 1);
+
+    board.session.start_program(&board.elf, false, json!({})).failed("reset_loop");
+    board.until(json!({"location": "main", "from_reset": true})).verified();
+}
+
+#[test]
 fn a_cancelled_wait_leaves_the_program_running_and_whole_under_the_server_that_held_it() {
     let (mut session, elf) = (Session::start("f407", &[]), Firmware::new("stops").ram().elf());
     session.start_program(&elf, true, json!({"expect": "ready to stop", "keep_probe": true})).verified();

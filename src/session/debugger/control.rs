@@ -124,9 +124,7 @@ impl Debugger {
 }
 
 pub(in crate::session) async fn halt(board: &mut Board, recovery: Recovery) -> Result<Stop, Failure> {
-    let (interface, limit, client) =
-        (board.identity.route.interface, TimeLimit::of(board), board.call().client.clone());
-    let is_new = board.probe.state().hold.is_none();
+    let (interface, is_new) = (board.identity.route.interface, board.probe.state().hold.is_none());
     if is_new {
         match hold::open(board, ControlEntry::Attach, Sharing::Wanted).await {
             Err(failure) if recovery == Recovery::Reset && failure.kind != ErrorKind::Cancelled => {
@@ -137,6 +135,19 @@ pub(in crate::session) async fn halt(board: &mut Board, recovery: Recovery) -> R
     } else {
         hold::of(board)?.check_interface(interface)?;
     }
+    match first_stop(board, recovery, is_new).await {
+        // A watchdog can strike faster than the registers are read. It is off after a reset, which is to come anyway.
+        Err(failure) if recovery == Recovery::Reset && failure.kind == ErrorKind::NotHalted => {
+            hold::open(board, hold::resetting_entry(board), Sharing::Wanted).await?;
+            first_stop(board, recovery, true).await
+        }
+        outcome => outcome,
+    }
+}
+
+/// `is_new` if the hold was opened for this halt.
+async fn first_stop(board: &mut Board, recovery: Recovery, is_new: bool) -> Result<Stop, Failure> {
+    let (limit, client) = (TimeLimit::of(board), board.call().client.clone());
     board.probe.record(Event::Halt(Seen::Yes));
     let lost_stop =
         board.ledger().stop_of(&client).filter(|_| board.ledger().lost_stop(&client) == Some(LostStop::Reset));
