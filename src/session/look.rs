@@ -169,7 +169,10 @@ pub(super) fn decode(board: &mut Board, reply: &Observed) -> Result<Look, Failur
     if demcr_dozed || never_asleep_word.chain(faults).any(|word| word == ASLEEP_WORD) {
         return Err(false_data(ASLEEP_WORD));
     }
-    board.saw_pc(&look.pc_samples);
+    // A core that is locked up gives the place where it last ran, which may have held another program.
+    if look.state() != CoreState::LockedUp {
+        board.saw_pc(&look.pc_samples);
+    }
     Ok(look)
 }
 

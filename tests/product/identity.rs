@@ -18,6 +18,18 @@ fn record_of(board: &Named) -> std::path::PathBuf {
 }
 
 #[test]
+fn the_last_place_of_a_core_that_locked_up_does_not_vouch_for_a_program_written_since() {
+    about_st!();
+    let mut session = Session::start("f407", &[]);
+    session.start_program(&Firmware::new("lockup").elf(), false, json!({"expect": "lock up"})).failed("lockup");
+    session.quirk("reset-ignored", true);
+    let elf = Firmware::new("named").elf();
+    session.start_program(&elf, false, json!({})).failed("reset_failed");
+    assert_eq!(session.core().state, "locked up");
+    session.call("read_memory", json!({"elf_path": elf, "symbol": "g.level"})).unverified("holds this ELF");
+}
+
+#[test]
 fn a_large_image_is_compared_whole_in_the_launch_that_reads_the_value() {
     let mut board = Named::flashed(Rig::start(&["f407"], &[]), &large());
     let whole = format!("all {} bytes", std::fs::read(large().bin()).unwrap().len());
