@@ -29,11 +29,12 @@ impl Patient {
         self.session.poke(CHOICE, format!("{scenario}\0").as_bytes());
     }
 
-    /// Returns once the program has printed its banner, which it does just before the scenario.
+    /// Returns once the scenario is under way. The banner comes some thousands of instructions before that.
     pub fn boot(&mut self, scenario: &str) {
         self.choose(scenario);
         self.session.call("reset_target", json!({})).verified();
         self.session.call("capture_console", json!({"expect": "cube started", "seconds": 20})).verified();
+        self.session.rig.control().let_pass(self.session.rig.serial(0), 100).unwrap();
     }
 
     fn start(&mut self, scenario: &str) -> Value {
