@@ -257,7 +257,9 @@ fn a_diagnosis_does_not_forget_what_its_first_looks_saw() {
     about_st!();
     let reflash = |name| Mishap::Reflash { address: FLASH, bytes: std::fs::read(Firmware::new(name).bin()).unwrap() };
     // The reset is seen in one case, and only the fault before it in the other.
-    for (quirks, first) in [(&[][..], "silent"), (&["reset-bit-consumed"], "crash_silent")] {
+    for (quirks, first, sign) in
+        [(&[][..], "silent", "reset bit"), (&["reset-bit-consumed"], "crash_silent", "a crash")]
+    {
         let mut session = Session::start("f407", quirks);
         session.start_program(&Firmware::new("hello").define("LAST_BYTE", "1").elf(), false, json!({})).verified();
         session.rig.control().strike(session.rig.serial(0), reflash(first)).unwrap();
@@ -265,7 +267,8 @@ fn a_diagnosis_does_not_forget_what_its_first_looks_saw() {
         let before = session.steps();
         session.call("read_fault_status", json!({}));
         trap(&session, (session.steps() - before) as u32, reflash("hello"));
-        session.client.call("diagnose", json!({})).unverified("signs of a reset").has("condition", "unknown");
+        let result = session.client.call("diagnose", json!({}));
+        result.unverified("signs of a reset").says("unverified_because", sign).has("condition", "unknown");
     }
 }
 

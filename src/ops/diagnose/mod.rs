@@ -139,9 +139,12 @@ impl Case<'_> {
         let verdict = self.running(&looks).await?;
         let ledger = self.source.target.ledger();
         // What was seen may be of two runs. Another debugger can hide the reset that ends a crash.
-        if ledger.since(began).hints_at_reset() || self.found.state == State::Healthy && ledger.has_crash_since(began) {
+        let is_crash_gone = self.found.state == State::Healthy && ledger.has_crash_since(began);
+        let sign = ledger.since(began).hint().or(is_crash_gone.then(|| "a crash was seen, and then was gone".into()));
+        if let Some(sign) = sign {
             *self.found = Diagnosis::default();
-            return Ok(Verdict::unverified("the target showed signs of a reset while it was examined", "Call again."));
+            let because = format!("the target showed signs of a reset while it was examined: {sign}");
+            return Ok(Verdict::unverified(because, "Call again."));
         }
         Ok(seen.identity.into_iter().fold(verdict, |verdict, identity| identity.and(verdict)))
     }

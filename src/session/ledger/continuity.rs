@@ -45,6 +45,15 @@ impl Continuity {
     pub fn hints_at_reset(self) -> bool {
         self.is_broken() || matches!(self, Self::Unknown(gap) if gap.is_hint())
     }
+
+    /// That sign or hint in words.
+    pub fn hint(self) -> Option<String> {
+        match self {
+            Self::Unbroken => None,
+            Self::Broken(sign) => Some(sign.to_string()),
+            Self::Unknown(gap) => gap.is_hint().then(|| gap.to_string()),
+        }
+    }
 }
 
 impl fmt::Display for Break {
