@@ -10,7 +10,9 @@ use crate::cortexm::{CoreState, DFSR_BREAKPOINT, Exception};
 use crate::program::image::Image;
 use crate::program::rtt::{self, defmt};
 use crate::session::ledger::Moment;
-use crate::session::rtt::{RttStart, Strings, attach as attach_block, decode, is_attached, is_defmt_channel};
+use crate::session::rtt::{
+    RttStart, Strings, attach as attach_block, decode, is_attached, is_defmt_channel, is_vouched_for,
+};
 use crate::session::{Look, Probe, debugger};
 use crate::streams::Form;
 use crate::verify::Verdict;
@@ -61,7 +63,8 @@ pub async fn attach(
         }
         let identified = inspector.target.ledger().now();
         let is_own = symbol.is_some_and(|symbol| symbol.is_initialised && Some(symbol.address) == address);
-        if is_own && is_past_start_up(inspector, program, readout.look).await? {
+        let is_in_question = is_own && !is_vouched_for(&inspector.target, address);
+        if is_in_question && is_past_start_up(inspector, program, readout.look).await? {
             vouched_at = Some(identified);
         }
     }

@@ -24,6 +24,12 @@ pub fn is_attached(probe: &Probe) -> bool {
     probe.state().rtt.address.is_some()
 }
 
+/// Whether the block at `address` is known to be the running program's own.
+pub fn is_vouched_for(board: &Board, address: Option<u32>) -> bool {
+    let rtt = &board.probe.state().rtt;
+    rtt.address == address && rtt.vouched_at.is_some_and(|at| !board.ledger().has_restarted_since(at))
+}
+
 /// Uses the block at `address`, else that of an earlier call, else the one in RAM.
 /// `vouched_at` is when the running program was seen to have initialised that memory.
 pub async fn attach(board: &mut Board, address: Option<u32>, vouched_at: Option<Moment>) -> Result<(), Failure> {

@@ -10,7 +10,7 @@ mod send;
 mod tap;
 
 pub use background::keep_reading;
-pub use find::{attach, channels, is_attached, is_defmt_channel};
+pub use find::{attach, channels, is_attached, is_defmt_channel, is_vouched_for};
 pub use listen::{RttHeard, RttStart, capture, decode, listen_to_start};
 pub(super) use listen::{hear_start, note_cleared, stale_id, start_address};
 pub use send::{RttExchange, converse};
