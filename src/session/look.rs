@@ -64,6 +64,11 @@ impl Look {
         self.was_ever(CoreState::Halted) && is_vector_catch(self.dfsr)
     }
 
+    /// A core that is locked up gives the place where it last ran, which may have held another program then.
+    pub(super) fn fresh_samples(&self) -> &[u32] {
+        if self.state() == CoreState::LockedUp { &[] } else { &self.pc_samples }
+    }
+
     /// The handler that the core was in at every reading.
     pub fn constant_handler(&self) -> Option<Exception> {
         let first = *self.exceptions.first()?;
@@ -169,10 +174,7 @@ pub(super) fn decode(board: &mut Board, reply: &Observed) -> Result<Look, Failur
     if demcr_dozed || never_asleep_word.chain(faults).any(|word| word == ASLEEP_WORD) {
         return Err(false_data(ASLEEP_WORD));
     }
-    // A core that is locked up gives the place where it last ran, which may have held another program.
-    if look.state() != CoreState::LockedUp {
-        board.saw_pc(&look.pc_samples);
-    }
+    board.saw_pc(look.fresh_samples());
     Ok(look)
 }
 

@@ -101,7 +101,7 @@ pub(in crate::session) async fn look_by_halting(board: &mut Board, counts: &[Cle
         hold::note_servers_reset(&mut board.probe);
     }
     let look = recorded(board, look);
-    board.saw_pc(&look.pc_samples);
+    board.saw_pc(look.fresh_samples());
     board.probe.state_mut().turn.has_seen_core = true;
     Ok(look)
 }
