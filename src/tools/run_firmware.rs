@@ -109,7 +109,7 @@ async fn run(session: &Session, args: &Args, report: &mut Report) -> Result<Verd
 
 /// A GDB server would program flash for a segment that lies there.
 fn check_is_for_ram(image: &Image, path: &Path) -> Result<(), Failure> {
-    let Some(span) = image.bytes.spans().find(|span| !SRAM_REGION.covers(*span)) else { return Ok(()) };
+    let Some(span) = image.first_outside_ram() else { return Ok(()) };
     let section = image.section_at(span.start).map(|name| format!(" (section {name})")).unwrap_or_default();
     let message =
         format!("this ELF is not linked for RAM: it loads {span}{section}, outside {SRAM_REGION}; nothing was loaded");

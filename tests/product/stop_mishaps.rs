@@ -173,6 +173,11 @@ fn a_watchdog_that_is_faster_than_the_probe_does_not_keep_a_program_from_being_s
 
     board.session.start_program(&board.elf, false, json!({})).failed("reset_loop");
     board.until(json!({"location": "main", "from_reset": true})).verified();
+
+    board.session.start_program(&board.elf, false, json!({})).failed("reset_loop");
+    board.session.quirk("reset-ignored", true);
+    let suite = json!({"elf_path": Firmware::new("hosted_tests").ram().elf()});
+    board.session.call("run_tests", suite).failed("reset_failed");
 }
 
 #[test]

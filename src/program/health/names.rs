@@ -67,11 +67,8 @@ pub(super) fn may_run_under_dead_end(samples: &[u32], functions: &Functions, cod
     let named = functions.all().iter().filter(|function| is_dead_end(&function.name()));
     let bodies = named.map(|function| (function.span.start, Body::from(function.span.start, code)));
     let (own, bodies): (Vec<u32>, Vec<Body>) = bodies.filter(|(_, body)| body.never_returns()).unzip();
-    let mut called: BTreeSet<u32> = bodies.iter().flat_map(Body::callees_in_loops).collect();
-    for _ in 1..CALL_DEPTH {
-        let deeper: Vec<Body> = called.iter().map(|&start| Body::from(start, code)).collect();
-        called.extend(deeper.iter().flat_map(Body::callees));
-    }
+    let first = bodies.iter().flat_map(Body::callees_in_loops);
+    let mut called = with_callees(first, |start| Body::from(start, code).callees().collect());
     called.extend(own);
     samples.iter().filter_map(|&pc| functions.at(pc)).any(|function| called.contains(&function.span.start))
 }
@@ -79,21 +76,40 @@ pub(super) fn may_run_under_dead_end(samples: &[u32], functions: &Functions, cod
 /// Whether one of `samples` is in start-up code, or all are in what that calls on the way to `main`.
 pub fn may_be_starting_up(samples: &[u32], functions: &Functions, code: Bytes<'_>) -> bool {
     let own = functions.all().iter().filter(|function| function.is_start_up_code());
-    let mut called: BTreeSet<u32> = own.map(|function| function.span.start).collect();
     let comes_later = |name: String| name == "main" || is_exit(&name);
-    for _ in 0..CALL_DEPTH {
-        let callers = called.iter().filter_map(|&start| functions.at(start));
-        let targets = callers.flat_map(|it| Body::from(it.span.start, code).targets_from(it.span));
+    let callees_of = |start| {
+        let targets = functions.at(start).into_iter().flat_map(|it| Body::from(start, code).targets_from(it.span));
         let callees = targets.filter_map(|target| functions.at(target)).filter(|it| !comes_later(it.name()));
-        called.extend(Vec::from_iter(callees.map(|function| function.span.start)));
-    }
+        callees.map(|function| function.span.start).collect()
+    };
+    let called = with_callees(own.flat_map(|function| callees_of(function.span.start)), callees_of);
     let mut places = samples.iter().map(|&pc| functions.at(pc));
     places.clone().flatten().any(Function::is_start_up_code)
         || places.all(|function| function.is_some_and(|it| called.contains(&it.span.start)))
+}
+
+/// The functions that are called `first`, and what they call in turn.
+fn with_callees(first: impl Iterator<Item = u32>, callees_of: impl Fn(u32) -> Vec<u32>) -> BTreeSet<u32> {
+    let mut called: BTreeSet<u32> = first.collect();
+    for _ in 1..CALL_DEPTH {
+        called.extend(Vec::from_iter(called.iter().flat_map(|&start| callees_of(start))));
+    }
+    called
 }
 
 /// Such a dead end gives no PC sample.
 pub fn sleeps_in_a_dead_end(functions: &Functions, code: Bytes<'_>) -> bool {
     let mut named = functions.all().iter().filter(|function| may_be_dead_end(&function.name()));
     named.any(|function| Body::from(function.span.start, code).sleeps())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_sample_shows_that_start_up_is_over() {
+        assert!(may_be_starting_up(&[], Functions::NONE, &|_| None));
+        assert!(!may_be_starting_up(&[0x0800_0200], Functions::NONE, &|_| None));
+    }
 }

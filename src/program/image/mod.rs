@@ -155,7 +155,11 @@ impl Image {
     }
 
     pub fn is_for_ram(&self) -> bool {
-        self.bytes.spans().all(|span| SRAM_REGION.covers(span))
+        self.first_outside_ram().is_none()
+    }
+
+    pub fn first_outside_ram(&self) -> Option<Span> {
+        self.bytes.spans().find(|&span| !SRAM_REGION.covers(span))
     }
 
     /// Its bytes, but for data that an ELF places apart from its code and vectors: a program may rewrite its settings.
