@@ -242,7 +242,8 @@ fn a_dead_end_of_the_new_program_is_not_given_the_names_of_the_old() {
     about_st!();
     let old = habit("gives_up", "-O1");
     let reflash = Mishap::Reflash { address: FLASH, bytes: std::fs::read(old.bin()).unwrap() };
-    let mut session = Session::start("f407", &["reset-bit-consumed"]);
+    // With a seed, time passes at each step, so the program is back in its dead end by the look after the reflash.
+    let mut session = Session::on(Rig::start_with(&["f407"], &["reset-bit-consumed"], &["--seed", "1"]), &[]);
     session.rig.control().strike(session.rig.serial(0), reflash).unwrap();
     session.rig.control().let_pass(session.rig.serial(0), 200).unwrap();
     let arguments = json!({"elf_path": old.elf()});
