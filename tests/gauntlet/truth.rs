@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use stlink_witness_sim::{CoreTruth, Segment};
 
+use crate::models::DHCSR;
 use crate::programs::Program;
 
 /// The boot ROM's addresses, where the old program goes on under `start-ignored`.
@@ -112,6 +113,10 @@ impl Event {
 
     pub fn is_read(&self) -> bool {
         self.moment.as_ref().is_some_and(|moment| moment.read.is_some())
+    }
+
+    pub fn reads_core_state(&self) -> bool {
+        self.moment.as_ref().is_some_and(|moment| moment.reads(DHCSR))
     }
 
     pub fn changes_flash(&self) -> bool {

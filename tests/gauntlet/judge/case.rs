@@ -7,7 +7,6 @@ use serde_json::Value;
 use super::Said;
 use crate::calls::Call;
 use crate::faults::Fault;
-use crate::models::DHCSR;
 use crate::processes::GDB_SERVER;
 use crate::programs::Program;
 use crate::shelves::Shelf;
@@ -134,8 +133,7 @@ impl<'a> Case<'a> {
 
     /// The reset and the halt with which a held GDB server answers a lockup that began after the call last read the core's state.
     pub(super) fn late_answer_to_lockup(&self) -> Vec<&'a Event> {
-        let reads_state = |event: &Event| event.moment.as_ref().is_some_and(|moment| moment.reads(DHCSR));
-        let last_read = self.during().iter().rposition(reads_state).filter(|_| self.tells_of_hold());
+        let last_read = self.during().iter().rposition(Event::reads_core_state).filter(|_| self.tells_of_hold());
         let unseen = last_read.map_or(&[][..], |last| &self.during()[last..]);
         let mut after = unseen.iter().skip_while(|event| event.kind != "lockup");
         let reset = after.find(|event| event.kind == "reset" && event.text("cause") == "debugger");

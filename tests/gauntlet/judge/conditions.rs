@@ -56,7 +56,7 @@ pub fn diagnosis(case: &Case) -> Check {
             let gets_on =
                 |moment: &Moment| moment.is_executing() && !case.running_at(moment).is_some_and(Program::stalls);
             let was_seen = case.moments().any(|moment| moment.read.is_some() && gets_on(moment));
-            let last_look = case.during().iter().rposition(|it| it.moment.as_ref().is_some_and(|it| it.reads(DHCSR)));
+            let last_look = case.during().iter().rposition(Event::reads_core_state);
             let had_trouble = case.during()[..last_look.unwrap_or(0)].iter().any(|event| event.is_trouble());
             was_seen && !had_trouble && case.list("findings").is_empty()
         }

@@ -49,10 +49,11 @@ fn was_only_heard(case: &Case) -> bool {
         && *case.field("core_after") == "not read"
 }
 
-/// A program that shuts the port was ready to go at the last read. Someone else then wrote one that shuts it too.
+/// A program that shuts the port was ready to go when the core's state was last read. Someone else then wrote one that
+/// shuts it too. A read of another register can slip through as that one wakes, and shows nothing of the write.
 fn was_replaced_unseen(case: &Case) -> bool {
     let events = since_start(case);
-    let (Some(program), Some(last_read)) = (case.call.program, events.iter().rposition(Event::is_read)) else {
+    let (Some(program), Some(last_read)) = (case.call.program, events.iter().rposition(Event::reads_core_state)) else {
         return false;
     };
     matches!(program.behaviour, Behaviour::Sleeps | Behaviour::ShutsPort)

@@ -1,7 +1,6 @@
 //! The claims that the core was halted somewhere, is held there, or was let go.
 
 use super::{Case, Check, number, require};
-use crate::models::DHCSR;
 use crate::truth::{self, Event, Moment};
 
 fn is_the_stop(case: &Case, moment: &Moment) -> bool {
@@ -37,8 +36,7 @@ pub fn place(case: &Case) -> Check {
 
 /// Someone else may still reset the core after the call's last read of its state.
 pub fn held(case: &Case) -> Check {
-    let reads_state = |event: &Event| event.moment.as_ref().is_some_and(|moment| moment.reads(DHCSR));
-    let last_read = case.during().iter().rposition(reads_state).ok_or("the core's state was not read")?;
+    let last_read = case.during().iter().rposition(Event::reads_core_state).ok_or("the core's state was not read")?;
     let was_reset_unseen = case.during()[last_read..].iter().any(|event| event.from_outside);
     let last = if was_reset_unseen { case.during()[last_read].moment.as_ref().unwrap() } else { case.after() };
     require(is_the_stop(case, last), "the core is not held there")
