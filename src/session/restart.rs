@@ -63,7 +63,8 @@ pub async fn run(board: &mut Board, also: &[ClearedRead]) -> Result<Restart, Fai
     let reply = board.run(board.batch(entry.clone(), after_reset(&ops))).await?;
     let (stopped, at) =
         (halted_core(&reply).ok_or_else(|| reply.explain("halt the core after a reset"))?, reply.during.from);
-    if matches!(reply.words_at(DHCSR)[..], [halted, _] if Dhcsr(halted).state() != CoreState::Halted) {
+    // This reading cannot tell our reset from a later one by its bit. The batch may end right after it.
+    if reply.word_at(DHCSR).is_some_and(|word| Dhcsr(word).state() != CoreState::Halted) {
         board.probe.record(Event::Sign(Sign::LeftItsHalt));
     }
     let vectors = reply.reads.iter().find(|run| Some(run.address) == boot && run.bytes.len() >= VECTORS_LEN as usize);

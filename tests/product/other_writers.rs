@@ -8,13 +8,13 @@ use crate::mishaps::trap;
 use crate::prelude::*;
 
 /// Why starts were `unverified`, as another write moves through them: to the read-back, the reset and the first look.
-fn doubts_about_another_write(mut session: Session) -> impl Iterator<Item = String> {
+fn doubts_about_another_write(mut session: Session, stride: usize) -> impl Iterator<Item = String> {
     let ours = Firmware::new("hello").define("PADDING_KB", "6");
     let our_bytes = std::fs::read(ours.bin()).unwrap();
     // The two differ only in the padding, far from both ends.
     let mut their_bytes = our_bytes.clone();
     their_bytes[our_bytes.len() - 1024] ^= 1;
-    (10..200).step_by(3).filter_map(move |steps| {
+    (10..200).step_by(stride).filter_map(move |steps| {
         trap(&session, steps, Mishap::Reflash { address: FLASH, bytes: their_bytes.clone() });
         let arguments =
             json!({"image_path": ours.elf(), "start": true, "expect": "tick", "probe_serial": session.rig.serial(0)});
@@ -28,7 +28,7 @@ fn doubts_about_another_write(mut session: Session) -> impl Iterator<Item = Stri
 
 #[test]
 fn a_start_is_not_verified_if_flash_changed_after_the_read_back() {
-    let mut doubts = doubts_about_another_write(Session::start("f407", &[]));
+    let mut doubts = doubts_about_another_write(Session::start("f407", &[]), 3);
     assert!(doubts.any(|doubt| doubt.contains("by the start it differed")));
     assert!(doubts.any(|doubt| doubt.contains("but not after the start")));
 }
@@ -36,8 +36,15 @@ fn a_start_is_not_verified_if_flash_changed_after_the_read_back() {
 #[test]
 fn a_start_is_not_verified_if_flash_may_have_changed_and_cannot_be_compared_again() {
     about_st!();
-    let mut doubts = doubts_about_another_write(with_failing_reads("*HOTPLUG*' -u '*", "true"));
+    let mut doubts = doubts_about_another_write(with_failing_reads("*HOTPLUG*' -u '*", "true"), 3);
     assert!(doubts.any(|doubt| doubt.contains("could not be compared again")));
+}
+
+#[test]
+fn a_write_during_the_halt_of_a_start_is_noticed_although_the_programmer_drops_the_resume() {
+    about_st!();
+    let mut doubts = doubts_about_another_write(Session::start("f407", &["short-chains"]), 1);
+    assert!(doubts.any(|doubt| doubt.contains("but not after the start")));
 }
 
 #[test]
@@ -58,7 +65,7 @@ fn a_start_is_judged_by_the_whole_program_and_not_by_its_settings() {
 
 #[test]
 fn another_write_is_noticed_after_a_start_where_the_reset_bit_never_shows() {
-    let doubts = doubts_about_another_write(Session::start("f407", &["reset-bit-consumed"]));
+    let doubts = doubts_about_another_write(Session::start("f407", &["reset-bit-consumed"]), 3);
     // The first of them fall into the reset's own launch, and end its halt.
     assert!(doubts.filter(|doubt| doubt.contains("but not after the start")).nth(3).is_some());
 }
