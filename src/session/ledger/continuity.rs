@@ -43,7 +43,7 @@ impl Continuity {
 
     /// Whether a reset was seen, or something that suggests one.
     pub fn hints_at_reset(self) -> bool {
-        self.is_broken() || matches!(self, Self::Unknown(gap) if gap.is_hint())
+        self.hint().is_some()
     }
 
     /// That sign or hint in words.

@@ -167,6 +167,11 @@ impl Ledger {
         self.since(from).is_broken() || self.after(from).any(|event| *event == Event::Doubt(Gap::RttRestarted))
     }
 
+    /// Whether `moment` has come, and belongs to the run that still goes on.
+    pub fn is_of_this_run(&self, moment: Option<Moment>) -> bool {
+        moment.is_some_and(|at| !self.has_restarted_since(at))
+    }
+
     /// The core was at these addresses just now.
     pub(in crate::session) fn saw_pc(&mut self, samples: &[u32]) {
         if samples.is_empty() {

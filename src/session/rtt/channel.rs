@@ -127,7 +127,7 @@ impl Channel {
         // Our offset has landed in a program that had just started again, and points at bytes that it never wrote.
         let is_astray = self.freed.zip(behind).is_some_and(|((read, was), is)| read == ring.read && was != is);
         is_known &= !is_astray;
-        let is_vouched = !is_astray && vouched.is_some_and(|at| !ledger.has_restarted_since(at));
+        let is_vouched = !is_astray && ledger.is_of_this_run(vouched);
         self.raw.stream.push(fresh);
         if let Some(terminals) = &mut self.terminals {
             self.joined.stream.push(&terminals.push(fresh));

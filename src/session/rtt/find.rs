@@ -27,7 +27,7 @@ pub fn is_attached(probe: &Probe) -> bool {
 /// Whether the block at `address` is known to be the running program's own.
 pub fn is_vouched_for(board: &Board, address: Option<u32>) -> bool {
     let rtt = &board.probe.state().rtt;
-    rtt.address == address && rtt.vouched_at.is_some_and(|at| !board.ledger().has_restarted_since(at))
+    rtt.address == address && board.ledger().is_of_this_run(rtt.vouched_at)
 }
 
 /// Uses the block at `address`, else that of an earlier call, else the one in RAM.

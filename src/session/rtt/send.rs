@@ -108,7 +108,7 @@ pub async fn converse(
 /// The buffer that an earlier program's block points to may now hold this one's variables.
 fn check_may_send(board: &mut Board) -> Result<(), Failure> {
     let rtt = &board.probe.state().rtt;
-    if [rtt.vouched_at, rtt.alive_at].into_iter().flatten().all(|at| board.ledger().has_restarted_since(at)) {
+    if ![rtt.vouched_at, rtt.alive_at].into_iter().any(|at| board.ledger().is_of_this_run(at)) {
         let message = "this RTT block may be an earlier program's, so nothing was sent";
         return Err(Failure::new(ErrorKind::NoRtt, message).next(Advice::to_add(
             "elf_path",
