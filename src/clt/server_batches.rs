@@ -8,10 +8,10 @@ use tokio::time::Instant;
 
 use super::GDB_SERVER;
 use super::gdbserver::Remote;
-use crate::base::{Call, ErrorKind, Failure, Span, word_of};
+use crate::base::{Advice, Call, ErrorKind, Failure, Span, word_of};
 use crate::cortexm::{CPUID, CoreState, Cpu, DHCSR, Dhcsr};
 use crate::effects;
-use crate::engine::{Cause, Control, Op, Reply, Resumed, Wording, transfer_time};
+use crate::engine::{Cause, Control, Op, Reply, Resumed, Wording, transfer_time, unreadable_range};
 use crate::program::image::Run;
 
 /// The core is halted for as long as a server leaves a second client unanswered.
@@ -37,8 +37,7 @@ pub(super) struct Clients<'a> {
 
 impl Clients<'_> {
     pub async fn run(mut self, call: &Call, limit: Duration, ops: &[Op]) -> Reply {
-        let failure = Failure::new(ErrorKind::ReadFailed, "")
-            .next("Check that this part has memory there, and call board_state.");
+        let failure = Failure::new(ErrorKind::ReadFailed, "").next(unreadable_range());
         let mut reply = Reply::empty(Cause { failure, wording: Wording::CouldNot(GDB_SERVER) });
         let transfer = transfer_time(ops.iter().filter_map(span_read).map(|span| span.len as usize).sum());
         call.allow(transfer);
@@ -98,7 +97,7 @@ impl Clients<'_> {
         };
         is_taken.then_some(()).ok_or_else(|| {
             Failure::new(ErrorKind::WriteFailed, "ST's GDB server declined a write")
-                .next("Call release_probe, and try again without `live`.")
+                .next(Advice::about_live("Call release_probe, and try again without `live`."))
         })
     }
 
@@ -138,8 +137,10 @@ impl Clients<'_> {
 
 /// The server outlives its probe and gives no cause for an error, so this is no sign that the program has shut the port.
 fn out_of_reach() -> Failure {
-    Failure::new(ErrorKind::ToolFailed, "it has lost the probe or the target, and does not say which")
-        .next("Call release_probe, check the probe's cable, and call board_state.")
+    Failure::new(ErrorKind::ToolFailed, "it has lost the probe or the target, and does not say which").next(
+        Advice::new("Call release_probe, and check the probe's cable.")
+            .and(Advice::to_ask_the_board("Then call board_state.")),
+    )
 }
 
 /// Whether a server with both its clients can do `op`. The rest takes ST's programmer.

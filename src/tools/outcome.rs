@@ -2,8 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::base::Failure;
-use crate::base::When;
+use crate::base::{Advice, Failure, When};
 use crate::reports::{Field, Sheet};
 use crate::session::ledger::{Effects, Seen};
 use crate::verify::{self, Sealed, Verdict};
@@ -117,13 +116,12 @@ impl Outcome {
     }
 
     /// For a call that may have done anything, and whose result never came.
-    pub(crate) fn lost(because: String, simulated: bool) -> Self {
+    pub(crate) fn lost(tool: &str, because: String, simulated: bool) -> Self {
         let unknown = Effects { reset: Seen::Unknown, halted: Seen::Unknown, changes: Vec::new() };
         let step = "Call board_state to see how the target was left, and after a flash write verify_firmware.";
-        let mut outcome =
-            Self::new(verify::seal(Verdict::unverified(because, step), None, None), &unknown, simulated, &[], &|_| {
-                false
-            });
+        let verdict = verify::seal(Verdict::unverified(because, Advice::to_ask_the_board(step)), None, None);
+        let is_so = |condition| matches!(condition, When::In(name) if name == tool);
+        let mut outcome = Self::new(verdict, &unknown, simulated, &[], &is_so);
         outcome.fields.insert("target_changes".into(), json!(["unknown"]));
         Self { is_lost: true, ..outcome }
     }

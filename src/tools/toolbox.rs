@@ -10,7 +10,7 @@ use super::activity::Activity;
 use super::arguments::confine;
 use super::tool::Ending;
 use super::{FOR_COMMANDS, Outcome, TOOLS, Tool};
-use crate::base::{Call, ErrorKind, Failure, ProbeSerial, When, nearest};
+use crate::base::{Advice, Call, ErrorKind, Failure, ProbeSerial, When, nearest};
 use crate::ops::flash;
 use crate::reports::{Common, Nested};
 use crate::session::{Host, Session, pause};
@@ -72,7 +72,9 @@ impl Toolbox {
             return Outcome::refused(failure, self.host.is_simulated());
         }
         let whole_call = self.calls.spawn(dispatch(tool, given, Session::new(self.host.clone(), call)));
-        whole_call.await.unwrap_or_else(|error| Outcome::lost(internal(tool, &error).message, self.host.is_simulated()))
+        whole_call
+            .await
+            .unwrap_or_else(|error| Outcome::lost(tool.name, internal(tool, &error).message, self.host.is_simulated()))
     }
 
     /// Cancels the calls in progress and lets go of every probe.
@@ -156,5 +158,5 @@ async fn run(tool: &Tool, given: &Map<String, Value>, session: &Session) -> Resu
 
 fn internal(tool: &Tool, error: &tokio::task::JoinError) -> Failure {
     Failure::new(ErrorKind::Internal, format!("a bug in stlink-witness stopped {}: {error}", tool.name))
-        .next("Call board_state to see how the target was left, and report this.")
+        .next(Advice::to_ask_the_board("Call board_state to see how the target was left.").and("Report this."))
 }

@@ -1,7 +1,11 @@
 //! A next step fits its call. `Client::finish` checks the words of every one; these follow some.
 
+use stlink_witness_sim::Mishap;
+
+use crate::mishaps::trap;
 use crate::prelude::*;
 use crate::support::advice::{first_call, misfit};
+use crate::support::daemon::Daemon;
 
 #[test]
 fn the_check_of_advice_catches_each_kind_of_misfit() {
@@ -54,4 +58,43 @@ fn advice_that_was_taken_is_not_given_again() {
         .call("read_memory", arguments)
         .failed("not_in_dump")
         .has("next_step", "Peripherals can be read only on the board.");
+}
+
+#[test]
+fn advice_about_a_held_probe_that_was_pulled_out_fits_each_tool_and_works() {
+    for quirks in [&[][..], &["no-stlink-server"]] {
+        let mut session = Session::start("f407", quirks);
+        let elf = Firmware::new("hello").elf();
+        session.start_program(&elf, false, json!({"expect": HELLO})).verified();
+        let calls = [
+            ("board_state", json!({})),
+            ("diagnose", json!({})),
+            ("locate_fault", json!({"elf_path": elf})),
+            ("read_option_bytes", json!({})),
+            ("verify_firmware", json!({"image_path": elf})),
+            ("reset_target", json!({})),
+        ];
+        for (tool, arguments) in calls {
+            session.call("run_until", json!({"location": "main", "from_reset": true})).verified();
+            session.rig.control().strike(session.rig.serial(0), Mishap::Unplug).unwrap();
+            let result = session.client.call(tool, arguments);
+            assert!(result["ok"] == false && result["next_step"].is_string(), "{tool}: {result:#}");
+            session.client.call("release_probe", json!({}));
+            session.rig.control().mend(session.rig.serial(0)).unwrap();
+            session.client.call("board_state", json!({})).verified();
+        }
+    }
+}
+
+#[test]
+fn a_board_state_that_was_lost_with_the_daemon_is_to_be_called_again() {
+    let mut session = Session::start("f407", &[]);
+    let mut daemon = Daemon::start(binary_on(&session.rig), &[]);
+    trap(&session, 3, Mishap::Stall);
+    let id = session.begin("board_state", json!({}));
+    eventually(|| session.rig.control().is_stalled(session.rig.serial(0)).unwrap().then_some(())).unwrap();
+    daemon.process.signal("KILL");
+    daemon.process.wait();
+    session.rig.control().mend(session.rig.serial(0)).unwrap();
+    session.client.finish(id).unverified("was lost during the call").says("next_step", "Call again.");
 }

@@ -99,6 +99,7 @@ pub(super) async fn call(daemon: &Daemon, order: &Order, call: &Call, is_simulat
     match opened {
         Ok(mut link) => link.converse(order, call).await.unwrap_or_else(|error| {
             Outcome::lost(
+                &order.tool,
                 format!("the daemon (process {}) was lost during the call: {error}", daemon.record.pid),
                 is_simulated(),
             )
