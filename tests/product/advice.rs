@@ -68,6 +68,8 @@ fn advice_about_a_held_probe_that_was_pulled_out_fits_each_tool_and_works() {
         session.start_program(&elf, false, json!({"expect": HELLO})).verified();
         let calls = [
             ("board_state", json!({})),
+            // With a serial, the probe is not looked for first.
+            ("board_state", json!({"probe_serial": session.rig.serial(0)})),
             ("diagnose", json!({})),
             ("locate_fault", json!({"elf_path": elf})),
             ("read_option_bytes", json!({})),
