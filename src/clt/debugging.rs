@@ -13,7 +13,9 @@ use crate::base::{Call, Detail, ErrorKind, Failure, Span};
 
 use crate::effects;
 use crate::engine::gdb::Gdb;
-use crate::engine::{Connection, Control, ControlRequest, ControlStart, Op, Point, Register, Reply, Route, Sharing};
+use crate::engine::{
+    Catch, Connection, Control, ControlRequest, ControlStart, Op, Point, Register, Reply, Route, Sharing,
+};
 
 const REGISTERS: &str =
     "r0 r1 r2 r3 r4 r5 r6 r7 r8 r9 r10 r11 r12 sp lr pc xpsr msp psp primask basepri faultmask control";
@@ -225,8 +227,8 @@ impl Control for Debugging {
         self.serving.log.last_halt_reason()
     }
 
-    async fn reset(&mut self) -> Result<(), Failure> {
-        self.gdb.reset().await
+    async fn reset(&mut self) -> Result<Catch, Failure> {
+        self.gdb.reset().await.map(|()| Catch::NotTold)
     }
 
     async fn detach(&mut self) -> Result<(), Failure> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Op, Reply, Route, false_data};
+use super::{Catch, Op, Reply, Route, false_data};
 use crate::base::{Call, ErrorKind, Failure, Span, word_of};
 use crate::cortexm::{CPUID, Cpu, DCRDR, DCRSR, DHCSR, Dhcsr, fpu_registers};
 use crate::devicedb::ASLEEP_WORD;
@@ -170,7 +170,7 @@ pub trait Control: Send + Sync {
     fn halt_reason(&self) -> Option<u32>;
 
     /// Asks for a reset that leaves the core halted. Only the core can show whether it worked.
-    async fn reset(&mut self) -> Result<(), Failure>;
+    async fn reset(&mut self) -> Result<Catch, Failure>;
 
     /// Lets the core go on for good.
     async fn detach(&mut self) -> Result<(), Failure>;

@@ -20,7 +20,7 @@ pub use checks::{Check, Disturbance, Finding, Ground, MeterTrial, Trial};
 pub use control::{Control, ControlEntry, ControlRequest, ControlStart, Point, Register, Sharing, transfer_time};
 pub use probes::{Freshness, ListedPort, ListedProbe, ProbeList};
 pub use reply::{
-    Cause, Connection, FlashSize, OptionField, Reply, Resumed, Wording, false_data, no_target, read_protection,
+    Catch, Cause, Connection, FlashSize, OptionField, Reply, Resumed, Wording, false_data, no_target, read_protection,
     unreadable_range,
 };
 pub use toolset::{Executable, Toolset};

@@ -57,6 +57,16 @@ pub fn read_protection(fields: &[OptionField]) -> Option<&OptionField> {
     fields.iter().find(|field| matches!(field.name.as_str(), "RDP" | "PRODUCT_STATE"))
 }
 
+/// What became of the vector catch that is to stop the core after a reset.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Catch {
+    Fired,
+    /// If the core is halted all the same, the reset did not stop it.
+    Missed,
+    /// None was set, or the engine does not tell, as ST's tools do not.
+    NotTold,
+}
+
 /// The engine's word that it let the core go on.
 #[derive(Debug, Clone, Copy)]
 pub struct Resumed {
@@ -129,6 +139,7 @@ pub struct Reply {
     /// It broke off after a halt that will last.
     pub may_be_left_halted: bool,
     pub may_have_reset: bool,
+    pub catch: Catch,
     /// An erase or a write was set going.
     pub may_have_changed_flash: bool,
     /// First and last sector of each erase that was announced, whether or not it followed.
@@ -157,6 +168,7 @@ impl Reply {
             resumed: None,
             may_be_left_halted: false,
             may_have_reset: false,
+            catch: Catch::NotTold,
             may_have_changed_flash: false,
             erased_sectors: Vec::new(),
             claims_write: false,

@@ -17,7 +17,7 @@ use super::{batches, entry, errors, registers};
 use crate::base::{Call, ErrorKind, Failure, Span, word_of};
 use crate::cortexm::{CCR, Comparators, CoreState, DWT_CTRL, Dhcsr, FP_CTRL, HaltReason};
 use crate::engine::gdb;
-use crate::engine::{Control, ControlEntry, ControlRequest, ControlStart, Point, Register, Reply};
+use crate::engine::{Catch, Control, ControlEntry, ControlRequest, ControlStart, Point, Register, Reply};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 const PARTING_WAIT: Duration = Duration::from_secs(2);
@@ -307,13 +307,12 @@ impl Control for Direct {
         self.reason
     }
 
-    async fn reset(&mut self) -> Result<(), Failure> {
+    async fn reset(&mut self) -> Result<Catch, Failure> {
         // The N6 lets nothing in while the pin is low.
         let by_pin = self.chip.series() != Some("STM32N6");
         let answers = self.ask(&[Step::Reset { by_pin }, Step::Halt], ErrorKind::ResetFailed, "reset the core").await?;
-        entry::note_reset(&mut *self.link.lock().await, &answers.results[0]);
         self.is_running = false;
-        Ok(())
+        Ok(entry::note_reset(&mut *self.link.lock().await, &answers.results[0]))
     }
 
     async fn detach(&mut self) -> Result<(), Failure> {

@@ -7,7 +7,7 @@ use super::step::Step;
 use super::{errors, leftovers};
 use crate::base::{Advice, Call, ErrorKind, Failure, When};
 use crate::cortexm::{CPUID, CoreState, Dhcsr};
-use crate::engine::{Cause, Reply, Route, Wording};
+use crate::engine::{Catch, Cause, Reply, Route, Wording};
 use crate::program::image::Run;
 
 /// Makes `reset` first, if there is one. `reply` gets what that showed, however it ends.
@@ -44,10 +44,24 @@ pub async fn is_still_stopped(link: &mut Link, call: &Call, route: Route) -> Res
 }
 
 /// Takes in the result of a [`Step::Reset`].
-pub fn note_reset(link: &mut Link, result: &str) {
-    link.turn.is_stopped = result.starts_with('1');
+pub fn note_reset(link: &mut Link, result: &str) -> Catch {
+    let catch = match result.chars().next() {
+        Some('1') => Catch::Fired,
+        Some(_) => Catch::Missed,
+        // A mere pulse sets no catch.
+        None => Catch::NotTold,
+    };
+    link.turn.is_stopped = catch == Catch::Fired;
     link.owes_debug_off = result.ends_with(" 1");
     link.turn.stops += 1;
+    catch
+}
+
+/// `answers` are those to the reset that a batch begins with, if it has one.
+fn note_own_reset(link: &mut Link, answers: &Answers, reply: &mut Reply) {
+    for result in &answers.results {
+        reply.catch = note_reset(link, result);
+    }
 }
 
 async fn reach(
@@ -71,7 +85,7 @@ async fn reach(
             None => None,
         };
         if let Some(chip) = same {
-            answers.results.iter().for_each(|result| note_reset(link, result));
+            note_own_reset(link, &answers, reply);
             return keep(link, chip);
         }
         if link.is_held() {
@@ -83,7 +97,7 @@ async fn reach(
     }
     let opened = link.open(call, route, &first).await;
     reply.may_have_reset |= !first.is_empty() && !opened.as_ref().is_err_and(is_about_probe);
-    opened?.results.iter().for_each(|result| note_reset(link, result));
+    note_own_reset(link, &opened?, reply);
     let cause = match chip::identify(link, call).await? {
         Found::Chip(chip) => return keep(link, chip),
         Found::Silent => errors::closed_port(&link.new_log(), &link.probe, route.interface),

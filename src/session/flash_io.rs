@@ -127,7 +127,7 @@ async fn under_reset(board: &mut Board, mut ops: Vec<Op>) -> Result<Observed, Fa
     let id_place = board.identity.part.unique_id().filter(|_| unique_id(board).is_none());
     ops.extend(id_place.map(Op::Read));
     let reply = board.run(board.batch(Entry::Stopped, after_reset(&ops))).await?;
-    note_stop(&mut board.probe, halted_core(&reply), reset_vector.and_then(|at| reply.word_at(at)));
+    note_stop(&mut board.probe, halted_core(&reply), reply.catch, reset_vector.and_then(|at| reply.word_at(at)));
     if let Some(id) = id_place.and_then(|span| reply.run_of(span)).filter(|_| states(&reply) == [CoreState::Halted]) {
         // A bus that gives false data gives one word everywhere.
         let is_true = id.bytes.chunks(4).any(|word| !id.bytes.starts_with(word));

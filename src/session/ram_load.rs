@@ -8,8 +8,7 @@ use crate::base::{ErrorKind, Failure};
 use crate::cortexm::{
     CPUID, CoreState, Cpu, DEMCR, DFSR, DHCSR, Dhcsr, Exception, FAULT_REGISTERS, HaltReason, HaltedCore, XPSR_THUMB,
 };
-use crate::engine::{Control, Register};
-use crate::engine::{Sharing, false_data};
+use crate::engine::{Catch, Control, Register, Sharing, false_data};
 use crate::program::image::{Run, Sparse, VectorTable};
 
 /// What becomes of run control once the program runs.
@@ -37,8 +36,8 @@ pub async fn load(board: &mut Board, bytes: &Sparse, afterwards: Afterwards) -> 
     Ok(loaded)
 }
 
-/// Resets and halts the core, and returns the reset vector, if that is known.
-pub(super) async fn reset(board: &mut Board) -> Result<Option<u32>, Failure> {
+/// Resets and halts the core, and returns the reset vector too, if that is known.
+pub(super) async fn reset(board: &mut Board) -> Result<(Catch, Option<u32>), Failure> {
     let (limit, cpu, boot) = (TimeLimit::of(board), board.identity.cpu, board.identity.part.boot_address());
     let hold = hold::of(board)?;
     let outcome = limit.on(reset_core(&mut *hold.control, cpu, boot)).await;
@@ -47,9 +46,9 @@ pub(super) async fn reset(board: &mut Board) -> Result<Option<u32>, Failure> {
         board.changed(Change::TraceByServer);
     }
     hold::note_own_reset(&mut board.probe);
-    let (stopped, reset_vector) = outcome?;
-    restart::note_stop(&mut board.probe, Some(stopped), reset_vector);
-    Ok(reset_vector)
+    let (stopped, catch, reset_vector) = outcome?;
+    restart::note_stop(&mut board.probe, Some(stopped), catch, reset_vector);
+    Ok((catch, reset_vector))
 }
 
 pub(super) async fn write(board: &mut Board, bytes: &Sparse) -> Result<ReadBack, Failure> {
@@ -147,8 +146,8 @@ async fn reset_core(
     control: &mut dyn Control,
     cpu: Cpu,
     boot: Option<u32>,
-) -> Result<(HaltedCore, Option<u32>), Failure> {
-    control.reset().await?;
+) -> Result<(HaltedCore, Catch, Option<u32>), Failure> {
+    let catch = control.reset().await?;
     let cpuid = control.word(CPUID).await?;
     match Cpu::from_cpuid(cpuid) {
         None => return Err(false_data(cpuid)),
@@ -167,7 +166,7 @@ async fn reset_core(
         Some(base) => control.word(base + 4).await.ok(),
         None => None,
     };
-    Ok((core, reset_vector))
+    Ok((core, catch, reset_vector))
 }
 
 /// Everything is written before anything is read, so that two addresses of one cell show up.

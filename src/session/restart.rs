@@ -9,7 +9,7 @@ use super::{Board, Probe, Sealed, look, rtt};
 use crate::base::{Failure, Span, word_of};
 use crate::cortexm::{CoreState, DEMCR, DHCSR, Dhcsr, HaltedCore};
 use crate::effects::ClearedRead;
-use crate::engine::{Entry, Op, Reply};
+use crate::engine::{Catch, Entry, Op, Reply};
 use crate::program::image::Run;
 
 pub(super) const RESUME_AND_CHECK: [Op; 3] = [Op::Resume, Op::word(DHCSR), Op::word(DEMCR)];
@@ -19,6 +19,7 @@ pub(super) const RESUME_AND_CHECK: [Op; 3] = [Op::Resume, Op::word(DHCSR), Op::w
 pub struct Restart {
     pub entry: Entry,
     pub stopped: HaltedCore,
+    pub catch: Catch,
     /// The second word at the boot address.
     pub reset_vector: Option<u32>,
     /// The start of flash and whatever else was asked for, as they were at the reset.
@@ -78,6 +79,7 @@ pub async fn run(board: &mut Board, also: &[ClearedRead]) -> Result<Restart, Fai
     Ok(Restart {
         entry,
         stopped,
+        catch: reply.catch,
         reset_vector,
         flash: vectors.cloned().into_iter().chain(also.iter().filter_map(|&span| reply.run_of(span))).collect(),
         after,
@@ -88,9 +90,13 @@ pub async fn run(board: &mut Board, also: &[ClearedRead]) -> Result<Restart, Fai
 }
 
 /// Records where a reset of ours has stopped.
-pub(super) fn note_stop(probe: &mut Probe, stopped: Option<HaltedCore>, reset_vector: Option<u32>) {
+pub(super) fn note_stop(probe: &mut Probe, stopped: Option<HaltedCore>, catch: Catch, reset_vector: Option<u32>) {
     match stopped.zip(reset_vector) {
-        Some((core, vector)) if core.is_at_reset_vector(vector) => probe.record(Event::Booted),
+        Some((core, vector)) if core.is_at_reset_vector(vector) => match catch {
+            Catch::Fired | Catch::NotTold => probe.record(Event::Booted),
+            // It may have been there all along.
+            Catch::Missed => {}
+        },
         Some((core, _)) => {
             probe.state_mut().ledger.saw_outside_loader(&[core.pc]);
             probe.record(Event::StoppedAt(core.pc));
@@ -101,7 +107,7 @@ pub(super) fn note_stop(probe: &mut Probe, stopped: Option<HaltedCore>, reset_ve
 
 /// Sees the core on its way: a batch can end before it resumes the core, and a halt can outlast it.
 pub(super) async fn conclude(probe: &mut Probe, reply: &Reply, reset_vector: Option<u32>) -> AfterReset {
-    note_stop(probe, halted_core(reply), reset_vector);
+    note_stop(probe, halted_core(reply), reply.catch, reset_vector);
     let since = reply.resumed.map_or(&[][..], |resumed| &reply.reads[resumed.reads_before..]);
     let word = |address| since.iter().find(|run| run.span() == Span::word(address)).map(|run| word_of(&run.bytes));
     // A program that falls asleep at once gives no word, or the same false one for both.

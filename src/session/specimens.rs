@@ -20,7 +20,7 @@ use super::watch::{FirstLook, Origin, Watched};
 use super::{AfterHalt, Look, Marker, ReadBack, Readout, Saved, Sealed, Snapshot};
 use crate::base::{ProbeSerial, Span};
 use crate::cortexm::{CoreRegisters, CoreState, Cpu, Dhcsr, FaultRegisters, HaltedCore};
-use crate::engine::{Entry, OptionField};
+use crate::engine::{Catch, Entry, OptionField};
 use crate::program::dump::{CoreRecord, Device, Dump, Record};
 use crate::program::image::{Run, Sparse};
 use crate::streams::{Exchange, Heard};
@@ -114,6 +114,7 @@ impl Restart {
         Self {
             entry: Entry::HotPlug,
             stopped: HaltedCore { pc, lr: u32::MAX, xpsr: 0 },
+            catch: Catch::NotTold,
             reset_vector: Some(pc | 1),
             flash: Vec::new(),
             after: AfterReset::Seen(CoreState::Running),

@@ -1,9 +1,11 @@
 //! Whether a core stopped where it was meant to, by the chip's own account.
 
 use super::evidence::StopPlace;
+use super::target::at_reset_vector;
 use super::{Fact, Verdict, verified};
 use crate::base::{Advice, ErrorKind, Failure, hex};
 use crate::cortexm::HaltReason;
+use crate::engine::Catch;
 use crate::session::breakpoints::Kept;
 use crate::session::debugger::Halter;
 use crate::session::debugger::Stop;
@@ -100,9 +102,9 @@ pub fn never_held(stop: &Stop, passed: u32) -> Verdict {
 }
 
 /// The claim that a reset left the core at `vector`, which a part with a boot ROM does not have.
-pub fn restarted(stop: &Stop, vector: Option<u32>) -> Verdict {
+pub fn restarted(stop: &Stop, catch: Catch, vector: Option<u32>) -> Verdict {
     match vector.map(|vector| vector & !1) {
-        Some(vector) if vector == stop.pc() && stop.exception().is_none() => verified(Fact::AtResetVector(vector)),
+        Some(vector) if vector == stop.pc() && stop.exception().is_none() => at_reset_vector(vector, catch),
         Some(vector) => {
             let message = format!("after the reset PC was {}, not the reset vector {}", hex(stop.pc()), hex(vector));
             Failure::new(ErrorKind::ResetFailed, message).next("Check the boot pins, then call reset_target.").into()

@@ -5,7 +5,7 @@ use super::{Fact, Verdict, verified};
 use crate::base::{ErrorKind, Failure, hex};
 use crate::cortexm::CoreState;
 use crate::devicedb::Part;
-use crate::engine::ProbeList;
+use crate::engine::{Catch, ProbeList};
 use crate::program::image::Image;
 use crate::session::Identity;
 use crate::session::options::OptionReadout;
@@ -37,6 +37,19 @@ pub fn option_bytes(readout: &OptionReadout) -> Verdict {
     verified(Fact::OptionFields(readout.fields.len()))
 }
 
+const NRST_STEP: &str = "Check that NRST is wired to the probe, or power-cycle the board.";
+
+/// A core can be there with no reset: it may loop there, or have been halted there.
+pub(super) fn at_reset_vector(pc: u32, catch: Catch) -> Verdict {
+    match catch {
+        Catch::Fired | Catch::NotTold => verified(Fact::AtResetVector(pc)),
+        Catch::Missed => Verdict::unverified(
+            format!("the core was at its reset vector, {}, but no reset stopped it there", hex(pc)),
+            NRST_STEP,
+        ),
+    }
+}
+
 pub fn was_reset(restart: &Restart, part: &Part) -> Verdict {
     let pc = hex(restart.stopped.pc);
     let reset = match restart.reset_vector {
@@ -45,7 +58,9 @@ pub fn was_reset(restart: &Restart, part: &Part) -> Verdict {
             "flash is blank at the boot address, so there is no reset vector to confirm a reset, and nothing to run",
             "Call flash_firmware.",
         ),
-        Some(vector) if restart.stopped.is_at_reset_vector(vector) => verified(Fact::AtResetVector(restart.stopped.pc)),
+        Some(vector) if restart.stopped.is_at_reset_vector(vector) => {
+            at_reset_vector(restart.stopped.pc, restart.catch)
+        }
         _ if part.boot_pins.is_some() => Verdict::unverified(
             format!("this part always starts in its boot ROM (PC was {pc}), so no reset vector can confirm a reset"),
             "Call capture_console or board_state to see what booted.",
@@ -57,9 +72,7 @@ pub fn was_reset(restart: &Restart, part: &Part) -> Verdict {
         Some(vector) if !restart.stopped.looks_fresh() => {
             let message =
                 format!("the reset did not happen: the core was at {pc}, not at its reset vector {}", hex(vector & !1));
-            Failure::new(ErrorKind::ResetFailed, message)
-                .next("Check that NRST is wired to the probe, or power-cycle the board.")
-                .into()
+            Failure::new(ErrorKind::ResetFailed, message).next(NRST_STEP).into()
         }
         _ => Verdict::unverified(
             format!("the core stopped at {pc}, which could not be matched with a reset vector at the start of flash"),

@@ -25,6 +25,31 @@ fn a_reset_that_was_ignored_is_failed() {
 }
 
 #[test]
+fn a_core_that_loops_at_its_reset_vector_is_no_proof_of_a_reset() {
+    about_openocd!();
+    let mut session = Session::start("f407", &[]);
+    let hello = Firmware::new("hello");
+    let (mut elf, bin) = (std::fs::read(hello.elf()).unwrap(), std::fs::read(hello.bin()).unwrap());
+    let entry = u32::from_le_bytes(bin[4..8].try_into().unwrap()) & !1;
+    let at = elf.windows(64).position(|it| bin.starts_with(it)).unwrap() + (entry & 0xFFFF) as usize;
+    let branch_to_self = 0xE7FEu16.to_le_bytes();
+    elf[at..at + 2].copy_from_slice(&branch_to_self);
+    let parked = session.rig.dir().join("parked.elf");
+    std::fs::write(&parked, elf).unwrap();
+    session.call("flash_firmware", json!({"image_path": parked})).verified();
+    let to_entry = json!({"location": format!("{entry:#x}"), "from_reset": true});
+    let calls = [("reset_target", json!({})), ("run_until", to_entry)];
+    for (tool, arguments) in calls.clone() {
+        session.call(tool, arguments).verified().has("target_was_reset", true);
+    }
+
+    session.quirk("reset-ignored", true);
+    for (tool, arguments) in calls {
+        session.call(tool, arguments).unverified("no reset stopped it").has("target_was_reset", Value::Null);
+    }
+}
+
+#[test]
 fn a_reset_into_the_system_bootloader_is_not_verified() {
     let mut session = Session::start("f407", &["start-ignored"]);
     session.call("flash_firmware", json!({"image_path": Firmware::new("hello").elf()})).verified();

@@ -99,9 +99,9 @@ impl Runner {
             return Err(Failure::new(ErrorKind::ImageMisplaced, "this RAM image has no vector table to start from")
                 .next("Leave out from_reset."));
         }
-        let (stop, vector) = target.restart().await?;
+        let (stop, catch, vector) = target.restart().await?;
         self.stop = stop;
-        let mut verdict = verify::restarted(&self.stop, vector);
+        let mut verdict = verify::restarted(&self.stop, catch, vector);
         if let Some(vectors) = vectors.filter(|_| !matches!(verdict, Verdict::Failed(_))) {
             let (stop, read) = target.reload(&image.bytes, vectors).await?;
             self.stop = stop;

@@ -17,7 +17,7 @@ use super::{Board, ReadBack, dbgmcu, ram_load};
 use crate::base::{ErrorKind, Failure, Span, hex};
 use crate::cortexm::{Comparators, DHCSR, DWT_CTRL, FP_CTRL};
 use crate::effects::ClearedRead;
-use crate::engine::{Control, Register};
+use crate::engine::{Catch, Control, Register};
 use crate::program::image::{Sparse, VectorTable};
 
 /// From [`Self::attach`] to the end of the call, its reads go through GDB.
@@ -101,9 +101,9 @@ impl Debugger {
     }
 
     /// Resets the core and halts it before its first instruction. Also returns the reset vector, if known.
-    pub async fn restart(&mut self) -> Result<(Stop, Option<u32>), Failure> {
-        let vector = ram_load::reset(&mut self.board).await?;
-        Ok((control::after_our_change(&mut self.board).await?, vector))
+    pub async fn restart(&mut self) -> Result<(Stop, Catch, Option<u32>), Failure> {
+        let (catch, vector) = ram_load::reset(&mut self.board).await?;
+        Ok((control::after_our_change(&mut self.board).await?, catch, vector))
     }
 
     /// A reset boots flash, and the last run has used up a RAM program's initial values. So this

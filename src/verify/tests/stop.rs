@@ -1,5 +1,6 @@
 use super::*;
 use crate::cortexm::HaltReason;
+use crate::engine::Catch;
 use crate::session::breakpoints::Kept;
 use crate::session::debugger::{Halter, Stop};
 
@@ -69,7 +70,7 @@ fn a_restart_stops_at_the_reset_vector_in_thread_mode() {
         (|it| it.0.registers.xpsr = HARD_FAULT.0, "failed ResetFailed"),
         (|it| it.1 = None, "unverified"),
     ];
-    check(|| (Stop::specimen(ENTRY), Some(ENTRY | 1)), |(stop, vector)| restarted(&stop, vector), rows);
+    check(|| (Stop::specimen(ENTRY), Some(ENTRY | 1)), |(stop, vector)| restarted(&stop, Catch::Fired, vector), rows);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 use super::*;
 use crate::base::{EngineKind, ProbeSerial};
-use crate::engine::{ListedProbe, ProbeList};
+use crate::engine::{Catch, ListedProbe, ProbeList};
 use crate::program::rtos::Survey;
 use crate::session::options::OptionReadout;
 use crate::session::power::PowerWatch;
@@ -39,6 +39,7 @@ fn a_board_was_reset_if_its_core_stopped_at_the_reset_vector_and_went_on() {
     }
     let rows: &[Row<Restart>] = &[
         (|_| {}, "verified: the core stopped at its reset vector, 0x08000100"),
+        (|it| it.catch = Catch::Missed, "unverified: *no reset stopped it there"),
         (|it| it.after = AfterReset::ShutOut, "verified"),
         (|it| it.after = AfterReset::NotSeenToGoOn, "unverified: *not seen to go on"),
         (|it| it.after = AfterReset::Seen(CoreState::Halted), "failed Halted"),
