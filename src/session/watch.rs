@@ -135,8 +135,17 @@ pub async fn run(
         (_, Some(during)) => FirstLook::Late(during.from),
         (_, None) => FirstLook::Never,
     };
+    let heard = match (heard, &lost_look) {
+        // RTT is read through the debugger, so what keeps that out has ended the text too.
+        (Ok(mut rtt), Some(LostLook::ShutOut(lost))) => {
+            rtt.trouble.get_or_insert_with(|| lost.clone());
+            rtt
+        }
+        (Ok(rtt), _) => rtt,
+        (Err(matches), _) => console::take_heard(&mut board.probe, listen, matches),
+    };
     Ok(Watched {
-        heard: heard.unwrap_or_else(|matches| console::take_heard(&mut board.probe, listen, matches)),
+        heard,
         origin,
         lasted: started.elapsed(),
         looks,

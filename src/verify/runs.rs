@@ -16,6 +16,7 @@ use crate::session::Look;
 use crate::session::ledger::{Ledger, Window};
 use crate::session::watch::Watched;
 use crate::session::watch::{LostLook, Origin};
+use crate::streams::Heard;
 
 pub(super) const SLEEP_STEP: &str =
     "If it sleeps, start it again with debug_in_sleep: true. Otherwise have it leave the SWD pins alone.";
@@ -68,13 +69,21 @@ pub fn keeps_running(part: &Part, watched: &Watched, after: Aftermath, ledger: &
 
 /// With no core to look at, only the text can show that a program came up.
 fn heard_booting(watched: &Watched) -> Verdict {
-    let doubt = match last_words(&watched.heard.text) {
-        Some(words) => format!("its text says {words:?}"),
+    let doubt = match doubt_in_text(&watched.heard) {
+        Some(doubt) => doubt,
         None if has_printed(watched) => return verified(Fact::KeptDebuggerOut),
         None => "it printed nothing readable".to_owned(),
     };
     let because = format!("the target was reset, but the program then kept the debugger out, and {doubt}");
     Verdict::unverified(because, Advice::about_sleep(SLEEP_STEP))
+}
+
+/// Text stands in for a look only if it has no last words, and was heard for long enough to have shown them or a reboot.
+fn doubt_in_text(heard: &Heard) -> Option<String> {
+    let is_cut_short = heard.trouble.is_some() && is_readable(&heard.text);
+    last_words(&heard.text).map(|words| format!("its text says {words:?}")).or_else(|| {
+        is_cut_short.then(|| "its text could not be read to the end, so a crash or a reset would not have shown".into())
+    })
 }
 
 pub fn has_printed(watched: &Watched) -> bool {
@@ -243,9 +252,7 @@ fn heard_running(image: &Image, part: &Part, watched: &Watched, unseen: &str) ->
         Origin::Ram(_) => foreign_word(image, text)
             .map(|word| format!("its text has {word:?}, which is not in this image: the target may have rebooted")),
     };
-    let crashed =
-        || last_words(text).filter(|_| watched.lost_look.is_some()).map(|words| format!("its text says {words:?}"));
-    if let Some(doubt) = doubt.or_else(crashed) {
+    if let Some(doubt) = doubt.or_else(|| watched.lost_look.as_ref().and_then(|_| doubt_in_text(&watched.heard))) {
         return Verdict::unverified(format!("{unseen}, and {doubt}"), Advice::about_sleep(SLEEP_STEP));
     }
     let (string, had_look) = (string.chars().take(60).collect(), watched.lost_look.is_none());

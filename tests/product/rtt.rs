@@ -158,6 +158,17 @@ fn a_reset_loop_and_a_data_cache_verify_nothing() {
 }
 
 #[test]
+fn a_banner_does_not_verify_a_start_that_then_keeps_the_debugger_out() {
+    for from_ram in [true, false] {
+        let firmware = on_segger("rtt").flag("-DVANISHES");
+        let elf = if from_ram { firmware.ram().elf() } else { firmware.elf() };
+        let mut session = Session::start("f407", &[]);
+        let result = session.start_program(&elf, from_ram, json!({"console": "rtt", "console_seconds": 4}));
+        result.unverified("could not be read to the end").says("console", BANNER);
+    }
+}
+
+#[test]
 fn text_in_the_ram_of_a_core_that_someone_else_has_halted_may_be_that_of_the_run_before() {
     let elf = on_segger("rtt").elf();
     let mut session = Session::start("f407", &["halt-outlasts-programmer"]);

@@ -1,6 +1,7 @@
 /* Talks over SEGGER's RTT library, which the tests compile in, and has no UART.
    -DLINES=n first writes n numbered lines of 100 bytes. -DQUIET sets RTT up and prints nothing.
-   -DRESET_AFTER_MS=n resets the chip. Each line on down channel 0 is answered, unless -DDEAF.
+   -DRESET_AFTER_MS=n resets the chip. -DVANISHES takes the SWD pins once its text has been read, and then faults.
+   Each line on down channel 0 is answered, unless -DDEAF.
    -DTICKS prints a tick every 20 ms. -DUNMOVED drops each line, and happens to log just then.
    With -DSYSTEM_INIT=address, start-up waits while that word is 1, or in a call if it is 2. It faults at 3, and
    locks up at 4.
@@ -124,6 +125,16 @@ int main(void)
         if (milliseconds >= next_tick) {
             next_tick = milliseconds + 20;
             SEGGER_RTT_WriteString(0, "tick\n");
+        }
+#endif
+#ifdef VANISHES
+        enum { PORT_A = 0, SWDIO = 13, SWCLK = 14 };
+        if (SEGGER_RTT_HasDataUp(0) == 0) {
+            delay_ms(300);
+            board_init();
+            set_pin_mode(PORT_A, SWDIO, PIN_OUTPUT);
+            set_pin_mode(PORT_A, SWCLK, PIN_OUTPUT);
+            __builtin_trap();
         }
 #endif
 #ifdef RESET_AFTER_MS

@@ -189,6 +189,7 @@ fn out_of_reach_it_takes_a_string_of_the_image_and_no_word_of_a_fault() {
         (|it| it.prints(""), "unverified: *printed nothing readable"),
         (|it| it.prints("motor ready\nPanic\n"), "unverified: *its text says \"Panic\""),
         (|it| it.prints("motor ready\nfactory\n"), "unverified: *\"factory\"*another program may be running"),
+        (|it| it.watched.heard.trouble = Some(trouble()), "unverified: *could not be read to the end"),
         (|it| _ = it.at(&[]), "verified"),
         (|it| _ = it.at(&[INSIDE]), "verified: *string"),
         (|it| _ = it.at(&[OUTSIDE]), "unverified: *last look at the core could not be had"),
@@ -238,6 +239,7 @@ fn after_a_plain_reset_whatever_boots_has_to_stay_up() {
     let unseen: &[Row<Start>] = &[
         (|it| it.prints(""), "unverified: *printed nothing readable"),
         (|it| it.prints("HardFault!\n"), "unverified: *says \"HardFault\""),
+        (|it| it.watched.heard.trouble = Some(trouble()), "unverified: *could not be read to the end"),
     ];
     check(Start::asleep, Start::keeps_running, unseen);
     lapses_with_a_reset(|| Start::healthy().keeps_running());
