@@ -24,8 +24,13 @@ pub fn on_target(excerpt: &Excerpt, readout: &Readout, part: &Part) -> Verdict {
         Err(failure) => return Verdict::unchecked("the listing is the ELF's alone", failure.clone()),
     };
     let expected = Sparse::from_runs([Run { address: excerpt.span.start, bytes: excerpt.bytes.clone() }]);
+    let is_cached = readout.data_cache_on && part.may_cache(excerpt.span);
     match holds(&expected.unwrap_or_default(), read, Expected::Listing, |_| Some(&excerpt.section)) {
-        Verdict::Failed(_) if readout.data_cache_on && part.may_cache(excerpt.span) => Verdict::unverified(
+        Verdict::Verified(_) if is_cached => Verdict::unverified(
+            "the bytes read back equal, but the data cache is on and this RAM is cacheable, so they may be old ones",
+            "Call core_registers with elf_path, to see whether the core runs in this program.",
+        ),
+        Verdict::Failed(_) if is_cached => Verdict::unverified(
             "the target's bytes differ, but the data cache is on and may hold code that was copied there",
             "Check that this is the ELF that the target runs, and that it cleans the cache after copying code.",
         ),

@@ -231,6 +231,8 @@ fn a_loader_is_not_taken_for_the_ram_image_that_a_stale_cache_still_shows() {
     session.start_program(&hello.elf(), true, json!({"expect": HELLO})).verified();
     session.call("flash_firmware", json!({"image_path": hello.bin()})).verified();
     session.call("core_registers", json!({"elf_path": hello.elf()})).unverified("outside it");
+    let listing = json!({"elf_path": hello.elf(), "location": "main", "probe_serial": session.rig.serial(0)});
+    session.client.call("disassemble", listing).unverified("data cache").has("target_matches", Value::Null);
 }
 
 #[test]

@@ -117,11 +117,16 @@ fn a_listing_is_the_targets_only_if_its_bytes_were_compared() {
     fn other(address: u32) -> Result<ReadBack, Failure> {
         Ok(ReadBack::specimen(sparse(address, &[8])))
     }
+    fn same(address: u32) -> Result<ReadBack, Failure> {
+        Ok(ReadBack::specimen(sparse(address, &[7])))
+    }
     let rows: &[Row<(u32, Readout)>] = &[
-        (|it| it.1.image = Ok(ReadBack::specimen(sparse(CACHEABLE, &[7]))), "verified: all 4 bytes of this listing"),
+        (|it| it.1.image = same(CACHEABLE), "verified: all 4 bytes of this listing"),
         (|it| it.1.image = Err(trouble()), "unverified: the listing is the ELF's alone"),
         (|it| it.1.image = other(CACHEABLE), "failed VerifyMismatch: *in .text > The listing is the ELF's."),
         (|it| (it.1.image, it.1.data_cache_on) = (other(CACHEABLE), true), "unverified: *data cache"),
+        (|it| (it.1.image, it.1.data_cache_on) = (same(CACHEABLE), true), "unverified: *equal, but the data cache"),
+        (|it| (it.0, it.1.image, it.1.data_cache_on) = (FLASH, same(FLASH), true), "verified"),
         (|it| (it.0, it.1.image, it.1.data_cache_on) = (FLASH, other(FLASH), true), "failed VerifyMismatch"),
     ];
     let listed = |(at, readout)| {
