@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use clap::ValueEnum;
@@ -64,8 +64,22 @@ pub struct Program {
     pub elf: PathBuf,
     pub bin: PathBuf,
     symbols: BTreeMap<String, Range<u32>>,
-    /// The start-up files leave empty just those that the core or the chip reserves. A signing tool may put a sum there.
-    reserved_vectors: Vec<Range<u32>>,
+    /// The reserved vectors, where a signing tool may put a sum, and the padding between sections.
+    unused: Vec<Range<u32>>,
+}
+
+/// What lies between the sections that `elf` loads.
+fn padding(elf: &Path) -> Vec<Range<u32>> {
+    let listing = Command::new("arm-none-eabi-objdump").arg("-hw").arg(elf).output().unwrap().stdout;
+    let section = |line: &str| {
+        let number = |at| u32::from_str_radix(line.split_whitespace().nth(at).unwrap(), 16).unwrap();
+        number(4)..number(4) + number(2)
+    };
+    let listing = String::from_utf8_lossy(&listing);
+    let mut loaded: Vec<_> = listing.lines().filter(|line| line.contains(", LOAD")).map(section).collect();
+    loaded.retain(|section| !section.is_empty());
+    loaded.sort_by_key(|section| section.start);
+    loaded.windows(2).map(|pair| pair[0].end..pair[1].start).filter(|gap| !gap.is_empty()).collect()
 }
 
 impl Program {
@@ -81,8 +95,10 @@ impl Program {
         let (bytes, in_ram) = (std::fs::read(&bin).unwrap(), origin >= 0x2000_0000);
         let table = VECTOR_TABLES.into_iter().find_map(|name| symbols.get(name)).unwrap().clone();
         let is_empty = |&vector: &u32| bytes[(vector - origin) as usize..][..4] == [0; 4];
-        let reserved_vectors = table.step_by(4).filter(is_empty).map(|vector| vector..vector + 4).collect();
-        Program { behaviour, names, in_ram, origin, bytes, elf, bin, symbols, reserved_vectors }
+        // The start-up files leave empty just the vectors that the core or the chip reserves.
+        let reserved = table.step_by(4).filter(is_empty).map(|vector| vector..vector + 4);
+        let unused = reserved.chain(padding(&elf)).collect();
+        Program { behaviour, names, in_ram, origin, bytes, elf, bin, symbols, unused }
     }
 
     pub fn span(&self) -> Range<u32> {
@@ -93,12 +109,13 @@ impl Program {
         &self.bytes[(part.start - self.origin) as usize..][..part.len()]
     }
 
-    /// The bytes that make it this program: all but the reserved vectors, and in RAM the variables.
+    /// The bytes that make it this program: all but the unused ones, and in RAM the variables.
     pub fn fixed_parts(&self) -> Vec<Range<u32>> {
         let variables = self.in_ram.then(|| self.symbols["data_start"].start..self.symbols["data_end"].start);
         let (end, mut start) = (self.span().end, self.origin);
-        let holes = self.reserved_vectors.iter().cloned().chain(variables).chain(std::iter::once(end..end));
-        holes.map(|hole| std::mem::replace(&mut start, hole.end)..hole.start).collect()
+        let mut holes: Vec<_> = self.unused.iter().cloned().chain(variables).chain(std::iter::once(end..end)).collect();
+        holes.sort_by_key(|hole| (hole.start, hole.end));
+        holes.into_iter().map(|hole| std::mem::replace(&mut start, hole.end)..hole.start).collect()
     }
 
     pub fn symbol(&self, name: &str) -> Option<Range<u32>> {
