@@ -41,6 +41,7 @@ pub struct Gdb {
     stderr: Output,
     token: u32,
     connected: bool,
+    has_lost_server: bool,
     running: bool,
     stopped_by_us: bool,
     said: VecDeque<String>,
@@ -63,6 +64,7 @@ impl Gdb {
             stderr,
             token: 0,
             connected: false,
+            has_lost_server: false,
             running: false,
             stopped_by_us: false,
             said: VecDeque::new(),
@@ -70,8 +72,16 @@ impl Gdb {
         })
     }
 
+    /// A killed server's socket closes before its process is seen to end, so GDB can be the first to know.
     pub fn has_ended(&mut self) -> bool {
-        self.child.has_ended()
+        self.has_lost_server || self.child.has_ended()
+    }
+
+    fn refusal_in(&mut self, fields: &Value) -> Failure {
+        let said = fields.text("msg").unwrap_or("error");
+        let is_alone = said.contains("only be sent to a remote target") || said.contains("Remote connection closed");
+        self.has_lost_server |= is_alone;
+        refused(if is_alone { format!("GDB has lost its server ({said})") } else { format!("GDB: {said}") })
     }
 
     /// Connecting halts the core.
@@ -170,7 +180,7 @@ impl Gdb {
                 && class == "error"
             {
                 self.running = false;
-                return Err(refusal_in(&fields));
+                return Err(self.refusal_in(&fields));
             }
         }
         Ok(())
@@ -227,7 +237,7 @@ impl Gdb {
             match self.next_record().await? {
                 Record::Result { token, class, fields } if token == Some(self.token) => {
                     return match class.as_str() {
-                        "error" => Err(refusal_in(&fields)),
+                        "error" => Err(self.refusal_in(&fields)),
                         _ => Ok(fields),
                     };
                 }
@@ -278,12 +288,6 @@ pub(super) fn refused(message: String) -> Failure {
 
 fn endless() -> Failure {
     refused(format!("GDB printed more than {} MiB in one answer", OUTPUT_LIMIT >> 20))
-}
-
-fn refusal_in(fields: &Value) -> Failure {
-    let said = fields.text("msg").unwrap_or("error");
-    let is_alone = said.contains("only be sent to a remote target") || said.contains("Remote connection closed");
-    refused(if is_alone { format!("GDB has lost its server ({said})") } else { format!("GDB: {said}") })
 }
 
 fn ended() -> Failure {
